@@ -1,0 +1,5 @@
+//! The command line.
+
+pub fn run() -> std::process::ExitCode {
+    crate::lsp::serve()
+}

@@ -1,0 +1,115 @@
+//! A crash as a report tells it, before anything is known about the project's source.
+
+/// One sanitizer report, with what the fuzzer did to provoke it where that is known.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Crash {
+    /// A ConfFuzz crash folder, or a log with `:LINE` after it where it holds several reports.
+    pub origin: String,
+    pub fault: Fault,
+    /// The sanitizer's own name for the error, such as `heap-buffer-overflow` or `SEGV`.
+    pub error: Option<String>,
+    pub access: Option<Access>,
+    /// The address of the access, or the pointer given to the allocator.
+    pub address: Option<u64>,
+    /// The length of the access, or the size that was refused.
+    pub size: Option<u64>,
+    /// The values that UBSan quotes: an index, a shift count, operands.
+    pub operands: Vec<i128>,
+    /// Innermost first. Empty for a wild jump. For UBSan without a stack, one frame with no function.
+    pub stack: Vec<Frame>,
+    /// Where the memory was freed and allocated, innermost first.
+    pub freed_by: Vec<Frame>,
+    pub allocated_by: Vec<Frame>,
+    /// The calls over the interface, in order. Empty for a plain log.
+    pub crossings: Vec<Crossing>,
+    /// What the fuzzer found the attacker able to do, over all runs of this crash.
+    pub capabilities: Vec<super::Capability>,
+    /// The fuzzer filed this crash as the attacker's own.
+    pub filed_as_self_inflicted: bool,
+    /// What the evidence lacks, as whole sentences.
+    pub gaps: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Fault {
+    /// SEGV or BUS on data, or UBSan's null or misaligned pointer.
+    BadAddress,
+    /// An access to a redzone, or UBSan's object-size check.
+    OutOfBounds,
+    /// Use after free, return or scope.
+    Stale,
+    /// A free or realloc of something that is not a live block.
+    BadFree,
+    /// A size that the allocator or a string function refuses.
+    BadSize,
+    /// UBSan's array index or pointer offset.
+    BadIndex,
+    /// Overflow, shift, division, or an invalid enum or bool.
+    Arithmetic,
+    /// A jump to an address that holds no code.
+    WildJump,
+    #[default]
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Frame {
+    pub pc: Option<u64>,
+    /// As C spells it: no parameter list, interceptor prefix, or `.isra.0` and the like.
+    pub function: Option<String>,
+    /// As the report gives it, but with `/` between its parts.
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    /// In bytes, from 1.
+    pub column: Option<u32>,
+    /// The binary that holds the code, from the frame itself or from the memory map.
+    pub module: Option<String>,
+    /// The offset of `pc` in `module`.
+    pub offset: Option<u64>,
+    /// The frame is the sanitizer's own: an interceptor or one of its helpers.
+    pub is_sanitizer: bool,
+}
+
+/// One call of an interface function or of a callback.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Crossing {
+    pub function: String,
+    pub is_callback: bool,
+    pub arguments: Vec<Argument>,
+    pub return_address: Option<u64>,
+    pub alterations: Vec<Alteration>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Argument {
+    pub value: u64,
+    /// `None` where the log has none, or says `unknown`.
+    pub type_name: Option<String>,
+    /// The size of what a pointer points to, or 0.
+    pub pointee_size: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Alteration {
+    pub target: Target,
+    pub type_name: Option<String>,
+    /// Both as logged. A write's width is not logged, and its `new` may be shifted left by the unused bytes.
+    pub old: u64,
+    pub new: u64,
+    /// The place in the order of all alterations of the run.
+    pub order: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    Result,
+    /// Counted from 0.
+    Argument(usize),
+    Memory(u64),
+}

@@ -1,0 +1,144 @@
+//! The data that everything else passes along. Serialized, a `Finding` is the public JSON format.
+
+mod crash;
+mod patch;
+mod problem;
+mod vocabulary;
+
+use serde::Serialize;
+
+pub use self::crash::*;
+pub use self::patch::*;
+pub use self::problem::*;
+pub use self::vocabulary::*;
+use crate::policy::{Goal, Model};
+use crate::text::Span;
+
+/// One compartment interface vulnerability. What the evidence does not tell is `None`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Finding {
+    pub id: String,
+    pub evidence: Evidence,
+    pub status: Status,
+    /// Why the finding has no site, or was dismissed or suppressed.
+    pub reason: Option<String>,
+    pub origins: Vec<String>,
+    pub class: Option<Class>,
+    pub entry: Option<String>,
+    pub attacker: Option<String>,
+    pub victim: Option<String>,
+    /// The model of the compartment whose interface was crossed.
+    pub model: Option<Model>,
+    pub site: Option<Place>,
+    /// Further places that the same value reaches.
+    pub uses: Vec<Place>,
+    pub boundary: Option<Place>,
+    /// How the value crossed the interface.
+    pub carrier: Option<Carrier>,
+    /// The hostile value, in hexadecimal, with `??` for each byte that the evidence does not give.
+    pub value: Option<String>,
+    /// What the site does with the unit.
+    pub usage: Option<Usage>,
+    /// The check that the unit needs.
+    pub check: Option<Check>,
+    /// The sanitizer's name for the error, such as `heap-buffer-overflow`.
+    pub error: Option<String>,
+    pub category: Option<Category>,
+    pub capabilities: Vec<Capability>,
+    /// What is at stake among the goals that the policy protects, the likeliest first.
+    pub impact: Vec<Goal>,
+    pub cwe: Option<u32>,
+    pub confidence: Confidence,
+    /// What the confidence rests on, and what is unknown, as whole sentences.
+    pub notes: Vec<String>,
+    /// The value's way from COMMIT to the crash.
+    pub path: Vec<Step>,
+    /// The crash stack, innermost first.
+    pub stack: Vec<StackEntry>,
+}
+
+/// An expression or a statement of the project.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Place {
+    /// Relative to the root, with `/` between its parts.
+    pub file: String,
+    /// Lines and columns count from 1, and columns count characters.
+    pub line: u32,
+    pub column: u32,
+    pub end_line: u32,
+    /// The column just after the last character.
+    pub end_column: u32,
+    pub function: String,
+    pub role: Role,
+    /// The expression that holds the value. Where only a macro spells it, the range is the macro's call.
+    pub unit: Option<String>,
+    #[serde(skip)]
+    pub span: Span,
+}
+
+/// One stop on the value's way.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Step {
+    pub function: String,
+    pub role: Role,
+    /// What the function does, as a phrase that follows its name: "passes `r` to `log_header`".
+    pub action: String,
+    /// `None` for a function whose source is not in the project.
+    pub place: Option<Place>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct StackEntry {
+    pub function: Option<String>,
+    /// `None` where the function never has the value in reach, or the evidence does not tell.
+    pub role: Option<Role>,
+    /// The file and line, or the binary, as the report gives them.
+    pub reported: Option<String>,
+    pub place: Option<Place>,
+}
+
+/// How a value crosses the interface at its entry. Arguments count from 1.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Carrier {
+    Result,
+    Argument {
+        argument: usize,
+    },
+    OutParameter {
+        argument: usize,
+    },
+    /// `field` is a path such as `uri.path`, and `None` where the layout is not known.
+    Field {
+        record: String,
+        field: Option<String>,
+    },
+    /// A write to shared memory that could not be attributed to an object.
+    Memory,
+}
+
+/// What a function does with the value.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Usage {
+    Read,
+    Write,
+    Index,
+    LoopBound,
+    /// Computes a size, a shift or a quotient with it.
+    Compute,
+    Call,
+    Pass {
+        callee: String,
+    },
+}
+
+/// A call or declaration of an interface function, or the definition of one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct InterfaceMention {
+    pub span: Span,
+    pub function: String,
+    pub compartment: String,
+    pub model: Model,
+    pub is_call: bool,
+}

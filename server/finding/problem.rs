@@ -1,0 +1,21 @@
+//! Trouble with civguard's own input, as opposed to findings in the user's program.
+
+use std::path::PathBuf;
+
+use crate::text::Span;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    pub severity: Severity,
+    pub file: PathBuf,
+    pub span: Option<Span>,
+    pub message: String,
+    /// What to do about it.
+    pub remedy: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Severity {
+    Error,
+    Warning,
+}

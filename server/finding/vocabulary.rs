@@ -1,0 +1,130 @@
+//! The closed sets of words that describe a finding.
+
+use std::fmt;
+
+use serde::Serialize;
+
+/// Declares an enum whose variants are spelled the same way in JSON and in messages.
+macro_rules! words {
+    ($(#[$doc:meta])* $name:ident { $($(#[$meta:meta])* $variant:ident = $word:literal,)+ }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+        pub enum $name {
+            $($(#[$meta])* #[serde(rename = $word)] $variant,)+
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+                out.pad(match self { $(Self::$variant => $word,)+ })
+            }
+        }
+    };
+}
+
+words! {
+    #[derive(Default)]
+    Evidence {
+        /// Anything with a crash behind it.
+        #[default]
+        Fuzzer = "fuzzer",
+    }
+}
+
+words! {
+    #[derive(Default)]
+    Status {
+        #[default]
+        Open = "open",
+        /// A fitting check is there, and has not been verified.
+        Guarded = "guarded",
+        Suppressed = "suppressed",
+        /// The attacker only crashed itself.
+        Dismissed = "dismissed",
+    }
+}
+
+impl Status {
+    /// Whether the finding makes `check` exit with 1.
+    pub fn is_left_open(self) -> bool {
+        matches!(self, Self::Open | Self::Guarded)
+    }
+}
+
+words! {
+    /// What the attacker altered, whatever the unit's type.
+    Class {
+        Pointer = "pointer",
+        Scalar = "scalar",
+        Structured = "structured",
+        Handle = "handle",
+    }
+}
+
+words! {
+    Role {
+        /// Planted the value.
+        Commit = "COMMIT",
+        /// Has it in reach, and leaves it alone.
+        Presence = "PRESENCE",
+        /// Passes it on uninterpreted.
+        Forward = "FORWARD",
+        /// Dereferences, indexes, sizes, calls or frees with it.
+        Consume = "CONSUME",
+    }
+}
+
+words! {
+    /// ConfFuzz's categories, of which a crash can show these.
+    Category {
+        Pointer = "DC1",
+        Index = "DC2",
+        Object = "DC3",
+        Lock = "TV2",
+    }
+}
+
+words! {
+    /// What the attacker can make the victim do. "Arbitrary" means at an address of its choice.
+    Capability {
+        ArbitraryExecute = "arbitrary-execute",
+        ArbitraryWrite = "arbitrary-write",
+        ArbitraryRead = "arbitrary-read",
+        Execute = "execute",
+        Write = "write",
+        Allocator = "allocator",
+        Read = "read",
+        Null = "null",
+    }
+}
+
+words! {
+    #[derive(Default)]
+    Confidence {
+        /// Nothing links the crash to a crossing, or the link is a weak one.
+        #[default]
+        Low = "low",
+        /// The source shows a flow from a crossing to the statement that crashed.
+        Medium = "medium",
+        /// That flow also starts at a value that the report shows to be altered and at fault.
+        High = "high",
+    }
+}
+
+words! {
+    /// The kinds of check, each named after the oracle that makes it.
+    Check {
+        Mapped = "is_pointer_mapped",
+        Writable = "is_pointer_writable",
+        String = "is_string_mapped",
+        Domain = "is_in_domain",
+        Format = "verify_format",
+    }
+}
+
+words! {
+    /// Where a guard goes.
+    Strategy {
+        Site = "site",
+        Boundary = "boundary",
+    }
+}

@@ -1,0 +1,5 @@
+//! The language server.
+
+pub fn serve() -> std::process::ExitCode {
+    todo!()
+}

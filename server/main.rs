@@ -1,0 +1,18 @@
+//! civguard finds compartment interface vulnerabilities in C, shows them and fixes them.
+//! `docs/architecture.md` is the map of these modules.
+
+mod analysis;
+mod c;
+mod cli;
+mod evidence;
+mod finding;
+mod lsp;
+mod policy;
+mod repair;
+mod report;
+mod text;
+mod workspace;
+
+fn main() -> std::process::ExitCode {
+    cli::run()
+}

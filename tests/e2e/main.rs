@@ -1,0 +1,11 @@
+//! End-to-end tests, which drive the built binary.
+
+mod analysis;
+mod cli;
+mod evidence;
+mod example;
+mod fixes;
+mod lsp;
+mod oracles;
+mod policy;
+mod support;
