@@ -96,3 +96,11 @@ impl From<Output> for Ran {
         }
     }
 }
+
+/// The clang to test with: `$CLANG`, else `clang-19` where it is installed, else `clang`.
+pub fn clang() -> String {
+    std::env::var("CLANG").unwrap_or_else(|_| {
+        let versioned = Command::new("clang-19").arg("--version").output().is_ok();
+        if versioned { "clang-19" } else { "clang" }.to_owned()
+    })
+}

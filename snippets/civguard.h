@@ -1,0 +1,358 @@
+/*
+ * civguard.h: checks for values that come from another compartment.
+ * SPDX-License-Identifier: 0BSD
+ *
+ * Permission to use, copy, modify, and/or distribute this software for any
+ * purpose with or without fee is hereby granted.
+ *
+ * THE SOFTWARE IS PROVIDED "AS IS" AND THE AUTHOR DISCLAIMS ALL WARRANTIES
+ * WITH REGARD TO THIS SOFTWARE INCLUDING ALL IMPLIED WARRANTIES OF
+ * MERCHANTABILITY AND FITNESS. IN NO EVENT SHALL THE AUTHOR BE LIABLE FOR
+ * ANY SPECIAL, DIRECT, INDIRECT, OR CONSEQUENTIAL DAMAGES OR ANY DAMAGES
+ * WHATSOEVER RESULTING FROM LOSS OF USE, DATA OR PROFITS, WHETHER IN AN
+ * ACTION OF CONTRACT, NEGLIGENCE OR OTHER TORTIOUS ACTION, ARISING OUT OF
+ * OR IN CONNECTION WITH THE USE OR PERFORMANCE OF THIS SOFTWARE.
+ *
+ * Each check returns non-zero for "safe", evaluates each argument once, keeps
+ * errno and is thread-safe. It needs POSIX, and no flag or library.
+ *
+ * The pointer checks ask the kernel whether an access would fault right now.
+ * Freed memory and other objects are mapped too, and they pass.
+ */
+#ifndef CIVGUARD_H
+#define CIVGUARD_H
+
+#ifndef CIVGUARD_STRING_MAX
+#define CIVGUARD_STRING_MAX 0x40000000 /* bytes, with the NUL */
+#endif
+#ifndef CIVGUARD_VECTOR_MAX
+#define CIVGUARD_VECTOR_MAX 0x1000000 /* slots, with the NULL */
+#endif
+
+/* `size` bytes can be read, or written. NULL and a negative size never pass.
+ * With a size of 0, every other pointer does. */
+#define is_pointer_mapped(ptr, size) is_array_mapped(ptr, size, 1)
+#define is_pointer_writable(ptr, size) is_array_writable(ptr, size, 1)
+
+/* The same, for `count` elements. */
+#define is_array_mapped(ptr, count, element_size) \
+    civguard_array(CIVGUARD_ADDRESS(ptr), CIVGUARD_WIDE(count), CIVGUARD_WIDE(element_size), 0)
+#define is_array_writable(ptr, count, element_size) \
+    civguard_array(CIVGUARD_ADDRESS(ptr), CIVGUARD_WIDE(count), CIVGUARD_WIDE(element_size), 1)
+
+/* Readable up to and including a NUL, which lies within `max` bytes. */
+#define is_string_mapped(s, max) civguard_string(CIVGUARD_ADDRESS(s), CIVGUARD_WIDE(max), 0)
+
+/* Readable up to a NUL or for `n` bytes, as strncmp and "%.*s" need. */
+#define is_prefix_mapped(s, n) civguard_string(CIVGUARD_ADDRESS(s), CIVGUARD_WIDE(n), 1)
+
+/* Pointers that are readable up to and including a NULL, which lies within
+ * `max` slots, like argv. The second also checks the string in each slot. */
+#define is_vector_mapped(v, max) civguard_vector(CIVGUARD_ADDRESS(v), CIVGUARD_WIDE(max), 0)
+#define is_string_vector_mapped(v, max) civguard_vector(CIVGUARD_ADDRESS(v), CIVGUARD_WIDE(max), 1)
+
+/* The first byte can be read. This cannot tell code from data. */
+#define is_code_mapped(function_pointer) is_pointer_mapped(function_pointer, 1)
+
+/* min <= value <= max, for integers of any mix of width and signedness. */
+#define is_in_domain(value, min, max) \
+    civguard_in_domain(CIVGUARD_NUMBER(value), CIVGUARD_NUMBER(min), CIVGUARD_NUMBER(max))
+
+/* The handle looks like one of its kind. */
+#define verify_format(handle, kind) civguard_handle(CIVGUARD_ADDRESS(handle), kind)
+#define CIVGUARD_STREAM 1     /* a FILE * */
+#define CIVGUARD_DESCRIPTOR 2 /* an open file descriptor */
+#define CIVGUARD_OPAQUE 3     /* a mapped pointer, aligned like an int */
+
+/* ---- The rest is private. ---- */
+
+#include <errno.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+
+/* Pointers travel as integers, so that a compiler assumes nothing of them.
+ * Integers travel in the widest type, where a negative size is a huge one. */
+#ifdef __SIZEOF_INT128__
+typedef __uint128_t civguard_wide;
+#else
+typedef uintmax_t civguard_wide;
+#endif
+typedef const volatile unsigned char *civguard_bytes;
+
+#ifdef __cplusplus
+#define CIVGUARD_CAST(type, x) (type((x)))
+#else /* the comma is for -Wbad-function-cast */
+#define CIVGUARD_CAST(type, x) ((type)((void)0, (x)))
+#endif
+#define CIVGUARD_ADDRESS(x) CIVGUARD_CAST(uintptr_t, x)
+#define CIVGUARD_WIDE(x) CIVGUARD_CAST(civguard_wide, (x) | 0)
+
+/* Two arguments: the bits of x, and whether its type is signed. */
+#define CIVGUARD_NUMBER(x) CIVGUARD_WIDE(x), ((0 ? (x) | 1 : 0) - 1 < 1)
+
+#ifdef __GNUC__
+#define CIVGUARD_FUNCTION static __inline__ __attribute__((__unused__))
+#else
+#define CIVGUARD_FUNCTION static
+#endif
+
+/* A check gives the same answer with and without a sanitizer. */
+#if defined(__clang__)
+#define CIVGUARD_UNSANITIZED __attribute__((__no_sanitize__("address", "memory", "thread")))
+#elif defined(__GNUC__) && __GNUC__ >= 5
+#define CIVGUARD_UNSANITIZED __attribute__((__no_sanitize_address__, __no_sanitize_thread__))
+#else
+#define CIVGUARD_UNSANITIZED
+#endif
+
+#define CIVGUARD_PAGE 4096u /* every real page size is a multiple */
+
+#if defined(__linux__) && defined(__ATOMIC_RELAXED)
+#include <sys/syscall.h>
+/* syscall(2) by another name, since libc hides it in strict modes. Unlike
+ * write(2), it is not intercepted by sanitizers. */
+extern long civguard_syscall(long, ...) __asm__("syscall");
+#define CIVGUARD_PIPE(ends) civguard_syscall(SYS_pipe2, ends, 0L)
+#define CIVGUARD_MOVE(call, fd, at) civguard_syscall(SYS_##call, (fd) + 0L, at, 1L)
+#define CIVGUARD_CLOSE(fd) civguard_syscall(SYS_close, (fd) + 0L)
+#ifdef SYS_fcntl64
+#define CIVGUARD_GETFD(fd) civguard_syscall(SYS_fcntl64, fd, 1L)
+#else
+#define CIVGUARD_GETFD(fd) civguard_syscall(SYS_fcntl, fd, 1L)
+#endif
+#if defined(SYS_futex) && !defined(CIVGUARD_PORTABLE)
+#define CIVGUARD_FAST
+#endif
+#else
+#include <fcntl.h>
+#include <unistd.h>
+typedef void *civguard_buffer;
+#define CIVGUARD_PIPE(ends) pipe(ends)
+#define CIVGUARD_MOVE(call, fd, at) call(fd, CIVGUARD_CAST(civguard_buffer, at), 1)
+#define CIVGUARD_CLOSE(fd) close(fd)
+#define CIVGUARD_GETFD(fd) fcntl(CIVGUARD_CAST(int, fd), F_GETFD)
+#endif
+
+#ifdef CIVGUARD_FAST
+/* Has the kernel touch the word around `at` and change nothing.
+ * Returns 1 if it could, 0 if it faulted, and -1 for any other answer. */
+CIVGUARD_FUNCTION int civguard_touch(uintptr_t at, int writing)
+{
+    int nobody = 0;
+
+    if (writing) {
+        /* FUTEX_WAKE_OP_PRIVATE adds 0 atomically. It would wake a waiter only
+         * if the word held -2047, and waiters must expect that. */
+        if (civguard_syscall(SYS_futex, &nobody, 133L, 0L, 0L, at - at % 4, 0x10000801L) >= 0)
+            return 1;
+    } else if (civguard_syscall(SYS_rt_sigprocmask, -1L, at - at % 8, 0L, 8L) >= 0) {
+        return -1;
+    } else if (errno == EINVAL) {
+        return 1; /* it read the mask before it refused the invalid `how` */
+    }
+    return errno == EFAULT ? 0 : -1;
+}
+
+/* Emulators and system call filters may answer otherwise, so try it out once. */
+CIVGUARD_FUNCTION int civguard_touch_works(int writing)
+{
+    static const int constant = 1;
+    static int verdicts[2];
+    int verdict = __atomic_load_n(&verdicts[writing], __ATOMIC_RELAXED);
+
+    if (verdict == 0) {
+        uintptr_t good = CIVGUARD_ADDRESS(&verdict), bad = writing ? CIVGUARD_ADDRESS(&constant) : 8;
+
+        verdict = civguard_touch(good, writing) == 1 && civguard_touch(bad, writing) == 0 ? 1 : -1;
+        __atomic_store_n(&verdicts[writing], verdict, __ATOMIC_RELAXED);
+    }
+    return verdict > 0;
+}
+#endif
+
+/* The portable probe sends the byte into a pipe. Only putting it back shows
+ * that it is writable, and that could undo another thread's update, so without
+ * CIVGUARD_SINGLE_THREADED a readable byte counts as writable here. */
+CIVGUARD_FUNCTION int civguard_send(uintptr_t at, int writing)
+{
+    int ends[2] = {-1, -1}, ok;
+
+#ifndef CIVGUARD_SINGLE_THREADED
+    writing = 0;
+#endif
+    if (CIVGUARD_PIPE(ends) != 0)
+        return 0;
+    ok = CIVGUARD_MOVE(write, ends[1], at) == 1 && (!writing || CIVGUARD_MOVE(read, ends[0], at) == 1);
+    CIVGUARD_CLOSE(ends[0]);
+    CIVGUARD_CLOSE(ends[1]);
+    return ok;
+}
+
+/* Whether the page that holds `at` can be read, or written. */
+CIVGUARD_FUNCTION int civguard_page(uintptr_t at, int writing)
+{
+    int saved = errno, ok = -1;
+
+    if (at < CIVGUARD_PAGE)
+        return 0;
+#ifdef CIVGUARD_FAST
+    if (civguard_touch_works(writing))
+        ok = civguard_touch(at, writing);
+#endif
+    if (ok < 0)
+        ok = civguard_send(at, writing);
+    errno = saved;
+    return ok;
+}
+
+CIVGUARD_FUNCTION int civguard_array(uintptr_t at, civguard_wide count, civguard_wide size, int writing)
+{
+    uintptr_t room = ~at, last;
+
+    if (at == 0 || (count | size) > CIVGUARD_ADDRESS(-1) / 2 || (size > 1 && count > room / size))
+        return 0;
+    if (count == 0 || size == 0)
+        return 1;
+    last = at + CIVGUARD_ADDRESS(count * size - 1);
+    /* The far end goes first, which refuses a wild size at once. */
+    if (last < at || !civguard_page(last, writing))
+        return 0;
+    for (; at / CIVGUARD_PAGE < last / CIVGUARD_PAGE; at += CIVGUARD_PAGE - at % CIVGUARD_PAGE)
+        if (!civguard_page(at, writing))
+            return 0;
+    return 1;
+}
+
+CIVGUARD_UNSANITIZED CIVGUARD_FUNCTION int civguard_string(uintptr_t at, civguard_wide max, int may_be_cut)
+{
+    if (at == 0)
+        return 0;
+    while (max > 0) {
+        uintptr_t run = CIVGUARD_PAGE - at % CIVGUARD_PAGE;
+
+        if (!civguard_page(at, 0))
+            return 0;
+        if (run > max)
+            run = CIVGUARD_ADDRESS(max);
+        for (max -= run; run > 0; run--, at++)
+            if (*CIVGUARD_CAST(civguard_bytes, at) == 0)
+                return 1;
+    }
+    return may_be_cut;
+}
+
+/* memcpy, out of the sanitizers' sight. */
+CIVGUARD_UNSANITIZED CIVGUARD_FUNCTION void civguard_copy(void *to, uintptr_t from, size_t size)
+{
+    typedef unsigned char *civguard_target;
+
+    while (size-- > 0)
+        CIVGUARD_CAST(civguard_target, to)[size] = CIVGUARD_CAST(civguard_bytes, from)[size];
+}
+
+CIVGUARD_FUNCTION int civguard_vector(uintptr_t at, civguard_wide max, int strings)
+{
+    uintptr_t slot, known = 0; /* the last address that is known to be readable */
+
+    for (; max > 0; max--, at += sizeof slot) {
+        if (known == 0 || at + (sizeof slot - 1) > known) {
+            if (!is_pointer_mapped(at, sizeof slot))
+                return 0;
+            known = (at + (sizeof slot - 1)) | (CIVGUARD_PAGE - 1);
+        }
+        civguard_copy(&slot, at, sizeof slot);
+        if (slot == 0)
+            return 1;
+        if (strings && !is_string_mapped(slot, CIVGUARD_STRING_MAX))
+            return 0;
+    }
+    return 0;
+}
+
+CIVGUARD_FUNCTION int civguard_at_most(civguard_wide a, int a_signed, civguard_wide b, int b_signed)
+{
+    int a_negative = a_signed && a > ~a, b_negative = b_signed && b > ~b;
+
+    return a_negative == b_negative ? a <= b : a_negative;
+}
+
+CIVGUARD_FUNCTION int civguard_in_domain(civguard_wide value, int value_signed, civguard_wide low,
+                                         int low_signed, civguard_wide high, int high_signed)
+{
+    return civguard_at_most(low, low_signed, value, value_signed)
+        && civguard_at_most(value, value_signed, high, high_signed);
+}
+
+#if defined(__GLIBC__) && !defined(__UCLIBC__)
+/* A cursor is unset or in the buffer, unless ungetc has opened a second one. */
+CIVGUARD_FUNCTION int civguard_cursor(const FILE *stream, const char *cursor)
+{
+    uintptr_t at = CIVGUARD_ADDRESS(cursor);
+
+    return at == 0
+        || (at >= CIVGUARD_ADDRESS(stream->_IO_buf_base) && at <= CIVGUARD_ADDRESS(stream->_IO_buf_end))
+        || (stream->_IO_save_base && (civguard_page(at, 0) || civguard_page(at - 1, 0)));
+}
+
+CIVGUARD_FUNCTION int civguard_buffers(const FILE *stream)
+{
+    uintptr_t base = CIVGUARD_ADDRESS(stream->_IO_buf_base);
+    uintptr_t size = CIVGUARD_ADDRESS(stream->_IO_buf_end) - base;
+
+    return (size == 0 || civguard_array(base, size, 1, stream->_IO_write_end != stream->_IO_write_base))
+        && civguard_cursor(stream, stream->_IO_read_base) && civguard_cursor(stream, stream->_IO_write_base)
+        && civguard_cursor(stream, stream->_IO_read_ptr) && civguard_cursor(stream, stream->_IO_write_ptr)
+        && civguard_cursor(stream, stream->_IO_read_end) && civguard_cursor(stream, stream->_IO_write_end)
+        && civguard_cursor(stream, stream->_IO_save_base) && civguard_cursor(stream, stream->_IO_save_end)
+        && (!stream->_markers || is_pointer_mapped(stream->_markers, 1))
+        && (!stream->_chain || is_pointer_mapped(stream->_chain, sizeof(FILE)));
+}
+
+CIVGUARD_FUNCTION int civguard_stream(uintptr_t at)
+{
+    FILE stream;
+    uintptr_t methods; /* glibc keeps this pointer just after the FILE */
+    int tries, locked = 0;
+
+    if (at % sizeof methods != 0 || !is_pointer_writable(at, sizeof stream + sizeof methods))
+        return 0;
+    civguard_copy(&methods, at + sizeof stream, sizeof methods);
+    /* Another thread may be moving the cursors. Taking a lock that may be forged
+     * could hang, so look again, and pass over the cursors while it is held. */
+    for (tries = 0; tries < 8; tries++) {
+        civguard_copy(&stream, at, sizeof stream);
+        if ((stream._flags >> 16 & 0xffff) != 0xfbad || !is_pointer_mapped(methods, sizeof methods))
+            return 0;
+        if (!(stream._flags & 0x8000)) { /* _IO_USER_LOCK */
+            if (!is_pointer_writable(stream._lock, 2 * sizeof(int) + sizeof(void *)))
+                return 0;
+            civguard_copy(&locked, CIVGUARD_ADDRESS(stream._lock), sizeof locked);
+        }
+        if (locked == 1 || locked == 2 || civguard_buffers(&stream))
+            return 1;
+    }
+    return 0;
+}
+#else /* a FILE is opaque here */
+CIVGUARD_FUNCTION int civguard_stream(uintptr_t at)
+{
+    return at % sizeof(int) == 0 && is_pointer_writable(at, sizeof(int));
+}
+#endif
+
+CIVGUARD_FUNCTION int civguard_handle(uintptr_t handle, int kind)
+{
+    int saved = errno, ok = 0;
+
+    if (kind == CIVGUARD_STREAM)
+        ok = civguard_stream(handle);
+    else if (kind == CIVGUARD_DESCRIPTOR)
+        ok = handle <= 0x7fffffff && CIVGUARD_GETFD(handle) != -1;
+    else if (kind == CIVGUARD_OPAQUE)
+        ok = handle % sizeof(int) == 0 && is_pointer_mapped(handle, 1);
+    errno = saved;
+    return ok;
+}
+
+#endif
