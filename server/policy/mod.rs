@@ -1,52 +1,94 @@
-//! Who trusts whom: the policy file, `civguard.toml`.
+//! Who trusts whom: the policy file, `civguard.toml`. The doc comments on the fields here are the
+//! descriptions in its JSON Schema.
 
+mod judge;
+mod patterns;
+mod read;
+mod schema;
+mod table;
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+pub use self::judge::{overlaps, unmatched_interface, unmatched_libraries, unmatched_sources};
+use self::patterns::Patterns;
+pub use self::patterns::ReportPath;
+pub use self::read::{is_empty_range, read};
+pub use self::schema::schema;
 use crate::text::Span;
 
 pub const FILE_NAME: &str = "civguard.toml";
 /// The name of all code that is in no compartment.
 pub const HOST: &str = "host";
 
-#[derive(Debug, Default)]
+/// Says which parts of a C program distrust each other. Paths are relative to the project's root.
+#[derive(Debug, Default, JsonSchema)]
+#[schemars(title = "civguard.toml", deny_unknown_fields)]
 pub struct Policy {
+    /// The compartments. All other code is the host.
+    #[schemars(rename = "compartment")]
     pub compartments: Vec<Compartment>,
+    /// Where crash reports are, and how to read them.
     pub findings: FindingSettings,
+    /// How the project is compiled.
     pub c: CSettings,
+    /// How guards are written.
     pub fix: FixSettings,
 }
 
-#[derive(Debug)]
+#[derive(Debug, JsonSchema)]
+#[schemars(deny_unknown_fields)]
 pub struct Compartment {
+    /// What findings call the compartment. `host` is reserved.
+    #[schemars(length(min = 1))]
     pub name: String,
+    /// Who attacks whom.
     pub model: Model,
+    /// The functions through which the compartment is called: names or globs. `!name` takes one out.
+    #[schemars(with = "Vec<String>", length(min = 1))]
+    interface: Patterns,
+    /// The code behind the interface, as gitignore-style globs. `!glob` takes files out.
+    #[schemars(with = "Vec<String>")]
+    sources: Patterns,
+    /// The compartment's binaries as stack traces name them: base names, paths or globs.
+    #[schemars(with = "Vec<String>")]
+    libraries: Patterns,
+    /// What is to be protected from the attacker. The default is all three.
+    #[schemars(length(min = 1))]
     pub protect: Vec<Goal>,
 }
 
 impl Compartment {
     /// Whether `function` is part of the interface.
-    pub fn exports(&self, _function: &str) -> bool {
-        todo!()
+    pub fn exports(&self, function: &str) -> bool {
+        self.interface.holds(function)
     }
 
     /// Whether `file`, relative to the root, is code behind the interface.
-    pub fn holds_source(&self, _file: &str) -> bool {
-        todo!()
+    pub fn holds_source(&self, file: &str) -> bool {
+        self.sources.holds(file)
     }
 
     /// Whether `module`, a binary's name or path as a stack trace gives it, is this compartment's.
-    pub fn holds_library(&self, _module: &str) -> bool {
-        todo!()
+    pub fn holds_library(&self, module: &str) -> bool {
+        self.libraries.holds(&module.replace('\\', "/"))
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Model {
+    /// The compartment attacks the host.
     Sandbox,
+    /// The host attacks the compartment.
     Safebox,
+    /// Each attacks the other.
     Mutual,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Goal {
     Confidentiality,
@@ -54,47 +96,78 @@ pub enum Goal {
     Availability,
 }
 
-#[derive(Debug, Default)]
+impl fmt::Display for Model {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(out)
+    }
+}
+
+impl fmt::Display for Goal {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(out)
+    }
+}
+
+#[derive(Debug, Default, JsonSchema)]
+#[schemars(deny_unknown_fields)]
 pub struct FindingSettings {
-    /// ConfFuzz folders, sanitizer logs and globs.
-    pub paths: Vec<String>,
-    /// A prefix of the paths in reports, and the folder of the project that it stands for.
+    /// ConfFuzz folders, sanitizer logs, archives and globs. A folder is searched by content.
+    #[schemars(with = "Vec<String>")]
+    pub paths: Vec<ReportPath>,
+    /// Maps a prefix of the paths in reports to the folder of the project that it stands for.
+    #[schemars(with = "std::collections::BTreeMap<String, String>")]
     pub path_map: Vec<(String, String)>,
     /// Binaries, or folders of them, with which raw frames are symbolized.
     pub binaries: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, JsonSchema)]
+#[schemars(deny_unknown_fields)]
 pub struct CSettings {
+    /// Folders in which headers are looked for, like `-I`.
     pub include_dirs: Vec<String>,
-    /// `NAME` or `NAME=VALUE`.
+    /// Macros, each `NAME` or `NAME=VALUE`, like `-D`.
     pub defines: Vec<String>,
+    /// The compilation database. Without this key, the usual places are tried.
+    #[schemars(with = "String")]
     pub compile_commands: Option<String>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, JsonSchema)]
+#[schemars(deny_unknown_fields)]
 pub struct FixSettings {
-    /// Where the oracle header is vendored.
+    /// The file in the project to which the header of oracles is copied.
+    #[schemars(with = "String")]
     pub header: Option<String>,
     /// C statements that a failed guard runs in place of the function's own error path.
+    #[schemars(with = "String")]
     pub on_failure: Option<String>,
+    /// The project's own checks, which guards then call.
+    #[schemars(rename = "validator")]
     pub validators: Vec<Validator>,
+    /// Bounds that the source does not show.
+    #[schemars(rename = "bound")]
     pub bounds: Vec<Bound>,
 }
 
 /// A function of the project's own that returns non-zero for a value that is safe to use.
-#[derive(Debug)]
+#[derive(Debug, JsonSchema)]
+#[schemars(deny_unknown_fields)]
 pub struct Validator {
+    /// The name of the function or macro.
     pub function: String,
+    /// The kind of value that it vouches for.
     pub checks: Checked,
     /// A C type, such as `struct image *`. Without it, the validator fits every value of its kind.
+    #[schemars(rename = "type", with = "String")]
     pub of_type: Option<String>,
-    /// C expressions, in which `{value}`, `{size}`, `{min}` and `{max}` are filled in.
+    /// C expressions, in which `{value}`, `{size}`, `{min}` and `{max}` are filled in. The default is `["{value}"]`.
     pub arguments: Vec<String>,
 }
 
 /// The kinds of value that a validator can vouch for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, JsonSchema)]
+#[schemars(rename_all = "lowercase")]
 pub enum Checked {
     Pointer,
     String,
@@ -102,12 +175,19 @@ pub enum Checked {
     Handle,
 }
 
-/// The user's answer for a scalar whose bounds cannot be derived. Both are C expressions.
-#[derive(Clone, Debug)]
+/// The range of a scalar whose bounds cannot be derived.
+#[derive(Clone, Debug, JsonSchema)]
+#[schemars(deny_unknown_fields)]
 pub struct Bound {
+    /// The function that gets the guard.
     pub function: String,
+    /// The expression that holds the value there.
     pub unit: String,
+    /// The least value that is allowed: an integer or a C expression.
+    #[schemars(extend("type" = ["string", "integer"]))]
     pub min: String,
+    /// The greatest value that is allowed: an integer or a C expression.
+    #[schemars(extend("type" = ["string", "integer"]))]
     pub max: String,
 }
 
@@ -117,4 +197,19 @@ pub struct Mistake {
     pub span: Span,
     pub message: String,
     pub suggestion: Option<String>,
+}
+
+impl Mistake {
+    fn new(span: impl Into<Span>, message: impl Into<String>, suggestion: impl Into<String>) -> Self {
+        Self { span: span.into(), message: message.into(), suggestion: Some(suggestion.into()) }
+    }
+}
+
+/// The candidate that `word` is most likely a slip for.
+pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = word.to_lowercase();
+    let limit = (word.len() / 3).clamp(1, 3);
+    let near = candidates.into_iter().filter(|candidate| candidate.len().abs_diff(word.len()) <= limit);
+    let scored = near.map(|candidate| (strsim::osa_distance(&word, &candidate.to_lowercase()), candidate));
+    scored.min().filter(|&(distance, _)| distance <= limit).map(|(_, candidate)| candidate)
 }

@@ -1,11 +1,24 @@
-//! One project's state, for both front ends.
+//! One project's state, for both front ends. Each stage is kept until a change makes it stale.
+
+mod rules;
+mod search;
+mod snapshot;
+mod suppress;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::finding::{Finding, InterfaceMention, Patch, Problem, Refusal, Strategy};
-use crate::policy::Bound;
+use rustc_hash::FxHashMap;
+
+use self::rules::Rules;
+use self::search::Search;
+pub use self::snapshot::Snapshot;
+use crate::c::{Program, Settings};
+use crate::evidence::Reports;
+use crate::finding::{Problem, Severity};
+use crate::policy::{self, Policy};
 use crate::text::Text;
+use crate::{analysis, evidence};
 
 /// All paths are absolute.
 #[derive(Clone, Debug)]
@@ -17,59 +30,225 @@ pub struct Options {
 }
 
 /// The nearest folder, at or above `start`, that holds a policy.
-pub fn find_root(_start: &Path) -> Option<PathBuf> {
-    todo!()
+pub fn find_root(start: &Path) -> Option<PathBuf> {
+    start.ancestors().find(|folder| folder.join(policy::FILE_NAME).is_file()).map(Path::to_path_buf)
 }
 
-pub struct Workspace {}
+pub struct Workspace {
+    options: Options,
+    unsaved_policy: Option<Text>,
+    unsaved_sources: FxHashMap<String, Text>,
+    /// The last policy that had no mistake.
+    policy: Option<Arc<Policy>>,
+    // The stages. `None` is stale.
+    rules: Option<Rules>,
+    program: Option<(Settings, Program)>,
+    search: Option<Search>,
+    /// With the paths and the binaries that they were read from.
+    reports: Option<([Vec<PathBuf>; 2], Reports)>,
+    idle_patterns: Option<Vec<Problem>>,
+    snapshot: Option<Arc<Snapshot>>,
+}
 
 impl Workspace {
     /// Cheap: nothing is read before the first snapshot.
-    pub fn new(_options: Options) -> Self {
-        todo!()
+    pub fn new(options: Options) -> Self {
+        Self {
+            options,
+            unsaved_policy: None,
+            unsaved_sources: FxHashMap::default(),
+            policy: None,
+            rules: None,
+            program: None,
+            search: None,
+            reports: None,
+            idle_patterns: None,
+            snapshot: None,
+        }
     }
 
     /// An editor's unsaved text of a source file or of the policy. `None` goes back to the disk.
-    pub fn set_text(&mut self, _path: &Path, _text: Option<Text>) {
-        todo!()
+    pub fn set_text(&mut self, path: &Path, text: Option<Text>) {
+        if path == self.options.policy {
+            if text.is_none() || self.rules.as_ref().is_none_or(|rules| rules.text != text) {
+                (self.rules, self.snapshot) = (None, None);
+            }
+            self.unsaved_policy = text;
+        } else if let Some(file) = relative(&self.options.root, path) {
+            match &text {
+                Some(text) => self.unsaved_sources.insert(file.clone(), text.clone()),
+                None => self.unsaved_sources.remove(&file),
+            };
+            self.update_source(&file, text);
+        }
     }
 
     /// Something was created, changed or removed at `path`. Returns whether that can matter.
-    pub fn changed_on_disk(&mut self, _path: &Path) -> bool {
-        todo!()
+    pub fn changed_on_disk(&mut self, path: &Path) -> bool {
+        let mut matters = false;
+        if self.options.policy.starts_with(path) && self.unsaved_policy.is_none() {
+            self.rules = None;
+            matters = true;
+        }
+        let file = relative(&self.options.root, path).filter(|file| self.is_source(file));
+        if let Some(file) = file {
+            if !self.unsaved_sources.contains_key(&file) {
+                self.update_source(&file, None);
+                matters = true;
+            }
+        } else {
+            if self.search.as_ref().is_some_and(|search| search.covers(path)) {
+                (self.search, self.reports) = (None, None);
+                matters = true;
+            }
+            if self.shapes_program(path) {
+                (self.program, self.rules) = (None, None);
+                matters = true;
+            }
+        }
+        if matters {
+            self.snapshot = None;
+        }
+        // Before the stages are there, nothing tells what they will depend on.
+        matters || self.snapshot.is_none()
     }
 
     /// Redoes what the changes so far call for.
     pub fn snapshot(&mut self) -> Arc<Snapshot> {
-        todo!()
+        let snapshot = self.snapshot.take().unwrap_or_else(|| Arc::new(self.compute()));
+        self.snapshot.insert(snapshot).clone()
+    }
+
+    fn is_source(&self, file: &str) -> bool {
+        has_c_extension(Path::new(file)) || self.lists(file)
+    }
+
+    fn lists(&self, file: &str) -> bool {
+        self.program.as_ref().is_some_and(|(_, program)| program.files().any(|listed| listed == file))
+    }
+
+    fn update_source(&mut self, file: &str, text: Option<Text>) {
+        let was_listed = self.lists(file);
+        if let Some((_, program)) = &mut self.program {
+            if text.is_some() && was_listed && program.text(file) == text {
+                return;
+            }
+            program.set_text(file, text);
+        }
+        // The patterns are judged again when a file comes or goes, and not at each keystroke.
+        if self.lists(file) != was_listed {
+            self.rules = None;
+        }
+        self.snapshot = None;
+    }
+
+    /// Whether a change at `path`, which is no source file, alters which sources there are or how they are read.
+    fn shapes_program(&self, path: &Path) -> bool {
+        let Some((settings, program)) = &self.program else { return false };
+        if settings.compile_commands.as_deref() == Some(path) {
+            return true;
+        }
+        let Some(name) = relative(&self.options.root, path) else {
+            return has_c_extension(path)
+                && settings.include_dirs.iter().any(|folder| path.starts_with(folder));
+        };
+        if path.ends_with("compile_commands.json") {
+            return true;
+        }
+        // A folder that is moved is reported alone, without the files in it.
+        if path.is_dir() {
+            let is_known = name.is_empty() || program.files().any(|file| Path::new(file).starts_with(&name));
+            !is_known && ignore::Walk::new(path).flatten().any(|entry| has_c_extension(entry.path()))
+        } else {
+            program.files().any(|file| Path::new(file).starts_with(&name))
+        }
+    }
+
+    /// The program as `policy` has it compiled.
+    fn program(&mut self, policy: &Policy) -> Program {
+        let root = &self.options.root;
+        let settings = Settings {
+            include_dirs: policy.c.include_dirs.iter().map(|folder| root.join(folder)).collect(),
+            defines: policy.c.defines.clone(),
+            compile_commands: policy.c.compile_commands.as_ref().map(|file| root.join(file)),
+        };
+        self.program.take_if(|(kept, _)| *kept != settings);
+        let (_, program) = self.program.get_or_insert_with(|| {
+            let mut program = Program::new(root, &settings);
+            for (file, text) in &self.unsaved_sources {
+                program.set_text(file, Some(text.clone()));
+            }
+            (settings, program)
+        });
+        program.clone()
+    }
+
+    /// Reads the policy, and puts it in force if it has no mistake.
+    fn read_rules(&mut self) -> Rules {
+        let (mut rules, policy) = Rules::read(&self.options.policy, self.unsaved_policy.clone());
+        if rules.text.is_none() {
+            self.policy = None;
+            return rules;
+        }
+        if policy.compartments.len() > 1 {
+            let kept = self.policy.clone().filter(|_| !rules.errors.is_empty());
+            let program = self.program(kept.as_deref().unwrap_or(&policy));
+            rules.check_overlaps(&self.options.policy, &policy, &program);
+        }
+        if rules.errors.is_empty() {
+            self.policy = Some(Arc::new(policy));
+            (self.search, self.idle_patterns) = (None, None);
+        }
+        rules
+    }
+
+    fn compute(&mut self) -> Snapshot {
+        let rules = self.rules.take().unwrap_or_else(|| self.read_rules());
+        let mut snapshot = Snapshot::new(&self.options, rules.text.clone(), rules.errors.clone());
+        let is_current = rules.errors.is_empty();
+        self.rules = Some(rules);
+        let Some(policy) = self.policy.clone() else { return snapshot };
+        let program = self.program(&policy);
+
+        let search = self.search.get_or_insert_with(|| Search::new(&self.options, &policy));
+        let inputs = [search.found.clone(), search.binaries.clone()];
+        self.reports.take_if(|(kept, _)| *kept != inputs);
+        let (_, reports) = self.reports.get_or_insert_with(|| {
+            self.idle_patterns = None;
+            let reports = evidence::read(&self.options.root, &inputs[0], &inputs[1]);
+            (inputs, reports)
+        });
+
+        // The spans of these warnings are in the text of the policy in force.
+        if is_current {
+            let idle = self.idle_patterns.get_or_insert_with(|| {
+                rules::idle_patterns(&self.options.policy, &policy, &program, &reports.crashes)
+            });
+            snapshot.problems.extend(idle.iter().chain(&search.warnings).cloned());
+            snapshot.problems.sort_by_key(|problem| problem.span);
+        }
+        snapshot.problems.extend(search.errors.iter().chain(&reports.problems).cloned());
+        snapshot.evidence_paths = search.watched();
+        snapshot.findings = analysis::findings(&program, &policy, &reports.crashes);
+        snapshot.problems.extend(suppress::apply(&self.options.root, &program, &mut snapshot.findings));
+        snapshot.problems.extend(program.refused().into_iter().map(|(file, message)| Problem {
+            severity: Severity::Warning,
+            file: self.options.root.join(file),
+            span: None,
+            message,
+            remedy: None,
+        }));
+        snapshot.project = Some((policy, program));
+        snapshot
     }
 }
 
-/// The project at one moment. Spans in it refer to the texts that it gives.
-pub struct Snapshot {
-    pub root: PathBuf,
-    pub findings: Vec<Finding>,
-    pub problems: Vec<Problem>,
-    /// The files and folders in which reports are looked for, whether or not they exist yet.
-    pub evidence_paths: Vec<PathBuf>,
+fn has_c_extension(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "c" || extension == "h")
 }
 
-impl Snapshot {
-    /// The text of a source file or of the policy, by its absolute path or one relative to the root.
-    pub fn text(&self, _path: &Path) -> Option<Text> {
-        todo!()
-    }
-
-    pub fn interface_mentions(&self, _file: &str) -> Vec<InterfaceMention> {
-        todo!()
-    }
-
-    pub fn template(
-        &self,
-        _finding: &Finding,
-        _strategy: Strategy,
-        _bound: Option<&Bound>,
-    ) -> Result<Patch, Refusal> {
-        todo!()
-    }
+/// `path` as `Program` names it, if it is under `root`.
+fn relative(root: &Path, path: &Path) -> Option<String> {
+    let parts: Option<Vec<_>> = path.strip_prefix(root).ok()?.iter().map(|part| part.to_str()).collect();
+    parts.filter(|parts| !parts.contains(&"..")).map(|parts| parts.join("/"))
 }

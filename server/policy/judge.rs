@@ -1,0 +1,167 @@
+//! Holds the policy's patterns against what the project and its reports contain.
+
+use rustc_hash::FxHashSet;
+
+use super::patterns::{Pattern, Patterns};
+use super::{Mistake, Policy, closest};
+
+/// One mistake for each pattern that claims a file of an earlier compartment.
+pub fn overlaps(policy: &Policy, files: &[&str]) -> Vec<Mistake> {
+    let mut mistakes = Vec::new();
+    let mut reported = FxHashSet::default();
+    for file in files.iter().filter(|_| policy.compartments.len() > 1) {
+        let mut claims =
+            policy.compartments.iter().filter_map(|it| Some((&it.name, it.sources.holder(file)?)));
+        let Some((first, _)) = claims.next() else { continue };
+        for (second, pattern) in claims.filter(|(_, pattern)| reported.insert(pattern.span)) {
+            mistakes.push(Mistake::new(
+                pattern.span,
+                format!("`{file}` is claimed by both `{first}` and `{second}`"),
+                format!("a file belongs to one compartment: add \"!/{file}\" to the other's `sources`"),
+            ));
+        }
+    }
+    mistakes
+}
+
+pub fn unmatched_sources(policy: &Policy, files: &[&str]) -> Vec<Mistake> {
+    let mut mistakes = Vec::new();
+    for compartment in &policy.compartments {
+        let mut tally = Tally::new(&compartment.sources);
+        tally.count(files);
+        mistakes.extend(tally.idle("C file in the project", |text| {
+            if text.contains('\\') {
+                return "write paths with `/`".into();
+            }
+            let folders = files.iter().flat_map(|file| file.match_indices('/').map(|(at, _)| &file[..at]));
+            nearest(text.trim_start_matches('/'), '/', files.iter().copied().chain(folders))
+                .unwrap_or_else(|| "patterns are relative to the project's root, as in .gitignore".into())
+        }));
+    }
+    mistakes
+}
+
+/// `reported` are the functions that the crashes name. `declared` gives those of the project, which
+/// is slow, and so is called only when some pattern needs it.
+pub fn unmatched_interface<'a>(
+    policy: &Policy,
+    reported: &[&'a str],
+    declared: impl FnOnce() -> Vec<&'a str>,
+) -> Vec<Mistake> {
+    let declared = std::cell::LazyCell::new(declared);
+    let mut mistakes = Vec::new();
+    for compartment in &policy.compartments {
+        let mut tally = Tally::new(&compartment.interface);
+        tally.count(reported);
+        if tally.is_done() {
+            continue;
+        }
+        tally.count(&declared);
+        mistakes.extend(tally.idle("function in the project or its crash reports", |text| {
+            let names = || declared.iter().chain(reported).copied();
+            if text.ends_with('_') && names().any(|name| name.starts_with(text)) {
+                return format!("did you mean `{text}*`?");
+            }
+            let prefixes = names().flat_map(|name| name.match_indices('_').map(|(at, _)| &name[..at]));
+            let near =
+                if text.contains('*') { nearest(text, '_', prefixes) } else { nearest(text, '_', names()) };
+            near.unwrap_or_else(|| "correct the pattern, or remove it".into())
+        }));
+    }
+    mistakes
+}
+
+/// A sandboxed library is seldom on a crash's stack, so its absence proves nothing. Only a pattern
+/// that narrowly misses one of `modules` is reported.
+pub fn unmatched_libraries(policy: &Policy, modules: &[&str]) -> Vec<Mistake> {
+    fn base_name(path: &str) -> &str {
+        path.rsplit(['/', '\\']).next().unwrap_or(path)
+    }
+    fn stem(path: &str) -> &str {
+        let name = base_name(path);
+        let name = name.strip_prefix("lib").unwrap_or(name);
+        name.split(['.', '*']).next().unwrap_or(name)
+    }
+    let is_free = |module: &&str| !policy.compartments.iter().any(|it| it.holds_library(module));
+    let mut mistakes = Vec::new();
+    for libraries in policy.compartments.iter().map(|compartment| &compartment.libraries) {
+        // One match shows that the compartment is recognized; its other patterns may be for other builds.
+        if modules.iter().any(|module| libraries.holds(&module.replace('\\', "/"))) {
+            continue;
+        }
+        for Pattern { text, span, .. } in libraries.list.iter().filter(|pattern| !pattern.is_negated) {
+            let shared =
+                modules.iter().copied().filter(is_free).filter(|module| base_name(module).contains('.'));
+            if let Some(module) = shared.filter(|module| stem(module).eq_ignore_ascii_case(stem(text))).min()
+            {
+                let message = format!("`{text}` matches no binary in the crash reports");
+                mistakes.push(Mistake::new(*span, message, format!("did you mean `{}`?", base_name(module))));
+            }
+        }
+    }
+    mistakes
+}
+
+/// Corrects the part of `pattern` that ends at the last `separator` before any wildcard.
+fn nearest<'a>(pattern: &str, separator: char, names: impl Iterator<Item = &'a str>) -> Option<String> {
+    let end = match pattern.find(['*', '?', '[', '{']) {
+        Some(wildcard) => pattern[..wildcard].rfind(separator)?,
+        None => pattern.trim_end_matches('/').len(),
+    };
+    let (literal, rest) = pattern.split_at(end);
+    closest(literal, names)
+        .filter(|&name| name != literal)
+        .map(|name| format!("did you mean `{name}{rest}`?"))
+}
+
+/// What each pattern of a list has done so far.
+struct Tally<'a> {
+    patterns: &'a Patterns,
+    effects: Vec<Effect>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Effect {
+    None,
+    /// A negation has matched, though only what no earlier pattern puts in.
+    Needless,
+    Some,
+}
+
+impl<'a> Tally<'a> {
+    fn new(patterns: &'a Patterns) -> Self {
+        Self { patterns, effects: vec![Effect::None; patterns.list.len()] }
+    }
+
+    fn is_done(&self) -> bool {
+        self.effects.iter().all(|&effect| effect == Effect::Some)
+    }
+
+    fn count(&mut self, names: &[&str]) {
+        for name in names {
+            if self.is_done() {
+                return;
+            }
+            let mut was_put_in = false;
+            for index in self.patterns.matching(name) {
+                was_put_in |= !self.patterns.list[index].is_negated;
+                let effect = if was_put_in { Effect::Some } else { Effect::Needless };
+                self.effects[index] = self.effects[index].max(effect);
+            }
+        }
+    }
+
+    fn idle(&self, noun: &str, suggest: impl Fn(&str) -> String) -> Vec<Mistake> {
+        let judged = self.patterns.list.iter().zip(&self.effects);
+        let mistakes = judged.filter_map(|(Pattern { text, span, .. }, effect)| match effect {
+            Effect::Some => None,
+            Effect::None => Some(Mistake::new(*span, format!("`{text}` matches no {noun}"), suggest(text))),
+            Effect::Needless => Some(Mistake::new(
+                *span,
+                format!("`!{text}` takes nothing out"),
+                "put it after the pattern that it is an exception to, or remove it",
+            )),
+        });
+        mistakes.collect()
+    }
+}

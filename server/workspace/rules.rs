@@ -1,0 +1,78 @@
+//! Loads the policy, and turns what is wrong with it into problems.
+
+use std::io::ErrorKind;
+use std::path::Path;
+
+use crate::c::Program;
+use crate::finding::{Crash, Problem, Severity};
+use crate::policy::{self, Mistake, Policy};
+use crate::text::Text;
+
+/// The policy file as it stands, good or not.
+pub struct Rules {
+    /// `None` if the file cannot be read.
+    pub text: Option<Text>,
+    pub errors: Vec<Problem>,
+}
+
+impl Rules {
+    pub fn read(path: &Path, unsaved: Option<Text>) -> (Self, Policy) {
+        match unsaved.map_or_else(|| std::fs::read(path).map(Text::from), Ok) {
+            Ok(text) => {
+                let (policy, mistakes) = policy::read(&text);
+                (Self { text: Some(text), errors: problems(path, Severity::Error, mistakes) }, policy)
+            }
+            Err(error) => {
+                let (message, remedy) = match error.kind() {
+                    ErrorKind::NotFound => (
+                        "the policy does not exist".into(),
+                        "create it, with a `[[compartment]]` that has a `name`, a `model` and an `interface`",
+                    ),
+                    _ => (format!("cannot read the policy: {error}"), "name a TOML file that you can read"),
+                };
+                let (file, remedy) = (path.into(), Some(remedy.into()));
+                let problem = Problem { severity: Severity::Error, file, span: None, message, remedy };
+                (Self { text: None, errors: vec![problem] }, Policy::default())
+            }
+        }
+    }
+
+    pub fn check_overlaps(&mut self, path: &Path, policy: &Policy, program: &Program) {
+        let mistakes = policy::overlaps(policy, &distinct(program.files()));
+        self.errors.extend(problems(path, Severity::Error, mistakes));
+        self.errors.sort_by_key(|problem| problem.span);
+    }
+}
+
+/// A warning for each pattern that matches nothing.
+pub fn idle_patterns(path: &Path, policy: &Policy, program: &Program, crashes: &[Crash]) -> Vec<Problem> {
+    let frames =
+        || crashes.iter().flat_map(|crash| [&crash.stack, &crash.freed_by, &crash.allocated_by]).flatten();
+    let crossed =
+        crashes.iter().flat_map(|crash| &crash.crossings).map(|crossing| crossing.function.as_str());
+    let functions = distinct(crossed.chain(frames().filter_map(|frame| frame.function.as_deref())));
+    let modules = distinct(frames().filter_map(|frame| frame.module.as_deref()));
+
+    let mut mistakes = policy::unmatched_sources(policy, &distinct(program.files()));
+    mistakes.extend(policy::unmatched_interface(policy, &functions, || program.function_names().collect()));
+    mistakes.extend(policy::unmatched_libraries(policy, &modules));
+    problems(path, Severity::Warning, mistakes)
+}
+
+pub fn problems(path: &Path, severity: Severity, mistakes: Vec<Mistake>) -> Vec<Problem> {
+    let problem = |Mistake { span, message, suggestion }| Problem {
+        severity,
+        file: path.into(),
+        span: Some(span),
+        message,
+        remedy: suggestion,
+    };
+    mistakes.into_iter().map(problem).collect()
+}
+
+fn distinct<'a>(names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    let set: rustc_hash::FxHashSet<_> = names.collect();
+    let mut names: Vec<_> = set.into_iter().collect();
+    names.sort_unstable();
+    names
+}

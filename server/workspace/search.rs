@@ -1,0 +1,106 @@
+//! Finds the files and folders that `findings.paths` and `--findings` name.
+
+use std::path::{Component, Path, PathBuf};
+
+use super::{Options, rules};
+use crate::finding::{Problem, Severity};
+use crate::policy::{Mistake, Policy, ReportPath};
+
+pub struct Search {
+    /// The files and folders to read.
+    pub found: Vec<PathBuf>,
+    pub binaries: Vec<PathBuf>,
+    /// For paths in the policy, which a fuzzer may have yet to create.
+    pub warnings: Vec<Problem>,
+    /// For paths that were asked for outright.
+    pub errors: Vec<Problem>,
+    given: Vec<PathBuf>,
+    /// The policy's entries, each with its base made absolute.
+    entries: Vec<(PathBuf, ReportPath)>,
+}
+
+impl Search {
+    pub fn new(options: &Options, policy: &Policy) -> Self {
+        let paths = policy.findings.paths.iter();
+        let entries: Vec<_> = paths.map(|entry| (join(&options.root, &entry.base), entry.clone())).collect();
+        let (mut found, mut mistakes, mut errors) = (Vec::new(), Vec::new(), Vec::new());
+        for (base, entry) in &entries {
+            let matches = matches(base, entry);
+            if matches.is_empty() {
+                let verb = if entry.depth() == 0 { "does not exist" } else { "matches nothing" };
+                mistakes.push(Mistake {
+                    span: entry.span,
+                    message: format!("`{}` {verb}", entry.text),
+                    suggestion: Some(
+                        "put crash reports there; the path is relative to the project's root".into(),
+                    ),
+                });
+            }
+            found.extend(matches);
+        }
+        for path in &options.findings {
+            match path.metadata() {
+                Ok(_) => found.push(path.clone()),
+                Err(error) => errors.push(Problem {
+                    severity: Severity::Error,
+                    file: path.clone(),
+                    span: None,
+                    message: format!("cannot read the findings: {error}"),
+                    remedy: Some("name a ConfFuzz folder, a sanitizer log, or a folder of logs".into()),
+                }),
+            }
+        }
+        found.sort();
+        found.dedup();
+        Self {
+            found,
+            binaries: policy.findings.binaries.iter().map(|binary| join(&options.root, binary)).collect(),
+            warnings: rules::problems(&options.policy, Severity::Warning, mistakes),
+            errors,
+            given: options.findings.clone(),
+            entries,
+        }
+    }
+
+    /// Where reports can appear.
+    pub fn watched(&self) -> Vec<PathBuf> {
+        let mut paths: Vec<_> =
+            self.entries.iter().map(|(base, _)| base).chain(&self.given).cloned().collect();
+        paths.sort();
+        paths.dedup();
+        paths
+    }
+
+    /// Whether a change at `path` can alter what the reports say.
+    pub fn covers(&self, path: &Path) -> bool {
+        let is_related = |other: &PathBuf| path.starts_with(other) || other.starts_with(path);
+        self.found.iter().chain(&self.given).chain(&self.binaries).any(is_related)
+            || self.entries.iter().any(|(base, entry)| match path.strip_prefix(base) {
+                Ok(rest) => {
+                    let may_hold_matches = rest.iter().count() < entry.depth() && path.is_dir();
+                    may_hold_matches || rest.ancestors().any(|above| entry.names(above))
+                }
+                Err(_) => base.starts_with(path),
+            })
+    }
+}
+
+fn matches(base: &Path, entry: &ReportPath) -> Vec<PathBuf> {
+    // Reports are often ignored by git, so no ignore file applies.
+    let walk = ignore::WalkBuilder::new(base).standard_filters(false).max_depth(Some(entry.depth())).build();
+    let paths = walk.flatten().map(ignore::DirEntry::into_path);
+    paths.filter(|path| path.strip_prefix(base).is_ok_and(|rest| entry.names(rest))).collect()
+}
+
+/// `path` from `root`, with no `.` or `..` left in it, as file watchers spell it.
+fn join(root: &Path, path: &str) -> PathBuf {
+    let mut joined = root.to_path_buf();
+    for part in Path::new(path).components() {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir => drop(joined.pop()),
+            part => joined.push(part),
+        }
+    }
+    joined
+}

@@ -1,0 +1,79 @@
+//! The project at one moment, which any thread can ask questions of.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::{Options, relative, suppress};
+use crate::c::Program;
+use crate::finding::{Edit, Finding, InterfaceMention, Patch, Problem, Refusal, Strategy};
+use crate::policy::{Bound, Policy};
+use crate::text::Text;
+use crate::{analysis, repair};
+
+/// Spans in a snapshot refer to the texts that it gives.
+pub struct Snapshot {
+    pub root: PathBuf,
+    pub findings: Vec<Finding>,
+    pub problems: Vec<Problem>,
+    /// The files and folders in which reports are looked for, whether or not they exist yet.
+    pub evidence_paths: Vec<PathBuf>,
+    policy_path: PathBuf,
+    policy_text: Option<Text>,
+    /// `None` until there has been a policy without mistakes.
+    pub(super) project: Option<(Arc<Policy>, Program)>,
+}
+
+impl Snapshot {
+    pub(super) fn new(options: &Options, policy_text: Option<Text>, problems: Vec<Problem>) -> Self {
+        Self {
+            root: options.root.clone(),
+            findings: Vec::new(),
+            problems,
+            evidence_paths: options.findings.clone(),
+            policy_path: options.policy.clone(),
+            policy_text,
+            project: None,
+        }
+    }
+
+    /// Whether a policy is in force. Without one there are no findings, whatever the reports hold.
+    pub fn has_policy(&self) -> bool {
+        self.project.is_some()
+    }
+
+    /// The text of a source file or of the policy, by its absolute path or one relative to the root.
+    pub fn text(&self, path: &Path) -> Option<Text> {
+        let path = self.root.join(path);
+        if path == self.policy_path {
+            return self.policy_text.clone();
+        }
+        self.project.as_ref()?.1.text(&relative(&self.root, &path)?)
+    }
+
+    pub fn interface_mentions(&self, file: &str) -> Vec<InterfaceMention> {
+        let Some((policy, program)) = &self.project else { return Vec::new() };
+        analysis::interface_mentions(program, policy, file)
+    }
+
+    pub fn template(
+        &self,
+        finding: &Finding,
+        strategy: Strategy,
+        bound: Option<&Bound>,
+    ) -> Result<Patch, Refusal> {
+        let (policy, program) = self.project.as_ref().ok_or(Refusal::Unfit("There is no policy.".into()))?;
+        repair::template(program, policy, finding, strategy, bound)
+    }
+
+    /// The edit to the site's file that suppresses `finding`. `None` without a site or a reason.
+    pub fn suppression(&self, finding: &Finding, reason: &str) -> Option<Edit> {
+        let (program, site) = (&self.project.as_ref()?.1, finding.site.as_ref()?);
+        suppress::insertion(
+            &program.text(&site.file)?,
+            &program.comments(&site.file),
+            site.span,
+            &finding.id,
+            reason,
+        )
+    }
+}
