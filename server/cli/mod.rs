@@ -1,47 +1,116 @@
-//! The command line.
+//! The command line. Results go to stdout, and everything else to stderr.
 
-use std::path::PathBuf;
+mod arguments;
+mod session;
+
+use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
+use anyhow::{Context, Result, ensure};
 use clap::Parser;
 
-use crate::finding::Severity;
-use crate::workspace::{Options, Workspace, find_root};
+use self::arguments::{Check, CheckFormat, Command, Explain, Fix, FixFormat, Only};
+use self::session::{Session, has_colour};
+use crate::finding::Status;
+use crate::workspace::{self, FixRequest};
+use crate::{policy, report};
 
-#[derive(Parser)]
-#[command(version)]
-enum Command {
-    Lsp {
-        #[arg(long)]
-        stdio: bool,
-    },
-    Check {
-        root: Option<PathBuf>,
-        #[arg(long)]
-        policy: Option<PathBuf>,
-        #[arg(long)]
-        findings: Vec<PathBuf>,
-        #[arg(long, value_parser = ["fuzzer"])]
-        only: Option<String>,
-        #[arg(long, value_parser = ["json"])]
-        format: Option<String>,
-    },
-}
+const BAD_INPUT: u8 = 2;
 
 pub fn run() -> ExitCode {
-    let Command::Check { root, policy, findings, .. } = Command::parse() else { return crate::lsp::serve() };
-    let absolute = |path: PathBuf| path.canonicalize().unwrap_or(path);
-    let here = absolute(".".into());
-    let root = root.map(absolute).or_else(|| find_root(&here)).unwrap_or(here);
-    let policy = policy.map_or_else(|| root.join(crate::policy::FILE_NAME), absolute);
-    let findings = findings.into_iter().map(absolute).collect();
-    let snapshot = Workspace::new(Options { root, policy, findings }).snapshot();
-    for problem in &snapshot.problems {
-        eprintln!("{}: {}", problem.file.display(), problem.message);
+    let result = match Command::parse() {
+        Command::Check(arguments) => check(arguments),
+        Command::Explain(arguments) => explain(arguments),
+        Command::Fix(arguments) => fix(arguments),
+        Command::Lsp { .. } => Ok(crate::lsp::serve()),
+        Command::Schema => print(policy::schema()).map(|()| ExitCode::SUCCESS),
+    };
+    result.unwrap_or_else(|error| {
+        tell(&format!("error: {}\n", report::printable(&format!("{error:#}"))));
+        ExitCode::from(BAD_INPUT)
+    })
+}
+
+fn check(arguments: Check) -> Result<ExitCode> {
+    let (session, _) = Session::open(arguments.project)?;
+    let snapshot = &session.snapshot;
+    let findings = if arguments.only == Some(Only::Static) {
+        tell("note: civguard has no static analysis, so `--only static` gives no findings\n");
+        &[]
+    } else {
+        session.warn_if_no_crashes();
+        &snapshot.findings[..]
+    };
+    print(match arguments.format {
+        CheckFormat::Text => {
+            session.show(&io::stdout(), |terminal| terminal.findings(findings, arguments.all))
+        }
+        CheckFormat::Json => report::json(findings),
+        CheckFormat::Sarif => report::sarif(&snapshot.root, findings, &snapshot.problems),
+    })?;
+    Ok(session.exit_code(findings))
+}
+
+fn explain(arguments: Explain) -> Result<ExitCode> {
+    if let Some(class) = arguments.class {
+        print(report::class_doc(class))?;
+        return Ok(ExitCode::SUCCESS);
     }
-    println!("{:#}", serde_json::json!({ "version": 1, "findings": snapshot.findings }));
-    if snapshot.problems.iter().any(|problem| problem.severity == Severity::Error) {
-        return ExitCode::from(2);
+    let (session, _) = Session::open(arguments.project)?;
+    let finding = session.find(&arguments.id.unwrap_or_default())?;
+    print(session.show(&io::stdout(), |terminal| terminal.explanation(finding)))?;
+    Ok(session.exit_code([finding]))
+}
+
+fn fix(arguments: Fix) -> Result<ExitCode> {
+    let request = FixRequest { at: arguments.at, range: arguments.min.zip(arguments.max) };
+    if let Some((min, max)) = &request.range {
+        ensure!(!policy::is_empty_range(min, max), "`--min {min}` is greater than `--max {max}`");
     }
-    ExitCode::from(u8::from(snapshot.findings.iter().any(|finding| finding.status.is_left_open())))
+    let (session, mut workspace) = Session::open(arguments.project)?;
+    let all = &session.snapshot.findings;
+    let mut chosen: Vec<_> =
+        all.iter().filter(|finding| arguments.all && finding.status == Status::Open).collect();
+    for id in &arguments.id {
+        let finding = session.find(id)?;
+        if !chosen.iter().any(|other| other.id == finding.id) {
+            chosen.push(finding);
+        }
+    }
+    session.warn_if_no_crashes();
+
+    let (outcomes, changes) = workspace.fix(&chosen, &request);
+    let applied = arguments.apply && !changes.is_empty();
+    if applied {
+        workspace::apply(&session.snapshot.root, &changes).context("the patch was not applied")?;
+    }
+    let diff = report::diff(&changes);
+    match arguments.format {
+        FixFormat::Json => print(report::fixes_json(&outcomes, &diff, applied))?,
+        FixFormat::Markdown => print(report::fixes_markdown(&outcomes, &diff, applied))?,
+        FixFormat::Text => {
+            if !applied && io::stdout().is_terminal() {
+                print(report::diff_for_terminal(&diff, has_colour(&io::stdout())))?;
+            } else if !applied {
+                print(diff)?;
+            }
+            tell(&session.show(&io::stderr(), |terminal| terminal.fixes(&outcomes, applied)));
+        }
+    }
+    // An unverified fix leaves its finding open.
+    Ok(if arguments.all { session.exit_code(all) } else { session.exit_code(chosen) })
+}
+
+fn print(result: impl AsRef<[u8]>) -> Result<()> {
+    let mut out = io::stdout().lock();
+    match out.write_all(result.as_ref()).and_then(|()| out.flush()) {
+        // The reader, `head` for one, has all that it wants.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write to standard output"),
+    }
+}
+
+fn tell(message: &str) {
+    // There is nowhere left to report a failure to.
+    let _ = io::stderr().write_all(message.as_bytes());
 }

@@ -1,6 +1,7 @@
 //! The data that everything else passes along. Serialized, a `Finding` is the public JSON format.
 
 mod crash;
+mod outcome;
 mod patch;
 mod problem;
 mod vocabulary;
@@ -8,6 +9,7 @@ mod vocabulary;
 use serde::Serialize;
 
 pub use self::crash::*;
+pub use self::outcome::*;
 pub use self::patch::*;
 pub use self::problem::*;
 pub use self::vocabulary::*;

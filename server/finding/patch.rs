@@ -28,6 +28,12 @@ pub struct Edit {
 }
 
 impl FileChange {
+    /// A change that replaces the whole text.
+    pub fn rewrite(file: String, before: Option<Text>, text: Vec<u8>) -> Self {
+        let span = Span::new(0, before.as_deref().map_or(0, <[u8]>::len));
+        Self { file, before, edits: vec![Edit { span, text }] }
+    }
+
     pub fn after(&self) -> Vec<u8> {
         let before = self.before.as_deref().unwrap_or_default();
         let mut after = Vec::with_capacity(before.len());

@@ -38,6 +38,18 @@ pub struct Policy {
     pub fix: FixSettings,
 }
 
+impl Policy {
+    /// Whether the policy puts `file` on the side of `attacker`, where a guard protects nobody.
+    pub fn is_attackers_source(&self, file: &str, attacker: &str, victim: &str) -> bool {
+        let named = |name| self.compartments.iter().find(|compartment| compartment.name == name);
+        match (named(attacker), named(victim)) {
+            (Some(attacker), _) => attacker.holds_source(file),
+            (None, Some(victim)) => !victim.sources.list.is_empty() && !victim.holds_source(file),
+            (None, None) => false,
+        }
+    }
+}
+
 #[derive(Debug, JsonSchema)]
 #[schemars(deny_unknown_fields)]
 pub struct Compartment {

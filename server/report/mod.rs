@@ -1,23 +1,53 @@
-//! Findings as text, JSON, SARIF and Markdown.
+//! Findings as text, JSON, SARIF and Markdown. Sentences are written once, as plain text with
+//! `code` in backticks, and `escape` makes them safe for where they are shown.
 
-use crate::finding::{Finding, InterfaceMention};
+mod diff;
+mod escape;
+mod excerpt;
+mod fixes;
+mod hover;
+mod sarif;
+mod story;
+mod terminal;
 
-/// One line of plain text, for a diagnostic.
-pub fn headline(finding: &Finding) -> String {
-    finding.id.clone()
+use serde::Serialize;
+
+pub use self::diff::{diff, diff_for_terminal};
+pub use self::escape::printable;
+pub use self::fixes::{fixes_json, fixes_markdown};
+pub use self::hover::{interface_markdown, markdown, plain};
+pub use self::sarif::sarif;
+pub use self::story::headline;
+pub use self::terminal::Terminal;
+use crate::finding::{Class, Finding};
+
+pub const CLASSES: [Class; 4] = [Class::Pointer, Class::Scalar, Class::Structured, Class::Handle];
+
+/// The class's section of the manual, as Markdown.
+pub fn class_doc(class: Class) -> &'static str {
+    let page = include_str!("../../docs/classes.md");
+    let section = &page[page.find(&format!("## {class}")).expect("each class has a section")..];
+    section.find("\n## ").map_or(section, |end| &section[..end])
 }
 
-/// The whole story as Markdown, for a hover.
-pub fn markdown(finding: &Finding) -> String {
-    finding.id.clone()
+pub fn json(findings: &[Finding]) -> String {
+    #[derive(Serialize)]
+    struct Document<'a> {
+        version: u32,
+        findings: &'a [Finding],
+    }
+    pretty(&Document { version: 1, findings })
 }
 
-/// The same story as plain text.
-pub fn plain(finding: &Finding) -> String {
-    finding.id.clone()
+fn pretty(value: &impl Serialize) -> String {
+    serde_json::to_string_pretty(value).expect("all keys are strings") + "\n"
 }
 
-/// What it means that a function is a trust boundary, as Markdown.
-pub fn interface_markdown(mention: &InterfaceMention) -> String {
-    mention.function.clone()
+/// "1 crash", "2 crashes".
+fn count(number: usize, one: &str, many: &str) -> String {
+    format!("{number} {}", if number == 1 { one } else { many })
+}
+
+fn join(items: impl IntoIterator<Item = impl ToString>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }

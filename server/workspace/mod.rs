@@ -1,5 +1,7 @@
 //! One project's state, for both front ends. Each stage is kept until a change makes it stale.
 
+mod apply;
+mod fix;
 mod rules;
 mod search;
 mod snapshot;
@@ -10,6 +12,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+pub use self::apply::apply;
+pub use self::fix::FixRequest;
 use self::rules::Rules;
 use self::search::Search;
 pub use self::snapshot::Snapshot;

@@ -1,0 +1,141 @@
+//! The commands and their flags. The doc comments here are the help text and `docs/commands.md`.
+
+use std::path::PathBuf;
+
+use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
+use clap::{ArgGroup, Args, Parser, ValueEnum};
+
+use crate::finding::{Class, Strategy};
+use crate::report::CLASSES;
+
+/// Finds, shows and fixes compartment interface vulnerabilities in C
+#[derive(Parser)]
+#[command(name = "civguard", version, after_help = EXIT_STATUS)]
+pub enum Command {
+    /// List the findings
+    Check(Check),
+    /// Tell the whole story of one finding, or describe a class
+    Explain(Explain),
+    /// Write guards for findings, and print them as a diff or apply them
+    Fix(Fix),
+    /// Run the language server on standard input and output
+    Lsp {
+        /// Has no effect; many editors pass it
+        #[arg(long = "stdio")]
+        _stdio: bool,
+    },
+    /// Print the JSON Schema of civguard.toml
+    Schema,
+}
+
+const EXIT_STATUS: &str = "Exit status: 0 nothing is left open, 1 something is, 2 bad usage or input.";
+
+#[derive(Args)]
+pub struct Project {
+    /// The project's root [default: the nearest folder with a civguard.toml]
+    pub root: Option<PathBuf>,
+    /// The policy, whose paths are relative to ROOT [default: ROOT/civguard.toml]
+    #[arg(long, value_name = "FILE", display_order = 100)]
+    pub policy: Option<PathBuf>,
+    /// A ConfFuzz folder, a log or a folder of logs, besides those in the policy; can be repeated
+    #[arg(long, value_name = "PATH", display_order = 101)]
+    pub findings: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// Keep one kind of evidence; there is no static analysis, so `static` gives no findings
+    #[arg(long, value_name = "EVIDENCE")]
+    pub only: Option<Only>,
+    /// How to print the findings
+    #[arg(long, default_value = "text")]
+    pub format: CheckFormat,
+    /// In text, also list what is suppressed or dismissed
+    #[arg(long)]
+    pub all: bool,
+    #[command(flatten)]
+    pub project: Project,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("subject").required(true).args(["id", "class"])))]
+pub struct Explain {
+    /// A finding's ID, or enough of its start to be unique
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    pub id: Option<String>,
+    /// A class of findings; needs no project
+    #[arg(long, value_name = "NAME", value_parser = classes())]
+    pub class: Option<Class>,
+    #[command(flatten)]
+    pub project: Project,
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("subject").required(true).args(["id", "all"])))]
+pub struct Fix {
+    /// A finding's ID, or enough of its start to be unique; can be repeated, or hold several with commas
+    #[arg(long, value_delimiter = ',', value_parser = NonEmptyStringValueParser::new())]
+    pub id: Vec<String>,
+    /// Fix every open finding
+    #[arg(long)]
+    pub all: bool,
+    /// What writes the guards
+    #[arg(long = "with", value_name = "WRITER", default_value = "template", value_parser = ["template"])]
+    _with: String,
+    /// Where the guard goes [default: the site, or else the boundary]
+    #[arg(long, value_name = "PLACE", value_parser = strategies())]
+    pub at: Option<Strategy>,
+    /// The least value that a scalar may have, as a C expression
+    #[arg(long, requires = "max", conflicts_with = "all", allow_hyphen_values = true, value_parser = expression)]
+    pub min: Option<String>,
+    /// The greatest value that a scalar may have, as a C expression
+    #[arg(long, requires = "min", conflicts_with = "all", allow_hyphen_values = true, value_parser = expression)]
+    pub max: Option<String>,
+    /// Change the files, all or none, in place of printing the diff
+    #[arg(long)]
+    pub apply: bool,
+    /// Skip the gates that build or run; none of them runs without this flag either
+    #[arg(long = "no-verify")]
+    _no_verify: bool,
+    /// How to print the results
+    #[arg(long, default_value = "text")]
+    pub format: FixFormat,
+    #[command(flatten)]
+    pub project: Project,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Only {
+    Fuzzer,
+    Static,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum CheckFormat {
+    Text,
+    Json,
+    Sarif,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum FixFormat {
+    Text,
+    Json,
+    Markdown,
+}
+
+fn classes() -> impl TypedValueParser<Value = Class> {
+    PossibleValuesParser::new(["pointer", "scalar", "structured", "handle"])
+        .try_map(|word| CLASSES.into_iter().find(|class| class.to_string() == word).ok_or("no such class"))
+}
+
+fn strategies() -> impl TypedValueParser<Value = Strategy> {
+    PossibleValuesParser::new(["site", "boundary"])
+        .map(|word| if word == "site" { Strategy::Site } else { Strategy::Boundary })
+}
+
+fn expression(text: &str) -> Result<String, &'static str> {
+    let text = text.trim();
+    // A negative bound starts with one dash. With two, this is the next flag.
+    if text.is_empty() || text.starts_with("--") { Err("expected a C expression") } else { Ok(text.into()) }
+}

@@ -1,0 +1,106 @@
+//! Opens the project that a command's arguments name.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anstream::stream::RawStream;
+use anstream::{AutoStream, ColorChoice};
+use anyhow::{Context, Result, bail, ensure};
+
+use super::arguments::Project;
+use super::{BAD_INPUT, tell};
+use crate::finding::{Finding, Severity};
+use crate::policy::FILE_NAME;
+use crate::report::Terminal;
+use crate::workspace::{Options, Snapshot, Workspace, find_root};
+
+pub struct Session {
+    pub snapshot: Arc<Snapshot>,
+    here: PathBuf,
+}
+
+impl Session {
+    pub fn open(project: Project) -> Result<(Self, Workspace)> {
+        let here = std::env::current_dir().context("cannot find the working directory")?;
+        let mut workspace = Workspace::new(options(project, &here)?);
+        let session = Self { snapshot: workspace.snapshot(), here };
+        for problem in &session.snapshot.problems {
+            tell(&session.show(&io::stderr(), |terminal| terminal.problem(problem)));
+        }
+        ensure!(session.snapshot.has_policy(), "nothing was checked, for want of a valid policy");
+        Ok((session, workspace))
+    }
+
+    /// Text that is fit for `stream`.
+    pub fn show(&self, stream: &impl RawStream, render: impl FnOnce(&Terminal) -> String) -> String {
+        let text = |file: &Path| self.snapshot.text(file);
+        render(&Terminal {
+            root: &self.snapshot.root,
+            here: &self.here,
+            text: &text,
+            colour: has_colour(stream),
+        })
+    }
+
+    /// Without this, a run that had nothing to go on would look like a clean one.
+    pub fn warn_if_no_crashes(&self) {
+        if self.snapshot.findings.is_empty() {
+            tell("warning: no crash report was read, so nothing was checked\n");
+            tell(
+                "  = help: name reports with `--findings PATH`, or with `paths` under `[findings]` in the policy\n",
+            );
+        }
+    }
+
+    /// The finding whose ID is `id`, or else starts with it.
+    pub fn find(&self, id: &str) -> Result<&Finding> {
+        let findings = &self.snapshot.findings;
+        let prefix = id.trim().to_lowercase();
+        let matches: Vec<_> =
+            findings.iter().filter(|it| it.id.to_lowercase().starts_with(&prefix)).collect();
+        match matches[..] {
+            [finding] => Ok(finding),
+            [] if findings.is_empty() => {
+                bail!("no finding has the ID `{id}`: no crash report was read; name some with `--findings`")
+            }
+            [] => bail!("no finding has the ID `{id}`; `civguard check --all` lists them"),
+            _ => matches.iter().copied().find(|finding| finding.id == id).with_context(|| {
+                let ids: Vec<_> = matches.iter().take(8).map(|finding| finding.id.as_str()).collect();
+                let more = if matches.len() > ids.len() { ", ..." } else { "" };
+                format!("`{id}` starts {} IDs ({}{more}); give more of it", matches.len(), ids.join(", "))
+            }),
+        }
+    }
+
+    pub fn exit_code<'a>(&self, findings: impl IntoIterator<Item = &'a Finding>) -> ExitCode {
+        if self.snapshot.problems.iter().any(|problem| problem.severity == Severity::Error) {
+            return ExitCode::from(BAD_INPUT);
+        }
+        ExitCode::from(u8::from(findings.into_iter().any(|finding| finding.status.is_left_open())))
+    }
+}
+
+pub fn has_colour(stream: &impl RawStream) -> bool {
+    stream.is_terminal() && AutoStream::choice(stream) != ColorChoice::Never
+}
+
+fn options(project: Project, here: &Path) -> Result<Options> {
+    // What does not exist is reported by the workspace, together with all other problems.
+    let absolute = |path: PathBuf| path.canonicalize().unwrap_or_else(|_| here.join(path));
+    let root = match (project.root, find_root(here)) {
+        (Some(root), _) => {
+            ensure!(root.is_dir(), "{} is not a folder; ROOT is the project's root", root.display());
+            absolute(root)
+        }
+        (None, Some(root)) => root,
+        (None, None) if project.policy.is_some() => here.into(),
+        (None, None) => bail!(
+            "there is no {FILE_NAME} here or in a folder above; name the project's root, or write a policy \
+             with a `[[compartment]]` that has a `name`, a `model` and an `interface`"
+        ),
+    };
+    let policy = project.policy.map_or_else(|| root.join(FILE_NAME), absolute);
+    Ok(Options { root, policy, findings: project.findings.into_iter().map(absolute).collect() })
+}

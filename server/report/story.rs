@@ -1,0 +1,190 @@
+//! The sentences that every format says about a finding.
+
+use super::escape::printable;
+use super::{count, join};
+use crate::finding::{Capability, Carrier, Check, Confidence, Finding, Place, Role, Status, Usage};
+use crate::policy::{HOST, Model};
+
+/// One line of plain text, for a diagnostic.
+pub fn headline(finding: &Finding) -> String {
+    let reason = finding.reason.as_deref().unwrap_or("no reason is known");
+    let kind = kind(finding);
+    let unit = unit(finding);
+    printable(&match (finding.status, &finding.site) {
+        (Status::Dismissed, _) => format!("dismissed crash: {reason}"),
+        (_, None) => format!("crash not placed: {reason}"),
+        (Status::Suppressed, _) => format!("{kind} in {unit} is suppressed: {reason}"),
+        (Status::Guarded, _) => format!("{kind} in {unit} is guarded, and not yet verified"),
+        (Status::Open, Some(_)) => {
+            let verb = if finding.confidence == Confidence::Low { "may control" } else { "controls" };
+            let source = match (&finding.attacker, &finding.entry) {
+                (Some(attacker), Some(entry)) => {
+                    format!("{} {verb} {unit} through `{entry}`", side(attacker))
+                }
+                (Some(attacker), None) => format!("{} {verb} {unit}", side(attacker)),
+                (None, Some(entry)) => format!("{unit} comes through `{entry}`"),
+                (None, None) => format!("{unit} is corrupt"),
+            };
+            format!("{kind}: {source}")
+        }
+    })
+}
+
+/// The class, the attack direction and the roles, in one sentence. `subject` names the site's function.
+pub fn summary(finding: &Finding, subject: &str) -> String {
+    let commit = finding.path.iter().find(|step| step.role == Role::Commit).map(|step| &step.function);
+    let planted = match (commit, &finding.entry) {
+        (Some(commit), Some(entry)) if commit != entry => {
+            Some(format!("planted by `{commit}` through `{entry}`"))
+        }
+        (Some(commit), _) => Some(format!("planted by `{commit}`")),
+        (None, Some(entry)) => Some(format!("planted through `{entry}`")),
+        (None, None) => None,
+    };
+    let deed = finding.site.as_ref().map(|site| format!("{subject} {}", deed(finding, site)));
+    join([Some(kind(finding)), direction(finding), planted, deed].into_iter().flatten()) + "."
+}
+
+fn kind(finding: &Finding) -> String {
+    let doubt = if finding.confidence == Confidence::Low { "possible " } else { "" };
+    finding.class.map_or(format!("{doubt}CIV"), |class| format!("{doubt}{class} CIV"))
+}
+
+fn unit(finding: &Finding) -> String {
+    finding
+        .site
+        .as_ref()
+        .and_then(|site| site.unit.as_ref())
+        .map_or("a value".into(), |unit| format!("`{unit}`"))
+}
+
+fn side(name: &str) -> &str {
+    if name == HOST { "the host" } else { name }
+}
+
+/// "zlib (sandbox) → host"
+pub fn direction(finding: &Finding) -> Option<String> {
+    let (attacker, victim) = (finding.attacker.as_ref()?, finding.victim.as_ref()?);
+    Some(match finding.model {
+        None => format!("{attacker} → {victim}"),
+        Some(model) if model == Model::Safebox || attacker == HOST => {
+            format!("{attacker} → {victim} ({model})")
+        }
+        Some(model) => format!("{attacker} ({model}) → {victim}"),
+    })
+}
+
+/// What the site's function does with the value, as a phrase that follows its name.
+pub fn deed(finding: &Finding, site: &Place) -> String {
+    let how = match &finding.usage {
+        Some(Usage::Pass { callee }) if site.role == Role::Forward => {
+            return format!("FORWARDs it to `{callee}`");
+        }
+        Some(Usage::Pass { callee }) => format!(" in a call to `{callee}`"),
+        Some(Usage::Read) => " by reading through it".into(),
+        Some(Usage::Write) => " by writing through it".into(),
+        Some(Usage::Index) => " as an index".into(),
+        Some(Usage::LoopBound) => " as a loop's bound".into(),
+        Some(Usage::Compute) => " in arithmetic".into(),
+        Some(Usage::Call) => " by calling it".into(),
+        None => String::new(),
+    };
+    match site.role {
+        Role::Consume => format!("CONSUMEs it{how}"),
+        Role::Forward => "FORWARDs it".into(),
+        Role::Presence => "has it in reach (PRESENCE)".into(),
+        Role::Commit => "COMMITs it".into(),
+    }
+}
+
+/// The hostile value, and how it crossed the interface.
+pub fn value(finding: &Finding) -> Option<String> {
+    let entry = finding.entry.as_ref().map_or("the call".into(), |entry| format!("`{entry}`"));
+    let carrier = finding.carrier.as_ref().map(|carrier| match carrier {
+        Carrier::Result => format!("returned by {entry}"),
+        Carrier::Argument { argument } => format!("passed as argument {argument} of {entry}"),
+        Carrier::OutParameter { argument } => format!("written through argument {argument} of {entry}"),
+        Carrier::Field { record, field: Some(field) } => {
+            format!("written to the field `{field}` of `{record}`")
+        }
+        Carrier::Field { record, field: None } => format!("written to a field of `{record}`"),
+        Carrier::Memory => "written to shared memory".into(),
+    });
+    let parts = [finding.value.as_ref().map(|value| format!("`{value}`")), carrier];
+    Some(join(parts.into_iter().flatten())).filter(|text| !text.is_empty())
+}
+
+/// What the attacker can do, and what that puts at stake.
+pub fn impact(finding: &Finding) -> Option<String> {
+    let has = |capability| finding.capabilities.contains(&capability);
+    let mut capabilities = finding.capabilities.clone();
+    capabilities.sort();
+    capabilities.dedup();
+    let abilities = capabilities.into_iter().filter_map(|capability| match capability {
+        Capability::ArbitraryExecute => Some("arbitrary jump"),
+        Capability::ArbitraryWrite => Some("arbitrary write"),
+        Capability::ArbitraryRead => Some("arbitrary read"),
+        Capability::Execute => (!has(Capability::ArbitraryExecute)).then_some("wild jump"),
+        Capability::Write => (!has(Capability::ArbitraryWrite)).then_some("invalid write"),
+        Capability::Read => (!has(Capability::ArbitraryRead)).then_some("invalid read"),
+        Capability::Allocator => Some("allocator misuse"),
+        Capability::Null => Some("NULL dereference"),
+    });
+    match (join(&finding.impact), join(abilities)) {
+        (goals, abilities) if goals.is_empty() => Some(abilities).filter(|text| !text.is_empty()),
+        (goals, abilities) if abilities.is_empty() => Some(goals),
+        (goals, abilities) => Some(format!("{goals} ({abilities})")),
+    }
+}
+
+/// What has to hold, and the oracle that tests it.
+pub fn check(finding: &Finding) -> Option<String> {
+    let check = finding.check?;
+    let condition = match check {
+        Check::Mapped => "points to readable memory",
+        Check::Writable => "points to writable memory",
+        Check::String => "is readable up to its NUL",
+        Check::Domain => "lies within its bounds",
+        Check::Format => "is a valid handle",
+    };
+    Some(format!("`{check}`, that it {condition}"))
+}
+
+/// "3 crashes, SEGV, DC1, CWE-822"
+pub fn evidence(finding: &Finding) -> String {
+    let parts = [
+        Some(count(finding.origins.len(), "crash", "crashes")),
+        finding.error.clone(),
+        finding.category.map(|category| category.to_string()),
+        finding.cwe.map(|cwe| format!("CWE-{cwe}")),
+    ];
+    join(parts.into_iter().flatten())
+}
+
+/// The status of a finding that is not simply open.
+pub fn status(finding: &Finding) -> Option<String> {
+    let word = match finding.status {
+        Status::Open if finding.site.is_some() => return None,
+        Status::Open => "not placed".into(),
+        Status::Guarded => {
+            return Some("guarded: a fitting check is there, and has not been verified".into());
+        }
+        status => status.to_string(),
+    };
+    Some(finding.reason.as_ref().map_or(word.clone(), |reason| format!("{word}: {reason}")))
+}
+
+/// The labelled facts of a hover or an explanation.
+pub fn facts(finding: &Finding) -> Vec<(&'static str, String)> {
+    let check_label = if finding.status == Status::Open { "Check needed" } else { "Check" };
+    let confidence = format!("{}. {}", finding.confidence, finding.notes.join(" "));
+    let facts = [
+        ("Status", status(finding)),
+        ("Hostile value", value(finding)),
+        ("Impact", impact(finding)),
+        (check_label, check(finding)),
+        ("Evidence", Some(evidence(finding))),
+        ("Confidence", Some(confidence)),
+    ];
+    facts.into_iter().filter_map(|(label, text)| Some((label, printable(&text?)))).collect()
+}

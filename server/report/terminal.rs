@@ -1,0 +1,227 @@
+//! Compiler-style text for findings and problems.
+
+use std::cmp::Reverse;
+use std::path::{Path, PathBuf};
+
+use annotate_snippets::{Element, Group, Level, Origin, Renderer};
+
+use super::escape::printable;
+use super::excerpt::excerpt;
+use super::{count, join, story};
+use crate::finding::{Confidence, Finding, Place, Problem, Severity, Status};
+use crate::text::{Span, Text};
+
+pub struct Terminal<'a> {
+    pub root: &'a Path,
+    /// The working directory, from which paths are given.
+    pub here: &'a Path,
+    /// The text that a file's spans refer to.
+    pub text: &'a dyn Fn(&Path) -> Option<Text>,
+    pub colour: bool,
+}
+
+impl Terminal<'_> {
+    pub fn problem(&self, problem: &Problem) -> String {
+        let level = if problem.severity == Severity::Error { Level::ERROR } else { Level::WARNING };
+        let group = level.primary_title(printable(&problem.message));
+        let group = group.element(self.source(&problem.file, problem.span, None));
+        self.render(group.elements(problem.remedy.iter().map(|remedy| fact("help", remedy))))
+    }
+
+    /// What is left open, worst first, and a summary. `all` adds what is suppressed or dismissed.
+    pub fn findings(&self, findings: &[Finding], all: bool) -> String {
+        let mut listed: Vec<_> =
+            findings.iter().filter(|finding| all || finding.status.is_left_open()).collect();
+        listed.sort_by_key(|finding| {
+            let worst = finding.capabilities.iter().min();
+            let is_doubtful = finding.confidence == Confidence::Low;
+            (
+                finding.status,
+                is_doubtful,
+                worst.is_none(),
+                worst,
+                Reverse((finding.confidence, finding.origins.len())),
+            )
+        });
+        let (mut excerpts, mut lines) = (String::new(), String::new());
+        for finding in listed {
+            match &finding.site {
+                Some(site) if finding.status != Status::Dismissed => excerpts += &self.finding(finding, site),
+                _ => {
+                    let word = if finding.status == Status::Dismissed { "dismissed" } else { "not placed" };
+                    let reason = finding.reason.as_deref().unwrap_or_default();
+                    for origin in &finding.origins {
+                        let origin = self.path(Path::new(origin));
+                        lines += &(printable(&format!("{word}: {origin} ({}): {reason}", finding.id)) + "\n");
+                    }
+                }
+            }
+        }
+        let gap = if lines.is_empty() { "" } else { "\n" };
+        excerpts + &lines + gap + &summary(findings, all)
+    }
+
+    fn finding(&self, finding: &Finding, site: &Place) -> String {
+        let is_open = finding.status == Status::Open;
+        let label = format!("`{}` {}", site.function, story::deed(finding, site));
+        let id = format!(
+            "{} ({}, {} confidence)",
+            finding.id,
+            count(finding.origins.len(), "crash", "crashes"),
+            finding.confidence
+        );
+        let facts = [
+            ("impact", story::impact(finding).filter(|_| is_open)),
+            ("check", story::check(finding).filter(|_| is_open)),
+            ("id", Some(id)),
+        ];
+        let group = level(finding).primary_title(story::headline(finding)).element(self.place(site, &label));
+        self.render(group.elements(facts.into_iter().filter_map(|(label, text)| Some(fact(label, &text?)))))
+    }
+
+    /// All that is known about one finding.
+    pub fn explanation(&self, finding: &Finding) -> String {
+        let mut out = String::new();
+        if let Some(site) = finding.site.as_ref().filter(|_| finding.status != Status::Dismissed) {
+            out += &printable(&story::summary(finding, &format!("`{}`", site.function)));
+            out += "\n\n";
+        }
+        for (label, text) in [("ID", printable(&finding.id))].into_iter().chain(story::facts(finding)) {
+            out += &format!("{:15}{text}\n", format!("{label}:"));
+        }
+        out += "\n";
+
+        let mut stop = |name: String, title: String, place: Option<&Place>| {
+            let title = Level::NOTE.with_name(name).primary_title(printable(&title));
+            out +=
+                &self.render(title.elements(place.map(|place| self.place(place, self.part(finding, place)))));
+        };
+        for step in &finding.path {
+            stop(step.role.to_string(), format!("`{}` {}", step.function, step.action), step.place.as_ref());
+        }
+        let is_new =
+            |place: &&Place| !finding.path.iter().flat_map(|step| &step.place).any(|it| is_same(it, place));
+        if let Some(site) = finding.site.as_ref().filter(is_new) {
+            stop(
+                site.role.to_string(),
+                format!("`{}` {}", site.function, story::deed(finding, site)),
+                Some(site),
+            );
+        }
+        let is_site = |place: &Place| finding.site.as_ref().is_some_and(|site| is_same(site, place));
+        if let Some(place) = finding.boundary.as_ref().filter(is_new).filter(|place| !is_site(place)) {
+            stop(
+                "boundary".into(),
+                format!("`{}` is the first to hold the value", place.function),
+                Some(place),
+            );
+        }
+        for place in &finding.uses {
+            stop(
+                "also".into(),
+                format!("the value reaches `{}` ({})", place.function, place.role),
+                Some(place),
+            );
+        }
+
+        if !finding.stack.is_empty() {
+            out += "Crash stack, innermost first:\n";
+            let names: Vec<_> =
+                finding.stack.iter().map(|it| printable(it.function.as_deref().unwrap_or("?"))).collect();
+            let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0).min(40);
+            for (index, (entry, name)) in finding.stack.iter().zip(names).enumerate() {
+                let role = entry.role.map_or("-".into(), |role| role.to_string());
+                let at = entry.place.as_ref().map(|place| self.line(place));
+                let at = at.unwrap_or_else(|| printable(entry.reported.as_deref().unwrap_or_default()));
+                out += format!("  #{index:<3}{role:10}{name:width$}  {at}").trim_end();
+                out += "\n";
+            }
+            out += "\n";
+        }
+        out += "Origins:\n";
+        out.extend(finding.origins.iter().map(|origin| format!("  {}\n", self.path(Path::new(origin)))));
+        out
+    }
+
+    /// The part that `place` plays, if a guard can go there.
+    fn part(&self, finding: &Finding, place: &Place) -> &'static str {
+        match [&finding.site, &finding.boundary].map(|it| it.as_ref().is_some_and(|it| is_same(it, place))) {
+            [true, true] => "the site and the boundary",
+            [true, false] => "the site",
+            [false, true] => "the boundary",
+            [false, false] => "",
+        }
+    }
+
+    /// "src/main.c:12"
+    pub(super) fn line(&self, place: &Place) -> String {
+        format!("{}:{}", self.path(Path::new(&place.file)), place.line)
+    }
+
+    fn place(&self, place: &Place, label: &str) -> Element<'static> {
+        self.source(Path::new(&place.file), Some(place.span), Some(label).filter(|label| !label.is_empty()))
+    }
+
+    fn source(&self, file: &Path, span: Option<Span>, label: Option<&str>) -> Element<'static> {
+        match span.and_then(|span| Some((span, (self.text)(file)?))) {
+            Some((span, text)) => excerpt(self.path(file), &text, span, label).into(),
+            None => Origin::path(self.path(file)).into(),
+        }
+    }
+
+    /// A path that leads to `file` from the working directory, so that terminals and editors can follow it.
+    fn path(&self, file: &Path) -> String {
+        let file = self.root.join(file);
+        let mut starts =
+            self.here.ancestors().enumerate().take_while(|(up, it)| *up == 0 || it.starts_with(self.root));
+        let near = starts.find_map(|(up, start)| {
+            Some(PathBuf::from("../".repeat(up)).join(file.strip_prefix(start).ok()?))
+        });
+        let path = near.unwrap_or(file);
+        if path.as_os_str().is_empty() { ".".into() } else { printable(&path.to_string_lossy()) }
+    }
+
+    fn render(&self, group: Group) -> String {
+        let renderer = if self.colour { Renderer::styled() } else { Renderer::plain() };
+        renderer.render(&[group]) + "\n\n"
+    }
+}
+
+fn is_same(a: &Place, b: &Place) -> bool {
+    a.file == b.file && a.span == b.span
+}
+
+fn level(finding: &Finding) -> Level<'static> {
+    if finding.status == Status::Open { Level::ERROR } else { Level::NOTE }
+}
+
+fn fact(label: &'static str, text: &str) -> Element<'static> {
+    Level::NOTE.with_name(label).message(printable(text)).into()
+}
+
+fn summary(findings: &[Finding], all: bool) -> String {
+    let crashes = |keep: &dyn Fn(&Finding) -> bool| {
+        findings.iter().filter(|it| keep(it)).map(|it| it.origins.len()).sum()
+    };
+    let placed = |status| findings.iter().filter(|it| it.status == status && it.site.is_some()).count();
+    let (open, suppressed) = (placed(Status::Open), placed(Status::Suppressed));
+    let dismissed = crashes(&|it| it.status == Status::Dismissed);
+    let unplaced = crashes(&|it| it.status != Status::Dismissed && it.site.is_none());
+
+    let others = [
+        (placed(Status::Guarded), format!("{} guarded and not yet verified", placed(Status::Guarded))),
+        (suppressed, format!("{suppressed} suppressed")),
+        (unplaced, count(unplaced, "crash", "crashes") + " not placed"),
+        (dismissed, count(dismissed, "crash", "crashes") + " dismissed"),
+    ];
+    let others = others.into_iter().filter(|&(number, _)| number > 0).map(|(_, text)| text);
+    let counts = join([count(open, "open finding", "open findings")].into_iter().chain(others));
+    let mut out = format!("{} read: {counts}.\n", count(crashes(&|_| true), "crash", "crashes"));
+    if open > 0 {
+        out += "`civguard explain --id ID` tells a finding's story, and `civguard fix --id ID` writes its guard.\n";
+    }
+    if !all && suppressed + dismissed > 0 {
+        out += "`--all` also lists what is suppressed or dismissed.\n";
+    }
+    out
+}

@@ -1,0 +1,182 @@
+//! Fixes several findings in memory, each on top of the last, so that their patches cannot collide.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::{Snapshot, Workspace};
+use crate::finding::{
+    FileChange, Finding, Gate, GateStatus, Outcome, Patch, Refusal, Status, Strategy, Verdict,
+};
+use crate::policy::Bound;
+
+pub struct FixRequest {
+    /// Without it, the site is tried and then the boundary.
+    pub at: Option<Strategy>,
+    /// The least and the greatest value of a scalar, as C expressions.
+    pub range: Option<(String, String)>,
+}
+
+impl Workspace {
+    /// One outcome for each finding, and all patches as one change to each file. The workspace is
+    /// left with the patched texts, unsaved.
+    pub fn fix(&mut self, findings: &[&Finding], request: &FixRequest) -> (Vec<Outcome>, Vec<FileChange>) {
+        let mut outcomes: Vec<_> = findings
+            .iter()
+            .map(|it| Outcome {
+                id: it.id.clone(),
+                site: it.site.clone(),
+                reason: obstacle(it),
+                ..Outcome::default()
+            })
+            .collect();
+        let mut changes: BTreeMap<String, FileChange> = BTreeMap::new();
+        for index in 0..outcomes.len() {
+            if outcomes[index].verdict.is_some() || outcomes[index].reason.is_some() {
+                continue;
+            }
+            let id = outcomes[index].id.clone();
+            let patch = match self.patch(&id, request) {
+                Ok(patch) => patch,
+                Err(reason) => {
+                    outcomes[index].reason = Some(reason);
+                    continue;
+                }
+            };
+            for change in &patch.files {
+                let original = changes.get(&change.file).unwrap_or(change).before.clone();
+                changes.insert(
+                    change.file.clone(),
+                    FileChange::rewrite(change.file.clone(), original, change.after()),
+                );
+            }
+            // One guard can serve many findings, even some that could get no patch of their own.
+            let now = self.snapshot();
+            for (outcome, finding) in outcomes.iter_mut().zip(findings) {
+                if outcome.verdict.is_none()
+                    && finding.status == Status::Open
+                    && is_guarded(&now, &finding.id)
+                {
+                    outcome.verdict = Some(Verdict::Unverified);
+                    outcome.gates = gates();
+                    outcome.title = Some(patch.title.clone());
+                    outcome.at = Some(patch.strategy);
+                    outcome.files = patch.files.iter().map(|change| change.file.clone()).collect();
+                    outcome.shares_patch_with = Some(id.clone()).filter(|id| *id != finding.id);
+                    outcome.reason = None;
+                }
+            }
+        }
+        (outcomes, changes.into_values().collect())
+    }
+
+    /// Applies the first patch that holds, or says why there is none.
+    fn patch(&mut self, id: &str, request: &FixRequest) -> Result<Patch, String> {
+        let snapshot = self.snapshot();
+        let finding = snapshot.findings.iter().find(|finding| finding.id == id);
+        let finding = finding.ok_or("An earlier patch changed its site. Apply that, and run `fix` again.")?;
+        let mut reasons = Vec::new();
+        for strategy in request.at.map_or(vec![Strategy::Site, Strategy::Boundary], |at| vec![at]) {
+            let patch =
+                template(&snapshot, finding, strategy, request).map_err(|refusal| explain(id, refusal));
+            match patch.and_then(|patch| self.try_out(&snapshot, finding, patch)) {
+                Ok(patch) => return Ok(patch),
+                Err(reason) => reasons.push((strategy, reason)),
+            }
+        }
+        if reasons.iter().all(|(_, reason)| *reason == reasons[0].1) {
+            return Err(reasons.swap_remove(0).1);
+        }
+        let reasons: Vec<_> = reasons.iter().map(|(at, reason)| format!("At the {at}: {reason}")).collect();
+        Err(reasons.join(" "))
+    }
+
+    /// The `placement` gate. A patch that fails it is taken back.
+    fn try_out(&mut self, before: &Snapshot, finding: &Finding, patch: Patch) -> Result<Patch, String> {
+        if let Some(file) = attackers_file(before, finding, &patch) {
+            return Err(format!("The guard would go in `{file}`, which is the attacker's code."));
+        }
+        for change in &patch.files {
+            self.set_text(&before.root.join(&change.file), Some(change.after().into()));
+        }
+        let after = self.snapshot();
+        let is_open = |id: &str| after.findings.iter().any(|it| it.id == id && it.status == Status::Open);
+        let reason = match before.findings.iter().find(|it| it.status != Status::Open && is_open(&it.id)) {
+            Some(other) => format!("The patch would open {} again.", other.id),
+            None if is_guarded(&after, &finding.id) => return Ok(patch),
+            None => "The finding would still be open with the template's check in place.".into(),
+        };
+        for change in &patch.files {
+            self.set_text(&before.root.join(&change.file), change.before.clone());
+        }
+        Err(reason)
+    }
+}
+
+/// Why `finding` is not one to patch.
+fn obstacle(finding: &Finding) -> Option<String> {
+    let reason = finding.reason.as_deref().unwrap_or_default();
+    match finding.status {
+        Status::Open if finding.site.is_some() => None,
+        Status::Open => Some(format!("It has no site: {reason}")),
+        Status::Guarded => Some("It is guarded already.".into()),
+        status => Some(format!("It is {status}: {reason}")),
+    }
+}
+
+fn template(
+    snapshot: &Snapshot,
+    finding: &Finding,
+    at: Strategy,
+    request: &FixRequest,
+) -> Result<Patch, Refusal> {
+    let Some((min, max)) = &request.range else { return snapshot.template(finding, at, None) };
+    // The user's range also replaces one that could be derived.
+    let (function, unit) = match snapshot.template(finding, at, None) {
+        Err(Refusal::NeedsBound { function, unit }) => (function, unit),
+        derived => match if at == Strategy::Site { &finding.site } else { &finding.boundary } {
+            Some(place) => (place.function.clone(), place.unit.clone().unwrap_or_default()),
+            None => return derived,
+        },
+    };
+    snapshot.template(finding, at, Some(&Bound { function, unit, min: min.clone(), max: max.clone() }))
+}
+
+fn explain(id: &str, refusal: Refusal) -> String {
+    match refusal {
+        Refusal::Unfit(reason) => reason,
+        Refusal::NeedsBound { function, unit } => format!(
+            "The source does not show the bounds of `{unit}` in `{function}`. Give them with \
+             `--id {id} --min MIN --max MAX`, or add a `[[fix.bound]]` to the policy with the lines \
+             `function = {function:?}`, `unit = {unit:?}`, `min = \"MIN\"` and `max = \"MAX\"`."
+        ),
+    }
+}
+
+fn attackers_file<'a>(snapshot: &Snapshot, finding: &Finding, patch: &'a Patch) -> Option<&'a str> {
+    let (policy, _) = snapshot.project.as_ref()?;
+    let (attacker, victim) = (finding.attacker.as_ref()?, finding.victim.as_ref()?);
+    // The vendored header is the victim's, wherever it lies.
+    let holds_guard = |file: &&str| {
+        Path::new(file).extension().is_some_and(|extension| extension == "c")
+            || finding.site.iter().chain(&finding.boundary).any(|place| place.file == *file)
+    };
+    let files = patch.files.iter().map(|change| change.file.as_str());
+    files.filter(holds_guard).find(|file| policy.is_attackers_source(file, attacker, victim))
+}
+
+fn is_guarded(snapshot: &Snapshot, id: &str) -> bool {
+    snapshot.findings.iter().any(|finding| finding.id == id && finding.status == Status::Guarded)
+}
+
+/// The gates of a patch that `try_out` has accepted.
+fn gates() -> Vec<Gate> {
+    let gate = |name| match name {
+        "placement" => Gate {
+            name,
+            status: GateStatus::Passed,
+            detail: "The guard is outside the attacker's sources, and the patched source reads as guarded.",
+        },
+        _ => Gate { name, status: GateStatus::NotRun, detail: "civguard does not build or run the program." },
+    };
+    ["reproduce", "placement", "build", "replay", "variants", "workload", "regressions"].map(gate).into()
+}
