@@ -1,8 +1,23 @@
-//! Reads crash reports.
+//! Reads crash reports: ConfFuzz folders and sanitizer logs, loose or packed. It knows nothing of the
+//! project's source or policy.
 
+mod archive;
+mod conffuzz;
+mod limits;
+mod lines;
+mod log;
+mod origin;
+mod search;
+mod symbolize;
+
+use std::fs::File;
+use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::finding::{Crash, Problem};
+use rayon::prelude::*;
+
+use self::origin::Origin;
+use crate::finding::{Crash, Problem, Severity};
 
 #[derive(Debug, Default)]
 pub struct Reports {
@@ -13,6 +28,65 @@ pub struct Reports {
 
 /// Reads every report in `paths`, each a file, an archive or a folder that is searched by content.
 /// Origins under `root` are relative to it. `binaries` are files or folders to symbolize with.
-pub fn read(_root: &Path, _paths: &[PathBuf], _binaries: &[PathBuf]) -> Reports {
-    Reports::default()
+pub fn read(root: &Path, paths: &[PathBuf], binaries: &[PathBuf]) -> Reports {
+    let mut reports = Reports::default();
+    let mut given = Vec::new();
+    for path in paths {
+        match path.canonicalize() {
+            Ok(real) => given.push((real, Origin::given(root, path))),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => reports.problems.push(Problem {
+                severity: Severity::Error,
+                file: path.clone(),
+                span: None,
+                message: "this findings path does not exist".into(),
+                remedy: Some("correct it in `--findings`, or in the policy's `[findings] paths`".into()),
+            }),
+            Err(error) => reports.unreadable(&Origin::given(root, path), &error),
+        }
+    }
+    // A glob can name a folder and also what it holds, which would be read twice.
+    given.sort_by(|a, b| a.0.cmp(&b.0));
+    given.dedup_by(|inner, outer| inner.0.starts_with(&outer.0));
+
+    let found: Vec<_> = given.par_iter().map(|(real, origin)| search::given(real, origin)).collect();
+    reports.extend(found);
+    reports.crashes.sort_by_cached_key(|crash| origin::natural_order(&crash.origin));
+    symbolize::raw_frames(root, binaries, &mut reports);
+    reports
+}
+
+impl Reports {
+    /// Opens a file for `read`, and turns a failure of either into a warning.
+    fn read_file<T>(
+        &mut self,
+        origin: &Origin,
+        read: impl FnOnce(File, &mut Self) -> io::Result<T>,
+    ) -> Option<T> {
+        let result = File::open(&origin.path).and_then(|file| read(file, self));
+        result.inspect_err(|error| self.unreadable(origin, error)).ok()
+    }
+
+    fn warn(&mut self, origin: &Origin, message: String, remedy: &str) {
+        let (file, message) = origin.blame(message);
+        let remedy = Some(remedy.to_owned());
+        self.problems.push(Problem { severity: Severity::Warning, file, span: None, message, remedy });
+    }
+
+    fn unreadable(&mut self, origin: &Origin, error: &io::Error) {
+        let remedy = match error.kind() {
+            io::ErrorKind::PermissionDenied => "give this user the right to read it",
+            io::ErrorKind::FileTooLarge => "unpack it, and give the unpacked files instead",
+            _ => "check that the file is whole, or copy it again",
+        };
+        self.warn(origin, format!("cannot be read to its end: {error}"), remedy);
+    }
+}
+
+impl Extend<Reports> for Reports {
+    fn extend<I: IntoIterator<Item = Reports>>(&mut self, parts: I) {
+        for part in parts {
+            self.crashes.extend(part.crashes);
+            self.problems.extend(part.problems);
+        }
+    }
 }

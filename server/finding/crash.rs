@@ -9,13 +9,14 @@ pub struct Crash {
     /// The sanitizer's own name for the error, such as `heap-buffer-overflow` or `SEGV`.
     pub error: Option<String>,
     pub access: Option<Access>,
-    /// The address of the access, or the pointer given to the allocator.
+    /// The address of the access, the pointer given to the allocator, or the target of a wild jump.
     pub address: Option<u64>,
     /// The length of the access, or the size that was refused.
     pub size: Option<u64>,
-    /// The values that UBSan quotes: an index, a shift count, operands.
+    /// The values that the report quotes: an index, a shift count, operands, `calloc`'s count and size.
     pub operands: Vec<i128>,
-    /// Innermost first. Empty for a wild jump. For UBSan without a stack, one frame with no function.
+    /// Innermost first. For UBSan without a stack, one frame with no function. A wild jump's target is
+    /// left out, which as a rule leaves nothing.
     pub stack: Vec<Frame>,
     /// Where the memory was freed and allocated, innermost first.
     pub freed_by: Vec<Frame>,
@@ -72,6 +73,8 @@ pub struct Frame {
     pub module: Option<String>,
     /// The offset of `pc` in `module`.
     pub offset: Option<u64>,
+    /// The module's build ID, in lower-case hexadecimal.
+    pub build_id: Option<String>,
     /// The frame is the sanitizer's own: an interceptor or one of its helpers.
     pub is_sanitizer: bool,
 }
@@ -88,6 +91,7 @@ pub struct Crossing {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Argument {
+    /// As the caller passed it, before any alteration.
     pub value: u64,
     /// `None` where the log has none, or says `unknown`.
     pub type_name: Option<String>,

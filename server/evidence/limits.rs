@@ -1,0 +1,16 @@
+//! The sizes past which input is refused. `docs/evidence.md` states them.
+
+pub const LINE_BYTES: usize = 64 << 10;
+pub const FRAMES_PER_STACK: usize = 512;
+/// In one log or one archive.
+pub const REPORTS_PER_FILE: usize = 10_000;
+/// Calls and alterations in one `input.log`.
+pub const EVENTS_PER_RUN: usize = 200_000;
+/// What one compressed file may expand to, with all that is nested in it.
+pub const EXPANDED_BYTES: u64 = 2 << 30;
+/// A member's name and attributes, which the tar reader holds in memory.
+pub const MEMBER_HEADER_BYTES: u64 = 1 << 20;
+pub const XZ_MEMORY_KIB: u32 = 128 << 10;
+/// Compressions and archives around a report: a `.tar.gz` in a `.tar.xz` makes four.
+pub const PACKING_LAYERS: usize = 8;
+pub const FOLDER_DEPTH: usize = 64;

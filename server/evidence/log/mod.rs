@@ -1,0 +1,98 @@
+//! Finds the reports in a log. Each format is one file here and one entry of `FORMATS`.
+
+mod asan;
+mod frame;
+mod runtime;
+mod stack;
+mod ubsan;
+
+use std::io;
+
+pub use self::frame::{base_name, c_name};
+pub use self::runtime::is_sanitizer;
+pub use self::stack::Stack;
+use super::limits::{LINE_BYTES, REPORTS_PER_FILE};
+use super::lines::Lines;
+use super::{Origin, Reports};
+use crate::finding::Crash;
+
+/// Gives a reader if the line opens a report. Any line can have a prefix, or program output before it.
+type Format = fn(&str) -> Option<Box<dyn Reader>>;
+
+const FORMATS: &[Format] = &[asan::open, ubsan::open];
+
+/// Reads the lines that follow a report's first.
+trait Reader {
+    /// Returns whether the report goes on after this line.
+    fn line(&mut self, line: &str) -> bool;
+
+    /// `None` for a report that is no crash.
+    fn finish(self: Box<Self>) -> Option<Crash>;
+}
+
+#[derive(Debug, Default)]
+pub struct Log {
+    /// Each with the number of its first line, and without its origin.
+    pub crashes: Vec<(usize, Crash)>,
+    first_too_long: Option<usize>,
+    first_past_limit: Option<usize>,
+}
+
+impl Log {
+    /// After an error, the log still holds what came before it.
+    pub fn read(&mut self, mut lines: Lines) -> io::Result<()> {
+        let mut open: Option<(usize, Box<dyn Reader>)> = None;
+        let result = loop {
+            let line = match lines.next() {
+                Ok(Some(line)) => line,
+                end => break end.map(drop),
+            };
+            if let Some(reader) = FORMATS.iter().find_map(|format| format(&line)) {
+                self.close(open.replace((lines.number, reader)));
+            } else if open.as_mut().is_some_and(|(_, reader)| !reader.line(&line)) {
+                self.close(open.take());
+            }
+            if self.first_past_limit.is_some() {
+                break Ok(());
+            }
+        };
+        self.close(open);
+        self.first_too_long = lines.first_too_long;
+        result
+    }
+
+    fn close(&mut self, report: Option<(usize, Box<dyn Reader>)>) {
+        let Some((line, Some(crash))) = report.map(|(line, reader)| (line, reader.finish())) else { return };
+        if self.crashes.len() < REPORTS_PER_FILE {
+            self.crashes.push((line, crash));
+        } else {
+            self.first_past_limit.get_or_insert(line);
+        }
+    }
+
+    /// Adds the crashes to `reports`. A file without any is only complained of where the user named it.
+    pub fn file_under(self, origin: &Origin, is_named: bool, reports: &mut Reports) {
+        if let Some(line) = self.first_too_long.filter(|_| is_named || !self.crashes.is_empty()) {
+            let message = format!(
+                "line {line} is past the limit of {} KiB, so only its end was read",
+                LINE_BYTES >> 10
+            );
+            reports.warn(
+                origin,
+                message,
+                "keep reports apart from other output, with the sanitizer's `log_path` option",
+            );
+        }
+        if let Some(line) = self.first_past_limit {
+            let message = format!(
+                "not read from line {line} on: past the limit of {REPORTS_PER_FILE} reports in one file"
+            );
+            reports.warn(origin, message, "split the log");
+        }
+        let (file, is_alone) = (origin.text(), self.crashes.len() == 1);
+        reports.crashes.extend(self.crashes.into_iter().map(|(line, crash)| Crash {
+            origin: if is_alone { file.clone() } else { format!("{file}:{line}") },
+            ..crash
+        }));
+    }
+}
