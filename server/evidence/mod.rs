@@ -9,6 +9,8 @@ mod log;
 mod origin;
 mod search;
 mod symbolize;
+#[cfg(test)]
+mod tests;
 
 use std::fs::File;
 use std::io;
@@ -32,8 +34,18 @@ pub fn read(root: &Path, paths: &[PathBuf], binaries: &[PathBuf]) -> Reports {
     let mut reports = Reports::default();
     let mut given = Vec::new();
     for path in paths {
+        let origin = Origin::given(root, path);
+        // A pipe could keep the reader waiting for ever.
+        if path.exists() && !path.is_dir() && !path.is_file() {
+            reports.warn(
+                &origin,
+                "is neither a file nor a folder".into(),
+                "save the log to a file, and give that",
+            );
+            continue;
+        }
         match path.canonicalize() {
-            Ok(real) => given.push((real, Origin::given(root, path))),
+            Ok(real) => given.push((real, origin)),
             Err(error) if error.kind() == io::ErrorKind::NotFound => reports.problems.push(Problem {
                 severity: Severity::Error,
                 file: path.clone(),
@@ -41,7 +53,7 @@ pub fn read(root: &Path, paths: &[PathBuf], binaries: &[PathBuf]) -> Reports {
                 message: "this findings path does not exist".into(),
                 remedy: Some("correct it in `--findings`, or in the policy's `[findings] paths`".into()),
             }),
-            Err(error) => reports.unreadable(&Origin::given(root, path), &error),
+            Err(error) => reports.unreadable(&origin, &error),
         }
     }
     // A glob can name a folder and also what it holds, which would be read twice.
@@ -73,12 +85,14 @@ impl Reports {
     }
 
     fn unreadable(&mut self, origin: &Origin, error: &io::Error) {
-        let remedy = match error.kind() {
-            io::ErrorKind::PermissionDenied => "give this user the right to read it",
-            io::ErrorKind::FileTooLarge => "unpack it, and give the unpacked files instead",
-            _ => "check that the file is whole, or copy it again",
+        let (outcome, remedy) = match error.kind() {
+            io::ErrorKind::PermissionDenied => ("cannot be read", "give this user the right to read it"),
+            io::ErrorKind::FileTooLarge => {
+                ("not read to its end", "unpack it, and give the unpacked files instead")
+            }
+            _ => ("cannot be read to its end", "check that the file is whole, or copy it again"),
         };
-        self.warn(origin, format!("cannot be read to its end: {error}"), remedy);
+        self.warn(origin, format!("{outcome}: {error}"), remedy);
     }
 }
 

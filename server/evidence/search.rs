@@ -20,7 +20,7 @@ pub fn given(real: &Path, origin: &Origin) -> Reports {
         let prototypes = group.and_then(|group| open(&group.with_file_name(name::PROTOTYPES)).ok());
         let prototypes = prototypes.and_then(|file| Prototypes::read(file).ok()).unwrap_or_default();
         reports = Search { top: real, prototypes: &prototypes }.folder(real, origin, 0);
-    } else if real.is_file() {
+    } else {
         reports.read_file(origin, |file, reports| archive::read(file, origin, true, reports));
     }
     if reports.crashes.is_empty() && reports.problems.is_empty() {

@@ -132,14 +132,8 @@ impl Calls {
     fn returned(&mut self, result: &Alteration, prototypes: &Prototypes) -> Option<usize> {
         let callback = self.callback.take();
         if self.attacks_as_caller {
-            return callback.or_else(|| {
-                self.crossings
-                    .iter()
-                    .rev()
-                    .take(NESTING)
-                    .position(|it| it.is_callback)
-                    .map(|back| self.crossings.len() - 1 - back)
-            });
+            // The callback may have called back into the library before it returned.
+            return (0..self.crossings.len()).rev().take(NESTING).find(|&at| self.crossings[at].is_callback);
         }
         let fits = |&(at, _): &(usize, bool)| prototypes.allows_result(&self.crossings[at], result);
         let depth = match callback {

@@ -71,8 +71,7 @@ fn event(line: &str) -> Option<Event> {
 /// `NAME(VALUE {TYPE} [size: N], …) @ ADDRESS`
 fn call(line: &str, is_callback: bool) -> Option<Event> {
     let (call, address) = line.rsplit_once(") @ ")?;
-    let (function, arguments) =
-        call.rsplit_once('(').filter(|_| call.ends_with('(')).or_else(|| call.split_once('('))?;
+    let (function, arguments) = call.split_once('(')?;
     let return_address = Some(number(address)?);
     let arguments = arguments.split("], ").filter(|text| !text.is_empty()).map(|text| Argument {
         value: number(text).unwrap_or_default(),
