@@ -29,7 +29,10 @@ impl Session {
         for problem in &session.snapshot.problems {
             tell(&session.show(&io::stderr(), |terminal| terminal.problem(problem)));
         }
-        ensure!(session.snapshot.has_policy(), "nothing was checked, for want of a valid policy");
+        ensure!(
+            session.snapshot.has_policy(),
+            "nothing was checked, because the policy has to be put right first"
+        );
         Ok((session, workspace))
     }
 

@@ -5,6 +5,7 @@ mod judge;
 mod patterns;
 mod read;
 mod schema;
+mod syntax;
 mod table;
 
 use std::fmt;
@@ -36,6 +37,9 @@ pub struct Policy {
     pub c: CSettings,
     /// How guards are written.
     pub fix: FixSettings,
+    /// Paths that do nothing unless they exist, each with where it is written.
+    #[schemars(skip)]
+    pub expected_paths: Vec<(String, Span)>,
 }
 
 impl Policy {
@@ -218,7 +222,7 @@ impl Mistake {
 }
 
 /// The candidate that `word` is most likely a slip for.
-pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = word.to_lowercase();
     let limit = (word.len() / 3).clamp(1, 3);
     let near = candidates.into_iter().filter(|candidate| candidate.len().abs_diff(word.len()) <= limit);

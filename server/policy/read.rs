@@ -6,7 +6,7 @@ use super::patterns::{Kind, Patterns};
 use super::schema::RUN_KEYS;
 use super::table::{Table, Written};
 use super::*;
-use crate::text::Lines;
+use crate::text::without_bom;
 
 const MAX_BYTES: usize = 1 << 20;
 const MODELS: [(&str, Model); 3] =
@@ -30,19 +30,10 @@ pub fn read(bytes: &[u8]) -> (Policy, Vec<Mistake>) {
         Ok(text) => text,
         Err(mistake) => return (Policy::default(), vec![mistake]),
     };
-    let (document, errors) = DeTable::parse_recoverable(text);
-    let lines = Lines::new(bytes);
-    let top = lines.start(1).unwrap_or(0);
-    let mut mistakes = Vec::new();
-    let top = Span { start: top, end: top };
-    let policy = Table::read(String::new(), top, document.get_ref(), &mut mistakes, policy);
-    if !errors.is_empty() {
-        // What seems to be missing or misplaced may only have been lost to the bad syntax.
-        mistakes.retain(|mistake| mistake.message.starts_with("unknown"));
-        mistakes.splice(0..0, errors.iter().map(syntax));
-        mistakes.sort_by_key(|mistake| lines.line(mistake.span.start));
-        mistakes.dedup_by_key(|mistake| lines.line(mistake.span.start));
-    }
+    let (text, mut mistakes) = syntax::salvage(text);
+    let document = DeTable::parse(&text).map(toml::Spanned::into_inner).unwrap_or_default();
+    let top = bytes.len() - without_bom(bytes).len();
+    let policy = Table::root(Span::new(top, top), &document, &mut mistakes).read(policy);
     mistakes.sort_by_key(|mistake| mistake.span.start);
     (policy, mistakes)
 }
@@ -61,35 +52,20 @@ fn decode(bytes: &[u8]) -> Result<&str, Mistake> {
     })
 }
 
-fn syntax(error: &toml::de::Error) -> Mistake {
-    let message = error.message();
-    let suggestion = if message.contains("duplicate key") {
-        "give each key once; every compartment starts with its own `[[compartment]]`"
-    } else if message.contains("escape") {
-        r"write paths with `/`, and double any other `\`"
-    } else if message.contains("array") && !message.contains("table") {
-        r#"write a list as ["one", "two"]"#
-    } else if message.contains("string") {
-        "put the text between straight double quotes, on one line"
-    } else {
-        r#"each line is `key = "value"`, `[table]`, `[[table]]` or a `#` comment"#
-    };
-    Mistake::new(error.span().unwrap_or(0..0), format!("bad TOML: {message}"), suggestion)
-}
-
 fn policy(file: &mut Table) -> Policy {
     file.require("compartment", "a `[[compartment]]` with a `name`, a `model` and an `interface`");
     let mut names = Vec::new();
     let compartments = file.tables("compartment", |table| compartment(table, &mut names));
-    let findings = file.table("findings", findings);
-    let c = file.table("c", c_settings);
+    let mut expected_paths = Vec::new();
+    let findings = file.table("findings", |table| findings(table, &mut expected_paths));
+    let c = file.table("c", |table| c_settings(table, &mut expected_paths));
     let fix = file.table("fix", fix);
     file.table("run", |table| {
         for (key, _) in RUN_KEYS {
             table.string(key);
         }
     });
-    Policy { compartments, findings, c, fix }
+    Policy { compartments, findings, c, fix, expected_paths }
 }
 
 fn compartment(table: &mut Table, names: &mut Vec<String>) -> Option<Compartment> {
@@ -137,7 +113,7 @@ fn compartment(table: &mut Table, names: &mut Vec<String>) -> Option<Compartment
     Some(Compartment { name: name?.0.into(), model: model?, interface, sources, libraries, protect })
 }
 
-fn findings(table: &mut Table) -> FindingSettings {
+fn findings(table: &mut Table, expected: &mut Vec<(String, Span)>) -> FindingSettings {
     let mut settings = FindingSettings::default();
     for (text, span) in table.strings("paths") {
         match ReportPath::new(text, span) {
@@ -147,7 +123,10 @@ fn findings(table: &mut Table) -> FindingSettings {
     }
     for ((prefix, _), folder) in table.string_map("path_map", r#"{ "/build/src" = "src" }"#) {
         let prefix = prefix.replace('\\', "/").trim_end_matches('/').to_owned();
-        settings.path_map.extend(inside_project(table, folder).map(|folder| (prefix, folder)));
+        if let Some(path) = inside_project(table, folder) {
+            expected.push((path.clone(), folder.1));
+            settings.path_map.push((prefix, path));
+        }
     }
     // Where one prefix starts another, the longer is the one that was meant.
     settings.path_map.sort_by_key(|(prefix, _)| std::cmp::Reverse(prefix.len()));
@@ -155,8 +134,8 @@ fn findings(table: &mut Table) -> FindingSettings {
     settings
 }
 
-fn c_settings(table: &mut Table) -> CSettings {
-    let include_dirs = texts(table.strings("include_dirs"));
+fn c_settings(table: &mut Table, expected: &mut Vec<(String, Span)>) -> CSettings {
+    let include_dirs = table.strings("include_dirs");
     let defines = table.strings("defines");
     for &(define, span) in &defines {
         if !is_identifier(define.split(['=', '(']).next().unwrap_or(define)) {
@@ -164,8 +143,10 @@ fn c_settings(table: &mut Table) -> CSettings {
             table.note(span, format!("`{define}` does not define a macro"), suggestion);
         }
     }
-    let compile_commands = table.string("compile_commands").map(|(text, _)| text.into());
-    CSettings { include_dirs, defines: texts(defines), compile_commands }
+    let compile_commands = table.string("compile_commands");
+    expected.extend(include_dirs.iter().chain(&compile_commands).map(|&(path, span)| (path.into(), span)));
+    let compile_commands = compile_commands.map(|(path, _)| path.into());
+    CSettings { include_dirs: texts(include_dirs), defines: texts(defines), compile_commands }
 }
 
 fn fix(table: &mut Table) -> FixSettings {
@@ -258,4 +239,125 @@ fn is_identifier(word: &str) -> bool {
 
 fn texts(written: Vec<Written>) -> Vec<String> {
     written.into_iter().map(|(text, _)| text.into()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use serde_json::Value;
+
+    use super::*;
+
+    const FULL: &str = r#"
+[[compartment]]
+name = "z"
+model = "mutual"
+interface = [
+    "z_*",
+]
+sources = ["z"]
+libraries = ["libz.so*"]
+protect = ["integrity"]
+[findings]
+paths = ["logs/*.log"]
+path_map = { "/b" = ".", 'C:\b\src\' = "./lib/" }
+binaries = ["build"]
+[c]
+include_dirs = ["include"]
+defines = ["A", "B=1", "C(x)=x"]
+compile_commands = "build/compile_commands.json"
+[fix]
+header = "./src/guard.h"
+on_failure = """
+log();
+abort();
+"""
+[[fix.validator]]
+function = "ok"
+checks = "handle"
+type = "FILE *"
+[[fix.validator]]
+function = "within"
+checks = "scalar"
+arguments = ["{value}", "{max} + 1"]
+[[fix.bound]]
+function = "f"
+unit = "n"
+min = -1_000
+max = "N - 1"
+[run]
+build = "make"
+workload = "./a"
+test = "make check"
+"#;
+
+    #[test]
+    fn every_key_is_read_whatever_the_line_ends() {
+        for text in [FULL.into(), format!("\u{feff}{}", FULL.replace('\n', "\r\n"))] {
+            let (Policy { compartments, findings, c, fix, .. }, mistakes) = read(text.as_bytes());
+            assert!(mistakes.is_empty(), "{mistakes:?}");
+            assert_eq!(
+                (compartments[0].model, &compartments[0].protect[..]),
+                (Model::Mutual, &[Goal::Integrity][..])
+            );
+            assert_eq!(findings.path_map, [("C:/b/src".into(), "lib".into()), ("/b".into(), String::new())]);
+            assert_eq!(c.defines, ["A", "B=1", "C(x)=x"]);
+            assert_eq!(fix.header.unwrap(), "src/guard.h");
+            assert_eq!(fix.on_failure.unwrap(), "log();\nabort();");
+            assert_eq!(fix.validators[0].arguments, ["{value}"]);
+            assert_eq!(fix.validators[0].of_type.as_deref(), Some("FILE *"));
+            assert_eq!([&fix.bounds[0].min, &fix.bounds[0].max], ["-1000", "N - 1"]);
+        }
+    }
+
+    /// Each table of the schema, when written empty and with a stray key, makes the reader list its keys.
+    #[test]
+    fn the_schema_and_the_reader_agree_on_keys() {
+        let mut tables =
+            vec![(String::new(), String::new(), serde_json::from_str::<Value>(&schema()).unwrap())];
+        while let Some((name, header, table)) = tables.pop() {
+            let text = format!("{header}\nunheard_of = 1");
+            let mistakes = read(text.as_bytes()).1;
+            let listed = mistakes.last().unwrap().suggestion.as_ref().unwrap();
+            let mut known: Vec<_> = listed.split('`').skip(1).step_by(2).collect();
+            known.sort_unstable();
+            let properties = table["properties"].as_object().unwrap();
+            assert_eq!(known, properties.keys().collect::<Vec<_>>(), "{name}");
+
+            let own = mistakes.iter().filter(|it| it.span.range() == (0..header.len()));
+            let missing: Vec<_> = own.map(|it| it.message.split('`').nth(1).unwrap()).collect();
+            assert_eq!(missing, table["required"].as_array().cloned().unwrap_or_default(), "{name}");
+            for (key, value) in properties {
+                assert!(value["description"].is_string(), "{name}{key}");
+                if value["properties"].is_object() {
+                    tables.push((format!("{name}{key}."), format!("[{name}{key}]"), value.clone()));
+                } else if value["items"]["properties"].is_object() {
+                    tables.push((
+                        format!("{name}{key}."),
+                        format!("[[{name}{key}]]"),
+                        value["items"].clone(),
+                    ));
+                }
+            }
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn damage_gives_mistakes_inside_the_text(
+            edits in prop::collection::vec((0..FULL.len() - 30, 0..6usize, "[\\[\\]{}\"'=,.\n\r é#\\\\!]{0,3}"), 1..5),
+        ) {
+            let mut text = FULL.as_bytes().to_vec();
+            for (at, length, new) in edits {
+                text.splice(at..at + length, new.bytes());
+            }
+            let mistakes = read(&text).1;
+            prop_assert!(mistakes.iter().all(|it| it.span.end as usize <= text.len()));
+            let is_toml = str::from_utf8(&text).is_ok_and(|text| DeTable::parse(text).is_ok());
+            prop_assert!(is_toml || !mistakes.is_empty());
+        }
+    }
 }

@@ -18,28 +18,46 @@ pub(super) struct Table<'a, 'm> {
     entries: &'a DeTable<'a>,
     /// The keys asked for so far.
     known: Vec<&'static str>,
+    /// No line was lost to bad syntax, so a key that is not there is really missing.
+    is_whole: bool,
     pub mistakes: &'m mut Vec<Mistake>,
 }
 
 impl<'a, 'm> Table<'a, 'm> {
-    /// Runs `read` on a table, and then reports the keys that it did not ask for.
-    pub fn read<T>(
-        name: String,
-        span: Span,
-        entries: &'a DeTable<'a>,
-        mistakes: &'m mut Vec<Mistake>,
-        read: impl FnOnce(&mut Self) -> T,
-    ) -> T {
-        let mut table = Self { name, span, entries, known: Vec::new(), mistakes };
-        let result = read(&mut table);
-        let known = std::mem::take(&mut table.known);
-        for key in entries.keys().filter(|key| !known.contains(&key.get_ref().as_ref())) {
+    /// The whole file. `mistakes` holds its errors of syntax.
+    pub fn root(span: Span, entries: &'a DeTable<'a>, mistakes: &'m mut Vec<Mistake>) -> Self {
+        Self {
+            name: String::new(),
+            span,
+            entries,
+            known: Vec::new(),
+            is_whole: mistakes.is_empty(),
+            mistakes,
+        }
+    }
+
+    fn child(&mut self, name: &str, span: Span, entries: &'a DeTable<'a>) -> Table<'a, '_> {
+        Table {
+            name: name.into(),
+            span,
+            entries,
+            known: Vec::new(),
+            is_whole: self.is_whole,
+            mistakes: self.mistakes,
+        }
+    }
+
+    /// Runs `read` on the table, and then reports the keys that it did not ask for.
+    pub fn read<T>(mut self, read: impl FnOnce(&mut Self) -> T) -> T {
+        let result = read(&mut self);
+        let known = std::mem::take(&mut self.known);
+        for key in self.entries.keys().filter(|key| !known.contains(&key.get_ref().as_ref())) {
             let suggestion = did_you_mean(key.get_ref(), &known, "the keys here are");
-            let place = match table.name.as_str() {
+            let place = match self.name.as_str() {
                 "" => "at the top level".into(),
                 name => format!("in `{name}`"),
             };
-            table.note(key.span(), format!("unknown key `{}` {place}", key.get_ref()), suggestion);
+            self.note(key.span(), format!("unknown key `{}` {place}", key.get_ref()), suggestion);
         }
         result
     }
@@ -50,7 +68,7 @@ impl<'a, 'm> Table<'a, 'm> {
 
     /// Reports `key` if it is missing, unless a slip for it is there, which gets its own message.
     pub fn require(&mut self, key: &str, example: &str) {
-        if !self.entries.keys().any(|written| closest(written.get_ref(), [key]).is_some()) {
+        if self.is_whole && !self.entries.keys().any(|written| closest(written.get_ref(), [key]).is_some()) {
             let owner =
                 if self.name.is_empty() { "the policy".into() } else { format!("this {}", self.name) };
             self.note(self.span, format!("{owner} has no `{key}`"), format!("add {example}"));
@@ -155,7 +173,7 @@ impl<'a, 'm> Table<'a, 'm> {
             self.wrong_type(&format!("`{name}`"), "a table", value, suggestion);
             return T::default();
         };
-        Table::read(name, value.span().into(), entries, self.mistakes, read)
+        self.child(&name, value.span().into(), entries).read(read)
     }
 
     /// Reads each `[[key]]`.
@@ -179,13 +197,9 @@ impl<'a, 'm> Table<'a, 'm> {
         let mut results = Vec::new();
         for item in items {
             match item.get_ref().as_table() {
-                Some(entries) => results.extend(Table::read(
-                    name.clone(),
-                    item.span().into(),
-                    entries,
-                    self.mistakes,
-                    &mut read,
-                )),
+                Some(entries) => {
+                    results.extend(self.child(&name, item.span().into(), entries).read(&mut read))
+                }
                 None => self.wrong_type(&format!("each `{name}`"), "a table", item, &suggestion),
             }
         }

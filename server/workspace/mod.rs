@@ -6,6 +6,8 @@ mod rules;
 mod search;
 mod snapshot;
 mod suppress;
+#[cfg(test)]
+mod tests;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -103,6 +105,11 @@ impl Workspace {
         } else {
             if self.search.as_ref().is_some_and(|search| search.covers(path)) {
                 (self.search, self.reports) = (None, None);
+                matters = true;
+            }
+            let mut expected = self.policy.iter().flat_map(|policy| &policy.expected_paths);
+            if expected.any(|(expected, _)| self.options.root.join(expected).starts_with(path)) {
+                self.idle_patterns = None;
                 matters = true;
             }
             if self.shapes_program(path) {
@@ -226,7 +233,7 @@ impl Workspace {
         // The spans of these warnings are in the text of the policy in force.
         if is_current {
             let idle = self.idle_patterns.get_or_insert_with(|| {
-                rules::idle_patterns(&self.options.policy, &policy, &program, &reports.crashes)
+                rules::idle_patterns(&self.options, &policy, &program, &reports.crashes)
             });
             snapshot.problems.extend(idle.iter().chain(&search.warnings).cloned());
             snapshot.problems.sort_by_key(|problem| problem.span);

@@ -3,6 +3,7 @@
 use std::io::ErrorKind;
 use std::path::Path;
 
+use super::Options;
 use crate::c::Program;
 use crate::finding::{Crash, Problem, Severity};
 use crate::policy::{self, Mistake, Policy};
@@ -44,8 +45,13 @@ impl Rules {
     }
 }
 
-/// A warning for each pattern that matches nothing.
-pub fn idle_patterns(path: &Path, policy: &Policy, program: &Program, crashes: &[Crash]) -> Vec<Problem> {
+/// A warning for each pattern or path that matches nothing.
+pub fn idle_patterns(
+    options: &Options,
+    policy: &Policy,
+    program: &Program,
+    crashes: &[Crash],
+) -> Vec<Problem> {
     let frames =
         || crashes.iter().flat_map(|crash| [&crash.stack, &crash.freed_by, &crash.allocated_by]).flatten();
     let crossed =
@@ -56,7 +62,13 @@ pub fn idle_patterns(path: &Path, policy: &Policy, program: &Program, crashes: &
     let mut mistakes = policy::unmatched_sources(policy, &distinct(program.files()));
     mistakes.extend(policy::unmatched_interface(policy, &functions, || program.function_names().collect()));
     mistakes.extend(policy::unmatched_libraries(policy, &modules));
-    problems(path, Severity::Warning, mistakes)
+    let missing = policy.expected_paths.iter().filter(|(path, _)| !options.root.join(path).exists());
+    mistakes.extend(missing.map(|(path, span)| Mistake {
+        span: *span,
+        message: format!("`{path}` does not exist"),
+        suggestion: Some("paths are relative to the project's root".into()),
+    }));
+    problems(&options.policy, Severity::Warning, mistakes)
 }
 
 pub fn problems(path: &Path, severity: Severity, mistakes: Vec<Mistake>) -> Vec<Problem> {

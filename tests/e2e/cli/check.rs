@@ -1,0 +1,1 @@
+//! `check`: its text, its exit status, and where it looks.
