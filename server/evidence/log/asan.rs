@@ -6,6 +6,8 @@ use crate::finding::{Access, Crash, Fault, Frame};
 
 /// After so many lines of other output, a report without a summary is taken to have been cut.
 const PATIENCE_LINES: usize = 1000;
+/// A frame's address is moved back into the call instruction, by up to so many bytes.
+const PC_SLACK: u64 = 8;
 const PAGE: u64 = 4096;
 /// No code of a process lies at or above this address.
 const USER_SPACE_END: u64 = 1 << 56;
@@ -181,6 +183,11 @@ impl Reader for Report {
 
     fn finish(self: Box<Self>) -> Option<Crash> {
         let mut crash = self.crash;
+        let top = self.stack.frames.first().filter(|_| !self.stack.lacks_top()).and_then(|frame| frame.pc);
+        if top.zip(self.pc).is_some_and(|(top, pc)| top.abs_diff(pc) > PC_SLACK) {
+            let doubt = "The stack does not start at the faulting instruction, and may be another process's.";
+            crash.gaps.push(doubt.into());
+        }
         crash.stack = self.stack.finish(&mut crash.gaps);
         crash.freed_by = self.freed_by.frames;
         crash.allocated_by = self.allocated_by.frames;

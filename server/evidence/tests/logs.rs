@@ -134,6 +134,14 @@ fn a_cut_report_says_so_and_takes_no_frames_from_the_next() {
 }
 
 #[test]
+fn a_stack_from_another_process_is_doubted() {
+    let log = segv(1).replacen('\n', &format!("\n{HEADING}"), 1);
+    let crashes = Scratch::new().write("log", log).crashes("log");
+    assert_gap(&crashes[0], "no stack");
+    assert_gap(&crashes[1], "another process");
+}
+
+#[test]
 fn a_threads_creation_is_not_an_allocation() {
     let crash = crash_of(&format!(
         "{HEADING}#0 0x20 in f a.c:1\nallocated by thread T1 here:\n#0 0x1 in make a.c:2\n\
