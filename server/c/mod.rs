@@ -1,8 +1,40 @@
 //! C source: files, the preprocessor, functions, types and flow facts.
+//!
+//! A file is outlined by its braces. A function is parsed only when asked for, after its macros are
+//! expanded, and every expression keeps its place in the file.
 
-use std::path::{Path, PathBuf};
+mod ast;
+mod declared;
+mod directive;
+mod files;
+mod flow;
+mod function;
+mod layout;
+mod lex;
+pub mod library;
+mod outline;
+mod preprocess;
+mod program;
+mod source;
+mod syntax;
+#[cfg(test)]
+mod tests;
+mod token;
+mod types;
+mod unit;
 
-use crate::text::{Span, Text};
+use std::path::PathBuf;
+
+pub use self::ast::{ExprId, ExprKind, StmtId, StmtKind, VarId};
+pub use self::files::{shared_prefix, shared_suffix};
+pub use self::flow::{Effect, Event, Operand, Path, Point, Root, Step, Use, UseKind};
+pub use self::function::Function;
+pub use self::lex::{Kind as TokenKind, Lexeme};
+pub use self::program::Program;
+pub use self::source::Source;
+pub use self::token::Name;
+pub use self::types::{Length, Type};
+pub use self::unit::Unit;
 
 /// How the project is compiled, as far as the user says. Paths are absolute.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -11,43 +43,6 @@ pub struct Settings {
     pub defines: Vec<String>,
     /// Without it, the usual places are tried.
     pub compile_commands: Option<PathBuf>,
-}
-
-/// The project's C files, parsed on demand. A clone is cheap, and shares all that has been parsed.
-#[derive(Clone)]
-pub struct Program {}
-
-impl Program {
-    /// Lists the C sources and headers under `root`, and reads none of them yet.
-    pub fn new(_root: &Path, _settings: &Settings) -> Self {
-        todo!()
-    }
-
-    /// Relative to the root.
-    pub fn files(&self) -> impl Iterator<Item = &str> {
-        std::iter::empty()
-    }
-
-    pub fn text(&self, _file: &str) -> Option<Text> {
-        todo!()
-    }
-
-    /// Replaces or adds a file's text. `None` goes back to what the disk now holds.
-    pub fn set_text(&mut self, _file: &str, _text: Option<Text>) {
-        todo!()
-    }
-
-    pub fn comments(&self, _file: &str) -> Vec<Span> {
-        todo!()
-    }
-
-    /// Every name that some file declares, defines or calls as a function.
-    pub fn function_names(&self) -> impl Iterator<Item = &str> {
-        std::iter::empty()
-    }
-
-    /// Files that were left out, each with the reason.
-    pub fn refused(&self) -> Vec<(PathBuf, String)> {
-        todo!()
-    }
+    /// Macros whose calls stay calls: the project's own validators.
+    pub opaque_macros: Vec<String>,
 }

@@ -182,6 +182,7 @@ impl Workspace {
             include_dirs: policy.c.include_dirs.iter().map(|folder| root.join(folder)).collect(),
             defines: policy.c.defines.clone(),
             compile_commands: policy.c.compile_commands.as_ref().map(|file| root.join(file)),
+            opaque_macros: policy.fix.validators.iter().map(|it| it.function.clone()).collect(),
         };
         self.program.take_if(|(kept, _)| *kept != settings);
         let (_, program) = self.program.get_or_insert_with(|| {

@@ -1,0 +1,200 @@
+//! The body of a function after macro expansion, in flat arrays. Parentheses are gone.
+
+use std::ops::{Index, Range};
+
+use super::token::Name;
+use super::types::Type;
+use crate::text::Span;
+
+macro_rules! id {
+    ($id:ident indexes $field:ident of $item:ident) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub struct $id(pub(super) u32);
+
+        impl Index<$id> for Ast {
+            type Output = $item;
+
+            fn index(&self, id: $id) -> &$item {
+                &self.$field[id.0 as usize]
+            }
+        }
+
+        impl Ast {
+            pub fn $field(&self) -> impl DoubleEndedIterator<Item = ($id, &$item)> {
+                self.$field.iter().enumerate().map(|(index, item)| ($id(index as u32), item))
+            }
+        }
+    };
+}
+
+id!(ExprId indexes exprs of Expr);
+id!(StmtId indexes stmts of Stmt);
+id!(VarId indexes vars of Var);
+
+/// Children come before their parents.
+#[derive(Debug, Default)]
+pub struct Ast {
+    pub(super) exprs: Vec<Expr>,
+    pub(super) stmts: Vec<Stmt>,
+    pub(super) vars: Vec<Var>,
+}
+
+#[derive(Debug)]
+pub struct Expr {
+    pub kind: ExprKind,
+    pub span: Span,
+    /// The text in `span` is this expression and nothing else. It is not where a macro spells a part.
+    pub is_spelled: bool,
+    pub parent: Option<ExprId>,
+    /// The innermost statement that holds it. `None` in the length of an array.
+    pub stmt: Option<StmtId>,
+    pub(super) tokens: Range<u32>,
+}
+
+#[derive(Debug)]
+pub enum ExprKind {
+    Local(VarId),
+    /// A function, a variable at file scope, or a name that is declared nowhere.
+    Global(Name),
+    /// A literal, an enumerator or a `sizeof`. `None` where the value cannot be worked out.
+    Constant(Option<i128>),
+    /// What is between the quotes, with escapes as written.
+    String(Name),
+    Member {
+        base: ExprId,
+        field: Name,
+        is_arrow: bool,
+    },
+    Index {
+        base: ExprId,
+        index: ExprId,
+    },
+    Deref(ExprId),
+    AddressOf(ExprId),
+    Unary(&'static str, ExprId),
+    /// `++` or `--`, before or after.
+    Step {
+        target: ExprId,
+        is_up: bool,
+    },
+    Binary(&'static str, ExprId, ExprId),
+    /// `operator` is `=`, `+=` and so on.
+    Assign {
+        operator: &'static str,
+        target: ExprId,
+        value: ExprId,
+    },
+    Cast(Type, ExprId),
+    /// GNU's `a ?: b` has no `then`.
+    Conditional {
+        condition: ExprId,
+        then: Option<ExprId>,
+        otherwise: ExprId,
+    },
+    Comma(ExprId, ExprId),
+    Call {
+        callee: ExprId,
+        arguments: Vec<ExprId>,
+    },
+    /// An initializer list, or the parts of what could not be parsed.
+    List(Vec<ExprId>),
+    /// GNU's `({ ... })`.
+    Block(StmtId),
+}
+
+impl ExprKind {
+    /// In the order in which they are evaluated.
+    pub fn children(&self) -> Vec<ExprId> {
+        match *self {
+            Self::Local(_) | Self::Global(_) | Self::Constant(_) | Self::String(_) | Self::Block(_) => vec![],
+            Self::Member { base: only, .. }
+            | Self::Deref(only)
+            | Self::AddressOf(only)
+            | Self::Unary(_, only)
+            | Self::Step { target: only, .. }
+            | Self::Cast(_, only) => vec![only],
+            Self::Index { base: first, index: second }
+            | Self::Binary(_, first, second)
+            | Self::Assign { value: first, target: second, .. }
+            | Self::Comma(first, second) => vec![first, second],
+            Self::Conditional { condition, then, otherwise } => {
+                [Some(condition), then, Some(otherwise)].into_iter().flatten().collect()
+            }
+            Self::Call { callee, ref arguments } => [&[callee], &arguments[..]].concat(),
+            Self::List(ref parts) => parts.clone(),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Stmt {
+    pub kind: StmtKind,
+    pub span: Span,
+    /// The text in `span` is this statement and nothing else, so another can be put before or after it.
+    pub is_spelled: bool,
+    pub parent: Option<StmtId>,
+}
+
+/// Labels, `case`s and directives are statements of their own, beside those that they precede.
+#[derive(Debug)]
+pub enum StmtKind {
+    Block(Vec<StmtId>),
+    Expr(ExprId),
+    Declare(Vec<VarId>),
+    If {
+        condition: ExprId,
+        then: StmtId,
+        otherwise: Option<StmtId>,
+    },
+    While {
+        condition: ExprId,
+        body: StmtId,
+    },
+    DoWhile {
+        body: StmtId,
+        condition: ExprId,
+    },
+    For {
+        init: Option<StmtId>,
+        condition: Option<ExprId>,
+        step: Option<ExprId>,
+        body: StmtId,
+    },
+    Switch {
+        value: ExprId,
+        body: StmtId,
+    },
+    /// `None` is `default`.
+    Case(Option<ExprId>),
+    Label(Name),
+    Goto(Name),
+    Break,
+    Continue,
+    Return(Option<ExprId>),
+    /// `if`, `elif`, `else` or `endif`, of a conditional whose branches are all kept.
+    Directive(&'static str),
+    Empty,
+}
+
+impl StmtKind {
+    pub fn children(&self) -> Vec<StmtId> {
+        match *self {
+            Self::Block(ref statements) => statements.clone(),
+            Self::If { then, otherwise, .. } => [Some(then), otherwise].into_iter().flatten().collect(),
+            Self::For { init, body, .. } => [init, Some(body)].into_iter().flatten().collect(),
+            Self::While { body, .. } | Self::DoWhile { body, .. } | Self::Switch { body, .. } => vec![body],
+            _ => vec![],
+        }
+    }
+}
+
+/// A parameter or a local variable.
+#[derive(Debug)]
+pub struct Var {
+    pub name: Name,
+    pub ty: Type,
+    /// Of its name.
+    pub span: Span,
+    pub init: Option<ExprId>,
+    pub is_static: bool,
+}

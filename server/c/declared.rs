@@ -1,0 +1,88 @@
+//! Which items of a file may declare a name. It guesses generously from the unexpanded tokens,
+//! so that a lookup parses one or two items of a header and not all of them.
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::lex::Kind;
+use super::outline::Outline;
+use super::token::{Keyword, Name, Token, keyword, text_at, tokens};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Namespace {
+    Typedef,
+    Tag,
+    /// Objects, functions and enumerators.
+    Value,
+}
+
+pub type Declared = FxHashMap<(Namespace, Name), SmallVec<[u32; 2]>>;
+
+pub fn declared(text: &[u8], outline: &Outline) -> Declared {
+    let mut all = Declared::default();
+    for (index, item) in outline.items.iter().enumerate() {
+        let mut add = |namespace, name| {
+            let items: &mut SmallVec<_> = all.entry((namespace, name)).or_default();
+            if items.last() != Some(&(index as u32)) {
+                items.push(index as u32);
+            }
+        };
+        if let Some(name) = item.function {
+            add(Namespace::Value, Name::from(&String::from_utf8_lossy(&text[name.range()])));
+            continue;
+        }
+        let mut code = tokens(text, item.span).filter(|token| token.kind != Kind::Directive);
+        let mut head: Vec<Token> = Vec::new();
+        while let Some(token) = code.next() {
+            if token.is("{") && head.last().is_some_and(|last| last.is("=")) {
+                // Tables can be huge, and declare nothing.
+                let mut depth = 1;
+                code.find(|token| {
+                    depth += super::token::nesting(token.as_str());
+                    depth == 0
+                });
+            } else {
+                head.push(token);
+            }
+        }
+        candidates(&head, &mut add);
+    }
+    all
+}
+
+fn candidates(tokens: &[Token], add: &mut impl FnMut(Namespace, Name)) {
+    let is_typedef = tokens.iter().any(|token| token.is("typedef"));
+    let ordinary = if is_typedef { Namespace::Typedef } else { Namespace::Value };
+    let (mut braces, mut parentheses, mut last_tag, mut in_enum) = (0, 0, "", false);
+    for (at, token) in tokens.iter().enumerate() {
+        let (before, after) = (text_at(tokens, at.wrapping_sub(1)), text_at(tokens, at + 1));
+        match token.as_str() {
+            "{" => (braces, in_enum) = (braces + 1, last_tag == "enum"),
+            "}" => (braces, in_enum) = (braces - 1, false),
+            "(" | "[" => parentheses += 1,
+            ")" | "]" => parentheses -= 1,
+            tag @ ("struct" | "union" | "enum") => last_tag = tag,
+            _ if !token.is_identifier() => {}
+            _ if after == "{" => add(Namespace::Tag, token.text),
+            _ if in_enum && matches!(before, "{" | ",") => add(Namespace::Value, token.text),
+            _ if braces > 0 || keyword(before.as_bytes()) == Some(Keyword::Tag) => {}
+            _ if parentheses > 0 => {
+                // `(*name)`, `(CALL *name)`, `API(name)` and `REDIRECT(name, ...)`.
+                let then = text_at(tokens, at + 2);
+                let is_declarator = (after == ")" && matches!(then, "(" | "[" | ")")) || after == "[";
+                let opens = text_at(tokens, at.wrapping_sub(2)) == "(" && before == "*";
+                let is_first = before == "(" && after == "," && !is_typedef && then == "(";
+                if parentheses == 1 && ((is_declarator && after == ")") || opens || is_first) {
+                    add(ordinary, token.text);
+                }
+            }
+            _ => {
+                let is_attribute = after.starts_with("__") || !after.contains(char::is_lowercase);
+                let follows_type = !matches!(before, "" | "typedef" | "extern" | "static" | "const");
+                if after == "(" || (follows_type && after != "*" && is_attribute) {
+                    add(ordinary, token.text);
+                }
+            }
+        }
+    }
+}

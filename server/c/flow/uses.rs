@@ -1,0 +1,189 @@
+//! The places where a function relies on a value, or hands it on.
+
+use super::path::Operand;
+use crate::c::ast::{ExprId, ExprKind, StmtId, StmtKind};
+use crate::c::function::Function;
+use crate::c::library::{self, Conversion, Parameter};
+use crate::c::types::Type;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Use {
+    /// The variable, field or call result that holds the value.
+    pub operand: ExprId,
+    /// Arithmetic changes the value before it is used.
+    pub is_changed: bool,
+    /// The access, call or operation that uses it.
+    pub at: ExprId,
+    pub kind: UseKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UseKind {
+    /// It is the pointer through which `at` is read or written.
+    Deref {
+        is_write: bool,
+    },
+    /// It is the index in the subscript `at`, or an offset from the pointer that `at` dereferences.
+    Index {
+        is_write: bool,
+    },
+    /// It is the limit in `comparison`, which ends a loop whose counter moves the access `at`.
+    LoopBound {
+        comparison: ExprId,
+        is_write: bool,
+    },
+    /// It is a divisor or the count of a shift.
+    Arithmetic,
+    Call,
+    /// Counted from 0.
+    Argument(usize),
+}
+
+impl Function {
+    /// In the order of evaluation, apart from loop bounds.
+    pub fn uses(&self) -> &[Use] {
+        self.facts().uses.get_or_init(|| {
+            let mut uses = Vec::new();
+            for (at, _) in self.ast.exprs().filter(|(_, expr)| expr.stmt.is_some()) {
+                self.add_uses(at, &mut uses);
+            }
+            let bounds: Vec<Use> = uses.iter().flat_map(|&access| self.loop_bounds(access)).collect();
+            uses.extend(bounds);
+            uses
+        })
+    }
+
+    /// What the C library does with an argument, where the callee is one of its functions.
+    pub fn library_parameter(&self, call: ExprId, argument: usize) -> Option<Parameter> {
+        library::parameters(&self.callee(call)?)?.get(argument).copied()
+    }
+
+    /// What a literal format before the variable arguments of any function says about one of them.
+    pub fn conversion(&self, call: ExprId, argument: usize) -> Option<Conversion> {
+        let ExprKind::Call { callee, ref arguments } = self[call].kind else { return None };
+        let signature = self.unit.signature(&self.type_of(callee));
+        let literal = |&at: &ExprId| {
+            // A translated format takes the arguments of the original.
+            let inner = self.arguments(at).last().map_or(at, |&inner| inner);
+            let ExprKind::String(text) = self[self.uncast(inner)].kind else { return None };
+            text.contains('%').then_some(text)
+        };
+        let format = match signature {
+            Some(signature) if signature.is_variadic => signature.parameters.len().checked_sub(1)?,
+            Some(_) => return None,
+            None => arguments.iter().position(|at| literal(at).is_some())?,
+        };
+        let conversions = library::conversions(&literal(arguments.get(format)?)?);
+        conversions.get(argument.checked_sub(format + 1)?).copied()
+    }
+
+    fn add_uses(&self, at: ExprId, uses: &mut Vec<Use>) {
+        let mut add = |value: ExprId, kind: &dyn Fn(Operand) -> Option<UseKind>| {
+            let operands = self.operands(value).into_iter();
+            uses.extend(operands.filter_map(|it| {
+                Some(Use { operand: it.expr, is_changed: it.is_changed, at, kind: kind(it)? })
+            }));
+        };
+        // An array is where it is, so only a pointer can be wrong. What is added to either is an index.
+        let through = |operand: Operand| match self.unit.resolve(&self.type_of(operand.expr)) {
+            Type::Array(..) | Type::Function(_) => None,
+            Type::Number(_) | Type::Enum { .. } if operand.is_changed => {
+                Some(UseKind::Index { is_write: self.access(at) == Some(true) })
+            }
+            _ if matches!(self[operand.expr].kind, ExprKind::AddressOf(_)) => None,
+            _ => self.access(at).map(|is_write| UseKind::Deref { is_write }),
+        };
+        match self[at].kind {
+            ExprKind::Member { base, is_arrow: true, .. } | ExprKind::Deref(base) => add(base, &through),
+            ExprKind::Index { base, index } => {
+                add(base, &through);
+                add(index, &|_| Some(UseKind::Index { is_write: self.access(at) == Some(true) }));
+            }
+            ExprKind::Binary("/" | "%" | "<<" | ">>", _, value)
+            | ExprKind::Assign { operator: "/=" | "%=" | "<<=" | ">>=", value, .. } => {
+                add(value, &|_| Some(UseKind::Arithmetic));
+            }
+            ExprKind::Call { mut callee, ref arguments } => {
+                if self.callee(at).is_none() {
+                    while let ExprKind::Deref(pointer) = self[callee].kind
+                        && !self.unit.is_pointer(&self.type_of(callee))
+                    {
+                        callee = pointer;
+                    }
+                    add(callee, &|_| Some(UseKind::Call));
+                }
+                for (index, &argument) in arguments.iter().enumerate() {
+                    add(argument, &|_| Some(UseKind::Argument(index)));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Whether the object that `expr` designates is written, or `None` if only its address is taken.
+    fn access(&self, expr: ExprId) -> Option<bool> {
+        let ty = self.unit.resolve(&self.type_of(expr));
+        let is_array = matches!(ty, Type::Array(..));
+        let Some(parent) = self[expr].parent else { return (!is_array).then_some(false) };
+        match self[parent].kind {
+            _ if matches!(ty, Type::Function(_)) => None,
+            ExprKind::AddressOf(_) => None,
+            ExprKind::Member { is_arrow: false, .. } => self.access(parent),
+            ExprKind::Index { base, .. } | ExprKind::Deref(base) if is_array && base == expr => {
+                self.access(parent)
+            }
+            _ if is_array => None,
+            ExprKind::Assign { operator: "=", target, .. } => Some(target == expr),
+            _ => Some(false),
+        }
+    }
+
+    /// The limits of the loops around `access` that count with its operand, or while it is stepped.
+    fn loop_bounds(&self, access: Use) -> Vec<Use> {
+        let (UseKind::Index { is_write } | UseKind::Deref { is_write }) = access.kind else {
+            return Vec::new();
+        };
+        let Some(moved) = self.path(access.operand) else { return Vec::new() };
+        let is_moved = |expr| self.path(expr).is_some_and(|path| path == moved);
+        let is_stepped =
+            self[access.operand].parent.is_some_and(|it| matches!(self[it].kind, ExprKind::Step { .. }));
+        let mut bounds = Vec::new();
+        for condition in self.statements_around(access.at).filter_map(|it| self.loop_condition(it)) {
+            let mut pending = vec![condition];
+            while let Some(comparison) = pending.pop() {
+                let limit = match self[comparison].kind {
+                    ExprKind::Binary("&&", left, right) => {
+                        pending.extend([left, right]);
+                        continue;
+                    }
+                    ExprKind::Binary("<" | "<=" | "!=", counter, limit) if is_moved(counter) => limit,
+                    ExprKind::Binary(">" | ">=" | "!=", limit, counter) if is_moved(counter) => limit,
+                    ExprKind::Binary("<" | "<=", _, limit) | ExprKind::Binary(">", limit, _)
+                        if is_stepped =>
+                    {
+                        limit
+                    }
+                    ExprKind::Step { target, is_up: false } if is_stepped => target,
+                    _ => continue,
+                };
+                let kind = UseKind::LoopBound { comparison, is_write };
+                let operands = self.operands(limit).into_iter();
+                bounds.extend(operands.map(|it| Use {
+                    operand: it.expr,
+                    is_changed: it.is_changed,
+                    at: access.at,
+                    kind,
+                }));
+            }
+        }
+        bounds
+    }
+
+    fn loop_condition(&self, statement: StmtId) -> Option<ExprId> {
+        match self[statement].kind {
+            StmtKind::While { condition, .. } | StmtKind::DoWhile { condition, .. } => Some(condition),
+            StmtKind::For { condition, .. } => condition,
+            _ => None,
+        }
+    }
+}

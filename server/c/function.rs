@@ -1,0 +1,168 @@
+//! A parsed function: its text, and the types and values of its expressions.
+
+use std::ops::Index;
+use std::sync::{Arc, OnceLock};
+
+use super::ast::{Ast, ExprId, ExprKind, StmtId, VarId};
+use super::flow::Facts;
+use super::preprocess::{binary, unary};
+use super::source::Source;
+use super::token::{Name, spell};
+use super::types::{Length, Type};
+use super::unit::Unit;
+use crate::text::Span;
+
+pub struct Function {
+    pub name: Name,
+    pub source: Arc<Source>,
+    pub unit: Arc<Unit>,
+    pub span: Span,
+    pub name_span: Span,
+    pub returns: Type,
+    pub parameters: Vec<VarId>,
+    pub is_variadic: bool,
+    pub ast: Ast,
+    pub body: StmtId,
+    /// Parts of it could not be parsed, and are missing from `ast`.
+    pub has_errors: bool,
+    /// Branches of conditionals that are missing from `ast`.
+    pub(super) dropped: Vec<Span>,
+    pub(super) tokens: Vec<Name>,
+    pub(super) facts: OnceLock<Facts>,
+}
+
+impl<Id> Index<Id> for Function
+where
+    Ast: Index<Id>,
+{
+    type Output = <Ast as Index<Id>>::Output;
+
+    fn index(&self, id: Id) -> &Self::Output {
+        &self.ast[id]
+    }
+}
+
+impl Function {
+    /// As the file spells it, on one line, or else as its macros expand.
+    pub fn text(&self, expr: ExprId) -> String {
+        let expr = &self[expr];
+        if expr.is_spelled {
+            self.source.slice(expr.span).split_whitespace().collect::<Vec<_>>().join(" ")
+        } else {
+            spell(&self.tokens[expr.tokens.start as usize..expr.tokens.end as usize])
+        }
+    }
+
+    /// The outermost expression at `span` with this `text`.
+    pub fn find(&self, span: Span, text: &str) -> Option<ExprId> {
+        let mut candidates = self.ast.exprs().rev().filter(|(_, expr)| expr.span == span);
+        candidates.find(|(id, _)| self.text(*id) == text).map(|(id, _)| id)
+    }
+
+    pub fn type_of(&self, expr: ExprId) -> Type {
+        type_of(&self.ast, &self.unit, expr)
+    }
+
+    pub fn constant(&self, expr: ExprId) -> Option<i128> {
+        constant(&self.ast, expr)
+    }
+
+    /// The expression under any casts.
+    pub fn uncast(&self, mut expr: ExprId) -> ExprId {
+        while let ExprKind::Cast(_, inner) = self[expr].kind {
+            expr = inner;
+        }
+        expr
+    }
+
+    /// The function that a call names, unless it goes through a pointer.
+    pub fn callee(&self, call: ExprId) -> Option<Name> {
+        let ExprKind::Call { callee, .. } = self[call].kind else { return None };
+        let ExprKind::Global(name) = self[callee].kind else { return None };
+        let is_variable = self.unit.object(name).is_some_and(|object| self.unit.is_pointer(&object.ty));
+        (!is_variable).then_some(name)
+    }
+
+    pub fn arguments(&self, call: ExprId) -> &[ExprId] {
+        match &self[call].kind {
+            ExprKind::Call { arguments, .. } => arguments,
+            _ => &[],
+        }
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = ExprId> {
+        self.ast.exprs().filter(|(_, expr)| matches!(expr.kind, ExprKind::Call { .. })).map(|(id, _)| id)
+    }
+
+    /// `expr` and the expressions around it, from the inside out.
+    pub fn ancestors(&self, expr: ExprId) -> impl Iterator<Item = ExprId> {
+        std::iter::successors(Some(expr), |&inner| self[inner].parent)
+    }
+
+    /// The statements around `expr`, from the inside out.
+    pub fn statements_around(&self, expr: ExprId) -> impl Iterator<Item = StmtId> {
+        std::iter::successors(self[expr].stmt, |&inner| self[inner].parent)
+    }
+}
+
+pub(super) fn type_of(ast: &Ast, unit: &Unit, expr: ExprId) -> Type {
+    let of = |inner| type_of(ast, unit, inner);
+    let decayed = |ty: Type| match unit.resolve(&ty) {
+        Type::Array(element, _) => Type::Pointer(element),
+        _ => ty,
+    };
+    match ast[expr].kind {
+        ExprKind::Local(var) => ast[var].ty.clone(),
+        ExprKind::Global(name) => unit.object(name).map(|object| object.ty).unwrap_or_default(),
+        ExprKind::String(_) => Type::Array(Arc::new(Type::CHAR), Length::Uncomputed),
+        ExprKind::Member { base, field, is_arrow } => {
+            let whole = if is_arrow { unit.pointee(&of(base)) } else { Some(of(base)) };
+            let record = whole.and_then(|whole| unit.record(&whole));
+            record.and_then(|record| unit.field_type(&record, field)).unwrap_or_default()
+        }
+        ExprKind::Index { base, .. } | ExprKind::Deref(base) => unit.pointee(&of(base)).unwrap_or_default(),
+        ExprKind::AddressOf(inner) => of(inner).pointer_to(),
+        ExprKind::Constant(_)
+        | ExprKind::Unary("!", _)
+        | ExprKind::Binary("==" | "!=" | "<" | ">" | "<=" | ">=" | "&&" | "||", ..) => Type::INT,
+        ExprKind::Binary(operator, left, right) => {
+            let (left, right) = (decayed(of(left)), decayed(of(right)));
+            let width = |ty: &Type| unit.layout(ty).map_or(u64::MAX, |layout| layout.size);
+            match (unit.is_pointer(&left), unit.is_pointer(&right)) {
+                (true, true) => Type::Typedef("ptrdiff_t".into()),
+                (true, false) => left,
+                (false, true) => right,
+                _ if matches!(operator, "<<" | ">>") || width(&left) >= width(&right) => left,
+                _ => right,
+            }
+        }
+        ExprKind::Unary(_, inner)
+        | ExprKind::Step { target: inner, .. }
+        | ExprKind::Assign { target: inner, .. }
+        | ExprKind::Comma(_, inner) => of(inner),
+        ExprKind::Cast(ref ty, _) => ty.clone(),
+        ExprKind::Conditional { condition, then, otherwise } => {
+            let then = then.unwrap_or(condition);
+            decayed(of(if constant(ast, then).is_some() { otherwise } else { then }))
+        }
+        ExprKind::Call { callee, .. } => {
+            unit.signature(&of(callee)).map(|signature| signature.returns.clone()).unwrap_or_default()
+        }
+        ExprKind::List(_) | ExprKind::Block(_) => Type::Unknown,
+    }
+}
+
+pub(super) fn constant(ast: &Ast, expr: ExprId) -> Option<i128> {
+    let of = |inner| constant(ast, inner);
+    match ast[expr].kind {
+        ExprKind::Constant(value) => value,
+        ExprKind::Cast(_, inner) => of(inner),
+        ExprKind::Unary(operator, inner) => unary(operator, of(inner)?),
+        ExprKind::Binary(operator, left, right) => binary(operator, of(left)?, of(right)?),
+        ExprKind::Conditional { condition, then, otherwise } => match of(condition)? {
+            0 => of(otherwise),
+            value => then.map_or(Some(value), of),
+        },
+        _ => None,
+    }
+}

@@ -1,0 +1,202 @@
+//! The project's C files, and the way from a name or a place to a parsed function.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use dashmap::DashMap;
+
+use super::Settings;
+use super::files::{Files, is_c_file, shared_prefix};
+use super::function::Function;
+use super::lex::{Kind, Lexer};
+use super::preprocess::{Environment, Headers};
+use super::source::Source;
+use super::syntax;
+use super::token::Name;
+use super::unit::Unit;
+use crate::text::{Span, Text};
+
+/// Parsed on demand. A clone is cheap, and shares all that has been parsed.
+#[derive(Clone)]
+pub struct Program {
+    files: Arc<Files>,
+    headers: Arc<Headers>,
+    /// By file and, where some branch had to be forced, the start of that branch.
+    units: Arc<DashMap<(Name, Option<u32>), Arc<Parsed>>>,
+    /// Set once every file has its summary.
+    is_summed_up: Arc<OnceLock<()>>,
+}
+
+#[derive(Default)]
+struct Parsed {
+    unit: OnceLock<Arc<Unit>>,
+    functions: DashMap<(usize, Name), Arc<OnceLock<Option<Arc<Function>>>>>,
+}
+
+impl Program {
+    /// Lists the C sources and headers under `root`, and reads none of them yet.
+    pub fn new(root: &Path, settings: &Settings) -> Self {
+        Self {
+            files: Arc::new(Files::new(root)),
+            headers: Arc::new(Headers::new(root, settings)),
+            units: Arc::default(),
+            is_summed_up: Arc::default(),
+        }
+    }
+
+    /// Relative to the root.
+    pub fn files(&self) -> impl Iterator<Item = &str> {
+        self.files.all().map(|source| source.name.as_str())
+    }
+
+    pub fn source(&self, file: &str) -> Option<&Arc<Source>> {
+        self.files.get(file)
+    }
+
+    /// The files whose base name is that of `path`, in any letter case.
+    pub fn namesakes(&self, path: &str) -> impl Iterator<Item = &Arc<Source>> + use<'_> {
+        self.files.namesakes(path)
+    }
+
+    pub fn text(&self, file: &str) -> Option<Text> {
+        self.source(file)?.shared_text().cloned()
+    }
+
+    /// Replaces or adds a file's text. `None` goes back to what the disk now holds.
+    pub fn set_text(&mut self, file: &str, text: Option<Text>) {
+        if !is_c_file(file) {
+            return;
+        }
+        let files = Arc::make_mut(&mut self.files);
+        let is_new = if text.is_some() || files.root.join(file).is_file() {
+            files.insert(file, text)
+        } else {
+            files.remove(file);
+            false
+        };
+        // A new header can change what any `#include` finds.
+        let is_unaffected = |parsed: &Parsed| {
+            !is_new && parsed.unit.get().is_some_and(|unit| unit.sources().all(|source| source.name != file))
+        };
+        let kept = self.units.iter().filter(|entry| is_unaffected(entry.value()));
+        self.units = Arc::new(kept.map(|entry| (*entry.key(), entry.value().clone())).collect());
+        self.is_summed_up = Arc::default();
+    }
+
+    pub fn comments(&self, file: &str) -> Vec<Span> {
+        let lexemes = Lexer::new(self.source(file).map_or(&[], |source| source.text()));
+        lexemes.filter(|lexeme| lexeme.kind == Kind::Comment).map(|lexeme| lexeme.span).collect()
+    }
+
+    /// Every name that some file declares, defines or calls as a function.
+    pub fn function_names(&self) -> impl Iterator<Item = &str> {
+        let summaries = self.summed_up().map(|source| source.summary());
+        summaries
+            .flat_map(|summary| summary.mentioned.iter().chain(&summary.defined))
+            .map(|name| name.as_str())
+    }
+
+    /// The files that were needed and had to be left out, each with the reason.
+    pub fn refused(&self) -> Vec<(PathBuf, String)> {
+        let sources = self.files.all().filter_map(|it| Some((it.path.clone(), it.refusal()?.clone())));
+        sources.chain(self.headers.refusal()).collect()
+    }
+
+    /// All files, after one lexical pass over them on every core.
+    fn summed_up(&self) -> impl Iterator<Item = &Arc<Source>> {
+        // Threads of its own, since a pool's worker that waits here could be handed a task that waits here too.
+        self.is_summed_up.get_or_init(|| {
+            let missing: Vec<_> = self.files.all().filter(|source| !source.has_summary()).collect();
+            let next = AtomicUsize::new(0);
+            let work = || {
+                while let Some(source) = missing.get(next.fetch_add(1, Ordering::Relaxed)) {
+                    source.summary();
+                }
+            };
+            std::thread::scope(|scope| {
+                for _ in 1..rayon::current_num_threads().min(missing.len()) {
+                    scope.spawn(work);
+                }
+                work();
+            });
+        });
+        self.files.all()
+    }
+
+    pub fn files_defining(&self, name: Name) -> impl Iterator<Item = &Arc<Source>> {
+        self.summed_up().filter(move |source| source.summary().defined.contains(&name))
+    }
+
+    /// The files that call, declare or define the function.
+    pub fn files_mentioning(&self, name: Name) -> impl Iterator<Item = &Arc<Source>> {
+        self.summed_up().filter(move |source| source.summary().mentioned.contains(&name))
+    }
+
+    /// The function that a call of `name` in `caller` reaches, if its source is in the project.
+    pub fn definition(&self, name: Name, caller: &Function) -> Option<Arc<Function>> {
+        let own = caller.unit.sources().filter(|source| source.is_in_project && source.defines(name));
+        if let Some(source) = own.last() {
+            return self.function(source, name, None);
+        }
+        // The project's own `strlen` or `getopt` is there for systems that lack one.
+        if caller.unit.object(name).is_some_and(|object| !object.declared_in.is_in_project) {
+            return None;
+        }
+        let mut files: Vec<_> = self.files_defining(name).filter(|source| source.exports(name)).collect();
+        files.sort_by_key(|source| std::cmp::Reverse(shared_prefix(&source.name, &caller.source.name)));
+        self.function(files.first()?, name, None)
+    }
+
+    /// The function called `name` in `source`. Of several, in the branches of a conditional, it takes
+    /// the one that holds the offset `focus`, or else the one that is compiled.
+    pub fn function(&self, source: &Arc<Source>, name: Name, focus: Option<u32>) -> Option<Arc<Function>> {
+        let outline = source.outline();
+        let focused = focus.and_then(|offset| outline.item_at(offset));
+        let named: Vec<usize> =
+            source.functions().filter(|it| it.name == name.as_str()).map(|it| it.item).collect();
+        let is_active =
+            |&item: &usize| self.unit(source, None).1.main().is_active(outline.items[item].span.end - 1);
+        let chosen = focused.filter(|item| named.contains(item)).or(named.iter().copied().find(is_active));
+        match chosen.or(named.first().copied()) {
+            Some(item) => self.parse(source, item, name, focus),
+            // A macro may write the function, or give it another name in the binary.
+            None => self.parse(source, focused?, name, focus),
+        }
+    }
+
+    /// The function whose text holds `offset`.
+    pub fn function_at(&self, source: &Arc<Source>, offset: u32) -> Option<Arc<Function>> {
+        let item = source.outline().item_at(offset)?;
+        let name = source.slice(source.outline().items[item].function?);
+        self.parse(source, item, Name::from(&name), Some(offset))
+    }
+
+    fn parse(
+        &self,
+        source: &Arc<Source>,
+        item: usize,
+        name: Name,
+        focus: Option<u32>,
+    ) -> Option<Arc<Function>> {
+        let parse_forcing = |offset: Option<u32>| {
+            let (parsed, unit) = self.unit(source, offset);
+            let slot = parsed.functions.entry((item, name)).or_default().clone();
+            slot.get_or_init(|| syntax::function(&unit, item, name).map(Arc::new)).clone()
+        };
+        let head = source.outline().items[item];
+        let head = head.function.map_or(head.span.end - 1, |name| name.start);
+        let function =
+            parse_forcing(Some(head).filter(|&head| !self.unit(source, None).1.main().is_active(head)))?;
+        let is_dropped = |&at: &u32| function.dropped.iter().any(|span| span.start <= at && at < span.end);
+        focus.filter(is_dropped).and_then(|offset| parse_forcing(Some(offset))).or(Some(function))
+    }
+
+    fn unit(&self, source: &Arc<Source>, forced: Option<u32>) -> (Arc<Parsed>, Arc<Unit>) {
+        let forced = forced.and_then(|offset| source.outline().branch_around(offset));
+        let parsed = self.units.entry((source.name, forced)).or_default().clone();
+        let new = || Arc::new(Unit::new(Environment::new(&self.headers, &self.files, source, forced)));
+        let unit = parsed.unit.get_or_init(new).clone();
+        (parsed, unit)
+    }
+}

@@ -1,0 +1,176 @@
+//! One file, of the project or of the system. Everything about it is worked out when first needed.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use ustr::UstrSet;
+
+use super::declared::{Declared, declared};
+use super::lex::{Kind, Lexeme, Lexer};
+use super::outline::Outline;
+use super::token::Name;
+use crate::text::{Lines, Span, Text};
+
+/// Larger files are left out. SQLite's amalgamation is a quarter of this.
+pub const MOST_BYTES: u64 = 32 << 20;
+
+#[derive(Debug)]
+pub struct Source {
+    /// Relative to the root for the project's files, else absolute.
+    pub name: Name,
+    pub path: PathBuf,
+    pub is_in_project: bool,
+    text: OnceLock<Result<Text, String>>,
+    lines: OnceLock<Lines>,
+    outline: OnceLock<Outline>,
+    declared: OnceLock<Declared>,
+    summary: OnceLock<Summary>,
+}
+
+/// What a search of the whole project needs of a file.
+#[derive(Debug, Default)]
+pub struct Summary {
+    pub defined: UstrSet,
+    /// Every word that a parenthesis follows.
+    pub mentioned: UstrSet,
+    pub refusal: Option<String>,
+}
+
+pub struct Definition<'a> {
+    pub name: std::borrow::Cow<'a, str>,
+    pub name_span: Span,
+    pub span: Span,
+    pub(super) item: usize,
+}
+
+impl Source {
+    pub fn new(name: &str, path: PathBuf, is_in_project: bool, text: Option<Text>) -> Self {
+        Self {
+            name: name.into(),
+            path,
+            is_in_project,
+            text: text.map(|text| OnceLock::from(checked(text))).unwrap_or_default(),
+            lines: OnceLock::new(),
+            outline: OnceLock::new(),
+            declared: OnceLock::new(),
+            summary: OnceLock::new(),
+        }
+    }
+
+    pub fn shared_text(&self) -> Option<&Text> {
+        self.text.get_or_init(|| read(&self.path)).as_ref().ok()
+    }
+
+    /// Empty for a file that was refused.
+    pub fn text(&self) -> &[u8] {
+        self.shared_text().map_or(&[], |text| text)
+    }
+
+    pub fn slice(&self, span: Span) -> std::borrow::Cow<'_, str> {
+        String::from_utf8_lossy(&self.text()[span.range()])
+    }
+
+    pub fn lines(&self) -> &Lines {
+        self.lines.get_or_init(|| Lines::new(self.text()))
+    }
+
+    /// Why the file was left out, if it has been looked at.
+    pub fn refusal(&self) -> Option<&String> {
+        let unread = self.text.get().and_then(|text| text.as_ref().err());
+        unread.or_else(|| self.summary.get()?.refusal.as_ref())
+    }
+
+    /// The functions that the file spells out, in any branch of its conditionals. None is parsed for this.
+    pub fn functions(&self) -> impl Iterator<Item = Definition<'_>> {
+        self.outline().items.iter().enumerate().filter_map(|(item, it)| {
+            let name_span = it.function?;
+            Some(Definition { name: self.slice(name_span), name_span, span: it.span, item })
+        })
+    }
+
+    pub fn defines(&self, name: Name) -> bool {
+        self.summary().defined.contains(&name)
+    }
+
+    /// Whether it defines the function, and not as `static`.
+    pub fn exports(&self, name: Name) -> bool {
+        self.functions().filter(|function| function.name == name.as_str()).any(|function| {
+            let head = Span { start: function.span.start, end: function.name_span.start };
+            self.lexemes(head).all(|(_, text)| text != b"static")
+        })
+    }
+
+    /// Each token in `span` with its text, without comments. No macro is expanded.
+    pub fn lexemes(&self, span: Span) -> impl Iterator<Item = (Lexeme, &[u8])> {
+        let lexer = if span.start == 0 {
+            Lexer::new(&self.text()[..span.end as usize])
+        } else {
+            Lexer::within(self.text(), span)
+        };
+        lexer.filter(|lexeme| lexeme.kind != Kind::Comment).map(|it| (it, &self.text()[it.span.range()]))
+    }
+
+    pub fn whole(&self) -> Span {
+        Span::new(0, self.text().len())
+    }
+
+    pub(super) fn outline(&self) -> &Outline {
+        self.outline.get_or_init(|| Outline::new(self.text(), |_| {}))
+    }
+
+    pub(super) fn declared(&self) -> &Declared {
+        self.declared.get_or_init(|| declared(self.text(), self.outline()))
+    }
+
+    pub(super) fn has_summary(&self) -> bool {
+        self.summary.get().is_some()
+    }
+
+    /// Does not keep the text, so that summing up a large project takes little memory.
+    pub(super) fn summary(&self) -> &Summary {
+        self.summary.get_or_init(|| {
+            let text = match self.text.get().cloned().unwrap_or_else(|| read(&self.path)) {
+                Ok(text) => text,
+                Err(reason) => return Summary { refusal: Some(reason), ..Summary::default() },
+            };
+            let mut mentioned = rustc_hash::FxHashSet::default();
+            let outline = Outline::new(&text, |word| drop(mentioned.insert(&text[word.range()])));
+            let name = |word: &[u8]| Name::from(&String::from_utf8_lossy(word));
+            Summary {
+                defined: outline
+                    .items
+                    .iter()
+                    .filter_map(|it| Some(name(&text[it.function?.range()])))
+                    .collect(),
+                mentioned: mentioned.into_iter().map(name).collect(),
+                refusal: None,
+            }
+        })
+    }
+}
+
+fn read(path: &Path) -> Result<Text, String> {
+    let metadata = fs::metadata(path).map_err(|error| format!("it cannot be read: {error}"))?;
+    if !metadata.is_file() {
+        return Err("it is not a regular file".into());
+    }
+    if metadata.len() > MOST_BYTES {
+        return Err(too_large());
+    }
+    checked(fs::read(path).map_err(|error| format!("it cannot be read: {error}"))?.into())
+}
+
+fn checked(text: Text) -> Result<Text, String> {
+    if text.len() as u64 > MOST_BYTES {
+        Err(too_large())
+    } else if memchr::memchr(0, &text[..text.len().min(1024)]).is_some() {
+        Err("it is binary or UTF-16, and C source has to be saved as UTF-8 or another 8-bit encoding".into())
+    } else {
+        Ok(text)
+    }
+}
+
+fn too_large() -> String {
+    format!("it is larger than {} MiB", MOST_BYTES >> 20)
+}

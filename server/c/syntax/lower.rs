@@ -1,0 +1,222 @@
+//! The state that lowering a tree needs: the tokens behind its nodes, scopes, and the growing `Ast`.
+
+use std::cell::RefCell;
+use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use tree_sitter::{Node, ParseOptions, Parser, Tree};
+
+use super::render::{Rendered, render};
+use crate::c::ast::{Ast, Expr, ExprId, ExprKind, Stmt, StmtId, StmtKind, Var, VarId};
+use crate::c::declared::Namespace;
+use crate::c::source::Source;
+use crate::c::token::{Name, Token, nesting};
+use crate::c::types::Type;
+use crate::c::unit::{Declaration, Entity, Unit};
+use crate::text::Span;
+
+/// An item with deeper brackets is not parsed.
+const MOST_BRACKETS: i32 = 256;
+/// What lies deeper in the tree is left out, which bounds every recursion over an `Ast`.
+const MOST_DEPTH: usize = 400;
+/// How often the parser may report progress, for each thousand tokens. Its recovery from errors can be slow.
+const PROGRESS_REPORTS: usize = 1000;
+
+pub enum Binding {
+    Var(VarId),
+    Other(Entity),
+}
+
+pub struct Lowering<'a> {
+    pub unit: &'a Unit,
+    pub source: &'a Arc<Source>,
+    pub tokens: &'a [Token],
+    token_at: Vec<u32>,
+    pub ast: Ast,
+    /// Empty at file scope, where names go to `declared`.
+    pub scopes: Vec<FxHashMap<(Namespace, Name), Binding>>,
+    pub declared: Vec<Declaration>,
+    pub never_returns: bool,
+    pub is_packed: bool,
+    pub item_end: u32,
+    depth: usize,
+    pub is_cut_short: bool,
+}
+
+thread_local! {
+    static PARSER: RefCell<Parser> = RefCell::new({
+        let mut parser = Parser::new();
+        parser.set_language(&tree_sitter_c::LANGUAGE.into()).expect("the grammar fits the library");
+        parser
+    });
+}
+
+impl<'a> Lowering<'a> {
+    pub fn parse(unit: &'a Unit, source: &'a Arc<Source>, tokens: &'a [Token]) -> Option<(Tree, Self)> {
+        let mut depth = 0;
+        let is_too_deep = tokens.iter().any(|token| {
+            depth += nesting(token.as_str());
+            depth > MOST_BRACKETS
+        });
+        if is_too_deep || tokens.is_empty() {
+            return None;
+        }
+        let Rendered { text, token_at } = render(unit, tokens);
+        let mut reports = PROGRESS_REPORTS * (1 + tokens.len() / 1000);
+        let mut count = |_: &_| {
+            reports = reports.saturating_sub(1);
+            if reports == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        };
+        let tree = PARSER.with_borrow_mut(|parser| {
+            parser.reset();
+            let options = ParseOptions::new().progress_callback(&mut count);
+            parser.parse_with_options(&mut |at, _| text.get(at..).unwrap_or_default(), None, Some(options))
+        })?;
+        let lowering = Self {
+            unit,
+            source,
+            tokens,
+            token_at,
+            ast: Ast::default(),
+            scopes: Vec::new(),
+            declared: Vec::new(),
+            never_returns: false,
+            is_packed: false,
+            item_end: 0,
+            depth: 0,
+            is_cut_short: false,
+        };
+        Some((tree, lowering))
+    }
+
+    /// Never empty, even for a node that the parser made up.
+    pub fn token_range(&self, node: Node) -> Range<usize> {
+        let at = |byte: usize| self.token_at[byte.min(self.token_at.len() - 1)] as usize;
+        let first = at(node.start_byte());
+        first..at(node.end_byte().saturating_sub(1)).max(first) + 1
+    }
+
+    pub fn token(&self, node: Node) -> Token {
+        self.tokens[self.token_range(node).start]
+    }
+
+    /// Runs `lower` one level deeper, if the limit allows.
+    pub fn deeper<T>(&mut self, lower: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        if self.depth >= MOST_DEPTH {
+            self.is_cut_short = true;
+            return None;
+        }
+        self.depth += 1;
+        let result = lower(self);
+        self.depth -= 1;
+        Some(result)
+    }
+
+    /// The part of the file that these tokens come from, and whether it gives no other tokens.
+    fn origin(&self, range: &Range<usize>) -> (Span, bool) {
+        let span =
+            self.tokens[range.clone()].iter().map(|token| token.span).reduce(Span::cover).unwrap_or_default();
+        let is_inside = |at: usize| self.tokens.get(at).is_some_and(|token| span.contains(token.span));
+        (span, !is_inside(range.start.wrapping_sub(1)) && !is_inside(range.end))
+    }
+
+    pub fn add_expr(&mut self, kind: ExprKind, range: Range<usize>) -> ExprId {
+        let id = ExprId(self.ast.exprs.len() as u32);
+        for child in kind.children() {
+            self.ast.exprs[child.0 as usize].parent = Some(id);
+        }
+        let (span, is_spelled) = self.origin(&range);
+        let tokens = range.start as u32..range.end as u32;
+        self.ast.exprs.push(Expr { kind, span, is_spelled, parent: None, stmt: None, tokens });
+        id
+    }
+
+    /// Parentheses around the whole of a macro's body belong to the expression that its call spells.
+    pub fn parenthesize(&mut self, inner: ExprId, range: Range<usize>) {
+        let (span, is_spelled) = self.origin(&range);
+        let inner = &mut self.ast.exprs[inner.0 as usize];
+        inner.is_spelled |= is_spelled && span == inner.span;
+    }
+
+    pub fn add_stmt(&mut self, kind: StmtKind, range: Range<usize>) -> StmtId {
+        let id = StmtId(self.ast.stmts.len() as u32);
+        let mut children = kind.children();
+        let mut pending: Vec<ExprId> = match kind {
+            StmtKind::Expr(only)
+            | StmtKind::If { condition: only, .. }
+            | StmtKind::While { condition: only, .. }
+            | StmtKind::DoWhile { condition: only, .. }
+            | StmtKind::Switch { value: only, .. } => vec![only],
+            StmtKind::Case(value) | StmtKind::Return(value) => value.into_iter().collect(),
+            StmtKind::For { condition, step, .. } => condition.into_iter().chain(step).collect(),
+            StmtKind::Declare(ref vars) => vars.iter().filter_map(|&var| self.ast[var].init).collect(),
+            _ => Vec::new(),
+        };
+        while let Some(expr) = pending.pop() {
+            let expr = &mut self.ast.exprs[expr.0 as usize];
+            expr.stmt = Some(id);
+            pending.extend(expr.kind.children());
+            if let ExprKind::Block(block) = expr.kind {
+                children.push(block);
+            }
+        }
+        for child in children {
+            self.ast.stmts[child.0 as usize].parent = Some(id);
+        }
+        let (span, is_spelled) = self.origin(&range);
+        self.ast.stmts.push(Stmt { kind, span, is_spelled, parent: None });
+        id
+    }
+
+    pub fn declare_local(&mut self, var: Var) -> VarId {
+        let id = VarId(self.ast.vars.len() as u32);
+        if let Some(scope) = self.scopes.last_mut() {
+            scope.insert((Namespace::Value, var.name), Binding::Var(id));
+        }
+        self.ast.vars.push(var);
+        id
+    }
+
+    pub fn declare(&mut self, namespace: Namespace, name: Name, entity: Entity) {
+        match self.scopes.last_mut() {
+            Some(scope) => drop(scope.insert((namespace, name), Binding::Other(entity))),
+            None => self.declared.push((namespace, name, entity)),
+        }
+    }
+
+    fn binding(&self, namespace: Namespace, name: Name) -> Option<&Binding> {
+        self.scopes.iter().rev().find_map(|scope| scope.get(&(namespace, name)))
+    }
+
+    pub fn local(&self, name: Name) -> Option<VarId> {
+        match self.binding(Namespace::Value, name)? {
+            Binding::Var(var) => Some(*var),
+            Binding::Other(_) => None,
+        }
+    }
+
+    pub fn local_type(&self, namespace: Namespace, name: Name) -> Option<Type> {
+        match self.binding(namespace, name)? {
+            Binding::Other(Entity::Type(ty)) => Some(ty.clone()),
+            _ => None,
+        }
+    }
+
+    /// The value of `name` if it is an enumerator, which is `None` where it cannot be worked out.
+    pub fn enumerator(&self, name: Name) -> Option<Option<i128>> {
+        let own = self.declared.iter().rfind(|it| (it.0, it.1) == (Namespace::Value, name));
+        let entity = match (self.binding(Namespace::Value, name), own) {
+            (Some(Binding::Other(entity)), _) | (None, Some((_, _, entity))) => entity.clone(),
+            _ => self.unit.entity(Namespace::Value, name)?,
+        };
+        match entity {
+            Entity::Enumerator(value) => Some(value),
+            _ => None,
+        }
+    }
+}
+
+pub fn children(node: Node) -> Vec<Node> {
+    node.named_children(&mut node.walk()).collect()
+}

@@ -1,0 +1,104 @@
+//! From an item's expanded tokens to declarations or a function, by way of tree-sitter.
+//!
+//! `tidy` removes what the grammar lacks, `render` writes the rest as text that the grammar cannot
+//! misread, and the other files lower the tree. No tree outlives its item.
+
+mod declaration;
+mod expression;
+mod head;
+mod lower;
+mod render;
+mod statement;
+mod tidy;
+
+use std::sync::{Arc, OnceLock};
+
+use self::head::Head;
+use self::lower::Lowering;
+use super::ast::{StmtKind, Var};
+use super::function::Function;
+use super::lex::Kind;
+use super::preprocess::{Expanded, Inclusion};
+use super::token::{Name, Token, tokens};
+use super::types::Type;
+use super::unit::{Declaration, Unit};
+use crate::text::Span;
+
+/// What an item declares at file scope.
+pub(super) fn declarations(unit: &Unit, inclusion: &Inclusion, item: usize) -> Vec<Declaration> {
+    let item = inclusion.source.outline().items[item];
+    let mut span = item.span;
+    if let Some(name) = item.function {
+        let mut rest = tokens(inclusion.source.text(), Span { start: name.end, end: span.end });
+        span.end = rest.find(|token| token.is("{")).map_or(span.end, |brace| brace.span.end);
+    }
+    let Some(expanded) = unit.environment.expand_item(inclusion, span, false) else { return Vec::new() };
+    let tidied = tidy::tidy(unit, &expanded.tokens);
+    let head = item.function.and_then(|name| Head::find(unit, &tidied.tokens, &|it| it.span.contains(name)));
+    let tokens = head.map_or_else(|| tidy::without_bodies(&tidied.tokens), |head| head.prototype);
+    let Some((tree, mut lowering)) = Lowering::parse(unit, &inclusion.source, &tokens) else {
+        return Vec::new();
+    };
+    (lowering.never_returns, lowering.is_packed, lowering.item_end) =
+        (tidied.never_returns, tidied.is_packed, span.end);
+    lowering.statements(tree.root_node());
+    lowering.declared
+}
+
+/// The function called `name` that an item of the unit's own file defines, perhaps through a macro.
+pub(super) fn function(unit: &Arc<Unit>, item: usize, name: Name) -> Option<Function> {
+    let source = &unit.main().source;
+    let item = source.outline().items[item];
+    let Expanded { tokens, dropped } = unit.environment.expand_item(unit.main(), item.span, true)?;
+    let tidied = tidy::tidy(unit, &tokens).tokens;
+    let written = item.function.filter(|span| source.slice(*span) == name.as_str());
+    let is_renamed =
+        |token: &Token| token.from_macro && written.is_some_and(|span| token.span.contains(span));
+    let head = Head::find(unit, &tidied, &|token| token.text == name)
+        .or_else(|| Head::find(unit, &tidied, &is_renamed))?;
+    let tokens = [&head.prototype[..], &head.old_style_declarations, &tidied[head.body.clone()]].concat();
+    let (tree, mut lowering) = Lowering::parse(unit, source, &tokens)?;
+    let root = tree.root_node();
+    let nodes: Vec<_> = root.named_children(&mut root.walk()).collect();
+    let body_start = tokens.len() - head.body.len();
+    let in_head = nodes.iter().take_while(|node| lowering.token_range(**node).start < body_start).count();
+
+    let (returns, named, is_variadic) = lowering.prototype(*nodes.first()?);
+    lowering.scopes.push(Default::default());
+    for node in nodes.get(1..in_head).unwrap_or_default() {
+        lowering.statement(*node, &mut Vec::new());
+    }
+    let untyped = head.old_style_names.iter().map(|name| (Some(*name), Type::INT));
+    let named = if head.old_style_names.is_empty() { named } else { untyped.collect() };
+    let parameters = named.into_iter().map(|(name, ty)| {
+        let name = name.unwrap_or_else(|| Token::new(Kind::Word, "", head.name.span));
+        let declared = lowering.local(name.text).map(|var| lowering.ast[var].ty.clone());
+        let ty = lowering.adjust_parameter(declared.unwrap_or(ty));
+        lowering.declare_local(Var { name: name.text, ty, span: name.span, init: None, is_static: false })
+    });
+    let parameters = parameters.collect();
+    let mut statements = Vec::new();
+    for node in &nodes[in_head..] {
+        lowering.statement(*node, &mut statements);
+    }
+    let body = match statements[..] {
+        [only] if matches!(lowering.ast[only].kind, StmtKind::Block(_)) => only,
+        _ => lowering.add_stmt(StmtKind::Block(statements), body_start..tokens.len()),
+    };
+    Some(Function {
+        name,
+        source: source.clone(),
+        unit: unit.clone(),
+        span: head.name.span.cover(lowering.ast[body].span),
+        name_span: head.name.span,
+        returns,
+        parameters,
+        is_variadic,
+        body,
+        has_errors: root.has_error() || lowering.is_cut_short,
+        ast: lowering.ast,
+        dropped,
+        tokens: tokens.iter().map(|token| token.text).collect(),
+        facts: OnceLock::new(),
+    })
+}
