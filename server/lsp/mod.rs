@@ -1,5 +1,82 @@
-//! The language server.
+//! The language server: a thin front end over `workspace` and `report`.
+//!
+//! Notifications change the `inputs` at once. The `worker` turns the latest inputs into a `view` and
+//! publishes its diagnostics. A request waits for the view that holds what came before it.
 
-pub fn serve() -> std::process::ExitCode {
-    todo!()
+mod backend;
+mod bound;
+mod capabilities;
+mod class_docs;
+mod code_actions;
+mod commands;
+mod diagnostics;
+mod document;
+mod edits;
+mod hover;
+mod inlay_hints;
+mod inputs;
+mod layer;
+mod position;
+mod projects;
+mod publish;
+mod session;
+mod settings;
+mod uris;
+mod view;
+mod watch;
+mod worker;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tower_lsp::{LspService, Server};
+
+use self::backend::Backend;
+use self::layer::{Lifecycle, Protected};
+
+/// The name under which editors show what this server says.
+const SOURCE: &str = "civguard";
+/// That of a main thread, on which the command line runs the same analysis.
+const STACK_SIZE: usize = 8 << 20;
+/// How long answers that are under way may hold up the exit.
+const LAST_ANSWERS: Duration = Duration::from_secs(2);
+
+/// Serves one client over standard input and output.
+pub fn serve() -> ExitCode {
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_time().thread_stack_size(STACK_SIZE).build();
+    let runtime = match runtime {
+        Ok(runtime) => runtime,
+        Err(error) => {
+            eprintln!("civguard: cannot start the language server: {error}");
+            return ExitCode::FAILURE;
+        }
+    };
+    let lifecycle = Arc::new(Lifecycle::default());
+    runtime.block_on(converse(&lifecycle));
+    // A read of standard input cannot be interrupted, so waiting for it would hang.
+    runtime.shutdown_background();
+    if lifecycle.was_shut_down() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+async fn converse(lifecycle: &Arc<Lifecycle>) {
+    let (service, socket) = LspService::new(Backend::new);
+    // tower-lsp stops only at the end of its input, so it reads from a pipe that `exit` can close.
+    let (input, mut feed) = tokio::io::duplex(1 << 16);
+    let feeding = async {
+        let mut stdin = tokio::io::stdin();
+        tokio::select! {
+            _ = tokio::io::copy(&mut stdin, &mut feed) => {}
+            () = lifecycle.exited() => {}
+        }
+        drop(feed);
+        tokio::time::sleep(LAST_ANSWERS).await;
+    };
+    // With any limit, that many requests that wait for an analysis would hold up the edits behind them.
+    let server = Server::new(input, tokio::io::stdout(), socket).concurrency_level(usize::MAX);
+    tokio::select! {
+        () = server.serve(Protected::new(service, Arc::clone(lifecycle))) => {}
+        () = feeding => {}
+    }
 }

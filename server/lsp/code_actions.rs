@@ -1,0 +1,141 @@
+//! `textDocument/codeAction` and `codeAction/resolve`: the quick fixes of the findings at the cursor.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tower_lsp::jsonrpc::{Error, Result};
+use tower_lsp::lsp_types::{
+    CodeAction, CodeActionDisabled, CodeActionKind, CodeActionOrCommand, CodeActionParams, CodeActionResponse,
+};
+
+use super::edits::{Edits, NewFiles};
+use super::session::Session;
+use super::view::{self, Analysis, View};
+use super::{bound, commands, diagnostics};
+use crate::finding::{Finding, Patch, Place, Refusal, Status, Strategy};
+
+const STRATEGIES: [Strategy; 2] = [Strategy::Site, Strategy::Boundary];
+/// Editors also ask when a whole file is selected, and no menu is of use beyond this.
+const MOST_FINDINGS: usize = 12;
+
+/// An action's `data`: what it takes to make the action again.
+#[derive(Serialize, Deserialize)]
+struct Recipe {
+    root: PathBuf,
+    id: String,
+    strategy: String,
+}
+
+pub async fn list(session: &Session, params: CodeActionParams) -> Result<CodeActionResponse> {
+    let takes_ours = |kind: &CodeActionKind| [CodeActionKind::QUICKFIX, CodeActionKind::EMPTY].contains(kind);
+    if params.context.only.as_ref().is_some_and(|kinds| !kinds.iter().any(takes_ours)) {
+        return Ok(Vec::new());
+    }
+    let new_files = Arc::clone(&session.new_files);
+    session.answer(move |view| menu(view, &new_files, &params)).await
+}
+
+/// Makes the edit for the text as it is now. It is refused unless it is still what the title promised.
+pub async fn resolve(session: &Session, listed: CodeAction) -> Result<CodeAction> {
+    let recipe = Recipe::deserialize(listed.data.as_ref().unwrap_or(&json!(null)))
+        .map_err(|_| Error::invalid_params("This is not one of civguard's actions."))?;
+    let new_files = Arc::clone(&session.new_files);
+    let remade = session.answer(move |view| {
+        let analysis = view.analyses.iter().find(|analysis| analysis.snapshot.root == recipe.root)?;
+        let finding = open_findings(analysis).find(|finding| finding.id == recipe.id)?;
+        let strategy = STRATEGIES.into_iter().find(|strategy| strategy.to_string() == recipe.strategy)?;
+        Some(action(view, &new_files, analysis, finding, strategy))
+    });
+    match remade.await? {
+        Some(remade) if remade.title == listed.title && remade.disabled == listed.disabled => {
+            Ok(CodeAction { diagnostics: listed.diagnostics, ..remade })
+        }
+        _ => Err(Error { message: "This fix no longer fits the code.".into(), ..Error::content_modified() }),
+    }
+}
+
+fn open_findings(analysis: &Analysis) -> impl Iterator<Item = &Finding> {
+    analysis.findings().filter(|finding| finding.status == Status::Open)
+}
+
+fn menu(view: &View, new_files: &NewFiles, params: &CodeActionParams) -> CodeActionResponse {
+    let mut menu: Vec<CodeAction> = Vec::new();
+    for source in view.sources(&params.text_document.uri) {
+        // Anywhere on the line will do: few users move the cursor onto the unit itself.
+        let is_here = |place: &Place| {
+            place.file == source.file && {
+                let range = source.positions.range(place.span);
+                range.start.line <= params.range.end.line && params.range.start.line <= range.end.line
+            }
+        };
+        let here = open_findings(source.analysis).filter(|finding| view::places(finding).any(is_here));
+        for finding in here.take(MOST_FINDINGS) {
+            let mut fixed = diagnostics::of_finding(view, source.analysis, finding);
+            fixed.retain(|(uri, _)| *uri == params.text_document.uri);
+            for strategy in STRATEGIES {
+                let listed = add_once(&mut menu, action(view, new_files, source.analysis, finding, strategy));
+                let diagnostics = listed.diagnostics.get_or_insert_default();
+                for (_, diagnostic) in &fixed {
+                    if !diagnostics.contains(diagnostic) {
+                        diagnostics.push(diagnostic.clone());
+                    }
+                }
+            }
+        }
+    }
+    menu.retain(|action| action.disabled.is_none() || view.abilities.disabled_actions);
+    menu.sort_by_key(|action| action.disabled.is_some());
+    if view.abilities.resolves_edits {
+        menu.iter_mut().for_each(|action| action.edit = None);
+    }
+    menu.into_iter().map(CodeActionOrCommand::CodeAction).collect()
+}
+
+/// Findings that share a boundary share its fix, and a finding's boundary can be its site.
+fn add_once(menu: &mut Vec<CodeAction>, new: CodeAction) -> &mut CodeAction {
+    let is_same = |old: &CodeAction| match new.edit {
+        Some(_) => old.edit == new.edit,
+        None => old.title == new.title && old.disabled == new.disabled,
+    };
+    let index = menu.iter().position(is_same).unwrap_or(menu.len());
+    if index == menu.len() {
+        menu.push(new);
+    }
+    &mut menu[index]
+}
+
+fn action(
+    view: &View,
+    new_files: &NewFiles,
+    analysis: &Analysis,
+    finding: &Finding,
+    strategy: Strategy,
+) -> CodeAction {
+    let edits = Edits::new(view, new_files);
+    let made = match analysis.template(finding, strategy) {
+        Ok(patch) => apply(edits, analysis, patch),
+        Err(Refusal::NeedsBound { function, unit }) => bound::ask(edits, view, analysis, &function, &unit),
+        Err(Refusal::Unfit(reason)) => Err(reason),
+    };
+    let action = made.unwrap_or_else(|reason| CodeAction {
+        title: format!("Add a check at the {strategy}"),
+        disabled: Some(CodeActionDisabled { reason }),
+        ..Default::default()
+    });
+    let recipe = Recipe {
+        root: analysis.snapshot.root.clone(),
+        id: finding.id.clone(),
+        strategy: strategy.to_string(),
+    };
+    CodeAction { kind: Some(CodeActionKind::QUICKFIX), data: serde_json::to_value(recipe).ok(), ..action }
+}
+
+fn apply(mut edits: Edits, analysis: &Analysis, patch: Patch) -> std::result::Result<CodeAction, String> {
+    for change in &patch.files {
+        edits.add(&analysis.snapshot.root, change)?;
+    }
+    let command = (!edits.left_to_create.is_empty()).then(|| commands::create_files(&edits.left_to_create));
+    Ok(CodeAction { title: patch.title, command, edit: Some(edits.finish()), ..Default::default() })
+}

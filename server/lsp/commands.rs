@@ -1,0 +1,65 @@
+//! `workspace/executeCommand`: what is left to do after the client has applied an action's edit.
+
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tower_lsp::Client;
+use tower_lsp::jsonrpc::{Error, Result};
+use tower_lsp::lsp_types::{Command, ExecuteCommandParams, Location, MessageType, ShowDocumentParams, Url};
+
+use super::session::Session;
+
+const CREATE_FILES: &str = "civguard.createFiles";
+const SHOW_BOUND: &str = "civguard.showBound";
+pub const ALL: [&str; 2] = [CREATE_FILES, SHOW_BOUND];
+
+pub fn create_files(files: &[Url]) -> Command {
+    Command::new("Create the files that the fix needs".into(), CREATE_FILES.into(), Some(vec![json!(files)]))
+}
+
+pub fn show_bound(location: Location) -> Command {
+    Command::new("Show the bounds to fill in".into(), SHOW_BOUND.into(), Some(vec![json!(location)]))
+}
+
+pub fn execute(session: &Session, client: &Client, params: ExecuteCommandParams) -> Result<()> {
+    match params.command.as_str() {
+        CREATE_FILES => {
+            for uri in argument::<Vec<Url>>(params.arguments)? {
+                session.new_files.create(&uri).map_err(|error| Error {
+                    message: format!("Cannot create {uri}: {error:#}").into(),
+                    ..Error::internal_error()
+                })?;
+                session.update(|inputs| inputs.changed_on_disk(&uri));
+            }
+        }
+        SHOW_BOUND => {
+            // tower-lsp panics when an answer comes for a handler that was cancelled, so a task awaits it.
+            tokio::spawn(show(
+                client.clone(),
+                argument(params.arguments)?,
+                session.abilities.shows_documents,
+            ));
+        }
+        unknown => return Err(Error::invalid_params(format!("civguard has no command `{unknown}`."))),
+    }
+    Ok(())
+}
+
+fn argument<T: DeserializeOwned>(arguments: Vec<Value>) -> Result<T> {
+    let first = arguments.into_iter().next().unwrap_or_default();
+    serde_json::from_value(first).map_err(|error| Error::invalid_params(error.to_string()))
+}
+
+async fn show(client: Client, Location { uri, range }: Location, shows_documents: bool) {
+    let message = format!(
+        "Fill in `min` and `max`, as C expressions, at line {} of {}. Then save it, and ask for the fix again.",
+        range.start.line.saturating_add(1),
+        uri.to_file_path().unwrap_or_default().display(),
+    );
+    client.show_message(MessageType::INFO, message).await;
+    if shows_documents {
+        let params =
+            ShowDocumentParams { uri, external: None, take_focus: Some(true), selection: Some(range) };
+        // Should the client fail to show it, the message has said where to look.
+        let _ = client.show_document(params).await;
+    }
+}

@@ -1,0 +1,75 @@
+//! The protocol loop's side of a session: it hands changes to the worker, and waits for its views.
+
+use std::io;
+use std::panic::resume_unwind;
+use std::sync::Arc;
+use std::sync::mpsc::Sender;
+
+use tokio::sync::watch;
+use tower_lsp::Client;
+use tower_lsp::jsonrpc::{Error, Result};
+
+use super::capabilities::Abilities;
+use super::edits::NewFiles;
+use super::inputs::{Inputs, SharedInputs};
+use super::view::View;
+use super::worker::{self, Event};
+
+pub struct Session {
+    pub abilities: Abilities,
+    pub new_files: Arc<NewFiles>,
+    inputs: SharedInputs,
+    events: Sender<Event>,
+    views: watch::Receiver<Arc<View>>,
+}
+
+impl Session {
+    pub fn start(client: Client, abilities: Abilities) -> io::Result<Self> {
+        let inputs = SharedInputs::default();
+        let (events, views) = worker::spawn(client, abilities, inputs.clone())?;
+        Ok(Self { abilities, new_files: Arc::default(), inputs, events, views })
+    }
+
+    /// Lets the worker start, now that the client listens.
+    pub fn begin(&self) {
+        self.tell(Event::Begin);
+    }
+
+    pub fn end(&self) {
+        self.tell(Event::End);
+    }
+
+    pub fn update(&self, change: impl FnOnce(&mut Inputs)) {
+        let mut inputs = self.inputs.lock();
+        inputs.revision += 1;
+        change(&mut inputs);
+        self.tell(Event::Inputs);
+    }
+
+    fn tell(&self, event: Event) {
+        // The worker stops only at `End`, after which nothing is asked of it.
+        let _ = self.events.send(event);
+    }
+
+    /// Runs `compute`, off the protocol loop, on a view that holds every message before this request.
+    /// Fails if a document changes meanwhile, as the answer would then be about a text that is gone.
+    pub async fn answer<T: Send + 'static>(
+        &self,
+        compute: impl FnOnce(&View) -> T + Send + 'static,
+    ) -> Result<T> {
+        let asked = self.inputs.lock().clone();
+        let still_current = || match self.inputs.lock().has_documents_of(&asked) {
+            true => Ok(()),
+            false => Err(Error::content_modified()),
+        };
+        // For a client that never says `initialized`.
+        self.begin();
+        let mut views = self.views.clone();
+        let view = views.wait_for(|view| view.inputs.revision >= asked.revision).await;
+        let view = view.map(|view| Arc::clone(&view)).map_err(|_| Error::request_cancelled())?;
+        still_current()?;
+        let answer = tokio::task::spawn_blocking(move || compute(&view)).await;
+        let answer = answer.unwrap_or_else(|failure| resume_unwind(failure.into_panic()));
+        still_current().map(|()| answer)
+    }
+}

@@ -1,0 +1,112 @@
+//! What diagnostics say, and how they follow unsaved edits.
+
+use std::fs;
+
+use serde_json::json;
+use tower_lsp::lsp_types::Url;
+
+use super::editor::Editor;
+use super::{APP, GUARD, LOG, POLICY, USE, assert_says, editing, fixture, only, range};
+
+#[test]
+fn a_crash_is_an_error_on_its_unit_before_any_file_is_opened() {
+    let project = fixture();
+    let mut editor = Editor::start(project.root(), json!({}));
+    let diagnostic = only(editor.diagnostics(APP));
+    assert_eq!(diagnostic["range"], range(4, 11, 12));
+    assert_eq!(diagnostic["severity"], 1);
+    assert_eq!(diagnostic["source"], "civguard");
+    assert_eq!(diagnostic["code"], "pointer");
+    assert_eq!(diagnostic["data"]["id"], project.findings()[0]["id"]);
+    assert_says(&diagnostic["message"], "`shape_load`");
+
+    let page = Url::parse(diagnostic["codeDescription"]["href"].as_str().unwrap()).unwrap();
+    let page = page.to_file_path().unwrap();
+    assert!(page.starts_with(editor.client.home.path()));
+    assert!(fs::read_to_string(page).unwrap().starts_with("## pointer"));
+
+    let path = diagnostic["relatedInformation"].as_array().unwrap();
+    assert_says(&path[0]["message"], "COMMIT: `shape_load`");
+    assert_says(&path.last().unwrap()["message"], "CONSUME: `width_of`");
+    assert_eq!(path.last().unwrap()["location"], json!({"uri": editor.uri(APP), "range": range(4, 11, 12)}));
+}
+
+#[test]
+fn a_step_without_source_is_attached_to_the_boundary() {
+    let project = fixture();
+    fs::remove_file(project.root().join("lib/shape.c")).unwrap();
+    project.write(POLICY, project.read(POLICY).replace("sources = [\"lib/*.c\"]\n", ""));
+    let mut editor = Editor::start(project.root(), json!({}));
+    let commit = &only(editor.diagnostics(APP))["relatedInformation"][0];
+    assert_says(&commit["message"], "COMMIT");
+    assert_eq!(commit["location"]["uri"], editor.uri(APP));
+    assert_eq!(commit["location"]["range"]["start"]["line"], 9);
+}
+
+#[test]
+fn a_guard_turns_the_error_into_a_hint_until_it_is_undone() {
+    let project = fixture();
+    let mut editor = editing(&project, json!({}));
+    let guarded = only(editor.replace(APP, USE, &format!("{GUARD}{USE}")));
+    assert_eq!(guarded["severity"], 4);
+    assert_eq!(guarded["range"], range(5, 11, 12));
+    assert_says(&guarded["message"], "guarded, and not yet verified");
+    assert!(editor.actions(APP, "p->").is_empty());
+
+    let undone = only(editor.replace(APP, GUARD, ""));
+    assert_eq!(undone["severity"], 1);
+    assert_eq!(undone["data"], guarded["data"]);
+}
+
+#[test]
+fn a_null_check_is_no_guard() {
+    let project = fixture();
+    let mut editor = editing(&project, json!({}));
+    assert_eq!(only(editor.replace(APP, USE, &format!("    if (!p) return -1;\n{USE}")))["severity"], 1);
+}
+
+#[test]
+fn a_suppressed_finding_is_cleared_and_closing_goes_back_to_the_disk() {
+    let project = fixture();
+    let mut editor = editing(&project, json!({}));
+    let suppressed = format!("    /* civguard: ignore pointer: the caller has checked it */\n{USE}");
+    assert!(editor.replace(APP, USE, &suppressed).is_empty());
+    assert!(editor.hover(APP, "p->").is_null());
+    editor.close(APP);
+    assert_eq!(only(editor.diagnostics(APP))["range"], range(4, 11, 12));
+}
+
+#[test]
+fn every_change_is_answered_with_its_version() {
+    let project = fixture();
+    let mut editor = editing(&project, json!({}));
+    let first = editor.replace(APP, "> 0", "> 1");
+    assert_eq!(editor.replace(APP, "> 1", "> 1"), first);
+    assert!(editor.open("lib/shape.h").is_empty());
+    assert!(editor.replace("lib/shape.h", "height", "depth").is_empty());
+}
+
+#[test]
+fn a_mistake_in_the_policy_is_shown_with_its_remedy() {
+    let project = fixture();
+    let mut editor = editing(&project, json!({}));
+    assert!(editor.open(POLICY).is_empty());
+    let mistake = only(editor.replace(POLICY, "sandbox", "sandbx"));
+    assert_eq!(mistake["severity"], 1);
+    assert_eq!(mistake["range"], range(2, 8, 16));
+    assert_says(&mistake["message"], "did you mean `sandbox`?");
+    assert!(editor.replace(POLICY, "sandbx", "sandbox").is_empty());
+}
+
+#[test]
+fn crashes_without_a_site_are_summed_up_on_the_policy() {
+    let project = fixture();
+    let foreign = project.read(LOG).replace("app.c", "other.c").replace(" main ", " other_main ");
+    project.write("crashes/one.log", foreign.replace("width_of", "one"));
+    project.write("crashes/two.log", foreign.replace("width_of", "two"));
+    let mut editor = editing(&project, json!({}));
+    let summary = only(editor.diagnostics(POLICY));
+    assert_eq!(summary["severity"], 3);
+    assert_says(&summary["message"], "2 crashes have no site");
+    assert_says(&summary["message"], "crashes/two.log");
+}
