@@ -44,11 +44,13 @@ fn reports_come_and_go_in_folders_that_did_not_exist() {
     assert_says(&only(editor.diagnostics(POLICY))["message"], "`out/fuzz` does not exist");
 
     fs::create_dir_all(project.root().join("out/fuzz/monday/run1")).unwrap();
-    assert!(editor.diagnostics(POLICY).is_empty());
+    assert_says(&only(editor.diagnostics(POLICY))["message"], "holds no crash report");
     editor.write("out/fuzz/monday/run1/app.log", &log);
     assert_eq!(editor.diagnostics(APP).len(), 1);
+    assert!(editor.diagnostics(POLICY).is_empty());
     fs::remove_file(project.root().join("out/fuzz/monday/run1/app.log")).unwrap();
     assert!(editor.diagnostics(APP).is_empty());
+    assert_says(&only(editor.diagnostics(POLICY))["message"], "holds no crash report");
 }
 
 #[test]

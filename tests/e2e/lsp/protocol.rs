@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::client::Client;
-use super::editor::Editor;
+use super::editor::{Editor, uri_of};
 use super::{APP, editing, fixture, range};
 use crate::support::Project;
 
@@ -64,7 +64,8 @@ fn odd_messages_get_an_error_or_nothing() {
     client.notify("$/cancelRequest", json!({"id": 99}));
     let hover = json!({"textDocument": document, "position": {"line": 0, "character": 4}});
     assert_eq!(client.request("textDocument/hover", hover), Value::Null);
-    let foreign_file = json!({"command": "civguard.createFiles", "arguments": [[uri_in(&client)]]});
+    let unoffered = client.home.path().join("new.h");
+    let foreign_file = json!({"command": "civguard.createFiles", "arguments": [[uri_of(&unoffered)]]});
     for (method, params, code) in [
         ("textDocument/hover", json!({}), -32602),
         ("textDocument/unheardOf", json!({}), -32601),
@@ -75,11 +76,7 @@ fn odd_messages_get_an_error_or_nothing() {
         let id = client.ask(method, params);
         assert_eq!(client.response(id)["error"]["code"], code, "{method}");
     }
-    assert!(!client.home.path().join("new.h").exists());
-}
-
-fn uri_in(client: &Client) -> String {
-    super::editor::uri_of(&client.home.path().join("new.h"))
+    assert!(!unoffered.exists());
 }
 
 #[test]
