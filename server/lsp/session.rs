@@ -62,6 +62,8 @@ impl Session {
             true => Ok(()),
             false => Err(Error::content_modified()),
         };
+        // An edit or a cancellation that has arrived already saves the work.
+        tokio::task::yield_now().await;
         // For a client that never says `initialized`.
         self.begin();
         let mut views = self.views.clone();
