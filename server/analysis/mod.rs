@@ -1,15 +1,46 @@
-//! Source and evidence in, findings out.
+//! Source and evidence in, findings out. `docs/analysis.md` tells how a crash is placed.
+//!
+//! `locate`, `drift` and `stack` lay the report over the source, and `suspect` reads its alterations.
+//! `search` ranks the uses that can have crashed, by `rank` and by the `link` that a `trace` finds for each.
+//! `site`, `classify`, `guard` and `story` describe the winner.
 
+mod activation;
+mod attack;
+mod classify;
+mod crash;
+mod drift;
+mod guard;
+mod interface;
+mod link;
+mod locate;
+mod mentions;
+mod merge;
+mod need;
+mod rank;
+mod search;
+mod site;
+mod stack;
+mod story;
+mod suspect;
+mod trace;
+mod value;
+
+use rayon::prelude::*;
+
+use self::attack::Attack;
+use self::interface::Interface;
+pub use self::mentions::interface_mentions;
 use crate::c::Program;
-use crate::finding::{Crash, Finding, InterfaceMention};
+use crate::finding::{Crash, Finding};
 use crate::policy::Policy;
 
 /// The findings behind `crashes`, merged, and in the order of their sites.
-pub fn findings(_program: &Program, _policy: &Policy, _crashes: &[Crash]) -> Vec<Finding> {
-    todo!()
-}
-
-/// Where `file` declares, defines or calls an interface function.
-pub fn interface_mentions(_program: &Program, _policy: &Policy, _file: &str) -> Vec<InterfaceMention> {
-    todo!()
+pub fn findings(program: &Program, policy: &Policy, crashes: &[Crash]) -> Vec<Finding> {
+    let interfaces: Vec<Interface> =
+        Attack::all(policy).map(|attack| Interface::new(program, attack)).collect();
+    let explain = |crash| {
+        let explanations = interfaces.iter().rev().map(|interface| crash::analyze(policy, interface, crash));
+        explanations.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, finding)| finding)
+    };
+    merge::merge(crashes.par_iter().filter_map(explain).collect())
 }

@@ -59,7 +59,10 @@ impl Files {
 
     /// Returns whether the file is new.
     pub fn insert(&mut self, name: &str, text: Option<Text>) -> bool {
-        let source = Source::new(name, self.root.join(name), true, text);
+        let source = match (self.by_name.get(name), text) {
+            (Some(known), Some(text)) => known.edited(text),
+            (_, text) => Source::new(name, self.root.join(name), true, text),
+        };
         let name = source.name.as_str();
         let is_new = self.by_name.insert(name, Arc::new(source)).is_none();
         if is_new {

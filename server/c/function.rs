@@ -3,12 +3,12 @@
 use std::ops::Index;
 use std::sync::{Arc, OnceLock};
 
-use super::ast::{Ast, ExprId, ExprKind, StmtId, VarId};
+use super::ast::{Ast, ExprId, ExprKind, StmtId, StmtKind, VarId};
 use super::flow::Facts;
 use super::preprocess::{binary, unary};
 use super::source::Source;
 use super::token::{Name, spell};
-use super::types::{Length, Type};
+use super::types::{Length, Signature, Type};
 use super::unit::Unit;
 use crate::text::Span;
 
@@ -65,6 +65,31 @@ impl Function {
 
     pub fn constant(&self, expr: ExprId) -> Option<i128> {
         constant(&self.ast, expr)
+    }
+
+    /// The value of `expr` if `part` of it had this `value`.
+    pub fn constant_given(&self, expr: ExprId, part: ExprId, value: i128) -> Option<i128> {
+        evaluate(&self.ast, expr, Some((part, value)))
+    }
+
+    pub fn array_length(&self, expr: ExprId) -> Option<u64> {
+        match self.unit.resolve(&self.type_of(expr)) {
+            Type::Array(_, Length::Known(length)) => Some(length),
+            _ => None,
+        }
+    }
+
+    /// Of the function that a call calls.
+    pub fn signature(&self, call: ExprId) -> Option<Arc<Signature>> {
+        let ExprKind::Call { callee, .. } = self[call].kind else { return None };
+        self.unit.signature(&self.type_of(callee))
+    }
+
+    pub fn returned_values(&self) -> impl Iterator<Item = ExprId> {
+        self.ast.stmts().filter_map(|(_, statement)| match statement.kind {
+            StmtKind::Return(value) => value,
+            _ => None,
+        })
     }
 
     /// The expression under any casts.
@@ -153,8 +178,13 @@ pub(super) fn type_of(ast: &Ast, unit: &Unit, expr: ExprId) -> Type {
 }
 
 pub(super) fn constant(ast: &Ast, expr: ExprId) -> Option<i128> {
-    let of = |inner| constant(ast, inner);
+    evaluate(ast, expr, None)
+}
+
+fn evaluate(ast: &Ast, expr: ExprId, given: Option<(ExprId, i128)>) -> Option<i128> {
+    let of = |inner| evaluate(ast, inner, given);
     match ast[expr].kind {
+        _ if given.is_some_and(|(part, _)| part == expr) => given.map(|(_, value)| value),
         ExprKind::Constant(value) => value,
         ExprKind::Cast(_, inner) => of(inner),
         ExprKind::Unary(operator, inner) => unary(operator, of(inner)?),

@@ -9,6 +9,7 @@ mod directive;
 mod files;
 mod flow;
 mod function;
+mod history;
 mod layout;
 mod lex;
 pub mod library;

@@ -210,6 +210,11 @@ impl Scan<'_> {
         }
         self.braces = 1;
         let mut item = self.open.take().unwrap_or_else(|| self.reopen_old_style(lexeme.span.start));
+        // In `HANDLER(name) {`, a macro writes the whole head.
+        let is_macro = |name: Span| !self.text[name.range()].iter().any(u8::is_ascii_lowercase);
+        if item.is_bare_list && item.name.is_some_and(is_macro) {
+            item.name = item.inner_name.or(item.name);
+        }
         item.is_in_body = !item.has_initializer && !item.expects_members;
         item.expects_members = false;
         self.open = Some(item);
@@ -258,8 +263,9 @@ mod tests {
             static const struct entry table[] = { { f(1) } };
             struct __attribute__((packed)) wire { char a; };
             extern "C" { struct pair sixth(void) {} }
+            HANDLER(seventh) {}
         "#;
-        assert_eq!(functions(text), ["first", "second", "third", "fourth", "fifth", "sixth"]);
+        assert_eq!(functions(text), ["first", "second", "third", "fourth", "fifth", "sixth", "seventh"]);
     }
 
     #[test]

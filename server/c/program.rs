@@ -104,7 +104,7 @@ impl Program {
     }
 
     /// All files, after one lexical pass over them on every core.
-    fn summed_up(&self) -> impl Iterator<Item = &Arc<Source>> {
+    pub fn summed_up(&self) -> impl Iterator<Item = &Arc<Source>> {
         // Threads of its own, since a pool's worker that waits here could be handed a task that waits here too.
         self.is_summed_up.get_or_init(|| {
             let missing: Vec<_> = self.files.all().filter(|source| !source.has_summary()).collect();
@@ -163,6 +163,11 @@ impl Program {
             // A macro may write the function, or give it another name in the binary.
             None => self.parse(source, focused?, name, focus),
         }
+    }
+
+    /// The file as the compiler would see it.
+    pub fn unit_of(&self, source: &Arc<Source>) -> Arc<Unit> {
+        self.unit(source, None).1
     }
 
     /// The function whose text holds `offset`.

@@ -2,11 +2,12 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use ustr::UstrSet;
 
 use super::declared::{Declared, declared};
+use super::history;
 use super::lex::{Kind, Lexeme, Lexer};
 use super::outline::Outline;
 use super::token::Name;
@@ -26,6 +27,10 @@ pub struct Source {
     outline: OnceLock<Outline>,
     declared: OnceLock<Declared>,
     summary: OnceLock<Summary>,
+    /// For a text that is not saved, the file as it is on disk.
+    saved: Option<Arc<Source>>,
+    saved_lines: OnceLock<Vec<u32>>,
+    guards: OnceLock<Vec<(u32, u32)>>,
 }
 
 /// What a search of the whole project needs of a file.
@@ -55,7 +60,33 @@ impl Source {
             outline: OnceLock::new(),
             declared: OnceLock::new(),
             summary: OnceLock::new(),
+            saved: None,
+            saved_lines: OnceLock::new(),
+            guards: OnceLock::new(),
         }
+    }
+
+    /// This file with a text that is not saved.
+    pub(super) fn edited(self: &Arc<Self>, text: Text) -> Self {
+        let saved = Some(self.saved.as_ref().unwrap_or(self).clone());
+        Self { saved, ..Self::new(&self.name, self.path.clone(), true, Some(text)) }
+    }
+
+    /// The file as it is on disk, and the number that `line` has there.
+    pub fn saved_line(&self, line: u32) -> (&Source, u32) {
+        let Some(saved) = self.saved.as_ref().filter(|saved| saved.shared_text().is_some()) else {
+            return (self, line);
+        };
+        let lines = self.saved_lines.get_or_init(|| history::saved_lines(saved, self));
+        (saved, lines.get(line as usize - 1).copied().unwrap_or(line))
+    }
+
+    /// At least and at most how many of the lines before `line` belong to guards. Each may come with a variable.
+    pub fn guard_lines_before(&self, line: u32) -> (u32, u32) {
+        let guards = self.guards.get_or_init(|| history::guards(self));
+        let before = &guards[..guards.partition_point(|(last, _)| *last < line)];
+        let least: u32 = before.iter().map(|(_, lines)| lines).sum();
+        (least, least + 2 * before.len().saturating_sub(1) as u32 + before.len().min(1) as u32)
     }
 
     pub fn shared_text(&self) -> Option<&Text> {
@@ -91,6 +122,10 @@ impl Source {
 
     pub fn defines(&self, name: Name) -> bool {
         self.summary().defined.contains(&name)
+    }
+
+    pub fn defined(&self) -> impl Iterator<Item = Name> {
+        self.summary().defined.iter().copied()
     }
 
     /// Whether it defines the function, and not as `static`.

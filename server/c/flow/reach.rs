@@ -50,6 +50,13 @@ pub struct Reaching {
     pub from_entry: bool,
 }
 
+impl Reaching {
+    /// The points that change the path, leaving out calls that only could.
+    pub fn assignments(&self) -> impl Iterator<Item = Point> {
+        self.effects.iter().filter(|(_, it)| !matches!(it, Effect::Exposed { .. })).map(|(point, _)| *point)
+    }
+}
+
 impl Function {
     pub fn reaching(&self, point: Point, path: &Path) -> Arc<Reaching> {
         let cache = &self.facts().reaching;

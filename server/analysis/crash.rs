@@ -1,0 +1,348 @@
+//! From one crash to one finding.
+
+use std::sync::Arc;
+
+use super::activation::Activations;
+use super::attack::Side;
+use super::guard::Guards;
+use super::interface::Interface;
+use super::link::{Link, Linker};
+use super::locate::Location;
+use super::merge::Keyed;
+use super::need::Need;
+use super::search::{Candidate, Search};
+use super::site::{self, Site};
+use super::stack::Stack;
+use super::story::{self, Story};
+use super::suspect::{Altered, Suspect, suspects};
+use super::trace::{Hop, Origin, Trace};
+use super::{classify, merge};
+use crate::c::{ExprKind, Unit};
+use crate::finding::{Confidence, Crash, Finding, Role, Status};
+use crate::policy::Policy;
+
+/// How well one attack explains a crash. A crash in the attacker's own code is not explained at all.
+pub type Score = f32;
+
+const DISMISSED: Score = -1000.0;
+const UNPLACED: Score = -100.0;
+
+pub fn analyze(policy: &Policy, interface: &Interface, crash: &Crash) -> (Score, Keyed) {
+    let attack = interface.attack;
+    let stack = Stack::new(interface.program, policy, attack, crash);
+    let mut units: Vec<Arc<Unit>> =
+        stack.levels.iter().filter_map(|it| Some(it.function.as_ref()?.unit.clone())).collect();
+    units.dedup_by(|a, b| Arc::ptr_eq(a, b));
+    let is_self_inflicted = stack.crashed().is_some_and(|level| level.side == Some(Side::Attacker));
+    if units.is_empty() && !is_self_inflicted {
+        units = interface.units_declaring(crash);
+    }
+    let suspects = suspects(attack, crash, &units);
+    let case = Case { policy, interface, crash, stack: &stack, suspects: &suspects };
+    if is_self_inflicted {
+        let name = stack
+            .crashed()
+            .and_then(|level| level.name())
+            .map_or("its own code".into(), |it| format!("its own `{it}`"));
+        return (
+            DISMISSED,
+            case.without_site(Status::Dismissed, format!("{} crashed in {name}", case.attacker())),
+        );
+    }
+    let mut activations = Activations::new(&stack, interface);
+    let linker = Linker { interface, stack: &stack, suspects: &suspects };
+    let candidates = Search { policy, crash, linker, activations: &mut activations }.run();
+    let is_traced =
+        candidates.first().and_then(|best| best.link.as_ref()).is_some_and(|link| link.suspect.is_some());
+    if crash.filed_as_self_inflicted && !is_traced {
+        let reason = "the fuzzer filed it as the attacker's own, and no altered value leads to it";
+        return (DISMISSED + 1.0, case.without_site(Status::Dismissed, reason.into()));
+    }
+    match case.trustworthy(&activations, &candidates) {
+        Some(best) => (best.score, case.placed(&mut activations, best, &candidates[1..])),
+        None => (UNPLACED + suspects.len().min(1) as f32, case.without_unit()),
+    }
+}
+
+struct Case<'a> {
+    policy: &'a Policy,
+    interface: &'a Interface<'a>,
+    crash: &'a Crash,
+    stack: &'a Stack<'a>,
+    suspects: &'a [Suspect],
+}
+
+impl<'a> Case<'a> {
+    fn attacker(&self) -> String {
+        if self.interface.attack.is_outward {
+            self.interface.attack.attacker().into()
+        } else {
+            "the host".into()
+        }
+    }
+
+    /// The best candidate, unless nothing links it to a crossing and the report does not single it out.
+    fn trustworthy<'c>(
+        &self,
+        activations: &Activations,
+        candidates: &'c [Candidate],
+    ) -> Option<&'c Candidate> {
+        let text = |it: &Candidate| activations[it.activation].function.text(it.used.operand);
+        let is_singled_out =
+            |best: &Candidate| best.fit >= 1.0 && candidates.iter().all(|rival| text(rival) == text(best));
+        candidates.first().filter(|best| best.link.is_some() || is_singled_out(best))
+    }
+
+    /// What is known whether or not the crash can be placed. `cause` is the alteration to blame.
+    fn base(&self, file: Option<&str>, cause: Option<&Suspect>) -> Finding {
+        let attack = self.interface.attack;
+        Finding {
+            origins: vec![self.crash.origin.clone()],
+            attacker: Some(attack.attacker().into()),
+            victim: Some(attack.victim(self.policy, file).into()),
+            model: Some(attack.compartment.model),
+            error: self.crash.error.clone(),
+            notes: self.crash.gaps.clone(),
+            stack: story::frames(self.stack),
+            entry: cause.map(|suspect| suspect.entry.to_string()),
+            class: cause.and_then(|suspect| suspect.class),
+            carrier: cause.map(Suspect::carrier),
+            value: cause.and_then(|suspect| Some(suspect.value?.to_string())),
+            ..Finding::default()
+        }
+    }
+
+    /// The finding for a crash whose value was not traced: it blames the likeliest alteration, and says so.
+    fn untraced(&self, file: Option<&str>) -> Finding {
+        let likeliest = self.suspects.first();
+        let mut finding = self.base(file, likeliest);
+        if let Some(likeliest) = likeliest
+            .filter(|it| !it.is_at_fault() && self.suspects.iter().any(|other| other.order != it.order))
+        {
+            let note = format!(
+                "Several values were altered, and the one at `{}` is only the likeliest cause.",
+                likeliest.entry
+            );
+            finding.notes.insert(0, note);
+        }
+        if likeliest.is_none() && self.policy.compartments.len() > 1 {
+            (finding.attacker, finding.victim, finding.model) = (None, None, None);
+        }
+        finding
+    }
+
+    fn without_site(&self, status: Status, reason: String) -> Keyed {
+        let mut finding = Finding { status, reason: Some(reason), ..self.untraced(None) };
+        if status == Status::Dismissed {
+            let own = self.base(None, None);
+            (finding.attacker, finding.victim, finding.model) = (own.attacker, own.victim, own.model);
+        } else {
+            classify::consequences(
+                &mut finding,
+                self.crash,
+                self.interface.attack.compartment,
+                self.suspects.first(),
+            );
+        }
+        merge::by_stack(finding)
+    }
+
+    /// The crashed function, if it is known, with no word on which of its values is at fault.
+    fn without_unit(&self) -> Keyed {
+        let Some((level, function)) = self.stack.victims().next() else {
+            return self.without_site(Status::Open, self.why_unplaced());
+        };
+        let expected = self.stack.levels[level].expected;
+        let mut statements = function.ast.stmts().filter(|(_, it)| it.kind.children().is_empty());
+        let statement = statements.find(|(_, it)| expected.is_exact && expected.is_at(function, it.span));
+        let span = statement.map_or(function.name_span, |(_, statement)| statement.span);
+        let mut finding = self.untraced(Some(&function.source.name));
+        finding.site = Some(story::place(function, span, Role::Presence, None));
+        finding.notes.insert(
+            0,
+            format!(
+                "No value in `{}` could be traced to a crossing, so the unit is not known.",
+                function.name
+            ),
+        );
+        classify::consequences(
+            &mut finding,
+            self.crash,
+            self.interface.attack.compartment,
+            self.suspects.first(),
+        );
+        merge::by_site(finding, "")
+    }
+
+    fn why_unplaced(&self) -> String {
+        let levels = &self.stack.levels;
+        let ambiguous = levels.iter().find_map(|level| match &level.location {
+            Location::Ambiguous(files) => Some((level.frame.file.as_deref().or(level.name())?, files)),
+            _ => None,
+        });
+        if let Some((path, files)) = ambiguous {
+            let files = files.iter().map(|file| format!("`{file}`")).collect::<Vec<_>>().join(" or ");
+            format!("`{path}` can be {files}; say which with `path_map` under `[findings]` in the policy")
+        } else if levels.is_empty() {
+            "the report has no stack".into()
+        } else if levels.iter().all(|level| level.frame.is_sanitizer || level.frame.file.is_none()) {
+            "the stack has no source lines; name the binary in `binaries` under `[findings]` in the policy"
+                .into()
+        } else if let Some(name) = self.stack.crashed().and_then(|level| level.name()) {
+            format!("the source of `{name}` was not found, or could not be parsed")
+        } else {
+            "no function on the stack is in the project's C source".into()
+        }
+    }
+
+    fn placed(&self, activations: &mut Activations<'a>, best: &Candidate, rivals: &[Candidate]) -> Keyed {
+        let link = best.link.as_ref();
+        let chain = link.map_or_else(
+            || Trace::new(activations, best.activation, best.used.operand).hops.into_iter().take(1).collect(),
+            |it| it.chain.clone(),
+        );
+        let activations = &*activations;
+        let crashed_here = activations[best.activation].level.is_some_and(|level| level == 0);
+        let site = site::choose(activations, best, &chain, crashed_here);
+        let suspect = link.and_then(|link| link.suspect).map(|index| &self.suspects[index]);
+        let file = Some(site.function.source.name.as_str());
+        // A value that the fuzzer left alone is on the way to the crash, but is not its cause.
+        let cause = link.filter(|_| suspect.is_some() || self.suspects.is_empty());
+        let mut finding = if cause.is_some() { self.base(file, suspect) } else { self.untraced(file) };
+        let story = Story {
+            stack: self.stack,
+            activations,
+            candidate: best,
+            link: cause,
+            suspect,
+            chain: &chain,
+            site: &site,
+        };
+        if let Some(link) = cause {
+            (finding.entry, finding.carrier) = (Some(link.entry.to_string()), Some(link.carrier.clone()));
+            let own = super::suspect::class_of(&site.function.unit, &site.function.type_of(site.unit));
+            finding.class = classify::refine(link.class.or(own), &site);
+        }
+        let check = classify::check(&site);
+        finding.site = Some(story::place_of(&site.function, site.unit, site.role));
+        finding.boundary = story.boundary();
+        finding.path = story.path(self.interface.attack.attacker());
+        finding.stack = story.frames();
+        (finding.usage, finding.check) = (Some(site.usage.clone()), Some(check));
+        classify::consequences(&mut finding, self.crash, self.interface.attack.compartment, suspect);
+        let (confidence, notes) = self.confidence(activations, best, cause, rivals);
+        finding.confidence = confidence;
+        finding.notes.splice(0..0, notes);
+
+        let need = Need {
+            policy: self.policy,
+            site: &site,
+            check,
+            hostile: suspect.and_then(|it| it.value?.exact()),
+        };
+        let guards =
+            Guards { need, interface: self.interface, activations, chain: &from_site(&site, &chain) };
+        if guards.hold() {
+            finding.status = Status::Guarded;
+        }
+        let mark = mark(activations, &site, cause);
+        merge::by_site(finding, &mark)
+    }
+
+    fn confidence(
+        &self,
+        activations: &Activations,
+        best: &Candidate,
+        link: Option<&Link>,
+        rivals: &[Candidate],
+    ) -> (Confidence, Vec<String>) {
+        let function = &activations[best.activation].function;
+        let suspect = link.and_then(|link| link.suspect).map(|index| &self.suspects[index]);
+        let is_alone = |suspect: &Suspect| self.suspects.iter().all(|other| other.order == suspect.order);
+        let (mut confidence, basis) = match (link, suspect) {
+            (_, Some(suspect)) if suspect.is_at_fault() => {
+                (Confidence::High, "The altered value matches the fault, and flows to this use.")
+            }
+            (_, Some(suspect)) if is_alone(suspect) => {
+                (Confidence::High, "The only value that was altered flows to this use.")
+            }
+            (_, Some(_)) => (
+                Confidence::Medium,
+                "An altered value flows to this use, but could not be matched to the fault.",
+            ),
+            (Some(_), None) => (
+                Confidence::Medium,
+                "The report does not say what was altered; the source shows this flow to the crash.",
+            ),
+            (None, _) => (
+                Confidence::Low,
+                "The statement fits the report, but its value could not be traced to what crossed the interface.",
+            ),
+        };
+        let mut notes = vec![basis.to_owned()];
+        let mut doubt = |most: Confidence, note: String| {
+            confidence = confidence.min(most);
+            notes.push(note);
+        };
+        if let Some(Altered::Field { record, steps, is_layout_same: false, .. }) =
+            suspect.map(|it| &it.altered)
+        {
+            let why = if steps.is_empty() {
+                "The log does not place the write within"
+            } else {
+                "The write may have hit a neighbouring field, given today's layout of"
+            };
+            doubt(Confidence::Medium, format!("{why} `{record}`."));
+        }
+        if let Some((_, crashed)) = self.stack.victims().next().filter(|(_, it)| !Arc::ptr_eq(it, function)) {
+            let most = if best.fit < -2.0 { Confidence::Low } else { Confidence::Medium };
+            doubt(
+                most,
+                format!(
+                    "The report names `{}`, but the use that fits is in `{}`.",
+                    crashed.name, function.name
+                ),
+            );
+        }
+        let source = |it: &Candidate| it.link.as_ref().map(|link| (link.entry, link.carrier.clone()));
+        if let Some(rival) = rivals.iter().find(|rival| rival.link.is_some() && source(rival) != source(best))
+        {
+            let text = activations[rival.activation].function.text(rival.used.operand);
+            doubt(Confidence::Medium, format!("`{text}` fits the report about as well."));
+        }
+        if function.has_errors {
+            doubt(Confidence::Medium, format!("Parts of `{}` could not be parsed.", function.name));
+        }
+        if link.is_some_and(|link| link.origin.is_none()) {
+            notes.push("The victim's source shows no call on the way, so the boundary is not known.".into());
+        }
+        (confidence, notes)
+    }
+}
+
+/// The chain from the site on, starting at the unit itself.
+fn from_site(site: &Site, chain: &[Hop]) -> Vec<Hop> {
+    let mut chain = chain.get(site.hop..).unwrap_or_default().to_vec();
+    if let Some(first) = chain.first_mut() {
+        first.point = site.function.graph().point(site.unit);
+    }
+    chain
+}
+
+/// What tells this use from others of the same value in the same function, and survives edits and guards.
+fn mark(activations: &Activations, site: &Site, link: Option<&Link>) -> String {
+    let accessed = site.used.and_then(|used| match site.function[used.at].kind {
+        ExprKind::Member { field, .. } => Some(field.as_str()),
+        _ => None,
+    });
+    let crossing = link.and_then(|link| match (link.origin.as_ref()?, link.chain.last()?) {
+        (&Origin::Result { call, .. }, hop) => {
+            let function = &activations[hop.activation].function;
+            let namesakes = function.calls().filter(|&other| function.callee(other) == function.callee(call));
+            Some(format!("{} {}", function.name, namesakes.take_while(|&other| other != call).count()))
+        }
+        _ => None,
+    });
+    let usage = serde_json::to_string(&site.usage).unwrap_or_default();
+    format!("{usage} {} {}", accessed.unwrap_or_default(), crossing.unwrap_or_default())
+}

@@ -1,0 +1,91 @@
+//! How well a place in today's source fits a line in a report, when lines may have moved since.
+
+use crate::c::{ExprId, Function, Source, library};
+use crate::text::Span;
+
+/// Where a frame's statement is expected.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Expected {
+    /// The reported line plus the drift. `None` where the report gives no line.
+    pub line: Option<i64>,
+    pub column: Option<u32>,
+    /// Nothing in the stack suggests that this file has changed.
+    pub is_exact: bool,
+}
+
+/// A frame whose call can be identified, and so shows how far its part of the file has moved.
+pub struct Anchor<'a> {
+    pub source: &'a Source,
+    pub reported: u32,
+    pub drift: i64,
+}
+
+impl<'a> Anchor<'a> {
+    pub fn new(function: &'a Function, calls: &[ExprId], reported: u32) -> Option<Self> {
+        let drifts: Vec<i64> =
+            calls.iter().map(|&it| gap(&function.source, function[it].span, reported.into())).collect();
+        let drift = match drifts[..] {
+            _ if drifts.contains(&0) => 0,
+            [only] => only,
+            _ => return None,
+        };
+        Some(Self { source: &function.source, reported, drift })
+    }
+}
+
+impl Expected {
+    pub fn new(function: &Function, line: Option<u32>, column: Option<u32>, anchors: &[Anchor]) -> Self {
+        let Some(line) = line else { return Self::default() };
+        let own = anchors.iter().filter(|anchor| anchor.source.name == function.source.name);
+        let nearest = own.min_by_key(|anchor| anchor.reported.abs_diff(line));
+        let is_exact = nearest.map_or(anchors.iter().all(|it| it.drift == 0), |anchor| anchor.drift == 0);
+        let expected = i64::from(line) + nearest.map_or(0, |anchor| anchor.drift);
+        let is_inside = gap(&function.source, function.span, expected) == 0;
+        Self { line: Some(expected), column, is_exact: is_exact && is_inside }
+    }
+
+    pub fn is_at(&self, function: &Function, span: Span) -> bool {
+        self.line.is_some_and(|line| gap(&function.source, span, line) == 0)
+    }
+
+    /// Positive on the very line, and ever more slowly falling with the distance.
+    pub fn fit(&self, function: &Function, span: Span) -> f32 {
+        let Some(line) = self.line else { return 0.0 };
+        let distance = gap(&function.source, span, line).abs() as f32;
+        // Beyond the function's ends, the line only says which end is likelier.
+        let outside = gap(&function.source, function.span, line).abs() as f32;
+        match (distance == 0.0, self.is_exact) {
+            (true, true) => 3.0,
+            (true, false) => 0.5,
+            (false, true) => -(1.0 + distance).ln(),
+            (false, false) => -0.8 * ((1.0 + distance) / (1.0 + outside)).ln(),
+        }
+    }
+
+    /// clang points at the start of an access, at the member's name, or at the operator.
+    pub fn has_column_in(&self, function: &Function, span: Span) -> bool {
+        let lines = function.source.lines();
+        let at =
+            self.column.zip(lines.start(lines.line(span.start))).map(|(column, start)| start + column - 1);
+        self.is_at(function, span) && at.is_some_and(|at| span.start <= at && at < span.end)
+    }
+}
+
+/// By how many lines `span` lies after `line`, or 0 if it covers it. Unsaved edits are taken back first.
+/// So are the file's guards, if that fits better: a report is mostly older than they are.
+fn gap(source: &Source, span: Span, line: i64) -> i64 {
+    let (saved, first) = source.saved_line(source.lines().line(span.start));
+    let (_, last) = source.saved_line(source.lines().line(span.end.saturating_sub(1).max(span.start)));
+    let (least, most) = saved.guard_lines_before(first);
+    let gap = |first: i64, last: i64| (first - line).max(0) + (last - line).min(0);
+    let with_guards = gap(first.into(), last.into());
+    let without = gap(i64::from(first) - i64::from(most), i64::from(last) - i64::from(least));
+    if least > 0 && without.abs() <= with_guards.abs() + i64::from(least) / 2 { without } else { with_guards }
+}
+
+/// The calls in `function` that can have produced a frame of `callee`.
+pub fn calls_of(function: &Function, callee: &str) -> Vec<ExprId> {
+    let reaches =
+        |&call: &ExprId| function.callee(call).is_some_and(|name| library::may_compile_to(&name, callee));
+    function.calls().filter(reaches).collect()
+}

@@ -1,0 +1,84 @@
+//! Gives findings their IDs, and makes one of those that share an ID.
+
+use std::collections::BTreeMap;
+
+use sha2::{Digest, Sha256};
+
+use crate::finding::{Finding, Status};
+
+/// A finding with its ID.
+pub struct Keyed(Finding);
+
+/// An ID holds no line, no path and no local name, so that it survives edits, moves and the fix itself.
+fn keyed(finding: Finding, parts: &[&str]) -> Keyed {
+    let carrier = serde_json::to_string(&finding.carrier).unwrap_or_default();
+    let cause = [
+        finding.attacker.as_deref().unwrap_or_default(),
+        finding.entry.as_deref().unwrap_or_default(),
+        &carrier,
+    ];
+    let digest = Sha256::digest([&cause[..], parts].concat().join("\0"));
+    Keyed(Finding { id: digest[..6].iter().map(|byte| format!("{byte:02x}")).collect(), ..finding })
+}
+
+/// `mark` tells the site from others in its function.
+pub fn by_site(finding: Finding, mark: &str) -> Keyed {
+    let function = finding.site.as_ref().map(|site| site.function.clone()).unwrap_or_default();
+    keyed(finding, &[&function, mark])
+}
+
+pub fn by_stack(finding: Finding) -> Keyed {
+    let names = finding.stack.iter().filter_map(|entry| entry.function.clone()).take(4);
+    let parts: Vec<String> = names.chain(finding.error.clone()).chain([finding.status.to_string()]).collect();
+    keyed(finding, &parts.iter().map(String::as_str).collect::<Vec<_>>())
+}
+
+/// In the order of their sites, with those that have none last.
+pub fn merge(all: Vec<Keyed>) -> Vec<Finding> {
+    let mut groups: BTreeMap<(String, Option<String>), Vec<Finding>> = BTreeMap::new();
+    for Keyed(finding) in all {
+        let file = finding.site.as_ref().map(|site| site.file.clone());
+        groups.entry((finding.id.clone(), file)).or_default().push(finding);
+    }
+    let mut findings: Vec<Finding> = Vec::new();
+    let mut previous = String::new();
+    for ((id, file), group) in groups {
+        let finding = combine(group);
+        // Static functions of one name can stand in several files.
+        let is_namesake = std::mem::replace(&mut previous, id) == finding.id;
+        findings.push(if is_namesake {
+            by_site(finding, &format!("{previous} {file:?}")).0
+        } else {
+            finding
+        });
+    }
+    findings.sort_by_cached_key(|it| {
+        (
+            it.site.is_none(),
+            it.site.as_ref().map(|site| (site.file.clone(), site.span)),
+            it.status,
+            it.id.clone(),
+        )
+    });
+    findings
+}
+
+fn combine(mut group: Vec<Finding>) -> Finding {
+    let origins = group.iter().flat_map(|finding| finding.origins.clone()).collect();
+    let span = |finding: &Finding| finding.site.as_ref().map(|site| site.span);
+    group.sort_by_key(|finding| {
+        (finding.status != Status::Open, span(finding), std::cmp::Reverse(finding.confidence))
+    });
+    let mut all = group.into_iter();
+    let mut first = Finding { origins, ..all.next().unwrap_or_default() };
+    for other in all {
+        first.capabilities.extend(other.capabilities);
+        let is_new = |site: &_| first.site.iter().chain(&first.uses).all(|known| known != site);
+        if let Some(site) = other.site.filter(|site| other.status == first.status && is_new(site)) {
+            first.uses.push(site);
+        }
+    }
+    first.capabilities.sort();
+    first.capabilities.dedup();
+    first
+}

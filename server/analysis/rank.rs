@@ -1,0 +1,133 @@
+//! How well a use fits what the report says of the crash, wherever its value comes from.
+//! Scores add up like logarithms of odds: a difference of 1 is a hint, and one of 4 all but decides.
+
+use super::stack::Level;
+use super::trace::is_argument_list;
+use crate::c::library::{self, Conversion, Parameter};
+use crate::c::{ExprKind, Function, Type, Use, UseKind};
+use crate::finding::{Access, Crash, Fault};
+use crate::policy::Policy;
+
+/// Whether a use can crash at all. Checks and the machinery of variable arguments cannot.
+pub fn is_candidate(policy: &Policy, function: &Function, used: Use) -> bool {
+    let is_check = |name: &str| {
+        library::ORACLES.contains(&name) || policy.fix.validators.iter().any(|it| it.function == name)
+    };
+    let is_inert = |name: &str| matches!(name, "va_start" | "va_end" | "va_arg" | "va_copy" | "assert");
+    let is_floating =
+        matches!(function.unit.resolve(&function.type_of(used.operand)), Type::Number(it) if it.is_floating);
+    !is_floating && !function.callee(used.at).is_some_and(|name| is_check(&name) || is_inert(&name))
+}
+
+/// `inner` are the frames that the function had called when it crashed.
+pub fn fit(crash: &Crash, inner: &[Level], function: &Function, used: Use) -> f32 {
+    let changed = if used.is_changed && matches!(used.kind, UseKind::Argument(_)) { -1.0 } else { 0.0 };
+    fit_to_stack(crash, inner, function, used) + fit_to_fault(crash, function, used) + changed
+}
+
+fn fit_to_stack(crash: &Crash, inner: &[Level], function: &Function, used: Use) -> f32 {
+    let UseKind::Argument(_) = used.kind else {
+        // ASan's own frames can also stand for a plain access, such as the copy of a struct.
+        let is_plain = inner.iter().all(|level| {
+            level.name().is_some_and(|name| name.starts_with("__asan") || name.starts_with("__ubsan"))
+        });
+        return match (used.kind, crash.fault) {
+            (UseKind::Call, Fault::WildJump) => 4.0,
+            _ if !is_plain => -4.0,
+            (UseKind::Arithmetic, Fault::Arithmetic) => 3.0,
+            (UseKind::Arithmetic | UseKind::Call, _) => -5.0,
+            (UseKind::Deref { .. } | UseKind::Index { .. }, _) => 2.0,
+            _ => 1.5,
+        };
+    };
+    let is_named =
+        |level: &Level, callee: &str| level.name().is_some_and(|name| library::may_compile_to(callee, name));
+    match (function.callee(used.at), inner.last()) {
+        (Some(callee), None) if library::may_be_inlined(&callee) => 0.0,
+        (_, None) => -4.0,
+        (Some(callee), Some(next)) if is_named(next, &callee) => 4.0,
+        (Some(callee), Some(_)) if inner.iter().any(|level| is_named(level, &callee)) => 2.5,
+        (None, Some(_)) => -0.5,
+        (Some(callee), Some(next)) => {
+            let is_foreign =
+                function.unit.object(callee).is_none_or(|object| !object.declared_in.is_in_project);
+            match (next.name(), is_foreign) {
+                (None, true) => 2.0,
+                (Some(_), true) => -2.0,
+                (_, false) => -3.5,
+            }
+        }
+    }
+}
+
+fn fit_to_fault(crash: &Crash, function: &Function, used: Use) -> f32 {
+    let ty = function.type_of(used.operand);
+    let (is_pointer, is_integer) = (function.unit.is_pointer(&ty), function.unit.is_integer(&ty));
+    let (parameter, conversion) = match used.kind {
+        UseKind::Argument(index) => {
+            (function.library_parameter(used.at, index), function.conversion(used.at, index))
+        }
+        _ => (None, None),
+    };
+    if parameter == Some(Parameter::Other) || conversion == Some(Conversion::Value) {
+        return -5.0;
+    }
+    let is_write = match (used.kind, parameter) {
+        (
+            UseKind::Deref { is_write } | UseKind::Index { is_write } | UseKind::LoopBound { is_write, .. },
+            _,
+        ) => Some(is_write),
+        (_, Some(Parameter::Output)) => Some(true),
+        (_, Some(Parameter::String | Parameter::Prefix | Parameter::Input | Parameter::Format)) => {
+            Some(false)
+        }
+        _ => None,
+    };
+    let access = match (crash.access, is_write) {
+        (Some(access), Some(is_write)) if (access == Access::Write) != is_write => -1.5,
+        _ => 0.0,
+    };
+    let is_near_null = crash.address.is_some_and(|address| address < 4096);
+    let kind = match crash.fault {
+        _ if is_argument_list(function, used.operand) => 0.0,
+        Fault::BadSize if matches!(parameter, Some(Parameter::Size | Parameter::Length)) => 1.0,
+        Fault::BadSize | Fault::BadIndex | Fault::Arithmetic if !is_integer => -5.0,
+        Fault::BadFree if parameter == Some(Parameter::Freed) => 1.0,
+        Fault::BadFree | Fault::Stale if is_integer => -5.0,
+        Fault::BadAddress if matches!(parameter, Some(Parameter::Size)) => -5.0,
+        Fault::BadAddress if is_integer => -1.5 - if is_near_null { 1.5 } else { 0.0 },
+        Fault::OutOfBounds if is_pointer => -0.5,
+        _ => 0.0,
+    };
+    // The address of a variable is never bad, though what lies there can be.
+    let is_address = matches!(function[used.operand].kind, ExprKind::AddressOf(_))
+        || matches!(function.unit.resolve(&ty), Type::Array(..) | Type::Function(_));
+    access + kind + if is_address && !is_argument_list(function, used.operand) { -2.0 } else { 0.0 }
+}
+
+/// How many bytes after the pointer a dereference starts, and how many it touches.
+pub fn extent(function: &Function, used: Use) -> Option<(u64, u64)> {
+    let unit = &function.unit;
+    if !matches!(used.kind, UseKind::Deref { .. }) || used.is_changed {
+        return None;
+    }
+    let (mut offset, mut accessed) = (0, used.at);
+    for expr in function.ancestors(used.at) {
+        match function[expr].kind {
+            ExprKind::Member { base, field, is_arrow } if expr == used.at || !is_arrow => {
+                let whole =
+                    if is_arrow { unit.pointee(&function.type_of(base))? } else { function.type_of(base) };
+                offset +=
+                    unit.members(&*unit.record(&whole)?).iter().find(|member| member.name == field)?.offset?;
+            }
+            ExprKind::Index { index, .. } if expr == used.at => {
+                let index = u32::try_from(function.constant(index)?).ok()?;
+                offset += u64::from(index).checked_mul(unit.layout(&function.type_of(expr))?.size)?;
+            }
+            ExprKind::Deref(_) if expr == used.at => {}
+            _ => break,
+        }
+        accessed = expr;
+    }
+    Some((offset, unit.layout(&function.type_of(accessed))?.size))
+}
