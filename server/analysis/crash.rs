@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::activation::Activations;
 use super::attack::Side;
+use super::drift::Sightings;
 use super::guard::Guards;
 use super::interface::Interface;
 use super::link::{Link, Linker};
@@ -27,9 +28,9 @@ pub type Score = f32;
 const DISMISSED: Score = -1000.0;
 const UNPLACED: Score = -100.0;
 
-pub fn analyze(policy: &Policy, interface: &Interface, crash: &Crash) -> (Score, Keyed) {
+pub fn analyze(policy: &Policy, interface: &Interface, crash: &Crash, sightings: &Sightings) -> (Score, Keyed) {
     let attack = interface.attack;
-    let stack = Stack::new(interface.program, policy, attack, crash);
+    let stack = Stack::new(interface.program, policy, attack, crash, sightings);
     let mut units: Vec<Arc<Unit>> =
         stack.levels.iter().filter_map(|it| Some(it.function.as_ref()?.unit.clone())).collect();
     units.dedup_by(|a, b| Arc::ptr_eq(a, b));

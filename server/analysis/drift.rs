@@ -1,7 +1,15 @@
 //! How well a place in today's source fits a line in a report, when lines may have moved since.
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use rustc_hash::FxHashMap;
+
+use crate::finding::{Crash, Frame};
 use crate::c::{ExprId, Function, Source, library};
 use crate::text::Span;
+
+/// Lines this close are taken to have moved together.
+const NEIGHBOURHOOD: u32 = 60;
 
 /// Where a frame's statement is expected.
 #[derive(Clone, Copy, Debug, Default)]
@@ -30,6 +38,42 @@ impl<'a> Anchor<'a> {
             _ => return None,
         };
         Some(Self { source: &function.source, reported, drift })
+    }
+}
+
+/// Every call that any report shows a function making, by the function's reported file and name.
+#[derive(Default)]
+pub struct Sightings<'a>(FxHashMap<(&'a str, &'a str), BTreeSet<(u32, &'a str)>>);
+
+impl<'a> Sightings<'a> {
+    pub fn new(crashes: &'a [Crash]) -> Self {
+        let mut all = Self::default();
+        for pair in crashes.iter().flat_map(|crash| crash.stack.windows(2)) {
+            if let (Some(callee), Frame { file: Some(file), function: Some(function), line: Some(line), .. }) = (&pair[0].function, &pair[1]) {
+                all.0.entry((file, function)).or_default().insert((*line, callee));
+            }
+        }
+        all
+    }
+
+    /// Where a function makes the same call twice, one report cannot tell which it means. Several can,
+    /// by the distances between their lines: this finds the one drift that fits most of them.
+    pub fn anchor<'f>(&self, function: &'f Function, frame: &Frame) -> Option<Anchor<'f>> {
+        let seen = self.0.get(&(frame.file.as_deref()?, frame.function.as_deref()?))?;
+        let reported = frame.line?;
+        let mut votes: BTreeMap<i64, usize> = BTreeMap::new();
+        for (line, callee) in seen.iter().filter(|(line, _)| line.abs_diff(reported) <= NEIGHBOURHOOD) {
+            let drift = |call: ExprId| gap(&function.source, function[call].span, (*line).into());
+            for drift in calls_of(function, callee).into_iter().map(drift).collect::<BTreeSet<_>>() {
+                *votes.entry(drift).or_default() += 1;
+            }
+        }
+        let most = *votes.values().max()?;
+        let winners: Vec<i64> = votes.into_iter().filter(|(_, count)| *count == most).map(|(drift, _)| drift).collect();
+        match winners[..] {
+            [drift] => Some(Anchor { source: &function.source, reported, drift }),
+            _ => None,
+        }
     }
 }
 

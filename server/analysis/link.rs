@@ -81,9 +81,14 @@ impl Linker<'_> {
                 offer(*hop, score - doubt, &|| link.clone());
             }
         }
-        for (hop, Hop { path, .. }) in trace.hops.iter().enumerate() {
+        for (hop, Hop { path, activation, .. }) in trace.hops.iter().enumerate() {
+            let global = match (path.root, &path.steps[..]) {
+                (Root::Global(name), []) => trace.activations[*activation].function.unit.object(name).map(|it| it.ty),
+                _ => None,
+            };
             for (index, suspect) in self.suspects.iter().enumerate() {
-                if let Some(doubt) = field_doubt(suspect, &path.steps) {
+                let is_global = global.is_some() && suspect.is_at_fault() && suspect.altered == Altered::Memory(global.clone());
+                if let Some(doubt) = field_doubt(suspect, &path.steps).or(is_global.then_some(3.0)) {
                     offer(hop, TO_SUSPECT + suspect.weight() - doubt, &|| to_suspect(index, None));
                 }
             }
@@ -133,7 +138,7 @@ impl Linker<'_> {
             {
                 at_call(*call)
             }
-            (Altered::Memory, Origin::Written { call, steps, .. }) if is_plain(steps) => {
+            (Altered::Memory(_), Origin::Written { call, steps, .. }) if is_plain(steps) => {
                 Some(at_call(*call)? + 3.0)
             }
             (Altered::Field { .. }, Origin::Written { call, .. }) => {

@@ -12,6 +12,8 @@ use crate::policy::Policy;
 
 /// The most uses that are traced in one round, and the most callees that are searched for a moved statement.
 const MOST_TRACES: usize = 300;
+/// For how many of them other functions are searched for a store.
+const MOST_STORE_SEARCHES: usize = 12;
 const MOST_CALLEES: usize = 24;
 /// How much worse than the best a candidate may score, and still be worth a mention.
 const RIVAL_MARGIN: f32 = 0.75;
@@ -163,7 +165,7 @@ impl Search<'_, '_> {
             candidate.link = self.linker.best(&trace);
             let is_linked =
                 candidate.link.as_ref().is_some_and(|link| link.suspect.is_some() || suspects.is_empty());
-            if !is_linked && rank < 12 && candidate.fit > -2.0 {
+            if !is_linked && rank < MOST_STORE_SEARCHES && candidate.fit + TO_SUSPECT > best - 4.0 {
                 let may_be_stored =
                     |it: &&super::suspect::Suspect| !matches!(it.altered, Altered::Field { .. });
                 let mut entries: Vec<Name> =

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::attack::{Attack, Side};
-use super::drift::{Anchor, Expected, calls_of};
+use super::drift::{Anchor, Expected, Sightings, calls_of};
 use super::locate::{Location, locate};
 use crate::c::{Function, Name, Program};
 use crate::finding::{Crash, Frame};
@@ -33,7 +33,7 @@ impl Level<'_> {
 }
 
 impl<'a> Stack<'a> {
-    pub fn new(program: &Program, policy: &Policy, attack: Attack, crash: &'a Crash) -> Self {
+    pub fn new(program: &Program, policy: &Policy, attack: Attack, crash: &'a Crash, sightings: &Sightings) -> Self {
         let frames = &crash.stack[..crash.stack.len().min(MOST_FRAMES)];
         let located = frames.iter().zip(locate(program, policy, frames));
         let mut levels: Vec<Level> = located
@@ -50,11 +50,15 @@ impl<'a> Stack<'a> {
             callers_side = level.side.or(callers_side);
             level.function = parse(program, level).filter(|_| level.side == Some(Side::Victim));
         }
-        let anchors = levels.windows(2).filter_map(|pair| {
-            let function = pair[1].function.as_ref()?;
-            Anchor::new(function, &calls_of(function, pair[0].name()?), pair[1].frame.line?)
-        });
-        let anchors: Vec<Anchor> = anchors.collect();
+        let own_anchor = |index: usize| {
+            let function = levels[index].function.as_ref()?;
+            let calls = calls_of(function, levels.get(index.checked_sub(1)?)?.name()?);
+            Anchor::new(function, &calls, levels[index].frame.line?)
+        };
+        let anchor = |index: usize| {
+            own_anchor(index).or_else(|| sightings.anchor(levels[index].function.as_ref()?, levels[index].frame))
+        };
+        let anchors: Vec<Anchor> = (0..levels.len()).filter_map(anchor).collect();
         let expect =
             |it: &Level| Some(Expected::new(it.function.as_ref()?, it.frame.line, it.frame.column, &anchors));
         let expected: Vec<Expected> = levels.iter().map(|level| expect(level).unwrap_or_default()).collect();

@@ -40,7 +40,8 @@ pub enum Altered {
         steps: Vec<Step>,
         is_layout_same: bool,
     },
-    Memory,
+    /// Something that the call was not given, with its type where the log has it.
+    Memory(Option<Type>),
 }
 
 impl Suspect {
@@ -60,7 +61,7 @@ impl Suspect {
             Altered::Field { record, steps, .. } => {
                 Carrier::Field { record: record.clone(), field: field_path(steps) }
             }
-            Altered::Memory => Carrier::Memory,
+            Altered::Memory(_) => Carrier::Memory,
         }
     }
 }
@@ -93,7 +94,7 @@ pub fn suspects(attack: Attack, crash: &Crash, units: &[Arc<Unit>]) -> Vec<Suspe
         let base = Suspect {
             entry: Name::from(&crossing.function),
             is_callback: crossing.is_callback,
-            altered: Altered::Memory,
+            altered: Altered::Memory(None),
             class: None,
             value: None,
             fit: 0.0,
@@ -108,7 +109,11 @@ pub fn suspects(attack: Attack, crash: &Crash, units: &[Arc<Unit>]) -> Vec<Suspe
         }
     }
     // An altered return code often only opens an error path.
-    let rank = |it: &Suspect| it.weight() - if it.class == Some(Class::Scalar) { 1.0 } else { 0.0 };
+    let rank = |it: &Suspect| match (it.class, &it.altered) {
+        (Some(Class::Scalar), Altered::Result) => it.weight() - 2.0,
+        (Some(Class::Scalar) | None, _) => it.weight() - 1.0,
+        _ => it.weight(),
+    };
     suspects.sort_by(|a, b| rank(b).total_cmp(&rank(a)));
     suspects
 }
@@ -194,9 +199,15 @@ impl Reader<'_> {
         let Some((unit, ty)) = pointee.filter(|(unit, ty)| matches!(unit.resolve(ty), Type::Record { .. }))
         else {
             let pointee = self.type_of(object.crossing, Some(object.argument));
-            let class = pointee.as_ref().and_then(|(unit, ty)| class_of(unit, &unit.pointee(ty)?));
+            let pointee = pointee.and_then(|(unit, ty)| Some((unit, unit.pointee(&ty)?)));
+            if pointee.is_none() && let Some(record) = self.alteration.type_name.as_ref().and_then(|name| name.strip_suffix('*')) {
+                // No header of the victim's has the type, so it is one of the attacker's own structs.
+                let altered = Altered::Field { record: record.into(), key: None, steps: Vec::new(), is_layout_same: false };
+                return vec![Suspect { altered, class: Some(Class::Structured), prior: self.base.prior - 2.0, ..self.base.clone() }];
+            }
+            let class = pointee.as_ref().and_then(|(unit, ty)| class_of(unit, ty));
             let size = object.crossing.arguments[object.argument].pointee_size.max(1);
-            let altered = if is_own { Altered::Pointee(object.argument) } else { Altered::Memory };
+            let altered = if is_own { Altered::Pointee(object.argument) } else { Altered::Memory(pointee.map(|it| it.1)) };
             let suspect = self.part(altered, class, -((object.offset % size) as i64), size, class);
             return vec![suspect.unwrap_or_else(|| self.stray_write())];
         };
@@ -271,8 +282,8 @@ impl Reader<'_> {
                 self.some_field(unit, &ty)
             }
             pointee => {
-                let class = pointee.and_then(|(unit, ty)| class_of(unit, &ty));
-                self.part(Altered::Memory, class, 0, 8, class)
+                let class = pointee.as_ref().and_then(|(unit, ty)| class_of(unit, ty));
+                self.part(Altered::Memory(pointee.map(|it| it.1)), class, 0, 8, class)
                     .unwrap_or(Suspect { class, ..self.base.clone() })
             }
         }

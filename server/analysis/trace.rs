@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::activation::{ActivationId, Activations};
 use super::interface::Interface;
-use crate::c::{Effect, ExprId, ExprKind, Function, Name, Path, Point, Root, Step, Type, library};
+use crate::c::{Effect, ExprId, ExprKind, Function, Name, Operand, Path, Point, Root, Step, Type, library};
 
 /// Limits on one trace: its hops, the length of a path, and the calls that it enters one inside the other.
 const MOST_HOPS: usize = 200;
@@ -200,7 +200,10 @@ impl<'t, 'a> Trace<'t, 'a> {
         deed: Deed,
         cost: f32,
     ) {
-        for operand in self.activations[activation].function.operands(value) {
+        let function = self.activations[activation].function.clone();
+        // Nothing lies behind the number that is added to a pointer.
+        let leads_on = |it: &Operand| rest.is_empty() || !it.is_changed || !function.unit.is_integer(&function.type_of(it.expr));
+        for operand in function.operands(value).into_iter().filter(leads_on) {
             let cost = cost + if operand.is_changed { 1.0 } else { 0.0 };
             if let Some(hop) = self.hop(next, activation, operand.expr, rest, deed, cost) {
                 self.push(Hop { is_changed: operand.is_changed, ..hop });

@@ -81,7 +81,7 @@ impl Value {
 
     fn fit_as_pointer(self, crash: &Crash) -> f32 {
         let top = self.bits >> 47;
-        let is_non_canonical = top != 0 && top != self.mask >> 47;
+        let is_non_canonical = top != 0 && top != u64::MAX >> 47;
         let address = match crash.address {
             // The processor reports no address for these.
             None | Some(0) if crash.fault == Fault::BadAddress && is_non_canonical => return AT_FAULT,

@@ -94,6 +94,10 @@ impl Unit {
             return known.clone();
         }
         let mut candidates: Vec<ItemId> = self.candidates(namespace, name).collect();
+        if candidates.is_empty() && namespace == Namespace::Typedef {
+            // The word `typedef` can itself come from a macro.
+            candidates.extend(self.candidates(Namespace::Value, name));
+        }
         candidates.sort_by_key(|&item| self.is_active(item));
         let mut found: Option<Entity> = None;
         for &item in candidates.iter().rev() {
