@@ -58,14 +58,15 @@ pub fn unmatched_interface<'a>(
         }
         tally.count(&declared);
         mistakes.extend(tally.idle("function in the project or its crash reports", |text| {
-            let names = || declared.iter().chain(reported).copied();
+            // A function that the interface holds already is not what a further pattern was meant for.
+            let names = || declared.iter().chain(reported).copied().filter(|name| !compartment.exports(name));
             if text.ends_with('_') && names().any(|name| name.starts_with(text)) {
                 return format!("did you mean `{text}*`?");
             }
             let prefixes = names().flat_map(|name| name.match_indices('_').map(|(at, _)| &name[..at]));
             let near =
                 if text.contains('*') { nearest(text, '_', prefixes) } else { nearest(text, '_', names()) };
-            near.unwrap_or_else(|| "correct the pattern, or remove it".into())
+            near.unwrap_or_else(|| "check the spelling; a function that is never used needs no entry".into())
         }));
     }
     mistakes

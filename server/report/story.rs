@@ -141,13 +141,13 @@ pub fn impact(finding: &Finding) -> Option<String> {
 pub fn check(finding: &Finding) -> Option<String> {
     let check = finding.check?;
     let condition = match check {
-        Check::Mapped => "points to readable memory",
-        Check::Writable => "points to writable memory",
-        Check::String => "is readable up to its NUL",
-        Check::Domain => "lies within its bounds",
-        Check::Format => "is a valid handle",
+        Check::Mapped => "it must point to readable memory",
+        Check::Writable => "it must point to writable memory",
+        Check::String => "it must be readable up to its NUL",
+        Check::Domain => "it must lie within its bounds",
+        Check::Format => "it must be a valid handle",
     };
-    Some(format!("`{check}`, that it {condition}"))
+    Some(format!("`{check}` ({condition})"))
 }
 
 /// "3 crashes, SEGV, DC1, CWE-822"

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Options, relative, suppress};
+use super::{Options, relative};
 use crate::c::Program;
-use crate::finding::{Edit, Finding, InterfaceMention, Patch, Problem, Refusal, Strategy};
+use crate::finding::{Finding, InterfaceMention, Patch, Problem, Refusal, Strategy};
 use crate::policy::{Bound, Policy};
 use crate::text::Text;
 use crate::{analysis, repair};
@@ -63,17 +63,5 @@ impl Snapshot {
     ) -> Result<Patch, Refusal> {
         let (policy, program) = self.project.as_ref().ok_or(Refusal::Unfit("There is no policy.".into()))?;
         repair::template(program, policy, finding, strategy, bound)
-    }
-
-    /// The edit to the site's file that suppresses `finding`. `None` without a site or a reason.
-    pub fn suppression(&self, finding: &Finding, reason: &str) -> Option<Edit> {
-        let (program, site) = (&self.project.as_ref()?.1, finding.site.as_ref()?);
-        suppress::insertion(
-            &program.text(&site.file)?,
-            &program.comments(&site.file),
-            site.span,
-            &finding.id,
-            reason,
-        )
     }
 }

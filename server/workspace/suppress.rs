@@ -9,7 +9,7 @@ use bstr::ByteSlice;
 use regex::bytes::Regex;
 
 use crate::c::Program;
-use crate::finding::{Edit, Finding, Problem, Severity, Status};
+use crate::finding::{Finding, Problem, Severity, Status};
 use crate::text::{Lines, Span};
 
 static DIRECTIVE: LazyLock<Regex> = LazyLock::new(|| {
@@ -134,26 +134,4 @@ fn suppressions(text: &[u8], comments: &[Span]) -> Vec<Suppression> {
         }
     }
     found
-}
-
-/// The edit that adds a suppression of `id` for the unit at `site`.
-pub fn insertion(text: &[u8], comments: &[Span], site: Span, id: &str, reason: &str) -> Option<Edit> {
-    let is_gap = |c: char| c.is_whitespace() || c.is_control();
-    let words: Vec<_> = reason.split(is_gap).filter(|word| !word.is_empty()).collect();
-    let reason = words.join(" ").replace("*/", "* /").replace("/*", "/ *");
-    if !reason.contains(char::is_alphanumeric) {
-        return None;
-    }
-    let comment = format!("/* civguard: ignore {id}: {reason} */");
-    let lines = Lines::new(text);
-    let start = lines.start(lines.line(site.start))?;
-    let (before, rest) = text.split_at(start as usize);
-    // A line of its own would cut a continued line in two, or land inside another comment.
-    if before.trim_end().ends_with(b"\\") || comments.iter().any(|it| it.start < start && start < it.end) {
-        return Some(Edit { span: Span { end: site.start, ..site }, text: format!("{comment} ").into() });
-    }
-    let indent = &rest[..rest.find_not_byteset(b" \t").unwrap_or(0)];
-    let is_crlf = rest.find_byte(b'\n').map_or(before.ends_with(b"\r\n"), |at| rest[..at].ends_with(b"\r"));
-    let line_end: &[u8] = if is_crlf { b"\r\n" } else { b"\n" };
-    Some(Edit { span: Span { start, end: start }, text: [indent, comment.as_bytes(), line_end].concat() })
 }

@@ -3,7 +3,6 @@
 use std::fs;
 
 use super::*;
-use crate::finding::{FileChange, Status};
 
 const POLICY: &str = r#"[[compartment]]
 name = "lib"
@@ -137,33 +136,4 @@ fn folders_that_come_and_go_are_noticed() {
     fs::remove_dir_all(project.path("vendor")).unwrap();
     assert!(project.notify("vendor"));
     assert_eq!(project.state(), (vec![5], 1));
-}
-
-#[test]
-fn an_inserted_suppression_suppresses() {
-    let comment = "/* civguard: ignore ID: a * / b */";
-    for (source, expected) in [
-        (SOURCE.into(), format!(";\n\t{comment}\n\treturn")),
-        (SOURCE.replace('\n', "\r\n"), format!(";\r\n\t{comment}\r\n\treturn")),
-        (SOURCE.replace("lib_get();", "lib_get(); \\"), format!("{comment} p;")),
-        (SOURCE.replace(";\n\treturn", "; /* a\nb */ return"), format!("{comment} p;")),
-    ] {
-        let mut project = Fixture::new(POLICY);
-        project.edit("main.c", &source);
-        let before = project.workspace.snapshot();
-        let finding = &before.findings[0];
-        assert_eq!(before.suppression(finding, " \n"), None);
-        let edits = vec![before.suppression(finding, "a */\nb").unwrap()];
-        let change = FileChange { file: "main.c".into(), before: Some(source.as_bytes().into()), edits };
-        let text = String::from_utf8(change.after()).unwrap();
-        assert!(text.contains(&expected.replace("ID", &finding.id)), "{text}");
-
-        project.edit("main.c", &text);
-        let after = project.workspace.snapshot();
-        assert_eq!(
-            (after.findings[0].status, after.findings[0].reason.as_deref()),
-            (Status::Suppressed, Some("a * / b"))
-        );
-        assert_eq!(after.problems, []);
-    }
 }

@@ -64,6 +64,27 @@ fn bad_usage_exits_with_2_and_prints_no_result() {
 }
 
 #[test]
+fn an_ambiguous_prefix_lists_its_ids() {
+    let project = Project::new(&[("civguard.toml", &example().read("civguard.toml"))]);
+    // With more findings than there are hexadecimal digits, two IDs start alike.
+    for n in 0..17 {
+        project.write(
+            &format!("f{n}.c"),
+            format!("int *pix_get(void);\nint f{n}(void) {{ return *pix_get(); }}\n"),
+        );
+        let log = format!(
+            "==1==ERROR: AddressSanitizer: SEGV on unknown address 0x1000\n    #0 0x1 in f{n} /b/f{n}.c:2\n"
+        );
+        project.write(&format!("crashes/{n}.log"), log);
+    }
+    let mut ids: Vec<String> = project.findings().iter().map(|finding| text(&finding["id"]).into()).collect();
+    ids.sort();
+    let pair = ids.windows(2).find(|pair| pair[0][..1] == pair[1][..1]).unwrap();
+    let ran = project.civguard(&["explain", "--id", &pair[0][..1]]);
+    assert!(ran.status == Some(2) && pair.iter().all(|id| ran.stderr.contains(id)), "{ran:?}");
+}
+
+#[test]
 fn a_class_is_explained_without_a_project() {
     for class in ["pointer", "scalar", "structured", "handle"] {
         let ran = Project::new(&[]).civguard(&["explain", "--class", class]);

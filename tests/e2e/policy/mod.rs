@@ -184,6 +184,7 @@ interface = [
     "!pix_close", #: warning: `!pix_close` takes nothing out => after
     "pix_*",
     "ext_run",
+    "pix_opem", #: warning: `pix_opem` matches no function => check the spelling
     "zip_opne", #: warning: `zip_opne` matches no function => did you mean `zip_open`?
     "zpi_*", #: warning: `zpi_*` matches no function => did you mean `zip_*`?
     "zip_", #: warning: `zip_` matches no function => did you mean `zip_*`?
