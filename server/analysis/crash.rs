@@ -28,7 +28,12 @@ pub type Score = f32;
 const DISMISSED: Score = -1000.0;
 const UNPLACED: Score = -100.0;
 
-pub fn analyze(policy: &Policy, interface: &Interface, crash: &Crash, sightings: &Sightings) -> (Score, Keyed) {
+pub fn analyze(
+    policy: &Policy,
+    interface: &Interface,
+    crash: &Crash,
+    sightings: &Sightings,
+) -> (Score, Keyed) {
     let attack = interface.attack;
     let stack = Stack::new(interface.program, policy, attack, crash, sightings);
     let mut units: Vec<Arc<Unit>> =

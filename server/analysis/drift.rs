@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
-use crate::finding::{Crash, Frame};
 use crate::c::{ExprId, Function, Source, library};
+use crate::finding::{Crash, Frame};
 use crate::text::Span;
 
 /// Lines this close are taken to have moved together.
@@ -49,7 +49,11 @@ impl<'a> Sightings<'a> {
     pub fn new(crashes: &'a [Crash]) -> Self {
         let mut all = Self::default();
         for pair in crashes.iter().flat_map(|crash| crash.stack.windows(2)) {
-            if let (Some(callee), Frame { file: Some(file), function: Some(function), line: Some(line), .. }) = (&pair[0].function, &pair[1]) {
+            if let (
+                Some(callee),
+                Frame { file: Some(file), function: Some(function), line: Some(line), .. },
+            ) = (&pair[0].function, &pair[1])
+            {
                 all.0.entry((file, function)).or_default().insert((*line, callee));
             }
         }
@@ -69,7 +73,8 @@ impl<'a> Sightings<'a> {
             }
         }
         let most = *votes.values().max()?;
-        let winners: Vec<i64> = votes.into_iter().filter(|(_, count)| *count == most).map(|(drift, _)| drift).collect();
+        let winners: Vec<i64> =
+            votes.into_iter().filter(|(_, count)| *count == most).map(|(drift, _)| drift).collect();
         match winners[..] {
             [drift] => Some(Anchor { source: &function.source, reported, drift }),
             _ => None,

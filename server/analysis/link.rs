@@ -83,11 +83,15 @@ impl Linker<'_> {
         }
         for (hop, Hop { path, activation, .. }) in trace.hops.iter().enumerate() {
             let global = match (path.root, &path.steps[..]) {
-                (Root::Global(name), []) => trace.activations[*activation].function.unit.object(name).map(|it| it.ty),
+                (Root::Global(name), []) => {
+                    trace.activations[*activation].function.unit.object(name).map(|it| it.ty)
+                }
                 _ => None,
             };
             for (index, suspect) in self.suspects.iter().enumerate() {
-                let is_global = global.is_some() && suspect.is_at_fault() && suspect.altered == Altered::Memory(global.clone());
+                let is_global = global.is_some()
+                    && suspect.is_at_fault()
+                    && suspect.altered == Altered::Memory(global.clone());
                 if let Some(doubt) = field_doubt(suspect, &path.steps).or(is_global.then_some(3.0)) {
                     offer(hop, TO_SUSPECT + suspect.weight() - doubt, &|| to_suspect(index, None));
                 }

@@ -40,7 +40,8 @@ pub fn findings(program: &Program, policy: &Policy, crashes: &[Crash]) -> Vec<Fi
         Attack::all(policy).map(|attack| Interface::new(program, attack)).collect();
     let sightings = drift::Sightings::new(crashes);
     let explain = |crash| {
-        let explanations = interfaces.iter().rev().map(|interface| crash::analyze(policy, interface, crash, &sightings));
+        let explanations =
+            interfaces.iter().rev().map(|interface| crash::analyze(policy, interface, crash, &sightings));
         explanations.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, finding)| finding)
     };
     merge::merge(crashes.par_iter().filter_map(explain).collect())

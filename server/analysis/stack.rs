@@ -33,7 +33,13 @@ impl Level<'_> {
 }
 
 impl<'a> Stack<'a> {
-    pub fn new(program: &Program, policy: &Policy, attack: Attack, crash: &'a Crash, sightings: &Sightings) -> Self {
+    pub fn new(
+        program: &Program,
+        policy: &Policy,
+        attack: Attack,
+        crash: &'a Crash,
+        sightings: &Sightings,
+    ) -> Self {
         let frames = &crash.stack[..crash.stack.len().min(MOST_FRAMES)];
         let located = frames.iter().zip(locate(program, policy, frames));
         let mut levels: Vec<Level> = located
@@ -56,7 +62,8 @@ impl<'a> Stack<'a> {
             Anchor::new(function, &calls, levels[index].frame.line?)
         };
         let anchor = |index: usize| {
-            own_anchor(index).or_else(|| sightings.anchor(levels[index].function.as_ref()?, levels[index].frame))
+            own_anchor(index)
+                .or_else(|| sightings.anchor(levels[index].function.as_ref()?, levels[index].frame))
         };
         let anchors: Vec<Anchor> = (0..levels.len()).filter_map(anchor).collect();
         let expect =

@@ -200,14 +200,31 @@ impl Reader<'_> {
         else {
             let pointee = self.type_of(object.crossing, Some(object.argument));
             let pointee = pointee.and_then(|(unit, ty)| Some((unit, unit.pointee(&ty)?)));
-            if pointee.is_none() && let Some(record) = self.alteration.type_name.as_ref().and_then(|name| name.strip_suffix('*')) {
+            if pointee.is_none()
+                && let Some(record) =
+                    self.alteration.type_name.as_ref().and_then(|name| name.strip_suffix('*'))
+            {
                 // No header of the victim's has the type, so it is one of the attacker's own structs.
-                let altered = Altered::Field { record: record.into(), key: None, steps: Vec::new(), is_layout_same: false };
-                return vec![Suspect { altered, class: Some(Class::Structured), prior: self.base.prior - 2.0, ..self.base.clone() }];
+                let altered = Altered::Field {
+                    record: record.into(),
+                    key: None,
+                    steps: Vec::new(),
+                    is_layout_same: false,
+                };
+                return vec![Suspect {
+                    altered,
+                    class: Some(Class::Structured),
+                    prior: self.base.prior - 2.0,
+                    ..self.base.clone()
+                }];
             }
             let class = pointee.as_ref().and_then(|(unit, ty)| class_of(unit, ty));
             let size = object.crossing.arguments[object.argument].pointee_size.max(1);
-            let altered = if is_own { Altered::Pointee(object.argument) } else { Altered::Memory(pointee.map(|it| it.1)) };
+            let altered = if is_own {
+                Altered::Pointee(object.argument)
+            } else {
+                Altered::Memory(pointee.map(|it| it.1))
+            };
             let suspect = self.part(altered, class, -((object.offset % size) as i64), size, class);
             return vec![suspect.unwrap_or_else(|| self.stray_write())];
         };

@@ -202,7 +202,9 @@ impl<'t, 'a> Trace<'t, 'a> {
     ) {
         let function = self.activations[activation].function.clone();
         // Nothing lies behind the number that is added to a pointer.
-        let leads_on = |it: &Operand| rest.is_empty() || !it.is_changed || !function.unit.is_integer(&function.type_of(it.expr));
+        let leads_on = |it: &Operand| {
+            rest.is_empty() || !it.is_changed || !function.unit.is_integer(&function.type_of(it.expr))
+        };
         for operand in function.operands(value).into_iter().filter(leads_on) {
             let cost = cost + if operand.is_changed { 1.0 } else { 0.0 };
             if let Some(hop) = self.hop(next, activation, operand.expr, rest, deed, cost) {

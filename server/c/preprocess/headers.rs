@@ -187,8 +187,12 @@ fn guess(files: &Files, name: &str, from: &Source) -> Option<Arc<Source>> {
     };
     let fits = files.namesakes(name).filter(|file| shared_suffix(&file.name, name) == parts);
     let fits = fits.filter(|file| file.name != from.name && (parts > 1 || !is_foreign(file)));
-    let is_native = |file: &Source| file.name.split('/').any(|part| matches!(part, "unix" | "posix" | "linux"));
-    fits.min_by_key(|it| (Reverse(shared_prefix(&it.name, &from.name)), !is_native(it), it.name.matches('/').count())).cloned()
+    let is_native =
+        |file: &Source| file.name.split('/').any(|part| matches!(part, "unix" | "posix" | "linux"));
+    fits.min_by_key(|it| {
+        (Reverse(shared_prefix(&it.name, &from.name)), !is_native(it), it.name.matches('/').count())
+    })
+    .cloned()
 }
 
 /// The `.h.in` from which `configure` would make the header.
