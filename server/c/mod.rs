@@ -26,11 +26,11 @@ mod unit;
 
 use std::path::PathBuf;
 
-pub use self::ast::{ExprId, ExprKind, StmtId, StmtKind, VarId};
+pub use self::ast::{ExprId, ExprKind, Stmt, StmtId, StmtKind, VarId};
 pub use self::files::{shared_prefix, shared_suffix};
 pub use self::flow::{Effect, Event, Operand, Path, Point, Root, Step, Use, UseKind};
 pub use self::function::Function;
-pub use self::lex::{Kind as TokenKind, Lexeme};
+pub use self::lex::Kind as TokenKind;
 pub use self::program::Program;
 pub use self::source::Source;
 pub use self::token::Name;

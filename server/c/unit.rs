@@ -78,6 +78,13 @@ impl Unit {
         }
     }
 
+    /// Whether the name is a macro's, or is declared at file scope.
+    pub fn knows(&self, name: Name) -> bool {
+        self.environment.is_macro(name)
+            || self.is_typedef(name)
+            || self.entity(Namespace::Value, name).is_some()
+    }
+
     pub(super) fn is_typedef(&self, name: Name) -> bool {
         if let Some(known) = self.typedefs.get(&name) {
             return *known;

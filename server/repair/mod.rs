@@ -1,16 +1,195 @@
 //! Writes guards.
+//!
+//! `site` and `boundary` decide where a guard goes and which `shape` it takes. `need` works out what to
+//! check, `test` words the check, and `failure` finds what to do when it fails.
 
-use crate::c::Program;
-use crate::finding::{Finding, Patch, Refusal, Strategy};
+mod boundary;
+mod code;
+mod draft;
+mod failure;
+mod header;
+mod need;
+mod position;
+mod shape;
+mod site;
+mod style;
+mod syntax;
+mod test;
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use self::draft::Draft;
+use self::style::Style;
+use self::test::Test;
+use crate::c::{ExprId, Function, Program, StmtId, library};
+use crate::finding::{Edit, Finding, Patch, Place, Refusal, Strategy};
 use crate::policy::{Bound, Policy};
+use crate::text::Span;
 
 /// The template's patch for `finding`. `bound` is the user's answer to `Refusal::NeedsBound`.
 pub fn template(
-    _program: &Program,
-    _policy: &Policy,
-    _finding: &Finding,
-    _strategy: Strategy,
-    _bound: Option<&Bound>,
+    program: &Program,
+    policy: &Policy,
+    finding: &Finding,
+    strategy: Strategy,
+    bound: Option<&Bound>,
 ) -> Result<Patch, Refusal> {
-    Err(Refusal::Unfit("No template fits.".into()))
+    let (first, further) = match strategy {
+        Strategy::Site => (finding.site.as_ref().ok_or("The finding has no site."), &finding.uses[..]),
+        Strategy::Boundary => (
+            finding.boundary.as_ref().ok_or("The place where the value arrives is not in the source."),
+            &[][..],
+        ),
+    };
+    let first = first.map_err(|reason| Refusal::Unfit(reason.into()))?;
+    let mut places: Vec<&Place> = [first].into_iter().chain(further).collect();
+    // An earlier guard may serve the later uses too.
+    places.sort_by_key(|it| (&it.file, it.span));
+    let mut draft = Draft::new(program);
+    let mut title = None;
+    for (index, &original) in places.iter().enumerate() {
+        let Some(place) = draft.follow(original) else { continue };
+        let program = draft.program.clone();
+        let scene = Scene::new(&program, policy, finding, bound, &place)?;
+        let value = place.unit.as_deref().and_then(|unit| scene.function.find(place.span, unit));
+        let guard = match (strategy, value) {
+            (Strategy::Site, Some(value)) if index > 0 && is_checked(&scene, value) => continue,
+            (Strategy::Site, Some(value)) => site::guard(&scene, value)?,
+            (Strategy::Site, None) if place.unit.is_none() => {
+                return Err(Refusal::Unfit(format!(
+                    "The evidence does not tell which expression in `{}` holds the value.",
+                    place.function
+                )));
+            }
+            _ => boundary::guard(&scene, &place)?,
+        };
+        let (mut edits, checker) = (guard.edits, guard.test.checker(&scene));
+        if library::ORACLES.contains(&checker.as_str())
+            || edits.iter().any(|it| code::from_bytes(&it.text).contains("CIVGUARD_"))
+        {
+            let header = header::location(&scene);
+            edits.extend(header::include(&scene, &header));
+            if !draft.has(&header) {
+                draft.edit(
+                    &header,
+                    vec![Edit { span: Span::default(), text: header::TEXT.to_vec() }],
+                    index + 1 == places.len(),
+                )?;
+            }
+        }
+        draft.edit(&place.file, edits, index + 1 == places.len())?;
+        if title.is_none() || original == first {
+            let value = String::from_utf8_lossy(&code::replace(Span::default(), &guard.test.value).text)
+                .split_whitespace()
+                .collect::<Vec<_>>()
+                .join(" ");
+            title = Some(match strategy {
+                Strategy::Site => format!("Check `{value}` with {checker} before it is used"),
+                Strategy::Boundary => {
+                    format!("Check `{value}` with {checker} where it arrives, in `{}`", place.function)
+                }
+            });
+        }
+    }
+    Ok(Patch { title: title.unwrap_or_default(), strategy, files: draft.finish() })
+}
+
+/// Edits to the scene's file, and the check that they add.
+struct Guard {
+    edits: Vec<Edit>,
+    test: Test,
+}
+
+/// One function that is to get a guard, and all that is known about why.
+#[derive(Clone)]
+struct Scene<'a> {
+    program: &'a Program,
+    policy: &'a Policy,
+    finding: &'a Finding,
+    bound: Option<&'a Bound>,
+    /// As the finding names it.
+    unit: Option<&'a str>,
+    function: Arc<Function>,
+    style: Rc<Style>,
+}
+
+impl<'a> Scene<'a> {
+    fn new(
+        program: &'a Program,
+        policy: &'a Policy,
+        finding: &'a Finding,
+        bound: Option<&'a Bound>,
+        place: &'a Place,
+    ) -> Result<Self, Refusal> {
+        let source = program.source(&place.file);
+        let function = source.and_then(|source| program.function_at(source, place.span.start));
+        let function = function.ok_or_else(|| {
+            Refusal::Unfit(format!("A macro writes `{}`, or its source cannot be parsed.", place.function))
+        })?;
+        let style = Rc::new(Style::of(&function.source));
+        let scene = Self { program, policy, finding, bound, unit: place.unit.as_deref(), function, style };
+        if scene.is_attackers(&place.file) {
+            return Err(Refusal::Unfit(format!(
+                "The guard would go in `{}`, which is the attacker's code.",
+                place.file
+            )));
+        }
+        Ok(scene)
+    }
+
+    /// The scene at another place of the same finding, which writes code in the style of this one.
+    fn at(&self, place: &'a Place) -> Result<Self, Refusal> {
+        let scene = Self::new(self.program, self.policy, self.finding, self.bound, place)?;
+        Ok(Self { style: self.style.clone(), ..scene })
+    }
+
+    fn within(&self, function: Arc<Function>) -> Self {
+        Self { function, unit: None, ..self.clone() }
+    }
+
+    fn is_attackers(&self, file: &str) -> bool {
+        let sides = self.finding.attacker.as_deref().zip(self.finding.victim.as_deref());
+        sides.is_some_and(|(attacker, victim)| self.policy.is_attackers_source(file, attacker, victim))
+    }
+
+    /// Whether the folder that holds `file` has the attacker's C files, and none of the victim's.
+    fn is_in_attackers_folder(&self, file: &str) -> bool {
+        let folder = &file[..file.rfind('/').map_or(0, |at| at + 1)];
+        let mut sources =
+            self.program.files().filter(|it| it.starts_with(folder) && it.ends_with(".c")).peekable();
+        if sources.peek().is_none() {
+            self.is_attackers(file)
+        } else {
+            sources.all(|it| self.is_attackers(it))
+        }
+    }
+
+    /// Breaks the lines of `code`, which goes at `offset` inside `stmt`.
+    fn fit(&self, code: &str, offset: u32, stmt: StmtId) -> String {
+        let source = &self.function.source;
+        let before = code::slice(source, Span { start: style::line_start(source, offset), end: offset });
+        let start = self.function[stmt].span.start;
+        let indent = style::columns(&style::indent_at(source, offset));
+        let is_continued = style::line_start(source, offset) > start;
+        self.style.fit(code, style::columns(&before), if is_continued { indent } else { indent + 4 })
+    }
+}
+
+/// Whether a guard that this patch has added for another use also serves this one.
+fn is_checked(scene: &Scene, value: ExprId) -> bool {
+    let function = &*scene.function;
+    let Ok(demand) = need::demand(scene, value) else { return false };
+    let test = Test::new(code::of(function, value), function.type_of(value), demand.need, false);
+    let Some(position) = position::Position::of(function, value) else { return false };
+    let offset = function[position.stmt].span.start;
+    test.calls(scene, None).iter().all(|wanted| {
+        function.calls().filter(|&it| code::is_same(&code::of(function, it), wanted)).any(|call| {
+            let Some(guard) = function[call].stmt else { return false };
+            let since = Span { start: function[guard].span.end, end: offset.max(function[guard].span.end) };
+            matches!(function[guard].kind, crate::c::StmtKind::If { then, .. } if syntax::leaves(function, then))
+                && syntax::around(function, position.stmt).any(|it| function[it].parent == function[guard].parent && it > guard)
+                && !syntax::exprs_in(function, since).any(|it| syntax::disturbs(function, it, wanted))
+        })
+    })
 }

@@ -1,0 +1,205 @@
+//! The branches by which a function already gives up, and whether each of them is a failure.
+
+use super::Spot;
+use crate::c::{ExprId, ExprKind, Function, Name, Point, StmtId, StmtKind};
+use crate::repair::test::Test;
+use crate::repair::{Scene, code, syntax};
+
+/// Words in the names of constants and variables that stand for a failure.
+pub const FAILING: &str = "err* *error *err fail* bad* inval* einval egeneral fatal abort* corrupt* denied";
+const REPORTING: &str = "*err *error *errx *warn *warnx warning *log *printf report complain *msg message";
+
+pub struct Exit {
+    pub way: Way,
+    pub offset: u32,
+    /// The statements of its branch, before the last.
+    pub steps: Vec<StmtId>,
+    /// The call among them that tells the user.
+    pub report: Option<ExprId>,
+    /// Its condition or its report shows that something went wrong.
+    pub is_failure: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Way {
+    Return(Option<ExprId>),
+    Goto(Name),
+    /// A call that does not return.
+    Fatal(ExprId),
+}
+
+pub fn all(scene: &Scene) -> Vec<Exit> {
+    let function = &*scene.function;
+    let mut exits = Vec::new();
+    for (_, stmt) in function.ast.stmts() {
+        match stmt.kind {
+            StmtKind::If { condition, then, otherwise } => {
+                exits.extend(exit(scene, syntax::statements(function, then), Some((condition, true))));
+                let otherwise = otherwise.map(|it| syntax::statements(function, it)).unwrap_or_default();
+                exits.extend(exit(scene, otherwise, Some((condition, false))));
+            }
+            StmtKind::Case(None) => {
+                let block = stmt.parent.map(|it| syntax::statements(function, it)).unwrap_or_default();
+                let rest = block.into_iter().filter(|&it| function[it].span.start >= stmt.span.end);
+                exits.extend(exit(
+                    scene,
+                    rest.take_while(|&it| !syntax::is_label(function, it)).collect(),
+                    None,
+                ));
+            }
+            _ => {}
+        }
+    }
+    exits
+}
+
+/// Whether the `then` branch of an `if` gives up because something went wrong.
+pub fn is_failure(scene: &Scene, stmt: StmtId) -> bool {
+    let function = &*scene.function;
+    let StmtKind::If { then, .. } = function[stmt].kind else { return false };
+    exit(scene, syntax::statements(function, then), None).is_some_and(|exit| match exit.way {
+        _ if exit.is_failure => true,
+        Way::Return(value) => value.is_some_and(|it| super::status::reads_as_failure(function, it)),
+        Way::Goto(label) => code::says(&label, FAILING),
+        Way::Fatal(_) => true,
+    })
+}
+
+fn exit(scene: &Scene, mut steps: Vec<StmtId>, test: Option<(ExprId, bool)>) -> Option<Exit> {
+    let function = &*scene.function;
+    let last = steps.pop()?;
+    let way = match function[last].kind {
+        StmtKind::Return(value) => Way::Return(value),
+        StmtKind::Goto(label) => Way::Goto(label),
+        StmtKind::Expr(call) if is_fatal(scene, call) => Way::Fatal(call),
+        _ => return None,
+    };
+    let report = steps.iter().find_map(|&step| match function[step].kind {
+        StmtKind::Expr(call) => Some(function.uncast(call)).filter(|&it| is_report(function, it)),
+        _ => None,
+    });
+    let sets_errno =
+        steps.iter().any(|&it| code::slice(&function.source, function[it].span).starts_with("errno"));
+    let is_failure = report.is_some()
+        || sets_errno
+        || test.is_some_and(|(condition, outcome)| tests_for_failure(function, condition, outcome));
+    Some(Exit { way, offset: function[last].span.start, steps, report, is_failure })
+}
+
+/// The name as the file spells it, which may be a macro's.
+fn spelled_name(function: &Function, call: ExprId) -> String {
+    code::names(&code::of(function, call)).first().map(|it| it.to_string()).unwrap_or_default()
+}
+
+fn is_fatal(scene: &Scene, call: ExprId) -> bool {
+    let function = &*scene.function;
+    let Some(name) = function.callee(call) else { return false };
+    let spelled = spelled_name(function, call);
+    let has_no_exit = |it: std::sync::Arc<Function>| {
+        !it.has_errors && !it.graph().connects(Point::ENTRY, Point::EXIT, |_| false)
+    };
+    let succeeds =
+        name.ends_with("exit") && function.arguments(call).iter().all(|&it| function.constant(it) == Some(0));
+    !succeeds
+        && !code::says(&spelled, "mem memory oom nomem *alloc usage help version unreachable assert *longjmp")
+        && (syntax::never_returns(function, call)
+            || (code::says(&spelled, "die *die fatal panic *exit bail quit abort *err *error")
+                && scene.program.definition(name, function).is_some_and(has_no_exit)))
+}
+
+fn is_report(function: &Function, call: ExprId) -> bool {
+    let (name, text) = (spelled_name(function, call), function.text(call));
+    let is_plain_output = name.ends_with("printf") && !code::says(&text, "*err *error err* warn*");
+    let is_chatter =
+        code::says(text.split('"').next().unwrap_or_default(), "debug trace* info verbose notice");
+    function.callee(call).is_some() && code::says(&name, REPORTING) && !is_plain_output && !is_chatter
+}
+
+/// Whether the condition has this outcome when a call has failed.
+fn tests_for_failure(function: &Function, condition: ExprId, outcome: bool) -> bool {
+    let is_result = |expr| {
+        let Some(path) = function.path(expr) else { return false };
+        let reaching = function.reaching(function.graph().point(expr), &path);
+        let is_assigned =
+            function[expr].parent.is_some_and(|it| matches!(function[it].kind, ExprKind::Assign { .. }));
+        matches!(path.root, crate::c::Root::Result(_)) || !reaching.from_entry || is_assigned
+    };
+    match function[condition].kind {
+        ExprKind::Binary("||", a, b) if outcome => {
+            [a, b].iter().any(|&it| tests_for_failure(function, it, true))
+        }
+        ExprKind::Binary("<", a, b) if outcome && function.constant(b) == Some(0) => is_result(a),
+        ExprKind::Binary("==", _, b) if outcome && function.constant(b).is_some_and(|it| it < 0) => true,
+        ExprKind::Binary("!=", _, b) if outcome && code::says(&function.text(b), "ok success") => true,
+        _ => {
+            let (tested, when) = syntax::null_test(function, condition);
+            when != outcome && function.unit.is_pointer(&function.type_of(tested)) && is_result(tested)
+        }
+    }
+}
+
+/// The statement that makes `call` again, with `message` in place of its own.
+pub fn reworded(scene: &Scene, call: ExprId, spot: Spot, message: &str, test: &Test) -> Option<String> {
+    let function = &*scene.function;
+    let (source, span) = (&function.source, function[call].span);
+    // Taken from the text, since a macro may add arguments of its own.
+    let tokens: Vec<_> = source.lexemes(span).collect();
+    let ([(name, _), (_, b"("), inner @ .., (_, b")")], true) = (&tokens[..], function[call].is_spelled)
+    else {
+        return None;
+    };
+    let mut depth = 0;
+    let arguments = inner.split(|(_, token)| {
+        depth += i32::from(*token == b"(") - i32::from(*token == b")");
+        depth == 0 && *token == b","
+    });
+    let is_variadic = match function[call].kind {
+        ExprKind::Call { callee, .. } => function.unit.signature(&function.type_of(callee))?.is_variadic,
+        _ => return None,
+    };
+    let name = code::slice(source, name.span);
+    let mut kept = Vec::new();
+    let mut has_message = false;
+    for argument in arguments.filter(|it| !it.is_empty()) {
+        let text = code::slice(source, argument[0].0.span.cover(argument[argument.len() - 1].0.span));
+        if text.contains('"') && !has_message {
+            let is_translated = text.starts_with("_(") || text.starts_with("_ (");
+            if !text.starts_with('"') && !is_translated {
+                return None;
+            }
+            let plain = |it: char| it.is_ascii_alphanumeric() || " _->.*[]".contains(it);
+            let end = if text.trim_end_matches(')').ends_with("\\n\"") { "\\n" } else { "" };
+            kept.push(format!("\"{}{end}\"", message.replace(|it| !plain(it), "_")));
+            has_message = true;
+            if is_variadic {
+                break;
+            }
+            continue;
+        }
+        let is_fixed = |name: &str| {
+            let mut locals = function.ast.vars().filter(|(_, var)| var.name == name);
+            locals.all(|(var, _)| function.parameters.contains(&var)) && !code::holds(&test.value, name)
+        };
+        let is_call = text.contains('(') && !text.starts_with("sizeof");
+        if is_call || text.contains("->") || !code::names(&text).into_iter().all(is_fixed) {
+            return None;
+        }
+        kept.push(text);
+    }
+    let conditionals =
+        |end| syntax::open_conditionals(function, crate::text::Span { start: function.span.start, end });
+    // These would add the text of an unrelated `errno`.
+    let name = match name.as_str() {
+        "perror" => return None,
+        "err" | "warn" => name + "x",
+        _ => name,
+    };
+    let is_usable = (has_message || syntax::never_returns(function, call) || is_fatal(scene, call))
+        && conditionals(spot.offset).starts_with(&conditionals(span.start));
+    let (last, first) = kept.split_last().map_or(("", &[][..]), |(last, first)| (last, first));
+    let list = match first {
+        [] => last.to_owned(),
+        _ => format!("{},{}{last}", first.join(", "), crate::repair::style::BREAK),
+    };
+    is_usable.then(|| scene.style.call(&name, &[&list]) + ";")
+}

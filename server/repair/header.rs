@@ -1,0 +1,119 @@
+//! Puts the header of oracles into the project, and its `#include` into a file.
+
+use std::path::Path;
+
+use super::style::line_end;
+use super::syntax::{directive, track_conditional};
+use super::{Scene, code};
+use crate::c::{Source, TokenKind};
+use crate::finding::Edit;
+use crate::text::{Span, without_bom};
+
+pub const TEXT: &[u8] = include_bytes!("../../snippets/civguard.h");
+const NAME: &str = "civguard.h";
+
+/// Where the project has the header, or is to get it. Relative to the root.
+pub fn location(scene: &Scene) -> String {
+    let file = scene.function.source.name.as_str();
+    if let Some(header) = &scene.policy.fix.header {
+        return header.trim_start_matches("./").to_owned();
+    }
+    let beside = |file: &str| format!("{}{NAME}", &file[..file.rfind('/').map_or(0, |at| at + 1)]);
+    let copies = scene.program.namesakes(NAME).map(|source| source.name.as_str());
+    // The attacker's own copy is the attacker's to change.
+    let copies = copies.filter(|copy| *copy == beside(file) || !scene.is_in_attackers_folder(copy));
+    if let Some(copy) = copies.min_by_key(|copy| (relative(file, copy).matches('/').count(), *copy)) {
+        return copy.to_owned();
+    }
+    let headers = scene.function.unit.sources().filter(|source| source.is_in_project);
+    let shared = headers.map(|source| beside(&source.name)).find(|it| *it == format!("include/{NAME}"));
+    let top = file.split_once('/').map(|(folder, _)| format!("{folder}/{NAME}"));
+    shared.into_iter().chain(top).find(|it| !scene.is_in_attackers_folder(it)).unwrap_or_else(|| beside(file))
+}
+
+/// `header` as `file` has to name it, so that the compiler needs no `-I`.
+fn relative(file: &str, header: &str) -> String {
+    let (file, header): (Vec<_>, Vec<_>) = (file.split('/').collect(), header.split('/').collect());
+    let folders = &file[..file.len() - 1];
+    let shared = folders.iter().zip(&header).take_while(|(a, b)| a == b).count();
+    "../".repeat(folders.len() - shared) + &header[shared..].join("/")
+}
+
+/// The edit that makes the oracles usable in the scene's function, unless they are.
+pub fn include(scene: &Scene, header: &str) -> Option<Edit> {
+    let source = &scene.function.source;
+    let base_name = Path::new(header).file_name()?.as_encoded_bytes();
+    let lines = Includes::before(source, scene.function.name_span.start, base_name);
+    let is_spelled_out = memchr::memmem::find(source.text(), base_name).is_some();
+    if lines.has_header || (!is_spelled_out && scene.function.unit.sources().any(|it| it.name == header)) {
+        return None;
+    }
+    let line = code::from_bytes(format!("#include \"{}\"", relative(&source.name, header)).as_bytes());
+    let newline = scene.style.newline;
+    Some(match (lines.last, preamble_end(source)) {
+        (Some(end), _) => code::insert(line_end(source, end), &format!("{newline}{line}")),
+        (None, Some(end)) => code::insert(end, &format!("{newline}{newline}{line}")),
+        (None, None) => {
+            let start = source.text().len() - without_bom(source.text()).len();
+            code::insert(start as u32, &format!("{line}{newline}{newline}"))
+        }
+    })
+}
+
+struct Includes {
+    has_header: bool,
+    /// The end of the directive that the new line is to follow.
+    last: Option<u32>,
+}
+
+impl Includes {
+    fn before(source: &Source, offset: u32, base_name: &[u8]) -> Self {
+        let first_function = source.functions().next().map_or(offset, |it| it.name_span.start.min(offset));
+        let (mut open, mut braces) = (Vec::new(), 0);
+        // Each with the conditionals around it.
+        let (mut places, mut copies) = (Vec::new(), Vec::new());
+        let (mut has_hidden_include, mut has_hidden_settings) = (false, false);
+        for (lexeme, text) in source.lexemes(Span { start: 0, end: offset }) {
+            braces += i32::from(text == b"{") - i32::from(text == b"}");
+            track_conditional(&mut open, lexeme.span.start, text);
+            let holds = |part: &[u8]| memchr::memmem::find(text, part).is_some();
+            let is_leading = lexeme.span.end <= first_function && braces == 0;
+            match directive(text) {
+                Some(b"include") if holds(base_name) => copies.push(open.clone()),
+                Some(b"include") if is_leading => {
+                    places.push((lexeme.span.end, open.clone()));
+                    has_hidden_include |= !open.is_empty();
+                    has_hidden_settings |= !open.is_empty() && holds(b"conf");
+                }
+                // The header has to follow `config.h`, even one that is included conditionally.
+                Some(b"endif") if is_leading && open.is_empty() && has_hidden_include => {
+                    if has_hidden_settings || places.iter().all(|(_, open)| !open.is_empty()) {
+                        places.push((lexeme.span.end, Vec::new()));
+                    }
+                    (has_hidden_include, has_hidden_settings) = (false, false);
+                }
+                _ => {}
+            }
+        }
+        // A conditional around the whole of the function, such as an include guard, is the last resort.
+        let fitting = places.into_iter().filter(|(_, around)| open.starts_with(around));
+        Self {
+            has_header: copies.iter().any(|around| open.starts_with(around)),
+            last: fitting.max_by_key(|(end, around)| (around.is_empty(), *end)).map(|(end, _)| end),
+        }
+    }
+}
+
+/// In a file that includes nothing, the end of its leading `#define`s, or else of its opening comment.
+fn preamble_end(source: &Source) -> Option<u32> {
+    let leading = source.lexemes(source.whole()).take_while(|(it, _)| it.kind == TokenKind::Directive);
+    let defines = leading.take_while(|(_, text)| directive(text) == Some(b"define")).last();
+    if let Some((last, _)) = defines {
+        return Some(line_end(source, last.span.end));
+    }
+    let first_token = source.lexemes(source.whole()).next()?.0.span.start as usize;
+    let comments = &source.text()[..first_token];
+    let end = line_end(source, memchr::memmem::find(comments, b"*/")? as u32);
+    let next_line = source.lines().start(source.lines().line(end) + 1)?;
+    (line_end(source, next_line) == next_line).then_some(end)
+}

@@ -1,0 +1,197 @@
+//! What a value has to be for a use of it to be safe.
+
+mod capacity;
+mod pointer;
+mod scalar;
+
+use super::{Scene, code, syntax};
+use crate::c::library::Parameter;
+use crate::c::{ExprId, Function, StmtId, Type, Use, UseKind};
+use crate::finding::{Class, Refusal};
+
+pub use self::scalar::{given_range, is_compared};
+
+/// How many calls deep a value is followed.
+const MOST_DEPTH: usize = 4;
+
+/// A `size` of `None` is that of what the value points to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Need {
+    Object {
+        size: Option<String>,
+        is_write: bool,
+    },
+    Element {
+        index: String,
+        size: Option<String>,
+        is_write: bool,
+    },
+    /// With `may_be_empty`, the pointer is not used unless `count` is positive.
+    Array {
+        count: String,
+        size: Option<String>,
+        is_write: bool,
+        may_be_empty: bool,
+    },
+    String,
+    Prefix(String),
+    Vector {
+        has_strings: bool,
+    },
+    Code,
+    Stream,
+    Descriptor,
+    Opaque,
+    /// It has to be in each of them.
+    Domain(Vec<Range>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Range {
+    pub min: String,
+    pub max: String,
+}
+
+pub struct Demand {
+    pub need: Need,
+    /// The use copes with NULL, or may.
+    pub accepts_null: bool,
+    /// The need covers every turn of this loop, so the check goes before it.
+    pub whole_loop: Option<StmtId>,
+}
+
+impl From<Need> for Demand {
+    fn from(need: Need) -> Self {
+        Self { need, accepts_null: false, whole_loop: None }
+    }
+}
+
+impl Need {
+    pub fn oracle(&self) -> &'static str {
+        match self {
+            Self::Object { is_write: true, .. } | Self::Element { is_write: true, .. } => {
+                "is_pointer_writable"
+            }
+            Self::Object { .. } | Self::Element { .. } => "is_pointer_mapped",
+            Self::Array { is_write: true, .. } => "is_array_writable",
+            Self::Array { .. } => "is_array_mapped",
+            Self::String => "is_string_mapped",
+            Self::Prefix(_) => "is_prefix_mapped",
+            Self::Vector { has_strings: true } => "is_string_vector_mapped",
+            Self::Vector { .. } => "is_vector_mapped",
+            Self::Code => "is_code_mapped",
+            Self::Stream | Self::Descriptor | Self::Opaque => "verify_format",
+            Self::Domain(_) => "is_in_domain",
+        }
+    }
+
+    /// The expressions that the check evaluates besides the value.
+    pub fn operands(&self) -> Vec<&str> {
+        match self {
+            Self::Object { size, .. } => size.as_deref().into_iter().collect(),
+            Self::Element { index: first, size, .. } | Self::Array { count: first, size, .. } => {
+                [first.as_str()].into_iter().chain(size.as_deref()).collect()
+            }
+            Self::Prefix(length) => vec![length],
+            Self::Domain(ranges) => ranges.iter().flat_map(|it| [&*it.min, &*it.max]).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Whether `other` can evaluate what this need of `function` names, and get the same.
+    pub fn is_portable(&self, function: &Function, other: &Function) -> bool {
+        let is_local =
+            |name: &str| [function, other].iter().any(|it| it.ast.vars().any(|(_, var)| var.name == name));
+        self.operands().into_iter().flat_map(code::names).all(|name| {
+            let is_declared_in_time = || {
+                let object = function.unit.object(name.into());
+                object.is_none_or(|it| it.declared_in.name != other.source.name || it.end <= other.span.start)
+            };
+            name == "sizeof"
+                || (!is_local(name) && function.source.name == other.source.name && is_declared_in_time())
+        })
+    }
+
+    /// What can still be checked where the need's operands cannot be named.
+    pub fn without_operands(self) -> Self {
+        match self {
+            Self::Object { is_write, .. } | Self::Element { is_write, .. } | Self::Array { is_write, .. } => {
+                Self::Object { size: None, is_write }
+            }
+            Self::Prefix(_) => Self::Object { size: None, is_write: false },
+            other => other,
+        }
+    }
+}
+
+/// The use that the finding most likely means, of those that `value` has.
+pub fn use_of(function: &Function, value: ExprId) -> Option<Use> {
+    let uses = function.uses().iter().filter(|it| it.operand == value);
+    uses.min_by_key(|it| matches!(it.kind, UseKind::Argument(_))).copied()
+}
+
+/// What the use of `value` in the scene's function demands.
+pub fn demand(scene: &Scene, value: ExprId) -> Result<Demand, Refusal> {
+    let function = &*scene.function;
+    let (used, ty) = (use_of(function, value), function.type_of(value));
+    let is_descriptor = used.is_some_and(|it| match it.kind {
+        UseKind::Argument(index) => function.library_parameter(it.at, index) == Some(Parameter::Descriptor),
+        _ => false,
+    });
+    let is_scalar = match function.unit.resolve(&ty) {
+        Type::Pointer(_) => false,
+        Type::Unknown => match used.map(|it| it.kind) {
+            Some(UseKind::Index { .. } | UseKind::LoopBound { .. } | UseKind::Arithmetic) => true,
+            Some(UseKind::Deref { .. } | UseKind::Call) => false,
+            _ => scene.finding.check == Some(crate::finding::Check::Domain),
+        },
+        _ if function.unit.is_integer(&ty) => !matches!(used, Some(Use { kind: UseKind::Deref { .. }, .. })),
+        _ => return Err(unfit_type(&function.text(value))),
+    };
+    if is_descriptor || (is_scalar && scene.finding.class == Some(Class::Handle) && used.is_none()) {
+        return Ok(Need::Descriptor.into());
+    }
+    if is_scalar { scalar::demand(scene, value) } else { pointer::demand(scene, value) }
+}
+
+/// What a value needs of which only the type is known.
+pub fn by_type(scene: &Scene, value: &str, ty: &Type) -> Result<Need, Refusal> {
+    let unit = &scene.function.unit;
+    match unit.resolve(ty) {
+        Type::Pointer(_) | Type::Unknown => Ok(pointer::by_type(scene, &scene.function, ty)),
+        _ if unit.is_integer(ty) => scalar::by_type(scene, value, ty),
+        _ => Err(unfit_type(value)),
+    }
+}
+
+fn unfit_type(value: &str) -> Refusal {
+    Refusal::Unfit(format!("`{value}` is neither a pointer nor an integer, so no oracle fits it."))
+}
+
+/// Whether `statements`, run from their start, are sure to use `value` in a way that NULL would not survive.
+pub fn rejects_null(scene: &Scene, statements: &[StmtId], value: &str) -> bool {
+    let function = &*scene.function;
+    for &stmt in statements {
+        let mentions = || {
+            let all = syntax::exprs_in(function, function[stmt].span);
+            all.filter(|&it| syntax::is_value(function, it, value))
+        };
+        let is_fatal = |&mention: &ExprId| {
+            super::position::Position::of(function, mention)
+                .is_some_and(|it| it.stmt == stmt && it.gates.is_empty() && !it.is_step)
+                && use_of(function, mention).is_some()
+                && pointer::demand(scene, mention).is_ok_and(|it| !it.accepts_null)
+        };
+        if mentions().any(|it| is_fatal(&it)) {
+            return true;
+        }
+        if mentions().any(|it| syntax::is_null_tested(function, it))
+            || syntax::may_jump(function, stmt)
+            || syntax::is_label(function, stmt)
+            || syntax::exprs_in(function, function[stmt].span).any(|it| syntax::disturbs(function, it, value))
+        {
+            return false;
+        }
+    }
+    false
+}

@@ -1,0 +1,10 @@
+//! The shapes that a guard can take, one to a file, and the means that they share.
+
+pub mod branch;
+mod declarations;
+pub mod fetch;
+pub mod inline;
+pub mod insert;
+pub mod placeholder;
+pub mod skip;
+pub mod statement;

@@ -1,0 +1,93 @@
+//! A guard for a string that is only printed: another string is printed in its place.
+//!
+//! ```c
+//! printf("%s\n", is_string_mapped(title, CIVGUARD_STRING_MAX) ? title : "(invalid)");
+//! ```
+
+use std::sync::Arc;
+
+use super::fetch::Local;
+use crate::c::library::Conversion;
+use crate::c::{ExprId, ExprKind, Function, Type, UseKind};
+use crate::finding::{Edit, Refusal};
+use crate::repair::need::use_of;
+use crate::repair::position::Position;
+use crate::repair::style::BREAK;
+use crate::repair::test::Test;
+use crate::repair::{Scene, code, syntax};
+
+const PLACEHOLDER: &str = "\"(invalid)\"";
+
+/// Whether `value` goes into a message, as opposed to a path, a command or a key.
+pub fn fits(scene: &Scene, value: ExprId) -> bool {
+    let function = &*scene.function;
+    let Some(used) = use_of(function, value).filter(|it| !it.is_changed) else { return false };
+    let UseKind::Argument(index) = used.kind else { return false };
+    let name = function.callee(used.at).unwrap_or_default();
+    let is_printed = match function.conversion(used.at, index) {
+        Some(Conversion::String | Conversion::Prefix(_) | Conversion::PrefixByArgument) => {
+            let fills_buffer = name.contains("sprintf")
+                || name.contains("snprintf")
+                || code::says(&name, "format fmt cat* exec* query");
+            !fills_buffer || reads_as_message(function, used.at)
+        }
+        _ => index == 0 && matches!(name.as_str(), "puts" | "fputs" | "perror"),
+    };
+    let is_text = matches!(function.unit.resolve(&function.type_of(value)), Type::Unknown)
+        || function.unit.is_string(&function.type_of(value));
+    // A value that is also used in earnest has to stop the function.
+    let text = code::of(function, value);
+    let is_only_printed = !syntax::is_pure(function, value)
+        || function
+            .uses()
+            .iter()
+            .filter(|it| it.operand > value && syntax::is_value(function, it.operand, &text))
+            .all(|it| matches!(it.kind, UseKind::Argument(at) if function.conversion(it.at, at).is_some()));
+    is_printed
+        && is_text
+        && is_only_printed
+        && function[value].is_spelled
+        && scene.policy.fix.on_failure.is_none()
+}
+
+fn reads_as_message(function: &Function, call: ExprId) -> bool {
+    let buffer = function.arguments(call).first().map(|&it| function.text(it)).unwrap_or_default();
+    code::says(&buffer, "err* *msg message reason log*")
+}
+
+pub fn guard(
+    scene: &Scene,
+    value: ExprId,
+    position: &Position,
+    mut test: Test,
+    fetches: bool,
+) -> Result<Vec<Edit>, Refusal> {
+    let (function, style) = (&*scene.function, &scene.style);
+    test.allows_null = false;
+    let mut edits = Vec::new();
+    if fetches {
+        let text = Type::Const(Arc::new(Type::CHAR)).pointer_to();
+        let local = Local::new(scene, value, text)?;
+        test.move_to(&local);
+        let is_else_if = !super::insert::is_in_block(function, position.stmt)
+            && syntax::condition(function, position.stmt).is_some();
+        if position.gates.is_empty() && !position.is_repeated && !is_else_if {
+            let replacement = [format!("{} = {PLACEHOLDER};", local.name)];
+            let lines = style.if_statement(&test.condition(scene, false).alone(style), &replacement);
+            return Ok(local.before(scene, position.stmt, lines));
+        }
+        edits = local.declare_for_expression(scene, position.stmt)?;
+        test.fetch = Some(local.source);
+    }
+    let choice =
+        format!("{}{BREAK}? {} : {PLACEHOLDER}", test.condition(scene, true).alone(style), test.value);
+    let is_argument =
+        function[value].parent.is_some_and(|it| matches!(function[it].kind, ExprKind::Call { .. }));
+    let choice = if is_argument { choice } else { format!("({choice})") };
+    let mut span = function[value].span;
+    let before = &function.source.text()[..span.start as usize];
+    let lead = if before.ends_with(b", ") { BREAK.to_string() } else { String::new() };
+    span.start -= u32::from(!lead.is_empty());
+    edits.push(code::replace(span, &scene.fit(&(lead + &choice), span.start, position.stmt)));
+    Ok(edits)
+}

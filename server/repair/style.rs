@@ -1,0 +1,232 @@
+//! How a file is laid out, and code laid out in the same way.
+
+use super::code;
+use crate::c::{Source, TokenKind};
+use crate::text::Span;
+
+/// A space at which a line that is too long may be broken. No byte maps to it.
+pub const BREAK: char = '\u{2009}';
+const TAB: usize = 8;
+const WIDTH: usize = 80;
+
+/// Lines of code, each with its depth below the first.
+pub type Lines = Vec<(usize, String)>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Braces {
+    SameLine,
+    NextLine,
+    /// On the next line, and indented.
+    Gnu,
+}
+
+pub struct Style {
+    pub newline: &'static str,
+    /// The columns of one level.
+    step: usize,
+    uses_tabs: bool,
+    pub braces: Braces,
+    /// Even a single statement gets braces.
+    always_braces: bool,
+    /// `} else`.
+    pub cuddles_else: bool,
+    spaces_keywords: bool,
+    spaces_calls: bool,
+    parenthesizes_sizeof: bool,
+    leads_with_operators: bool,
+}
+
+/// Counts how often a habit is kept and broken.
+#[derive(Default)]
+struct Vote(i32);
+
+impl Vote {
+    fn cast(&mut self, is_kept: bool) {
+        self.0 += if is_kept { 1 } else { -1 };
+    }
+}
+
+impl Style {
+    pub fn of(source: &Source) -> Self {
+        let tokens: Vec<_> = source.lexemes(source.whole()).collect();
+        let text = |at: usize| tokens.get(at).map_or(&[][..], |token| token.1);
+        let start = |at: usize| tokens[at].0.span.start;
+        let is_spaced =
+            |at: usize| tokens.get(at + 1).is_some_and(|it| it.0.span.start > tokens[at].0.span.end);
+        let depth = |at: usize| columns(&indent_at(source, start(at)));
+        let starts_line = |at: usize| at < tokens.len() && starts_line(source, start(at));
+        let [mut tabs, mut same_line, mut gnu, mut always, mut cuddles] = <[Vote; 5]>::default();
+        let [mut keywords, mut calls, mut sizeof, mut leads] = <[Vote; 4]>::default();
+        let mut steps = [0; TAB + 1];
+        // For each open parenthesis, the token before it.
+        let mut open: Vec<usize> = Vec::new();
+        // The first token of the statement that the next brace belongs to.
+        let mut head = 0;
+        for (at, (lexeme, token)) in tokens.iter().enumerate() {
+            if starts_line(at) && open.is_empty() && lexeme.kind != TokenKind::Directive {
+                head = at;
+                if depth(at) >= TAB {
+                    tabs.cast(indent_at(source, start(at)).starts_with('\t'));
+                }
+            }
+            match *token {
+                b"(" => open.push(at.wrapping_sub(1)),
+                b")" => {
+                    let Some(keyword) =
+                        open.pop().filter(|&it| matches!(text(it), b"if" | b"for" | b"while"))
+                    else {
+                        continue;
+                    };
+                    keywords.cast(is_spaced(keyword));
+                    if text(at + 1) == b"{" {
+                        same_line.cast(!starts_line(at + 1));
+                        if starts_line(at + 1) {
+                            gnu.cast(depth(at + 1) > depth(keyword));
+                        }
+                        let mut body = tokens[at + 2..].iter().map(|it| it.1);
+                        body.find(|it| matches!(*it, b";" | b"{" | b"}"));
+                        if body.next() == Some(b"}") {
+                            always.cast(true);
+                        }
+                    } else if text(at + 1) != b";" {
+                        always.cast(false);
+                    }
+                }
+                b"{" if starts_line(at + 1) => {
+                    let step = depth(at + 1).checked_sub(depth(head)).filter(|&it| it > 0);
+                    if let Some(count) = step.and_then(|step| steps.get_mut(step)) {
+                        *count += 1;
+                    }
+                }
+                b"else" if text(at.wrapping_sub(1)) == b"}" => cuddles.cast(!starts_line(at)),
+                b"sizeof" => sizeof.cast(text(at + 1) == b"("),
+                b"&&" | b"||" if starts_line(at) || starts_line(at + 1) => leads.cast(starts_line(at)),
+                b"if" | b"for" | b"while" | b"switch" | b"return" => {}
+                _ if lexeme.kind == TokenKind::Word && text(at + 1) == b"(" => calls.cast(is_spaced(at)),
+                _ => {}
+            }
+        }
+        let step = (1..=TAB).filter(|&it| steps[it] > 0).max_by_key(|&it| steps[it]).unwrap_or(4);
+        let braces = match (same_line.0 >= 0, gnu.0 > 0) {
+            (true, _) => Braces::SameLine,
+            (false, true) => Braces::Gnu,
+            (false, false) => Braces::NextLine,
+        };
+        let first_end = source.lines().start(2).map_or(&[][..], |at| &source.text()[..at as usize]);
+        Self {
+            newline: ["\r\n", "\r"].into_iter().find(|it| first_end.ends_with(it.as_bytes())).unwrap_or("\n"),
+            step,
+            uses_tabs: tabs.0 > 0,
+            braces,
+            always_braces: always.0 > 0,
+            cuddles_else: braces == Braces::SameLine && cuddles.0 >= 0,
+            spaces_keywords: keywords.0 >= 0,
+            spaces_calls: calls.0 > 0,
+            parenthesizes_sizeof: sizeof.0 > 0,
+            leads_with_operators: leads.0 > 0,
+        }
+    }
+
+    pub fn deeper(&self, indent: &str, levels: usize) -> String {
+        if levels == 0 { indent.to_owned() } else { self.indent(columns(indent) + levels * self.step) }
+    }
+
+    fn indent(&self, columns: usize) -> String {
+        let tabs = if self.uses_tabs { columns / TAB } else { 0 };
+        "\t".repeat(tabs) + &" ".repeat(columns - tabs * TAB)
+    }
+
+    pub fn call(&self, function: &str, arguments: &[&str]) -> String {
+        format!("{function}{}({})", if self.spaces_calls { " " } else { "" }, arguments.join(", "))
+    }
+
+    pub fn size_of(&self, object: &str) -> String {
+        if self.parenthesizes_sizeof { self.call("sizeof", &[object]) } else { format!("sizeof {object}") }
+    }
+
+    /// Joins conditions by `&&` or `||`, with a place to break the line at each.
+    pub fn join(&self, terms: &[String], operator: &str) -> String {
+        let (before, after) = if self.leads_with_operators { (BREAK, ' ') } else { (' ', BREAK) };
+        terms.join(&format!("{before}{operator}{after}"))
+    }
+
+    pub fn if_head(&self, condition: &str) -> String {
+        format!("if{}({condition})", if self.spaces_keywords { " " } else { "" })
+    }
+
+    pub fn needs_braces(&self, statements: &[String]) -> bool {
+        // One string may hold several statements, when it comes from the policy.
+        self.always_braces || statements.len() != 1 || statements[0].matches(';').count() != 1
+    }
+
+    pub fn if_statement(&self, condition: &str, statements: &[String]) -> Lines {
+        let head = self.if_head(condition);
+        let body = |depth| statements.iter().map(move |it| (depth, it.clone()));
+        if !self.needs_braces(statements) {
+            return [(0, head)].into_iter().chain(body(1)).collect();
+        }
+        let depth = usize::from(self.braces == Braces::Gnu);
+        let open = match self.braces {
+            Braces::SameLine => vec![(0, head + " {")],
+            _ => vec![(0, head), (depth, "{".into())],
+        };
+        open.into_iter().chain(body(depth + 1)).chain([(depth, "}".into())]).collect()
+    }
+
+    /// The lines, of which the first is taken to be indented already and the last is not ended.
+    pub fn lay_out(&self, lines: &[(usize, String)], indent: &str) -> String {
+        let mut out = String::new();
+        for (index, (depth, line)) in lines.iter().enumerate() {
+            let indent = self.deeper(indent, *depth);
+            if index > 0 {
+                out += self.newline;
+                out += if line.is_empty() { "" } else { &indent };
+            }
+            out += &self.fit(line, columns(&indent), columns(&indent) + 4);
+        }
+        out
+    }
+
+    /// Breaks `code`, which starts at `column`, where it would get too wide.
+    pub fn fit(&self, code: &str, mut column: usize, continuation: usize) -> String {
+        let mut out = String::new();
+        for (index, piece) in code.split(BREAK).enumerate() {
+            if index > 0 && column + 1 + piece.len() > WIDTH {
+                out += self.newline;
+                out += &self.indent(continuation);
+                column = continuation;
+            } else if index > 0 {
+                out.push(' ');
+                column += 1;
+            }
+            out += piece;
+            column += piece.len();
+        }
+        out
+    }
+}
+
+pub fn columns(text: &str) -> usize {
+    text.chars().fold(0, |column, it| if it == '\t' { column / TAB * TAB + TAB } else { column + 1 })
+}
+
+pub fn line_start(source: &Source, offset: u32) -> u32 {
+    source.lines().start(source.lines().line(offset)).unwrap_or_default().min(offset)
+}
+
+/// Where the line that holds `offset` ends, before its line end.
+pub fn line_end(source: &Source, offset: u32) -> u32 {
+    let rest = &source.text()[offset as usize..];
+    offset + memchr::memchr2(b'\n', b'\r', rest).unwrap_or(rest.len()) as u32
+}
+
+/// The white space that the line around `offset` starts with.
+pub fn indent_at(source: &Source, offset: u32) -> String {
+    let line = &source.text()[line_start(source, offset) as usize..];
+    code::from_bytes(&line[..line.iter().take_while(|it| matches!(it, b' ' | b'\t')).count()])
+}
+
+pub fn starts_line(source: &Source, offset: u32) -> bool {
+    let before = Span { start: line_start(source, offset), end: offset };
+    source.text()[before.range()].iter().rev().all(u8::is_ascii_whitespace)
+}

@@ -1,0 +1,303 @@
+//! Questions about the structure of a function that every kind of guard asks.
+
+use super::code;
+use crate::c::{ExprId, ExprKind, Function, StmtId, StmtKind, VarId, library};
+use crate::text::Span;
+
+pub fn exprs_in(function: &Function, span: Span) -> impl Iterator<Item = ExprId> {
+    let inside = function.ast.exprs().filter(move |(_, it)| it.stmt.is_some() && span.contains(it.span));
+    inside.map(|(id, _)| id)
+}
+
+/// `expr` and all that it is made of.
+pub fn parts(function: &Function, expr: ExprId) -> Vec<ExprId> {
+    let mut all = vec![expr];
+    let mut next = 0;
+    while let Some(&part) = all.get(next) {
+        all.extend(function[part].kind.children());
+        next += 1;
+    }
+    all
+}
+
+/// Whether evaluating it twice is the same as evaluating it once.
+pub fn is_pure(function: &Function, expr: ExprId) -> bool {
+    parts(function, expr).into_iter().all(|part| match function[part].kind {
+        ExprKind::Call { .. } => function.callee(part).is_some_and(|name| name == "strlen"),
+        ExprKind::Assign { .. } | ExprKind::Step { .. } | ExprKind::Block(_) | ExprKind::List(_) => false,
+        _ => true,
+    })
+}
+
+/// Whether it can be evaluated at any time: it calls nothing, and follows no pointer.
+pub fn is_harmless(function: &Function, expr: ExprId) -> bool {
+    is_pure(function, expr)
+        && parts(function, expr).into_iter().all(|part| {
+            !matches!(
+                function[part].kind,
+                ExprKind::Member { is_arrow: true, .. }
+                    | ExprKind::Index { .. }
+                    | ExprKind::Deref(_)
+                    | ExprKind::Call { .. }
+                    | ExprKind::Binary("/" | "%", ..)
+            )
+        })
+}
+
+pub fn is_value(function: &Function, expr: ExprId, value: &str) -> bool {
+    let is_named = matches!(
+        function[expr].kind,
+        ExprKind::Local(_)
+            | ExprKind::Global(_)
+            | ExprKind::Member { .. }
+            | ExprKind::Index { .. }
+            | ExprKind::Deref(_)
+            | ExprKind::Call { .. }
+    );
+    is_named && code::is_same(&code::of(function, expr), value)
+}
+
+pub fn mentions(function: &Function, span: Span, value: &str) -> bool {
+    exprs_in(function, span).any(|expr| is_value(function, expr, value))
+}
+
+/// The outermost of the casts around `expr`, or itself.
+pub fn with_casts(function: &Function, expr: ExprId) -> ExprId {
+    let casts = function.ancestors(expr).skip(1);
+    casts.take_while(|&it| matches!(function[it].kind, ExprKind::Cast(..))).last().unwrap_or(expr)
+}
+
+/// What `expr` assigns, steps or lets a callee write.
+pub fn target(function: &Function, expr: ExprId) -> Option<ExprId> {
+    match function[expr].kind {
+        ExprKind::Assign { target, .. } | ExprKind::Step { target, .. } => Some(target),
+        ExprKind::AddressOf(target) => {
+            let parent = function[with_casts(function, expr)].parent?;
+            let is_element = matches!(function[target].kind, ExprKind::Index { .. });
+            (!is_element && matches!(function[parent].kind, ExprKind::Call { .. })).then_some(target)
+        }
+        _ => None,
+    }
+}
+
+/// Whether `expr` changes something that `code` reads.
+pub fn disturbs(function: &Function, expr: ExprId, code: &str) -> bool {
+    target(function, expr).is_some_and(|target| code::holds(code, &code::of(function, target)))
+}
+
+/// Whether `code` has one value throughout `span`.
+pub fn is_steady(function: &Function, span: Span, code: &str) -> bool {
+    let is_private = !code.contains(['*', '[']) && !code.contains("->");
+    let is_foreign_call = |expr: ExprId| {
+        matches!(function[expr].kind, ExprKind::Call { .. })
+            && function.callee(expr).is_none_or(|name| {
+                library::parameters(&name).is_none() && !library::ORACLES.contains(&name.as_str())
+            })
+    };
+    let is_declared_here =
+        |name: &str| function.ast.vars().any(|(_, var)| var.name == name && span.contains(var.span));
+    let is_size = code.starts_with("sizeof");
+    !code::names(code).into_iter().any(is_declared_here)
+        && !exprs_in(function, span)
+            .any(|it| disturbs(function, it, code) || (!is_private && !is_size && is_foreign_call(it)))
+}
+
+/// For a test against NULL or 0, what is tested, and the outcome that means it is not NULL.
+pub fn null_test(function: &Function, condition: ExprId) -> (ExprId, bool) {
+    let is_null = |expr| function.constant(expr) == Some(0) || function.text(expr) == "NULL";
+    let inner = |expr, keeps: bool| {
+        let (tested, outcome) = null_test(function, expr);
+        (tested, outcome == keeps)
+    };
+    match function[condition].kind {
+        ExprKind::Unary("!", operand) => inner(operand, false),
+        ExprKind::Cast(_, operand) | ExprKind::Assign { operator: "=", target: operand, .. } => {
+            inner(operand, true)
+        }
+        ExprKind::Binary(operator @ ("==" | "!="), a, b) if is_null(b) => inner(a, operator == "!="),
+        ExprKind::Binary(operator @ ("==" | "!="), a, b) if is_null(a) => inner(b, operator == "!="),
+        ExprKind::Call { ref arguments, .. }
+            if function.callee(condition).is_some_and(|name| name == "__builtin_expect") =>
+        {
+            arguments.first().map_or((condition, true), |&first| inner(first, true))
+        }
+        _ => (condition, true),
+    }
+}
+
+/// Whether `value` cannot be NULL once `condition` has had this `outcome`.
+pub fn rules_out_null(function: &Function, condition: ExprId, outcome: bool, value: &str) -> bool {
+    let (tested, when) = null_test(function, condition);
+    match function[tested].kind {
+        ExprKind::Binary(operator @ ("&&" | "||"), a, b) => {
+            let outcome = outcome == when;
+            outcome == (operator == "&&")
+                && [a, b].into_iter().any(|side| rules_out_null(function, side, outcome, value))
+        }
+        _ => outcome == when && is_value(function, tested, value),
+    }
+}
+
+/// Whether the truth of `expr` is asked for, or it is compared with NULL.
+pub fn is_null_tested(function: &Function, expr: ExprId) -> bool {
+    let expr = with_casts(function, expr);
+    let Some(parent) = function[expr].parent else {
+        return function[expr].stmt.is_some_and(|stmt| condition(function, stmt) == Some(expr));
+    };
+    match function[parent].kind {
+        ExprKind::Unary("!", _) | ExprKind::Binary("&&" | "||", ..) => true,
+        ExprKind::Binary("==" | "!=", ..) => null_test(function, parent).0 != parent,
+        ExprKind::Conditional { condition, .. } => condition == expr,
+        ExprKind::Assign { operator: "=", .. } => is_null_tested(function, parent),
+        _ => false,
+    }
+}
+
+/// Whether a test on the way to `stmt` has shown that `value` is not NULL.
+pub fn is_known_not_null(function: &Function, stmt: StmtId, value: &str) -> bool {
+    let since = |test: ExprId| {
+        let span = Span { start: function[test].span.end, end: function[stmt].span.start };
+        span.start > span.end || !exprs_in(function, span).any(|it| disturbs(function, it, value))
+    };
+    let shows = |test, outcome| rules_out_null(function, test, outcome, value) && since(test);
+    around(function, stmt).any(|inner| {
+        let Some(outer) = function[inner].parent else { return false };
+        match function[outer].kind {
+            StmtKind::If { condition, then, .. } => shows(condition, inner == then),
+            StmtKind::While { condition, body } | StmtKind::For { condition: Some(condition), body, .. } => {
+                inner == body && shows(condition, true)
+            }
+            StmtKind::Block(ref all) => {
+                let earlier = all.iter().rev().skip_while(|&&it| it != inner).skip(1);
+                earlier.take_while(|&&it| !is_label(function, it)).any(|&it| {
+                    matches!(function[it].kind, StmtKind::If { condition, then, .. }
+                        if leaves(function, then) && shows(condition, false))
+                })
+            }
+            _ => false,
+        }
+    })
+}
+
+/// `stmt` and the statements around it, from the inside out.
+pub fn around(function: &Function, stmt: StmtId) -> impl Iterator<Item = StmtId> {
+    std::iter::successors(Some(stmt), |&inner| function[inner].parent)
+}
+
+pub fn condition(function: &Function, stmt: StmtId) -> Option<ExprId> {
+    match function[stmt].kind {
+        StmtKind::If { condition, .. }
+        | StmtKind::While { condition, .. }
+        | StmtKind::DoWhile { condition, .. } => Some(condition),
+        StmtKind::For { condition, .. } => condition,
+        _ => None,
+    }
+}
+
+/// `None` for what is no loop, such as `do ... while (0)`.
+pub fn loop_body(function: &Function, stmt: StmtId) -> Option<StmtId> {
+    match function[stmt].kind {
+        StmtKind::DoWhile { condition, .. } if function.constant(condition) == Some(0) => None,
+        StmtKind::While { body, .. } | StmtKind::DoWhile { body, .. } | StmtKind::For { body, .. } => {
+            Some(body)
+        }
+        _ => None,
+    }
+}
+
+pub fn is_label(function: &Function, stmt: StmtId) -> bool {
+    matches!(function[stmt].kind, StmtKind::Label(_) | StmtKind::Case(_))
+}
+
+pub fn is_declaration(function: &Function, stmt: StmtId) -> bool {
+    matches!(function[stmt].kind, StmtKind::Declare(_))
+}
+
+/// Whether it is a block whose braces are in the file.
+pub fn is_braced(function: &Function, stmt: StmtId) -> bool {
+    let text = &function.source.text()[function[stmt].span.range()];
+    matches!(function[stmt].kind, StmtKind::Block(_)) && text.starts_with(b"{") && text.ends_with(b"}")
+}
+
+/// The statements of a block, or else the statement itself.
+pub fn statements(function: &Function, stmt: StmtId) -> Vec<StmtId> {
+    match &function[stmt].kind {
+        StmtKind::Block(all) => {
+            all.iter().copied().filter(|&it| !matches!(function[it].kind, StmtKind::Empty)).collect()
+        }
+        _ => vec![stmt],
+    }
+}
+
+/// The statements after `stmt` in its block.
+pub fn following(function: &Function, stmt: StmtId) -> Vec<StmtId> {
+    let all = function[stmt].parent.map(|parent| statements(function, parent)).unwrap_or_default();
+    all.into_iter().skip_while(|&it| it != stmt).skip(1).collect()
+}
+
+pub fn never_returns(function: &Function, call: ExprId) -> bool {
+    function.callee(call).is_some_and(|name| {
+        library::never_returns(&name) || function.unit.object(name).is_some_and(|it| it.never_returns)
+    })
+}
+
+/// Whether control never runs off the end of `stmt`.
+pub fn leaves(function: &Function, stmt: StmtId) -> bool {
+    match function[stmt].kind {
+        StmtKind::Return(_) | StmtKind::Goto(_) | StmtKind::Break | StmtKind::Continue => true,
+        StmtKind::Expr(expr) => never_returns(function, function.uncast(expr)),
+        StmtKind::Block(_) => statements(function, stmt).last().is_some_and(|&last| leaves(function, last)),
+        StmtKind::DoWhile { body, .. } => loop_body(function, stmt).is_none() && leaves(function, body),
+        _ => false,
+    }
+}
+
+/// Whether a `return`, `goto`, `break` or `continue` is anywhere in `stmt`.
+pub fn may_jump(function: &Function, stmt: StmtId) -> bool {
+    let kind = &function[stmt].kind;
+    matches!(kind, StmtKind::Return(_) | StmtKind::Goto(_) | StmtKind::Break | StmtKind::Continue)
+        || kind.children().into_iter().any(|child| may_jump(function, child))
+}
+
+pub fn is_in_scope(function: &Function, var: VarId, offset: u32) -> bool {
+    let declares = |kind: &StmtKind| matches!(kind, StmtKind::Declare(vars) if vars.contains(&var));
+    let scope = function.ast.stmts().find(|(_, it)| declares(&it.kind)).and_then(|(_, it)| it.parent);
+    function.parameters.contains(&var)
+        || scope.is_some_and(|scope| function[var].span.end <= offset && offset < function[scope].span.end)
+}
+
+/// Whether every local that `code` names is declared at `offset`.
+pub fn can_name(function: &Function, code: &str, offset: u32) -> bool {
+    code::names(code).into_iter().all(|name| {
+        let mut namesakes = function.ast.vars().filter(|(_, var)| var.name == name).peekable();
+        namesakes.peek().is_none() || namesakes.any(|(var, _)| is_in_scope(function, var, offset))
+    })
+}
+
+/// Where each branch of a preprocessor conditional starts that is opened in `span` and not closed.
+pub fn open_conditionals(function: &Function, span: Span) -> Vec<u32> {
+    let mut open = Vec::new();
+    // From the start of the function, since a directive is only known as one at the start of its line.
+    let lexemes = function.source.lexemes(Span { start: function.name_span.start, end: span.end });
+    for (lexeme, text) in lexemes.filter(|(it, _)| it.span.start >= span.start) {
+        track_conditional(&mut open, lexeme.span.start, text);
+    }
+    open
+}
+
+/// The word after the `#`, if `token` is a directive.
+pub fn directive(token: &[u8]) -> Option<&[u8]> {
+    token.strip_prefix(b"#")?.trim_ascii_start().split(|it| !it.is_ascii_alphabetic()).next()
+}
+
+pub fn track_conditional(open: &mut Vec<u32>, at: u32, token: &[u8]) {
+    match directive(token) {
+        Some([b'i', b'f', ..]) => open.push(at),
+        Some([b'e', b'l', ..]) => {
+            open.pop();
+            open.push(at);
+        }
+        Some(b"endif") => drop(open.pop()),
+        _ => {}
+    }
+}
