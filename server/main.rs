@@ -7,9 +7,12 @@ mod cli;
 mod evidence;
 mod finding;
 mod lsp;
+#[allow(dead_code)]
 mod policy;
 mod repair;
 mod report;
+#[allow(dead_code, unused_imports)]
+mod runner;
 mod text;
 mod workspace;
 

@@ -4,6 +4,7 @@
 mod judge;
 mod patterns;
 mod read;
+mod run;
 mod schema;
 mod syntax;
 mod table;
@@ -17,6 +18,7 @@ pub use self::judge::{overlaps, unmatched_interface, unmatched_libraries, unmatc
 use self::patterns::Patterns;
 pub use self::patterns::ReportPath;
 pub use self::read::{is_empty_range, read};
+pub use self::run::{Ready, RunSettings};
 pub use self::schema::schema;
 use crate::text::Span;
 
@@ -37,6 +39,8 @@ pub struct Policy {
     pub c: CSettings,
     /// How guards are written.
     pub fix: FixSettings,
+    /// How to build and exercise the project. Each command is run by `sh` at the root of a confined copy.
+    pub run: RunSettings,
     /// Paths that do nothing unless they exist, each with where it is written.
     #[schemars(skip)]
     pub expected_paths: Vec<(String, Span)>,
@@ -80,6 +84,11 @@ impl Compartment {
     /// Whether `function` is part of the interface.
     pub fn exports(&self, function: &str) -> bool {
         self.interface.holds(function)
+    }
+
+    /// Whether a `!` pattern of the interface has the last word on `function`.
+    pub fn leaves_out(&self, function: &str) -> bool {
+        !self.exports(function) && self.interface.matching(function).next().is_some()
     }
 
     /// Whether `file`, relative to the root, is code behind the interface.

@@ -3,7 +3,6 @@
 use toml::de::DeTable;
 
 use super::patterns::{Kind, Patterns};
-use super::schema::RUN_KEYS;
 use super::table::{Table, Written};
 use super::*;
 use crate::text::without_bom;
@@ -60,12 +59,8 @@ fn policy(file: &mut Table) -> Policy {
     let findings = file.table("findings", |table| findings(table, &mut expected_paths));
     let c = file.table("c", |table| c_settings(table, &mut expected_paths));
     let fix = file.table("fix", fix);
-    file.table("run", |table| {
-        for (key, _) in RUN_KEYS {
-            table.string(key);
-        }
-    });
-    Policy { compartments, findings, c, fix, expected_paths }
+    let run = file.table("run", run::read);
+    Policy { compartments, findings, c, fix, run, expected_paths }
 }
 
 fn compartment(table: &mut Table, names: &mut Vec<String>) -> Option<Compartment> {
@@ -237,7 +232,7 @@ fn is_identifier(word: &str) -> bool {
     word.starts_with(|c: char| !c.is_ascii_digit()) && word.chars().all(|c| c.is_alphanumeric() || c == '_')
 }
 
-fn texts(written: Vec<Written>) -> Vec<String> {
+pub(super) fn texts(written: Vec<Written>) -> Vec<String> {
     written.into_iter().map(|(text, _)| text.into()).collect()
 }
 

@@ -136,6 +136,14 @@ impl<'a, 'm> Table<'a, 'm> {
         items.iter().filter_map(|item| self.as_string(&format!("an entry of `{key}`"), item)).collect()
     }
 
+    /// One string, or a list of them.
+    pub fn string_or_strings(&mut self, key: &'static str) -> Vec<Written<'a>> {
+        match self.entries.get(key).map(Spanned::get_ref) {
+            Some(DeValue::Array(_)) => self.strings(key),
+            _ => self.string(key).into_iter().collect(),
+        }
+    }
+
     /// A table whose keys are the user's own.
     pub fn string_map(&mut self, key: &'static str, example: &str) -> Vec<(Written<'a>, Written<'a>)> {
         let Some(value) = self.value(key) else { return Vec::new() };

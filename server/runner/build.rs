@@ -1,0 +1,247 @@
+//! The cached copy of a project, and its incremental builds.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use super::compiler::Compilers;
+use super::confine::{Cell, toolchains};
+use super::mirror::{self, Manifest};
+use super::{Flavour, Job, Monitor, Output, Room, digest, system, unconfined_warning};
+use crate::finding::FileChange;
+use crate::policy::RunSettings;
+
+/// The copy that is built. It is locked for as long as this lives.
+pub struct Replica {
+    cell: Cell,
+    compiler: PathBuf,
+    command: String,
+    timeout: Duration,
+    state: State,
+    _lock: File,
+}
+
+/// What is known of the copy between commands.
+#[derive(Default, Serialize, Deserialize)]
+struct State {
+    /// A copy that was made in another way is thrown away.
+    recipe: String,
+    files: Manifest,
+    /// The files that have changed since the last build that succeeded.
+    stale: BTreeSet<String>,
+    was_built: bool,
+    warnings: BTreeSet<Warning>,
+}
+
+#[derive(Debug)]
+pub struct Build {
+    /// The output of a build that failed.
+    pub failure: Option<Output>,
+    /// For the whole tree as it now stands, whether or not a file was compiled this time.
+    pub warnings: Vec<Warning>,
+    pub was_cached: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Warning {
+    /// As the compiler spells it.
+    pub file: String,
+    pub line: u32,
+    pub message: String,
+}
+
+impl Replica {
+    /// Waits until no other command uses the copy. `root` is absolute.
+    pub fn open(root: &Path, settings: &RunSettings, flavour: &Flavour, monitor: &Monitor) -> Result<Self> {
+        ensure!(system::IS_SUPPORTED, "building and running a project needs Linux");
+        let command = settings.build.clone().context(
+            "the policy does not say how to build the project; add a `[run]` table with a line such as `build = \"make\"`",
+        )?;
+        let cache =
+            dirs::cache_dir().context("there is no folder for caches; set XDG_CACHE_HOME")?.join("civguard");
+        let home = cache.join(digest([root.as_os_str().as_encoded_bytes()])).join(flavour.name);
+        let lock = fs::create_dir_all(&home)
+            .and_then(|()| system::open_to_owner(&cache))
+            .and_then(|()| {
+                fs::write(cache.join("CACHEDIR.TAG"), "Signature: 8a477f597d28d172789f06886806bc55\n")
+            })
+            .and_then(|()| File::create(home.join("lock")))
+            .with_context(|| {
+                format!("cannot write to {}; set XDG_CACHE_HOME to another folder", cache.display())
+            })?;
+        while !system::try_lock(&lock)? {
+            monitor.stage("Waiting for another civguard command on this project");
+            monitor.check()?;
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        if let Some(warning) = unconfined_warning() {
+            monitor.warn(warning);
+        }
+
+        let (compilers, tools) = (Compilers::find()?, home.join("tools"));
+        compilers.write_stand_ins(&tools.join("bin"), flavour)?;
+        let mut readable = toolchains(root);
+        for folder in &settings.readable {
+            let missing = || format!("`{folder}`, which `readable` under `[run]` names, does not exist");
+            readable.push(root.join(folder).canonicalize().with_context(missing)?);
+        }
+        let how = format!("{flavour:?} {:?} {}", settings.readable, unconfined_warning().is_some());
+        let recipe = digest([env!("CARGO_PKG_VERSION"), &command, &how, &compilers.identity()]);
+        let kept =
+            fs::read(home.join("state.json")).ok().and_then(|it| serde_json::from_slice::<State>(&it).ok());
+        let state = kept.filter(|it| it.recipe == recipe).unwrap_or(State { recipe, ..State::default() });
+        mirror::remove(&home.join("rooms"))?;
+        let cell = Cell { root: root.into(), readable, home, tools, variables: flavour.environment() };
+        let (compiler, timeout) = (compilers.chosen().into(), settings.long_timeout());
+        Ok(Self { cell, compiler, command, timeout, state, _lock: lock })
+    }
+
+    /// Builds the project as it is on disk, with `overlay` laid over it. An earlier overlay is undone.
+    pub fn build(&mut self, overlay: &[FileChange], monitor: &Monitor) -> Result<Build> {
+        let was_built = self.state.was_built;
+        if !was_built {
+            monitor.stage("Copying the project");
+            self.state = State { recipe: std::mem::take(&mut self.state.recipe), ..State::default() };
+            mirror::remove(&self.tree())?;
+        }
+        for folder in [self.cell.tree(), self.cell.tmp(), self.cell.share()] {
+            fs::create_dir_all(folder)?;
+        }
+        // A copy that is left half changed must not be trusted next time.
+        mirror::remove(&self.cell.home.join("state.json"))?;
+        self.state.was_built = false;
+        let changed = mirror::sync(&self.cell.root, &self.tree(), overlay, &mut self.state.files, monitor)?;
+        self.state.was_built = was_built;
+        self.state.stale.extend(changed);
+        self.save()?;
+        if was_built && self.state.stale.is_empty() {
+            return Ok(self.outcome(None, true));
+        }
+
+        monitor.stage("Building");
+        let is_only_c = self.state.stale.iter().all(|file| file.ends_with(".c") || file.ends_with(".h"));
+        let script =
+            if was_built && is_only_c { without_configuring(&self.command) } else { self.command.clone() };
+        let output = self.run(&Job::new(script, self.timeout), monitor)?;
+        if !output.succeeded() && was_built && !is_only_c {
+            // The command may not bear being run twice, as with `mkdir build && ...`.
+            self.state.was_built = false;
+            return self.build(overlay, monitor);
+        }
+        let State { warnings, stale, .. } = &mut self.state;
+        let names: BTreeSet<_> = stale.iter().map(|file| Path::new(file).file_name()).collect();
+        warnings.retain(|warning| !names.contains(&Path::new(&warning.file).file_name()));
+        warnings.extend(read_warnings(&output)?);
+        if output.succeeded() {
+            self.state.was_built = true;
+            self.state.stale.clear();
+        }
+        self.save()?;
+        Ok(self.outcome(Some(output).filter(|output| !output.succeeded()), false))
+    }
+
+    fn outcome(&self, failure: Option<Output>, was_cached: bool) -> Build {
+        Build { failure, warnings: self.state.warnings.iter().cloned().collect(), was_cached }
+    }
+
+    fn save(&self) -> Result<()> {
+        Ok(fs::write(self.cell.home.join("state.json"), serde_json::to_vec(&self.state)?)?)
+    }
+
+    /// Runs a command in the built copy itself, which keeps what it does. Workloads belong in a `Room`.
+    pub fn run(&self, job: &Job, monitor: &Monitor) -> Result<Output> {
+        self.cell.start(job)?.finish(job.timeout, monitor)
+    }
+
+    pub fn room(&self) -> Result<Room> {
+        Room::new(&self.cell, &self.state.files).context("cannot clone the built copy")
+    }
+
+    pub fn tree(&self) -> PathBuf {
+        self.cell.tree()
+    }
+
+    /// A lasting folder that every command can read, at `inside(tools())`.
+    pub fn tools(&self) -> &Path {
+        &self.cell.tools
+    }
+
+    /// Where commands see what civguard sees at `path`.
+    pub fn inside(&self, path: &Path) -> PathBuf {
+        self.cell.inside(path)
+    }
+
+    /// The real compiler, which adds no flags.
+    pub fn compiler(&self) -> &Path {
+        &self.compiler
+    }
+}
+
+impl Build {
+    /// Turns a failure into an error that shows the log.
+    pub fn ensure_succeeded(&self) -> Result<()> {
+        let Some(output) = &self.failure else { return Ok(()) };
+        anyhow::bail!(
+            "the `build` command under `[run]` {}; its output ends:\n{}",
+            output.ending,
+            output.log()
+        )
+    }
+}
+
+fn read_warnings(output: &Output) -> Result<Vec<Warning>> {
+    let pattern = Regex::new(r"(?m)^(\S[^:\n]*):(\d+):(?:\d+:)? warning: (.*)$")?;
+    let text = strip_ansi_escapes::strip([&output.stdout[..], b"\n", &output.stderr].concat());
+    let text = String::from_utf8_lossy(&text);
+    let found = pattern.captures_iter(&text).map(|it| it.extract().1);
+    let warning = |[file, line, message]: [&str; 3]| {
+        Some(Warning { file: file.into(), line: line.parse().ok()?, message: message.into() })
+    };
+    Ok(found.filter_map(warning).collect())
+}
+
+/// A chain of `&&` without the steps that an edit to C files gives no reason to repeat.
+fn without_configuring(command: &str) -> String {
+    let steps: Option<Vec<_>> = command.split("&&").map(|step| Some((step, shlex::split(step)?))).collect();
+    let Some(steps) = steps.filter(|_| !command.contains(['\n', ';', '|', '(', '{', '`'])) else {
+        return command.into();
+    };
+    let configures = |words: &[String]| {
+        let mut words = words.iter().skip_while(|word| word.contains('=') || *word == "sh" || *word == "env");
+        let program = words.next().and_then(|word| word.rsplit('/').next()).unwrap_or_default();
+        match program {
+            "cmake" => {
+                !words.any(|word| ["--build", "--install", "--workflow", "-E", "-P"].contains(&word.as_str()))
+            }
+            "meson" => words.next().is_some_and(|word| word == "setup"),
+            _ => ["configure", "autoreconf", "autogen.sh", "bootstrap", "mkdir"].contains(&program),
+        }
+    };
+    let last = steps.len() - 1;
+    let kept = steps.iter().enumerate().filter(|(at, (_, words))| *at == last || !configures(words));
+    kept.map(|(_, (step, _))| step.trim()).collect::<Vec<_>>().join(" && ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::without_configuring;
+
+    #[test]
+    fn only_plain_steps_that_configure_are_skipped() {
+        for (command, again) in [
+            ("autoreconf -i && A=b ./configure --x='y z' && make -j2", "make -j2"),
+            ("mkdir b && cd b && cmake .. && cmake --build . && ./gen", "cd b && cmake --build . && ./gen"),
+            ("meson setup b && meson compile -C b", "meson compile -C b"),
+            ("./bootstrap", "./bootstrap"),
+            ("./configure 'a && b' && make", "./configure 'a && b' && make"),
+            ("./configure; make && make x", "./configure; make && make x"),
+        ] {
+            assert_eq!(without_configuring(command), again);
+        }
+    }
+}

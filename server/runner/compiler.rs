@@ -1,0 +1,90 @@
+//! Gets civguard's flags into any build: by the usual variables, and by standing in for the compilers on `PATH`.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use regex::Regex;
+
+use super::confine::{find, search_path};
+use super::job::quote;
+use super::system;
+
+/// One way to compile the project. Each has a cached copy of its own.
+#[derive(Clone, Debug)]
+pub struct Flavour {
+    /// Fit to be a folder's name.
+    pub name: &'static str,
+    /// Given to every call of a compiler, after the build's own.
+    pub flags: Vec<String>,
+    /// Given besides to those that link.
+    pub link_flags: Vec<String>,
+    /// Set for the build and for every other command.
+    pub variables: Vec<(String, String)>,
+}
+
+/// The compilers that the build may call, by name. `cc` is the user's `CC`, if that is set.
+pub struct Compilers(BTreeMap<String, PathBuf>);
+
+impl Compilers {
+    pub fn find() -> Result<Self> {
+        let is_compiler = Regex::new(r"^(\w+-linux-\w+-)?(cc|c\+\+|gcc|g\+\+|clang|clang\+\+)(-[0-9.]+)?$")?;
+        let mut all = BTreeMap::new();
+        for entry in search_path().iter().flat_map(fs::read_dir).flatten().flatten() {
+            if let Some(name) = entry.file_name().to_str().filter(|name| is_compiler.is_match(name)) {
+                all.entry(name.to_owned()).or_insert_with(|| entry.path());
+            }
+        }
+        let chosen =
+            match std::env::var("CC").ok().and_then(|it| Some(it.split_whitespace().last()?.to_owned())) {
+                Some(name) => find(&name)
+                    .with_context(|| format!("the compiler `{name}`, which CC names, is not on PATH"))?,
+                None => ["cc", "gcc", "clang"]
+                    .into_iter()
+                    .find_map(find)
+                    .context("no C compiler is on PATH; install gcc or clang, or name one with CC")?,
+            };
+        all.insert("cc".into(), chosen);
+        Ok(Self(all))
+    }
+
+    /// The real `cc`.
+    pub fn chosen(&self) -> &Path {
+        &self.0["cc"]
+    }
+
+    /// Changes when the compiler is replaced.
+    pub fn identity(&self) -> String {
+        let real = self.chosen().canonicalize().ok();
+        format!("{real:?} {:?}", self.chosen().metadata().and_then(|it| it.modified()).ok())
+    }
+
+    pub fn write_stand_ins(&self, folder: &Path, flavour: &Flavour) -> Result<()> {
+        let words = |flags: &[String]| flags.iter().map(|flag| quote(flag)).collect::<Vec<_>>().join(" ");
+        let path = std::env::join_paths(search_path())?;
+        let script = include_str!("../../snippets/run/compiler.sh")
+            .replace("@FLAGS@", &words(&flavour.flags))
+            .replace("@LINK_FLAGS@", &words(&flavour.link_flags))
+            .replace("@PATH@", &quote(&path.to_string_lossy()));
+        super::mirror::remove(folder)?;
+        fs::create_dir_all(folder)?;
+        for (name, real) in &self.0 {
+            fs::write(folder.join(name), script.replace("@COMPILER@", &quote(&real.to_string_lossy())))?;
+            system::open_to_owner(&folder.join(name))?;
+        }
+        Ok(())
+    }
+}
+
+impl Flavour {
+    pub(super) fn environment(&self) -> Vec<(String, String)> {
+        let (flags, link_flags) =
+            (self.flags.join(" "), [&self.flags[..], &self.link_flags].concat().join(" "));
+        let own = [("CC", "cc"), ("CFLAGS", &flags), ("CXXFLAGS", &flags), ("LDFLAGS", &link_flags)];
+        own.into_iter()
+            .map(|(name, value)| (name.into(), value.into()))
+            .chain(self.variables.clone())
+            .collect()
+    }
+}

@@ -1,0 +1,29 @@
+//! Runs the policy's commands in a confined copy of the project, never in the project itself.
+//!
+//! A `Replica` is the copy that is built, and is kept between commands. A `Room` is a throwaway clone of
+//! the built copy, in which workloads and tests run.
+
+mod build;
+mod compiler;
+mod confine;
+mod job;
+mod mirror;
+mod monitor;
+mod room;
+#[cfg_attr(not(target_os = "linux"), path = "system/elsewhere.rs")]
+#[cfg_attr(target_os = "linux", path = "system/linux.rs")]
+mod system;
+
+pub use self::build::{Build, Replica, Warning};
+pub use self::compiler::Flavour;
+pub use self::confine::unconfined_warning;
+pub use self::job::{Ending, Job, Output, Process, quote};
+pub use self::monitor::{Cancelled, Monitor, Progress};
+pub use self::room::Room;
+
+/// A name for `parts` that is the same on every machine.
+pub fn digest<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
+    use sha2::{Digest, Sha256};
+    let digest = parts.into_iter().fold(Sha256::new(), |sum, part| sum.chain_update(part).chain_update([0]));
+    digest.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,0 +1,131 @@
+//! A throwaway clone of the built copy. What a command does to it can be undone, so that each run starts alike.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::confine::Cell;
+use super::mirror::{self, Manifest};
+use super::system::Changes;
+use super::{Job, Monitor, Output, Process};
+
+/// Make a new one after each build.
+pub struct Room {
+    cell: Cell,
+    original: PathBuf,
+    /// `None` where the system has no watches left. All is then cloned again after each run.
+    changes: Option<Changes>,
+}
+
+impl Room {
+    pub(super) fn new(built: &Cell, sources: &Manifest) -> io::Result<Self> {
+        let home = built.home.join(format!("rooms/{:08x}", fastrand::u32(..)));
+        let cell = Cell { home, ..built.clone() };
+        fs::create_dir_all(cell.share())?;
+        fs::create_dir(cell.tmp())?;
+        let mut room = Self { cell, original: built.tree(), changes: Changes::new().ok() };
+        // No workload writes to what the compiler made, and that is most of the bytes.
+        let is_shared = |file: &Path| {
+            let name = file.strip_prefix(built.tree()).ok().and_then(Path::to_str);
+            name.is_some_and(|name| !sources.contains_key(name)) && mirror::is_compiled(file)
+        };
+        room.clone_into(&built.tree(), &room.tree(), &is_shared)?;
+        room.watch(&room.cell.tmp());
+        room.changes.as_mut().map(Changes::take);
+        Ok(room)
+    }
+
+    pub fn run(&self, job: &Job, monitor: &Monitor) -> Result<Output> {
+        self.start(job)?.finish(job.timeout, monitor)
+    }
+
+    /// Starts a command that the caller talks to and limits itself.
+    pub fn start(&self, job: &Job) -> Result<Process> {
+        self.cell.start(job)
+    }
+
+    /// The clone of the project.
+    pub fn tree(&self) -> PathBuf {
+        self.cell.tree()
+    }
+
+    /// A folder through which civguard and the commands hand each other files. `reset` leaves it alone.
+    pub fn share(&self) -> PathBuf {
+        self.cell.share()
+    }
+
+    /// Where commands see what civguard sees at `path`.
+    pub fn inside(&self, path: &Path) -> PathBuf {
+        self.cell.inside(path)
+    }
+
+    /// Where civguard sees what commands see at `path`.
+    pub fn outside(&self, path: &Path) -> PathBuf {
+        self.cell.outside(path)
+    }
+
+    /// Undoes what commands have done to the clone and to the temporary folder.
+    pub fn reset(&mut self) -> Result<()> {
+        self.restore().context("cannot restore the copy after a run")
+    }
+
+    fn restore(&mut self) -> io::Result<()> {
+        let (tree, tmp) = (self.tree(), self.cell.tmp());
+        let changed = self.changes.as_mut().and_then(Changes::take).unwrap_or_else(|| {
+            let own =
+                [&tree, &tmp].into_iter().flat_map(fs::read_dir).flatten().flatten().map(|it| it.path());
+            let original = fs::read_dir(&self.original).into_iter().flatten().flatten();
+            own.chain(original.map(|it| tree.join(it.file_name()))).collect()
+        });
+        // A folder sorts before what it holds, and is restored whole. So no path leads through a new link.
+        let mut last: Option<&PathBuf> = None;
+        for path in changed
+            .iter()
+            .filter(|path| !(path.starts_with(&tmp) && self.cell.holds_mount(path)))
+            .collect::<Vec<_>>()
+        {
+            if last.is_some_and(|folder| path.starts_with(folder)) {
+                continue;
+            }
+            last = Some(path);
+            mirror::remove(path)?;
+            let original = path.strip_prefix(&tree).map(|name| self.original.join(name));
+            if let Some(original) = original.ok().filter(|it| it.symlink_metadata().is_ok()) {
+                self.clone_into(&original, path, &|_| false)?;
+            }
+        }
+        if !changed.is_empty() {
+            self.changes.as_mut().map(Changes::take);
+        }
+        Ok(())
+    }
+
+    fn clone_into(&mut self, from: &Path, to: &Path, is_shared: &dyn Fn(&Path) -> bool) -> io::Result<()> {
+        let about = from.symlink_metadata()?;
+        if about.is_file() && is_shared(from) && fs::hard_link(from, to).is_ok() {
+            return Ok(());
+        } else if !about.is_dir() {
+            return mirror::copy(from, to);
+        }
+        fs::create_dir(to)?;
+        for entry in fs::read_dir(from)? {
+            let name = entry?.file_name();
+            self.clone_into(&from.join(&name), &to.join(&name), is_shared)?;
+        }
+        self.watch(to);
+        Ok(())
+    }
+
+    fn watch(&mut self, folder: &Path) {
+        self.changes.take_if(|changes| changes.watch(folder).is_err());
+    }
+}
+
+impl Drop for Room {
+    fn drop(&mut self) {
+        // What stays is removed when the copy is next opened.
+        let _ = mirror::remove(&self.cell.home);
+    }
+}
