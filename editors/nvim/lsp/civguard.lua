@@ -1,0 +1,42 @@
+-- The server's configuration, for vim.lsp.enable('civguard').
+
+local POLICY = 'civguard.toml'
+
+--- The server also runs where there is no policy yet.
+---@param file string
+---@return string?
+local function root_of(file)
+  local cwd = vim.fn.getcwd()
+  return vim.fs.root(file, POLICY) or vim.fs.root(file, '.git') or (vim.fs.relpath(cwd, file) and cwd)
+end
+
+---@type vim.lsp.Config
+return {
+  cmd = { 'civguard', 'lsp' },
+  -- Neovim calls a .h file cpp.
+  filetypes = { 'c', 'cpp', 'toml' },
+  root_dir = function(buffer, start)
+    local file = vim.api.nvim_buf_get_name(buffer)
+    if file ~= '' and (vim.bo[buffer].filetype ~= 'toml' or vim.fs.basename(file) == POLICY) then
+      start(root_of(file))
+    end
+  end,
+  capabilities = {
+    workspace = {
+      -- Without `create` the server writes the oracles' header itself. Neovim would leave it empty
+      -- on disk, with its text in a hidden buffer.
+      workspaceEdit = { documentChanges = true, resourceOperations = { 'rename', 'delete' } },
+      codeLens = { refreshSupport = true },
+    },
+  },
+  commands = {
+    ['civguard.fixWithModel'] = function(command, context)
+      require('civguard.model').ask(assert(vim.lsp.get_client_by_id(context.client_id)), command, context.bufnr)
+    end,
+  },
+  handlers = {
+    ['workspace/codeLens/refresh'] = function(...)
+      return require('civguard.lenses').on_refresh(...)
+    end,
+  },
+}

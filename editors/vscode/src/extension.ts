@@ -1,0 +1,63 @@
+// The entry point: wires the server to the view, the status item, the previews and the commands.
+
+import * as fs from "node:fs/promises";
+import * as vscode from "vscode";
+import { execute } from "./execute.ts";
+import { FindingsView, type FindingItem } from "./findings.ts";
+import { forgetApiKey, needsRestart, setApiKey } from "./launch.ts";
+import { Previews, SCHEME } from "./preview.ts";
+import { registerSchemaHelp, type Schema } from "./schema.ts";
+import { Server } from "./server.ts";
+import { showStatus } from "./status.ts";
+
+let running: Server | undefined;
+
+/** A button passes its editor's URI. The command palette passes nothing. */
+function previewKey(uri?: vscode.Uri): string {
+  return (uri ?? vscode.window.activeTextEditor?.document.uri)?.authority ?? "";
+}
+
+export async function activate(context: vscode.ExtensionContext): Promise<void> {
+  const previews = new Previews();
+  const server = (running = new Server(context, execute.bind(null, previews)));
+  const findings = new FindingsView();
+  const status = vscode.window.createStatusBarItem(vscode.StatusBarAlignment.Left);
+  const schema = JSON.parse(await fs.readFile(context.asAbsolutePath("civguard.schema.json"), "utf8")) as Schema;
+  const restart = (): Promise<void> => server.restart();
+
+  const commands = {
+    restart,
+    showLog: () => server.log.show(),
+    openModelSettings: () => vscode.commands.executeCommand("workbench.action.openSettings", "civguard.model"),
+    setApiKey: () => setApiKey(context.secrets),
+    forgetApiKey: () => forgetApiKey(context.secrets),
+    "preview.apply": (uri?: vscode.Uri) => previews.apply(previewKey(uri)),
+    "preview.discard": (uri?: vscode.Uri) => previews.discard(previewKey(uri)),
+    "finding.fix": (item: FindingItem) => item.showFixes(),
+    "finding.askModel": (item: FindingItem) => item.askModel(),
+    "finding.showBoundary": (item: FindingItem) => item.show("boundary"),
+    "finding.copyId": (item: FindingItem) => vscode.env.clipboard.writeText(item.finding.id),
+  };
+  context.subscriptions.push(
+    server.log,
+    findings.view,
+    status,
+    ...registerSchemaHelp(schema),
+    ...Object.entries(commands).map(([name, run]) => vscode.commands.registerCommand(`civguard.${name}`, run)),
+    vscode.workspace.registerTextDocumentContentProvider(SCHEME, previews),
+    server.onDidChange(() => {
+      findings.update(server.listing);
+      showStatus(status, server);
+      if (server.state !== "running") void previews.discardAll();
+    }),
+    // The server takes the model and its key from the environment in which it was started.
+    vscode.workspace.onDidChangeConfiguration((change) => (needsRestart(change) ? restart() : server.refreshSoon())),
+    vscode.workspace.onDidGrantWorkspaceTrust(restart),
+    context.secrets.onDidChange(restart),
+  );
+  await restart();
+}
+
+export async function deactivate(): Promise<void> {
+  await running?.stop();
+}

@@ -1,0 +1,62 @@
+// Shows a model's patch as a diff, and applies it only when the user says so.
+
+import { randomUUID } from "node:crypto";
+import * as path from "node:path";
+import * as vscode from "vscode";
+import { withoutLinks } from "./messages.ts";
+import { APPLY_PATCH, type Patch } from "./protocol.ts";
+
+export const SCHEME = "civguard-patch";
+
+/** A preview's documents are `civguard-patch://KEY/FILE?before` and `…?after`. */
+export class Previews implements vscode.TextDocumentContentProvider {
+  /** By a key of our own, because a restarted server uses its IDs again. */
+  private readonly patches = new Map<string, Patch>();
+
+  provideTextDocumentContent(uri: vscode.Uri): string | undefined {
+    const file = this.patches.get(uri.authority)?.files.find(({ file }) => `/${file}` === uri.path);
+    return file && (uri.query === "before" ? (file.before ?? "") : file.after);
+  }
+
+  /** A user who is busy keeps the keyboard, and gets the diff beside their editor. */
+  async show(patch: Patch, message: string, userIsBusy: boolean): Promise<void> {
+    const key = randomUUID();
+    this.patches.set(key, patch);
+    const viewColumn = userIsBusy ? vscode.ViewColumn.Beside : vscode.ViewColumn.Active;
+    // The guarded file comes first in the patch, and is to end up on top.
+    for (const { file } of patch.files.filter(({ before }) => before !== null).reverse()) {
+      const side = (query: string): vscode.Uri =>
+        vscode.Uri.from({ scheme: SCHEME, authority: key, path: `/${file}`, query });
+      const title = `${path.posix.basename(file)}: the model's patch (${patch.verdict})`;
+      const options = { preview: false, preserveFocus: userIsBusy, viewColumn };
+      await vscode.commands.executeCommand("vscode.diff", side("before"), side("after"), title, options);
+    }
+    const created = patch.files.filter(({ before }) => before === null).map(({ file }) => file);
+    void this.offer(key, created.length ? `${message.replace(/\.$/, "")}. It also adds ${created.join(", ")}.` : message);
+  }
+
+  private async offer(key: string, message: string): Promise<void> {
+    const choice = await vscode.window.showInformationMessage(withoutLinks(message), "Apply", "Discard");
+    if (choice === "Apply") await this.apply(key);
+    if (choice === "Discard") await this.discard(key);
+  }
+
+  async apply(key: string): Promise<void> {
+    const patch = this.patches.get(key);
+    await this.discard(key);
+    if (patch) await vscode.commands.executeCommand(APPLY_PATCH, { patch: patch.id });
+    else void vscode.window.showInformationMessage("This patch is no longer on offer. Ask for a new one.");
+  }
+
+  async discard(key: string): Promise<void> {
+    this.patches.delete(key);
+    const tabs = vscode.window.tabGroups.all.flatMap((group) => group.tabs);
+    await vscode.window.tabGroups.close(
+      tabs.filter(({ input }) => input instanceof vscode.TabInputTextDiff && input.modified.authority === key),
+    );
+  }
+
+  async discardAll(): Promise<void> {
+    await Promise.all([...this.patches.keys()].map((key) => this.discard(key)));
+  }
+}

@@ -1,0 +1,129 @@
+// The language client: starts and restarts the server, and keeps its list of findings current.
+
+import * as vscode from "vscode";
+import * as lsp from "vscode-languageclient/node";
+import { executable } from "./launch.ts";
+import { ask, tell } from "./messages.ts";
+import { FINDINGS, type Listing } from "./protocol.ts";
+
+export type Execute = (client: lsp.LanguageClient, command: string, args: unknown[]) => Promise<unknown>;
+
+const REFRESH_DELAY_MS = 150;
+
+/**
+ * Has the server write new files itself. An edit that creates one leaves it empty on disk until it is
+ * saved, and makes undo ask a question.
+ */
+const serverCreatesFiles: lsp.StaticFeature = {
+  fillClientCapabilities(capabilities) {
+    delete capabilities.workspace?.workspaceEdit?.resourceOperations;
+  },
+  initialize() {},
+  getState: () => ({ kind: "static" }),
+  clear() {},
+};
+
+export class Server {
+  readonly log = vscode.window.createOutputChannel("civguard", { log: true });
+  state: "starting" | "running" | "failing" | "stopped" = "starting";
+  listing: Listing | undefined;
+
+  private readonly changed = new vscode.EventEmitter<void>();
+  readonly onDidChange = this.changed.event;
+
+  private readonly context: vscode.ExtensionContext;
+  private readonly execute: Execute;
+  private client: lsp.LanguageClient | undefined;
+  private restarts = Promise.resolve();
+  private timer: NodeJS.Timeout | undefined;
+
+  constructor(context: vscode.ExtensionContext, execute: Execute) {
+    this.context = context;
+    this.execute = execute;
+  }
+
+  /** Restarts wait for each other, since two clients cannot both register the server's commands. */
+  restart(): Promise<void> {
+    this.restarts = this.restarts.then(async () => {
+      await this.stop();
+      try {
+        await this.start();
+      } catch (error) {
+        const message = `civguard cannot start: ${(error as Error).message}`;
+        this.log.error(message);
+        tell(lsp.MessageType.Error, message);
+        this.publish("stopped");
+      }
+    });
+    return this.restarts;
+  }
+
+  async stop(): Promise<void> {
+    const client = this.client;
+    this.client = undefined;
+    clearTimeout(this.timer);
+    await client?.dispose().catch((error: Error) => this.log.warn(error.message));
+  }
+
+  private async start(): Promise<void> {
+    const client: lsp.LanguageClient = new lsp.LanguageClient("civguard", "civguard", await executable(this.context), {
+      // VS Code calls a .h file cpp, and knows no language for TOML.
+      documentSelector: [
+        { scheme: "file", language: "c" },
+        { scheme: "file", language: "cpp" },
+        { scheme: "file", pattern: "**/civguard.toml" },
+      ],
+      initializationOptions: () => {
+        const settings = vscode.workspace.getConfiguration("civguard");
+        return { policy: settings.get<unknown>("policy"), findings: settings.get<unknown>("findings") };
+      },
+      synchronize: { configurationSection: ["civguard.policy", "civguard.findings"] },
+      outputChannel: this.log,
+      revealOutputChannelOn: lsp.RevealOutputChannelOn.Never,
+      middleware: {
+        handleDiagnostics: (uri, diagnostics, next) => {
+          next(uri, diagnostics);
+          this.refreshSoon();
+        },
+        executeCommand: (command, args) => this.execute(client, command, args).finally(() => this.refreshSoon()),
+      },
+    });
+    client.registerFeature(serverCreatesFiles);
+    client.onNotification(lsp.ShowMessageNotification.type, ({ type, message }) => tell(type, message));
+    client.onRequest(lsp.ShowMessageRequest.type, ask);
+    client.onDidChangeState(({ newState }) => {
+      if (client !== this.client) return;
+      if (newState === lsp.State.Running) this.refreshSoon();
+      else this.publish(newState === lsp.State.Starting ? "starting" : "stopped");
+    });
+    this.client = client;
+    await client.start();
+  }
+
+  refreshSoon(): void {
+    clearTimeout(this.timer);
+    this.timer = setTimeout(() => void this.refresh(), REFRESH_DELAY_MS);
+  }
+
+  private async refresh(): Promise<void> {
+    const { client, timer } = this;
+    if (!client?.isRunning()) return;
+    try {
+      const listing = (await client.sendRequest(lsp.ExecuteCommandRequest.type, { command: FINDINGS })) as Listing;
+      if (client === this.client && timer === this.timer) this.publish("running", listing);
+    } catch (error) {
+      if (client !== this.client || !client.isRunning()) return;
+      if (error instanceof lsp.ResponseError && error.code === lsp.LSPErrorCodes.ContentModified) {
+        return this.refreshSoon();
+      }
+      this.log.error(`Cannot list the findings: ${(error as Error).message}`);
+      this.publish("failing");
+    }
+  }
+
+  private publish(state: Server["state"], listing?: Listing): void {
+    this.state = state;
+    this.listing = listing;
+    this.changed.fire();
+  }
+}
