@@ -4,7 +4,7 @@ import * as fs from "node:fs/promises";
 import * as vscode from "vscode";
 import { execute } from "./execute.ts";
 import { FindingsView, type FindingItem } from "./findings.ts";
-import { forgetApiKey, needsRestart, setApiKey } from "./launch.ts";
+import { forgetApiKey, setApiKey } from "./launch.ts";
 import { Previews, SCHEME } from "./preview.ts";
 import { registerSchemaHelp, type Schema } from "./schema.ts";
 import { Server } from "./server.ts";
@@ -23,13 +23,13 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
   const findings = new FindingsView();
   const status = vscode.window.createStatusBarItem(vscode.StatusBarAlignment.Left);
   const schema = JSON.parse(await fs.readFile(context.asAbsolutePath("civguard.schema.json"), "utf8")) as Schema;
-  const restart = (): Promise<void> => server.restart();
+  const reconfigure = (): Promise<void> => server.reconfigure();
 
   const commands = {
-    restart,
+    restart: () => server.restart(),
     showLog: () => server.log.show(),
     openModelSettings: () => vscode.commands.executeCommand("workbench.action.openSettings", "civguard.model"),
-    setApiKey: () => setApiKey(context.secrets),
+    setApiKey: () => setApiKey(context.secrets, reconfigure),
     forgetApiKey: () => forgetApiKey(context.secrets),
     "preview.apply": (uri?: vscode.Uri) => previews.apply(previewKey(uri)),
     "preview.discard": (uri?: vscode.Uri) => previews.discard(previewKey(uri)),
@@ -50,12 +50,11 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
       showStatus(status, server);
       if (server.state !== "running") void previews.discardAll();
     }),
-    // The server takes the model and its key from the environment in which it was started.
-    vscode.workspace.onDidChangeConfiguration((change) => (needsRestart(change) ? restart() : server.refreshSoon())),
-    vscode.workspace.onDidGrantWorkspaceTrust(restart),
-    context.secrets.onDidChange(restart),
+    vscode.workspace.onDidChangeConfiguration((change) => change.affectsConfiguration("civguard") && reconfigure()),
+    vscode.workspace.onDidGrantWorkspaceTrust(reconfigure),
+    context.secrets.onDidChange(reconfigure),
   );
-  await restart();
+  await reconfigure();
 }
 
 export async function deactivate(): Promise<void> {

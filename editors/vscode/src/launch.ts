@@ -20,10 +20,6 @@ function endpoint(): string {
   return userSetting("model.baseUrl") || userSetting("model.provider") || "the model in civguard's configuration file";
 }
 
-export function needsRestart(change: vscode.ConfigurationChangeEvent): boolean {
-  return change.affectsConfiguration("civguard.model") || change.affectsConfiguration("civguard.server");
-}
-
 export async function executable(context: vscode.ExtensionContext): Promise<Executable> {
   const bundled = context.asAbsolutePath(process.platform === "win32" ? "server/civguard.exe" : "server/civguard");
   const command = userSetting("server.path") || bundled;
@@ -43,7 +39,7 @@ export async function executable(context: vscode.ExtensionContext): Promise<Exec
   return { command, args: ["lsp"], options: { env, cwd: context.extensionPath } };
 }
 
-export async function setApiKey(secrets: vscode.SecretStorage): Promise<void> {
+export async function setApiKey(secrets: vscode.SecretStorage, takeEffect: () => Promise<void>): Promise<void> {
   const name = secretName();
   const key = await vscode.window.showInputBox({
     title: `API key for ${endpoint()}`,
@@ -51,7 +47,10 @@ export async function setApiKey(secrets: vscode.SecretStorage): Promise<void> {
     password: true,
     ignoreFocusOut: true,
   });
-  if (key?.trim()) await secrets.store(name, key.trim());
+  if (!key?.trim()) return;
+  await secrets.store(name, key.trim());
+  await takeEffect();
+  void vscode.window.showInformationMessage(`The key is stored for ${endpoint()}.`);
 }
 
 export async function forgetApiKey(secrets: vscode.SecretStorage): Promise<void> {

@@ -1,5 +1,6 @@
 // The language client: starts and restarts the server, and keeps its list of findings current.
 
+import { isDeepStrictEqual } from "node:util";
 import * as vscode from "vscode";
 import * as lsp from "vscode-languageclient/node";
 import { executable } from "./launch.ts";
@@ -34,6 +35,7 @@ export class Server {
   private readonly context: vscode.ExtensionContext;
   private readonly execute: Execute;
   private client: lsp.LanguageClient | undefined;
+  private launched: lsp.Executable | undefined;
   private restarts = Promise.resolve();
   private timer: NodeJS.Timeout | undefined;
 
@@ -42,13 +44,23 @@ export class Server {
     this.execute = execute;
   }
 
-  /** Restarts wait for each other, since two clients cannot both register the server's commands. */
   restart(): Promise<void> {
+    this.launched = undefined;
+    return this.reconfigure();
+  }
+
+  /** The server takes the model and its key from its environment, so it is started again when they change. */
+  reconfigure(): Promise<void> {
+    // Restarts wait for each other, since two clients cannot both register the server's commands.
     this.restarts = this.restarts.then(async () => {
-      await this.stop();
       try {
-        await this.start();
+        const wanted = await executable(this.context);
+        if (isDeepStrictEqual(wanted, this.launched)) return this.refreshSoon();
+        await this.stop();
+        this.publish("starting");
+        await this.start(wanted);
       } catch (error) {
+        await this.stop();
         const message = `civguard cannot start: ${(error as Error).message}`;
         this.log.error(message);
         tell(lsp.MessageType.Error, message);
@@ -60,13 +72,14 @@ export class Server {
 
   async stop(): Promise<void> {
     const client = this.client;
-    this.client = undefined;
+    this.client = this.launched = undefined;
     clearTimeout(this.timer);
     await client?.dispose().catch((error: Error) => this.log.warn(error.message));
   }
 
-  private async start(): Promise<void> {
-    const client: lsp.LanguageClient = new lsp.LanguageClient("civguard", "civguard", await executable(this.context), {
+  private async start(launch: lsp.Executable): Promise<void> {
+    this.launched = structuredClone(launch);
+    const client: lsp.LanguageClient = new lsp.LanguageClient("civguard", "civguard", launch, {
       // VS Code calls a .h file cpp, and knows no language for TOML.
       documentSelector: [
         { scheme: "file", language: "c" },
