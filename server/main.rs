@@ -7,6 +7,7 @@ mod cli;
 mod evidence;
 mod finding;
 mod lsp;
+mod model;
 #[allow(dead_code)]
 mod policy;
 mod repair;
@@ -17,5 +18,7 @@ mod text;
 mod workspace;
 
 fn main() -> std::process::ExitCode {
+    // SAFETY: nothing has started a thread yet.
+    unsafe { model::hide_key() };
     cli::run()
 }

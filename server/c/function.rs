@@ -26,7 +26,7 @@ pub struct Function {
     /// Parts of it could not be parsed, and are missing from `ast`.
     pub has_errors: bool,
     /// Branches of conditionals that are missing from `ast`.
-    pub(super) dropped: Vec<Span>,
+    pub dropped: Vec<Span>,
     pub(super) tokens: Vec<Name>,
     pub(super) facts: OnceLock<Facts>,
 }

@@ -14,6 +14,7 @@ use super::source::Source;
 use super::syntax;
 use super::token::Name;
 use super::types::Type;
+use crate::text::Span;
 
 type Cache<K, V> = DashMap<K, V, FxBuildHasher>;
 
@@ -83,6 +84,22 @@ impl Unit {
         self.environment.is_macro(name)
             || self.is_typedef(name)
             || self.entity(Namespace::Value, name).is_some()
+    }
+
+    /// Where the name is written down: as a macro, a typedef, a tag, and an object or enumerator.
+    pub fn spellings(&self, name: Name) -> Vec<(&Arc<Source>, Span)> {
+        let items =
+            [Namespace::Typedef, Namespace::Tag, Namespace::Value].into_iter().filter_map(|namespace| {
+                let declares =
+                    |all: Arc<[Declaration]>| all.iter().any(|it| (it.0, it.1) == (namespace, name));
+                let mut candidates = self.candidates(namespace, name).filter(|&item| self.is_active(item));
+                let (inclusion, item) =
+                    candidates.find(|&item| self.declarations(item).is_some_and(declares))?;
+                let source = &self.environment.inclusions[inclusion].source;
+                Some((source, source.outline().items[item].span))
+            });
+        let directive = self.environment.defining_directive(name).map(|(source, it)| (source, it.span));
+        directive.into_iter().chain(items).collect()
     }
 
     pub(super) fn is_typedef(&self, name: Name) -> bool {

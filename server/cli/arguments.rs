@@ -30,7 +30,7 @@ pub enum Command {
 
 const EXIT_STATUS: &str = "Exit status: 0 nothing is left open, 1 something is, 2 bad usage or input.";
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Project {
     /// The project's root [default: the nearest folder with a civguard.toml]
     pub root: Option<PathBuf>,
@@ -79,9 +79,18 @@ pub struct Fix {
     /// Fix every open finding
     #[arg(long)]
     pub all: bool,
-    /// What writes the guards
-    #[arg(long = "with", value_name = "WRITER", default_value = "template", value_parser = ["template"])]
-    _with: String,
+    /// What writes the guards [default: template, or model where a flag below implies it]
+    #[arg(long, value_name = "WRITER")]
+    pub with: Option<Writer>,
+    /// How many replies the model may give for each finding [default: 3]
+    #[arg(long, value_name = "N", conflicts_with = "min", value_parser = clap::value_parser!(u32).range(1..))]
+    pub attempts: Option<u32>,
+    /// Print what the model would be sent, and send nothing
+    #[arg(long, conflicts_with_all = ["all", "apply", "format", "reply", "attempts", "min"])]
+    pub print_prompt: bool,
+    /// Check an answer to that prompt in place of asking the model; `-` is standard input
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["all", "attempts", "min"])]
+    pub reply: Option<PathBuf>,
     /// Where the guard goes [default: the site, or else the boundary]
     #[arg(long, value_name = "PLACE", value_parser = strategies())]
     pub at: Option<Strategy>,
@@ -102,6 +111,12 @@ pub struct Fix {
     pub format: FixFormat,
     #[command(flatten)]
     pub project: Project,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Writer {
+    Template,
+    Model,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

@@ -1,6 +1,7 @@
 //! The command line. Results go to stdout, and everything else to stderr.
 
 mod arguments;
+mod assist;
 mod session;
 
 use std::io::{self, IsTerminal, Write};
@@ -9,7 +10,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 
-use self::arguments::{Check, CheckFormat, Command, Explain, Fix, FixFormat, Only};
+use self::arguments::{Check, CheckFormat, Command, Explain, Fix, FixFormat, Only, Writer};
 use self::session::{Session, has_colour};
 use crate::finding::Status;
 use crate::workspace::{self, FixRequest};
@@ -63,11 +64,21 @@ fn explain(arguments: Explain) -> Result<ExitCode> {
 }
 
 fn fix(arguments: Fix) -> Result<ExitCode> {
-    let request = FixRequest { at: arguments.at, range: arguments.min.zip(arguments.max) };
+    let request = FixRequest { at: arguments.at, range: arguments.min.clone().zip(arguments.max.clone()) };
+    let needs_model = arguments.print_prompt || arguments.reply.is_some() || arguments.attempts.is_some();
+    ensure!(
+        !needs_model || arguments.with != Some(Writer::Template),
+        "`--attempts`, `--print-prompt` and `--reply` are for `--with model`"
+    );
+    let is_model = needs_model || arguments.with == Some(Writer::Model);
+    ensure!(
+        !is_model || request.range.is_none(),
+        "give a model its bounds with a `[[fix.bound]]` in the policy"
+    );
     if let Some((min, max)) = &request.range {
         ensure!(!policy::is_empty_range(min, max), "`--min {min}` is greater than `--max {max}`");
     }
-    let (session, mut workspace) = Session::open(arguments.project)?;
+    let (session, mut workspace) = Session::open(arguments.project.clone())?;
     let all = &session.snapshot.findings;
     let mut chosen: Vec<_> =
         all.iter().filter(|finding| arguments.all && finding.status == Status::Open).collect();
@@ -79,7 +90,16 @@ fn fix(arguments: Fix) -> Result<ExitCode> {
     }
     session.warn_if_no_crashes();
 
-    let (outcomes, changes) = workspace.fix(&chosen, &request);
+    if arguments.print_prompt {
+        let prompt = assist::prompt(&session, &chosen, &arguments)?;
+        print(if io::stdout().is_terminal() { report::lines_for_terminal(&prompt) } else { prompt })?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let (outcomes, changes) = if is_model {
+        assist::fix(&mut workspace, &chosen, &arguments)?
+    } else {
+        workspace.fix(&chosen, &request)
+    };
     let applied = arguments.apply && !changes.is_empty();
     if applied {
         workspace::apply(&session.snapshot.root, &changes).context("the patch was not applied")?;

@@ -1,6 +1,7 @@
 //! The data that everything else passes along. Serialized, a `Finding` is the public JSON format.
 
 mod crash;
+mod effort;
 mod outcome;
 mod patch;
 mod problem;
@@ -9,6 +10,7 @@ mod vocabulary;
 use serde::Serialize;
 
 pub use self::crash::*;
+pub use self::effort::*;
 pub use self::outcome::*;
 pub use self::patch::*;
 pub use self::problem::*;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{Place, Strategy};
+use super::{Effort, Place, Strategy};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Outcome {
@@ -21,6 +21,8 @@ pub struct Outcome {
     pub shares_patch_with: Option<String>,
     /// Why there is no patch, as whole sentences.
     pub reason: Option<String>,
+    /// `None` unless a model was asked.
+    pub model: Option<Effort>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

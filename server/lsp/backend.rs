@@ -29,6 +29,13 @@ impl Backend {
         self.session.get().expect("tower-lsp lets nothing through before `initialize`")
     }
 
+    /// tower-lsp does not route this notification, nor hold it back before `initialize`.
+    pub async fn cancel_progress(&self, params: WorkDoneProgressCancelParams) {
+        if let Some(session) = self.session.get() {
+            session.tasks.cancel(&params.token);
+        }
+    }
+
     async fn configure(&self, value: Value) {
         match Settings::read(value) {
             Ok(Some(settings)) => self.session().update(|inputs| inputs.settings = settings),
@@ -131,6 +138,6 @@ impl LanguageServer for Backend {
     }
 
     async fn execute_command(&self, params: ExecuteCommandParams) -> Result<Option<Value>> {
-        commands::execute(self.session(), &self.client, params).map(|()| None)
+        commands::execute(self.session(), &self.client, params).await
     }
 }

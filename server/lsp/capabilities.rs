@@ -17,6 +17,7 @@ pub struct Abilities {
     pub refreshes_hints: bool,
     pub shows_documents: bool,
     pub watches_files: bool,
+    pub creates_progress: bool,
 }
 
 impl Abilities {
@@ -43,6 +44,7 @@ impl Abilities {
             disabled_actions: has("/textDocument/codeAction/disabledSupport"),
             refreshes_hints: has("/workspace/inlayHint/refreshSupport"),
             shows_documents: has("/window/showDocument/support"),
+            creates_progress: has("/window/workDoneProgress"),
             watches_files: has("/workspace/didChangeWatchedFiles/dynamicRegistration"),
         }
     }
@@ -68,7 +70,7 @@ impl Abilities {
             })),
             execute_command_provider: Some(ExecuteCommandOptions {
                 commands: commands::ALL.map(String::from).into(),
-                ..Default::default()
+                work_done_progress_options: WorkDoneProgressOptions { work_done_progress: Some(true) },
             }),
             workspace: Some(WorkspaceServerCapabilities {
                 workspace_folders: Some(WorkspaceFoldersServerCapabilities {

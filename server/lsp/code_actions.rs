@@ -1,5 +1,6 @@
 //! `textDocument/codeAction` and `codeAction/resolve`: the quick fixes of the findings at the cursor.
 
+use std::cell::LazyCell;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -7,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tower_lsp::jsonrpc::{Error, Result};
 use tower_lsp::lsp_types::{
-    CodeAction, CodeActionDisabled, CodeActionKind, CodeActionOrCommand, CodeActionParams, CodeActionResponse,
+    CodeAction, CodeActionDisabled, CodeActionKind, CodeActionOrCommand, CodeActionParams,
+    CodeActionResponse, Command, Diagnostic,
 };
 
 use super::edits::{Edits, NewFiles};
@@ -15,6 +17,8 @@ use super::session::Session;
 use super::view::{self, Analysis, View};
 use super::{bound, commands, diagnostics};
 use crate::finding::{Finding, Patch, Place, Refusal, Status, Strategy};
+use crate::model::Model;
+use crate::report::printable;
 
 const STRATEGIES: [Strategy; 2] = [Strategy::Site, Strategy::Boundary];
 /// Editors also ask when a whole file is selected, and no menu is of use beyond this.
@@ -39,6 +43,9 @@ pub async fn list(session: &Session, params: CodeActionParams) -> Result<CodeAct
 
 /// Makes the edit for the text as it is now. It is refused unless it is still what the title promised.
 pub async fn resolve(session: &Session, listed: CodeAction) -> Result<CodeAction> {
+    if listed.command.as_ref().is_some_and(|it| it.command == commands::FIX_WITH_MODEL) {
+        return Ok(listed);
+    }
     let recipe = Recipe::deserialize(listed.data.as_ref().unwrap_or(&json!(null)))
         .map_err(|_| Error::invalid_params("This is not one of civguard's actions."))?;
     let new_files = Arc::clone(&session.new_files);
@@ -61,7 +68,8 @@ fn open_findings(analysis: &Analysis) -> impl Iterator<Item = &Finding> {
 }
 
 fn menu(view: &View, new_files: &NewFiles, params: &CodeActionParams) -> CodeActionResponse {
-    let mut menu: Vec<CodeAction> = Vec::new();
+    let (mut menu, mut for_model) = (Vec::new(), Vec::new());
+    let model = LazyCell::new(|| Model::chosen().ok());
     for source in view.sources(&params.text_document.uri) {
         // Anywhere on the line will do: few users move the cursor onto the unit itself.
         let is_here = |place: &Place| {
@@ -83,14 +91,41 @@ fn menu(view: &View, new_files: &NewFiles, params: &CodeActionParams) -> CodeAct
                     }
                 }
             }
+            let fixed = fixed.into_iter().map(|(_, diagnostic)| diagnostic).collect();
+            for_model.extend(ask_model(view, source.analysis, finding, model.as_ref(), fixed));
         }
     }
+    menu.extend(for_model);
     menu.retain(|action| action.disabled.is_none() || view.abilities.disabled_actions);
     menu.sort_by_key(|action| action.disabled.is_some());
     if view.abilities.resolves_edits {
         menu.iter_mut().for_each(|action| action.edit = None);
     }
     menu.into_iter().map(CodeActionOrCommand::CodeAction).collect()
+}
+
+/// It holds only a command, so that listing it sends nothing.
+fn ask_model(
+    view: &View,
+    analysis: &Analysis,
+    finding: &Finding,
+    model: Option<&Model>,
+    fixed: Vec<Diagnostic>,
+) -> Option<CodeAction> {
+    let unit = finding.site.as_ref()?.unit.as_ref()?;
+    let origin = finding.entry.as_ref().map(|entry| format!(" from `{entry}`")).unwrap_or_default();
+    let title = printable(&match model {
+        Some(model) => format!("Ask the model {} to guard `{unit}`{origin}", model.name),
+        None => format!("Ask a model to guard `{unit}`{origin} (no model is set)"),
+    });
+    let argument = json!({"root": view.uris.of(&analysis.snapshot.root)?, "id": finding.id});
+    Some(CodeAction {
+        command: Some(Command::new(title.clone(), commands::FIX_WITH_MODEL.into(), Some(vec![argument]))),
+        title,
+        kind: Some(CodeActionKind::QUICKFIX),
+        diagnostics: Some(fixed),
+        ..Default::default()
+    })
 }
 
 /// Findings that share a boundary share its fix, and a finding's boundary can be its site.

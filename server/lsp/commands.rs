@@ -1,4 +1,4 @@
-//! `workspace/executeCommand`: what is left to do after the client has applied an action's edit.
+//! `workspace/executeCommand`: routes the commands, and does what is left after an action's edit.
 
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -7,10 +7,14 @@ use tower_lsp::jsonrpc::{Error, Result};
 use tower_lsp::lsp_types::{Command, ExecuteCommandParams, Location, MessageType, ShowDocumentParams, Url};
 
 use super::session::Session;
+use super::{assist, listing};
 
 const CREATE_FILES: &str = "civguard.createFiles";
 const SHOW_BOUND: &str = "civguard.showBound";
-pub const ALL: [&str; 2] = [CREATE_FILES, SHOW_BOUND];
+pub const FIX_WITH_MODEL: &str = "civguard.fixWithModel";
+const APPLY_PATCH: &str = "civguard.applyPatch";
+const FINDINGS: &str = "civguard.findings";
+pub const ALL: [&str; 5] = [CREATE_FILES, SHOW_BOUND, FIX_WITH_MODEL, APPLY_PATCH, FINDINGS];
 
 pub fn create_files(files: &[Url]) -> Command {
     Command::new("Create the files that the fix needs".into(), CREATE_FILES.into(), Some(vec![json!(files)]))
@@ -20,17 +24,19 @@ pub fn show_bound(location: Location) -> Command {
     Command::new("Show the bounds to fill in".into(), SHOW_BOUND.into(), Some(vec![json!(location)]))
 }
 
-pub fn execute(session: &Session, client: &Client, params: ExecuteCommandParams) -> Result<()> {
+pub async fn execute(
+    session: &Session,
+    client: &Client,
+    params: ExecuteCommandParams,
+) -> Result<Option<Value>> {
     match params.command.as_str() {
-        CREATE_FILES => {
-            for uri in argument::<Vec<Url>>(params.arguments)? {
-                session.new_files.create(&uri).map_err(|error| Error {
-                    message: format!("Cannot create {uri}: {error:#}").into(),
-                    ..Error::internal_error()
-                })?;
-                session.update(|inputs| inputs.changed_on_disk(&uri));
-            }
+        FIX_WITH_MODEL => {
+            let token = params.work_done_progress_params.work_done_token;
+            return assist::fix(session, client, argument(params.arguments)?, token).await.map(Some);
         }
+        APPLY_PATCH => return assist::apply(session, client, argument(params.arguments)?).await.map(Some),
+        FINDINGS => return session.answer(listing::all).await.map(Some),
+        CREATE_FILES => create(session, &argument::<Vec<Url>>(params.arguments)?)?,
         SHOW_BOUND => {
             // tower-lsp panics when an answer comes for a handler that was cancelled, so a task awaits it.
             tokio::spawn(show(
@@ -40,6 +46,17 @@ pub fn execute(session: &Session, client: &Client, params: ExecuteCommandParams)
             ));
         }
         unknown => return Err(Error::invalid_params(format!("civguard has no command `{unknown}`."))),
+    }
+    Ok(None)
+}
+
+pub fn create(session: &Session, files: &[Url]) -> Result<()> {
+    for uri in files {
+        session.new_files.create(uri).map_err(|error| Error {
+            message: format!("Cannot create {uri}: {error:#}").into(),
+            ..Error::internal_error()
+        })?;
+        session.update(|inputs| inputs.changed_on_disk(uri));
     }
     Ok(())
 }

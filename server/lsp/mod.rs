@@ -3,6 +3,7 @@
 //! Notifications change the `inputs` at once. The `worker` turns the latest inputs into a `view` and
 //! publishes its diagnostics. A request waits for the view that holds what came before it.
 
+mod assist;
 mod backend;
 mod bound;
 mod capabilities;
@@ -16,7 +17,9 @@ mod hover;
 mod inlay_hints;
 mod inputs;
 mod layer;
+mod listing;
 mod position;
+mod progress;
 mod projects;
 mod publish;
 mod session;
@@ -61,7 +64,9 @@ pub fn serve() -> ExitCode {
 }
 
 async fn converse(lifecycle: &Arc<Lifecycle>) {
-    let (service, socket) = LspService::new(Backend::new);
+    let (service, socket) = LspService::build(Backend::new)
+        .custom_method("window/workDoneProgress/cancel", Backend::cancel_progress)
+        .finish();
     // tower-lsp stops only at the end of its input, so it reads from a pipe that `exit` can close.
     let (input, mut feed) = tokio::io::duplex(1 << 16);
     let feeding = async {

@@ -9,15 +9,19 @@ use tokio::sync::watch;
 use tower_lsp::Client;
 use tower_lsp::jsonrpc::{Error, Result};
 
+use super::assist::Offers;
 use super::capabilities::Abilities;
 use super::edits::NewFiles;
 use super::inputs::{Inputs, SharedInputs};
+use super::progress::Tasks;
 use super::view::View;
 use super::worker::{self, Event};
 
 pub struct Session {
     pub abilities: Abilities,
     pub new_files: Arc<NewFiles>,
+    pub offers: Offers,
+    pub tasks: Tasks,
     inputs: SharedInputs,
     events: Sender<Event>,
     views: watch::Receiver<Arc<View>>,
@@ -27,7 +31,8 @@ impl Session {
     pub fn start(client: Client, abilities: Abilities) -> io::Result<Self> {
         let inputs = SharedInputs::default();
         let (events, views) = worker::spawn(client, abilities, inputs.clone())?;
-        Ok(Self { abilities, new_files: Arc::default(), inputs, events, views })
+        let (new_files, offers, tasks) = Default::default();
+        Ok(Self { abilities, new_files, offers, tasks, inputs, events, views })
     }
 
     /// Lets the worker start, now that the client listens.
@@ -51,6 +56,20 @@ impl Session {
         let _ = self.events.send(event);
     }
 
+    /// A view that holds every message so far.
+    pub async fn view(&self) -> Result<Arc<View>> {
+        let revision = self.inputs.lock().revision;
+        self.view_of(revision).await
+    }
+
+    async fn view_of(&self, revision: u64) -> Result<Arc<View>> {
+        // For a client that never says `initialized`.
+        self.begin();
+        let mut views = self.views.clone();
+        let view = views.wait_for(|view| view.inputs.revision >= revision).await;
+        view.map(|view| Arc::clone(&view)).map_err(|_| Error::request_cancelled())
+    }
+
     /// Runs `compute`, off the protocol loop, on a view that holds every message before this request.
     /// Fails if a document changes meanwhile, as the answer would then be about a text that is gone.
     pub async fn answer<T: Send + 'static>(
@@ -64,11 +83,7 @@ impl Session {
         };
         // An edit or a cancellation that has arrived already saves the work.
         tokio::task::yield_now().await;
-        // For a client that never says `initialized`.
-        self.begin();
-        let mut views = self.views.clone();
-        let view = views.wait_for(|view| view.inputs.revision >= asked.revision).await;
-        let view = view.map(|view| Arc::clone(&view)).map_err(|_| Error::request_cancelled())?;
+        let view = self.view_of(asked.revision).await?;
         still_current()?;
         let answer = tokio::task::spawn_blocking(move || compute(&view)).await;
         let answer = answer.unwrap_or_else(|failure| resume_unwind(failure.into_panic()));

@@ -91,6 +91,18 @@ impl Compartment {
         !self.exports(function) && self.interface.matching(function).next().is_some()
     }
 
+    /// The patterns of the interface and of the sources, as they are written.
+    pub fn patterns(&self) -> (Vec<String>, Vec<String>) {
+        let written = |patterns: &Patterns| {
+            patterns
+                .list
+                .iter()
+                .map(|it| format!("{}{}", if it.is_negated { "!" } else { "" }, it.text))
+                .collect()
+        };
+        (written(&self.interface), written(&self.sources))
+    }
+
     /// Whether `file`, relative to the root, is code behind the interface.
     pub fn holds_source(&self, file: &str) -> bool {
         self.sources.holds(file)

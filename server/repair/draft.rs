@@ -82,7 +82,7 @@ fn moved(span: Span, edits: &[Edit]) -> Option<Span> {
     Some(Span { start: shift(span.start), end: shift(span.end) })
 }
 
-fn line_edits(before: &[u8], after: &[u8]) -> Vec<Edit> {
+pub fn line_edits(before: &[u8], after: &[u8]) -> Vec<Edit> {
     let [old, new] = [before, after].map(|text| text.split_inclusive(|&it| it == b'\n').collect::<Vec<_>>());
     let offset = |line: usize| old[..line].iter().map(|it| it.len()).sum();
     let changes = capture_diff_slices(Algorithm::Myers, &old, &new).into_iter();

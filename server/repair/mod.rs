@@ -3,6 +3,7 @@
 //! `site` and `boundary` decide where a guard goes and which `shape` it takes. `need` works out what to
 //! check, `test` words the check, and `failure` finds what to do when it fails.
 
+pub mod assisted;
 mod boundary;
 mod code;
 mod draft;

@@ -7,6 +7,11 @@ pub fn printable(text: &str) -> String {
     lines.join(" ").chars().map(visible).collect()
 }
 
+/// As `printable`, but with its lines and tabs.
+pub fn lines_for_terminal(text: &str) -> String {
+    text.lines().flat_map(|line| line.chars().map(visible).chain(['\n'])).collect()
+}
+
 /// One character for one, so that columns hold. Tabs stay.
 pub fn visible(c: char) -> char {
     let moves_text = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
@@ -59,8 +64,7 @@ fn push_text(out: &mut String, text: &str) {
 pub fn fenced(language: &str, text: &str) -> String {
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);
-    let lines: String = text.lines().flat_map(|line| line.chars().map(visible).chain(['\n'])).collect();
-    format!("{fence}{language}\n{lines}{fence}\n")
+    format!("{fence}{language}\n{}{fence}\n", lines_for_terminal(text))
 }
 
 #[cfg(test)]

@@ -49,7 +49,11 @@ impl Terminal<'_> {
 fn result(outcome: &Outcome) -> (String, String) {
     let verdict = outcome.verdict.map_or("no patch".into(), |verdict| verdict.to_string());
     let shared = outcome.shares_patch_with.as_ref().map(|id| format!("The patch for {id} guards it too."));
-    (verdict, shared.or(outcome.title.clone()).or(outcome.reason.clone()).unwrap_or_default())
+    let text = shared.or(outcome.title.clone()).or(outcome.reason.clone()).unwrap_or_default();
+    match outcome.model.as_ref().filter(|effort| effort.name.is_some() && !effort.attempts.is_empty()) {
+        Some(effort) => (verdict, format!("{text} ({effort})")),
+        None => (verdict, text),
+    }
 }
 
 fn summary(outcomes: &[Outcome], applied: bool) -> String {

@@ -13,7 +13,7 @@ mod terminal;
 use serde::Serialize;
 
 pub use self::diff::{diff, diff_for_terminal};
-pub use self::escape::printable;
+pub use self::escape::{lines_for_terminal, printable};
 pub use self::fixes::{fixes_json, fixes_markdown};
 pub use self::hover::{interface_markdown, markdown, plain};
 pub use self::sarif::sarif;

@@ -20,6 +20,15 @@ impl Workspace {
     /// One outcome for each finding, and all patches as one change to each file. The workspace is
     /// left with the patched texts, unsaved.
     pub fn fix(&mut self, findings: &[&Finding], request: &FixRequest) -> (Vec<Outcome>, Vec<FileChange>) {
+        self.fix_each(findings, |workspace, outcome| workspace.patch(&outcome.id, request))
+    }
+
+    /// `write` makes the patch of one finding and leaves it in the workspace, or says why there is none.
+    pub(super) fn fix_each(
+        &mut self,
+        findings: &[&Finding],
+        mut write: impl FnMut(&mut Self, &mut Outcome) -> Result<Patch, String>,
+    ) -> (Vec<Outcome>, Vec<FileChange>) {
         let mut outcomes: Vec<_> = findings
             .iter()
             .map(|it| Outcome {
@@ -35,7 +44,7 @@ impl Workspace {
                 continue;
             }
             let id = outcomes[index].id.clone();
-            let patch = match self.patch(&id, request) {
+            let patch = match write(self, &mut outcomes[index]) {
                 Ok(patch) => patch,
                 Err(reason) => {
                     outcomes[index].reason = Some(reason);
@@ -72,13 +81,13 @@ impl Workspace {
     /// Applies the first patch that holds, or says why there is none.
     fn patch(&mut self, id: &str, request: &FixRequest) -> Result<Patch, String> {
         let snapshot = self.snapshot();
-        let finding = snapshot.findings.iter().find(|finding| finding.id == id);
-        let finding = finding.ok_or("An earlier patch changed its site. Apply that, and run `fix` again.")?;
+        let finding = surviving(&snapshot, id)?;
+        let unguarded = "The finding would still be open with the template's check in place.";
         let mut reasons = Vec::new();
         for strategy in request.at.map_or(vec![Strategy::Site, Strategy::Boundary], |at| vec![at]) {
             let patch =
                 template(&snapshot, finding, strategy, request).map_err(|refusal| explain(id, refusal));
-            match patch.and_then(|patch| self.try_out(&snapshot, finding, patch)) {
+            match patch.and_then(|patch| self.try_out(&snapshot, finding, patch, unguarded)) {
                 Ok(patch) => return Ok(patch),
                 Err(reason) => reasons.push((strategy, reason)),
             }
@@ -90,8 +99,15 @@ impl Workspace {
         Err(reasons.join(" "))
     }
 
-    /// The `placement` gate. A patch that fails it is taken back.
-    fn try_out(&mut self, before: &Snapshot, finding: &Finding, patch: Patch) -> Result<Patch, String> {
+    /// The `placement` gate. A patch that fails it is taken back. `unguarded` is the reason to give if the
+    /// finding stays open.
+    pub(super) fn try_out(
+        &mut self,
+        before: &Snapshot,
+        finding: &Finding,
+        patch: Patch,
+        unguarded: &str,
+    ) -> Result<Patch, String> {
         if let Some(file) = attackers_file(before, finding, &patch) {
             return Err(format!("The guard would go in `{file}`, which is the attacker's code."));
         }
@@ -103,7 +119,7 @@ impl Workspace {
         let reason = match before.findings.iter().find(|it| it.status != Status::Open && is_open(&it.id)) {
             Some(other) => format!("The patch would open {} again.", other.id),
             None if is_guarded(&after, &finding.id) => return Ok(patch),
-            None => "The finding would still be open with the template's check in place.".into(),
+            None => unguarded.into(),
         };
         for change in &patch.files {
             self.set_text(&before.root.join(&change.file), change.before.clone());
@@ -112,8 +128,13 @@ impl Workspace {
     }
 }
 
+pub(super) fn surviving<'a>(snapshot: &'a Snapshot, id: &str) -> Result<&'a Finding, &'static str> {
+    let finding = snapshot.findings.iter().find(|finding| finding.id == id);
+    finding.ok_or("An earlier patch changed its site. Apply that, and run `fix` again.")
+}
+
 /// Why `finding` is not one to patch.
-fn obstacle(finding: &Finding) -> Option<String> {
+pub(super) fn obstacle(finding: &Finding) -> Option<String> {
     let reason = finding.reason.as_deref().unwrap_or_default();
     match finding.status {
         Status::Open if finding.site.is_some() => None,

@@ -1,6 +1,7 @@
 //! One project's state, for both front ends. Each stage is kept until a change makes it stale.
 
 mod apply;
+mod assist;
 mod fix;
 mod rules;
 mod search;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 pub use self::apply::apply;
+pub use self::assist::Consultation;
 pub use self::fix::FixRequest;
 use self::rules::Rules;
 use self::search::Search;
@@ -51,7 +53,7 @@ pub struct Workspace {
     program: Option<(Settings, Program)>,
     search: Option<Search>,
     /// With the paths and the binaries that they were read from.
-    reports: Option<([Vec<PathBuf>; 2], Reports)>,
+    reports: Option<([Vec<PathBuf>; 2], Arc<Reports>)>,
     idle_patterns: Option<Vec<Problem>>,
     snapshot: Option<Arc<Snapshot>>,
 }
@@ -70,6 +72,18 @@ impl Workspace {
             reports: None,
             idle_patterns: None,
             snapshot: None,
+        }
+    }
+
+    /// A copy in which changes can be tried out. It shares what has been read and parsed.
+    fn fork(&self) -> Self {
+        Self {
+            unsaved_policy: self.unsaved_policy.clone(),
+            unsaved_sources: self.unsaved_sources.clone(),
+            policy: self.policy.clone(),
+            program: self.program.clone(),
+            reports: self.reports.clone(),
+            ..Self::new(self.options.clone())
         }
     }
 
@@ -228,7 +242,7 @@ impl Workspace {
         let (_, reports) = self.reports.get_or_insert_with(|| {
             self.idle_patterns = None;
             let reports = evidence::read(&self.options.root, &inputs[0], &inputs[1]);
-            (inputs, reports)
+            (inputs, Arc::new(reports))
         });
 
         // The spans of these warnings are in the text of the policy in force.
@@ -251,6 +265,7 @@ impl Workspace {
             remedy: None,
         }));
         snapshot.project = Some((policy, program));
+        snapshot.origin = self.fork();
         snapshot
     }
 }

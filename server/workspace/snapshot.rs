@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Options, relative};
+use super::{Options, Workspace, relative};
 use crate::c::Program;
 use crate::finding::{Finding, InterfaceMention, Patch, Problem, Refusal, Strategy};
 use crate::policy::{Bound, Policy};
@@ -21,6 +21,8 @@ pub struct Snapshot {
     policy_text: Option<Text>,
     /// `None` until there has been a policy without mistakes.
     pub(super) project: Option<(Arc<Policy>, Program)>,
+    /// The workspace as it was, for trying patches out.
+    pub(super) origin: Workspace,
 }
 
 impl Snapshot {
@@ -33,6 +35,7 @@ impl Snapshot {
             policy_path: options.policy.clone(),
             policy_text,
             project: None,
+            origin: Workspace::new(options.clone()),
         }
     }
 

@@ -6,6 +6,7 @@ mod evidence;
 mod example;
 mod fixes;
 mod lsp;
+mod model;
 mod oracles;
 mod policy;
 mod support;

@@ -94,6 +94,14 @@ impl Environment {
         (directive.kind == DirectiveKind::Define).then(|| directive.definition(source.text()))
     }
 
+    /// The last `#define` of `name`.
+    pub fn defining_directive(&self, name: Name) -> Option<(&Arc<Source>, &Directive)> {
+        let change = &self.history[*self.latest.get(&name)? as usize];
+        let source = &self.inclusions[change.inclusion as usize].source;
+        let directive = &source.outline().directives[change.directive as usize];
+        (directive.kind == DirectiveKind::Define).then_some((source, directive))
+    }
+
     /// Whether `name` is a macro at the end of the translation unit.
     pub fn is_macro(&self, name: Name) -> bool {
         self.definition(name, || u32::MAX).is_some()

@@ -78,7 +78,7 @@ fn actions_are_listed_only_on_a_finding_and_only_as_quick_fixes() {
     assert!(editor.actions(APP, "#include").is_empty());
     assert_eq!(editor.actions(APP, USE).len(), 2);
     assert_eq!(editor.actions(APP, "shape_load").len(), 2);
-    for (only, count) in [(json!(["refactor", "source"]), 0), (json!(["quickfix"]), 2)] {
+    for (only, count) in [(json!(["refactor", "source"]), 0), (json!(["quickfix"]), 3)] {
         let mut params = editor.at(APP, "p->");
         params["context"]["only"] = only;
         assert_eq!(editor.client.request("textDocument/codeAction", params).as_array().unwrap().len(), count);

@@ -36,6 +36,8 @@ impl Client {
             .arg("lsp")
             .env("HOME", home.path())
             .env_remove("XDG_CACHE_HOME")
+            .env_remove("XDG_CONFIG_HOME")
+            .envs(crate::model::VARIABLES.map(|name| (name, "")))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(File::create(home.path().join("log")).unwrap())

@@ -155,7 +155,14 @@ impl Editor {
         self.client.request("textDocument/hover", self.at(file, words))
     }
 
+    /// The menu without the model's actions.
     pub fn actions(&mut self, file: &str, words: &str) -> Vec<Value> {
+        let mut menu = self.menu(file, words);
+        menu.retain(|action| action["command"]["command"] != "civguard.fixWithModel");
+        menu
+    }
+
+    pub fn menu(&mut self, file: &str, words: &str) -> Vec<Value> {
         self.client.request("textDocument/codeAction", self.at(file, words)).as_array().unwrap().clone()
     }
 

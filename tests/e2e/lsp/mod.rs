@@ -3,6 +3,7 @@
 //! `fixture/` is a program with one finding: `p` in `width_of`, which `shape_load` returns.
 
 mod actions;
+mod assist;
 mod client;
 mod diagnostics;
 mod disk;

@@ -1,0 +1,230 @@
+//! `civguard.fixWithModel` and `civguard.applyPatch`: a model's patch, fitted to the text as it is by then.
+
+use std::collections::VecDeque;
+use std::panic::resume_unwind;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tower_lsp::Client;
+use tower_lsp::jsonrpc::{Error, ErrorCode, Result};
+use tower_lsp::lsp_types::{MessageType, ProgressToken, Url, WorkspaceEdit};
+
+use super::edits::{Edits, NewFiles};
+use super::session::Session;
+use super::uris;
+use super::view::View;
+use crate::finding::{Effort, Patch, Strategy, Verdict};
+use crate::model::{Model, Watch};
+use crate::repair::assisted::{Accepted, Author, Proposal, Setback};
+use crate::report::{self, printable};
+use crate::workspace::{Consultation, Snapshot};
+
+const MOST_PREVIEWS: usize = 16;
+/// How often a patch is fitted again because the user typed meanwhile.
+const MOST_FITTINGS: usize = 20;
+
+#[derive(Deserialize)]
+pub struct Request {
+    root: Url,
+    id: String,
+    at: Option<String>,
+    preview: Option<bool>,
+}
+
+#[derive(Deserialize)]
+pub struct Choice {
+    patch: String,
+}
+
+/// A patch that has passed the checks on `snapshot`.
+struct Offer {
+    number: u64,
+    snapshot: Arc<Snapshot>,
+    finding: String,
+    at: Option<Strategy>,
+    patch: Patch,
+    proposal: Proposal,
+    effort: Effort,
+}
+
+/// How many patches there have been, and the latest previews.
+#[derive(Default)]
+pub struct Offers(Mutex<(u64, VecDeque<Arc<Offer>>)>);
+
+impl Offers {
+    fn add(&self, is_preview: bool, make: impl FnOnce(u64) -> Offer) -> Arc<Offer> {
+        let (count, previews) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        *count += 1;
+        let offer = Arc::new(make(*count));
+        if is_preview {
+            previews.truncate(MOST_PREVIEWS - 1);
+            previews.push_front(Arc::clone(&offer));
+        }
+        offer
+    }
+
+    fn find(&self, id: &str) -> Option<Arc<Offer>> {
+        let (_, previews) = &*self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        previews.iter().find(|offer| offer.number.to_string() == id).cloned()
+    }
+}
+
+/// A patch for the text as it is now.
+struct Fitted {
+    title: String,
+    description: Value,
+    edit: WorkspaceEdit,
+    left_to_create: Vec<Url>,
+}
+
+pub async fn fix(
+    session: &Session,
+    client: &Client,
+    request: Request,
+    token: Option<ProgressToken>,
+) -> Result<Value> {
+    let at = match request.at.as_deref() {
+        None => None,
+        Some("site") => Some(Strategy::Site),
+        Some("boundary") => Some(Strategy::Boundary),
+        Some(_) => return Err(Error::invalid_params("`at` must be `site` or `boundary`.")),
+    };
+    let is_preview = request.preview.unwrap_or_default();
+    let view = session.view().await?;
+    let root = uris::path_of(&request.root);
+    let analysis = view.analyses.iter().find(|analysis| Some(&analysis.snapshot.root) == root.as_ref());
+    let analysis =
+        analysis.ok_or_else(|| Error::invalid_params(format!("{} is not a project.", request.root)))?;
+    let snapshot = Arc::clone(&analysis.snapshot);
+    let unasked = |reason: String| conclude(client, Err(reason), Effort::default(), is_preview);
+    let Some(finding) = snapshot.findings.iter().find(|finding| finding.id == request.id).cloned() else {
+        return Ok(unasked("The finding is gone, since the code has changed.".into()).await);
+    };
+    let model = match Model::chosen() {
+        Ok(model) => model,
+        Err(problem) => return Ok(unasked(problem).await),
+    };
+
+    let task = session.tasks.begin(client, token, session.abilities.creates_progress, "Model patch");
+    let (progress, cancel, asked) = (task.reporter(), task.cancel.clone(), Arc::clone(&snapshot));
+    let work = tokio::task::spawn_blocking(move || {
+        let (mut effort, watch) = (Effort::default(), Watch { progress: &progress, cancel: &cancel });
+        let consultation = Consultation { author: Author::Model(&model), at, watch };
+        (asked.consult(&finding, &consultation, &mut |_| Ok(()), &mut effort), effort)
+    });
+    let done = task.cancel.run_until_cancelled(work).await.filter(|_| !task.cancel.is_cancelled());
+    task.end().await;
+    let (result, effort) = done
+        .ok_or_else(Error::request_cancelled)?
+        .unwrap_or_else(|failure| resume_unwind(failure.into_panic()));
+    let Accepted { patch, proposal } = match result.map_err(Setback::reason) {
+        Ok(accepted) => accepted,
+        Err(reason) => return Ok(conclude(client, Err(reason), effort, is_preview).await),
+    };
+    let make = |number| Offer { number, snapshot, finding: request.id, at, patch, proposal, effort };
+    deliver(session, client, session.offers.add(is_preview, make), is_preview).await
+}
+
+pub async fn apply(session: &Session, client: &Client, choice: Choice) -> Result<Value> {
+    match session.offers.find(&choice.patch) {
+        Some(offer) => deliver(session, client, offer, false).await,
+        None => {
+            let reason = "That patch is no longer kept. Ask the model again.".into();
+            Ok(conclude(client, Err(reason), Effort::default(), false).await)
+        }
+    }
+}
+
+async fn deliver(session: &Session, client: &Client, offer: Arc<Offer>, is_preview: bool) -> Result<Value> {
+    let mut result = Err("The text kept changing, so the patch was not applied.".to_owned());
+    for _ in 0..MOST_FITTINGS {
+        let (shared, new_files) = (Arc::clone(&offer), Arc::clone(&session.new_files));
+        let (inputs, fitted) =
+            match session.answer(move |view| (view.inputs.clone(), fit(view, &new_files, &shared))).await {
+                Err(error) if error.code == ErrorCode::ContentModified => continue,
+                answer => answer?,
+            };
+        result = fitted.map(|fitted| (fitted, false));
+        let (Ok((fitted, is_applied)), false) = (&mut result, is_preview) else { break };
+        let (sender, edit) = (client.clone(), fitted.edit.clone());
+        // tower-lsp panics when an answer comes for a handler that was cancelled, so a task awaits it.
+        let response = tokio::spawn(async move { sender.apply_edit(edit).await }).await;
+        *is_applied = matches!(response, Ok(Ok(response)) if response.applied);
+        if *is_applied {
+            super::commands::create(session, &fitted.left_to_create)?;
+        }
+        // The client refuses an edit that a keystroke has overtaken.
+        if *is_applied || session.view().await?.inputs.has_documents_of(&inputs) {
+            break;
+        }
+    }
+    Ok(conclude(client, result, offer.effort.clone(), is_preview).await)
+}
+
+fn fit(view: &View, new_files: &NewFiles, offer: &Offer) -> std::result::Result<Fitted, String> {
+    let root = &offer.snapshot.root;
+    let analysis = view.analyses.iter().find(|analysis| analysis.snapshot.root == *root);
+    let snapshot = &analysis.ok_or("The project has been closed.")?.snapshot;
+    let patch = match Arc::ptr_eq(snapshot, &offer.snapshot) {
+        true => offer.patch.clone(),
+        false => snapshot
+            .refit(&offer.finding, offer.at, offer.proposal.clone())
+            .map_err(|reason| format!("The code has changed, and the patch no longer fits. {reason}"))?,
+    };
+    let mut edits = Edits::new(view, new_files);
+    patch.files.iter().try_for_each(|change| edits.add(root, change))?;
+    let mut files = Vec::from_iter(&patch.files);
+    files.sort_by_key(|change| change.before.is_none());
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    let files = files.into_iter().map(|change| {
+        json!({
+            "uri": view.uris.of(&root.join(&change.file)),
+            "file": change.file,
+            "before": change.before.as_deref().map(text),
+            "after": text(&change.after()),
+        })
+    });
+    let title = printable(&patch.title);
+    let description = json!({
+        "id": offer.number.to_string(),
+        "title": title,
+        "at": patch.strategy,
+        "verdict": Verdict::Unverified,
+        "diff": text(&report::diff(&patch.files)),
+        "files": Vec::from_iter(files),
+    });
+    Ok(Fitted { title, description, left_to_create: edits.left_to_create.clone(), edit: edits.finish() })
+}
+
+/// The answer to either command. `result` holds the patch and whether it was applied.
+async fn conclude(
+    client: &Client,
+    result: std::result::Result<(Fitted, bool), String>,
+    effort: Effort,
+    is_preview: bool,
+) -> Value {
+    let is_applied = matches!(result, Ok((_, true)));
+    let (message, patch) = match result {
+        Ok((fitted, _)) if is_applied || is_preview => {
+            (format!("{} ({}; {effort})", fitted.title, Verdict::Unverified), fitted.description)
+        }
+        Ok((fitted, _)) => ("The editor did not apply the patch.".into(), fitted.description),
+        Err(reason) if effort.attempts.is_empty() => (reason, Value::Null),
+        Err(reason) => (format!("{reason} ({effort})"), Value::Null),
+    };
+    // Editors turn `[text](command:...)` in a message into a link, and these words can be a model's.
+    let message = printable(&message).replace("](", "] (");
+    if !is_preview {
+        client
+            .show_message(if is_applied { MessageType::INFO } else { MessageType::WARNING }, &message)
+            .await;
+    }
+    json!({
+        "applied": is_applied,
+        "message": message,
+        "patch": patch,
+        "attempts": effort.attempts.len(),
+        "tokens": effort.tokens,
+    })
+}

@@ -1,0 +1,100 @@
+//! One finding as it is put to a model: the evidence, and the functions that the patch may change.
+
+use std::sync::Arc;
+
+use crate::c::{Function, Program, library};
+use crate::finding::{Crash, Finding, Place, Refusal, Strategy};
+use crate::policy::Policy;
+use crate::repair::test::Test;
+use crate::repair::{Scene, need};
+
+pub struct Case<'a> {
+    pub(super) program: &'a Program,
+    pub(super) policy: &'a Policy,
+    pub(super) finding: &'a Finding,
+    /// Empty for a finding that no crash is behind.
+    pub(super) crashes: Vec<&'a Crash>,
+    pub(super) at: Option<Strategy>,
+    /// Never empty. The site's comes first, if it may change.
+    pub(super) targets: Vec<Target<'a>>,
+}
+
+/// A function that may change.
+pub(super) struct Target<'a> {
+    pub scene: Scene<'a>,
+    pub places: Vec<(Strategy, &'a Place)>,
+}
+
+impl<'a> Case<'a> {
+    /// Without `at`, the model chooses between the site and the boundary. An error is a whole sentence.
+    pub fn new(
+        program: &'a Program,
+        policy: &'a Policy,
+        finding: &'a Finding,
+        crashes: &'a [Crash],
+        at: Option<Strategy>,
+    ) -> Result<Self, String> {
+        let site = finding.site.as_ref().ok_or("The finding has no site.")?;
+        if site.unit.is_none() {
+            return Err(format!(
+                "The evidence does not tell which expression in `{}` holds the value, so no reply could be checked.",
+                site.function
+            ));
+        }
+        let uses = [site].into_iter().chain(&finding.uses).map(|place| (Strategy::Site, place));
+        let places = uses.chain(finding.boundary.iter().map(|place| (Strategy::Boundary, place)));
+        let mut targets: Vec<Target> = Vec::new();
+        let mut obstacle = "The place where the value arrives is not in the source.".to_owned();
+        for (strategy, place) in places.filter(|(strategy, _)| at.is_none_or(|at| at == *strategy)) {
+            match Scene::new(program, policy, finding, None, place) {
+                Ok(scene) => match targets.iter_mut().find(|it| is_same(it.function(), &scene.function)) {
+                    Some(target) => target.places.push((strategy, place)),
+                    None => targets.push(Target { scene, places: vec![(strategy, place)] }),
+                },
+                Err(Refusal::Unfit(reason)) => obstacle = reason,
+                Err(Refusal::NeedsBound { .. }) => {}
+            }
+        }
+        if targets.is_empty() {
+            return Err(obstacle);
+        }
+        let crashes = crashes.iter().filter(|crash| finding.origins.contains(&crash.origin)).collect();
+        Ok(Self { program, policy, finding, crashes, at, targets })
+    }
+
+    /// Whether `name` is an oracle, or one of the project's own validators.
+    pub(super) fn is_checker(&self, name: &str) -> bool {
+        library::ORACLES.contains(&name) || self.policy.fix.validators.iter().any(|it| it.function == name)
+    }
+
+    /// The calls that fit the use at the site, where the source shows them.
+    pub(super) fn fitting_check(&self) -> Option<String> {
+        let site = self.finding.site.as_ref()?;
+        let scene = Scene::new(self.program, self.policy, self.finding, None, site).ok()?;
+        let unit = site.unit.as_ref()?;
+        let value = scene.function.find(site.span, unit)?;
+        let need = need::demand(&scene, value).ok()?.need;
+        let calls = Test::new(unit.clone(), scene.function.type_of(value), need, false).calls(&scene, None);
+        Some(super::clip(&calls.join(" && "), 300))
+    }
+
+    /// "`f` in a.c and `g` in b.c"
+    pub(super) fn named_targets(&self) -> String {
+        let name = |it: &Target| format!("`{}` in {}", it.function().name, it.function().source.name);
+        self.targets.iter().map(name).collect::<Vec<_>>().join(" and ")
+    }
+}
+
+impl Target<'_> {
+    pub fn function(&self) -> &Arc<Function> {
+        &self.scene.function
+    }
+
+    pub fn has(&self, strategy: Strategy) -> bool {
+        self.places.iter().any(|(own, _)| *own == strategy)
+    }
+}
+
+fn is_same(a: &Function, b: &Function) -> bool {
+    a.source.name == b.source.name && a.span == b.span
+}

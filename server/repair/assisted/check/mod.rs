@@ -1,0 +1,188 @@
+//! What a proposal must pass before anyone sees it, short of the analysis that finds it guarded.
+//!
+//! `wording` reads the tokens, and so sees what macros swallow. `names` finds what would not compile.
+//! `behaviour` lays the new statements over the old ones, with `expression` for their parts.
+
+mod behaviour;
+mod expression;
+mod names;
+mod wording;
+
+use std::sync::Arc;
+
+use bstr::ByteSlice;
+
+use super::case::Target;
+use super::{Case, Proposal};
+use crate::c::{Function, Name, library};
+use crate::finding::{Check, Edit, FileChange, Objection, Patch, Strategy};
+use crate::repair::draft::Draft;
+use crate::repair::header;
+use crate::text::Span;
+
+const MOST_NEW_LINES: usize = 80;
+
+/// A function before and after the proposal.
+struct Revision<'a> {
+    case: &'a Case<'a>,
+    old: &'a Function,
+    new: Arc<Function>,
+}
+
+/// The proposal as a patch, with the header of oracles where that is needed.
+pub fn examine(case: &Case, proposal: &Proposal) -> Result<Patch, Objection> {
+    let all_edits = || proposal.changes.iter().flat_map(|change| &change.edits);
+    let lines = |text: &[u8]| text.lines().count();
+    let removed =
+        |it: &FileChange| it.edits.iter().map(|edit| lines(&before(it)[edit.span.range()])).sum::<usize>();
+    let added: usize = all_edits().map(|edit| lines(&edit.text)).sum();
+    if added > MOST_NEW_LINES + proposal.changes.iter().map(removed).sum::<usize>() {
+        return Err(Objection::new("unrelated", format!("The patch adds more than {MOST_NEW_LINES} lines.")));
+    }
+    let mut program = case.program.clone();
+    for change in &proposal.changes {
+        program.set_text(&change.file, Some(change.after().into()));
+    }
+    let mut draft = Draft::new(case.program);
+    let mut changed: Vec<&Target> = Vec::new();
+    let mut checkers: Vec<Name> = Vec::new();
+    for change in &proposal.changes {
+        let edits: Vec<_> = change.edits.iter().map(|edit| trimmed(before(change), edit)).collect();
+        let mut targets = owners(case, &change.file, &edits)?;
+        targets.sort_by_key(|target| target.function().span);
+        targets.dedup_by_key(|target| target.function().span);
+        for target in &targets {
+            let new = reparsed(&program, target, &edits)?;
+            let revision = Revision { case, old: target.function(), new };
+            wording::check(&revision)?;
+            names::check(&revision)?;
+            behaviour::check(&revision)?;
+            let callees = revision.new.calls().filter_map(|it| revision.new.callee(it));
+            checkers.extend(callees.filter(|it| case.is_checker(it)));
+        }
+        let mut edits = change.edits.clone();
+        let is_ours =
+            |edit: &Edit| library::ORACLES.iter().chain(&["CIVGUARD_"]).any(|it| edit.text.contains_str(it));
+        let unfit = |_| Objection::new("apply", "The patch leaves no room for the header's `#include`.");
+        if edits.iter().any(is_ours) {
+            let header = header::location(&targets[0].scene);
+            edits.extend(header::include(&targets[0].scene, &header));
+            if !draft.has(&header) {
+                let text = Edit { span: Span::default(), text: header::TEXT.to_vec() };
+                draft.edit(&header, vec![text], true).map_err(unfit)?;
+            }
+        }
+        draft.edit(&change.file, edits, true).map_err(unfit)?;
+        changed.extend(targets);
+    }
+    check_kind(case, &checkers)?;
+    let is_at_site = changed.iter().any(|target| target.has(Strategy::Site));
+    let strategy = case.at.unwrap_or(if is_at_site { Strategy::Site } else { Strategy::Boundary });
+    let title = match proposal.title.trim_end_matches('.') {
+        "" => format!("Add a check to `{}`", changed[0].function().name),
+        title => title.into(),
+    };
+    Ok(Patch { title, strategy, files: draft.finish() })
+}
+
+/// Whether the oracles and validators that are called can vouch for this kind of use.
+fn check_kind(case: &Case, checkers: &[Name]) -> Result<(), Objection> {
+    let has = |words: &[&str]| {
+        let fits = |name: &str| !library::ORACLES.contains(&name) || words.iter().any(|it| name.contains(it));
+        checkers.iter().any(|name| fits(name))
+    };
+    let reason = match case.finding.check {
+        // A number can be bounded by plain comparisons.
+        Some(Check::Domain) => return Ok(()),
+        _ if checkers.is_empty() => {
+            "The patch calls no oracle. A test for NULL lets every other bad value through."
+        }
+        Some(Check::String) if !has(&["string", "prefix"]) => {
+            "The value is read as a string, which can run past any fixed number of bytes."
+        }
+        Some(Check::Writable) if !has(&["writable"]) => {
+            "The memory is written, and what is mapped can be read-only."
+        }
+        _ => return Ok(()),
+    };
+    Err(Objection::new("guard", format!("{reason}{}", case.advice())))
+}
+
+impl Case<'_> {
+    /// What to tell a model whose patch the analysis does not find guarded.
+    pub fn unguarded(&self) -> String {
+        format!(
+            "With the patch, the value still reaches its use without a fitting check. On every way there, an \
+             oracle must have accepted that very variable, for all that is read or written, and with no new \
+             fetch or assignment in between. A failed check must leave, skip the use or replace the value.{}",
+            self.advice()
+        )
+    }
+
+    fn advice(&self) -> String {
+        let fitting = self.fitting_check().or(self.finding.check.map(|check| check.to_string()));
+        fitting.map(|it| format!(" The use at the site needs `{it}`.")).unwrap_or_default()
+    }
+}
+
+fn before(change: &FileChange) -> &[u8] {
+    change.before.as_deref().unwrap_or_default()
+}
+
+/// `edit` without the bytes that it leaves as they are.
+fn trimmed(text: &[u8], edit: &Edit) -> Edit {
+    let old = &text[edit.span.range()];
+    let head = old.iter().zip(&edit.text).take_while(|(a, b)| a == b).count();
+    let tails = old[head..].iter().rev().zip(edit.text[head..].iter().rev());
+    let tail = tails.take_while(|(a, b)| a == b).count();
+    let span = Span { start: edit.span.start + head as u32, end: edit.span.end - tail as u32 };
+    Edit { span, text: edit.text[head..edit.text.len() - tail].to_vec() }
+}
+
+/// For each edit, the target between whose braces it lies.
+fn owners<'a>(case: &'a Case, file: &str, edits: &[Edit]) -> Result<Vec<&'a Target<'a>>, Objection> {
+    let owner = |edit: &Edit| {
+        let holds = |function: &Function| {
+            let body = function[function.body].span;
+            function.source.name == file && body.start < edit.span.start && edit.span.end < body.end
+        };
+        let target = case.targets.iter().find(|target| holds(target.function())).ok_or_else(|| {
+            let reason = format!(
+                "An edit of {file} is out of place. Only the body of {} may change.",
+                case.named_targets()
+            );
+            Objection::new("place", reason)
+        })?;
+        // No check would see what is written there.
+        if target.function().dropped.iter().any(|it| it.start < edit.span.end && edit.span.start < it.end) {
+            return Err(Objection::new(
+                "place",
+                "An edit lies in a branch of `#if` that is not compiled here.",
+            ));
+        }
+        Ok(target)
+    };
+    edits.iter().map(owner).collect()
+}
+
+fn reparsed(
+    program: &crate::c::Program,
+    target: &Target,
+    edits: &[Edit],
+) -> Result<Arc<Function>, Objection> {
+    let old = target.function();
+    let shift = |offset: u32| {
+        let earlier = edits.iter().filter(|edit| edit.span.end < offset);
+        earlier.fold(offset, |at, edit| at + edit.text.len() as u32 - (edit.span.end - edit.span.start))
+    };
+    let span = Span { start: shift(old.span.start), end: shift(old.span.end) };
+    // The same branches of conditionals are taken as before, unless the place itself was rewritten.
+    let focus = shift(target.places[0].1.span.start).clamp(span.start, span.end - 1);
+    let new = program.source(&old.source.name).and_then(|source| program.function_at(source, focus));
+    new.filter(|new| new.span == span && (old.has_errors || !new.has_errors)).ok_or_else(|| {
+        Objection::new(
+            "parse",
+            format!("With the patch, `{}` is no longer valid C. Check its braces and semicolons.", old.name),
+        )
+    })
+}
