@@ -1,6 +1,7 @@
 // The findings view: one group for each interface function through which an attacker's values cross.
 
 import * as path from "node:path";
+import { isDeepStrictEqual } from "node:util";
 import * as vscode from "vscode";
 import type { Location } from "vscode-languageclient";
 import { FIX_WITH_MODEL, isLeftOpen, type Finding, type Listing } from "./protocol.ts";
@@ -117,9 +118,13 @@ export class FindingsView implements vscode.TreeDataProvider<vscode.TreeItem> {
   readonly onDidChangeTreeData = this.changed.event;
   readonly view = vscode.window.createTreeView("civguard.findingsView", { treeDataProvider: this, showCollapseAll: true });
   private top: Group[] = [];
+  private projects: Listing["projects"] = [];
 
   update(listing: Listing | undefined): void {
     const projects = listing?.projects ?? [];
+    // Each redraw flashes a progress bar.
+    if (isDeepStrictEqual(projects, this.projects)) return;
+    this.projects = projects;
     const folders = projects.map((project) => {
       const folder = new Group(project.root, path.posix.basename(vscode.Uri.parse(project.root).path), "", "folder");
       folder.children.push(...boundaries(project));

@@ -3,7 +3,12 @@
 import * as fs from "node:fs/promises";
 import * as path from "node:path";
 import * as vscode from "vscode";
-import type { Executable } from "vscode-languageclient/node";
+
+export interface Launch {
+  command: string;
+  /** Added to VS Code's own environment. */
+  variables: Record<string, string | undefined>;
+}
 
 /** The settings' scopes already keep workspaces out. This would, even if a scope were widened by mistake. */
 function userSetting(name: string): string {
@@ -20,7 +25,7 @@ function endpoint(): string {
   return userSetting("model.baseUrl") || userSetting("model.provider") || "the model in civguard's configuration file";
 }
 
-export async function executable(context: vscode.ExtensionContext): Promise<Executable> {
+export async function chosenLaunch(context: vscode.ExtensionContext): Promise<Launch> {
   const bundled = context.asAbsolutePath(process.platform === "win32" ? "server/civguard.exe" : "server/civguard");
   const command = userSetting("server.path") || bundled;
   if (!path.isAbsolute(command)) {
@@ -35,8 +40,7 @@ export async function executable(context: vscode.ExtensionContext): Promise<Exec
     CIVGUARD_MODEL: userSetting("model.name"),
     CIVGUARD_API_KEY: vscode.workspace.isTrusted ? await context.secrets.get(secretName()) : undefined,
   };
-  const env = { ...process.env, ...Object.fromEntries(Object.entries(chosen).filter(([, value]) => value)) };
-  return { command, args: ["lsp"], options: { env, cwd: context.extensionPath } };
+  return { command, variables: Object.fromEntries(Object.entries(chosen).filter(([, value]) => value)) };
 }
 
 export async function setApiKey(secrets: vscode.SecretStorage, takeEffect: () => Promise<void>): Promise<void> {

@@ -8,6 +8,18 @@ import { APPLY_PATCH, type Patch } from "./protocol.ts";
 
 export const SCHEME = "civguard-patch";
 
+/** The first line that is new, and no #include. VS Code would open the diff at that, far above the check. */
+function startOfCheck(before: string, after: string): vscode.Range {
+  const old = before.split("\n");
+  let kept = 0;
+  const line = after.split("\n").findIndex((text) => {
+    if (text !== old[kept]) return !/^\s*(#\s*include\b|$)/.test(text);
+    kept++;
+    return false;
+  });
+  return new vscode.Range(Math.max(line, 0), 0, Math.max(line, 0), 0);
+}
+
 /** A preview's documents are `civguard-patch://KEY/FILE?before` and `…?after`. */
 export class Previews implements vscode.TextDocumentContentProvider {
   /** By a key of our own, because a restarted server uses its IDs again. */
@@ -24,11 +36,12 @@ export class Previews implements vscode.TextDocumentContentProvider {
     this.patches.set(key, patch);
     const viewColumn = userIsBusy ? vscode.ViewColumn.Beside : vscode.ViewColumn.Active;
     // The guarded file comes first in the patch, and is to end up on top.
-    for (const { file } of patch.files.filter(({ before }) => before !== null).reverse()) {
+    for (const { file, before, after } of patch.files.toReversed()) {
+      if (before === null) continue;
       const side = (query: string): vscode.Uri =>
         vscode.Uri.from({ scheme: SCHEME, authority: key, path: `/${file}`, query });
       const title = `${path.posix.basename(file)}: the model's patch (${patch.verdict})`;
-      const options = { preview: false, preserveFocus: userIsBusy, viewColumn };
+      const options = { preview: false, preserveFocus: userIsBusy, viewColumn, selection: startOfCheck(before, after) };
       await vscode.commands.executeCommand("vscode.diff", side("before"), side("after"), title, options);
     }
     const created = patch.files.filter(({ before }) => before === null).map(({ file }) => file);

@@ -3,7 +3,7 @@
 import { isDeepStrictEqual } from "node:util";
 import * as vscode from "vscode";
 import * as lsp from "vscode-languageclient/node";
-import { executable } from "./launch.ts";
+import { chosenLaunch, type Launch } from "./launch.ts";
 import { ask, tell } from "./messages.ts";
 import { FINDINGS, type Listing } from "./protocol.ts";
 
@@ -35,7 +35,7 @@ export class Server {
   private readonly context: vscode.ExtensionContext;
   private readonly execute: Execute;
   private client: lsp.LanguageClient | undefined;
-  private launched: lsp.Executable | undefined;
+  private launched: Launch | undefined;
   private restarts = Promise.resolve();
   private timer: NodeJS.Timeout | undefined;
 
@@ -54,7 +54,7 @@ export class Server {
     // Restarts wait for each other, since two clients cannot both register the server's commands.
     this.restarts = this.restarts.then(async () => {
       try {
-        const wanted = await executable(this.context);
+        const wanted = await chosenLaunch(this.context);
         if (isDeepStrictEqual(wanted, this.launched)) return this.refreshSoon();
         await this.stop();
         this.publish("starting");
@@ -77,9 +77,11 @@ export class Server {
     await client?.dispose().catch((error: Error) => this.log.warn(error.message));
   }
 
-  private async start(launch: lsp.Executable): Promise<void> {
-    this.launched = structuredClone(launch);
-    const client: lsp.LanguageClient = new lsp.LanguageClient("civguard", "civguard", launch, {
+  private async start(launch: Launch): Promise<void> {
+    this.launched = launch;
+    const options = { env: { ...process.env, ...launch.variables }, cwd: this.context.extensionPath };
+    const executable = { command: launch.command, args: ["lsp"], options };
+    const client: lsp.LanguageClient = new lsp.LanguageClient("civguard", "civguard", executable, {
       // VS Code calls a .h file cpp, and knows no language for TOML.
       documentSelector: [
         { scheme: "file", language: "c" },

@@ -34,7 +34,10 @@ end
 ---@param on_answer fun(answer: any)
 function M.request(client, method, params, buffer, on_answer)
   local sent = client:request(method, params, function(err, answer)
-    if err then
+    -- Opening or editing a file overtakes a request, and the list of findings is still wanted.
+    if err and err.code == vim.lsp.protocol.ErrorCodes.ContentModified and params.command == 'civguard.findings' then
+      M.request(client, method, params, buffer, on_answer)
+    elseif err then
       M.warn(err.message)
     else
       on_answer(M.present(answer))
