@@ -8,6 +8,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { chromium, type Locator, type Page } from "playwright-core";
 
 const PATIENCE_MS = 60_000;
+const WINDOW = { width: 1280, height: 760 };
+/** The other built-in extensions only slow the start, and some send telemetry whatever the flags say. */
+const BUILT_IN = ["cpp", "theme-defaults", "theme-seti"];
+const LOOPBACK_ONLY = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-quic", "--disable-gpu"];
 
 export function required(variable: string): string {
   const value = process.env[variable];
@@ -39,10 +43,15 @@ export class Workbench {
 
   /** Installs the .vsix in the profile under `home`, and opens the folder. */
   static async open(home: string, vsix: string, folder: string): Promise<Workbench> {
-    const entry = required("CODE_SERVER");
-    const profile = ["--user-data-dir", path.join(home, "data"), "--extensions-dir", path.join(home, "extensions")];
+    const installation = required("CODE_SERVER");
+    const entry = path.join(installation, "out/node/entry.js");
+    for (const name of BUILT_IN) {
+      const source = path.join(installation, "lib/vscode/extensions", name);
+      fs.cpSync(source, path.join(home, "builtin-extensions", name), { recursive: true });
+    }
+    const profile = ["user-data", "extensions", "builtin-extensions"].map((it) => `--${it}-dir=${path.join(home, it)}`);
     const env = { PATH: process.env.PATH, HOME: home, EXTENSIONS_GALLERY: "{}" };
-    execFileSync(process.execPath, [entry, ...profile, "--install-extension", vsix], { env });
+    execFileSync(process.execPath, [entry, ...profile, "--disable-telemetry", "--install-extension", vsix], { env });
 
     const flags = ["--auth=none", "--bind-addr=127.0.0.1:0", "--disable-telemetry", "--disable-update-check"];
     // In a process group of its own, because its children outlive it.
@@ -52,8 +61,8 @@ export class Workbench {
     let log = "";
     for (const stream of [server.stdout, server.stderr]) stream.on("data", (data) => (log += data));
 
-    const browser = await chromium.launch({ executablePath: required("CHROMIUM") });
-    const page = await browser.newPage({ viewport: { width: 1200, height: 720 }, colorScheme: "dark" });
+    const browser = await chromium.launch({ executablePath: required("CHROMIUM"), args: LOOPBACK_ONLY });
+    const page = await browser.newPage({ viewport: WINDOW, colorScheme: "dark" });
     page.setDefaultTimeout(PATIENCE_MS);
     const address = (): string | undefined => /listening on (http:\S+)/.exec(log)?.[1];
     await until("code-server listens", () => address() !== undefined || server.exitCode !== null);
@@ -98,9 +107,12 @@ export class Workbench {
 
   /** Opens the quick-fix menu at the cursor, and gives the row with this title. */
   async quickFix(title: RegExp): Promise<Locator> {
-    await this.press("Control+.");
     const row = this.find(".action-widget .monaco-list-row", title);
-    await row.waitFor();
+    // VS Code drops the request if diagnostics arrive meanwhile.
+    await until(`the menu offers ${title}`, async () => {
+      await this.press("Escape", "Control+.");
+      return row.waitFor({ timeout: 3000 }).then(() => true, () => false);
+    });
     return row;
   }
 
@@ -110,7 +122,33 @@ export class Workbench {
     await this.find(".action-widget .monaco-list-row", title).click();
   }
 
-  /** A line of code that is on the screen. The editor draws its spaces as no-break ones. */
+  /** Types the start of a word, and accepts a completion. */
+  async suggest(typed: string, label: string): Promise<void> {
+    await this.page.keyboard.insertText(typed);
+    await this.press("Control+Space");
+    await this.see(".suggest-widget .monaco-list-row.focused", label);
+    await this.press("Enter");
+  }
+
+  /** At twice the window's size, which Playwright could do only by drawing every frame so. */
+  async photograph(name: string): Promise<void> {
+    const clip = { x: 0, y: 0, ...WINDOW, scale: 2 };
+    const devtools = await this.page.context().newCDPSession(this.page);
+    const { data } = await devtools.send("Page.captureScreenshot", { clip });
+    fs.mkdirSync(required("SCREENSHOTS"), { recursive: true });
+    fs.writeFileSync(path.join(required("SCREENSHOTS"), name), data, "base64");
+  }
+
+  /** A hover opens with a quarter of the editor's height at most. */
+  async pullHoverOpen(): Promise<void> {
+    const { x, y, width, height } = (await this.find(".monaco-resizable-hover").boundingBox())!;
+    await this.page.mouse.move(x + width / 2, y + height - 1);
+    await this.page.mouse.down();
+    await this.page.mouse.move(x + width / 2, WINDOW.height - 30, { steps: 2 });
+    await this.page.mouse.up();
+  }
+
+  /** A line of code that is on the screen. */
   line(text: string): Locator {
     return this.find(".view-line", text);
   }

@@ -1,0 +1,250 @@
+// One sitting in a fresh profile, from an untrusted folder to a model's patch. Each test starts where the last ended.
+
+import assert from "node:assert/strict";
+import * as fs from "node:fs";
+import * as os from "node:os";
+import * as path from "node:path";
+import { after, before, test } from "node:test";
+import { Endpoint, reply, type Call } from "./endpoint.ts";
+import { required, until, Workbench, writeJson } from "./workbench.ts";
+
+const repository = path.resolve(import.meta.dirname, "../../..");
+const example = path.join(repository, "examples/thumbnail");
+const REPLY = fs.readFileSync(path.join(repository, "tests/fixtures/editors/reply.json"), "utf8");
+const GUARD = "is_in_domain(format, PIX_BITMAP, PIX_GREYMAP)";
+const KEY = "open-sesame-1234";
+const UNTOUCHED = "[1-9]\\d* open";
+const PATCHED = `${UNTOUCHED}, \\d+ guarded`;
+const PREVIEW = "main.c: the model's patch (unverified)";
+
+const scratch = fs.mkdtempSync(path.join(os.tmpdir(), "vscode-"));
+const home = path.join(scratch, "home");
+const project = path.join(scratch, "a café", "thumbnail");
+const machineSettings = path.join(home, "user-data/Machine/settings.json");
+const [model, decoy] = [new Endpoint(), new Endpoint()];
+let code: Workbench;
+
+function read(folder: string, file: string): string {
+  return fs.readFileSync(path.join(folder, file), "utf8");
+}
+
+/** Once one failure has left the window in an unknown state, the later tests could only time out. */
+let hasFailed = false;
+function step(name: string, body: () => Promise<void>): void {
+  void test(name, async (context) => {
+    if (hasFailed) return context.skip("an earlier test failed");
+    try {
+      await body();
+    } catch (error) {
+      hasFailed = true;
+      await code.photograph("failure.png");
+      throw error;
+    }
+  });
+}
+
+async function seeStatus(counts: string): Promise<void> {
+  await code.see(".statusbar-item", new RegExp(`civguard: ${counts}\\s*$`));
+}
+
+async function askModel(): Promise<Call> {
+  await code.goTo("src/main.c", 28, 27);
+  await code.choose(/Ask the model loopback/);
+  return model.nextCall();
+}
+
+/** Saving shows the whole text, of which the screen has only a part. */
+async function save(file: string, holds: (text: string) => boolean): Promise<void> {
+  await code.press("Control+s");
+  await until(`${file} is saved as expected`, () => holds(read(project, file)));
+}
+
+async function undoOnce(file: string): Promise<void> {
+  await code.press("Control+z");
+  await save(file, (text) => text === read(example, file));
+  await seeStatus(UNTOUCHED);
+}
+
+before(async () => {
+  fs.cpSync(example, project, { recursive: true });
+  fs.writeFileSync(path.join(project, "planted"), '#!/bin/sh\ntouch "$0.ran"\n', { mode: 0o755 });
+  writeJson(path.join(project, ".vscode/settings.json"), {
+    "civguard.model.provider": "anthropic",
+    "civguard.model.baseUrl": await decoy.listen(),
+    "civguard.model.name": "decoy",
+    "civguard.server.path": path.join(project, "planted"),
+  });
+  writeJson(machineSettings, {});
+  writeJson(path.join(home, "user-data/User/settings.json"), {
+    "civguard.model.baseUrl": await model.listen(),
+    "civguard.model.name": "loopback",
+    "breadcrumbs.enabled": false,
+    "chat.disableAIFeatures": true,
+    "diffEditor.renderSideBySide": false,
+    "editor.hover.above": false,
+    "editor.minimap.enabled": false,
+    "editor.stickyScroll.enabled": false,
+    "extensions.ignoreRecommendations": true,
+    "files.autoSave": "off",
+    "security.workspace.trust.startupPrompt": "never",
+    "telemetry.telemetryLevel": "off",
+    "workbench.colorTheme": "Dark Modern",
+    "workbench.secondarySideBar.defaultVisibility": "hidden",
+    "workbench.startupEditor": "none",
+  });
+  code = await Workbench.open(home, required("VSIX"), project);
+});
+
+after(async () => {
+  model.close();
+  decoy.close();
+  await code.close();
+});
+
+step("the status item leads to the findings, grouped by boundary", async () => {
+  await seeStatus(UNTOUCHED);
+  await code.find(".statusbar-item", "civguard:").click();
+  await code.see(".pane-body .monaco-list-row[aria-level='1']", /pix_format\s*libpix → host/);
+  await code.find(".pane-body .monaco-list-row[aria-level='2']", /format\s*scalar · main.c:28/).click();
+  await code.see(".statusbar-item", "Ln 28, Col 25");
+  await code.find(".squiggly-error").waitFor({ state: "attached" });
+});
+
+step("Restricted Mode keeps the model from being called", async () => {
+  await code.goTo("src/main.c", 28, 27);
+  await code.choose(/Ask the model loopback/);
+  await code.answer("In Restricted Mode", "Manage Workspace Trust");
+  assert.equal(model.connections, 0);
+  await code.page.getByRole("button", { name: /^Trust/ }).first().click();
+  await code.see(".workspace-trust-title", "You trust this folder");
+  await code.command("View: Close All Editors");
+});
+
+step("the hover tells the value's way", async () => {
+  await code.goTo("src/main.c", 28, 27);
+  await code.press(...Array<string>(8).fill("Control+ArrowDown"));
+  await code.command("Show or Focus Hover");
+  const hover = await code.see(".monaco-hover", "libpix (sandbox) → host");
+  assert.match(hover, /COMMIT[^]*CONSUME/);
+  await code.pullHoverOpen();
+  await code.photograph("screenshot.png");
+  await code.press("Escape");
+});
+
+step("a template fix writes the header, and one undo reverts it", async () => {
+  await code.goTo("src/log.c", 11, 18);
+  await code.choose(/^Check/);
+  await seeStatus(PATCHED);
+  await save("src/log.c", (text) => text.includes("is_string_mapped(message"));
+  assert.equal(read(project, "src/civguard.h"), read(repository, "snippets/civguard.h"));
+  await undoOnce("src/log.c");
+  fs.rmSync(path.join(project, "src/civguard.h"));
+});
+
+step("a model's patch is previewed, applied, and reverted by one undo", async () => {
+  await code.command("civguard: Set the API Key");
+  await code.find(".quick-input-box input[type=password]").fill(KEY);
+  await code.press("Enter");
+  await code.see(".notification-toast", "The key is stored");
+  assert.equal(model.connections, 0, "listing actions calls no model");
+
+  const call = await askModel();
+  assert.equal(call.authorization, `Bearer ${KEY}`);
+  assert.ok(call.body.messages.some(({ content }) => content.includes("format_names[format]")));
+  reply(call, REPLY);
+  // Under the pointer, a notification stays.
+  await code.find(".notification-toast", /1,600 tokens.*It also adds src\/civguard.h/).hover();
+  await code.see(".tab.active", PREVIEW);
+  await code.see(".modified-in-monaco-diff-editor .view-line", "is_in_domain");
+  await code.see(".statusbar-item", "Ln 29, Col 1");
+  await code.photograph("preview.png");
+  await seeStatus(UNTOUCHED);
+  assert.ok(!fs.existsSync(path.join(project, "src/civguard.h")));
+
+  await code.answer("It also adds", "Apply");
+  await seeStatus(PATCHED);
+  await code.goTo("src/main.c");
+  await save("src/main.c", (text) => text.includes(GUARD));
+  assert.equal(read(project, "src/civguard.h"), read(repository, "snippets/civguard.h"));
+  await undoOnce("src/main.c");
+});
+
+step("Cancel hangs up on the model", async () => {
+  const { response } = await askModel();
+  await code.answer("Model patch", "Cancel");
+  await until("the connection is closed", () => response.closed);
+  await code.find(".notification-toast", "Model patch").waitFor({ state: "hidden" });
+});
+
+step("a discarded patch changes nothing", async () => {
+  reply(await askModel(), REPLY);
+  await code.see(".tab.active", PREVIEW);
+  await code.find(".editor-actions [aria-label='Discard the Patch']").click();
+  await code.find(".tab", PREVIEW).waitFor({ state: "hidden" });
+  assert.equal(await code.page.locator(".tab.dirty").count(), 0);
+  await code.command("Notifications: Clear All Notifications");
+});
+
+step("a user who types meanwhile keeps the keyboard and the text", async () => {
+  const call = await askModel();
+  await code.goTo("src/main.c", 9, 1);
+  await code.page.keyboard.insertText("#define TYPED\n");
+  await code.line("TYPED").waitFor();
+  reply(call, REPLY);
+  await code.see(".tab", PREVIEW);
+  await code.page.keyboard.insertText("#define TYPED_LATER\n");
+  await code.find(".tab", PREVIEW).click();
+  await code.find(".editor-actions [aria-label='Apply the Patch']").click();
+  await seeStatus(PATCHED);
+  await code.goTo("src/main.c");
+  await save("src/main.c", (text) => text.includes("#define TYPED\n#define TYPED_LATER\n") && text.includes(GUARD));
+});
+
+step("the trusted workspace's settings chose neither the endpoint nor the server, and no file has the key", async () => {
+  assert.deepEqual(model.calls.map(({ body }) => body.model), Array(4).fill("loopback"));
+  assert.equal(decoy.connections, 0);
+  assert.ok(!fs.existsSync(path.join(project, "planted.ran")));
+  for (const entry of await fs.promises.readdir(scratch, { recursive: true, withFileTypes: true })) {
+    const file = path.join(entry.parentPath, entry.name);
+    assert.ok(!entry.isFile() || !fs.readFileSync(file).includes(KEY), `${file} has the key`);
+  }
+});
+
+step("a header marks the interface, and has the oracles' snippets", async () => {
+  await code.goTo("libpix/pix.h", 29, 20);
+  await code.line("sandbox libpix").waitFor();
+  await code.press("End", "Enter");
+  await code.suggest("civ-dom", "civ-domain");
+  await code.line("is_in_domain(value, 0, max)").waitFor();
+  await code.command("File: Revert File");
+});
+
+step("the policy has help from its schema, and diagnostics before it is saved", async () => {
+  await code.goTo("civguard.toml", 6, 1);
+  await code.suggest("prot", "protect");
+  await code.suggest("integ", "integrity");
+  await code.line('protect = ["integrity"]').waitFor();
+  await code.page.keyboard.insertText("x");
+  await code.find(".squiggly-error").waitFor();
+  await code.command("File: Revert File");
+});
+
+step("a setting names another policy", async () => {
+  fs.writeFileSync(path.join(project, "other.toml"), read(example, "civguard.toml").replace('"libpix"', '"decoder"'));
+  writeJson(machineSettings, { "civguard.policy": "other.toml" });
+  await code.see(".pane-body .monaco-list-row", "decoder → host");
+});
+
+step("any code lens runs with consent, progress and cancellation, and messages stay text", async () => {
+  // VS Code takes its PATH from a login shell, whose Node.js may be too old for TypeScript.
+  const [launcher, script] = [path.join(scratch, "scripted"), path.join(import.meta.dirname, "scripted-server.ts")];
+  fs.writeFileSync(launcher, `#!/bin/sh\nexec "${process.execPath}" "${script}"\n`, { mode: 0o755 });
+  writeJson(machineSettings, { "civguard.server.path": launcher });
+  await seeStatus("2 open, 1 contained, 1 guarded, 1 narrowed, 1 closed");
+  await code.goTo("src/log.c");
+  await code.find(".codelens-decoration a", "Run the script").click();
+  await code.find(".monaco-dialog-box", "build: make").getByRole("button", { name: "Run" }).click();
+  await code.answer("Working: half way", "Cancel");
+  await code.see(".codelens-decoration", "Run it again");
+  await code.see(".notification-toast", "Stopped. [Click]");
+});
