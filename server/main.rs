@@ -6,6 +6,7 @@ mod c;
 mod cli;
 mod evidence;
 mod finding;
+mod init;
 mod lsp;
 mod model;
 #[allow(dead_code)]

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use dashmap::DashMap;
 
 use super::attack::Attack;
-use crate::c::{ExprId, ExprKind, Function, Name, Program, Source, TokenKind, Unit, shared_prefix};
+use crate::c::{ExprId, ExprKind, Function, Name, Program, Source, Unit, shared_prefix};
 use crate::finding::Crash;
 use crate::text::Span;
 
@@ -63,25 +63,18 @@ impl<'a> Interface<'a> {
         })
     }
 
+    /// The fields through which the victim calls the compartment.
+    pub fn hook_fields(&self) -> impl Iterator<Item = Name> {
+        self.hooks().iter().map(|(field, _)| *field)
+    }
+
     /// Finds `.field = entry` and `->field = entry` in the compartment's own files.
     fn hooks(&self) -> &[(Name, Name)] {
         self.hooks.get_or_init(|| {
             let compartment = self.attack.compartment;
             let own = self.program.summed_up().filter(|source| compartment.holds_source(&source.name));
-            let mut hooks = Vec::new();
-            for source in own.filter(|source| source.defined().any(|name| compartment.exports(&name))) {
-                let mut recent: [&[u8]; 3] = [b""; 3];
-                for (lexeme, text) in source.lexemes(source.whole()).filter(|(_, text)| *text != b"&") {
-                    if let ([b"." | b"->", field, b"="], TokenKind::Word) = (recent, lexeme.kind) {
-                        let entry = Name::from(&String::from_utf8_lossy(text));
-                        if source.defines(entry) && compartment.exports(&entry) {
-                            hooks.push((Name::from(&String::from_utf8_lossy(field)), entry));
-                        }
-                    }
-                    recent = [recent[1], recent[2], text];
-                }
-            }
-            hooks
+            let own = own.filter(|source| source.defined().any(|name| compartment.exports(&name)));
+            own.flat_map(|source| source.hooks()).filter(|(_, entry)| compartment.exports(entry)).collect()
         })
     }
 

@@ -27,6 +27,11 @@ pub fn by_site(finding: Finding, mark: &str) -> Keyed {
     keyed(finding, &[&function, mark])
 }
 
+/// For a static finding, whose site moves on when its first use is guarded.
+pub fn by_crossing(finding: Finding, mark: &str) -> Keyed {
+    keyed(finding, &["static", mark])
+}
+
 pub fn by_stack(finding: Finding) -> Keyed {
     let names = finding.stack.iter().filter_map(|entry| entry.function.clone()).take(4);
     let parts: Vec<String> = names.chain(finding.error.clone()).chain([finding.status.to_string()]).collect();

@@ -2,13 +2,14 @@
 //!
 //! `locate`, `drift` and `stack` lay the report over the source, and `suspect` reads its alterations.
 //! `search` ranks the uses that can have crashed, by `rank` and by the `link` that a `trace` finds for each.
-//! `site`, `classify`, `guard` and `story` describe the winner.
+//! `site`, `classify`, `guard` and `story` describe the winner. `flows` needs no crash.
 
 mod activation;
 mod attack;
 mod classify;
 mod crash;
 mod drift;
+mod flows;
 mod guard;
 mod interface;
 mod link;
@@ -28,6 +29,8 @@ mod value;
 use rayon::prelude::*;
 
 use self::attack::Attack;
+pub use self::flows::confirm::merge as confirm;
+pub use self::flows::{Summaries, findings as static_findings};
 use self::interface::Interface;
 pub use self::mentions::interface_mentions;
 use crate::c::Program;

@@ -235,7 +235,7 @@ impl Need<'_> {
     }
 
     /// Whether the use stays in bounds with this value, where the source shows the bounds.
-    fn is_safe(&self, value: i128) -> Option<bool> {
+    pub fn is_safe(&self, value: i128) -> Option<bool> {
         let (function, used) = (&self.site.function, self.site.used?);
         let with_value = |expr| function.constant_given(expr, used.operand, value);
         match (used.kind, &function[used.at].kind) {

@@ -9,7 +9,7 @@ use super::site::{Site, callee};
 use super::stack::{Level, Stack};
 use super::suspect::{Altered, Suspect};
 use super::trace::{Deed, Hop, Origin, is_argument_list};
-use crate::c::{ExprId, ExprKind, Function, Name, UseKind};
+use crate::c::{ExprId, ExprKind, Function, Name, Use, UseKind};
 use crate::finding::{Carrier, Place, Role, StackEntry, Step};
 use crate::text::Span;
 
@@ -112,7 +112,7 @@ impl Story<'_> {
                 }
                 Deed::Passed { call } => format!("passes `{text}` to `{}`", callee(function, call)),
                 Deed::Returned => "returns it".into(),
-                Deed::Used => self.use_of(function, &text),
+                Deed::Used => use_of(function, self.candidate.used, &text),
             };
             steps.push(step(place_of(function, expr, self.role(hop)), action));
         }
@@ -130,19 +130,6 @@ impl Story<'_> {
         steps
     }
 
-    fn use_of(&self, function: &Function, text: &str) -> String {
-        let used = self.candidate.used;
-        match used.kind {
-            UseKind::Deref { is_write: false } => format!("reads through `{text}`"),
-            UseKind::Deref { is_write: true } => format!("writes through `{text}`"),
-            UseKind::Index { .. } => format!("indexes with `{text}`"),
-            UseKind::LoopBound { .. } => format!("loops up to `{text}` over `{}`", function.text(used.at)),
-            UseKind::Arithmetic => format!("computes with `{text}`"),
-            UseKind::Call => format!("calls `{text}`"),
-            UseKind::Argument(_) => format!("passes `{text}` to `{}`", callee(function, used.at)),
-        }
-    }
-
     /// The attacker's frame that called the victim, where that is how the value came in.
     fn committing_level(&self) -> Option<usize> {
         let Some(Origin::Parameter { .. }) = self.link?.origin else { return None };
@@ -157,18 +144,7 @@ impl Story<'_> {
             }
             _ => &link.entry,
         };
-        let action = match &link.carrier {
-            Carrier::Result => "returns the value".into(),
-            Carrier::Argument { argument } => {
-                format!("passes the value as argument {argument} of `{}`", link.entry)
-            }
-            Carrier::OutParameter { argument } => format!("writes the value through its argument {argument}"),
-            Carrier::Field { record, field: Some(field) } => {
-                format!("writes the field `{field}` of `{record}`")
-            }
-            Carrier::Field { record, field: None } => format!("writes into `{record}`"),
-            Carrier::Memory => "writes the value into shared memory".into(),
-        };
+        let action = planting(&link.carrier, &link.entry);
         Step { function: function.to_owned(), role: Role::Commit, action, place: None }
     }
 
@@ -218,6 +194,34 @@ impl Story<'_> {
             });
         }
         entries
+    }
+}
+
+pub fn use_of(function: &Function, used: Use, text: &str) -> String {
+    match used.kind {
+        UseKind::Deref { is_write: false } => format!("reads through `{text}`"),
+        UseKind::Deref { is_write: true } => format!("writes through `{text}`"),
+        UseKind::Index { .. } => format!("indexes with `{text}`"),
+        UseKind::LoopBound { .. } => format!("loops up to `{text}` over `{}`", function.text(used.at)),
+        UseKind::Arithmetic => format!("computes with `{text}`"),
+        UseKind::Call => format!("calls `{text}`"),
+        UseKind::Argument(_) => format!("passes `{text}` to `{}`", callee(function, used.at)),
+    }
+}
+
+/// What the attacker does, as a phrase that follows its name.
+pub fn planting(carrier: &Carrier, entry: &str) -> String {
+    match carrier {
+        Carrier::Result => "returns the value".into(),
+        Carrier::Argument { argument } => {
+            format!("passes the value as argument {argument} of `{entry}`")
+        }
+        Carrier::OutParameter { argument } => format!("writes the value through its argument {argument}"),
+        Carrier::Field { record, field: Some(field) } => {
+            format!("writes the field `{field}` of `{record}`")
+        }
+        Carrier::Field { record, field: None } => format!("writes into `{record}`"),
+        Carrier::Memory => "writes the value into shared memory".into(),
     }
 }
 

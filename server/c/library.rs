@@ -121,6 +121,11 @@ pub fn returned_argument(function: &str) -> Option<usize> {
     }
 }
 
+/// Whether the function copies what its second argument points to into what its first does.
+pub fn is_copy(function: &str) -> bool {
+    matches!(plain_name(function), "memcpy" | "memmove" | "mempcpy")
+}
+
 /// For when the header that says so is missing.
 pub fn never_returns(function: &str) -> bool {
     matches!(

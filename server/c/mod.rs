@@ -23,6 +23,7 @@ mod tests;
 mod token;
 mod types;
 mod unit;
+mod words;
 
 use std::path::PathBuf;
 
@@ -36,6 +37,7 @@ pub use self::source::Source;
 pub use self::token::Name;
 pub use self::types::{Length, Type};
 pub use self::unit::Unit;
+pub use self::words::Word;
 
 /// How the project is compiled, as far as the user says. Paths are absolute.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -165,6 +165,11 @@ impl Program {
         }
     }
 
+    /// Each header that `source` includes in any branch, as it is spelled and as it is found.
+    pub fn includes(&self, source: &Source) -> Vec<(String, Option<Arc<Source>>)> {
+        self.headers.includes(&self.files, source)
+    }
+
     /// The file as the compiler would see it.
     pub fn unit_of(&self, source: &Arc<Source>) -> Arc<Unit> {
         self.unit(source, None).1

@@ -6,11 +6,12 @@ use std::sync::{Arc, OnceLock};
 
 use ustr::UstrSet;
 
-use super::declared::{Declared, declared};
+use super::declared::{Declared, Namespace, declared};
 use super::history;
 use super::lex::{Kind, Lexeme, Lexer};
 use super::outline::Outline;
 use super::token::Name;
+use super::words::Words;
 use crate::text::{Lines, Span, Text};
 
 /// Larger files are left out. SQLite's amalgamation is a quarter of this.
@@ -27,6 +28,7 @@ pub struct Source {
     outline: OnceLock<Outline>,
     declared: OnceLock<Declared>,
     summary: OnceLock<Summary>,
+    words: OnceLock<Words>,
     /// For a text that is not saved, the file as it is on disk.
     saved: Option<Arc<Source>>,
     saved_lines: OnceLock<Vec<u32>>,
@@ -60,6 +62,7 @@ impl Source {
             outline: OnceLock::new(),
             declared: OnceLock::new(),
             summary: OnceLock::new(),
+            words: OnceLock::new(),
             saved: None,
             saved_lines: OnceLock::new(),
             guards: OnceLock::new(),
@@ -128,6 +131,31 @@ impl Source {
         self.summary().defined.iter().copied()
     }
 
+    /// Every word that a parenthesis follows.
+    pub fn mentioned(&self) -> impl Iterator<Item = Name> {
+        self.summary().mentioned.iter().copied()
+    }
+
+    /// The functions, variables and enumerators that it seems to declare. No macro is expanded for this.
+    pub fn declared_names(&self) -> impl Iterator<Item = Name> {
+        self.declared().keys().filter(|(namespace, _)| *namespace == Namespace::Value).map(|(_, name)| *name)
+    }
+
+    /// Each field and function of a `.field = function` or `->field = function`, where it defines the function.
+    pub fn hooks(&self) -> Vec<(Name, Name)> {
+        let name = |word: &[u8]| Name::from(&String::from_utf8_lossy(word));
+        let (mut recent, mut hooks): ([&[u8]; 3], _) = ([b""; 3], Vec::new());
+        for (lexeme, text) in self.lexemes(self.whole()).filter(|(_, text)| *text != b"&") {
+            if let ([b"." | b"->", field, b"="], Kind::Word) = (recent, lexeme.kind)
+                && self.defines(name(text))
+            {
+                hooks.push((name(field), name(text)));
+            }
+            recent = [recent[1], recent[2], text];
+        }
+        hooks
+    }
+
     /// Whether it defines the function, and not as `static`.
     pub fn exports(&self, name: Name) -> bool {
         self.functions().filter(|function| function.name == name.as_str()).any(|function| {
@@ -158,6 +186,17 @@ impl Source {
         self.declared.get_or_init(|| declared(self.text(), self.outline()))
     }
 
+    /// Like the summary, this does not keep the text.
+    pub fn words(&self) -> &Words {
+        self.words.get_or_init(|| match self.text.get().cloned().unwrap_or_else(|| read(&self.path)) {
+            Ok(text) => match self.outline.get() {
+                Some(outline) => Words::new(&text, outline),
+                None => Words::new(&text, &Outline::new(&text, |_| {})),
+            },
+            Err(_) => Words::default(),
+        })
+    }
+
     pub(super) fn has_summary(&self) -> bool {
         self.summary.get().is_some()
     }
@@ -170,7 +209,7 @@ impl Source {
                 Err(reason) => return Summary { refusal: Some(reason), ..Summary::default() },
             };
             let mut mentioned = rustc_hash::FxHashSet::default();
-            let outline = Outline::new(&text, |word| drop(mentioned.insert(&text[word.range()])));
+            let outline = Outline::new(&text, |word| _ = mentioned.insert(&text[word.range()]));
             let name = |word: &[u8]| Name::from(&String::from_utf8_lossy(word));
             Summary {
                 defined: outline

@@ -51,6 +51,20 @@ pub struct Object {
     pub end: u32,
 }
 
+impl Object {
+    /// Of the item that declares it.
+    pub fn span(&self) -> Span {
+        let outline = self.declared_in.outline();
+        outline.item_at(self.end.saturating_sub(1)).map_or(Span::default(), |item| outline.items[item].span)
+    }
+
+    /// Whether only one C file can name it.
+    pub fn is_private(&self) -> bool {
+        let mut head = self.declared_in.lexemes(self.span()).take(4);
+        self.declared_in.name.ends_with(".c") && head.any(|(_, text)| text == b"static")
+    }
+}
+
 thread_local! {
     static BEING_PARSED: RefCell<Vec<ItemId>> = const { RefCell::new(Vec::new()) };
 }

@@ -6,12 +6,15 @@ use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueP
 use clap::{ArgGroup, Args, Parser, ValueEnum};
 
 use crate::finding::{Class, Strategy};
+use crate::policy::Model;
 use crate::report::CLASSES;
 
 /// Finds, shows and fixes compartment interface vulnerabilities in C
 #[derive(Parser)]
 #[command(name = "civguard", version, after_help = EXIT_STATUS)]
 pub enum Command {
+    /// Find the project's libraries and plugins, and write a policy for one of them
+    Init(Init),
     /// List the findings
     Check(Check),
     /// Tell the whole story of one finding, or describe a class
@@ -43,16 +46,40 @@ pub struct Project {
 }
 
 #[derive(Args)]
+pub struct Init {
+    /// The project's root [default: the working directory]
+    pub root: Option<PathBuf>,
+    /// List the candidate boundaries, and write nothing
+    #[arg(long, conflicts_with_all = ["boundary", "model", "policy"])]
+    pub list: bool,
+    /// A name from the list; can be repeated [default: ask, or without a terminal take the first]
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    pub boundary: Vec<String>,
+    /// Who attacks whom
+    #[arg(long, default_value = "sandbox", value_parser = models())]
+    pub model: Model,
+    /// The file to write, which must not exist [default: ROOT/civguard.toml]
+    #[arg(long, value_name = "FILE")]
+    pub policy: Option<PathBuf>,
+}
+
+#[derive(Args)]
 pub struct Check {
-    /// Keep one kind of evidence; there is no static analysis, so `static` gives no findings
+    /// Look at one kind of evidence: crashes, or the source alone
     #[arg(long, value_name = "EVIDENCE")]
     pub only: Option<Only>,
     /// How to print the findings
     #[arg(long, default_value = "text")]
     pub format: CheckFormat,
-    /// In text, also list what is suppressed or dismissed
+    /// In text, also list what is suppressed, dismissed or in the baseline
     #[arg(long)]
     pub all: bool,
+    /// Fail only for findings that this file does not list
+    #[arg(long, value_name = "FILE")]
+    pub baseline: Option<PathBuf>,
+    /// Write all that is left open to the baseline
+    #[arg(long, requires = "baseline")]
+    pub update_baseline: bool,
     #[command(flatten)]
     pub project: Project,
 }
@@ -142,6 +169,12 @@ pub enum FixFormat {
 fn classes() -> impl TypedValueParser<Value = Class> {
     PossibleValuesParser::new(["pointer", "scalar", "structured", "handle"])
         .try_map(|word| CLASSES.into_iter().find(|class| class.to_string() == word).ok_or("no such class"))
+}
+
+fn models() -> impl TypedValueParser<Value = Model> {
+    let all = [Model::Sandbox, Model::Safebox, Model::Mutual];
+    PossibleValuesParser::new(["sandbox", "safebox", "mutual"])
+        .try_map(move |word| all.into_iter().find(|model| model.to_string() == word).ok_or("no such model"))
 }
 
 fn strategies() -> impl TypedValueParser<Value = Strategy> {

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod assist;
+mod init;
 mod session;
 
 use std::io::{self, IsTerminal, Write};
@@ -12,8 +13,8 @@ use clap::Parser;
 
 use self::arguments::{Check, CheckFormat, Command, Explain, Fix, FixFormat, Only, Writer};
 use self::session::{Session, has_colour};
-use crate::finding::Status;
-use crate::workspace::{self, FixRequest};
+use crate::finding::{Evidence, Status};
+use crate::workspace::{self, Baseline, FixRequest};
 use crate::{policy, report};
 
 const BAD_INPUT: u8 = 2;
@@ -23,6 +24,7 @@ pub fn run() -> ExitCode {
         Command::Check(arguments) => check(arguments),
         Command::Explain(arguments) => explain(arguments),
         Command::Fix(arguments) => fix(arguments),
+        Command::Init(arguments) => init::run(arguments),
         Command::Lsp { .. } => Ok(crate::lsp::serve()),
         Command::Schema => print(policy::schema()).map(|()| ExitCode::SUCCESS),
     };
@@ -33,15 +35,21 @@ pub fn run() -> ExitCode {
 }
 
 fn check(arguments: Check) -> Result<ExitCode> {
-    let (session, _) = Session::open(arguments.project)?;
+    let only =
+        arguments.only.map(|only| if only == Only::Static { Evidence::Static } else { Evidence::Fuzzer });
+    let (session, _) = Session::open_for(arguments.project, only)?;
     let snapshot = &session.snapshot;
-    let findings = if arguments.only == Some(Only::Static) {
-        tell("note: civguard has no static analysis, so `--only static` gives no findings\n");
-        &[]
-    } else {
+    if only == Some(Evidence::Fuzzer) {
         session.warn_if_no_crashes();
-        &snapshot.findings[..]
-    };
+    }
+    let findings = &mut snapshot.findings.clone()[..];
+    if let Some(path) = &arguments.baseline {
+        if arguments.update_baseline {
+            Baseline::of(findings).write(path)?;
+        }
+        Baseline::read(path)?.mark(findings);
+    }
+    let findings = &*findings;
     print(match arguments.format {
         CheckFormat::Text => {
             session.show(&io::stdout(), |terminal| terminal.findings(findings, arguments.all))
@@ -88,7 +96,6 @@ fn fix(arguments: Fix) -> Result<ExitCode> {
             chosen.push(finding);
         }
     }
-    session.warn_if_no_crashes();
 
     if arguments.print_prompt {
         let prompt = assist::prompt(&session, &chosen, &arguments)?;

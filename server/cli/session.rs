@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::arguments::Project;
 use super::{BAD_INPUT, tell};
-use crate::finding::{Finding, Severity};
+use crate::finding::{Evidence, Finding, Severity};
 use crate::policy::FILE_NAME;
 use crate::report::Terminal;
 use crate::workspace::{Options, Snapshot, Workspace, find_root};
@@ -23,8 +23,12 @@ pub struct Session {
 
 impl Session {
     pub fn open(project: Project) -> Result<(Self, Workspace)> {
+        Self::open_for(project, None)
+    }
+
+    pub fn open_for(project: Project, only: Option<Evidence>) -> Result<(Self, Workspace)> {
         let here = std::env::current_dir().context("cannot find the working directory")?;
-        let mut workspace = Workspace::new(options(project, &here)?);
+        let mut workspace = Workspace::new(options(project, &here)?).only(only);
         let session = Self { snapshot: workspace.snapshot(), here };
         for problem in &session.snapshot.problems {
             tell(&session.show(&io::stderr(), |terminal| terminal.problem(problem)));
@@ -62,11 +66,13 @@ impl Session {
         let findings = &self.snapshot.findings;
         let prefix = id.trim().to_lowercase();
         let matches: Vec<_> =
-            findings.iter().filter(|it| it.id.to_lowercase().starts_with(&prefix)).collect();
+            findings.iter().filter(|it| it.ids().any(|id| id.starts_with(&prefix))).collect();
         match matches[..] {
             [finding] => Ok(finding),
-            [] if findings.is_empty() => {
-                bail!("no finding has the ID `{id}`: no crash report was read; name some with `--findings`")
+            [] if findings.iter().all(|it| it.origins.is_empty()) => {
+                bail!(
+                    "no finding has the ID `{id}`; `civguard check` lists them, and `--findings` adds crash reports"
+                )
             }
             [] => bail!("no finding has the ID `{id}`; `civguard check --all` lists them"),
             _ => matches.iter().copied().find(|finding| finding.id == id).with_context(|| {
@@ -81,7 +87,7 @@ impl Session {
         if self.snapshot.problems.iter().any(|problem| problem.severity == Severity::Error) {
             return ExitCode::from(BAD_INPUT);
         }
-        ExitCode::from(u8::from(findings.into_iter().any(|finding| finding.status.is_left_open())))
+        ExitCode::from(u8::from(findings.into_iter().any(Finding::fails)))
     }
 }
 
@@ -100,8 +106,8 @@ fn options(project: Project, here: &Path) -> Result<Options> {
         (None, Some(root)) => root,
         (None, None) if project.policy.is_some() => here.into(),
         (None, None) => bail!(
-            "there is no {FILE_NAME} here or in a folder above; name the project's root, or write a policy \
-             with a `[[compartment]]` that has a `name`, a `model` and an `interface`"
+            "there is no {FILE_NAME} here or in a folder above; name the project's root, or run \
+             `civguard init` there to write one"
         ),
     };
     let policy = project.policy.map_or_else(|| root.join(FILE_NAME), absolute);

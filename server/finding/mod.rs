@@ -27,6 +27,10 @@ pub struct Finding {
     /// Why the finding has no site, or was dismissed or suppressed.
     pub reason: Option<String>,
     pub origins: Vec<String>,
+    /// The IDs of the static findings that this one has absorbed.
+    pub confirms: Vec<String>,
+    /// `None` where no baseline was given.
+    pub in_baseline: Option<bool>,
     pub class: Option<Class>,
     pub entry: Option<String>,
     pub attacker: Option<String>,
@@ -45,6 +49,7 @@ pub struct Finding {
     pub usage: Option<Usage>,
     /// The check that the unit needs.
     pub check: Option<Check>,
+    pub gap: Option<Gap>,
     /// The sanitizer's name for the error, such as `heap-buffer-overflow`.
     pub error: Option<String>,
     pub category: Option<Category>,
@@ -59,6 +64,28 @@ pub struct Finding {
     pub path: Vec<Step>,
     /// The crash stack, innermost first.
     pub stack: Vec<StackEntry>,
+}
+
+impl Finding {
+    /// The site, and then the further uses.
+    pub fn places(&self) -> impl Iterator<Item = &Place> {
+        self.site.iter().chain(&self.uses)
+    }
+
+    /// Every ID that it answers to.
+    pub fn ids(&self) -> impl Iterator<Item = &str> {
+        [&self.id].into_iter().chain(&self.confirms).map(String::as_str)
+    }
+
+    /// Whether the victim gives something away, where in other findings it relies on something.
+    pub fn is_leak(&self) -> bool {
+        matches!(self.gap, Some(Gap::Uninitialized | Gap::Padding))
+    }
+
+    /// Whether it makes a command exit with 1.
+    pub fn fails(&self) -> bool {
+        self.status.is_left_open() && self.in_baseline != Some(true)
+    }
 }
 
 /// An expression or a statement of the project.

@@ -27,6 +27,8 @@ words! {
         /// Anything with a crash behind it.
         #[default]
         Fuzzer = "fuzzer",
+        /// The source alone shows it.
+        Static = "static",
     }
 }
 
@@ -74,12 +76,36 @@ words! {
 }
 
 words! {
-    /// ConfFuzz's categories, of which a crash can show these.
+    /// ConfFuzz's categories.
     Category {
         Pointer = "DC1",
         Index = "DC2",
         Object = "DC3",
         Lock = "TV2",
+        DoubleFetch = "TV3",
+        Address = "DL1",
+        Data = "DL2",
+    }
+}
+
+words! {
+    /// Why the tests that are there do not clear a value, or what is wrong with memory that is handed over.
+    Gap {
+        OnlyNull = "only-null",
+        /// The check lets NULL through.
+        Null = "null",
+        LowerBound = "lower-bound",
+        UpperBound = "upper-bound",
+        /// A bound admits a value that is out of range.
+        LooseBound = "loose-bound",
+        /// The check covers fewer bytes than are used.
+        ShortCheck = "short-check",
+        /// The use is reached when the check fails.
+        IgnoredCheck = "ignored-check",
+        /// What is used is a second fetch from shared memory.
+        Refetched = "refetched",
+        Uninitialized = "uninitialized",
+        Padding = "padding",
     }
 }
 

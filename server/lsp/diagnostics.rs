@@ -9,7 +9,7 @@ use tower_lsp::lsp_types::{
 
 use super::view::{Analysis, View};
 use super::{SOURCE, class_docs};
-use crate::finding::{Finding, Problem, Severity, Status};
+use crate::finding::{Evidence, Finding, Problem, Role, Severity, Status};
 use crate::report;
 
 /// How many crashes without a site are named in their summary.
@@ -36,6 +36,7 @@ pub fn all(view: &View) -> Vec<(Url, Diagnostic)> {
 pub fn of_finding(view: &View, analysis: &Analysis, finding: &Finding) -> Vec<(Url, Diagnostic)> {
     let severity = match finding.status {
         Status::Guarded => DiagnosticSeverity::HINT,
+        _ if finding.evidence == Evidence::Static => DiagnosticSeverity::WARNING,
         _ => DiagnosticSeverity::ERROR,
     };
     let diagnostic = Diagnostic {
@@ -45,8 +46,10 @@ pub fn of_finding(view: &View, analysis: &Analysis, finding: &Finding) -> Vec<(U
         data: Some(json!({"id": finding.id})),
         ..bare(Range::default(), severity, report::headline(finding))
     };
-    let locations =
-        finding.site.iter().chain(&finding.uses).filter_map(|place| view.location(analysis, place));
+    // A whole struct that is shared is marked once, where that happens.
+    let is_wide = finding.site.as_ref().is_some_and(|site| site.role == Role::Presence);
+    let places = finding.places().take(if is_wide { 1 } else { usize::MAX });
+    let locations = places.filter_map(|place| view.location(analysis, place));
     locations.map(|at| (at.uri, Diagnostic { range: at.range, ..diagnostic.clone() })).collect()
 }
 

@@ -37,6 +37,9 @@ pub struct Policy {
     pub findings: FindingSettings,
     /// How the project is compiled.
     pub c: CSettings,
+    /// What the static analysis looks at.
+    #[schemars(rename = "static")]
+    pub analysis: StaticSettings,
     /// How guards are written.
     pub fix: FixSettings,
     /// How to build and exercise the project. Each command is run by `sh` at the root of a confined copy.
@@ -168,6 +171,13 @@ pub struct CSettings {
     /// The compilation database. Without this key, the usual places are tried.
     #[schemars(with = "String")]
     pub compile_commands: Option<String>,
+}
+
+#[derive(Debug, Default, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub struct StaticSettings {
+    /// Whether the project's tests are analysed too. By default they are not.
+    pub tests: bool,
 }
 
 #[derive(Debug, Default, JsonSchema)]

@@ -109,6 +109,20 @@ impl<'a, 'm> Table<'a, 'm> {
         self.as_string(&format!("`{key}`"), value)
     }
 
+    /// False where it is missing.
+    pub fn flag(&mut self, key: &'static str) -> bool {
+        let Some(value) = self.value(key) else { return false };
+        value.get_ref().as_bool().unwrap_or_else(|| {
+            self.wrong_type(
+                &format!("`{key}`"),
+                "a boolean",
+                value,
+                "write `true` or `false`, without quotes",
+            );
+            false
+        })
+    }
+
     /// A C expression, which may be written as a TOML integer.
     pub fn expression(&mut self, key: &'static str) -> Option<(String, Span)> {
         let value = self.value(key)?;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::escape::printable;
 use super::{CLASSES, class_doc, pretty, story};
-use crate::finding::{Finding, Place, Problem, Severity, Status};
+use crate::finding::{Evidence, Finding, Place, Problem, Severity, Status};
 
 const ROOT: &str = "%SRCROOT%";
 const UNCLASSIFIED: &str = "unclassified";
@@ -63,11 +63,16 @@ fn result(finding: &Finding, site: &Place) -> Value {
     let mut result = json!({
         "ruleId": finding.class.map_or(UNCLASSIFIED.into(), |class| class.to_string()),
         "ruleIndex": CLASSES.iter().position(|&class| Some(class) == finding.class).unwrap_or(CLASSES.len()),
-        "level": if finding.status == Status::Guarded { "note" } else { "error" },
+        "level": match finding.evidence {
+            _ if finding.status == Status::Guarded => "note",
+            Evidence::Fuzzer => "error",
+            Evidence::Static => "warning",
+        },
         "message": message(&text),
         "locations": [location(&site.function, Some(site))],
         "partialFingerprints": { "civguardId/v1": finding.id },
         "properties": {
+            "evidence": finding.evidence,
             "status": finding.status,
             "confidence": finding.confidence,
             "entry": finding.entry,
@@ -82,6 +87,9 @@ fn result(finding: &Finding, site: &Place) -> Value {
     });
     if finding.status == Status::Suppressed {
         result["suppressions"] = json!([{ "kind": "inSource", "justification": finding.reason }]);
+    }
+    if let Some(is_known) = finding.in_baseline {
+        result["baselineState"] = if is_known { "unchanged" } else { "new" }.into();
     }
     let steps = finding.path.iter().map(|step| {
         let mut location = location(&step.function, step.place.as_ref());

@@ -2,7 +2,9 @@
 
 use super::escape::printable;
 use super::{count, join};
-use crate::finding::{Capability, Carrier, Check, Confidence, Finding, Place, Role, Status, Usage};
+use crate::finding::{
+    Capability, Carrier, Check, Confidence, Evidence, Finding, Gap, Place, Role, Status, Usage,
+};
 use crate::policy::{HOST, Model};
 
 /// One line of plain text, for a diagnostic.
@@ -15,6 +17,17 @@ pub fn headline(finding: &Finding) -> String {
         (_, None) => format!("crash not placed: {reason}"),
         (Status::Suppressed, _) => format!("{kind} in {unit} is suppressed: {reason}"),
         (Status::Guarded, _) => format!("{kind} in {unit} is guarded, and not yet verified"),
+        (Status::Open, Some(_)) if finding.is_leak() => {
+            let what = if finding.gap == Some(Gap::Padding) { "the padding" } else { "uninitialized memory" };
+            let (attacker, entry) = (finding.attacker.as_deref(), finding.entry.as_deref());
+            let (attacker, entry) = (side(attacker.unwrap_or(HOST)), entry.unwrap_or_default());
+            format!("{kind}: {attacker} can read {what} in {unit} through `{entry}`")
+        }
+        (Status::Open, Some(site)) if finding.evidence == Evidence::Static && site.role == Role::Presence => {
+            let (attacker, entry) = (finding.attacker.as_deref(), finding.entry.as_deref());
+            let (attacker, entry) = (side(attacker.unwrap_or(HOST)), entry.unwrap_or_default());
+            format!("{kind}: {attacker} controls every field of {unit} through `{entry}`")
+        }
         (Status::Open, Some(_)) => {
             let verb = if finding.confidence == Confidence::Low { "may control" } else { "controls" };
             let source = match (&finding.attacker, &finding.entry) {
@@ -25,9 +38,25 @@ pub fn headline(finding: &Finding) -> String {
                 (None, Some(entry)) => format!("{unit} comes through `{entry}`"),
                 (None, None) => format!("{unit} is corrupt"),
             };
-            format!("{kind}: {source}")
+            let gap = finding.gap.map_or(String::new(), |it| format!("; {}", gap(it)));
+            format!("{kind}: {source}{gap}")
         }
     })
+}
+
+/// What the code lacks.
+fn gap(gap: Gap) -> &'static str {
+    match gap {
+        Gap::OnlyNull => "a test for NULL does not show that it is valid",
+        Gap::Null => "its check lets NULL through",
+        Gap::LowerBound => "its lower bound is missing",
+        Gap::UpperBound => "its upper bound is missing",
+        Gap::LooseBound => "its bounds admit a value that is out of range",
+        Gap::ShortCheck => "its check covers fewer bytes than are used",
+        Gap::IgnoredCheck => "it is used even when its check fails",
+        Gap::Refetched => "it is fetched again after its check, so check and use one copy",
+        Gap::Uninitialized | Gap::Padding => "clear all of it with `memset` or `calloc` first",
+    }
 }
 
 /// The class, the attack direction and the roles, in one sentence. `subject` names the site's function.
@@ -41,6 +70,7 @@ pub fn summary(finding: &Finding, subject: &str) -> String {
         (None, Some(entry)) => Some(format!("planted through `{entry}`")),
         (None, None) => None,
     };
+    let planted = planted.filter(|_| !finding.is_leak());
     let deed = finding.site.as_ref().map(|site| format!("{subject} {}", deed(finding, site)));
     join([Some(kind(finding)), direction(finding), planted, deed].into_iter().flatten()) + "."
 }
@@ -110,6 +140,7 @@ pub fn value(finding: &Finding) -> Option<String> {
         Carrier::Field { record, field: None } => format!("written to a field of `{record}`"),
         Carrier::Memory => "written to shared memory".into(),
     });
+    let carrier = carrier.filter(|_| !finding.is_leak());
     let parts = [finding.value.as_ref().map(|value| format!("`{value}`")), carrier];
     Some(join(parts.into_iter().flatten())).filter(|text| !text.is_empty())
 }
@@ -139,7 +170,7 @@ pub fn impact(finding: &Finding) -> Option<String> {
 
 /// What has to hold, and the oracle that tests it.
 pub fn check(finding: &Finding) -> Option<String> {
-    let check = finding.check?;
+    let Some(check) = finding.check else { return finding.gap.map(|it| gap(it).into()) };
     let condition = match check {
         Check::Mapped => "it must point to readable memory",
         Check::Writable => "it must point to writable memory",
@@ -147,13 +178,22 @@ pub fn check(finding: &Finding) -> Option<String> {
         Check::Domain => "it must lie within its bounds",
         Check::Format => "it must be a valid handle",
     };
-    Some(format!("`{check}` ({condition})"))
+    let gap = finding.gap.map_or(String::new(), |it| format!("; {}", gap(it)));
+    Some(format!("`{check}` ({condition}){gap}"))
+}
+
+/// "3 crashes", or "static analysis".
+pub fn basis(finding: &Finding) -> String {
+    match finding.evidence {
+        Evidence::Fuzzer => count(finding.origins.len(), "crash", "crashes"),
+        Evidence::Static => "static analysis".into(),
+    }
 }
 
 /// "3 crashes, SEGV, DC1, CWE-822"
 pub fn evidence(finding: &Finding) -> String {
     let parts = [
-        Some(count(finding.origins.len(), "crash", "crashes")),
+        Some(basis(finding)),
         finding.error.clone(),
         finding.category.map(|category| category.to_string()),
         finding.cwe.map(|cwe| format!("CWE-{cwe}")),

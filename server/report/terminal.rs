@@ -8,7 +8,7 @@ use annotate_snippets::{Element, Group, Level, Origin, Renderer};
 use super::escape::printable;
 use super::excerpt::excerpt;
 use super::{count, join, story};
-use crate::finding::{Confidence, Finding, Place, Problem, Severity, Status};
+use crate::finding::{Confidence, Evidence, Finding, Place, Problem, Severity, Status};
 use crate::text::{Span, Text};
 
 pub struct Terminal<'a> {
@@ -30,13 +30,13 @@ impl Terminal<'_> {
 
     /// What is left open, worst first, and a summary. `all` adds what is suppressed or dismissed.
     pub fn findings(&self, findings: &[Finding], all: bool) -> String {
-        let mut listed: Vec<_> =
-            findings.iter().filter(|finding| all || finding.status.is_left_open()).collect();
+        let mut listed: Vec<_> = findings.iter().filter(|finding| all || finding.fails()).collect();
         listed.sort_by_key(|finding| {
             let worst = finding.capabilities.iter().min();
             let is_doubtful = finding.confidence == Confidence::Low;
             (
                 finding.status,
+                finding.evidence,
                 is_doubtful,
                 worst.is_none(),
                 worst,
@@ -64,19 +64,28 @@ impl Terminal<'_> {
     fn finding(&self, finding: &Finding, site: &Place) -> String {
         let is_open = finding.status == Status::Open;
         let label = format!("`{}` {}", site.function, story::deed(finding, site));
-        let id = format!(
-            "{} ({}, {} confidence)",
-            finding.id,
-            count(finding.origins.len(), "crash", "crashes"),
-            finding.confidence
-        );
+        let id = format!("{} ({}, {} confidence)", finding.id, story::basis(finding), finding.confidence);
         let facts = [
             ("impact", story::impact(finding).filter(|_| is_open)),
-            ("check", story::check(finding).filter(|_| is_open)),
+            (
+                "check",
+                story::check(&Finding { gap: finding.gap.filter(|_| finding.is_leak()), ..finding.clone() })
+                    .filter(|_| is_open),
+            ),
+            ("also", self.further(finding)),
             ("id", Some(id)),
         ];
         let group = level(finding).primary_title(story::headline(finding)).element(self.place(site, &label));
         self.render(group.elements(facts.into_iter().filter_map(|(label, text)| Some(fact(label, &text?)))))
+    }
+
+    /// "src/main.c:12, src/log.c:40 and 3 more"
+    fn further(&self, finding: &Finding) -> Option<String> {
+        let mut lines: Vec<_> = finding.uses.iter().map(|place| self.line(place)).collect();
+        lines.dedup();
+        let more = lines.split_off(lines.len().min(3)).len();
+        let more = if more > 0 { format!(" and {more} more") } else { String::new() };
+        (!lines.is_empty()).then(|| join(lines) + &more)
     }
 
     /// All that is known about one finding.
@@ -138,7 +147,7 @@ impl Terminal<'_> {
             }
             out += "\n";
         }
-        out += "Origins:\n";
+        out += if finding.origins.is_empty() { "" } else { "Origins:\n" };
         out.extend(finding.origins.iter().map(|origin| format!("  {}\n", self.path(Path::new(origin)))));
         out
     }
@@ -192,7 +201,11 @@ fn is_same(a: &Place, b: &Place) -> bool {
 }
 
 fn level(finding: &Finding) -> Level<'static> {
-    if finding.status == Status::Open { Level::ERROR } else { Level::NOTE }
+    match (finding.status, finding.evidence) {
+        (Status::Open, Evidence::Fuzzer) => Level::ERROR,
+        (Status::Open, Evidence::Static) => Level::WARNING,
+        _ => Level::NOTE,
+    }
 }
 
 fn fact(label: &'static str, text: &str) -> Element<'static> {
@@ -208,20 +221,26 @@ fn summary(findings: &[Finding], all: bool) -> String {
     let dismissed = crashes(&|it| it.status == Status::Dismissed);
     let unplaced = crashes(&|it| it.status != Status::Dismissed && it.site.is_none());
 
+    let statics =
+        findings.iter().filter(|it| it.status == Status::Open && it.evidence == Evidence::Static).count();
+    let known = findings.iter().filter(|it| it.status.is_left_open() && !it.fails()).count();
+
     let others = [
+        (known, format!("{known} in the baseline")),
         (placed(Status::Guarded), format!("{} guarded and not yet verified", placed(Status::Guarded))),
         (suppressed, format!("{suppressed} suppressed")),
         (unplaced, count(unplaced, "crash", "crashes") + " not placed"),
         (dismissed, count(dismissed, "crash", "crashes") + " dismissed"),
     ];
     let others = others.into_iter().filter(|&(number, _)| number > 0).map(|(_, text)| text);
-    let counts = join([count(open, "open finding", "open findings")].into_iter().chain(others));
+    let share = if statics > 0 { format!(" ({statics} from static analysis)") } else { String::new() };
+    let counts = join([count(open, "open finding", "open findings") + &share].into_iter().chain(others));
     let mut out = format!("{} read: {counts}.\n", count(crashes(&|_| true), "crash", "crashes"));
     if open > 0 {
         out += "`civguard explain --id ID` tells a finding's story, and `civguard fix --id ID` writes its guard.\n";
     }
-    if !all && suppressed + dismissed > 0 {
-        out += "`--all` also lists what is suppressed or dismissed.\n";
+    if !all && suppressed + dismissed + known > 0 {
+        out += "`--all` also lists what is suppressed, dismissed or in the baseline.\n";
     }
     out
 }

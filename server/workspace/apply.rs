@@ -26,6 +26,12 @@ pub fn apply(root: &Path, changes: &[FileChange]) -> Result<()> {
     result
 }
 
+/// Writes a new file whole, and never over another.
+pub fn create(path: &Path, text: &str) -> Result<()> {
+    stage(&std::path::absolute(path)?, text.as_bytes())?.persist_noclobber(path)?;
+    Ok(())
+}
+
 /// Where `file` really is, or will be, with every link followed.
 fn resolve(root: &Path, file: &str) -> Result<PathBuf> {
     let mut path = root.to_path_buf();

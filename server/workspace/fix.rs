@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::{Snapshot, Workspace};
 use crate::finding::{
-    FileChange, Finding, Gate, GateStatus, Outcome, Patch, Refusal, Status, Strategy, Verdict,
+    Evidence, FileChange, Finding, Gate, GateStatus, Outcome, Patch, Refusal, Status, Strategy, Verdict,
 };
 use crate::policy::Bound;
 
@@ -61,10 +61,7 @@ impl Workspace {
             // One guard can serve many findings, even some that could get no patch of their own.
             let now = self.snapshot();
             for (outcome, finding) in outcomes.iter_mut().zip(findings) {
-                if outcome.verdict.is_none()
-                    && finding.status == Status::Open
-                    && is_guarded(&now, &finding.id)
-                {
+                if outcome.verdict.is_none() && finding.status == Status::Open && is_guarded(&now, finding) {
                     outcome.verdict = Some(Verdict::Unverified);
                     outcome.gates = gates();
                     outcome.title = Some(patch.title.clone());
@@ -118,7 +115,7 @@ impl Workspace {
         let is_open = |id: &str| after.findings.iter().any(|it| it.id == id && it.status == Status::Open);
         let reason = match before.findings.iter().find(|it| it.status != Status::Open && is_open(&it.id)) {
             Some(other) => format!("The patch would open {} again.", other.id),
-            None if is_guarded(&after, &finding.id) => return Ok(patch),
+            None if is_guarded(&after, finding) => return Ok(patch),
             None => unguarded.into(),
         };
         for change in &patch.files {
@@ -185,8 +182,12 @@ fn attackers_file<'a>(snapshot: &Snapshot, finding: &Finding, patch: &'a Patch) 
     files.filter(holds_guard).find(|file| policy.is_attackers_source(file, attacker, victim))
 }
 
-fn is_guarded(snapshot: &Snapshot, id: &str) -> bool {
-    snapshot.findings.iter().any(|finding| finding.id == id && finding.status == Status::Guarded)
+/// A static finding is gone once all its uses are guarded.
+fn is_guarded(snapshot: &Snapshot, finding: &Finding) -> bool {
+    match snapshot.findings.iter().find(|now| now.ids().any(|id| id == finding.id)) {
+        Some(now) => now.status == Status::Guarded,
+        None => finding.evidence == Evidence::Static,
+    }
 }
 
 /// The gates of a patch that `try_out` has accepted.

@@ -2,6 +2,7 @@
 
 mod apply;
 mod assist;
+mod baseline;
 mod fix;
 mod rules;
 mod search;
@@ -15,15 +16,16 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-pub use self::apply::apply;
 pub use self::assist::Consultation;
+pub use self::apply::{apply, create};
+pub use self::baseline::Baseline;
 pub use self::fix::FixRequest;
 use self::rules::Rules;
 use self::search::Search;
 pub use self::snapshot::Snapshot;
 use crate::c::{Program, Settings};
 use crate::evidence::Reports;
-use crate::finding::{Problem, Severity};
+use crate::finding::{Evidence, Problem, Severity};
 use crate::policy::{self, Policy};
 use crate::text::Text;
 use crate::{analysis, evidence};
@@ -44,6 +46,8 @@ pub fn find_root(start: &Path) -> Option<PathBuf> {
 
 pub struct Workspace {
     options: Options,
+    /// The one kind of evidence that is looked at.
+    only: Option<Evidence>,
     unsaved_policy: Option<Text>,
     unsaved_sources: FxHashMap<String, Text>,
     /// The last policy that had no mistake.
@@ -55,6 +59,7 @@ pub struct Workspace {
     /// With the paths and the binaries that they were read from.
     reports: Option<([Vec<PathBuf>; 2], Arc<Reports>)>,
     idle_patterns: Option<Vec<Problem>>,
+    summaries: analysis::Summaries,
     snapshot: Option<Arc<Snapshot>>,
 }
 
@@ -63,6 +68,7 @@ impl Workspace {
     pub fn new(options: Options) -> Self {
         Self {
             options,
+            only: None,
             unsaved_policy: None,
             unsaved_sources: FxHashMap::default(),
             policy: None,
@@ -71,6 +77,7 @@ impl Workspace {
             search: None,
             reports: None,
             idle_patterns: None,
+            summaries: analysis::Summaries::default(),
             snapshot: None,
         }
     }
@@ -83,8 +90,15 @@ impl Workspace {
             policy: self.policy.clone(),
             program: self.program.clone(),
             reports: self.reports.clone(),
+            only: self.only,
+            summaries: self.summaries.clone(),
             ..Self::new(self.options.clone())
         }
+    }
+
+    /// Leaves the other kind of evidence out, and saves its cost.
+    pub fn only(self, only: Option<Evidence>) -> Self {
+        Self { only, ..self }
     }
 
     /// An editor's unsaved text of a source file or of the policy. `None` goes back to the disk.
@@ -224,6 +238,7 @@ impl Workspace {
         if rules.errors.is_empty() {
             self.policy = Some(Arc::new(policy));
             (self.search, self.idle_patterns) = (None, None);
+            self.summaries = analysis::Summaries::default();
         }
         rules
     }
@@ -237,7 +252,10 @@ impl Workspace {
         let program = self.program(&policy);
 
         let search = self.search.get_or_insert_with(|| Search::new(&self.options, &policy));
-        let inputs = [search.found.clone(), search.binaries.clone()];
+        let inputs = match self.only {
+            Some(Evidence::Static) => Default::default(),
+            _ => [search.found.clone(), search.binaries.clone()],
+        };
         self.reports.take_if(|(kept, _)| *kept != inputs);
         let (_, reports) = self.reports.get_or_insert_with(|| {
             self.idle_patterns = None;
@@ -256,7 +274,12 @@ impl Workspace {
         snapshot.problems.extend(search.errors.iter().chain(&reports.problems).cloned());
         snapshot.evidence_paths = search.watched();
         snapshot.findings = analysis::findings(&program, &policy, &reports.crashes);
-        snapshot.problems.extend(suppress::apply(&self.options.root, &program, &mut snapshot.findings));
+        if self.only != Some(Evidence::Fuzzer) {
+            let statics = analysis::static_findings(&program, &policy, &mut self.summaries);
+            snapshot.findings = analysis::confirm(snapshot.findings, statics);
+        }
+        let (root, is_whole) = (&self.options.root, self.only.is_none());
+        snapshot.problems.extend(suppress::apply(root, &program, &mut snapshot.findings, is_whole));
         snapshot.problems.extend(program.refused().into_iter().map(|(file, message)| Problem {
             severity: Severity::Warning,
             file: self.options.root.join(file),

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use super::Options;
-use crate::c::Program;
+use crate::c::{Name, Program};
 use crate::finding::{Crash, Problem, Severity};
 use crate::policy::{self, Mistake, Policy};
 use crate::text::Text;
@@ -60,7 +60,7 @@ pub fn idle_patterns(
     let modules = distinct(frames().filter_map(|frame| frame.module.as_deref()));
 
     let mut mistakes = policy::unmatched_sources(policy, &distinct(program.files()));
-    mistakes.extend(policy::unmatched_interface(policy, &functions, || program.function_names().collect()));
+    mistakes.extend(policy::unmatched_interface(policy, &functions, || declared_functions(policy, program)));
     mistakes.extend(policy::unmatched_libraries(policy, &modules));
     let missing = policy.expected_paths.iter().filter(|(path, _)| !options.root.join(path).exists());
     mistakes.extend(missing.map(|(path, span)| Mistake {
@@ -69,6 +69,19 @@ pub fn idle_patterns(
         suggestion: Some("paths are relative to the project's root".into()),
     }));
     problems(&options.policy, Severity::Warning, mistakes)
+}
+
+/// Those of the project, and of the system headers in the first few files that call an interface.
+fn declared_functions<'a>(policy: &Policy, program: &'a Program) -> Vec<&'a str> {
+    const MOST_FILES: usize = 8;
+    let is_entry = |name: Name| policy.compartments.iter().any(|it| it.exports(&name));
+    let callers = program.summed_up().filter(|it| it.name.ends_with(".c") && it.mentioned().any(is_entry));
+    let mut names: Vec<&str> = program.function_names().collect();
+    for unit in callers.take(MOST_FILES).map(|source| program.unit_of(source)) {
+        let headers = unit.sources().filter(|source| !source.is_in_project);
+        names.extend(headers.flat_map(|it| it.mentioned()).filter(|&it| is_entry(it)).map(|it| it.as_str()));
+    }
+    names
 }
 
 pub fn problems(path: &Path, severity: Severity, mistakes: Vec<Mistake>) -> Vec<Problem> {

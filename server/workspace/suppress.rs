@@ -28,7 +28,8 @@ struct Suppression {
 }
 
 /// Marks the findings that are suppressed, and returns what is wrong with the comments in their files.
-pub fn apply(root: &Path, program: &Program, findings: &mut [Finding]) -> Vec<Problem> {
+/// A comment that matches nothing is wrong only if the list of findings `is_whole`.
+pub fn apply(root: &Path, program: &Program, findings: &mut [Finding], is_whole: bool) -> Vec<Problem> {
     let mut by_file: BTreeMap<String, Vec<&mut Finding>> = BTreeMap::new();
     for finding in findings {
         if let Some(site) = &finding.site {
@@ -39,12 +40,14 @@ pub fn apply(root: &Path, program: &Program, findings: &mut [Finding]) -> Vec<Pr
     for (file, mut findings) in by_file {
         let Some(text) = program.text(&file).filter(|text| DIRECTIVE.is_match(text)) else { continue };
         for suppression in suppressions(&text, &program.comments(&file)) {
-            problems.extend(suppression.apply(&mut findings).err().map(|(message, remedy)| Problem {
-                severity: Severity::Warning,
-                file: root.join(&file),
-                span: Some(suppression.span),
-                message,
-                remedy: Some(remedy),
+            problems.extend(suppression.apply(&mut findings, is_whole).err().map(|(message, remedy)| {
+                Problem {
+                    severity: Severity::Warning,
+                    file: root.join(&file),
+                    span: Some(suppression.span),
+                    message,
+                    remedy: Some(remedy),
+                }
             }));
         }
     }
@@ -53,7 +56,7 @@ pub fn apply(root: &Path, program: &Program, findings: &mut [Finding]) -> Vec<Pr
 
 impl Suppression {
     /// Fails with a message and a remedy.
-    fn apply(&self, findings: &mut [&mut Finding]) -> Result<(), (String, String)> {
+    fn apply(&self, findings: &mut [&mut Finding], is_whole: bool) -> Result<(), (String, String)> {
         let Self { target, reason, .. } = self;
         if target.is_empty() || reason.is_empty() {
             let (lacks, target) =
@@ -64,7 +67,7 @@ impl Suppression {
         let (mut is_used, mut elsewhere) = (false, None);
         for finding in findings {
             let line = finding.site.as_ref().map_or(0, |site| site.line);
-            let has_id = finding.id.eq_ignore_ascii_case(target);
+            let has_id = finding.ids().any(|id| id.eq_ignore_ascii_case(target));
             let has_class = finding.class.is_some_and(|class| class.to_string().eq_ignore_ascii_case(target));
             if (has_id || has_class) && self.lines.contains(&line) {
                 is_used = true;
@@ -75,7 +78,7 @@ impl Suppression {
                 elsewhere = Some(format!("move it to line {line}, or right above it"));
             }
         }
-        if is_used {
+        if is_used || (elsewhere.is_none() && !is_whole) {
             return Ok(());
         }
         let remedy =

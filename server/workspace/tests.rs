@@ -30,7 +30,8 @@ impl Fixture {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().to_path_buf();
         let workspace =
-            Workspace::new(Options { policy: root.join(policy::FILE_NAME), root, findings: Vec::new() });
+            Workspace::new(Options { policy: root.join(policy::FILE_NAME), root, findings: Vec::new() })
+                .only(Some(Evidence::Fuzzer));
         let mut fixture = Self { folder, workspace };
         for (file, text) in [(policy::FILE_NAME, policy), ("main.c", SOURCE), ("logs/a.log", LOG)] {
             fixture.write(file, text);

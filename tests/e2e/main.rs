@@ -5,6 +5,7 @@ mod cli;
 mod evidence;
 mod example;
 mod fixes;
+mod init;
 mod lsp;
 mod model;
 mod oracles;

@@ -1,5 +1,7 @@
 //! The control-flow graph, with a point for each expression and for each outcome of a test.
 
+use std::sync::OnceLock;
+
 use smallvec::SmallVec;
 use ustr::UstrMap;
 
@@ -14,7 +16,7 @@ impl Point {
     pub const ENTRY: Point = Point(0);
     pub const EXIT: Point = Point(1);
 
-    pub(super) fn index(self) -> usize {
+    pub fn index(self) -> usize {
         self.0 as usize
     }
 }
@@ -38,6 +40,7 @@ pub enum Event {
 pub struct Graph {
     events: Vec<Event>,
     predecessors: Vec<SmallVec<[Point; 2]>>,
+    successors: OnceLock<Vec<SmallVec<[Point; 2]>>>,
     /// For each expression. Those that are never evaluated have `Point::ENTRY`.
     points: Vec<Point>,
 }
@@ -47,6 +50,7 @@ impl Graph {
         let graph = Graph {
             events: vec![Event::None; 2],
             predecessors: vec![SmallVec::new(); 2],
+            successors: OnceLock::new(),
             points: vec![Point::ENTRY; function.ast.exprs.len()],
         };
         let mut builder = Builder {
@@ -68,6 +72,21 @@ impl Graph {
 
     pub fn point(&self, expr: ExprId) -> Point {
         self.points[expr.0 as usize]
+    }
+
+    pub fn points(&self) -> impl ExactSizeIterator<Item = Point> + use<> {
+        (0..self.events.len() as u32).map(Point)
+    }
+
+    pub fn successors(&self, point: Point) -> &[Point] {
+        let all = self.successors.get_or_init(|| {
+            let mut all = vec![SmallVec::new(); self.events.len()];
+            for later in self.points() {
+                self.predecessors[later.index()].iter().for_each(|earlier| all[earlier.index()].push(later));
+            }
+            all
+        });
+        &all[point.index()]
     }
 
     pub(super) fn all(&self) -> impl Iterator<Item = Event> {

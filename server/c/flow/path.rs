@@ -55,7 +55,7 @@ impl Path {
         for &step in steps {
             match (self.steps.last(), step) {
                 (Some(Step::Address), Step::Deref) | (Some(Step::Deref), Step::Address) => {
-                    drop(self.steps.pop())
+                    _ = self.steps.pop()
                 }
                 _ => self.steps.push(step),
             }

@@ -6,7 +6,7 @@ use crate::c::function::Function;
 use crate::c::library::{self, Conversion, Parameter};
 use crate::c::types::Type;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Use {
     /// The variable, field or call result that holds the value.
     pub operand: ExprId,
@@ -17,7 +17,7 @@ pub struct Use {
     pub kind: UseKind,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum UseKind {
     /// It is the pointer through which `at` is read or written.
     Deref {

@@ -9,9 +9,11 @@ use dashmap::DashMap;
 
 use super::commands::{Commands, Flags, define};
 use crate::c::Settings;
+use crate::c::directive::{Directive, DirectiveKind};
 use crate::c::files::{Files, shared_prefix, shared_suffix};
 use crate::c::source::Source;
 use crate::c::token::Name;
+use crate::text::Span;
 
 /// Folders that hold another platform's version of a header.
 const OTHER_PLATFORMS: [&str; 10] =
@@ -110,6 +112,18 @@ impl Headers {
         // Some other package's `config.h` is worse than none.
         let is_config = name.ends_with("config.h") && !name.contains(['/', '_']);
         found.or_else(|| (!is_config).then(|| template(files, name, from).or_else(in_package)).flatten())
+    }
+
+    pub fn includes(&self, files: &Files, from: &Source) -> Vec<(String, Option<Arc<Source>>)> {
+        let build = self.build(from);
+        let directives = from.outline().directives.iter().filter(|it| it.kind == DirectiveKind::Include);
+        let include = |directive: &Directive| {
+            let text = from.slice(Span { start: directive.subject.start, ..directive.span });
+            let name = text.strip_prefix(['<', '"'])?.split(['>', '"']).next()?;
+            let request = Request { name, is_quoted: text.starts_with('"'), is_next: false, from };
+            Some((name.to_owned(), self.find(files, &build, &request)))
+        };
+        directives.filter_map(include).collect()
     }
 
     pub(super) fn in_system(&self, name: &str, skip: usize) -> Option<Arc<Source>> {

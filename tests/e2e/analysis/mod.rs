@@ -1,6 +1,7 @@
 //! Where crashes are placed. Each case is compiled and crashes under a real sanitizer.
 
 mod cases;
+mod flows;
 
 use serde_json::Value;
 

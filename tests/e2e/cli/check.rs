@@ -20,7 +20,7 @@ fn a_finding_is_shown_as_a_compiler_would() {
     let project = example();
     keep_log(&project, "error");
     let id = finding(&project, "error")["id"].clone();
-    let ran = project.civguard(&["check"]);
+    let ran = project.civguard(&["check", "--only", "fuzzer"]);
     assert_eq!((ran.status, ran.stderr.as_str()), (Some(1), ""));
     let expected = r"error: pointer CIV: libpix controls `message` through `pix_error`
   --> src/log.c:11:17
@@ -55,11 +55,11 @@ fn writes_come_before_reads_and_open_findings_before_guarded_ones() {
 fn what_is_dismissed_is_only_counted_and_is_not_left_open() {
     let project = example();
     keep_log(&project, "itself");
-    let ran = project.civguard(&["check"]);
+    let ran = project.civguard(&["check", "--only", "fuzzer"]);
     assert_eq!(ran.status, Some(0));
     assert!(ran.stdout.starts_with("1 crash read: 0 open findings, 1 crash dismissed.\n"), "{ran:?}");
     assert!(
-        project.civguard(&["check", "--all"]).stdout.starts_with("dismissed: crashes/itself.gcc-asan.log")
+        project.civguard(&["check", "--all"]).stdout.contains("\ndismissed: crashes/itself.gcc-asan.log")
     );
 }
 
@@ -77,12 +77,8 @@ fn a_crash_that_is_not_placed_gets_a_line_and_is_left_open() {
 #[test]
 fn a_run_without_evidence_does_not_pass_for_a_clean_one() {
     let project = example();
-    let ran = project.civguard(&["check", "--only", "static", "--format", "json"]);
-    assert_eq!((ran.status, ran.json()), (Some(0), serde_json::json!({ "version": 1, "findings": [] })));
-    assert!(ran.stderr.contains("no static analysis"));
-
     fs::remove_dir_all(project.root().join("crashes")).unwrap();
-    let ran = project.civguard(&["check"]);
+    let ran = project.civguard(&["check", "--only", "fuzzer"]);
     assert!(ran.status == Some(0) && ran.stderr.contains("no crash report was read"), "{ran:?}");
 }
 

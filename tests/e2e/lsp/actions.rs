@@ -141,6 +141,7 @@ fn a_bound_that_the_source_does_not_show_is_asked_for() {
     let mut capabilities = modern();
     capabilities["window"] = json!({"showDocument": {"support": true}});
     let mut editor = Editor::start(project.root(), json!({"capabilities": capabilities}));
+    editor.diagnostics(APP);
     editor.diagnostics(file);
     assert_eq!(only(editor.open(file))["code"], "scalar");
     editor.open(POLICY);

@@ -42,14 +42,15 @@ fn reports_come_and_go_in_folders_that_did_not_exist() {
     project.write(POLICY, project.read(POLICY).replace("\"crashes\"", "\"out/fuzz\""));
     let mut editor = Editor::start(project.root(), json!({}));
     assert_says(&only(editor.diagnostics(POLICY))["message"], "`out/fuzz` does not exist");
+    assert_eq!(only(editor.diagnostics(APP))["severity"], 2);
 
     fs::create_dir_all(project.root().join("out/fuzz/monday/run1")).unwrap();
     assert_says(&only(editor.diagnostics(POLICY))["message"], "holds no crash report");
     editor.write("out/fuzz/monday/run1/app.log", &log);
-    assert_eq!(editor.diagnostics(APP).len(), 1);
+    assert_eq!(only(editor.diagnostics(APP))["severity"], 1);
     assert!(editor.diagnostics(POLICY).is_empty());
     fs::remove_file(project.root().join("out/fuzz/monday/run1/app.log")).unwrap();
-    assert!(editor.diagnostics(APP).is_empty());
+    assert_eq!(only(editor.diagnostics(APP))["severity"], 2);
     assert_says(&only(editor.diagnostics(POLICY))["message"], "holds no crash report");
 }
 

@@ -107,10 +107,11 @@ fn settings_name_the_policy_and_further_findings() {
     assert_eq!(editor.open(APP).len(), 1);
 
     configure(&mut editor, json!({"civguard": {"policy": "config/rules.toml", "findings": ["lgos"]}}));
-    assert!(editor.diagnostics(APP).is_empty());
+    assert_eq!(only(editor.diagnostics(APP))["severity"], 2);
     assert_says(&only(editor.diagnostics("config/rules.toml"))["message"], "lgos: cannot read the findings");
 
     configure(&mut editor, json!({"civguard": {"policy": "rules.toml"}}));
+    assert!(editor.diagnostics(APP).is_empty());
     assert!(editor.diagnostics("config/rules.toml").is_empty());
     assert_says(&only(editor.diagnostics("rules.toml"))["message"], "the policy does not exist");
 }

@@ -1,0 +1,167 @@
+//! One function, indexed for following values forwards: where each is read, and where it then goes.
+
+use std::sync::Arc;
+
+use dashmap::DashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
+
+use super::fact::Fact;
+use super::walk::Outcome;
+use crate::c::{Event, ExprId, ExprKind, Function, Path, Point, Root, Step, Use, VarId};
+
+pub struct Body {
+    pub function: Arc<Function>,
+    mentions: FxHashMap<Root, Vec<Mention>>,
+    fates: FxHashMap<ExprId, SmallVec<[Fate; 1]>>,
+    /// For each variable, the values other than constants that it is given. `None` is a step or its like.
+    values: FxHashMap<VarId, SmallVec<[Option<ExprId>; 1]>>,
+    /// The function's summaries: what becomes of each fact that has been followed from some point.
+    pub summaries: DashMap<(Point, Fact), Arc<[Outcome]>, FxBuildHasher>,
+}
+
+/// An expression that names an object, or its address.
+pub struct Mention {
+    pub expr: ExprId,
+    pub object: Path,
+    pub is_address: bool,
+}
+
+pub enum Fate {
+    Used(Use),
+    /// It goes into `to`, and is there after `point`.
+    Copied {
+        to: Path,
+        point: Point,
+        value: ExprId,
+        target: Target,
+        is_changed: bool,
+    },
+    Returned {
+        value: ExprId,
+        is_changed: bool,
+    },
+}
+
+#[derive(Clone, Copy)]
+pub enum Target {
+    Variable(VarId),
+    Expr(ExprId),
+}
+
+impl Body {
+    pub fn new(function: Arc<Function>) -> Self {
+        let mut body = Self {
+            function: function.clone(),
+            mentions: FxHashMap::default(),
+            fates: FxHashMap::default(),
+            values: FxHashMap::default(),
+            summaries: DashMap::with_hasher_and_shard_amount(FxBuildHasher, 2),
+        };
+        let graph = function.graph();
+        for point in graph.points() {
+            match graph.event(point) {
+                Event::Declare(var) => {
+                    if let Some(value) = function[var].init {
+                        body.add_copy(
+                            Path::new(Root::Local(var)),
+                            point,
+                            Target::Variable(var),
+                            value,
+                            false,
+                        );
+                    }
+                }
+                Event::Evaluate(expr) => body.add(expr, point),
+                _ => {}
+            }
+        }
+        for &used in function.uses() {
+            body.fates.entry(used.operand).or_default().push(Fate::Used(used));
+        }
+        for value in function.returned_values() {
+            for operand in function.operands(value) {
+                let fate = Fate::Returned { value, is_changed: operand.is_changed };
+                body.fates.entry(operand.expr).or_default().push(fate);
+            }
+        }
+        body
+    }
+
+    fn add(&mut self, expr: ExprId, point: Point) {
+        let function = self.function.clone();
+        match function[expr].kind {
+            ExprKind::Assign { operator, target, value } => {
+                if let Some(to) = function.path(target) {
+                    self.add_copy(to, point, Target::Expr(target), value, operator != "=");
+                }
+            }
+            ExprKind::Step { target, .. } => {
+                if let ExprKind::Local(var) = function[target].kind {
+                    self.values.entry(var).or_default().push(None);
+                }
+            }
+            ExprKind::Local(_)
+            | ExprKind::Global(_)
+            | ExprKind::Member { .. }
+            | ExprKind::Index { .. }
+            | ExprKind::Deref(_)
+            | ExprKind::AddressOf(_)
+            | ExprKind::Call { .. } => {
+                if let Some(mut object) = function.path(expr) {
+                    let is_address = object.is_address();
+                    object.steps.truncate(object.steps.len() - usize::from(is_address));
+                    self.mentions.entry(object.root).or_default().push(Mention { expr, object, is_address });
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn add_copy(&mut self, to: Path, point: Point, target: Target, value: ExprId, is_adjusted: bool) {
+        if let (Root::Local(var), []) = (to.root, &to.steps[..])
+            && (is_adjusted || self.function.constant(value).is_none())
+        {
+            self.values.entry(var).or_default().push((!is_adjusted).then_some(value));
+        }
+        for operand in self.function.operands(value) {
+            let is_changed = operand.is_changed || is_adjusted;
+            let fate = Fate::Copied { to: to.clone(), point, value, target, is_changed };
+            self.fates.entry(operand.expr).or_default().push(fate);
+        }
+    }
+
+    pub fn mentions(&self, root: Root) -> &[Mention] {
+        self.mentions.get(&root).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn all_mentions(&self) -> impl Iterator<Item = &Mention> {
+        self.mentions.values().flatten()
+    }
+
+    pub fn fates(&self, operand: ExprId) -> &[Fate] {
+        self.fates.get(&operand).map_or(&[], |fates| fates)
+    }
+
+    /// Everything but constants that `var` is ever given.
+    pub fn values(&self, var: VarId) -> impl Iterator<Item = ExprId> {
+        self.values.get(&var).into_iter().flatten().flatten().copied()
+    }
+
+    /// The one value, besides constants, that a variable other than a parameter is given.
+    pub fn only_value(&self, var: VarId) -> Option<ExprId> {
+        match self.values.get(&var)?[..] {
+            [value] if !self.function.parameters.contains(&var) => value,
+            _ => None,
+        }
+    }
+
+    /// The variables that are given one value, with that value.
+    pub fn aliases(&self) -> impl Iterator<Item = (VarId, ExprId)> {
+        self.values.keys().filter_map(|&var| Some((var, self.only_value(var)?)))
+    }
+}
+
+pub fn has_deref(steps: &[Step]) -> bool {
+    steps.contains(&Step::Deref)
+}

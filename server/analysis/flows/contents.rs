@@ -1,0 +1,86 @@
+//! The fields and elements behind a hostile object that a function goes on to name.
+
+use super::body::{Body, Mention, has_deref};
+use super::fact::{Fact, MOST_STEPS, Part, Standing, Taint};
+use crate::c::{ExprId, ExprKind, Function, Name, Step, Type, Unit};
+
+/// Each gets a fact of its own, so that it is checked, and overwritten, on its own.
+pub fn implied(body: &Body, fact: &Fact) -> Vec<Fact> {
+    let mut found: Vec<Fact> = Vec::new();
+    if fact.standing == Standing::Implied {
+        return found;
+    }
+    let function = &*body.function;
+    for mention in body.mentions(fact.path.root) {
+        let Some((rest, is_sure)) = mention.object.after(&fact.path) else { continue };
+        let is_behind = has_deref(rest);
+        if (rest.is_empty() && is_sure)
+            || (is_behind && fact.taint.is_shallow)
+            || mention.object.steps.len() > MOST_STEPS
+            || found.iter().any(|it| it.path == mention.object)
+            || !can_do_harm(&function.unit, &object_type(function, mention))
+        {
+            continue;
+        }
+        let part = match fact.taint.part {
+            _ if rest.iter().any(|it| matches!(it, Step::Field { .. })) => field(function, mention.expr),
+            Part::Whole if is_behind => Some(Part::Element),
+            part => Some(part),
+        };
+        let taint = match part {
+            Some(_) if rest.is_empty() => fact.taint,
+            Some(part) => Taint { part, is_shared: fact.taint.is_shared || is_behind, ..Taint::default() },
+            None => continue,
+        };
+        found.push(Fact { path: mention.object.clone(), taint, standing: Standing::Implied });
+    }
+    found
+}
+
+fn object_type(function: &Function, mention: &Mention) -> Type {
+    match function[mention.expr].kind {
+        ExprKind::AddressOf(inner) => function.type_of(inner),
+        _ => function.type_of(mention.expr),
+    }
+}
+
+/// Bytes are the data that the program is there to handle, and are not followed.
+pub fn can_do_harm(unit: &Unit, ty: &Type) -> bool {
+    match unit.resolve(ty) {
+        Type::Number(number) => number.bytes > 1 && !number.is_floating,
+        Type::Array(element, _) => can_do_harm(unit, &element),
+        Type::Record { .. } => unit.record(ty).is_some() && !unit.is_stream(ty),
+        Type::Pointer(_) | Type::Enum { .. } => true,
+        _ => false,
+    }
+}
+
+/// The innermost field that `expr` is, or is an element of.
+fn field(function: &Function, mut expr: ExprId) -> Option<Part> {
+    let mut names: Vec<&str> = Vec::new();
+    let whole = loop {
+        match function[expr].kind {
+            ExprKind::Member { base, field, is_arrow } => {
+                names.insert(0, field.as_str());
+                match function[base].kind {
+                    _ if is_arrow => break function.unit.pointee(&function.type_of(base))?,
+                    ExprKind::Member { .. } => expr = base,
+                    _ => break function.type_of(base),
+                }
+            }
+            ExprKind::Index { base: inner, .. }
+            | ExprKind::Deref(inner)
+            | ExprKind::AddressOf(inner)
+            | ExprKind::Cast(_, inner)
+            | ExprKind::Step { target: inner, .. }
+            | ExprKind::Binary("+", inner, _) => expr = inner,
+            _ => return None,
+        }
+    };
+    Some(Part::Field { record: record_name(&whole), field: Name::from(&names.join(".")) })
+}
+
+pub fn record_name(ty: &Type) -> Name {
+    let plain = if let Type::Const(inner) = ty { inner } else { ty };
+    Name::from(plain.declare("").as_deref().unwrap_or("a struct"))
+}

@@ -1,0 +1,61 @@
+//! Makes one finding of those that would put the same warning on the same expression.
+
+use std::cmp::Reverse;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::finding::{Carrier, Finding, Place};
+use crate::text::Span;
+
+/// A file, and an expression in it.
+pub type Spot = (String, Span);
+
+pub fn spot(place: &Place) -> Spot {
+    (place.file.clone(), place.span)
+}
+
+/// `shared` are the boundaries at which the victim passes a pointer to a struct.
+///
+/// A finding joins another of the same entry and value that lists its site. A field of a shared struct
+/// also joins the finding of the crossing at which that struct came over, since it is only handed back.
+pub fn fold(mut findings: Vec<Finding>, shared: &FxHashSet<Spot>) -> Vec<Finding> {
+    let is_handed = |it: &Finding| {
+        matches!(it.carrier, Some(Carrier::Field { field: Some(_), .. }))
+            && it.boundary.as_ref().is_some_and(|boundary| shared.contains(&spot(boundary)))
+    };
+    let mut order: Vec<usize> = (0..findings.len()).collect();
+    order.sort_by_cached_key(|&index| {
+        let it = &findings[index];
+        (is_handed(it), Reverse(it.uses.len()), it.boundary.as_ref().map(spot))
+    });
+    // By attacker, entry, value and place. A struct that came over is also listed with no entry.
+    let mut owners: FxHashMap<_, usize> = FxHashMap::default();
+    let mut is_kept = vec![true; findings.len()];
+    for index in order {
+        let finding = &findings[index];
+        let Some(site) = finding.site.as_ref().filter(|_| !finding.is_leak()) else { continue };
+        let key = |entry: &Option<String>, place: &Place| {
+            (finding.attacker.clone(), entry.clone(), finding.carrier.clone(), spot(place))
+        };
+        let origin = || owners.get(&key(&None, site)).filter(|_| is_handed(finding));
+        let owner = owners.get(&key(&finding.entry, site)).or_else(origin).copied().unwrap_or(index);
+        let entries = [Some(&finding.entry), (!is_handed(finding)).then_some(&None)];
+        for (entry, place) in
+            entries.into_iter().flatten().flat_map(|it| finding.places().map(move |at| (it, at)))
+        {
+            owners.entry(key(entry, place)).or_insert(owner);
+        }
+        if owner != index {
+            is_kept[index] = false;
+            let absorbed = std::mem::take(&mut findings[index]);
+            absorb(&mut findings[owner], absorbed);
+        }
+    }
+    findings.into_iter().zip(is_kept).filter_map(|(finding, is_kept)| is_kept.then_some(finding)).collect()
+}
+
+fn absorb(owner: &mut Finding, other: Finding) {
+    let known: FxHashSet<Spot> = owner.places().map(spot).collect();
+    owner.uses.extend(other.uses.into_iter().filter(|place| !known.contains(&spot(place))));
+    owner.confirms.push(other.id);
+}

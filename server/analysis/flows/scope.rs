@@ -1,0 +1,212 @@
+//! One attack's view of the program: the victim's functions, and which of their calls are crossings.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use dashmap::DashMap;
+use rustc_hash::{FxBuildHasher, FxHashSet};
+
+use super::body::{Body, has_deref};
+use super::contents::can_do_harm;
+use super::fact::Fact;
+use super::walk::{Outcome, walk};
+use crate::analysis::interface::Interface;
+use crate::c::{
+    ExprId, ExprKind, Function, Name, Point, Root, Source, StmtId, StmtKind, Type, Word, shared_prefix,
+};
+use crate::policy::Policy;
+
+/// Of the functions that call a function, or name a field or a variable, only the nearest so many are followed.
+pub const MOST_READERS: usize = 48;
+/// How many macros may stand between a function and a word.
+const MOST_MACROS: usize = 3;
+
+/// Indexed functions, by the address of the parsed function, which each keeps alive.
+pub type Bodies = DashMap<usize, Arc<Body>, FxBuildHasher>;
+
+/// A file, and where a function's name starts in it.
+type Reader = (Arc<Source>, u32);
+
+pub struct Scope<'a> {
+    pub policy: &'a Policy,
+    pub interface: &'a Interface<'a>,
+    pub bodies: Bodies,
+    /// Those of the last run. A function that no edit has touched keeps its summaries.
+    earlier: Bodies,
+    files: Vec<Arc<Source>>,
+    readers: DashMap<Word, Arc<[Reader]>, FxBuildHasher>,
+    definitions: DashMap<(Name, Name), Option<Arc<Function>>, FxBuildHasher>,
+}
+
+impl<'a> Scope<'a> {
+    pub fn new(policy: &'a Policy, interface: &'a Interface<'a>, earlier: Bodies) -> Self {
+        let victims = interface.program.summed_up().filter(|it| interface.attack.is_victims(it));
+        let files = victims.filter(|it| policy.analysis.tests || !is_test(it)).cloned().collect();
+        Self {
+            policy,
+            interface,
+            bodies: Bodies::default(),
+            earlier,
+            files,
+            readers: DashMap::default(),
+            definitions: DashMap::default(),
+        }
+    }
+
+    /// The victim's.
+    pub fn files(&self) -> &[Arc<Source>] {
+        &self.files
+    }
+
+    pub fn body(&self, function: &Arc<Function>) -> Arc<Body> {
+        let key = Arc::as_ptr(function) as usize;
+        if let Some(known) = self.bodies.get(&key) {
+            return known.clone();
+        }
+        let earlier = self.earlier.get(&key).map(|it| it.clone());
+        let body = earlier.unwrap_or_else(|| Arc::new(Body::new(function.clone())));
+        self.bodies.entry(key).or_insert(body).clone()
+    }
+
+    pub fn summary(&self, body: &Body, start: Point, fact: &Fact) -> Arc<[Outcome]> {
+        let key = (start, fact.clone());
+        if let Some(known) = body.summaries.get(&key) {
+            return known.clone();
+        }
+        let (outcomes, is_own) = walk(self, body, start, fact);
+        let outcomes: Arc<[Outcome]> = outcomes.into();
+        if is_own {
+            body.summaries.insert(key, outcomes.clone());
+        }
+        outcomes
+    }
+
+    /// The victim's functions that may spell `word`, themselves or through macros. None is parsed for this.
+    pub fn readers(&self, word: Word) -> Arc<[Reader]> {
+        if let Some(known) = self.readers.get(&word) {
+            return known.clone();
+        }
+        let mut words = vec![word];
+        let mut searched = 0;
+        for _ in 0..MOST_MACROS {
+            for index in std::mem::replace(&mut searched, words.len())..words.len() {
+                let word = words[index];
+                let files = self
+                    .interface
+                    .program
+                    .summed_up()
+                    .filter(|it| !it.name.ends_with(".c") || self.interface.attack.is_victims(it));
+                for name in files.flat_map(|source| source.words().macros(word)) {
+                    if !words.contains(&Word::Plain(name)) && words.len() < MOST_READERS {
+                        words.push(Word::Plain(name));
+                    }
+                }
+            }
+        }
+        let mut readers: Vec<Reader> = Vec::new();
+        for source in &self.files {
+            let mut starts: Vec<u32> =
+                words.iter().flat_map(|&word| source.words().functions(word)).collect();
+            starts.sort_unstable();
+            starts.dedup();
+            readers.extend(starts.into_iter().map(|start| (source.clone(), start)));
+        }
+        self.readers.entry(word).or_insert(readers.into()).clone()
+    }
+
+    /// Those nearest to `near`, and whether that is all of them.
+    pub fn nearest_readers(&self, word: Word, near: &Source, is_private: bool) -> (Vec<Arc<Function>>, bool) {
+        let all = self.readers(word);
+        let mut readers: Vec<&Reader> =
+            all.iter().filter(|(source, _)| !is_private || source.name == near.name).collect();
+        readers.sort_by_cached_key(|(source, _)| Reverse(shared_prefix(&source.name, &near.name)));
+        let parse = |(source, start): &&Reader| self.interface.program.function_at(source, *start);
+        (readers.iter().take(MOST_READERS).filter_map(parse).collect(), readers.len() <= MOST_READERS)
+    }
+
+    /// The function that a call of `name` in `caller` reaches, on either side, if the project has its source.
+    pub fn definition(&self, name: Name, caller: &Function) -> Option<Arc<Function>> {
+        let key = (caller.source.name, name);
+        if let Some(known) = self.definitions.get(&key) {
+            return known.clone();
+        }
+        let definition = self.interface.program.definition(name, caller);
+        self.definitions.entry(key).or_insert(definition).clone()
+    }
+
+    pub fn entry_at(&self, function: &Function, call: ExprId) -> Option<Name> {
+        self.interface.entries_at(function, call).first().copied()
+    }
+
+    /// The type of what the attacker can write through an argument of `call`, if that is a crossing.
+    pub fn written(&self, function: &Function, call: ExprId, argument: usize) -> Option<Type> {
+        let unit = &function.unit;
+        let passed = function.uncast(function.arguments(call)[argument]);
+        let target = unit.pointee(&function.type_of(passed))?;
+        self.entry_at(function, call)?;
+        let declared = function.signature(call).and_then(|it| unit.pointee(it.parameters.get(argument)?));
+        let is_context = declared.as_ref().is_none_or(|it| unit.resolve(it) == Type::Void)
+            && (unit.record(&target).is_some()
+                || function
+                    .arguments(call)
+                    .iter()
+                    .any(|&it| unit.signature(&function.type_of(it)).is_some()));
+        let is_constant = matches!(declared, Some(Type::Const(_))) || matches!(target, Type::Const(_));
+        (can_do_harm(unit, &target) && !is_constant && !is_context).then_some(target)
+    }
+
+    /// Whether `expr` is seen at a glance to be the attacker's, in a function that holds `fact`.
+    pub fn is_plainly_hostile(&self, body: &Body, expr: ExprId, fact: &Fact) -> bool {
+        let function = &*body.function;
+        let is_crossing = |expr| self.entry_at(function, function.uncast(expr)).is_some();
+        let is_written = |address| {
+            let call = function.ancestors(address).find(|&it| !function.arguments(it).is_empty());
+            call.is_some_and(is_crossing)
+        };
+        function.operands(expr).iter().filter_map(|it| function.path(it.expr)).any(|path| match path.root {
+            _ if fact.taint.is_shared && path.root == fact.path.root && has_deref(&path.steps) => true,
+            Root::Result(call) => is_crossing(call),
+            Root::Local(var) if path.steps.is_empty() => {
+                let is_checked =
+                    || body.mentions(path.root).iter().any(|it| is_compared_with_constant(function, it.expr));
+                (body.values(var).any(is_crossing)
+                    || body.mentions(path.root).iter().any(|it| it.is_address && is_written(it.expr)))
+                    && !is_checked()
+            }
+            _ => false,
+        })
+    }
+
+    /// Whether `call` ends a branch of one of the `deciding` statements, as a call of `die` would.
+    pub fn may_give_up(&self, function: &Function, call: ExprId, deciding: &FxHashSet<StmtId>) -> bool {
+        let mut around = function.statements_around(call);
+        let Some(own) = around.next().filter(|_| function[call].parent.is_none()) else { return false };
+        let is_last =
+            |it: &StmtId| matches!(&function[*it].kind, StmtKind::Block(all) if all.last() == Some(&own));
+        matches!(function[own].kind, StmtKind::Expr(_))
+            && around.find(|it| !is_last(it)).is_some_and(|it| deciding.contains(&it))
+    }
+
+    pub fn never_returns(&self, function: &Function, call: ExprId) -> bool {
+        let callee = function.callee(call).and_then(|name| self.definition(name, function));
+        callee.is_some_and(|it| !it.has_errors && !it.graph().connects(Point::ENTRY, Point::EXIT, |_| false))
+    }
+}
+
+/// A file in a folder of tests, or a program whose name starts or ends with `test`.
+fn is_test(source: &Source) -> bool {
+    let mut parts = source.name.trim_end_matches(".c").rsplit('/');
+    let is_named = parts.next().is_some_and(|name| name.starts_with("test") || name.ends_with("test"));
+    (is_named && source.defines("main".into()))
+        || parts.any(|it| matches!(it, "test" | "tests" | "testsuite"))
+}
+
+/// Whether the expression is held to some upper limit that the source spells out.
+fn is_compared_with_constant(function: &Function, expr: ExprId) -> bool {
+    function[expr].parent.is_some_and(|parent| match function[parent].kind {
+        ExprKind::Binary("<" | "<=" | ">" | ">=", a, b) => {
+            [a, b].iter().any(|&it| function.constant(it).is_some_and(|it| it > 0))
+        }
+        _ => function.callee(parent).is_some_and(|name| name == "is_in_domain"),
+    })
+}

@@ -1,0 +1,108 @@
+//! `civguard init`: lists the boundaries that a project could draw, and writes a policy for the chosen ones.
+
+use std::io::{self, IsTerminal};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::arguments::Init;
+use super::{print, tell};
+use crate::init::{Candidate, Survey};
+use crate::policy::FILE_NAME;
+use crate::report::printable;
+use crate::workspace;
+
+/// How many candidates a question or a hint names.
+const MOST_SHOWN: usize = 15;
+
+pub fn run(arguments: Init) -> Result<ExitCode> {
+    let root = arguments.root.unwrap_or_else(|| ".".into());
+    ensure!(root.is_dir(), "{} is not a folder; ROOT is the project's root", root.display());
+    let path = arguments.policy.unwrap_or_else(|| root.join(FILE_NAME));
+    let shown = path.strip_prefix(".").unwrap_or(&path).display();
+    ensure!(
+        arguments.list || path.symlink_metadata().is_err(),
+        "{shown} exists already; edit it, or name another file with `--policy`"
+    );
+    let survey = Survey::new(&root.canonicalize().context("cannot find the project's root")?);
+    let all = &survey.candidates[..];
+    ensure!(
+        !all.is_empty(),
+        "no library, vendored folder or plugin was found in {}; write {FILE_NAME} yourself, with a \
+         `[[compartment]]` that has a `name`, a `model` and an `interface`",
+        root.display()
+    );
+    if arguments.list {
+        return print(table(all, all.len())).map(|()| ExitCode::SUCCESS);
+    }
+
+    let names = match arguments.boundary {
+        names if !names.is_empty() => names,
+        _ if all.len() > 1 && io::stdin().is_terminal() => ask(all)?,
+        _ => {
+            if all.len() > 1 {
+                tell(&format!(
+                    "{}Taking the first. `--boundary NAME` chooses another.\n",
+                    table(all, MOST_SHOWN)
+                ));
+            }
+            vec![all[0].name.clone()]
+        }
+    };
+    let chosen = choose(all, &names)?;
+    workspace::create(&path, &survey.policy(&chosen, arguments.model))
+        .with_context(|| format!("cannot write {shown}"))?;
+    let names: Vec<_> = chosen.iter().map(|it| it.name.as_str()).collect();
+    tell(&printable(&format!("Wrote {shown} for {}. Next, run `civguard check`.", names.join(" and "))));
+    tell("\n");
+    Ok(ExitCode::SUCCESS)
+}
+
+fn table(all: &[Candidate], most: usize) -> String {
+    let width = all.iter().take(most).map(|it| it.name.chars().count()).max().unwrap_or_default();
+    let row = |(index, it): (usize, &Candidate)| {
+        format!("{:>3}  {:width$}  {}\n", index + 1, it.name, printable(&it.describe()))
+    };
+    let mut text: String = all.iter().take(most).enumerate().map(row).collect();
+    if all.len() > most {
+        text += &format!("     and {} more, which `--list` shows\n", all.len() - most);
+    }
+    text
+}
+
+fn ask(all: &[Candidate]) -> Result<Vec<String>> {
+    tell(&table(all, MOST_SHOWN));
+    loop {
+        tell("Which should be a compartment? Give numbers or names [1]: ");
+        let answer =
+            io::stdin().lines().next().context("nothing was chosen")?.context("cannot read the answer")?;
+        let answer = if answer.trim().is_empty() { "1" } else { &answer };
+        let names: Vec<String> =
+            answer.split([' ', ',']).filter(|it| !it.is_empty()).map(String::from).collect();
+        match choose(all, &names) {
+            Ok(chosen) if !chosen.is_empty() => return Ok(names),
+            Ok(_) => {}
+            Err(error) => tell(&format!("{}\n", printable(&error.to_string()))),
+        }
+    }
+}
+
+/// By number, or by name with or without `lib`.
+fn choose<'a>(all: &'a [Candidate], names: &[String]) -> Result<Vec<&'a Candidate>> {
+    let mut chosen: Vec<&Candidate> = Vec::new();
+    for name in names {
+        let named = |name: &str| all.iter().find(|it| it.name.eq_ignore_ascii_case(name));
+        let numbered = || all.get(name.parse::<usize>().ok()?.checked_sub(1)?);
+        let Some(candidate) = named(name).or_else(|| named(&format!("lib{name}"))).or_else(numbered) else {
+            bail!("there is no boundary `{name}`; `civguard init --list` names them");
+        };
+        if chosen.iter().any(|it| it.name == candidate.name) {
+            continue;
+        }
+        if let Some(other) = chosen.iter().find(|it| it.overlaps(candidate)) {
+            bail!("{} and {} share source files; choose one of them", other.name, candidate.name);
+        }
+        chosen.push(candidate);
+    }
+    Ok(chosen)
+}

@@ -1,0 +1,86 @@
+//! The libraries whose source is in the project: those that its build files name, and vendored folders.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::census::{Census, is_side_file};
+use super::{Candidate, Kind, Names, base_name, build_files, folder_of, library_name};
+
+/// Each folder in one of these is somebody else's.
+const VENDOR_FOLDERS: [&str; 10] = [
+    "vendor",
+    "third_party",
+    "third-party",
+    "thirdparty",
+    "3rdparty",
+    "deps",
+    "external",
+    "extern",
+    "contrib",
+    "subprojects",
+];
+const LICENCES: [&str; 5] = ["COPYING", "LICENSE", "LICENSE.txt", "LICENSE.md", "LICENCE"];
+
+pub fn candidates(root: &Path, census: &Census) -> Vec<Candidate> {
+    let mut folders: BTreeMap<&str, Names> = BTreeMap::new();
+    for &file in census.files.keys().filter(|file| !is_side_file(file)) {
+        let above = std::iter::successors(Some(file), |it| (!it.is_empty()).then(|| folder_of(it))).skip(1);
+        above.for_each(|folder| _ = folders.entry(folder).or_default().insert(file));
+    }
+    let mut all: Vec<Candidate> = Vec::new();
+    let mut add = |name: &str, kind: Kind, sources: Names| {
+        let (offered, called) = census.surface(&sources);
+        // A folder stands for the libraries that are built of it only where no build file names them.
+        let is_known = |it: &Candidate| it.sources == sources || (it.called == called && !called.is_empty());
+        if !called.is_empty() && !all.iter().any(is_known) {
+            let headers = census.headers_declaring(&called);
+            all.push(Candidate { name: name.into(), kind, called, offered, sources, headers });
+        }
+    };
+    for &folder in folders.keys() {
+        let Some((file, libraries)) = build_files::read(&root.join(folder)) else { continue };
+        for (name, words) in libraries.into_iter().filter(|(name, _)| !name.contains('$')) {
+            let sources = words.iter().filter_map(|word| source_named(census, folder, word)).collect();
+            add(&library_name(&name), Kind::Built(joined(folder, file)), sources);
+        }
+    }
+    for (folder, sources) in folders {
+        if !folder.is_empty() && is_vendored(root, census, folder, &sources) {
+            add(&library_name(base_name(folder)), Kind::Vendored(folder.into()), sources);
+        }
+    }
+    all
+}
+
+fn joined(folder: &str, file: &str) -> String {
+    let mut parts: Vec<&str> = Vec::new();
+    for part in folder.split('/').chain(file.split('/')).filter(|part| !["", "."].contains(part)) {
+        if part != ".." || parts.pop().is_none() {
+            parts.push(part);
+        }
+    }
+    parts.join("/")
+}
+
+/// The C file that a build file in `folder` means by a source's or an object's name.
+fn source_named(census: &Census, folder: &str, word: &str) -> Option<&'static str> {
+    let stem = [".c", ".o", ".lo", ".$(OBJEXT)"].iter().find_map(|ending| word.strip_suffix(ending))?;
+    // A variable at the start is taken for the build file's folder, or else for the root.
+    let stem =
+        stem.split_once('/').filter(|(first, _)| first.starts_with('$')).map_or(stem, |(_, rest)| rest);
+    let file = |folder| census.files.get_key_value(joined(folder, &format!("{stem}.c")).as_str());
+    file(folder).or_else(|| file("")).map(|(name, _)| *name)
+}
+
+fn is_vendored(root: &Path, census: &Census, folder: &str, sources: &Names) -> bool {
+    let name = base_name(folder);
+    let is_inside = |function: &&str| {
+        census.exporters.get(function).is_none_or(|it| it.iter().any(|it| sources.contains(it)))
+    };
+    let stands_alone = || sources.iter().flat_map(|file| &census.files[file].calls).all(is_inside);
+    !VENDOR_FOLDERS.contains(&name)
+        && (VENDOR_FOLDERS.contains(&base_name(folder_of(folder)))
+            || name.strip_prefix("lib").is_some_and(|rest| rest.len() > 1)
+            || LICENCES.iter().any(|file| root.join(folder).join(file).is_file())
+            || (folder.matches('/').count() < 2 && sources.len() > 1 && stands_alone()))
+}

@@ -1,0 +1,86 @@
+//! Which file defines each function, and which files call it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::{Names, base_name};
+use crate::c::{Program, Source};
+
+/// What is called only from such a folder is not what the program relies on.
+const SIDE_FOLDERS: [&str; 10] =
+    ["test", "tests", "testsuite", "testing", "example", "examples", "doc", "docs", "fuzz", "bench"];
+
+pub struct File {
+    pub source: Arc<Source>,
+    pub exports: Names,
+    /// The functions of other files, and the macros.
+    pub calls: Names,
+}
+
+pub struct Census {
+    /// The `.c` files.
+    pub files: BTreeMap<&'static str, File>,
+    /// Every function that the project defines or calls.
+    pub functions: Names,
+    pub exporters: FxHashMap<&'static str, Vec<&'static str>>,
+    callers: FxHashMap<&'static str, Vec<&'static str>>,
+    headers: Vec<Arc<Source>>,
+}
+
+impl Census {
+    pub fn new(program: &Program) -> Self {
+        let (sources, headers): (Vec<_>, Vec<_>) =
+            program.summed_up().cloned().partition(|source| source.name.ends_with(".c"));
+        let file = |source: Arc<Source>| {
+            let exports = source.defined().filter(|&it| it != "main" && source.exports(it));
+            let calls = source.mentioned().filter(|&it| !source.defines(it));
+            let (exports, calls) =
+                (exports.map(|it| it.as_str()).collect(), calls.map(|it| it.as_str()).collect());
+            (source.name.as_str(), File { source, exports, calls })
+        };
+        let files: BTreeMap<_, _> = sources.into_par_iter().map(file).collect();
+        let mut census = Self {
+            functions: files.values().flat_map(|it| it.source.mentioned()).map(|it| it.as_str()).collect(),
+            exporters: FxHashMap::default(),
+            callers: FxHashMap::default(),
+            files,
+            headers,
+        };
+        for (&name, file) in &census.files {
+            file.exports.iter().for_each(|&it| census.exporters.entry(it).or_default().push(name));
+            if !is_side_file(name) {
+                file.calls.iter().for_each(|&it| census.callers.entry(it).or_default().push(name));
+            }
+        }
+        census
+    }
+
+    /// The files that call `function`, other than tests and examples.
+    pub fn callers(&self, function: &str) -> &[&'static str] {
+        self.callers.get(function).map_or(&[], Vec::as_slice)
+    }
+
+    /// What `sources` export and no other file does, and those of them that other files call.
+    pub fn surface(&self, sources: &Names) -> (Names, Names) {
+        let exports = sources.iter().flat_map(|file| &self.files[file].exports).copied();
+        let is_own = |file: &&str| sources.contains(file) || is_side_file(file);
+        let offered: Names = exports.filter(|it| self.exporters[it].iter().all(is_own)).collect();
+        let is_called = |function: &&str| self.callers(function).iter().any(|file| !sources.contains(file));
+        let called = offered.iter().copied().filter(is_called).collect();
+        (offered, called)
+    }
+
+    /// The base names of the project's headers that declare one of `functions`.
+    pub fn headers_declaring(&self, functions: &Names) -> BTreeSet<String> {
+        let declaring =
+            self.headers.iter().filter(|it| it.declared_names().any(|it| functions.contains(&*it)));
+        declaring.map(|it| base_name(it.name.trim_end_matches(".in")).to_owned()).collect()
+    }
+}
+
+pub fn is_side_file(file: &str) -> bool {
+    file.split('/').rev().skip(1).any(|folder| SIDE_FOLDERS.contains(&folder))
+}

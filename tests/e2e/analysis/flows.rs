@@ -1,0 +1,69 @@
+//! Static findings, their union with crashes, and the baseline.
+
+use serde_json::Value;
+
+use super::cases::{Case, check};
+use crate::support::Project;
+
+/// The cases have to be real C, so gcc reads them too.
+fn found(case: &Case) -> Vec<Value> {
+    let project = case.before();
+    let arguments: Vec<&str> = ["-fsyntax-only"].into_iter().chain(case.sources()).collect();
+    let compiled = project.exec("gcc", &arguments);
+    assert_eq!(compiled.status, Some(0), "{}: {compiled:?}", case.title);
+    project.findings()
+}
+
+#[test]
+fn values_are_followed() {
+    check("static/flows.c", found);
+}
+
+#[test]
+fn harmless_and_checked_values_give_nothing() {
+    check("static/quiet.c", found);
+}
+
+#[test]
+fn what_is_missing_is_named() {
+    check("static/gaps.c", found);
+}
+
+const POLICY: &str = "[[compartment]]\nname = 'lib'\nmodel = 'sandbox'\ninterface = ['lib_*']\n";
+const OLD: &str = "int lib_kind(void);\nint old(int *weights) { return weights[lib_kind()]; }\n";
+
+#[test]
+fn a_baseline_fails_only_what_is_new() {
+    let project = Project::new(&[("civguard.toml", POLICY), ("main.c", OLD)]);
+    let check = |more: &[&str]| project.civguard(&[&["check", "--baseline", "known.json"], more].concat());
+    let missing = check(&[]);
+    assert_eq!(missing.status, Some(2));
+    assert!(missing.stderr.contains("--update-baseline"), "{missing:?}");
+    assert_eq!(check(&["--update-baseline"]).status, Some(0));
+
+    project.write("main.c", format!("\n\n// Moved.\n{}", OLD.replace("weights", "table")));
+    assert_eq!(check(&[]).status, Some(0));
+
+    project.write("main.c", format!("{OLD}int new(int *sizes) {{ return sizes[lib_kind()]; }}\n"));
+    let ran = check(&[]);
+    assert_eq!(ran.status, Some(1));
+    assert!(ran.stdout.contains("sizes[") && !ran.stdout.contains("weights["), "{}", ran.stdout);
+    let listed = check(&["--format", "json"]).json();
+    let known: Vec<_> = listed["findings"].as_array().unwrap().iter().map(|it| &it["in_baseline"]).collect();
+    assert_eq!(known, [true, false]);
+}
+
+#[test]
+fn a_crash_absorbs_the_static_finding_that_it_confirms() {
+    let project = Project::copy_of("tests/e2e/lsp/fixture");
+    let only = |evidence| {
+        let ran = project.civguard(&["check", "--only", evidence, "--format", "json"]);
+        ran.json()["findings"].as_array().unwrap().clone()
+    };
+    let (crashes, statics, both) = (only("fuzzer"), only("static"), project.findings());
+    assert_eq!([crashes.len(), statics.len(), both.len()], [1; 3]);
+    assert_eq!(both[0]["id"], crashes[0]["id"]);
+    assert_eq!(both[0]["confirms"][0], statics[0]["id"]);
+    let explained = project.civguard(&["explain", "--id", statics[0]["id"].as_str().unwrap()]);
+    assert!(explained.stdout.contains(crashes[0]["id"].as_str().unwrap()), "{explained:?}");
+}
