@@ -78,7 +78,7 @@ fn candidates(tokens: &[Token], add: &mut impl FnMut(Namespace, Name)) {
             }
             _ => {
                 let is_attribute = after.starts_with("__") || !after.contains(char::is_lowercase);
-                let follows_type = !matches!(before, "" | "typedef" | "extern" | "static" | "const");
+                let follows_type = !matches!(before, "" | "typedef" | "extern" | "static");
                 if after == "(" || (follows_type && after != "*" && is_attribute) {
                     add(ordinary, token.text);
                 }

@@ -69,7 +69,7 @@ impl Abilities {
                 ..Default::default()
             })),
             execute_command_provider: Some(ExecuteCommandOptions {
-                commands: commands::ALL.map(String::from).into(),
+                commands: commands::ALL.iter().map(|&it| it.into()).collect(),
                 work_done_progress_options: WorkDoneProgressOptions { work_done_progress: Some(true) },
             }),
             workspace: Some(WorkspaceServerCapabilities {

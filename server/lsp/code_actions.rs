@@ -15,7 +15,7 @@ use tower_lsp::lsp_types::{
 use super::edits::{Edits, NewFiles};
 use super::session::Session;
 use super::view::{self, Analysis, View};
-use super::{bound, commands, diagnostics};
+use super::{bound, commands, diagnostics, init};
 use crate::finding::{Finding, Patch, Place, Refusal, Status, Strategy};
 use crate::model::Model;
 use crate::report::printable;
@@ -43,7 +43,7 @@ pub async fn list(session: &Session, params: CodeActionParams) -> Result<CodeAct
 
 /// Makes the edit for the text as it is now. It is refused unless it is still what the title promised.
 pub async fn resolve(session: &Session, listed: CodeAction) -> Result<CodeAction> {
-    if listed.command.as_ref().is_some_and(|it| it.command == commands::FIX_WITH_MODEL) {
+    if listed.command.is_some() && listed.data.is_none() {
         return Ok(listed);
     }
     let recipe = Recipe::deserialize(listed.data.as_ref().unwrap_or(&json!(null)))
@@ -96,6 +96,7 @@ fn menu(view: &View, new_files: &NewFiles, params: &CodeActionParams) -> CodeAct
         }
     }
     menu.extend(for_model);
+    menu.extend(init::action(view, params));
     menu.retain(|action| action.disabled.is_none() || view.abilities.disabled_actions);
     menu.sort_by_key(|action| action.disabled.is_some());
     if view.abilities.resolves_edits {

@@ -7,14 +7,14 @@ use tower_lsp::jsonrpc::{Error, Result};
 use tower_lsp::lsp_types::{Command, ExecuteCommandParams, Location, MessageType, ShowDocumentParams, Url};
 
 use super::session::Session;
-use super::{assist, listing};
+use super::{assist, init, listing};
 
 const CREATE_FILES: &str = "civguard.createFiles";
 const SHOW_BOUND: &str = "civguard.showBound";
 pub const FIX_WITH_MODEL: &str = "civguard.fixWithModel";
 const APPLY_PATCH: &str = "civguard.applyPatch";
 const FINDINGS: &str = "civguard.findings";
-pub const ALL: [&str; 5] = [CREATE_FILES, SHOW_BOUND, FIX_WITH_MODEL, APPLY_PATCH, FINDINGS];
+pub const ALL: &[&str] = &[CREATE_FILES, SHOW_BOUND, FIX_WITH_MODEL, APPLY_PATCH, FINDINGS, init::COMMAND];
 
 pub fn create_files(files: &[Url]) -> Command {
     Command::new("Create the files that the fix needs".into(), CREATE_FILES.into(), Some(vec![json!(files)]))
@@ -36,6 +36,7 @@ pub async fn execute(
         }
         APPLY_PATCH => return assist::apply(session, client, argument(params.arguments)?).await.map(Some),
         FINDINGS => return session.answer(listing::all).await.map(Some),
+        init::COMMAND => init::execute(session, client, argument(params.arguments)?).await?,
         CREATE_FILES => create(session, &argument::<Vec<Url>>(params.arguments)?)?,
         SHOW_BOUND => {
             // tower-lsp panics when an answer comes for a handler that was cancelled, so a task awaits it.

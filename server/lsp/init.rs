@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tower_lsp::Client;
 use tower_lsp::lsp_types::{
     CodeAction, CodeActionKind, CodeActionParams, Command, MessageType, ShowDocumentParams, Url,
 };
+use tower_lsp::{Client, jsonrpc};
 
+use super::session::Session;
 use super::uris;
 use super::view::View;
 use crate::init::{Survey, is_standard_header};
@@ -25,7 +26,7 @@ pub struct Request {
 }
 
 /// The folder in which a policy for the document would go. `None` where it has one.
-pub fn bare_root(view: &View, uri: &Url) -> Option<PathBuf> {
+fn bare_root(view: &View, uri: &Url) -> Option<PathBuf> {
     let path = &view.inputs.documents.get(uri).filter(|_| view.sources(uri).is_empty())?.path;
     let folders = view.inputs.folders.iter().filter_map(uris::path_of);
     let folder = folders.filter(|folder| path.starts_with(folder)).max_by_key(|it| it.components().count());
@@ -37,7 +38,8 @@ pub fn action(view: &View, params: &CodeActionParams) -> Option<CodeAction> {
     let uri = &params.text_document.uri;
     let line = view.inputs.documents.get(uri)?.rope.get_line(params.range.start.line as usize)?.to_string();
     let directive = line.trim_start_matches('\u{feff}').trim_start().strip_prefix('#')?.trim_start();
-    let header = directive.strip_prefix("include")?.trim_start().strip_prefix(['<', '"'])?.split(['>', '"']).next()?;
+    let header =
+        directive.strip_prefix("include")?.trim_start().strip_prefix(['<', '"'])?.split(['>', '"']).next()?;
     bare_root(view, uri).filter(|_| !is_standard_header(header))?;
     let title = format!("Write a {FILE_NAME} that distrusts the library behind {header}");
     let request = json!(Request { uri: uri.clone(), header: header.into() });
@@ -51,11 +53,14 @@ pub fn action(view: &View, params: &CodeActionParams) -> Option<CodeAction> {
 
 impl Request {
     /// Writes the policy. Returns where it is, or why there is none.
-    pub fn write(&self, view: &View) -> Result<Url, String> {
+    fn write(&self, view: &View) -> Result<Url, String> {
         let root = bare_root(view, &self.uri).ok_or("This project has a policy already.")?;
         let survey = Survey::new(&root);
         let candidate = survey.candidates.iter().find(|it| it.is_behind(&self.header)).ok_or_else(|| {
-            format!("No library was found behind {}. `civguard init --list` names those that were.", self.header)
+            format!(
+                "No library was found behind {}. `civguard init --list` names those that were.",
+                self.header
+            )
         })?;
         let path = root.join(FILE_NAME);
         workspace::create(&path, &survey.policy(&[candidate], Model::Sandbox))
@@ -64,7 +69,16 @@ impl Request {
     }
 }
 
-pub async fn show(client: Client, written: Result<Url, String>, shows_documents: bool) {
+pub async fn execute(session: &Session, client: &Client, request: Request) -> jsonrpc::Result<()> {
+    let written = session.answer(move |view| request.write(view)).await?;
+    if let Ok(uri) = &written {
+        session.update(|inputs| inputs.changed_on_disk(uri));
+    }
+    tokio::spawn(show(client.clone(), written, session.abilities.shows_documents));
+    Ok(())
+}
+
+async fn show(client: Client, written: Result<Url, String>, shows_documents: bool) {
     match written {
         Ok(uri) if shows_documents => {
             let params = ShowDocumentParams { uri, external: None, take_focus: Some(true), selection: None };

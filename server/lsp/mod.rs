@@ -14,6 +14,7 @@ mod diagnostics;
 mod document;
 mod edits;
 mod hover;
+mod init;
 mod inlay_hints;
 mod inputs;
 mod layer;

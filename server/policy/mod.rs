@@ -177,6 +177,7 @@ pub struct CSettings {
 #[schemars(deny_unknown_fields)]
 pub struct StaticSettings {
     /// Whether the project's tests are analysed too. By default they are not.
+    #[schemars(default)]
     pub tests: bool,
 }
 

@@ -16,8 +16,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-pub use self::assist::Consultation;
 pub use self::apply::{apply, create};
+pub use self::assist::Consultation;
 pub use self::baseline::Baseline;
 pub use self::fix::FixRequest;
 use self::rules::Rules;

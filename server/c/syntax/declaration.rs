@@ -41,8 +41,11 @@ impl Lowering<'_> {
                 continue;
             };
             let value = declarator.child_by_field_name("value");
-            if let (Type::Array(_, length @ Length::Missing), Some(_)) = (&mut ty, value) {
-                *length = Length::Uncomputed;
+            if let (Type::Array(_, length @ Length::Missing), Some(value)) = (&mut ty, value) {
+                let is_plain = value.kind() == "initializer_list"
+                    && value.named_children(&mut value.walk()).all(|it| it.kind() != "initializer_pair");
+                let count = Length::Known(value.named_child_count() as u64);
+                *length = if is_plain { count } else { Length::Uncomputed };
             }
             if node.kind() == "type_definition" {
                 self.declare(Namespace::Typedef, name.text, Entity::Type(ty));

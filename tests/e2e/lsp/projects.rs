@@ -115,3 +115,19 @@ fn settings_name_the_policy_and_further_findings() {
     assert!(editor.diagnostics("config/rules.toml").is_empty());
     assert_says(&only(editor.diagnostics("rules.toml"))["message"], "the policy does not exist");
 }
+
+#[test]
+fn an_include_offers_a_first_policy() {
+    let project = fixture();
+    fs::remove_file(project.root().join(POLICY)).unwrap();
+    project.write("lib/LICENSE", "");
+    project.write(APP, format!("#include <stdio.h>\n{}", project.read(APP)));
+    let mut editor = Editor::start(project.root(), json!({}));
+    assert!(editor.open(APP).is_empty());
+    assert!(editor.actions(APP, "stdio.h").is_empty());
+    let action = only(editor.actions(APP, "shape.h"));
+    editor.accept(&action);
+    assert_says(&editor.client.expect("window/showMessage")["params"]["message"], "wrote civguard.toml");
+    assert_says(&only(editor.diagnostics(APP))["message"], "through `shape_load`");
+    assert!(editor.actions(APP, "shape.h").is_empty());
+}
