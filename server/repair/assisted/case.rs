@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::c::{Function, Program, library};
+use crate::c::{ExprKind, Function, Program, library};
 use crate::finding::{Crash, Finding, Place, Refusal, Strategy};
 use crate::policy::Policy;
 use crate::repair::test::Test;
@@ -67,15 +67,25 @@ impl<'a> Case<'a> {
         library::ORACLES.contains(&name) || self.policy.fix.validators.iter().any(|it| it.function == name)
     }
 
-    /// The calls that fit the use at the site, where the source shows them.
+    /// The calls that fit the use at the site, where the source shows them, in words that follow "needs".
     pub(super) fn fitting_check(&self) -> Option<String> {
         let site = self.finding.site.as_ref()?;
         let scene = Scene::new(self.program, self.policy, self.finding, None, site).ok()?;
         let unit = site.unit.as_ref()?;
         let value = scene.function.find(site.span, unit)?;
         let need = need::demand(&scene, value).ok()?.need;
-        let calls = Test::new(unit.clone(), scene.function.type_of(value), need, false).calls(&scene, None);
-        Some(super::clip(&calls.join(" && "), 300))
+        // Shown the check of a call or a field, a model would fetch it once for that and again for the use.
+        let is_variable = matches!(scene.function[value].kind, ExprKind::Local(_) | ExprKind::Global(_));
+        let checked = if is_variable { unit } else { "copy" };
+        let calls = Test::new(checked.into(), scene.function.type_of(value), need, false).calls(&scene, None);
+        let calls = super::clip(&calls.join(" && "), 300);
+        Some(match is_variable {
+            true => format!("`{calls}`"),
+            false => format!(
+                "`{calls}`, where `copy` stands for a new local that `{}` is fetched into once",
+                super::clip(unit, 200)
+            ),
+        })
     }
 
     /// "`f` in a.c and `g` in b.c"

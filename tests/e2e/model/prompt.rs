@@ -61,6 +61,16 @@ fn a_function_of_a_thousand_lines_keeps_to_the_budget_and_to_what_matters() {
 }
 
 #[test]
+fn a_return_type_on_its_own_line_is_shown_and_a_field_is_to_be_fetched_once() {
+    let user = User::new("pixels");
+    let text = user.project.read("src/preview.c").replace("\nint draw_preview", "int\ndraw_preview");
+    user.project.write("src/preview.c", text);
+    let prompt = prompt(&user);
+    assert_says(&prompt, "```\n6|int\n7|draw_preview(");
+    assert_says(&prompt, "a new local that `image->pixels` is fetched into once");
+}
+
+#[test]
 fn the_source_cannot_close_its_own_block() {
     let user = User::new("warning");
     let text = user.project.read(super::MAIN).replace("(message) > 0)", "(message) > 0) /* ``` */");

@@ -92,11 +92,12 @@ fn a_check_that_does_not_guard_changes_nothing() {
             ("guard", before(USE, &format!("if (!{mapped}) {{ fputs(message, stderr); return; }}"))),
         ],
     );
+    assert_refused(&User::new("format"), &[("placement", before(INDEX, "if (format > 2) return -1;"))]);
     assert_refused(
-        &User::new("format"),
+        &User::new("title-length"),
         &[
-            ("placement", before(INDEX, "if (format > 2) return -1;")),
-            ("placement", before(INDEX, "if (!is_in_domain(format, 0, 2)) return -1;")),
+            ("placement", before(COPY, "if (!is_in_domain(length, 0, PIX_TITLE_MAX + 1)) return -1;")),
+            ("unrelated", before(COPY, "if (!is_in_domain(pix_title_length(decoder), 0, 64)) return -1;")),
         ],
     );
 }

@@ -120,8 +120,8 @@ impl Case<'_> {
     }
 
     fn advice(&self) -> String {
-        let fitting = self.fitting_check().or(self.finding.check.map(|check| check.to_string()));
-        fitting.map(|it| format!(" The use at the site needs `{it}`.")).unwrap_or_default()
+        let fitting = self.fitting_check().or(self.finding.check.map(|check| format!("`{check}`")));
+        fitting.map(|it| format!(" The use at the site needs {it}.")).unwrap_or_default()
     }
 }
 

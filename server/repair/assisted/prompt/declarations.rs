@@ -120,6 +120,8 @@ fn condensed(source: &Source, span: Span, in_use: &BTreeSet<&str>) -> String {
     for (index, (_, line)) in lines.iter().enumerate() {
         let is_end = index == 0 || index + 1 == count;
         let declared = code::names(line.split('=').next().unwrap_or_default()).pop();
+        // The end of a function pointer's parameters is no field.
+        let declared = declared.filter(|_| line.matches('(').count() == line.matches(')').count());
         if count <= MOST_LINES
             || is_end
             || (kept < MOST_LINES && declared.is_some_and(|it| in_use.contains(it)))

@@ -32,16 +32,27 @@ fn lines_of(source: &Source, span: Span) -> RangeInclusive<u32> {
     source.lines().line(span.start)..=source.lines().line(span.end.saturating_sub(1).max(span.start))
 }
 
+/// The return type often has a line of its own, before the function's span.
+fn first_line(function: &Function) -> u32 {
+    let (source, line) = (&*function.source, function.source.lines().line(function.span.start));
+    let is_head = |line: &u32| {
+        let text = line_text(source, *line);
+        text.starts_with(|it: char| it.is_ascii_alphabetic() || it == '_') && !text.ends_with([';', '}', '/'])
+    };
+    (1..line).rev().take(3).take_while(is_head).last().unwrap_or(line)
+}
+
 pub fn shown_lines(target: &Target, reach: usize) -> BTreeSet<u32> {
     let function = &**target.function();
     let (source, reach) = (&*function.source, reach as u32);
-    let whole = lines_of(source, function.span);
+    let whole = first_line(function)..=*lines_of(source, function.span).end();
     if whole.end() - whole.start() <= 2 * reach {
         return whole.collect();
     }
     let piece = |span: Span| lines_of(source, span).take(PIECE.min(2 * reach) as usize);
     let mut shown: BTreeSet<u32> =
         piece(Span { end: function[function.body].span.start + 1, ..function.span }).collect();
+    shown.extend(*whole.start()..source.lines().line(function.span.start));
     for (_, place) in &target.places {
         shown.extend(place.line.saturating_sub(reach)..=place.end_line + reach / 2);
         let around = function.ast.stmts().filter(|(_, it)| it.span.contains(place.span));

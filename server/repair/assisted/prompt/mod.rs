@@ -63,7 +63,11 @@ impl Case<'_> {
             _ => "Put the guard at the boundary, just after the value arrives.".into(),
         };
         let mut lines = vec![format!("{choice} Only the body of {} may change.", self.named_targets())];
-        lines.extend(self.fitting_check().map(|it| format!("At the site, this check fits the use: `{it}`.")));
+        lines.extend(self.fitting_check().map(|it| {
+            format!(
+                "The use at the site needs {it}. If later code relies on more of the value, check that much."
+            )
+        }));
         let fix = &self.policy.fix;
         lines.extend(
             fix.on_failure.iter().map(|it| format!("The project wants a failed check to run: `{it}`.")),
