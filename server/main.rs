@@ -6,6 +6,8 @@ mod c;
 mod cli;
 mod evidence;
 mod finding;
+#[allow(dead_code)]
+mod fuzz;
 mod init;
 mod lsp;
 mod model;

@@ -11,13 +11,14 @@ use super::link::{Link, Linker};
 use super::locate::Location;
 use super::merge::Keyed;
 use super::need::Need;
+use super::provoked::is_steered;
 use super::search::{Candidate, Search};
 use super::site::{self, Site};
 use super::stack::Stack;
 use super::story::{self, Story};
 use super::suspect::{Altered, Suspect, suspects};
 use super::trace::{Hop, Origin, Trace};
-use super::{classify, merge};
+use super::{classify, merge, provoked};
 use crate::c::{ExprKind, Unit};
 use crate::finding::{Confidence, Crash, Finding, Role, Status};
 use crate::policy::Policy;
@@ -43,7 +44,8 @@ pub fn analyze(
     if units.is_empty() && !is_self_inflicted {
         units = interface.units_declaring(crash);
     }
-    let suspects = suspects(attack, crash, &units);
+    let mut suspects = suspects(attack, crash, &units);
+    suspects.extend(provoked::suspect(interface, crash, &units));
     let case = Case { policy, interface, crash, stack: &stack, suspects: &suspects };
     if is_self_inflicted {
         let name = stack
@@ -150,6 +152,7 @@ impl<'a> Case<'a> {
                 self.suspects.first(),
             );
         }
+        provoked::complete(self.interface, self.crash, &mut finding);
         merge::by_stack(finding)
     }
 
@@ -177,6 +180,7 @@ impl<'a> Case<'a> {
             self.interface.attack.compartment,
             self.suspects.first(),
         );
+        provoked::complete(self.interface, self.crash, &mut finding);
         merge::by_site(finding, "")
     }
 
@@ -213,7 +217,7 @@ impl<'a> Case<'a> {
         let suspect = link.and_then(|link| link.suspect).map(|index| &self.suspects[index]);
         let file = Some(site.function.source.name.as_str());
         // A value that the fuzzer left alone is on the way to the crash, but is not its cause.
-        let cause = link.filter(|_| suspect.is_some() || self.suspects.is_empty());
+        let cause = link.filter(|_| suspect.is_some() || self.suspects.is_empty() || is_steered(self.crash));
         let mut finding = if cause.is_some() { self.base(file, suspect) } else { self.untraced(file) };
         let story = Story {
             stack: self.stack,
@@ -251,6 +255,7 @@ impl<'a> Case<'a> {
         if guards.hold() {
             finding.status = Status::Guarded;
         }
+        provoked::complete(self.interface, self.crash, &mut finding);
         let mark = mark(activations, &site, cause);
         merge::by_site(finding, &mark)
     }

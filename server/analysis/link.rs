@@ -1,6 +1,7 @@
 //! Decides whether a traced value came over the interface, and whether it is one that the fuzzer altered.
 
 use super::interface::Interface;
+use super::provoked::call_doubt;
 use super::stack::Stack;
 use super::suspect::{Altered, Suspect, class_of, field_path};
 use super::trace::{Hop, Origin, Trace};
@@ -134,6 +135,7 @@ impl Linker<'_> {
                 (suspect.is_callback != self.interface.attack.is_outward && entries.is_empty()).then_some(3.5)
             }
         };
+        let at_call = |call| Some(at_call(call)? + call_doubt(suspect.call.as_ref(), function, call));
         let is_plain = |steps: &[Step]| steps.iter().all(|step| matches!(step, Step::Index(_)));
         match (&suspect.altered, origin) {
             (Altered::Result, Origin::Result { call, steps }) if steps.is_empty() => at_call(*call),

@@ -17,6 +17,7 @@ mod locate;
 mod mentions;
 mod merge;
 mod need;
+mod provoked;
 mod rank;
 mod search;
 mod site;
@@ -43,8 +44,11 @@ pub fn findings(program: &Program, policy: &Policy, crashes: &[Crash]) -> Vec<Fi
         Attack::all(policy).map(|attack| Interface::new(program, attack)).collect();
     let sightings = drift::Sightings::new(crashes);
     let explain = |crash| {
-        let explanations =
-            interfaces.iter().rev().map(|interface| crash::analyze(policy, interface, crash, &sightings));
+        // The policy may have changed since a finding was stored.
+        let is_known = interfaces.iter().any(|it| provoked::is_possible(it.attack, crash));
+        let possible =
+            interfaces.iter().rev().filter(|it| !is_known || provoked::is_possible(it.attack, crash));
+        let explanations = possible.map(|interface| crash::analyze(policy, interface, crash, &sightings));
         explanations.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, finding)| finding)
     };
     merge::merge(crashes.par_iter().filter_map(explain).collect())

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::attack::Attack;
 use super::value::{AT_FAULT, Value};
 use crate::c::{Name, Step, Type, Unit};
-use crate::finding::{Alteration, Carrier, Class, Crash, Crossing, Target};
+use crate::finding::{Alteration, Carrier, Class, Crash, Crossing, Frame, Target};
 
 /// Earlier alterations of a long run are not looked at.
 const MOST_ALTERATIONS: usize = 256;
@@ -25,6 +25,8 @@ pub struct Suspect {
     /// Less than 0 where it is doubtful that this very thing was altered.
     pub prior: f32,
     pub order: usize,
+    /// The call that crossed, where that is known.
+    pub call: Option<Frame>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -100,6 +102,7 @@ pub fn suspects(attack: Attack, crash: &Crash, units: &[Arc<Unit>]) -> Vec<Suspe
             fit: 0.0,
             prior: -0.2 * (1.0 + age as f32).ln(),
             order: alteration.order,
+            call: None,
         };
         let reader = Reader { crash, units, alteration, base };
         match alteration.target {

@@ -19,6 +19,8 @@ pub enum Command {
     Check(Check),
     /// Tell the whole story of one finding, or describe a class
     Explain(Explain),
+    /// Build the project in a copy, attack its interfaces, and store what crashes it
+    Fuzz(super::fuzz::Fuzz),
     /// Write guards for findings, and print them as a diff or apply them
     Fix(Fix),
     /// Run the language server on standard input and output

@@ -2,7 +2,9 @@
 
 mod arguments;
 mod assist;
+mod fuzz;
 mod init;
+mod progress;
 mod session;
 
 use std::io::{self, IsTerminal, Write};
@@ -23,6 +25,7 @@ pub fn run() -> ExitCode {
     let result = match Command::parse() {
         Command::Check(arguments) => check(arguments),
         Command::Explain(arguments) => explain(arguments),
+        Command::Fuzz(arguments) => fuzz::run(arguments),
         Command::Fix(arguments) => fix(arguments),
         Command::Init(arguments) => init::run(arguments),
         Command::Lsp { .. } => Ok(crate::lsp::serve()),

@@ -8,6 +8,7 @@ mod lines;
 mod log;
 mod origin;
 mod search;
+mod stored;
 mod symbolize;
 #[cfg(test)]
 mod tests;
@@ -19,7 +20,9 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 
 use self::origin::Origin;
-use crate::finding::{Crash, Problem, Severity};
+pub use self::stored::{FOLDER as STORE, text as stored_text};
+pub use self::symbolize::symbolize_binary;
+use crate::finding::{Crash, Frame, Problem, Severity};
 
 #[derive(Debug, Default)]
 pub struct Reports {
@@ -65,6 +68,19 @@ pub fn read(root: &Path, paths: &[PathBuf], binaries: &[PathBuf]) -> Reports {
     reports.crashes.sort_by_cached_key(|crash| origin::natural_order(&crash.origin));
     symbolize::raw_frames(root, binaries, &mut reports);
     reports
+}
+
+/// The crashes in a log that is in memory, as they stand there.
+pub fn crashes_in(text: &[u8]) -> Vec<Crash> {
+    let mut log = log::Log::default();
+    // Memory cannot fail to be read.
+    let _ = log.read(lines::Lines::new(text));
+    log.crashes.into_iter().map(|(_, crash)| crash).collect()
+}
+
+/// The frame on one line of a sanitizer's stack.
+pub fn frame_in(line: &str) -> Option<Frame> {
+    log::parse_frame(line).map(|(_, frame)| frame)
 }
 
 impl Reports {

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::conffuzz::{self, CrashFolder, Prototypes, Run, name};
 use super::limits::FOLDER_DEPTH;
 use super::origin::natural_order;
-use super::{Origin, Reports, archive};
+use super::{Origin, Reports, archive, stored};
 
 /// Reads a path that the user named. `real` is its canonical form.
 pub fn given(real: &Path, origin: &Origin) -> Reports {
@@ -20,7 +20,7 @@ pub fn given(real: &Path, origin: &Origin) -> Reports {
         let prototypes = group.and_then(|group| open(&group.with_file_name(name::PROTOTYPES)).ok());
         let prototypes = prototypes.and_then(|file| Prototypes::read(file).ok()).unwrap_or_default();
         reports = Search { top: real, prototypes: &prototypes }.folder(real, origin, 0);
-    } else {
+    } else if !stored::read(origin, &mut reports) {
         reports.read_file(origin, |file, reports| archive::read(file, origin, true, reports));
     }
     if reports.crashes.is_empty() && reports.problems.is_empty() {
@@ -72,7 +72,7 @@ impl Search<'_> {
         let mut reports = Reports::default();
         if kind.is_dir() && name != ".git" {
             return self.folder(&folder.join(name), origin, depth + 1);
-        } else if kind.is_file() {
+        } else if kind.is_file() && !stored::read(origin, &mut reports) {
             reports.read_file(origin, |file, reports| archive::read(file, origin, false, reports));
         } else if kind.is_symlink() && origin.path.canonicalize().is_ok_and(|to| !to.starts_with(self.top)) {
             let message = "not followed: a symbolic link that leads out of the findings folder";

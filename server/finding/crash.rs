@@ -1,5 +1,7 @@
 //! A crash as a report tells it, before anything is known about the project's source.
 
+use serde::{Deserialize, Serialize};
+
 /// One sanitizer report, with what the fuzzer did to provoke it where that is known.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Crash {
@@ -27,11 +29,14 @@ pub struct Crash {
     pub capabilities: Vec<super::Capability>,
     /// The fuzzer filed this crash as the attacker's own.
     pub filed_as_self_inflicted: bool,
+    /// Only a crash that civguard's own fuzzer found has this.
+    pub provoked: Option<super::plan::Provoked>,
     /// What the evidence lacks, as whole sentences.
     pub gaps: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Fault {
     /// SEGV or BUS on data, or UBSan's null or misaligned pointer.
     BadAddress,
@@ -53,7 +58,8 @@ pub enum Fault {
     Other,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum Access {
     Read,
     Write,

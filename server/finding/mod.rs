@@ -4,10 +4,11 @@ mod crash;
 mod effort;
 mod outcome;
 mod patch;
+pub mod plan;
 mod problem;
 mod vocabulary;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub use self::crash::*;
 pub use self::effort::*;
@@ -129,7 +130,7 @@ pub struct StackEntry {
 }
 
 /// How a value crosses the interface at its entry. Arguments count from 1.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Carrier {
     Result,

@@ -2,13 +2,13 @@
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// Declares an enum whose variants are spelled the same way in JSON and in messages.
 macro_rules! words {
     ($(#[$doc:meta])* $name:ident { $($(#[$meta:meta])* $variant:ident = $word:literal,)+ }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
         pub enum $name {
             $($(#[$meta])* #[serde(rename = $word)] $variant,)+
         }
@@ -81,6 +81,7 @@ words! {
         Pointer = "DC1",
         Index = "DC2",
         Object = "DC3",
+        Order = "TV1",
         Lock = "TV2",
         DoubleFetch = "TV3",
         Address = "DL1",

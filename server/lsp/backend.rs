@@ -13,7 +13,7 @@ use tower_lsp::{Client, LanguageServer};
 use super::capabilities::Abilities;
 use super::session::Session;
 use super::settings::Settings;
-use super::{SOURCE, code_actions, commands, hover, inlay_hints, watch};
+use super::{SOURCE, code_actions, commands, fuzz, hover, inlay_hints, watch};
 
 pub struct Backend {
     client: Client,
@@ -127,6 +127,10 @@ impl LanguageServer for Backend {
     async fn inlay_hint(&self, params: InlayHintParams) -> Result<Option<Vec<InlayHint>>> {
         let hints = self.session().answer(move |view| inlay_hints::hints(view, &params));
         hints.await.map(Some)
+    }
+
+    async fn code_lens(&self, params: CodeLensParams) -> Result<Option<Vec<CodeLens>>> {
+        self.session().answer(move |view| fuzz::lenses(view, &params.text_document.uri)).await.map(Some)
     }
 
     async fn code_action(&self, params: CodeActionParams) -> Result<Option<CodeActionResponse>> {

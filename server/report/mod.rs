@@ -1,6 +1,7 @@
 //! Findings as text, JSON, SARIF and Markdown. Sentences are written once, as plain text with
 //! `code` in backticks, and `escape` makes them safe for where they are shown.
 
+mod campaign;
 mod diff;
 mod escape;
 mod excerpt;
@@ -12,6 +13,7 @@ mod terminal;
 
 use serde::Serialize;
 
+pub use self::campaign::{campaign_json, campaign_summary, campaign_value};
 pub use self::diff::{diff, diff_for_terminal};
 pub use self::escape::{lines_for_terminal, printable};
 pub use self::fixes::{fixes_json, fixes_markdown};

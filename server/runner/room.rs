@@ -1,5 +1,6 @@
 //! A throwaway clone of the built copy. What a command does to it can be undone, so that each run starts alike.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -17,6 +18,8 @@ pub struct Room {
     original: PathBuf,
     /// `None` where the system has no watches left. All is then cloned again after each run.
     changes: Option<Changes>,
+    /// What `is_touched` has taken from `changes`.
+    touched: Option<BTreeSet<PathBuf>>,
 }
 
 impl Room {
@@ -25,7 +28,12 @@ impl Room {
         let cell = Cell { home, ..built.clone() };
         fs::create_dir_all(cell.share())?;
         fs::create_dir(cell.tmp())?;
-        let mut room = Self { cell, original: built.tree(), changes: Changes::new().ok() };
+        let mut room = Self {
+            cell,
+            original: built.tree(),
+            changes: Changes::new().ok(),
+            touched: Some(BTreeSet::new()),
+        };
         // No workload writes to what the compiler made, and that is most of the bytes.
         let is_shared = |file: &Path| {
             let name = file.strip_prefix(built.tree()).ok().and_then(Path::to_str);
@@ -71,9 +79,17 @@ impl Room {
         self.restore().context("cannot restore the copy after a run")
     }
 
+    /// Whether `reset` has anything to undo.
+    pub fn is_touched(&mut self) -> bool {
+        let both = self.touched.take().zip(self.changes.as_mut().and_then(Changes::take));
+        self.touched = both.map(|(earlier, later)| &earlier | &later);
+        self.touched.as_ref().is_none_or(|paths| !paths.is_empty())
+    }
+
     fn restore(&mut self) -> io::Result<()> {
         let (tree, tmp) = (self.tree(), self.cell.tmp());
-        let changed = self.changes.as_mut().and_then(Changes::take).unwrap_or_else(|| {
+        self.is_touched();
+        let changed = self.touched.replace(BTreeSet::new()).unwrap_or_else(|| {
             let own =
                 [&tree, &tmp].into_iter().flat_map(fs::read_dir).flatten().flatten().map(|it| it.path());
             let original = fs::read_dir(&self.original).into_iter().flatten().flatten();

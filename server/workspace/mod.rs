@@ -4,6 +4,7 @@ mod apply;
 mod assist;
 mod baseline;
 mod fix;
+mod fuzz;
 mod rules;
 mod search;
 mod snapshot;

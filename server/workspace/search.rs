@@ -1,8 +1,10 @@
 //! Finds the files and folders that `findings.paths` and `--findings` name.
 
+use std::fs::ReadDir;
 use std::path::{Component, Path, PathBuf};
 
 use super::{Options, rules};
+use crate::evidence;
 use crate::finding::{Problem, Severity};
 use crate::policy::{Mistake, Policy, ReportPath};
 
@@ -50,6 +52,13 @@ impl Search {
                 }),
             }
         }
+        let store = options.root.join(evidence::STORE);
+        let holds_any =
+            |mut entries: ReadDir| entries.any(|it| it.is_ok_and(|it| it.path().extension().is_some()));
+        // A link there would let a project have files outside it read.
+        if store.read_dir().is_ok_and(holds_any) && !store.ancestors().take(2).any(Path::is_symlink) {
+            found.push(store.clone());
+        }
         found.sort();
         found.dedup();
         Self {
@@ -57,7 +66,7 @@ impl Search {
             binaries: policy.findings.binaries.iter().map(|binary| join(&options.root, binary)).collect(),
             warnings: rules::problems(&options.policy, Severity::Warning, mistakes),
             errors,
-            given: options.findings.clone(),
+            given: options.findings.iter().cloned().chain([store]).collect(),
             entries,
         }
     }

@@ -44,6 +44,10 @@ impl Snapshot {
         self.project.is_some()
     }
 
+    pub fn policy(&self) -> Option<&Policy> {
+        Some(&self.project.as_ref()?.0)
+    }
+
     /// The text of a source file or of the policy, by its absolute path or one relative to the root.
     pub fn text(&self, path: &Path) -> Option<Text> {
         let path = self.root.join(path);

@@ -8,7 +8,7 @@ mod ubsan;
 
 use std::io;
 
-pub use self::frame::{base_name, c_name};
+pub use self::frame::{base_name, c_name, parse as parse_frame};
 pub use self::runtime::is_sanitizer;
 pub use self::stack::Stack;
 use super::limits::{LINE_BYTES, REPORTS_PER_FILE};

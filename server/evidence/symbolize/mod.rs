@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
+pub use self::binary::symbolize as symbolize_binary;
 use self::locate::{Candidates, Module};
 use super::log::base_name;
 use super::{Origin, Reports};

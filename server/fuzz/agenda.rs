@@ -1,0 +1,288 @@
+//! Which probes there are, and in which order they run. Nothing here depends on time or on the number of workers.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+
+use super::attack::{Attack, Trial, WHOLE_CALL};
+use super::probe::{Probe, Response, Route, Work};
+use super::slots::{Slot, SlotKind};
+use super::wire::{Side, Site, Visit};
+use super::{Aim, Options};
+use crate::finding::Carrier;
+use crate::runner::digest;
+
+/// The lowest goes first. A probe's rank is the sum of what speaks against it.
+type Rank = u32;
+const AIMED: Rank = 0;
+const PLAIN: Rank = 1;
+const SEEN_IN_ANOTHER_WORKLOAD: Rank = 2;
+const FOR_EACH_POINTER: Rank = 3;
+const BEHIND_AN_OPENER: Rank = 2;
+const A_LATER_CALL: Rank = 4;
+const A_KNOWN_SITE: Rank = 4;
+const REORDERED: Rank = 5;
+const UNNAMED_FIELD: Rank = 10;
+
+const MOST_OPENERS: usize = 3;
+const SLOTS_PER_PROBE: usize = 8;
+const PROBES_PER_ROUND: usize = 16;
+/// How far the line that a compiler gives a call can be from the one on which the call starts.
+const LINE_SLACK: u32 = 3;
+
+pub struct Agenda<'a> {
+    options: &'a Options,
+    /// By rank, and then as they came.
+    queue: BTreeMap<(Rank, usize), Probe>,
+    added: usize,
+    routes: Vec<Arc<Route>>,
+    /// Each with the compartment and the attacker, as `Agenda::key` gives them.
+    sites: FxHashSet<(usize, Site)>,
+    ways: FxHashSet<(usize, Option<Site>, Site)>,
+    behaviours: FxHashSet<(usize, Site, u64)>,
+    pub reached_aims: Vec<bool>,
+    random: fastrand::Rng,
+}
+
+/// Tells attacks apart.
+fn key(attack: &Arc<Attack>) -> usize {
+    Arc::as_ptr(attack) as usize
+}
+
+/// Results, arguments and out-parameters, as opposed to what lies further off.
+fn is_direct(slot: &Slot) -> bool {
+    !matches!(slot.carrier, Carrier::Field { .. } | Carrier::Memory) || slot.offsets.len() == 1
+}
+
+impl<'a> Agenda<'a> {
+    pub fn new(options: &'a Options) -> Self {
+        let shard = options.shard.map_or(0, |(index, _)| index);
+        Self {
+            options,
+            queue: BTreeMap::new(),
+            added: 0,
+            routes: Vec::new(),
+            sites: FxHashSet::default(),
+            ways: FxHashSet::default(),
+            behaviours: FxHashSet::default(),
+            reached_aims: vec![false; options.aims.len()],
+            random: fastrand::Rng::with_seed(options.seed ^ shard.rotate_right(16)),
+        }
+    }
+
+    /// The probes that are waiting, and so whether the systematic search is over.
+    pub fn waiting(&self) -> usize {
+        self.queue.len()
+    }
+
+    /// The next probes, none of which depends on another. Empty when there is no more to do.
+    pub fn round(&mut self) -> Vec<(Rank, Probe)> {
+        if self.options.only_aims && self.reached_aims.iter().all(|&it| it) {
+            self.queue.retain(|&(rank, _), _| rank == AIMED);
+        }
+        let Some(&(best, _)) = self.queue.keys().next() else { return self.roam() };
+        let mut round = Vec::new();
+        while let Some(next) =
+            self.queue.first_entry().filter(|it| it.key().0 == best && round.len() < PROBES_PER_ROUND)
+        {
+            round.push((best, next.remove()));
+        }
+        round
+    }
+
+    fn roam(&mut self) -> Vec<(Rank, Probe)> {
+        let Options { time, runs, only_aims, .. } = self.options;
+        if *only_aims || (time.is_none() && runs.is_none()) || self.routes.is_empty() {
+            return Vec::new();
+        }
+        let mut probe = || {
+            let earliest = self.random.usize(..self.routes.len());
+            let route = self.routes[self.random.usize(..=earliest)].clone();
+            Probe {
+                route,
+                site: Site::default(),
+                caller: None,
+                call: 0,
+                work: Work::Roam(self.random.u64(..)),
+            }
+        };
+        (0..PROBES_PER_ROUND).map(|_| (PLAIN, probe())).collect()
+    }
+
+    fn route(attack: &Arc<Attack>, trial: &Trial) -> Arc<Route> {
+        let is_crossing =
+            |it: &&Visit| attack.target.hooks.get(&it.site.hook).is_some_and(|it| it.side != Side::Guard);
+        let mut visits: Vec<Visit> = trial.trace.visits.iter().filter(is_crossing).cloned().collect();
+        // Threads get to their sites in no fixed order.
+        visits.sort_by_key(|visit| visit.site);
+        let (workload, openers) = (trial.workload, trial.alterations.clone());
+        Arc::new(Route { attack: attack.clone(), workload, openers, visits })
+    }
+
+    /// Takes up every crossing of a run that the campaign starts from.
+    pub fn start(&mut self, attack: &Arc<Attack>, trial: &Trial) {
+        let route = Self::route(attack, trial);
+        for visit in &route.visits {
+            let is_new = self.sites.insert((key(attack), visit.site));
+            self.ways.extend(visit.ways.iter().map(|way| (key(attack), way.0, visit.site)));
+            self.add_visit(
+                &route,
+                visit,
+                if is_new { PLAIN } else { PLAIN + SEEN_IN_ANOTHER_WORKLOAD },
+                true,
+            );
+        }
+        self.routes.extend(Some(route).filter(|route| !route.visits.is_empty()));
+    }
+
+    fn add_visit(&mut self, route: &Arc<Route>, visit: &Visit, rank: Rank, is_shared: bool) {
+        let mut calls: Vec<u64> = visit.ways.iter().map(|way| way.1).chain([visit.last_call]).collect();
+        calls.sort_unstable();
+        calls.dedup();
+        for (index, call) in calls.into_iter().enumerate() {
+            let rank = rank + if index > 0 { A_LATER_CALL } else { 0 };
+            self.add_crossing(&probe(route, visit, call), rank, is_shared, &|_| true);
+        }
+    }
+
+    /// `is_shared` says that all shards come here, and are to divide the work.
+    fn add_crossing(&mut self, at: &Probe, rank: Rank, is_shared: bool, is_wanted: &dyn Fn(&Slot) -> bool) {
+        let attack = &at.route.attack;
+        let aims = self.aims_at(at);
+        let mut by_rank: BTreeMap<Rank, Vec<usize>> = BTreeMap::new();
+        for (index, slot) in attack.slots(at.site.hook).iter().enumerate().filter(|(_, slot)| is_wanted(slot))
+        {
+            let is_aimed = aims.iter().any(|aim| match &aim.carrier {
+                Some(carrier) => *carrier == slot.carrier,
+                None => is_direct(slot),
+            });
+            let pointers = if is_direct(slot) { 0 } else { slot.offsets.len() as Rank - 1 };
+            let own = FOR_EACH_POINTER * pointers + if attack.is_named(slot) { 0 } else { UNNAMED_FIELD };
+            by_rank.entry(if is_aimed { AIMED } else { rank + own }).or_default().push(index);
+        }
+        let mut all: Vec<(Rank, Work)> = Vec::new();
+        for (rank, slots) in by_rank {
+            // A huge struct must not hold up all other crossings.
+            let later = |chunk: usize| if rank == AIMED { 0 } else { (chunk / 8 + 1).ilog2() };
+            let chunks = slots.chunks(SLOTS_PER_PROBE).enumerate();
+            all.extend(chunks.map(|(chunk, slots)| (rank + later(chunk), Work::Scout(slots.into()))));
+        }
+        all.push((
+            if aims.iter().any(|aim| aim.carrier.is_none()) { AIMED } else { rank + REORDERED },
+            Work::Reorder,
+        ));
+        for (rank, work) in all {
+            let probe = Probe { work, ..at.clone() };
+            if !is_shared || self.is_ours(&probe) {
+                self.push(rank, probe);
+            }
+        }
+    }
+
+    fn is_ours(&self, probe: &Probe) -> bool {
+        let Some((index, count)) = self.options.shard else { return true };
+        let name = format!(
+            "{:?} {:?} {}",
+            probe.alteration("", super::Value::Null),
+            probe.work,
+            probe.route.workload
+        );
+        u64::from_str_radix(&digest([name]), 16).is_ok_and(|sum| sum % count == index)
+    }
+
+    fn aims_at(&mut self, at: &Probe) -> Vec<&'a Aim> {
+        let attack = &at.route.attack;
+        let line = || attack.ground.binaries.frames(at.site.code).pop()?.line;
+        let is_here = |aim: &Aim| {
+            attack.target.hooks.get(&at.site.hook).is_some_and(|hook| hook.name == aim.function)
+                && (aim.caller.is_none() || aim.caller == at.caller)
+                && aim.line.is_none_or(|aimed| line().is_none_or(|line| line.abs_diff(aimed) <= LINE_SLACK))
+        };
+        let here = self.options.aims.iter().zip(&mut self.reached_aims).filter(|(aim, _)| is_here(aim));
+        here.map(|(aim, reached)| (*reached = true, aim).1).collect()
+    }
+
+    fn push(&mut self, rank: Rank, probe: Probe) {
+        self.added += 1;
+        self.queue.insert((rank, self.added), probe);
+    }
+
+    pub fn learn_responses(&mut self, rank: Rank, probe: &Probe, responses: &[(usize, Response)]) {
+        let slots = probe.route.attack.slots(probe.site.hook);
+        for &(index, response) in responses {
+            // A code can have a meaning that none of the scouts has.
+            let is_code = is_direct(&slots[index]) && matches!(slots[index].kind, SlotKind::Integer(_));
+            let delay = match response {
+                _ if rank == AIMED => 0,
+                Response::Heeded => 1,
+                _ if is_code => 3,
+                Response::Crashed => 4,
+                Response::Ignored => 8,
+            };
+            self.push(rank + delay, Probe { work: Work::Exhaust(index), ..probe.clone() });
+        }
+    }
+
+    /// Takes up the crossings that an altered run has opened.
+    pub fn learn_route(&mut self, rank: Rank, from: &Probe, trial: &Trial) {
+        let attack = &from.route.attack;
+        let Some(opener) = trial.alterations.get(from.route.openers.len()..).and_then(<[_]>::last) else {
+            self.behaviours.insert((key(attack), from.site, trial.behaviour));
+            return;
+        };
+        if !trial.ending.is_orderly() || trial.alterations.len() > MOST_OPENERS {
+            return;
+        }
+        let route = std::cell::LazyCell::new(|| Self::route(attack, trial));
+        let rank = rank.clamp(PLAIN, PLAIN + 4) + BEHIND_AN_OPENER * trial.alterations.len() as Rank;
+        let is_new = |visit: &Visit| {
+            visit.ways.iter().any(|way| !self.ways.contains(&(key(attack), way.0, visit.site)))
+        };
+        if trial.trace.visits.iter().any(is_new) {
+            for visit in &route.visits {
+                let is_new_site = self.sites.insert((key(attack), visit.site));
+                if is_new_site {
+                    self.add_visit(&route, visit, rank, false);
+                }
+                for &(previous, call) in &visit.ways {
+                    if self.ways.insert((key(attack), previous, visit.site)) && !is_new_site {
+                        self.add_crossing(
+                            &probe(&route, visit, call),
+                            rank + A_KNOWN_SITE,
+                            false,
+                            &is_direct,
+                        );
+                    }
+                }
+            }
+            self.routes.extend(Some((*route).clone()).filter(|route| !route.visits.is_empty()));
+        }
+        // One output of a call often says whether another is to be used.
+        let is_first_here = from.route.openers.last().is_none_or(|it| it.function != opener.function);
+        let is_code =
+            attack.slot(opener).is_some_and(|it| is_direct(&it) && matches!(it.kind, SlotKind::Integer(_)));
+        if is_code
+            && is_first_here
+            && matches!(from.work, Work::Scout(_) | Work::Exhaust(_))
+            && self.behaviours.insert((key(attack), from.site, trial.behaviour))
+        {
+            let is_other = |slot: &Slot| {
+                slot.path != opener.path && slot.offsets.len() <= 2 && opener.path != WHOLE_CALL
+            };
+            let has_other = attack.slots(from.site.hook).iter().any(|slot| is_direct(slot) && is_other(slot));
+            let is_wanted = |slot: &Slot| is_other(slot) && (is_direct(slot) || !has_other);
+            self.add_crossing(
+                &Probe { route: (*route).clone(), ..from.clone() },
+                rank + 1,
+                false,
+                &is_wanted,
+            );
+        }
+    }
+}
+
+fn probe(route: &Arc<Route>, visit: &Visit, call: u64) -> Probe {
+    let caller = route.attack.target.name(visit.caller).cloned();
+    Probe { route: route.clone(), site: visit.site, caller, call, work: Work::Reorder }
+}

@@ -1,0 +1,290 @@
+//! One direction of attack over one interface: turns symbolic alterations into the shim's actions, and runs them.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use anyhow::Result;
+use dashmap::DashMap;
+use rustc_hash::FxHashSet;
+
+use super::binaries::Binaries;
+use super::blame::{self, Blame};
+use super::slots::{self, Pointee, Slot, SlotKind};
+use super::target::Target;
+use super::wire::{self, Action, Done, Kind, Moment, Request, Side, Trace};
+use super::worker::{Exit, Worker};
+use super::{Ending, Run};
+use crate::c::{Program, TokenKind};
+use crate::finding::plan::{Alteration, Plan, Value};
+use crate::finding::{Carrier, Crash};
+use crate::policy::HOST;
+
+/// The path of an alteration that skips or repeats a call.
+pub const WHOLE_CALL: &str = "call";
+const SMALL: u64 = 0x238;
+/// The sanitizer has shadow memory for it, so a fault names this very address.
+pub const UNMAPPED: u64 = 0x4141_4141_0000;
+
+/// What all attacks on one build share.
+pub struct Ground {
+    pub binaries: Binaries,
+    pub program: Program,
+    /// Each workload, with how long an altered run of it may take.
+    pub workloads: Vec<(String, Duration)>,
+}
+
+pub struct Attack {
+    pub ground: Arc<Ground>,
+    pub target: Arc<Target>,
+    pub compartment: String,
+    pub attacker: Side,
+    pub victim: Side,
+    slots: DashMap<u64, Arc<[Slot]>>,
+    fields: OnceLock<FxHashSet<Vec<u8>>>,
+}
+
+/// One run, and what it came to.
+#[derive(Clone, Debug)]
+pub struct Trial {
+    pub workload: usize,
+    pub alterations: Vec<Alteration>,
+    pub ending: Ending,
+    pub trace: Trace,
+    /// Not symbolized yet.
+    pub crash: Option<(Crash, Blame)>,
+    /// The same for runs that took the same crossings, wrote as much and ended alike.
+    pub behaviour: u64,
+    pub elapsed: Duration,
+}
+
+/// What a run does besides its alterations.
+#[derive(Clone, Default)]
+pub struct Extras {
+    pub looks: Vec<Action>,
+    pub park: Moment,
+    pub limit: Option<Duration>,
+}
+
+impl Attack {
+    pub fn new(ground: Arc<Ground>, target: Arc<Target>, compartment: String, attacker: Side) -> Self {
+        let victim = if attacker == Side::Host { Side::Compartment } else { Side::Host };
+        Self { ground, target, compartment, attacker, victim, slots: DashMap::new(), fields: OnceLock::new() }
+    }
+
+    pub fn attacker_name(&self) -> &str {
+        if self.attacker == Side::Host { HOST } else { &self.compartment }
+    }
+
+    pub fn plan(&self, workload: usize, alterations: Vec<Alteration>) -> Plan {
+        Plan {
+            compartment: self.compartment.clone(),
+            attacker: self.attacker_name().into(),
+            workload: self.ground.workloads[workload].0.clone(),
+            alterations,
+        }
+    }
+
+    /// Whether the attacker has its say as the function is entered, and not as it returns.
+    pub fn is_victims(&self, hook: u64) -> bool {
+        self.target.hooks.get(&hook).is_some_and(|it| it.side == self.victim)
+    }
+
+    pub fn slots(&self, hook: u64) -> Arc<[Slot]> {
+        let list = || self.slots_as(hook, self.is_victims(hook)).into();
+        self.slots.entry(hook).or_insert_with(list).clone()
+    }
+
+    /// The arguments themselves, whether or not the attacker can alter them.
+    pub fn arguments(&self, hook: u64) -> Vec<Slot> {
+        let mut all = self.slots_as(hook, true);
+        all.retain(|slot| slot.offsets.len() == 1);
+        all
+    }
+
+    fn slots_as(&self, hook: u64, is_victims: bool) -> Vec<Slot> {
+        let signature = self.target.hooks.get(&hook).and_then(|it| it.signature.as_ref());
+        signature
+            .map(|it| slots::slots(it, &self.target.records, self.victim, is_victims))
+            .unwrap_or_default()
+    }
+
+    pub fn slot(&self, alteration: &Alteration) -> Option<Slot> {
+        self.slots(wire::id(&alteration.function)).iter().find(|slot| slot.path == alteration.path).cloned()
+    }
+
+    /// False for a field that neither the victim's sources nor the project's headers name.
+    pub fn is_named(&self, slot: &Slot) -> bool {
+        let Carrier::Field { field: Some(field), .. } = &slot.carrier else { return true };
+        let fields = self.fields.get_or_init(|| {
+            let Ground { program, binaries, .. } = &*self.ground;
+            let own = self.target.functions().filter(|it| it.side == self.victim).map(|it| &it.unit);
+            let own: FxHashSet<_> = own.collect();
+            let own: FxHashSet<_> = own.into_iter().filter_map(|unit| binaries.relative(unit)).collect();
+            let files = program.files().filter(|file| file.ends_with(".h") || own.contains(*file));
+            let mut fields = FxHashSet::default();
+            for source in files.filter_map(|file| program.source(file)) {
+                let mut previous: &[u8] = b"";
+                for (lexeme, text) in source.lexemes(source.whole()) {
+                    if lexeme.kind == TokenKind::Word && matches!(previous, b"." | b"->") {
+                        fields.insert(text.to_vec());
+                    }
+                    previous = text;
+                }
+            }
+            fields
+        });
+        field.rsplit('.').next().is_some_and(|name| fields.contains(name.as_bytes()))
+    }
+
+    pub fn moment(&self, alteration: &Alteration) -> Moment {
+        let hook = wire::id(&alteration.function);
+        Moment {
+            hook,
+            caller: alteration.caller.as_deref().map_or(0, wire::id),
+            call: alteration.call,
+            is_on_leaving: !self.is_victims(hook) && alteration.path != WHOLE_CALL,
+        }
+    }
+
+    /// One that never fires where the function no longer has such a value.
+    fn action(&self, alteration: &Alteration) -> Action {
+        let when = self.moment(alteration);
+        let of_call = |kind| Action { when, kind, offsets: vec![0], ..Action::default() };
+        let slot = match alteration.value {
+            Value::Skip => return of_call(Kind::Skip),
+            Value::Repeat => return of_call(Kind::Repeat),
+            _ => self.slot(alteration),
+        };
+        let Some(slot) = slot else { return Action::default() };
+        let mut action = look(when, &slot);
+        let (bits, is_signed) = match &slot.kind {
+            SlotKind::Integer(integer) => (8 * integer.size as u32, integer.is_signed),
+            _ => (64, false),
+        };
+        let greatest = u64::MAX >> (64 - bits.max(8) + u32::from(is_signed));
+        let extent = action.number;
+        (action.kind, action.number) = match alteration.value {
+            Value::Null => (Kind::Set, 0),
+            Value::Small => (Kind::Set, SMALL),
+            Value::Unmapped => (Kind::Set, UNMAPPED),
+            Value::Max => (Kind::Set, greatest),
+            Value::Min => (Kind::Set, if is_signed { !greatest } else { 0 }),
+            Value::Number(number) => (Kind::Set, number as u64),
+            Value::Add(number) => (Kind::Add, number as u64),
+            Value::Protected => (Kind::Protected, extent),
+            Value::ReadOnly => (Kind::ReadOnly, extent),
+            Value::CutShort => (Kind::CutShort, extent),
+            Value::Unterminated => (Kind::Unterminated, extent),
+            Value::Shifted => (Kind::Shifted, extent),
+            Value::Freed => (Kind::Freed, extent),
+            Value::Stale => (Kind::Stale, extent),
+            Value::Foreign => (Kind::Foreign, extent),
+            Value::Long => (Kind::Long, extent),
+            Value::Format => (Kind::Format, extent),
+            Value::Filled | Value::Skip | Value::Repeat => (Kind::Fill, extent),
+        };
+        action.flags |= if alteration.second_fetch { wire::ON_SECOND_FETCH } else { 0 };
+        action
+    }
+
+    /// A run from the workload's start.
+    pub fn run(&self, worker: &mut Worker, workload: usize, alterations: &[Alteration]) -> Result<Trial> {
+        worker.begin(&self.target.map)?;
+        self.run_with(worker, workload, alterations, Extras::default())
+    }
+
+    pub fn request(&self, workload: usize, alterations: &[Alteration], extras: Extras) -> Request {
+        let actions = alterations.iter().map(|it| self.action(it)).chain(extras.looks);
+        Request {
+            attacker: Some(self.attacker),
+            timeout_ms: extras.limit.unwrap_or(self.ground.workloads[workload].1).as_millis() as u64,
+            workload,
+            lists_modules: false,
+            park: extras.park,
+            actions: actions.take(wire::MOST_ACTIONS).collect(),
+        }
+    }
+
+    pub fn run_with(
+        &self,
+        worker: &mut Worker,
+        workload: usize,
+        alterations: &[Alteration],
+        extras: Extras,
+    ) -> Result<Trial> {
+        let outcome = worker.run(&self.request(workload, alterations, extras))?;
+        let crash = blame::read(self, &outcome);
+        let is_interrupted = crash.as_ref().is_none_or(|(crash, _)| crash.error.as_deref() == Some("ABRT"));
+        let ending = match (outcome.exit, &crash) {
+            (Exit::TimedOut, _) if is_interrupted => Ending::Hung,
+            (_, Some((_, Blame::Attacker))) => Ending::SelfInflicted,
+            _ if outcome.trace.has_crashed || crash.is_some() => Ending::Crashed,
+            _ if outcome.trace.has_aborted => Ending::Aborted,
+            (Exit::Status(status), _) => Ending::Exited(status),
+            (Exit::TimedOut, _) => Ending::Hung,
+        };
+        let visits = outcome.trace.visits.iter();
+        let mut ways: Vec<_> = visits.flat_map(|it| it.ways.iter().map(|way| (it.site, way.0))).collect();
+        ways.sort_unstable();
+        let mut behaviour = DefaultHasher::new();
+        (ending, ways, outcome.written).hash(&mut behaviour);
+        let (alterations, behaviour) = (alterations.to_vec(), behaviour.finish());
+        Ok(Trial {
+            workload,
+            alterations,
+            ending,
+            trace: outcome.trace,
+            crash,
+            behaviour,
+            elapsed: outcome.elapsed,
+        })
+    }
+
+    /// All that callers outside the fuzzer get to know of the run that `worker` has just made.
+    pub fn describe(&self, worker: &mut Worker, trial: &Trial) -> Result<Run> {
+        let is_guards = |hook| self.target.hooks.get(&hook).is_some_and(|it| it.side == Side::Guard);
+        let refused = trial.trace.visits.iter().filter(|visit| is_guards(visit.site.hook));
+        let [stdout, stderr] = worker.output()?;
+        Ok(Run {
+            plan: self.plan(trial.workload, trial.alterations.clone()),
+            fired: (0..trial.alterations.len()).map(|index| trial.done(index).is_some()).collect(),
+            ending: trial.ending,
+            crash: super::triage::crash(self, trial),
+            refusals: refused.filter_map(|it| self.ground.binaries.frames(it.site.code).pop()).collect(),
+            stdout,
+            stderr,
+            elapsed: trial.elapsed,
+        })
+    }
+}
+
+impl Trial {
+    pub fn done(&self, action: usize) -> Option<Done> {
+        *self.trace.actions.get(action)?
+    }
+
+    /// Where the victim crashed or hung, if it did.
+    pub fn place(&self) -> Option<wire::Code> {
+        match self.crash {
+            Some((_, Blame::Victim(code))) => Some(code),
+            _ => None,
+        }
+    }
+}
+
+/// The action that only reads the slot's value.
+pub fn look(when: Moment, slot: &Slot) -> Action {
+    let (size, flags, number) = match slot.kind {
+        SlotKind::Integer(ref integer) => (integer.size, 0, 0),
+        SlotKind::Pointer { to: Pointee::Text, .. } => (8, wire::IS_POINTER | wire::IS_TEXT, 0),
+        // A pointer to a number leads to an array as often as not.
+        SlotKind::Pointer { size, .. } => (8, wire::IS_POINTER, if size > 8 { size } else { 0 }),
+        SlotKind::Text { length } => (1, 0, length),
+        SlotKind::Lock { size } => (4, 0, size),
+    };
+    let is_whole =
+        matches!(slot.carrier, Carrier::Result | Carrier::Argument { .. }) && slot.offsets.len() == 1;
+    let flags = flags | if is_whole { 0 } else { wire::IS_FIELD };
+    Action { when, kind: Kind::Look, flags, number, size, root: slot.root, offsets: slot.offsets.clone() }
+}

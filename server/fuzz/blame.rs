@@ -1,0 +1,62 @@
+//! Reads a run's report, and tells whose code failed.
+
+use regex::Regex;
+
+use super::attack::Attack;
+use super::wire::Code;
+use super::worker::Outcome;
+use crate::evidence;
+use crate::finding::{Crash, Fault, Frame};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Blame {
+    /// With the victim's innermost frame.
+    Victim(Code),
+    Attacker,
+    /// The stack has no frame of either side.
+    Unknown,
+}
+
+/// Where several processes have written a report, the victim's counts.
+pub fn read(attack: &Attack, outcome: &Outcome) -> Option<(Crash, Blame)> {
+    if outcome.report.is_empty() {
+        return None;
+    }
+    let all = evidence::crashes_in(&outcome.report).into_iter().map(|mut crash| {
+        if outcome.trace.has_jumped && crash.fault == Fault::BadAddress {
+            (crash.fault, crash.access) = (Fault::WildJump, None);
+        }
+        let blame = blame(attack, &crash.stack);
+        (crash, blame)
+    });
+    all.min_by_key(|(_, blame)| !matches!(blame, Blame::Victim(_)))
+}
+
+/// The victim is hit if it has had control since the last crossing, and its own code is the innermost.
+fn blame(attack: &Attack, stack: &[Frame]) -> Blame {
+    let binaries = &attack.ground.binaries;
+    let codes = stack.iter().filter_map(|frame| binaries.code_of(frame));
+    let mut sided =
+        codes.take_while(|&it| !binaries.is_shim(it)).filter_map(|it| Some((it, attack.target.side_at(it)?)));
+    let Some((code, innermost)) = sided.next() else { return Blame::Unknown };
+    let outermost = sided.last().map_or(innermost, |(_, side)| side);
+    if innermost == attack.victim && outermost == attack.victim {
+        Blame::Victim(code)
+    } else {
+        Blame::Attacker
+    }
+}
+
+/// The bytes that the victim has allocated and lost. `None` if LeakSanitizer could not look.
+pub fn leaked(attack: &Attack, report: &[u8]) -> Option<u64> {
+    let report = String::from_utf8_lossy(report);
+    if report.contains("LeakSanitizer has encountered a fatal error") {
+        return None;
+    }
+    let leaks = Regex::new(r"leak of (\d+) byte.*\n((?: +#.*\n)+)").ok()?;
+    let leaks = leaks.captures_iter(&report).map(|leak| leak.extract().1).filter(|[_, stack]| {
+        let frames: Vec<Frame> = stack.lines().filter_map(evidence::frame_in).collect();
+        matches!(blame(attack, &frames), Blame::Victim(_))
+    });
+    Some(leaks.filter_map(|[bytes, _]| bytes.parse::<u64>().ok()).sum())
+}

@@ -1,0 +1,256 @@
+//! One project's sanitized copy, and all that can be done to it.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::attack::{Attack, Extras, Trial, WHOLE_CALL};
+use super::campaign::Search;
+use super::probe::{Probe, Prober, Route, Work};
+use super::tools::{self, Tools};
+use super::wire::{self, Site};
+use super::worker::{Purpose, Worker};
+use super::{Aim, Campaign, Ending, Options, Plan, Run, blame, survey};
+use crate::c::Program;
+use crate::finding::{Crash, FileChange};
+use crate::policy::Policy;
+use crate::runner::{self, Build, Job, Monitor, Output, Replica};
+
+pub struct Lab {
+    /// These belong to one build. They go before the copy's lock does.
+    attacks: Vec<Arc<Attack>>,
+    workers: Vec<Worker>,
+    /// The sources as they were last built.
+    built: Option<Program>,
+    root: PathBuf,
+    policy: Arc<Policy>,
+    program: Program,
+    tools: Tools,
+    monitor: Monitor,
+    replica: Replica,
+}
+
+impl Lab {
+    /// Waits until no other command uses the copy. `root` is absolute.
+    pub fn open(root: &Path, policy: Arc<Policy>, program: Program, monitor: &Monitor) -> Result<Self> {
+        ensure!(cfg!(target_arch = "x86_64"), "the fuzzer needs an x86-64 processor");
+        let replica = Replica::open(root, &policy.run, &tools::flavour(), monitor)?;
+        ensure!(
+            !policy.run.workloads.is_empty(),
+            "the policy does not say how to run the program; add a line such as `workload = \"./app sample.txt\"` under `[run]`"
+        );
+        let (tools, root, monitor) = (tools::install(&replica)?, root.into(), monitor.clone());
+        Ok(Self {
+            attacks: Vec::new(),
+            workers: Vec::new(),
+            built: None,
+            root,
+            policy,
+            program,
+            tools,
+            monitor,
+            replica,
+        })
+    }
+
+    /// Builds the project as it is on disk, with `overlay` laid over it.
+    pub fn build(&mut self, overlay: &[FileChange]) -> Result<Build> {
+        (self.attacks, self.workers, self.built) = (Vec::new(), Vec::new(), None);
+        let build = self.replica.build(overlay, &self.monitor)?;
+        let mut program = self.program.clone();
+        for change in overlay {
+            program.set_text(&change.file, Some(change.after().into()));
+        }
+        self.built = build.failure.is_none().then_some(program);
+        Ok(build)
+    }
+
+    fn worker(&self, purpose: Purpose) -> Result<Worker> {
+        Worker::new(self.replica.room()?, &self.tools, &self.policy.run, purpose, &self.monitor)
+    }
+
+    fn prepare(&mut self, workers: usize) -> Result<Vec<Arc<Attack>>> {
+        let program = self.built.clone().context("the project has not been built")?;
+        while self.workers.len() < workers.max(1) {
+            self.workers.push(self.worker(Purpose::Crashes)?);
+        }
+        if self.attacks.is_empty() {
+            self.monitor.stage("Running the workload");
+            self.attacks =
+                survey::attacks(&self.root, &self.policy, program, &self.replica, &mut self.workers[0])?;
+        }
+        Ok(self.attacks.clone())
+    }
+
+    fn run_honestly(&mut self, attack: &Attack, workload: usize) -> Result<(Trial, Run)> {
+        let (worker, limit) = (&mut self.workers[0], Some(self.policy.run.timeout()));
+        worker.begin(&attack.target.map)?;
+        let trial = attack.run_with(worker, workload, &[], Extras { limit, ..Extras::default() })?;
+        let run = attack.describe(worker, &trial)?;
+        Ok((trial, run))
+    }
+
+    /// One run of each workload, with nothing altered.
+    pub fn honest(&mut self) -> Result<Vec<Run>> {
+        let attack = self.prepare(1)?.first().cloned().context("the policy has no compartment")?;
+        (0..self.policy.run.workloads.len())
+            .map(|workload| Ok(self.run_honestly(&attack, workload)?.1))
+            .collect()
+    }
+
+    /// `None` if the policy names no tests.
+    pub fn test(&mut self) -> Result<Option<Output>> {
+        let job = |test| Job::new(test, self.policy.run.long_timeout());
+        self.policy
+            .run
+            .test
+            .as_ref()
+            .map(|test| self.replica.room()?.run(&job(test), &self.monitor))
+            .transpose()
+    }
+
+    /// Runs the plan under its own workload or, if the policy no longer has that, under the first that it fits.
+    fn try_plan(&mut self, plan: &Plan) -> Result<(Arc<Attack>, Trial)> {
+        let is_meant =
+            |it: &Arc<Attack>| it.compartment == plan.compartment && it.attacker_name() == plan.attacker;
+        let attack = self.prepare(1)?.into_iter().find(is_meant).with_context(|| {
+            format!(
+                "the policy has no compartment `{}` at which `{}` attacks",
+                plan.compartment, plan.attacker
+            )
+        })?;
+        let workloads = &self.policy.run.workloads;
+        let own = workloads.iter().position(|workload| *workload == plan.workload);
+        let mut last = None;
+        for workload in own.map_or(0..workloads.len(), |own| own..own + 1) {
+            let trial = last.insert(attack.run(&mut self.workers[0], workload, &plan.alterations)?);
+            if trial.trace.actions.iter().all(Option::is_some) {
+                break;
+            }
+        }
+        Ok((attack, last.context("the policy has no workload")?))
+    }
+
+    pub fn replay(&mut self, plan: &Plan) -> Result<Run> {
+        let (attack, trial) = self.try_plan(plan)?;
+        attack.describe(&mut self.workers[0], &trial)
+    }
+
+    /// The plan with each other value that its cause can take.
+    pub fn variants(&mut self, plan: &Plan) -> Result<Vec<Run>> {
+        let Some((cause, openers)) = plan.alterations.split_last() else { return Ok(Vec::new()) };
+        let (attack, trial) = self.try_plan(plan)?;
+        let hook = wire::id(&cause.function);
+        let works = match attack.slots(hook).iter().position(|slot| slot.path == cause.path) {
+            Some(index) => vec![Work::Scout(vec![index]), Work::Exhaust(index)],
+            None => Vec::from_iter((cause.path == WHOLE_CALL).then_some(Work::Reorder)),
+        };
+        let site = trial.done(openers.len()).map_or(Site { hook, ..Site::default() }, |done| done.site);
+        let (workload, visits) = (trial.workload, Vec::new());
+        let route = Arc::new(Route { attack: attack.clone(), workload, openers: openers.into(), visits });
+        let mut runs = Vec::new();
+        let mut record = |worker: &mut Worker, trial: Trial| {
+            if trial.alterations.len() > openers.len() {
+                runs.push(attack.describe(worker, &trial)?);
+            }
+            Ok(())
+        };
+        for work in works {
+            let probe =
+                &Probe { route: route.clone(), site, caller: cause.caller.clone(), call: cause.call, work };
+            Prober { probe, worker: &mut self.workers[0], may_park: false, record: &mut record }.run()?;
+        }
+        Ok(runs)
+    }
+
+    /// The bytes that the victim allocates and loses in the plan's run. `None` if LeakSanitizer cannot run.
+    pub fn leaked(&mut self, plan: &Plan) -> Result<Option<u64>> {
+        let (attack, trial) = self.try_plan(plan)?;
+        let mut worker = self.worker(Purpose::Leaks)?;
+        worker.begin(&attack.target.map)?;
+        let extras = Extras { limit: Some(self.policy.run.timeout()), ..Extras::default() };
+        let outcome = worker.run(&attack.request(trial.workload, &plan.alterations, extras))?;
+        Ok(blame::leaked(&attack, &outcome.report))
+    }
+
+    /// `found` gets each new crash at once, and says whether to go on. A cancelled campaign gives what it has.
+    pub fn search(&mut self, options: &Options, found: &mut dyn FnMut(&Crash) -> bool) -> Result<Campaign> {
+        let mut attacks = self.prepare(options.jobs)?;
+        attacks.retain(|attack| options.compartment.as_ref().is_none_or(|name| *name == attack.compartment));
+        ensure!(!attacks.is_empty(), "the policy has no such compartment");
+        let mut starts = Vec::new();
+        for plan in &options.starts {
+            starts.push(self.try_plan(plan)?);
+        }
+        for attack in &attacks {
+            let mut crosses = false;
+            for workload in 0..self.policy.run.workloads.len() {
+                let (trial, run) = self.run_honestly(attack, workload)?;
+                ensure_honest(&run)?;
+                ensure!(
+                    trial.trace.failed_patches == 0,
+                    "the shim cannot change the program's code in memory; the system forbids writable code"
+                );
+                crosses |= trial.trace.visits.iter().any(|visit| !visit.ways.is_empty());
+                starts.push((attack.clone(), trial));
+            }
+            if !crosses {
+                self.monitor.warn(format!("no workload crosses the interface of `{}`", attack.compartment));
+            } else if !attack.target.is_instrumented(attack.victim) {
+                self.monitor.warn(format!(
+                    "`build` does not compile the code that `{}` attacks, so only its outright faults are seen",
+                    attack.attacker_name()
+                ));
+            }
+        }
+        let jobs = options.jobs.max(1);
+        let mut search = Search::new(options, &self.monitor, &mut self.workers[..jobs]);
+        for (attack, trial) in &starts {
+            search.start_from(attack, trial);
+        }
+        search.run(&attacks, found)
+    }
+
+    /// Searches for a crash that `is_same` takes for `crash`, which comes from elsewhere and has no plan.
+    pub fn reproduce(
+        &mut self,
+        crash: &Crash,
+        runs: u64,
+        is_same: &dyn Fn(&Crash) -> bool,
+    ) -> Result<Option<Crash>> {
+        let altered = crash.crossings.iter().filter(|crossing| !crossing.alterations.is_empty());
+        let aims =
+            altered.map(|crossing| Aim { function: crossing.function.clone(), ..Aim::default() }).collect();
+        let mut same = None;
+        self.search(&Options { runs: Some(runs), aims, ..Options::default() }, &mut |own| {
+            same = same.take().or_else(|| is_same(own).then(|| own.clone()));
+            same.is_none()
+        })?;
+        self.monitor.check()?;
+        Ok(same)
+    }
+}
+
+fn ensure_honest(run: &Run) -> Result<()> {
+    let what = match (run.ending, &run.crash) {
+        (Ending::Exited(0), _) => return Ok(()),
+        (Ending::Exited(status), _) => format!("exits with status {status}"),
+        (Ending::Hung, _) => "runs out of the time that `timeout` under `[run]` gives it".into(),
+        (Ending::Aborted, _) => "aborts".into(),
+        (_, None) => "crashes".into(),
+        (_, Some(crash)) => {
+            let frame = crash.stack.iter().find(|frame| frame.file.is_some());
+            let place = frame.and_then(|it| Some(format!(" at {}:{}", it.file.as_ref()?, it.line?)));
+            format!(
+                "crashes ({}){}",
+                crash.error.as_deref().unwrap_or("no reason given"),
+                place.unwrap_or_default()
+            )
+        }
+    };
+    let (stdout, stderr) = (run.stdout.clone(), run.stderr.clone());
+    let log = Output { ending: runner::Ending::Exited(0), stdout, stderr, elapsed: run.elapsed }.log();
+    let log = if log.is_empty() { "it prints nothing".into() } else { format!("its output ends:\n{log}") };
+    bail!("with nothing altered, the workload `{}` {what}; {log}", run.plan.workload)
+}

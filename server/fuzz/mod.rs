@@ -1,0 +1,166 @@
+//! The interface fuzzer: builds the project under AddressSanitizer, and plays the attacker through a shim.
+//!
+//! A `survey` of the build gives its `binaries`, and a `target` for each compartment. An `attack` lists the
+//! `slots` that can be altered, and has a `worker` run a plan. A `campaign` takes `probe`s from the `agenda`,
+//! and hands what hits the victim to `triage`. `docs/fuzzing.md` tells the rest.
+
+mod agenda;
+mod attack;
+mod binaries;
+mod blame;
+mod campaign;
+mod code;
+mod convention;
+mod coverage;
+mod lab;
+mod probe;
+mod slots;
+mod survey;
+mod target;
+mod tools;
+mod triage;
+mod types;
+mod values;
+mod wire;
+mod worker;
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+pub use self::coverage::Coverage;
+pub use self::lab::Lab;
+pub use self::triage::HANGS;
+use crate::evidence;
+pub use crate::finding::plan::{Plan, Value};
+use crate::finding::{Carrier, Crash, Finding, Frame};
+
+pub const DEFAULT_TIME: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// With neither limit, a campaign ends with its systematic search.
+    pub time: Option<Duration>,
+    pub runs: Option<u64>,
+    pub seed: u64,
+    pub jobs: usize,
+    /// The only one to attack.
+    pub compartment: Option<String>,
+    /// This one's index, from 0, and their number.
+    pub shard: Option<(u64, u64)>,
+    /// These are tried first, with every value.
+    pub aims: Vec<Aim>,
+    /// Other crossings are altered only while some aim has not been reached.
+    pub only_aims: bool,
+    /// Runs whose crossings are attacked, besides the honest ones.
+    pub starts: Vec<Plan>,
+}
+
+/// Some crossings, and some of their values. What is `None` is left open.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Aim {
+    pub function: String,
+    pub caller: Option<String>,
+    /// Of the call.
+    pub line: Option<u32>,
+    pub carrier: Option<Carrier>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Campaign {
+    pub crashes: Vec<Crash>,
+    pub hangs: Vec<Crash>,
+    /// Without those of triage.
+    pub runs: u64,
+    /// The runs in which the attacker crashed itself, and those in which the program gave up on purpose.
+    pub self_inflicted: u64,
+    pub aborted: u64,
+    pub elapsed: Duration,
+    /// 0 once the systematic search is over.
+    pub probes_left: usize,
+    pub reached_aims: Vec<bool>,
+    pub coverage: Vec<Coverage>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub plan: Plan,
+    /// For each alteration.
+    pub fired: Vec<bool>,
+    pub ending: Ending,
+    pub crash: Option<Crash>,
+    /// The calls of an oracle or of a validator that returned 0.
+    pub refusals: Vec<Frame>,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+    pub elapsed: Duration,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Ending {
+    Exited(i32),
+    /// By `abort` or a failed `assert`.
+    Aborted,
+    Hung,
+    /// In the victim, or where no stack tells.
+    Crashed,
+    SelfInflicted,
+}
+
+impl Ending {
+    /// Whether the program ended of its own will.
+    pub fn is_orderly(self) -> bool {
+        matches!(self, Self::Exited(_) | Self::Aborted)
+    }
+}
+
+impl Options {
+    /// A search of each call that the plan's cause is one of, on the honest paths and on the plan's own.
+    pub fn around(plan: &Plan) -> Self {
+        let Some((cause, openers)) = plan.alterations.split_last() else { return Self::default() };
+        let aim = Aim { function: cause.function.clone(), caller: cause.caller.clone(), ..Aim::default() };
+        let start = (!openers.is_empty()).then(|| Plan { alterations: openers.into(), ..plan.clone() });
+        Self { aims: vec![aim], only_aims: true, starts: Vec::from_iter(start), ..Self::default() }
+    }
+}
+
+impl Campaign {
+    /// Those of `all` that one of its crashes is behind.
+    pub fn findings<'a>(&self, all: &'a [Finding]) -> Vec<&'a Finding> {
+        let origins: BTreeSet<&String> = self.crashes.iter().map(|crash| &crash.origin).collect();
+        all.iter().filter(|finding| finding.origins.iter().any(|origin| origins.contains(origin))).collect()
+    }
+}
+
+impl Aim {
+    /// The crossing of a finding's value, if that is known.
+    pub fn at(finding: &Finding) -> Option<Self> {
+        let function = finding.entry.clone()?;
+        // The boundary of what comes as a parameter is in the entry itself, and not at its call.
+        let call = finding.boundary.as_ref().filter(|boundary| boundary.function != function);
+        let (caller, line) = call.map(|call| (call.function.clone(), call.line)).unzip();
+        Some(Self { function, caller, line, carrier: finding.carrier.clone() })
+    }
+}
+
+/// Writes a campaign's crash or hang to the file that its origin names, whole or not at all.
+pub fn store(root: &Path, crash: &Crash) -> Result<PathBuf> {
+    let (path, text) =
+        (root.join(&crash.origin), evidence::stored_text(crash).context("the crash has no plan")?);
+    let write = || {
+        let folder = path.parent().context("it has no folder")?;
+        std::fs::create_dir_all(folder)?;
+        anyhow::ensure!(
+            folder.canonicalize()?.starts_with(root.canonicalize()?),
+            "a link leads out of the project"
+        );
+        let mut file = tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
+        file.write_all(text.as_bytes())?;
+        anyhow::Ok(file.persist(&path)?)
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))?;
+    Ok(path)
+}

@@ -1,0 +1,264 @@
+//! A few runs that attack one crossing. One worker makes them all, so they come out the same on any worker.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::Ending;
+use super::attack::{self, Attack, Extras, Trial, WHOLE_CALL};
+use super::slots::{Slot, SlotKind};
+use super::types::Integer;
+use super::values;
+use super::wire::{Done, Site, Visit};
+use super::worker::Worker;
+use crate::finding::Carrier;
+use crate::finding::plan::{Alteration, Value};
+
+/// A hang costs as much as many runs, so a value that has hung so often is left alone.
+const MOST_HANGS: usize = 2;
+const RANDOM_RUNS: usize = 8;
+
+/// A way through a workload: the honest one, or one that alterations open.
+pub struct Route {
+    pub attack: Arc<Attack>,
+    pub workload: usize,
+    pub openers: Vec<Alteration>,
+    pub visits: Vec<Visit>,
+}
+
+#[derive(Clone)]
+pub struct Probe {
+    pub route: Arc<Route>,
+    pub site: Site,
+    pub caller: Option<String>,
+    pub call: u64,
+    pub work: Work,
+}
+
+#[derive(Clone, Debug, Hash)]
+pub enum Work {
+    /// Tries a few values in each of these slots.
+    Scout(Vec<usize>),
+    /// Tries all other values in one slot.
+    Exhaust(usize),
+    /// Skips the call, and repeats it.
+    Reorder,
+    /// Alters a few values anywhere on the route, by this seed.
+    Roam(u64),
+}
+
+/// What a probe learns of a slot that is there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Response {
+    Ignored,
+    Heeded,
+    Crashed,
+}
+
+pub struct Prober<'a> {
+    pub probe: &'a Probe,
+    pub worker: &'a mut Worker,
+    pub may_park: bool,
+    /// Gets each run. An error ends the probe.
+    pub record: &'a mut dyn FnMut(&mut Worker, Trial) -> Result<()>,
+}
+
+/// The run with nothing altered at the crossing.
+struct Control {
+    behaviour: u64,
+    /// For each slot that was asked for.
+    seen: Vec<Option<Done>>,
+    sizes: Vec<i64>,
+}
+
+#[derive(Clone, Copy)]
+struct Tried {
+    ending: Ending,
+    behaviour: u64,
+}
+
+impl Probe {
+    pub fn alteration(&self, path: &str, value: Value) -> Alteration {
+        let hook = self.route.attack.target.hooks.get(&self.site.hook);
+        let function = hook.map(|hook| hook.name.clone()).unwrap_or_default();
+        let (caller, path) = (self.caller.clone(), path.into());
+        Alteration { function, caller, call: self.call, path, value, second_fetch: false }
+    }
+}
+
+impl Prober<'_> {
+    pub fn run(&mut self) -> Result<Vec<(usize, Response)>> {
+        let attack = &self.probe.route.attack;
+        self.worker.begin(&attack.target.map)?;
+        let slots = attack.slots(self.probe.site.hook);
+        match &self.probe.work {
+            Work::Scout(indices) => return self.scout(&slots, indices),
+            &Work::Exhaust(index) => self.exhaust(&slots[index])?,
+            Work::Reorder => {
+                self.attempt(self.probe.alteration(WHOLE_CALL, Value::Skip))?;
+                if attack.is_victims(self.probe.site.hook) {
+                    self.attempt(self.probe.alteration(WHOLE_CALL, Value::Repeat))?;
+                }
+            }
+            &Work::Roam(seed) => self.roam(&mut fastrand::Rng::with_seed(seed))?,
+        }
+        Ok(Vec::new())
+    }
+
+    fn extras(&self, alteration: &Alteration) -> Extras {
+        let park = Some(self.probe.route.attack.moment(alteration)).filter(|it| self.may_park && it.call > 0);
+        Extras { park: park.unwrap_or_default(), ..Extras::default() }
+    }
+
+    fn attempt(&mut self, alteration: Alteration) -> Result<Tried> {
+        let Route { attack, workload, openers, .. } = &*self.probe.route;
+        let extras = self.extras(&alteration);
+        let trial =
+            attack.run_with(self.worker, *workload, &[openers, &[alteration][..]].concat(), extras)?;
+        let tried = Tried { ending: trial.ending, behaviour: trial.behaviour };
+        (self.record)(self.worker, trial).map(|()| tried)
+    }
+
+    /// `witnesses` only tell the sizes in play.
+    fn control(&mut self, slots: &[&Slot], witnesses: &[Slot]) -> Result<Control> {
+        let Route { attack, workload, openers, .. } = &*self.probe.route;
+        let here = self.probe.alteration("", Value::Null);
+        let all = || slots.iter().copied().chain(witnesses);
+        let looks = all().map(|slot| attack::look(attack.moment(&here), slot)).collect();
+        let extras = Extras { looks, ..self.extras(&here) };
+        let trial = attack.run_with(self.worker, *workload, openers, extras)?;
+        let seen: Vec<_> = all().enumerate().map(|(index, _)| trial.done(openers.len() + index)).collect();
+        let size = |(slot, seen): (&Slot, &Option<Done>)| match &slot.kind {
+            SlotKind::Integer(integer) => i64::try_from(values::number(integer, seen.as_ref()?.old)).ok(),
+            _ => i64::try_from(seen.as_ref()?.extent).ok(),
+        };
+        let sizes = all().zip(&seen).filter_map(size).filter(|&size| size > 1).collect();
+        let control = Control { behaviour: trial.behaviour, seen, sizes };
+        (self.record)(self.worker, trial).map(|()| control)
+    }
+
+    fn scout(&mut self, slots: &[Slot], indices: &[usize]) -> Result<Vec<(usize, Response)>> {
+        let control = self.control(&indices.iter().map(|&index| &slots[index]).collect::<Vec<_>>(), &[])?;
+        let mut responses = Vec::new();
+        for (&index, seen) in indices.iter().zip(&control.seen) {
+            let Some(seen) = seen else { continue };
+            let mut response = Response::Ignored;
+            for value in values::scouts(&slots[index], seen.old) {
+                let tried = self.attempt(self.probe.alteration(&slots[index].path, value))?;
+                // That a pointer is tested for NULL does not say that it is followed.
+                if tried.ending == Ending::Crashed {
+                    response = Response::Crashed;
+                } else if tried.behaviour != control.behaviour && value != Value::Null {
+                    response = response.max(Response::Heeded);
+                }
+                if tried.ending == Ending::Hung {
+                    break;
+                }
+            }
+            responses.push((index, response));
+        }
+        Ok(responses)
+    }
+
+    fn exhaust(&mut self, slot: &Slot) -> Result<()> {
+        let (attack, site) = (&self.probe.route.attack, self.probe.site);
+        let mut witnesses = attack.arguments(site.hook);
+        // A count in a struct is apt to be that of a buffer beside it.
+        let object = |path: &str| path.rfind(['>', '.']).map(|end| path[..end].to_owned());
+        let is_beside = |it: &&Slot| {
+            matches!(it.kind, SlotKind::Pointer { .. }) && object(&it.path) == object(&slot.path)
+        };
+        witnesses.extend(attack.slots(site.hook).iter().filter(is_beside).take(4).cloned());
+        let control = self.control(&[slot], &witnesses)?;
+        let Some(Done { old, .. }) = control.seen[0] else { return Ok(()) };
+        let is_field = matches!(slot.carrier, Carrier::Field { .. });
+        let is_integer = matches!(slot.kind, SlotKind::Integer(_));
+        let constants = if is_integer && !is_field { values::constants(attack, site) } else { Vec::new() };
+        let mut hangs = 0;
+        for value in values::others(slot, old, &control.sizes, &constants) {
+            hangs +=
+                usize::from(self.attempt(self.probe.alteration(&slot.path, value))?.ending == Ending::Hung);
+            if hangs == MOST_HANGS {
+                return Ok(());
+            }
+        }
+        let extremes: &[Value] = match &slot.kind {
+            SlotKind::Integer(Integer { is_signed: true, .. }) => &[Value::Max, Value::Min],
+            SlotKind::Integer(_) => &[Value::Max],
+            SlotKind::Pointer { .. } if is_field => &[Value::Unmapped],
+            _ => &[],
+        };
+        for &extreme in extremes {
+            let alteration = self.probe.alteration(&slot.path, extreme);
+            let refused = self.attempt(alteration.clone())?;
+            if refused.behaviour == control.behaviour || !refused.ending.is_orderly() {
+                continue;
+            }
+            if is_field && slot.offsets.len() > 1 {
+                self.attempt(Alteration { second_fetch: true, ..alteration })?;
+            }
+            if let SlotKind::Integer(integer) = &slot.kind {
+                self.bisect(slot, integer, old, extreme, refused)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Closes in on the last value that is not treated as `extreme` is: where a bound that is off by one fails.
+    fn bisect(
+        &mut self,
+        slot: &Slot,
+        integer: &Integer,
+        old: u64,
+        extreme: Value,
+        refused: Tried,
+    ) -> Result<()> {
+        let old = values::number(integer, old);
+        let half = 1i128 << (8 * integer.size.clamp(1, 8) - u64::from(integer.is_signed));
+        let end = if extreme == Value::Max { half - 1 } else { -half };
+        // Distances from the honest value. They are halved in magnitude first, and then in size.
+        let (mut passed, mut failed) = (0, end.abs_diff(old));
+        while failed - passed > 1 {
+            let middle = match failed / (passed + 1) {
+                4.. => 1 << (failed.ilog2() + (passed + 1).ilog2()).div_ceil(2),
+                _ => passed.midpoint(failed),
+            };
+            let value = Value::Number((old + (end - old).signum() * middle as i128) as i64);
+            match self.attempt(self.probe.alteration(&slot.path, value))? {
+                tried if !tried.ending.is_orderly() => break,
+                tried if tried.behaviour == refused.behaviour => failed = middle,
+                _ => passed = middle,
+            }
+            // No buffer is so large that the exact bound would matter.
+            if passed >= 1 << 24 {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn roam(&mut self, random: &mut fastrand::Rng) -> Result<()> {
+        let Route { attack, workload, openers, visits } = &*self.probe.route;
+        for _ in 0..RANDOM_RUNS {
+            let mut chosen: Vec<usize> =
+                (0..random.usize(1..=3)).map(|_| random.usize(..visits.len())).collect();
+            chosen.sort_unstable();
+            let mut alterations = openers.clone();
+            for visit in chosen.into_iter().map(|index| &visits[index]) {
+                let call = if random.u8(..8) == 0 { 0 } else { random.u64(1..=visit.last_call.max(1)) };
+                let caller = attack.target.name(visit.caller).cloned();
+                let there = Probe { site: visit.site, caller, call, ..self.probe.clone() };
+                let slots = attack.slots(visit.site.hook);
+                // The nearest values come first, and are the likeliest to be there.
+                let nearest = random.usize(..=slots.len());
+                alterations.push(match slots.get(random.usize(..=nearest)) {
+                    Some(slot) => there.alteration(&slot.path, values::random(slot, random)),
+                    None => there.alteration(WHOLE_CALL, Value::Skip),
+                });
+            }
+            let trial = attack.run_with(self.worker, *workload, &alterations, Extras::default())?;
+            (self.record)(self.worker, trial)?;
+        }
+        Ok(())
+    }
+}

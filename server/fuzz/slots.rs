@@ -1,0 +1,247 @@
+//! The values that an attacker can alter at one function: results, arguments, and what those point to.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::convention::{Home, homes};
+use super::types::{Integer, Record, Records, Shape, Signature};
+use super::wire::{MOST_OFFSETS, ROOT_RESULT, Side};
+use crate::finding::{Carrier, Class};
+
+/// How many pointers are followed, and how many values one function can have.
+const MOST_POINTERS: usize = MOST_OFFSETS - 2;
+const MOST_SLOTS: usize = 4000;
+const LOCKS: [&str; 4] = ["pthread_mutex_t", "pthread_rwlock_t", "pthread_cond_t", "mtx_t"];
+const STREAM: &str = "_IO_FILE";
+
+#[derive(Clone, Debug)]
+pub struct Slot {
+    pub path: String,
+    pub root: u64,
+    /// The value is at the root plus the first. Each further one follows a pointer first.
+    pub offsets: Vec<u64>,
+    pub kind: SlotKind,
+    pub carrier: Carrier,
+    pub class: Class,
+}
+
+#[derive(Clone, Debug)]
+pub enum SlotKind {
+    Integer(Integer),
+    /// `size` is that of what it points to, or 0.
+    Pointer {
+        to: Pointee,
+        size: u64,
+    },
+    /// The characters of an array. With a `length` of 0, those up to the object's end.
+    Text {
+        length: u64,
+    },
+    Lock {
+        size: u64,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pointee {
+    Text,
+    Code,
+    Data,
+    /// Inside a `FILE`.
+    Lock,
+}
+
+/// Where a value lies, and how C would name it.
+#[derive(Clone)]
+struct Spot {
+    path: String,
+    root: u64,
+    offsets: Vec<u64>,
+    /// What was passed, from 1. `None` for the result.
+    argument: Option<usize>,
+    /// The struct that the last pointer led to, and the fields from there.
+    record: Option<(Arc<str>, Vec<String>)>,
+    /// The keys of the structs on the way.
+    seen: Vec<Arc<str>>,
+    is_alterable: bool,
+    /// Nothing tells whether a union's member holds a pointer now.
+    is_in_union: bool,
+}
+
+struct Walk<'a> {
+    records: &'a Records,
+    victim: Side,
+    is_victims_function: bool,
+    /// Of the argument or result that is being walked.
+    home: Home,
+    /// What pointers lead to, which waits until all nearer values are listed.
+    targets: VecDeque<(Spot, &'a Shape)>,
+    slots: Vec<Slot>,
+}
+
+/// The nearest first.
+pub fn slots(signature: &Signature, records: &Records, victim: Side, is_victims_function: bool) -> Vec<Slot> {
+    let homes = homes(signature, records);
+    let (home, targets, slots) = (Home::new(), VecDeque::new(), Vec::new());
+    let mut walk = Walk { records, victim, is_victims_function, home, targets, slots };
+    let start = |argument: Option<usize>, is_alterable| Spot {
+        path: argument.map_or("result".into(), |number| format!("arg{number}")),
+        root: ROOT_RESULT,
+        offsets: vec![0],
+        argument,
+        record: None,
+        seen: Vec::new(),
+        is_alterable,
+        is_in_union: false,
+    };
+    if !is_victims_function {
+        let offsets = vec![0; 1 + usize::from(homes.result.is_none())];
+        walk.home = homes.result.unwrap_or_default();
+        walk.value(Spot { offsets, ..start(None, true) }, &signature.returns);
+    }
+    for (index, (shape, home)) in signature.parameters.iter().zip(homes.parameters).enumerate() {
+        walk.home = home;
+        walk.value(start(Some(index + 1), is_victims_function), shape);
+    }
+    while let Some((spot, shape)) = walk.targets.pop_front().filter(|_| walk.slots.len() < MOST_SLOTS) {
+        walk.target(spot, shape);
+    }
+    walk.slots
+}
+
+impl<'a> Walk<'a> {
+    fn value(&mut self, mut spot: Spot, shape: &'a Shape) {
+        match shape {
+            Shape::Record { name, key } => return self.record(spot, name, key),
+            Shape::Array(element, length) if !is_char(element) => {
+                let last = Some(length.saturating_sub(1)).filter(|&last| last > 0);
+                for index in [0].into_iter().chain(last) {
+                    let offset = index * self.records.size_of(element);
+                    self.value(spot.further(format!("{}[{index}]", spot.path), offset), element);
+                }
+                return;
+            }
+            _ => {}
+        }
+        if let [offset] = &mut spot.offsets[..] {
+            let Some(&Some(root)) = self.home.get(*offset as usize / 8) else { return };
+            (spot.root, *offset) = (root, *offset % 8);
+        }
+        match shape {
+            Shape::Integer(integer) if integer.size <= 8 => {
+                self.add(&spot, SlotKind::Integer(integer.clone()), Class::Scalar);
+            }
+            &Shape::Array(_, length @ 1..) if spot.offsets.len() > 1 => {
+                self.add(&spot, SlotKind::Text { length }, Class::Pointer);
+            }
+            Shape::Pointer { target, is_const } => self.pointer(spot, target, *is_const),
+            _ => {}
+        }
+    }
+
+    fn pointer(&mut self, spot: Spot, target: &'a Shape, is_const: bool) {
+        let (to, class) = match target {
+            Shape::Code => (Pointee::Code, Class::Pointer),
+            Shape::Record { key, .. } if self.visible(key).is_none_or(|it| it.tag == STREAM) => {
+                (Pointee::Data, Class::Handle)
+            }
+            _ if is_char(target) => (Pointee::Text, Class::Pointer),
+            _ => (Pointee::Data, Class::Pointer),
+        };
+        self.add(&spot, SlotKind::Pointer { to, size: self.records.size_of(target) }, class);
+        // What the victim lends as `const` need not be writable for the attacker.
+        let is_lent = is_const && spot.argument.is_some() && !self.is_victims_function;
+        if !is_lent && !spot.is_in_union && spot.offsets.len() <= MOST_POINTERS {
+            let offsets = [&spot.offsets[..], &[0]].concat();
+            self.targets.push_back((Spot { offsets, is_alterable: true, record: None, ..spot }, target));
+        }
+    }
+
+    /// `spot.path` is still that of the pointer.
+    fn target(&mut self, spot: Spot, shape: &'a Shape) {
+        let is_out_parameter =
+            spot.offsets.len() == 2 && spot.argument.is_some() && !self.is_victims_function;
+        let pointee = spot.further(format!("*{}", spot.path), 0);
+        match shape {
+            Shape::Record { key, .. } if spot.seen.contains(key) => {}
+            _ if is_char(shape) && is_out_parameter => {
+                self.add(&pointee, SlotKind::Text { length: 0 }, Class::Pointer)
+            }
+            Shape::Integer(Integer { size: 1, .. }) if !is_out_parameter => {}
+            _ => self.value(pointee, shape),
+        }
+    }
+
+    fn visible(&self, key: &str) -> Option<&'a Record> {
+        self.records.get(key).filter(|record| record.seen_by.contains(&self.victim) || record.tag == STREAM)
+    }
+
+    fn record(&mut self, mut spot: Spot, name: &Arc<str>, key: &Arc<str>) {
+        let Some(record) = self.visible(key).filter(|it| it.tag != "__va_list_tag") else { return };
+        if LOCKS.contains(&&**name) && spot.offsets.len() > 1 {
+            return self.add(&spot, SlotKind::Lock { size: record.size }, Class::Structured);
+        }
+        if record.tag == STREAM {
+            // Whatever else the C library does with a stream, it takes the stream's lock.
+            for field in record.fields.iter().filter(|field| field.name == "_lock") {
+                let lock = spot.further(member(&spot.path, &field.name), field.offset);
+                self.add(&lock, SlotKind::Pointer { to: Pointee::Lock, size: 0 }, Class::Handle);
+            }
+            return;
+        }
+        spot.record.get_or_insert_with(|| (name.clone(), Vec::new()));
+        spot.seen.push(key.clone());
+        spot.is_in_union |= record.is_union;
+        for field in &record.fields {
+            let mut inner = spot.further(member(&spot.path, &field.name), field.offset);
+            if let Some((_, fields)) = inner.record.as_mut().filter(|_| !field.name.is_empty()) {
+                fields.push(field.name.clone());
+            }
+            self.value(inner, &field.shape);
+        }
+    }
+
+    fn add(&mut self, spot: &Spot, kind: SlotKind, class: Class) {
+        // The victim holds the stream, and never names what is in it.
+        let is_in_stream = matches!(kind, SlotKind::Pointer { to: Pointee::Lock, .. });
+        let (carrier, class) = match (&spot.record, spot.argument, spot.offsets.len()) {
+            (Some((record, fields)), ..) => (
+                Carrier::Field { record: record.to_string(), field: Some(fields.join(".")) },
+                Class::Structured,
+            ),
+            (None, None, 2) if is_in_stream => (Carrier::Result, class),
+            (None, Some(argument), 2) if is_in_stream && self.is_victims_function => {
+                (Carrier::Argument { argument }, class)
+            }
+            (None, None, 1) => (Carrier::Result, class),
+            (None, Some(argument), 1) => (Carrier::Argument { argument }, class),
+            (None, Some(argument), 2) => (Carrier::OutParameter { argument }, class),
+            (None, ..) => (Carrier::Memory, class),
+        };
+        if spot.is_alterable {
+            let Spot { path, root, offsets, .. } = spot.clone();
+            self.slots.push(Slot { path, root, offsets, kind, carrier, class });
+        }
+    }
+}
+
+impl Spot {
+    fn further(&self, path: String, offset: u64) -> Self {
+        let mut spot = Self { path, ..self.clone() };
+        spot.offsets.last_mut().into_iter().for_each(|last| *last += offset);
+        spot
+    }
+}
+
+fn is_char(shape: &Shape) -> bool {
+    matches!(shape, Shape::Integer(Integer { is_char: true, .. }))
+}
+
+fn member(object: &str, field: &str) -> String {
+    match object.strip_prefix('*') {
+        _ if field.is_empty() => object.into(),
+        Some(pointer) if pointer.starts_with('*') => format!("({pointer})->{field}"),
+        Some(pointer) => format!("{pointer}->{field}"),
+        None => format!("{object}.{field}"),
+    }
+}

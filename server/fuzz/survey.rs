@@ -1,0 +1,82 @@
+//! Gets to know a build: runs its workloads once to see which binaries they load, and reads those.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+
+use super::attack::{Attack, Ground};
+use super::binaries::Binaries;
+use super::target::Target;
+use super::wire::{self, Request, Side};
+use super::worker::{Exit, Worker};
+use crate::c::Program;
+use crate::policy::{Model, Policy};
+use crate::runner::{Ending, Output, Replica};
+
+/// An altered run is a hang once it has taken so many times as long as the honest one, and then some.
+const PATIENCE: u32 = 5;
+const LEAST_PATIENCE: Duration = Duration::from_millis(500);
+
+const HOW_TO_PASS_FLAGS: &str = "make the workload run the program that `build` makes, and have `build` call \
+    the compiler as `$CC`, `cc`, `gcc` or `clang`, with no folder before it, as in `make CC=\"$CC\"`";
+
+pub fn attacks(
+    root: &Path,
+    policy: &Policy,
+    program: Program,
+    replica: &Replica,
+    worker: &mut Worker,
+) -> Result<Vec<Arc<Attack>>> {
+    let mut binaries = Binaries::new(root, replica.tree(), &worker.room.tree().with_file_name(".."))?;
+    let mut workloads = Vec::new();
+    worker.begin(&wire::map(&[]))?;
+    for (workload, command) in policy.run.workloads.iter().enumerate() {
+        let timeout_ms = policy.run.timeout().as_millis() as u64;
+        let outcome =
+            worker.run(&Request { workload, timeout_ms, lists_modules: true, ..Request::default() })?;
+        if outcome.trace.processes == 0 {
+            let [stdout, stderr] = worker.output()?;
+            let ending = if let Exit::Status(status) = outcome.exit {
+                Ending::Exited(status)
+            } else {
+                Ending::TimedOut
+            };
+            let output = Output { ending, stdout, stderr, elapsed: outcome.elapsed };
+            ensure!(
+                output.succeeded(),
+                "the workload `{command}` {ending}; its output ends:\n{}",
+                output.log()
+            );
+            bail!(
+                "the workload `{command}` ran no program that holds AddressSanitizer and civguard's shim; \
+                 {HOW_TO_PASS_FLAGS}, and let the workload keep `LD_PRELOAD` and the `CIVGUARD_` variables"
+            );
+        }
+        for loaded in worker.modules()? {
+            binaries.add(loaded, &worker.room)?;
+        }
+        let limit = outcome.elapsed * PATIENCE + LEAST_PATIENCE;
+        workloads.push((command.clone(), limit.min(policy.run.timeout())));
+    }
+    let ground = Arc::new(Ground { binaries, program, workloads });
+    let mut attacks = Vec::new();
+    for compartment in &policy.compartments {
+        let target = Arc::new(Target::new(&ground.binaries, policy, compartment, &ground.program)?);
+        ensure!(
+            target.is_instrumented(Side::Host) || target.is_instrumented(Side::Compartment),
+            "the program is linked with AddressSanitizer, but civguard's flags did not reach its sources; \
+             {HOW_TO_PASS_FLAGS}, and do not strip it"
+        );
+        let attackers: &[Side] = match compartment.model {
+            Model::Sandbox => &[Side::Compartment],
+            Model::Safebox => &[Side::Host],
+            Model::Mutual => &[Side::Compartment, Side::Host],
+        };
+        let attack =
+            |&side| Arc::new(Attack::new(ground.clone(), target.clone(), compartment.name.clone(), side));
+        attacks.extend(attackers.iter().map(attack));
+    }
+    Ok(attacks)
+}

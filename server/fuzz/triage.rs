@@ -1,0 +1,168 @@
+//! From a run that hit the victim to a finding: is it new, does it come again, what is its least plan, and
+//! does the attacker choose the address.
+
+use anyhow::Result;
+use rustc_hash::FxHashSet;
+
+use super::attack::{Attack, Extras, Trial, UNMAPPED, WHOLE_CALL};
+use super::slots::SlotKind;
+use super::wire::{self, Code, Side};
+use super::worker::Worker;
+use super::{Ending, values};
+use crate::evidence;
+use crate::finding::plan::{Alteration, Provoked, Value};
+use crate::finding::{Carrier, Crash, Fault};
+use crate::runner::digest;
+
+/// Relative to the root. They are not read as findings unless they are asked for.
+pub const HANGS: &str = ".civguard/hangs";
+const MOST_FRAMES: usize = 32;
+const REPLAYS: usize = 2;
+/// How far after a pointer an access through it can lie.
+const REACH: u64 = 1 << 16;
+/// By how much a value is changed to see whether the faulting address follows it.
+const NUDGE: u64 = 1 << 24;
+
+/// What is known so far. Two runs are one finding if the same value hits the same statement.
+#[derive(Default)]
+pub struct Known(FxHashSet<String>);
+
+impl Known {
+    /// Whether none of the run's alterations is known to hit its place. The last of them then is.
+    pub fn insert(&mut self, attack: &Attack, trial: &Trial, is_cause_known: bool) -> bool {
+        let first = if is_cause_known { trial.alterations.len().saturating_sub(1) } else { 0 };
+        let mut names: Vec<String> =
+            (first..trial.alterations.len()).map(|it| identity(attack, trial, it)).collect();
+        let is_new = !names.is_empty() && !names.iter().any(|name| self.0.contains(name));
+        if is_new {
+            self.0.extend(
+                names.pop().filter(|_| is_cause_known).into_iter().chain([identity_of_place(attack, trial)]),
+            );
+        }
+        is_new
+    }
+}
+
+/// A function and a line in it, which edits elsewhere leave alone.
+fn position(attack: &Attack, code: Code) -> String {
+    let Some(function) = attack.target.function_at(code) else { return String::new() };
+    let line = attack.ground.binaries.frames(code).pop().and_then(|frame| frame.line);
+    format!("{}+{}", function.name, line.unwrap_or_default().wrapping_sub(function.line))
+}
+
+fn identity_of_place(attack: &Attack, trial: &Trial) -> String {
+    let place = trial.place().filter(|_| trial.ending != Ending::Hung).map(|code| position(attack, code));
+    format!("{} {} {place:?}", attack.compartment, attack.attacker_name())
+}
+
+fn identity(attack: &Attack, trial: &Trial, index: usize) -> String {
+    let (alteration, place) = (&trial.alterations[index], identity_of_place(attack, trial));
+    match attack.slot(alteration).map(|slot| slot.carrier) {
+        // A skipped call hits most places that its outputs do, and says less.
+        _ if alteration.path == WHOLE_CALL => place,
+        Some(Carrier::Field { record, field }) => {
+            format!("{place} {record} {field:?} {}", alteration.second_fetch)
+        }
+        _ => {
+            let call = trial.done(index).map(|done| position(attack, done.site.code));
+            format!("{place} {} {call:?} {}", alteration.function, alteration.path)
+        }
+    }
+}
+
+/// The least run that hits the same place, if the crash comes again.
+pub fn minimise(attack: &Attack, worker: &mut Worker, found: &Trial) -> Result<Option<Trial>> {
+    let mut again = |alterations: &[Alteration]| {
+        // A loaded machine must not pass for a hang.
+        let limit = Some(attack.ground.workloads[found.workload].1 * 2);
+        worker.begin(&attack.target.map)?;
+        let trial =
+            attack.run_with(worker, found.workload, alterations, Extras { limit, ..Extras::default() })?;
+        let is_same =
+            trial.ending == found.ending && (trial.ending == Ending::Hung || trial.place() == found.place());
+        anyhow::Ok(is_same.then_some(trial))
+    };
+    let replays = if found.ending == Ending::Hung { 1 } else { REPLAYS };
+    let replayed = (0..replays).find_map(|_| again(&found.alterations).transpose());
+    let Some(mut least) = replayed.transpose()? else { return Ok(None) };
+    for index in (0..least.alterations.len()).rev() {
+        let mut fewer = least.alterations.clone();
+        fewer.remove(index);
+        if !fewer.is_empty() {
+            least = again(&fewer)?.unwrap_or(least);
+        }
+    }
+    let address = least.crash.as_ref().and_then(|(crash, _)| crash.address);
+    let is_at_fault = |&index: &usize| {
+        least
+            .done(index)
+            .zip(address)
+            .is_some_and(|(done, at)| done.new > REACH && at.wrapping_sub(done.new) < REACH)
+    };
+    if let Some(cause) = (0..least.alterations.len()).rfind(is_at_fault) {
+        least.alterations[cause..].rotate_left(1);
+        least.trace.actions[cause..].rotate_left(1);
+    }
+    Ok(Some(least))
+}
+
+/// Whether the faulting address moves in step with the value. `None` where that cannot be tried.
+pub fn controls_address(attack: &Attack, worker: &mut Worker, trial: &Trial) -> Result<Option<bool>> {
+    let (Some((cause, openers)), Some((crash, _))) = (trial.alterations.split_last(), &trial.crash) else {
+        return Ok(None);
+    };
+    let first = match (attack.slot(cause).map(|slot| slot.kind), trial.done(openers.len())) {
+        _ if trial.ending == Ending::Hung || crash.fault == Fault::BadSize => return Ok(None),
+        (Some(SlotKind::Pointer { .. }), _) => UNMAPPED as i64,
+        (Some(SlotKind::Integer(integer)), Some(done)) if crash.fault == Fault::BadAddress => {
+            values::number(&integer, done.new) as i64 / 2
+        }
+        _ => return Ok(None),
+    };
+    let mut address_with = |number: i64| {
+        let alterations = [openers, &[Alteration { value: Value::Number(number), ..cause.clone() }]].concat();
+        let run = attack.run(worker, trial.workload, &alterations)?;
+        anyhow::Ok(
+            run.crash.as_ref().filter(|_| run.place() == trial.place()).and_then(|(crash, _)| crash.address),
+        )
+    };
+    let one = if cause.value == Value::Unmapped { crash.address } else { address_with(first)? };
+    let moved = one.zip(address_with(first + NUDGE as i64)?).map(|(one, other)| one.abs_diff(other));
+    Ok(Some(moved.is_some_and(|distance| distance > 0 && distance % NUDGE == 0)))
+}
+
+/// The run's crash, symbolized and with its plan. It is not said to reproduce.
+pub fn crash(attack: &Attack, trial: &Trial) -> Option<Crash> {
+    let (raw, _) = trial.crash.as_ref()?;
+    let binaries = &attack.ground.binaries;
+    let mut stack = binaries.stack(&raw.stack[..raw.stack.len().min(MOST_FRAMES)]);
+    stack.truncate(stack.iter().rposition(|frame| frame.file.is_some()).map_or(MOST_FRAMES, |last| last + 1));
+    let mut crash =
+        Crash { stack, freed_by: Vec::new(), allocated_by: Vec::new(), gaps: Vec::new(), ..raw.clone() };
+    let is_hang = trial.ending == Ending::Hung;
+    if is_hang {
+        (crash.fault, crash.error) = (Fault::Other, Some("hang".into()));
+    }
+    let Some((cause, openers)) = trial.alterations.split_last() else { return Some(crash) };
+    let (slot, done) = (attack.slot(cause), trial.done(openers.len()));
+    let name: String =
+        cause.function.chars().filter(|it| it.is_ascii_alphanumeric() || *it == '_').take(60).collect();
+    let folder = if is_hang { HANGS } else { evidence::STORE };
+    crash.origin =
+        format!("{folder}/{name}-{}.json", &digest([identity(attack, trial, openers.len())])[..10]);
+    crash.provoked = Some(Provoked {
+        plan: attack.plan(trial.workload, trial.alterations.clone()),
+        is_callback: attack
+            .target
+            .hooks
+            .get(&wire::id(&cause.function))
+            .is_some_and(|hook| hook.side == Side::Host),
+        value: done.filter(|_| slot.is_some() && cause.value != Value::Filled).map(|done| done.new),
+        class: slot.as_ref().map(|slot| slot.class),
+        carrier: slot.map(|slot| slot.carrier),
+        call: done.and_then(|done| binaries.frames(done.site.code).pop()),
+        reproduces: None,
+        controls_address: None,
+    });
+    Some(crash)
+}

@@ -1,0 +1,136 @@
+//! The hostile values that fit each type.
+
+use super::attack::Attack;
+use super::slots::{Pointee, Slot, SlotKind};
+use super::types::Integer;
+use super::wire::Site;
+use crate::c::{ExprKind, Function, Name, StmtKind};
+use crate::finding::plan::Value;
+
+const MOST_MEMBERS: usize = 16;
+const MOST_CONSTANTS: usize = 128;
+
+/// The few that show whether the victim heeds the value at all. `old` is the honest one.
+pub fn scouts(slot: &Slot, old: u64) -> Vec<Value> {
+    match &slot.kind {
+        SlotKind::Pointer { .. } if old == 0 => vec![Value::Unmapped],
+        SlotKind::Pointer { .. } => vec![Value::Unmapped, Value::Null],
+        SlotKind::Integer(integer) => {
+            let toggled = Value::Number(i64::from(old == 0));
+            let negative = (integer.is_signed && number(integer, old) != -1).then_some(Value::Number(-1));
+            [Value::Max].into_iter().chain(negative).chain([toggled]).collect()
+        }
+        SlotKind::Text { .. } | SlotKind::Lock { .. } => vec![Value::Filled],
+    }
+}
+
+/// All but the scouts. `sizes` and `constants` are the numbers in play.
+pub fn others(slot: &Slot, old: u64, sizes: &[i64], constants: &[i64]) -> Vec<Value> {
+    use Value::*;
+    let integer = match &slot.kind {
+        SlotKind::Text { .. } | SlotKind::Pointer { to: Pointee::Lock, .. } => return Vec::new(),
+        SlotKind::Pointer { to: Pointee::Code, .. } => return vec![Small, Protected, Foreign],
+        SlotKind::Pointer { to, .. } => {
+            let text = if *to == Pointee::Text { &[Long, Format][..] } else { &[] };
+            return [
+                &[Small, Protected, ReadOnly, CutShort, Unterminated],
+                text,
+                &[Shifted, Freed, Stale, Foreign],
+            ]
+            .concat();
+        }
+        // The lock is held, and by nobody.
+        SlotKind::Lock { .. } => return vec![Number(1)],
+        SlotKind::Integer(integer) => integer,
+    };
+    let members = &integer.members;
+    let non_members = [
+        members.iter().max().map(|it| it.saturating_add(1)),
+        members.iter().min().map(|it| it.saturating_sub(1)),
+    ];
+    let around_sizes = sizes.iter().flat_map(|&size| [size, size.saturating_add(1)]);
+    let numbers =
+        non_members.into_iter().flatten().chain(around_sizes).chain([0, 1, -2, 256, 1 << 16, 1 << 32]);
+    let numbers = numbers.chain(members.iter().copied().take(MOST_MEMBERS)).chain(constants.iter().copied());
+    let mut all = vec![Add(1), Add(-1)];
+    all.extend(integer.is_signed.then_some(Min));
+    let (scouts, old) = (scouts(slot, old), number(integer, old));
+    for candidate in
+        numbers.filter(|&it| number(integer, it as u64) == it.into() && i128::from(it).abs_diff(old) > 1)
+    {
+        if !all.contains(&Number(candidate)) && !scouts.contains(&Number(candidate)) {
+            all.push(Number(candidate));
+        }
+    }
+    all
+}
+
+/// What `bits` mean in this type.
+pub fn number(integer: &Integer, bits: u64) -> i128 {
+    let unused = 64 - 8 * integer.size.clamp(1, 8);
+    if integer.is_signed {
+        ((bits << unused) as i64 >> unused).into()
+    } else {
+        (bits << unused >> unused).into()
+    }
+}
+
+/// The numbers that the victim's function at this crossing tells apart: cases, comparisons and array lengths.
+pub fn constants(attack: &Attack, site: Site) -> Vec<i64> {
+    let function = || {
+        let compiled = match attack.target.hooks.get(&site.hook).filter(|_| attack.is_victims(site.hook)) {
+            Some(hook) => attack.target.functions().find(|it| it.name == hook.name)?,
+            None => attack.target.function_at(site.code)?,
+        };
+        let program = &attack.ground.program;
+        let source = program.source(&attack.ground.binaries.relative(&compiled.unit)?)?;
+        program.function(source, Name::from(&compiled.name), None)
+    };
+    let mut all = Vec::new();
+    for number in function().iter().flat_map(|it| numbers_in(it)).filter_map(|it| i64::try_from(it).ok()) {
+        if all.len() < MOST_CONSTANTS && !all.contains(&number) {
+            all.push(number);
+        }
+    }
+    all
+}
+
+fn numbers_in(function: &Function) -> Vec<i128> {
+    let mut all: Vec<i128> = Vec::new();
+    for (_, statement) in function.ast.stmts() {
+        if let StmtKind::Case(Some(label)) = statement.kind {
+            all.extend(function.constant(label));
+        }
+    }
+    for (id, expr) in function.ast.exprs() {
+        match expr.kind {
+            ExprKind::Binary("==" | "!=", left, right) => {
+                all.extend([left, right].iter().filter_map(|&it| function.constant(it)))
+            }
+            ExprKind::Binary("<" | "<=" | ">" | ">=", left, right) => {
+                let bounds = [left, right].into_iter().filter_map(|it| function.constant(it));
+                all.extend(
+                    bounds.flat_map(|bound| [bound, bound.saturating_add(1), bound.saturating_sub(1)]),
+                );
+            }
+            ExprKind::Local(_) | ExprKind::Global(_) => {
+                all.extend(
+                    function.array_length(id).into_iter().flat_map(|it| [it.into(), i128::from(it) + 1]),
+                );
+            }
+            _ => {}
+        }
+    }
+    all
+}
+
+pub fn random(slot: &Slot, random: &mut fastrand::Rng) -> Value {
+    let magnitude = random.i64(..) >> random.u32(..64);
+    match slot.kind {
+        SlotKind::Integer(_) if random.u8(..3) == 0 => Value::Add(random.i64(-64..=64)),
+        SlotKind::Integer(ref integer) if random.bool() => {
+            Value::Number(number(integer, magnitude as u64) as i64)
+        }
+        _ => random.choice([scouts(slot, 1), others(slot, 1, &[], &[])].concat()).unwrap_or(Value::Null),
+    }
+}

@@ -1,0 +1,263 @@
+//! Runs workloads, one at a time, through an agent that stays in a room of its own.
+
+use std::fs::{self, File};
+use std::io::{Read, Seek, Write};
+use std::path::PathBuf;
+use std::process::ChildStdin;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+
+use super::tools::{SANITIZER_OPTIONS, Tools};
+use super::wire::{Loaded, Order, REPLY_PARKED, REPLY_TIMED_OUT, Request, State, Trace};
+use crate::policy::RunSettings;
+use crate::runner::{Job, Monitor, Process, Room, quote};
+
+const POLL: Duration = Duration::from_millis(50);
+/// How long after a run's own limit the agent is given up on.
+const GRACE: Duration = Duration::from_secs(20);
+const MOST_OUTPUT: u64 = 8 << 20;
+/// Symbolizing in the target would cost more than the run. The handlers overrule the program's own.
+const REPORTING: &str = "symbolize=0:print_legend=0:handle_segv=2:handle_sigbus=2:handle_sigfpe=2:\
+    handle_sigill=2:handle_abort=2";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Crashes,
+    Leaks,
+}
+
+/// How a run ended, before anyone is blamed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Exit {
+    Status(i32),
+    TimedOut,
+}
+
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub exit: Exit,
+    pub trace: Trace,
+    /// What the sanitizer wrote, oldest process first.
+    pub report: Vec<u8>,
+    /// The lengths of standard output and error.
+    pub written: [u64; 2],
+    pub elapsed: Duration,
+}
+
+struct Agent {
+    orders: ChildStdin,
+    replies: Receiver<u64>,
+    /// Where a process is parked, the lengths of the output until then.
+    parked: Option<[u64; 2]>,
+    _process: Process,
+}
+
+pub struct Worker {
+    /// It goes before the room does.
+    agent: Option<Agent>,
+    pub room: Room,
+    job: Job,
+    purpose: Purpose,
+    // These stay open, since the workload could put a link in the place of any of them.
+    state: State,
+    map: (File, Vec<u8>),
+    streams: [File; 2],
+    reports: PathBuf,
+    monitor: Monitor,
+}
+
+impl Worker {
+    pub fn new(
+        room: Room,
+        tools: &Tools,
+        run: &RunSettings,
+        purpose: Purpose,
+        monitor: &Monitor,
+    ) -> Result<Self> {
+        let share = room.share();
+        let create =
+            |name: &str| File::options().read(true).write(true).create_new(true).open(share.join(name));
+        let inside = |name: &str| room.inside(&share.join(name)).to_string_lossy().into_owned();
+        let programs = [&tools.agent, &tools.shim].map(|path| path.to_string_lossy().into_owned());
+        let workloads = run.workloads.iter().map(|workload| Job::workload(run, workload).script);
+        let words = programs.into_iter().chain([inside("stdout"), inside("stderr")]).chain(workloads);
+        let script = format!("exec {}", words.map(|word| quote(&word)).collect::<Vec<_>>().join(" "));
+        let own = match purpose {
+            Purpose::Crashes => "malloc_context_size=0:quarantine_size_mb=16",
+            Purpose::Leaks => "detect_leaks=1:exitcode=0",
+        };
+        let options = format!("{SANITIZER_OPTIONS}:{REPORTING}:{own}:log_path=\"{}\"", inside("report"));
+        let job = Job::new(script, run.timeout())
+            .with("ASAN_OPTIONS", options)
+            .with("CIVGUARD_STATE", inside("state"))
+            .with("CIVGUARD_MAP", inside("map"));
+        Ok(Self {
+            agent: None,
+            job,
+            purpose,
+            state: State::create(&share.join("state"))?,
+            map: (create("map")?, Vec::new()),
+            streams: [create("stdout")?, create("stderr")?],
+            reports: share.clone(),
+            monitor: monitor.clone(),
+            room,
+        })
+    }
+
+    /// Ends a parked process, and makes `map` that of the next runs.
+    pub fn begin(&mut self, map: &[u8]) -> Result<()> {
+        if self.agent.as_ref().is_some_and(|agent| agent.parked.is_some()) {
+            if self.ask(Order::Quit, Duration::ZERO)?.is_none() {
+                self.agent = None;
+            }
+            self.agent.iter_mut().for_each(|agent| agent.parked = None);
+        }
+        let (file, current) = &mut self.map;
+        if current != map {
+            file.rewind()?;
+            file.write_all(map)?;
+            *current = map.into();
+        }
+        Ok(())
+    }
+
+    /// Until `begin` is called again, a process that has parked serves each request.
+    pub fn run(&mut self, request: &Request) -> Result<Outcome> {
+        let outcome = self.try_run(request);
+        if !matches!(outcome, Ok(Some(_))) {
+            self.agent = None;
+        }
+        if let Some(outcome) = outcome? {
+            return Ok(outcome);
+        }
+        // A hostile value can make the program end the agent, as with `kill(-1, ...)`.
+        if request.actions.is_empty() {
+            bail!("the workload ended civguard's agent, or the agent could not be started");
+        }
+        let trace = self.state.trace(request.actions.len())?;
+        Ok(Outcome {
+            exit: Exit::Status(137),
+            trace,
+            report: Vec::new(),
+            written: [0; 2],
+            elapsed: Duration::ZERO,
+        })
+    }
+
+    /// `None` if the agent is gone.
+    fn try_run(&mut self, request: &Request) -> Result<Option<Outcome>> {
+        let limit = Duration::from_millis(request.timeout_ms);
+        self.room.reset()?;
+        self.state.write(request)?;
+        if self.agent.is_none() {
+            self.agent = Some(self.start()?);
+        }
+        let parked = self.agent.as_ref().and_then(|agent| agent.parked);
+        for (stream, length) in self.streams.iter().zip(parked.unwrap_or_default()) {
+            stream.set_len(length)?;
+        }
+        let started = Instant::now();
+        let mut reply = self.ask(if parked.is_some() { Order::Fork } else { Order::Run }, limit)?;
+        if reply == Some(REPLY_PARKED) {
+            // Undoing what one fork has done to the files would undo what came before it too.
+            let parked = if self.room.is_touched() { None } else { Some(self.written()?) };
+            self.agent.iter_mut().for_each(|agent| agent.parked = parked);
+            reply = self.ask(if parked.is_some() { Order::Fork } else { Order::GoOn }, limit)?;
+        }
+        let exit = match reply {
+            Some(REPLY_TIMED_OUT) => Exit::TimedOut,
+            Some(status @ ..256) => Exit::Status(status as i32),
+            _ => return Ok(None),
+        };
+        let (elapsed, trace) = (started.elapsed(), self.state.trace(request.actions.len())?);
+        let has_report = trace.has_crashed || exit == Exit::TimedOut || self.purpose == Purpose::Leaks;
+        let report = if has_report { self.take_reports()? } else { Vec::new() };
+        Ok(Some(Outcome { exit, trace, report, written: self.written()?, elapsed }))
+    }
+
+    fn start(&self) -> Result<Agent> {
+        let mut process = self.room.start(&self.job)?;
+        let (orders, mut pipe) =
+            process.child.stdin.take().zip(process.child.stdout.take()).context("no pipes")?;
+        let (sender, replies) = mpsc::channel();
+        std::thread::spawn(move || {
+            let mut word = [0; 8];
+            while pipe.read_exact(&mut word).is_ok() && sender.send(u64::from_le_bytes(word)).is_ok() {}
+        });
+        Ok(Agent { orders, replies, parked: None, _process: process })
+    }
+
+    fn ask(&mut self, order: Order, limit: Duration) -> Result<Option<u64>> {
+        let Some(agent) = &mut self.agent else { return Ok(None) };
+        let started = Instant::now();
+        let mut is_there = agent.orders.write_all(&[order as u8]).is_ok();
+        while is_there && started.elapsed() < limit + GRACE {
+            self.monitor.check()?;
+            match agent.replies.recv_timeout(POLL) {
+                Ok(reply) => return Ok(Some(reply)),
+                Err(error) => is_there = error == RecvTimeoutError::Timeout,
+            }
+        }
+        Ok(None)
+    }
+
+    fn written(&self) -> Result<[u64; 2]> {
+        Ok([self.streams[0].metadata()?.len(), self.streams[1].metadata()?.len()])
+    }
+
+    fn take_reports(&self) -> Result<Vec<u8>> {
+        let process =
+            |entry: &fs::DirEntry| entry.file_name().to_str()?.strip_prefix("report.")?.parse::<u32>().ok();
+        let mut files: Vec<_> =
+            fs::read_dir(&self.reports)?.flatten().filter(|it| process(it).is_some()).collect();
+        files.sort_by_key(process);
+        let mut text = Vec::new();
+        for file in files.iter().filter(|file| file.file_type().is_ok_and(|kind| kind.is_file())) {
+            File::open(file.path())?.take(MOST_OUTPUT).read_to_end(&mut text)?;
+            fs::remove_file(file.path())?;
+        }
+        Ok(text)
+    }
+
+    /// The last run's standard output and error.
+    pub fn output(&mut self) -> Result<[Vec<u8>; 2]> {
+        let mut output = [Vec::new(), Vec::new()];
+        for (mut stream, text) in self.streams.iter().zip(&mut output) {
+            stream.rewind()?;
+            stream.take(MOST_OUTPUT).read_to_end(text)?;
+        }
+        Ok(output)
+    }
+
+    /// The binaries that the last run loaded, if it was asked to list them.
+    pub fn modules(&mut self) -> Result<Vec<Loaded>> {
+        Ok(self.state.modules()?)
+    }
+}
+
+/// Does `work` on each item, with as many at once as there are workers. Items are started in their order.
+pub fn spread<T: Sync, R: Send>(
+    workers: &mut [Worker],
+    items: &[T],
+    work: impl Fn(&mut Worker, &T) -> R + Sync,
+) -> Vec<R> {
+    let queue = std::sync::Mutex::new(items.iter().enumerate());
+    let next = || queue.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).next();
+    let serve = |worker: &mut Worker| -> Vec<(usize, R)> {
+        std::iter::from_fn(next).map(|(index, item)| (index, work(worker, item))).collect()
+    };
+    let mut results: Vec<(usize, R)> = std::thread::scope(|scope| {
+        // The C front end recurses as deeply as it does on a main thread.
+        let start =
+            |worker| std::thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, || serve(worker));
+        let threads: Vec<_> = workers.iter_mut().take(items.len()).map(start).collect();
+        let finished = threads.into_iter().map(|thread| thread.expect("a thread can be started").join());
+        finished
+            .flat_map(|results| results.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    });
+    results.sort_by_key(|(index, _)| *index);
+    results.into_iter().map(|(_, result)| result).collect()
+}

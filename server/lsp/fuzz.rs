@@ -1,0 +1,119 @@
+//! The "Fuzz this interface" code lens, and its command.
+
+use std::num::NonZero;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bstr::ByteSlice;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tower_lsp::Client;
+use tower_lsp::jsonrpc::{Error, Result};
+use tower_lsp::lsp_types::{CodeLens, Command, MessageType, ProgressToken, Range, Url};
+
+use super::commands::FUZZ;
+use super::session::Session;
+use super::view::{Analysis, View};
+use super::{job, uris};
+use crate::fuzz::{DEFAULT_TIME, Options};
+use crate::text::Span;
+use crate::{evidence, report};
+
+#[derive(Deserialize)]
+pub struct Request {
+    root: Url,
+    compartment: Option<String>,
+    /// A finding, whose crossing alone is attacked.
+    id: Option<String>,
+    seconds: Option<NonZero<u32>>,
+}
+
+/// One above each compartment in the policy, and one above a file's first call of each interface.
+pub fn lenses(view: &View, uri: &Url) -> Vec<CodeLens> {
+    let mut lenses = Vec::new();
+    for source in view.sources(uri).into_iter().filter(|source| can_run(source.analysis)) {
+        let mentions = source.analysis.mentions(&source.file);
+        for compartment in
+            source.analysis.snapshot.policy().into_iter().flat_map(|policy| &policy.compartments)
+        {
+            let own = mentions.iter().filter(|mention| mention.compartment == compartment.name);
+            let first = own.min_by_key(|mention| !mention.is_call);
+            lenses.extend(
+                first.map(|it| {
+                    lens(view, source.analysis, source.positions.range(it.span), &compartment.name)
+                }),
+            );
+        }
+    }
+    let path = view.inputs.documents.get(uri).map(|document| &document.path);
+    for analysis in view.analyses.iter().filter(|it| Some(&it.policy) == path && can_run(it)) {
+        let snapshot = &analysis.snapshot;
+        let (Some(policy), Some(text), Some(positions)) =
+            (snapshot.policy(), snapshot.text(&analysis.policy), view.positions(analysis, &analysis.policy))
+        else {
+            continue;
+        };
+        const HEADING: &str = "[[compartment]]";
+        let is_heading =
+            |&at: &usize| text[..at].rsplit_str("\n").next().is_some_and(|it| !it.contains(&b'#'));
+        for (at, compartment) in text.find_iter(HEADING).filter(is_heading).zip(&policy.compartments) {
+            lenses.push(lens(
+                view,
+                analysis,
+                positions.range(Span::new(at, at + HEADING.len())),
+                &compartment.name,
+            ));
+        }
+    }
+    lenses
+}
+
+fn can_run(analysis: &Analysis) -> bool {
+    analysis
+        .snapshot
+        .policy()
+        .is_some_and(|policy| policy.run.build.is_some() && !policy.run.workloads.is_empty())
+}
+
+fn lens(view: &View, analysis: &Analysis, range: Range, compartment: &str) -> CodeLens {
+    let argument = json!({"root": view.uris.of(&analysis.snapshot.root), "compartment": compartment});
+    let command = Command::new("Fuzz this interface".into(), FUZZ.into(), Some(vec![argument]));
+    CodeLens { range, command: Some(command), data: None }
+}
+
+/// The answer is that of `civguard fuzz --format json`, or null if there was no campaign.
+pub async fn run(
+    session: &Session,
+    client: &Client,
+    request: Request,
+    token: Option<ProgressToken>,
+) -> Result<Value> {
+    let Request { root, compartment, id, seconds } = request;
+    let snapshot = || async {
+        let (view, path) = (session.view().await?, uris::path_of(&root));
+        let analysis = view.analyses.iter().find(|analysis| Some(&analysis.snapshot.root) == path.as_ref());
+        analysis
+            .map(|it| Arc::clone(&it.snapshot))
+            .ok_or_else(|| Error::invalid_params(format!("{root} is not a project.")))
+    };
+    let before = snapshot().await?;
+    let find = |id: String| before.findings.iter().find(|it| it.id == id).cloned().ok_or(id);
+    let chosen = id
+        .map(find)
+        .transpose()
+        .map_err(|id| Error::invalid_params(format!("No finding has the ID {id}.")))?;
+    let time = Some(seconds.map_or(DEFAULT_TIME, |seconds| Duration::from_secs(seconds.get().into())));
+    // The editor needs a core too.
+    let options = Options { time, jobs: rayon::current_num_threads() - 1, compartment, ..Options::default() };
+    let campaign = job::run(session, client, &before, ("Fuzzing", token), move |snapshot, monitor| {
+        snapshot.fuzz(options, &Vec::from_iter(&chosen), monitor)
+    });
+    let Some(campaign) = campaign.await? else { return Ok(Value::Null) };
+    if let Ok(store) = Url::from_file_path(before.root.join(evidence::STORE)) {
+        session.update(|inputs| inputs.changed_on_disk(&store));
+    }
+    let after = snapshot().await?;
+    let findings = campaign.findings(&after.findings);
+    client.show_message(MessageType::INFO, report::campaign_summary(&campaign, &findings)).await;
+    Ok(report::campaign_value(&campaign, &findings))
+}

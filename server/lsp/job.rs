@@ -1,0 +1,68 @@
+//! Work that runs the project's commands: with consent, off the protocol loop, with progress and cancellation.
+
+use std::panic::resume_unwind;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use tower_lsp::Client;
+use tower_lsp::jsonrpc::{Error, Result};
+use tower_lsp::lsp_types::{MessageType, ProgressToken};
+
+use super::consent;
+use super::session::Session;
+use crate::report::printable;
+use crate::runner::{Cancelled, Monitor, Progress};
+use crate::workspace::Snapshot;
+
+/// The least time between two reports of one stage.
+const INTERVAL: Duration = Duration::from_millis(250);
+
+/// `None` if the user declines, or if the work fails, of which the user is then told.
+pub async fn run<T: Send + 'static>(
+    session: &Session,
+    client: &Client,
+    snapshot: &Arc<Snapshot>,
+    (title, token): (&str, Option<ProgressToken>),
+    work: impl FnOnce(&Snapshot, &Monitor) -> anyhow::Result<T> + Send + 'static,
+) -> Result<Option<T>> {
+    if !consent::is_given(client, snapshot).await {
+        return Ok(None);
+    }
+    let task = session.tasks.begin(client, token, session.abilities.creates_progress, title);
+    let (runtime, listener) = (tokio::runtime::Handle::current(), client.clone());
+    let shown = Mutex::new((task.reporter(), String::new(), Instant::now()));
+    let monitor = Monitor::new(move |progress| match progress {
+        Progress::Warning(message) => {
+            let client = listener.clone();
+            runtime
+                .spawn(async move { client.show_message(MessageType::WARNING, printable(&message)).await });
+        }
+        Progress::Stage { name, detail, done } => {
+            let (report, stage, last) = &mut *shown.lock().unwrap_or_else(PoisonError::into_inner);
+            if *stage != name || last.elapsed() > INTERVAL {
+                let share = done.map(|share| format!(" {:.0}%", 100.0 * share)).unwrap_or_default();
+                report(format!("{name}{share}{}{detail}", if detail.is_empty() { "" } else { ": " }));
+                (*stage, *last) = (name, Instant::now());
+            }
+        }
+    });
+    let (cancel, cancelled, snapshot) = (task.cancel.clone(), monitor.clone(), Arc::clone(snapshot));
+    tokio::spawn(async move {
+        cancel.cancelled().await;
+        cancelled.cancel();
+    });
+    let result = tokio::task::spawn_blocking(move || work(&snapshot, &monitor)).await;
+    task.end().await;
+    match result.unwrap_or_else(|failure| resume_unwind(failure.into_panic())) {
+        Ok(result) => Ok(Some(result)),
+        Err(error) if error.is::<Cancelled>() => Err(Error::request_cancelled()),
+        Err(error) => {
+            let log = format!("{title} failed: {error:#}");
+            let first = log.lines().next().unwrap_or_default();
+            let more = if first.len() < log.len() { " See the server's log." } else { "" };
+            client.show_message(MessageType::ERROR, printable(first) + more).await;
+            client.log_message(MessageType::ERROR, log).await;
+            Ok(None)
+        }
+    }
+}

@@ -1,0 +1,121 @@
+/* One call of a hooked function: whether it crosses the interface, which call it is, and what is due at it. */
+#include "shim.h"
+
+#include <errno.h>
+
+struct crossing {
+    struct call *call;
+    word site, caller, ordinal;
+    int is_skipped, is_repeated;
+};
+
+/* The side that has control of this thread, once it has crossed, and the site of its last crossing, from 1. */
+static __thread __attribute__((tls_model("initial-exec"))) word current_side, previous_site;
+
+/* There is no lock, since a process can die at any point. Two threads may therefore add one site twice. */
+static word site_of(word hook, struct place from)
+{
+    word known = state->tally.sites < MOST_SITES ? state->tally.sites : MOST_SITES, first = MOST_SITES;
+    for (word index = known; index--;) {
+        const struct site *site = &state->sites[index];
+        if (site->hook == hook && site->module == from.module && site->offset == from.offset)
+            return index;
+        if (site->hook == hook && site->caller == from.caller)
+            first = index;
+    }
+    if (known == MOST_SITES || (known = NEXT(state->tally.sites)) >= MOST_SITES)
+        return MOST_SITES;
+    struct site *site = &state->sites[known];
+    site->caller = from.caller;
+    site->module = from.module;
+    site->offset = from.offset;
+    site->first_of_caller = first < known ? first : known;
+    __atomic_store_n(&site->hook, hook, __ATOMIC_SEQ_CST);
+    return known;
+}
+
+static void record(struct crossing *crossing)
+{
+    struct site *site = &state->sites[crossing->site];
+    site->last_call = crossing->ordinal = NEXT(state->sites[site->first_of_caller].calls_of_caller) + 1;
+    for (struct way *way = site->ways; way < site->ways + MOST_WAYS; way++) {
+        if (!way->call)
+            *way = (struct way){previous_site, crossing->ordinal};
+        if (way->previous == previous_site)
+            break;
+    }
+    previous_site = crossing->site + 1;
+}
+
+static int is_due(const struct moment *moment, const struct crossing *crossing, enum phase phase)
+{
+    return moment->hook == crossing->call->hook->id && moment->phase == phase && moment->caller == crossing->caller &&
+           (moment->call == EVERY_CALL || moment->call == crossing->ordinal);
+}
+
+static void fire(struct crossing *crossing, enum phase phase)
+{
+    if (is_due(&state->park, crossing, phase))
+        park();
+    for (struct action *action = state->actions; action < state->actions + state->action_count; action++) {
+        if (!is_due(&action->when, crossing, phase))
+            continue;
+        action->site = crossing->site;
+        crossing->is_skipped |= action->kind == DO_SKIP;
+        crossing->is_repeated |= action->kind == DO_REPEAT;
+        act(action, crossing->call);
+    }
+}
+
+/* Control passes to `side`. What is altered reaches only the victim. */
+static void pass(struct crossing *crossing, enum phase phase, word side)
+{
+    int error = errno;
+    stop_watching();
+    if (side == state->attacker)
+        hand_to_attacker(crossing->call, phase);
+    else
+        hand_to_victim(crossing->call, phase);
+    fire(crossing, phase);
+    current_side = side;
+    errno = error;
+}
+
+/* A guard's call has a site only where the guard refuses. */
+static int call_guard(struct call *call, struct place from)
+{
+    if (from.side == SIDE_GUARD)
+        return 0;
+    invoke(call);
+    if (!(int)call->registers[ROOT_RESULT])
+        site_of(call->hook->id, from);
+    return 1;
+}
+
+/* Returns 0 for a call that stays on one side, which the thunk then lets through. */
+int cross(struct call *call)
+{
+    struct hook *hook = call->hook;
+    word return_address = call->stack[-1];
+    struct place from = place_of(return_address - 1);
+    if (hook->side == SIDE_GUARD)
+        return call_guard(call, from);
+    /* An optimized library can jump to a callback, which then returns straight to `invoke`. */
+    if (from.side == SIDE_EITHER || return_address - (word)invoke < 256)
+        from.side = current_side;
+    if (from.side == SIDE_OTHER || from.side == hook->side)
+        return 0;
+    struct crossing crossing = {.call = call, .site = site_of(hook->id, from), .caller = from.caller};
+    if (crossing.site == MOST_SITES)
+        return 0;
+    record(&crossing);
+
+    pass(&crossing, PHASE_ENTER, hook->side);
+    call->registers[ROOT_RESULT] = call->registers[ROOT_RESULT + 1] = 0;
+    for (int round = crossing.is_skipped; round <= crossing.is_repeated; round++)
+        invoke(call);
+    word result = call->registers[ROOT_RESULT];
+    pass(&crossing, PHASE_LEAVE, from.side);
+    hook->last_result = result;
+    return 1;
+}

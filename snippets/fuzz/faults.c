@@ -1,0 +1,133 @@
+/* Sees faults before the sanitizer does: to give a wild jump a stack, and to alter a value between two fetches.
+   Also tells a program that gives up on purpose from one that crashes. */
+#include "shim.h"
+
+#include <dlfcn.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#define TRAP_FLAG 0x100
+#define WAS_A_WRITE 2
+#define MOST_STEPS 20000
+
+/* The sanitizer keeps its own handler from being replaced through the C library. */
+struct kernel_action {
+    void (*handler)(int, siginfo_t *, void *);
+    word flags, restorer, mask;
+};
+
+static struct kernel_action sanitizers;
+/* A value is watched by protecting its page, and stepping over each access to that page. */
+static struct action *volatile watched;
+static word watched_address, steps;
+static int was_fetched;
+
+static void protect(int protection)
+{
+    syscall(SYS_mprotect, watched_address & -PAGE, PAGE, protection);
+}
+
+void stop_watching(void)
+{
+    if (__atomic_exchange_n(&watched, NULL, __ATOMIC_SEQ_CST))
+        protect(PROT_READ | PROT_WRITE);
+}
+
+static void on_step(int signal, siginfo_t *info, void *context)
+{
+    (void)signal, (void)info;
+    ((ucontext_t *)context)->uc_mcontext.gregs[REG_EFL] &= ~TRAP_FLAG;
+    struct action *action = watched;
+    if (action && was_fetched) {
+        store(watched_address, action->size, action->new);
+        action->progress = DONE;
+    }
+    if (was_fetched || ++steps > MOST_STEPS)
+        stop_watching();
+    else if (action)
+        protect(PROT_NONE);
+}
+
+static void on_fault(int signal, siginfo_t *info, void *context)
+{
+    greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
+    word address = (word)info->si_addr;
+    struct action *action = watched;
+    if (action && (address & -PAGE) == (watched_address & -PAGE)) {
+        protect(PROT_READ | PROT_WRITE);
+        was_fetched = address - watched_address < action->size;
+        if (was_fetched && registers[REG_ERR] & WAS_A_WRITE)
+            stop_watching();
+        else
+            registers[REG_EFL] |= TRAP_FLAG;
+        return;
+    }
+    stop_watching();
+    if (info->si_code != SI_KERNEL && address == (word)registers[REG_RIP] && is_readable(registers[REG_RSP], 8)) {
+        state->tally.has_jumped = 1;
+        registers[REG_RIP] = load(registers[REG_RSP], 8) - 1;
+        registers[REG_RSP] += 8;
+    }
+    sanitizers.handler(signal, info, context);
+}
+
+static void handle(int signal, void (*handler)(int, siginfo_t *, void *))
+{
+    struct kernel_action own = sanitizers;
+    own.handler = handler;
+    syscall(SYS_rt_sigaction, signal, &own, NULL, 8);
+}
+
+/* The report is written. What is left of the workload would only wait for this process. */
+static void end_workload(void)
+{
+    state->tally.has_crashed = 1;
+    kill(0, SIGKILL);
+}
+
+void catch_faults(void)
+{
+    __sanitizer_set_death_callback(end_workload);
+    syscall(SYS_rt_sigaction, SIGSEGV, NULL, &sanitizers, 8);
+    if (sanitizers.flags & SA_SIGINFO)
+        handle(SIGSEGV, on_fault);
+}
+
+void watch(struct action *action, word address)
+{
+    if (!(sanitizers.flags & SA_SIGINFO))
+        return;
+    stop_watching();
+    handle(SIGTRAP, on_step);
+    watched_address = address;
+    steps = was_fetched = 0;
+    watched = action;
+    protect(PROT_NONE);
+}
+
+static void note_abort(void)
+{
+    if (state) {
+        state->tally.has_aborted = 1;
+        _exit(128 + SIGABRT);
+    }
+}
+
+EXPORTED void abort(void)
+{
+    note_abort();
+    ((void (*)(void))dlsym(RTLD_NEXT, "abort"))();
+    __builtin_unreachable();
+}
+
+EXPORTED void __assert_fail(const char *claim, const char *file, unsigned line, const char *function)
+{
+    if (state)
+        dprintf(2, "%s:%u: %s: Assertion `%s' failed.\n", file, line, function, claim);
+    note_abort();
+    ((__typeof__(__assert_fail) *)dlsym(RTLD_NEXT, "__assert_fail"))(claim, file, line, function);
+}

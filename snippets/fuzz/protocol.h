@@ -1,0 +1,116 @@
+/* What civguard, its agent and its shim tell each other. server/fuzz/wire.rs is the other side. */
+#ifndef CIVGUARD_PROTOCOL_H
+#define CIVGUARD_PROTOCOL_H
+
+#define _GNU_SOURCE
+#include <stdint.h>
+
+typedef uint64_t word;
+
+/* Code without debug information in a binary of the project's serves the side that has control. */
+enum side { SIDE_OTHER, SIDE_HOST, SIDE_COMPARTMENT, SIDE_EITHER, SIDE_GUARD };
+
+/* The map says what to hook. This head is followed by the three lists, and then by names. */
+struct map {
+    word modules, ranges, patches;
+};
+
+struct map_module {
+    word key, side, first_range, ranges, first_patch, patches;
+};
+
+/* One function's code. Functions of one name share their `caller`. */
+struct map_range {
+    word start, end, side, caller;
+};
+
+enum patch_kind { PATCH_PADDING, PATCH_IMPORT, PATCH_CALL };
+
+struct map_patch {
+    word kind, offset, hook, side, stack_words, name;
+};
+
+#define EVERY_CALL 0
+
+enum phase { PHASE_ENTER, PHASE_LEAVE };
+
+/* `call` counts the calls of the hook that `caller` makes, from 1. */
+struct moment {
+    word hook, caller, call, phase;
+};
+
+enum action_kind {
+    DO_LOOK,
+    DO_SET,
+    DO_ADD,
+    DO_PROTECTED,
+    DO_READ_ONLY,
+    DO_CUT_SHORT,
+    DO_UNTERMINATED,
+    DO_SHIFTED,
+    DO_FREED,
+    DO_STALE,
+    DO_FOREIGN,
+    DO_LONG,
+    DO_FORMAT,
+    DO_FILL,
+    DO_SKIP,
+    DO_REPEAT
+};
+
+enum { IS_POINTER = 1, IS_TEXT = 2, IS_FIELD = 4, ON_SECOND_FETCH = 8 };
+enum progress { NOT_REACHED, NO_OBJECT, DONE };
+/* Roots below ROOT_RESULT are the argument registers. */
+enum { ROOT_RESULT = 6, ROOT_STACK = 8, MOST_OFFSETS = 5 };
+
+/* The value is at root + offsets[0]. Each further offset follows a pointer first. */
+struct action {
+    struct moment when;
+    word kind, flags, number, size, root, depth, offsets[MOST_OFFSETS];
+    /* The shim fills these in. */
+    word progress, site, old, new, extent;
+};
+
+/* The first call that came after the site `previous`, which counts from 1, on the same thread. */
+struct way {
+    uint32_t previous, call;
+};
+
+enum { MOST_ACTIONS = 64, MOST_SITES = 4096, MOST_WAYS = 9, MOST_MODULES = 256 };
+
+/* A place that has called a hook. Calls are counted in the first site with the same hook and caller. */
+struct site {
+    word hook, caller, module, offset, first_of_caller, calls_of_caller, last_call;
+    struct way ways[MOST_WAYS];
+};
+
+struct loaded {
+    word key;
+    char name[256], path[1016];
+};
+
+struct tally {
+    word is_parked, processes, modules, sites, has_crashed, has_aborted, has_jumped, failed_patches;
+};
+
+struct state {
+    struct tally tally;
+    /* civguard sets these for each run. A process may stop at `park`, and fork there. */
+    word attacker, action_count, timeout_ms, workload, lists_modules;
+    struct moment park;
+    struct action actions[MOST_ACTIONS];
+    struct site sites[MOST_SITES];
+    struct loaded modules[MOST_MODULES];
+};
+
+/* An order is one byte, and a reply one word: an exit status, or one of those below. */
+enum { ORDERS = 198, REPLIES = 199 };
+enum { ORDER_RUN = 'r', ORDER_FORK = 'f', ORDER_GO_ON = 'g', ORDER_QUIT = 'q' };
+enum { REPLY_TIMED_OUT = 1000, REPLY_PARKED };
+
+void *map_file(const char *variable, int is_written);
+int next_order(void);
+void reply(word answer);
+word supervise(int child, word timeout_ms, const volatile word *is_parked);
+
+#endif

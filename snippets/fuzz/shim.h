@@ -1,0 +1,61 @@
+/* The shim is preloaded into each process of a workload. In those that hold AddressSanitizer, it diverts the
+   interface's functions, records each crossing and plays the attacker. It is not instrumented itself. */
+#ifndef CIVGUARD_SHIM_H
+#define CIVGUARD_SHIM_H
+
+#include "protocol.h"
+
+#include <stddef.h>
+
+#define PAGE 4096UL
+#define EXPORTED __attribute__((visibility("default")))
+#define NEXT(counter) __atomic_fetch_add(&(counter), 1, __ATOMIC_SEQ_CST)
+
+/* thunk.S knows the layout of these two. */
+struct hook {
+    void (*thunk)(void);
+    word real, stack_words, id, side, last_result;
+};
+
+struct call {
+    /* Six arguments, the two halves of the result, and the caller's rax and r10. */
+    word registers[10];
+    struct hook *hook;
+    /* The arguments on the stack. The return address lies just before them. */
+    word *stack;
+    char vectors[10][16];
+};
+
+/* Where some code is. */
+struct place {
+    word side, caller, module, offset;
+};
+
+extern struct state *state;
+/* Of the process that loaded the shim, as opposed to its forks. */
+extern int first_pid;
+EXPORTED void *__asan_region_is_poisoned(void *start, size_t size) __attribute__((weak));
+EXPORTED void __sanitizer_set_death_callback(void (*callback)(void)) __attribute__((weak));
+
+void thunk(void);
+void invoke(struct call *call);
+int cross(struct call *call);
+struct place place_of(word address);
+void park(void);
+
+int is_readable(word address, word size);
+int is_writable(word address, word size);
+word extent(word address, word most);
+word load(word address, word size);
+void store(word address, word size, word value);
+word hostile_value(const struct action *action, const struct call *call);
+
+void act(struct action *action, struct call *call);
+void hand_to_attacker(struct call *call, enum phase phase);
+void hand_to_victim(struct call *call, enum phase phase);
+
+void catch_faults(void);
+void watch(struct action *action, word address);
+void stop_watching(void);
+
+#endif
