@@ -117,7 +117,7 @@ end
 function tests.a_model_fix_is_previewed_and_one_undo_reverts_it()
   local calls, before = open_with_model(), t.text()
   local source = vim.api.nvim_get_current_buf()
-  t.choose('model')
+  t.choose('^Ask the model')
   t.press('gra')
   local call = first_call(calls)
   has(call.request, 'Bearer sesame')
@@ -211,6 +211,7 @@ function tests.headers_and_the_policy_share_the_server_and_other_toml_has_none()
   wait('the mistake in the unsaved policy', function()
     return vim.diagnostic.get(0, { severity = 'ERROR' })[1]
   end)
+  has(quickfix('Civguard')[1].text, 'sandbax')
   has(health(), 'sandbax')
 end
 

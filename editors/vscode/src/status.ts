@@ -12,6 +12,11 @@ function counts({ projects }: Listing): string {
     const count = statuses.filter((other) => other === status).length;
     return count ? [`${count} ${status}`] : [];
   });
+  // A policy that cannot be read has no findings, which must not look like a clean project.
+  const errors = projects
+    .flatMap(({ policy }) => vscode.languages.getDiagnostics(vscode.Uri.parse(policy)))
+    .filter(({ source, severity }) => source === "civguard" && severity === vscode.DiagnosticSeverity.Error);
+  if (errors.length) parts.push("error in the policy");
   return parts.join(", ") || "0 open";
 }
 

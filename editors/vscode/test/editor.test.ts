@@ -86,6 +86,7 @@ before(async () => {
     "editor.stickyScroll.enabled": false,
     "extensions.ignoreRecommendations": true,
     "files.autoSave": "off",
+    "remote.autoForwardPorts": false,
     "security.workspace.trust.startupPrompt": "never",
     "telemetry.telemetryLevel": "off",
     "workbench.colorTheme": "Dark Modern",
@@ -225,7 +226,7 @@ step("the policy has help from its schema, and diagnostics before it is saved", 
   await code.suggest("integ", "integrity");
   await code.line('protect = ["integrity"]').waitFor();
   await code.page.keyboard.insertText("x");
-  await code.find(".squiggly-error").waitFor();
+  await code.see(".statusbar-item", "error in the policy");
   await code.command("File: Revert File");
 });
 

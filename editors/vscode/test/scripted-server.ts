@@ -57,7 +57,7 @@ connection.onRequest(lsp.ExecuteCommandRequest.type, ({ command, workDoneToken }
   if (command === COMMAND) return work(workDoneToken, cancellation);
   const statuses = ["dismissed", "suppressed", "closed", "narrowed", "guarded", "contained", "open"];
   const findings = [finding("open", "static"), ...statuses.map((status) => finding(status))];
-  return { model: null, modelProblem: "None.", projects: [{ root: "file:///scripted", findings }] };
+  return { model: null, modelProblem: "None.", projects: [{ root: "file:///scripted", policy: "file:///scripted/civguard.toml", findings }] };
 });
 connection.onRequest(lsp.ShutdownRequest.type, () => undefined);
 connection.onNotification(lsp.ExitNotification.type, () => process.exit());

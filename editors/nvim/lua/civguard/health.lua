@@ -37,7 +37,7 @@ local function check_client(client)
   end
   for _, project in ipairs(listing.projects) do
     local policy = vim.uri_to_fname(project.policy)
-    local errors = vim.diagnostic.get(vim.fn.bufadd(policy), { severity = vim.diagnostic.severity.ERROR })
+    local errors = server.policy_errors(project)
     if #errors > 0 then
       health.error(('%s:%d: %s'):format(policy, errors[1].lnum + 1, errors[1].message))
     else

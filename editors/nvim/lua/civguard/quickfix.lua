@@ -20,14 +20,28 @@ local function entry(client, finding)
   if not site then
     item.text = ('%s (%s)'):format(item.text, table.concat(finding.origins, ', '))
   end
-  item.user_data = { id = finding.id }
   return item
+end
+
+--- A policy that cannot be read has no findings, which must not look like a clean project.
+---@param client vim.lsp.Client
+---@param project table
+---@param all boolean
+---@return vim.quickfix.entry[]
+local function entries(client, project, all)
+  local items = vim.diagnostic.toqflist(server.policy_errors(project))
+  for _, finding in ipairs(project.findings) do
+    if all or TYPES[finding.status] then
+      table.insert(items, entry(client, finding))
+    end
+  end
+  return items
 end
 
 ---@param items vim.quickfix.entry[]
 local function show(items)
   local function key(item)
-    return ('%s\0%09d%09d%s'):format(item.filename or '\255', item.lnum or 0, item.col or 0, item.user_data.id)
+    return ('%s\0%09d%09d%s'):format(item.filename or item.bufnr and '' or '\255', item.lnum or 0, item.col or 0, item.text)
   end
   table.sort(items, function(one, other)
     return key(one) < key(other)
@@ -49,10 +63,8 @@ function M.open(all)
   for _, client in ipairs(clients) do
     server.request(client, 'workspace/executeCommand', { command = 'civguard.findings' }, nil, function(listing)
       for _, project in ipairs(listing.projects) do
-        for _, finding in ipairs(roots[project.root] and {} or project.findings) do
-          if all or TYPES[finding.status] then
-            table.insert(items, entry(client, finding))
-          end
+        if not roots[project.root] then
+          vim.list_extend(items, entries(client, project, all))
         end
         roots[project.root] = true
       end

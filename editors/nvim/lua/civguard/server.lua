@@ -26,6 +26,12 @@ function M.clients(buffer)
   return clients
 end
 
+---@param project { policy: string }
+---@return vim.Diagnostic[]
+function M.policy_errors(project)
+  return vim.diagnostic.get(vim.uri_to_bufnr(project.policy), { severity = vim.diagnostic.severity.ERROR })
+end
+
 --- Sends a request, and reports its failure.
 ---@param client vim.lsp.Client
 ---@param method string
