@@ -215,13 +215,18 @@ function tests.headers_and_the_policy_share_the_server_and_other_toml_has_none()
   has(health(), 'sandbax')
 end
 
-function tests.the_server_starts_with_no_policy_and_notices_a_new_one()
-  vim.fn.rename('civguard.toml', 'later')
+function tests.with_no_policy_an_action_on_an_include_writes_one()
+  vim.fn.delete('civguard.toml')
   same(open().root_dir, vim.fn.getcwd())
   vim.cmd('Civguard findings')
   hear('no civguard.toml')
-  vim.fn.rename('later', 'civguard.toml')
-  go_to('format', 'ERROR')
+  t.choose('^Write a civguard.toml')
+  t.press('/pix.h<CR>gra')
+  wait('the policy', function()
+    return vim.fn.expand('%:t') == 'civguard.toml'
+  end)
+  vim.cmd.buffer('main.c')
+  go_to('format', 'WARN')
 end
 
 function tests.health_names_the_binary_the_policy_and_the_model_but_not_the_key()

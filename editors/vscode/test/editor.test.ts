@@ -236,6 +236,16 @@ step("a setting names another policy", async () => {
   await code.see(".pane-body .monaco-list-row", "decoder → host");
 });
 
+step("with no policy, an action on an #include writes one", async () => {
+  fs.rmSync(path.join(project, "civguard.toml"));
+  writeJson(machineSettings, {});
+  await code.see(".welcome-view", "No policy has been found");
+  await code.goTo("src/main.c", 7, 1);
+  await code.choose(/Write a civguard.toml/);
+  await code.see(".tab.active", "civguard.toml");
+  await code.see(".pane-body .monaco-list-row", /pix_format.*→ host/);
+});
+
 step("any code lens runs with consent, progress and cancellation, and messages stay text", async () => {
   // VS Code takes its PATH from a login shell, whose Node.js may be too old for TypeScript.
   const [launcher, script] = [path.join(scratch, "scripted"), path.join(import.meta.dirname, "scripted-server.ts")];

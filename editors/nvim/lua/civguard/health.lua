@@ -45,7 +45,7 @@ local function check_client(client)
     end
   end
   if #listing.projects == 0 then
-    health.warn('There is no policy.', "Write a civguard.toml at the project's root.")
+    health.warn('There is no policy.', 'Run `civguard init`, or the code action on the #include of a library.')
   end
   local model = server.present(listing.model)
   if model then

@@ -72,7 +72,7 @@ function M.open(all)
       if waiting == 0 and next(roots) then
         show(items)
       elseif waiting == 0 then
-        server.warn('no civguard.toml was found above the open files.')
+        server.warn('no civguard.toml was found. A code action on the #include of a library writes one.')
       end
     end)
   end
