@@ -1,1 +1,137 @@
-//! Tests of fixes.
+//! Template fixes. Each file in `cases/` is a program that crashes when its library lies.
+//!
+//! A case is built and attacked, and its real reports are fixed at the site and at the boundary. Each result
+//! has to compile without a warning, read as guarded, outlive every hostile value without a leak, and act
+//! as before when the library is honest. The diffs are kept in the `.snap` file beside the case.
+//!
+//! A comment that starts with `// policy:`, `// arguments:` or `// flags:` adds to the policy, to the
+//! command line of `civguard fix`, or to that of the compilers. `CASE=word` runs only the cases whose name
+//! holds the word, and `INSTA_UPDATE=always` rewrites their diffs.
+
+mod program;
+mod saving;
+
+use std::fs;
+use std::panic::catch_unwind;
+
+use rayon::prelude::*;
+use serde_json::Value;
+
+use self::program::{APP, Program, VARIANTS, figure};
+use crate::support::{Project, repository};
+
+const CASES: &str = "tests/e2e/fixes/cases";
+
+struct Case {
+    text: String,
+    reports: Vec<String>,
+    honest_output: String,
+    crossings: usize,
+}
+
+impl Case {
+    fn record(name: &str) -> Self {
+        let text = fs::read_to_string(repository(CASES).join(name).with_extension("c")).unwrap();
+        let mut case = Self { text, reports: Vec::new(), honest_output: String::new(), crossings: 0 };
+        let program = Program::build(&case.project(), &case.words("flags"));
+        let honest = program.attack(0, 0);
+        (case.crossings, case.honest_output) = (figure(&honest, "crossings"), honest.stdout);
+        case.reports = (1..=case.crossings).map(|crossing| program.attack(crossing, 0).stderr).collect();
+        case.reports.retain(|log| log.contains("ERROR: AddressSanitizer"));
+        assert!(!case.reports.is_empty(), "no attack crashes it");
+        case
+    }
+
+    fn settings(&self, key: &str) -> impl Iterator<Item = &str> {
+        self.text
+            .lines()
+            .filter_map(move |line| line.strip_prefix("// ")?.strip_prefix(key)?.strip_prefix(": "))
+    }
+
+    fn words(&self, key: &str) -> Vec<&str> {
+        self.settings(key).flat_map(str::split_whitespace).collect()
+    }
+
+    fn project(&self) -> Project {
+        let project = Project::copy_of("tests/e2e/fixes/project");
+        let policy = self.settings("policy").fold(project.read("civguard.toml"), |all, it| all + it + "\n");
+        project.write("civguard.toml", policy);
+        project.write(APP, &self.text);
+        for (index, report) in self.reports.iter().enumerate() {
+            project.write(&format!("crashes/{index}.log"), report);
+        }
+        project
+    }
+
+    /// Applies the fixes for all crashes, and returns what `fix` printed.
+    fn fix(&self, project: &Project, at: &str) -> Value {
+        let ids: Vec<_> = crashes(project).iter().map(|it| it["id"].as_str().unwrap().to_owned()).collect();
+        let ids = ids.join(",");
+        let command = ["fix", "--id", &ids, "--at", at, "--no-verify", "--apply", "--format", "json"];
+        project.civguard(&[&command[..], &self.words("arguments")].concat()).json()
+    }
+
+    /// The diff, or why there is none.
+    fn prove(&self, at: &str) -> String {
+        let project = self.project();
+        let fixed = self.fix(&project, at);
+        let reasons = fixed["results"].as_array().unwrap().iter().filter_map(|it| it["reason"].as_str());
+        let refusals: String = reasons.map(|reason| format!("No patch: {reason}\n")).collect();
+        let patched = project.read(APP);
+        let diff = similar::TextDiff::from_lines(&self.text, &patched);
+        let shown = diff.unified_diff().context_radius(2).to_string() + &refusals;
+        if patched == self.text {
+            return shown;
+        }
+        let program = Program::build(&project, &self.words("flags"));
+        let honest = program.attack(0, 0);
+        assert_eq!(honest.stdout, self.honest_output, "an honest run has changed:\n{shown}");
+        if refusals.is_empty() {
+            let statuses: Vec<_> = crashes(&project).iter().map(|it| it["status"].clone()).collect();
+            assert!(
+                !statuses.is_empty() && statuses.iter().all(|it| it == "guarded"),
+                "{statuses:?}\n{shown}"
+            );
+            for (crossing, variant) in (1..=self.crossings).flat_map(|it| (0..VARIANTS).map(move |n| (it, n)))
+            {
+                let ran = program.attack(crossing, variant);
+                assert!(!ran.stderr.contains("Sanitizer"), "variant {variant}: {}\n{shown}", ran.stderr);
+                assert_eq!(figure(&ran, "blocks"), figure(&honest, "blocks"), "it leaks:\n{shown}");
+            }
+        }
+        shown
+    }
+}
+
+fn crashes(project: &Project) -> Vec<Value> {
+    let ran = project.civguard(&["check", "--only", "fuzzer", "--format", "json"]);
+    ran.json()["findings"].as_array().unwrap().clone()
+}
+
+fn check(name: &str) {
+    let case = Case::record(name);
+    let (site, boundary) = (case.prove("site"), case.prove("boundary"));
+    let shown = if site == boundary {
+        format!("At the site and at the boundary:\n{site}")
+    } else {
+        format!("At the site:\n{site}\nAt the boundary:\n{boundary}")
+    };
+    insta::with_settings!({snapshot_path => "cases", prepend_module_to_snapshot => false, omit_expression => true}, {
+        insta::assert_snapshot!(name, shown);
+    });
+}
+
+#[test]
+fn every_case_is_fixed_and_outlives_the_attack() {
+    let wanted = std::env::var("CASE").unwrap_or_default();
+    let files =
+        fs::read_dir(repository(CASES)).unwrap().map(|it| it.unwrap().file_name().into_string().unwrap());
+    let mut names: Vec<_> = files.filter_map(|it| Some(it.strip_suffix(".c")?.to_owned())).collect();
+    names.retain(|name| wanted.split(',').any(|word| name.contains(word)));
+    assert!(!names.is_empty());
+    let fails = |name: &String| {
+        catch_unwind(|| check(name)).inspect_err(|_| eprintln!("The case above is {name}.\n")).is_err()
+    };
+    let failed: Vec<_> = names.into_par_iter().filter(fails).collect();
+    assert!(failed.is_empty(), "{failed:?}");
+}

@@ -1,0 +1,44 @@
+/* A library that lies at the crossing numbered $ATTACK, with the value numbered $VARIANT. */
+#include "pix.h"
+
+static int crossings, attack, variant;
+static struct image second = {3, "second", NULL}, first = {2, "first", &second};
+
+static void *pointer(const void *honest)
+{
+    static const size_t hostile[] = {0x41414140, 8, (size_t)-8, 0x7ffffffff000};
+    return ++crossings == attack ? (void *)hostile[variant] : (void *)honest;
+}
+
+/* The cases' arrays have 8 elements. */
+static int number(void)
+{
+    static const int hostile[] = {1 << 28, -1, 8, 9};
+    return ++crossings == attack ? hostile[variant] : 2;
+}
+
+static int twice(int width) { return 2 * width; }
+
+struct image *pix_open(void) { return pointer(&first); }
+struct palette *pix_palette(void) { return pointer(&first); }
+const char *pix_title(void) { return pointer("grey"); }
+const char **pix_names(void) { static const char *all[] = {"a", "b", NULL}; return pointer(all); }
+char *pix_copy(void) { return pointer(crossings + 1 == attack ? NULL : strdup("copy")); }
+int *pix_row(void) { static int row[8]; return pointer(row); }
+int pix_count(void) { return number(); }
+enum colour pix_colour(void) { return number(); }
+scaler pix_scaler(void) { return (scaler)pointer(twice); }
+FILE *pix_stream(void) { return pointer(stdout); }
+int pix_measure(int *count) { *count = number(); return 0; }
+void pix_name(struct image *image) { image->title = pointer("named"); }
+void pix_link(struct image *image) { image->next = pointer(&first); }
+void pix_each(void (*visit)(struct image *)) { visit(pointer(&first)); }
+
+static void report(void) { fprintf(stderr, "crossings: %d\n", crossings); }
+
+__attribute__((constructor)) static void start(void)
+{
+    attack = atoi(getenv("ATTACK"));
+    variant = atoi(getenv("VARIANT"));
+    atexit(report);
+}

@@ -1,0 +1,33 @@
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct image {
+    int width;
+    const char *title;
+    struct image *next;
+};
+struct palette;
+enum colour { RED, GREEN, BLUE };
+typedef int (*scaler)(int);
+
+/* Results. Honest numbers are 2. */
+struct image *pix_open(void);
+struct palette *pix_palette(void);
+const char *pix_title(void);
+const char **pix_names(void);
+char *pix_copy(void);
+int *pix_row(void);
+int pix_count(void);
+enum colour pix_colour(void);
+scaler pix_scaler(void);
+FILE *pix_stream(void);
+
+/* An out-parameter, fields of a shared struct, and a callback's argument. */
+int pix_measure(int *count);
+void pix_name(struct image *image);
+void pix_link(struct image *image);
+void pix_each(void (*visit)(struct image *));
+
+/* Each case defines it. */
+int run(void);
