@@ -64,12 +64,23 @@
 #define CIVGUARD_DESCRIPTOR 2 /* an open file descriptor */
 #define CIVGUARD_OPAQUE 3     /* a mapped pointer, aligned like an int */
 
+/* A field that was shared still has the value that was saved before. */
+#define is_unchanged(field, saved) civguard_same((field) == (saved))
+
+/* A `static struct civguard_ledger` lists the pointers that the other side has
+ * been given. The first macro adds one and returns it. The others check that
+ * one is listed, and the last also strikes it out. */
+#define civguard_hand_out(ptr, ledger) civguard_add(ledger, ptr)
+#define was_handed_out(ptr, ledger) civguard_look_up(ledger, CIVGUARD_ADDRESS(ptr), 0)
+#define civguard_take_back(ptr, ledger) civguard_look_up(ledger, CIVGUARD_ADDRESS(ptr), 1)
+
 /* ---- The rest is private. ---- */
 
 #include <errno.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 /* Pointers travel as integers, so that a compiler assumes nothing of them.
  * Integers travel in the widest type, where a negative size is a huge one. */
@@ -353,6 +364,94 @@ CIVGUARD_FUNCTION int civguard_handle(uintptr_t handle, int kind)
         ok = handle % sizeof(int) == 0 && is_pointer_mapped(handle, 1);
     errno = saved;
     return ok;
+}
+
+/* A function, so that a verification can see it fail. */
+CIVGUARD_FUNCTION int civguard_same(int is_same)
+{
+    return is_same;
+}
+
+/* A hash set with linear probing. 0 marks a free slot. */
+struct civguard_ledger {
+    uintptr_t *slots;
+    size_t size, count;
+    long lock;
+};
+
+#ifdef __GNUC__
+#define CIVGUARD_LOCK(ledger) while (__sync_lock_test_and_set(&(ledger)->lock, 1)) continue
+#define CIVGUARD_UNLOCK(ledger) __sync_lock_release(&(ledger)->lock)
+#else /* C89 has no atomics, so the caller has to lock */
+#define CIVGUARD_LOCK(ledger) (void)0
+#define CIVGUARD_UNLOCK(ledger) (void)0
+#endif
+
+/* The slot that holds `at`, or else the free one that it would go in. */
+CIVGUARD_FUNCTION uintptr_t *civguard_slot(const struct civguard_ledger *ledger, uintptr_t at)
+{
+    size_t index = (at ^ at >> 17) * 0x9e3779b1u >> 8;
+
+    while (ledger->slots[index %= ledger->size] != 0 && ledger->slots[index] != at)
+        index++;
+    return &ledger->slots[index];
+}
+
+CIVGUARD_FUNCTION void civguard_grow(struct civguard_ledger *ledger)
+{
+    typedef uintptr_t *civguard_slots;
+    uintptr_t *old = ledger->slots;
+    size_t index = ledger->size, size = 2 * index + 61;
+    void *larger = (calloc)(size, sizeof *old);
+
+    if (!larger)
+        return;
+    ledger->slots = CIVGUARD_CAST(civguard_slots, larger);
+    ledger->size = size;
+    while (index-- > 0)
+        if (old[index] != 0)
+            *civguard_slot(ledger, old[index]) = old[index];
+    (free)(old);
+}
+
+/* With no memory left to list it in, the pointer will be refused later. */
+CIVGUARD_FUNCTION void *civguard_add(struct civguard_ledger *ledger, void *ptr)
+{
+    uintptr_t at = CIVGUARD_ADDRESS(ptr);
+    int saved = errno;
+
+    CIVGUARD_LOCK(ledger);
+    if (2 * ledger->count >= ledger->size)
+        civguard_grow(ledger);
+    if (at != 0 && ledger->count + 1 < ledger->size && *civguard_slot(ledger, at) == 0) {
+        *civguard_slot(ledger, at) = at;
+        ledger->count++;
+    }
+    CIVGUARD_UNLOCK(ledger);
+    errno = saved;
+    return ptr;
+}
+
+CIVGUARD_FUNCTION int civguard_look_up(struct civguard_ledger *ledger, uintptr_t at, int striking)
+{
+    uintptr_t *slot;
+    int found;
+
+    CIVGUARD_LOCK(ledger);
+    found = at != 0 && ledger->size > 0 && *civguard_slot(ledger, at) == at;
+    if (found && striking) {
+        slot = civguard_slot(ledger, at);
+        *slot = 0;
+        ledger->count--;
+        /* What follows may have been put there because this slot was taken. */
+        while (*(slot = slot + 1 < ledger->slots + ledger->size ? slot + 1 : ledger->slots) != 0) {
+            at = *slot;
+            *slot = 0;
+            *civguard_slot(ledger, at) = at;
+        }
+    }
+    CIVGUARD_UNLOCK(ledger);
+    return found;
 }
 
 #endif
