@@ -43,6 +43,9 @@
 /* Readable up to and including a NUL, which lies within `max` bytes. */
 #define is_string_mapped(s, max) civguard_string(CIVGUARD_ADDRESS(s), CIVGUARD_WIDE(max), 0)
 
+/* `s` if it is such a string, and else `fallback`. For text that is only shown. */
+#define mapped_string_or(s, fallback) civguard_text(s, fallback)
+
 /* Readable up to a NUL or for `n` bytes, as strncmp and "%.*s" need. */
 #define is_prefix_mapped(s, n) civguard_string(CIVGUARD_ADDRESS(s), CIVGUARD_WIDE(n), 1)
 
@@ -80,7 +83,6 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 /* Pointers travel as integers, so that a compiler assumes nothing of them.
  * Integers travel in the widest type, where a negative size is a huge one. */
@@ -253,6 +255,11 @@ CIVGUARD_UNSANITIZED CIVGUARD_FUNCTION int civguard_string(uintptr_t at, civguar
     return may_be_cut;
 }
 
+CIVGUARD_FUNCTION const char *civguard_text(const char *s, const char *fallback)
+{
+    return s && is_string_mapped(s, CIVGUARD_STRING_MAX) ? s : fallback;
+}
+
 /* memcpy, out of the sanitizers' sight. */
 CIVGUARD_UNSANITIZED CIVGUARD_FUNCTION void civguard_copy(void *to, uintptr_t from, size_t size)
 {
@@ -382,7 +389,10 @@ struct civguard_ledger {
 #ifdef __GNUC__
 #define CIVGUARD_LOCK(ledger) while (__sync_lock_test_and_set(&(ledger)->lock, 1)) continue
 #define CIVGUARD_UNLOCK(ledger) __sync_lock_release(&(ledger)->lock)
+#define CIVGUARD_LIBC(function) __builtin_##function
 #else /* C89 has no atomics, so the caller has to lock */
+#include <stdlib.h>
+#define CIVGUARD_LIBC(function) function
 #define CIVGUARD_LOCK(ledger) (void)0
 #define CIVGUARD_UNLOCK(ledger) (void)0
 #endif
@@ -402,7 +412,7 @@ CIVGUARD_FUNCTION void civguard_grow(struct civguard_ledger *ledger)
     typedef uintptr_t *civguard_slots;
     uintptr_t *old = ledger->slots;
     size_t index = ledger->size, size = 2 * index + 61;
-    void *larger = (calloc)(size, sizeof *old);
+    void *larger = CIVGUARD_LIBC(calloc)(size, sizeof *old);
 
     if (!larger)
         return;
@@ -411,7 +421,7 @@ CIVGUARD_FUNCTION void civguard_grow(struct civguard_ledger *ledger)
     while (index-- > 0)
         if (old[index] != 0)
             *civguard_slot(ledger, old[index]) = old[index];
-    (free)(old);
+    CIVGUARD_LIBC(free)(old);
 }
 
 /* With no memory left to list it in, the pointer will be refused later. */

@@ -40,6 +40,16 @@ use crate::policy::Policy;
 
 /// The findings behind `crashes`, merged, and in the order of their sites.
 pub fn findings(program: &Program, policy: &Policy, crashes: &[Crash]) -> Vec<Finding> {
+    findings_among(program, policy, crashes, &|_| true)
+}
+
+/// The same, for some of the crashes. The others still tell how the source has drifted.
+pub fn findings_among(
+    program: &Program,
+    policy: &Policy,
+    crashes: &[Crash],
+    is_wanted: &(dyn Fn(&Crash) -> bool + Sync),
+) -> Vec<Finding> {
     let interfaces: Vec<Interface> =
         Attack::all(policy).map(|attack| Interface::new(program, attack)).collect();
     let sightings = drift::Sightings::new(crashes);
@@ -51,5 +61,5 @@ pub fn findings(program: &Program, policy: &Policy, crashes: &[Crash]) -> Vec<Fi
         let explanations = possible.map(|interface| crash::analyze(policy, interface, crash, &sightings));
         explanations.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, finding)| finding)
     };
-    merge::merge(crashes.par_iter().filter_map(explain).collect())
+    merge::merge(crashes.par_iter().filter(|it| is_wanted(it)).filter_map(explain).collect())
 }

@@ -79,6 +79,9 @@ impl Need<'_> {
             }
             _ => return None,
         };
+        if !outcome && self.is_empty_array(function, condition, &is_value) {
+            return Some(false);
+        }
         // Comparing with zero, and keeping an oracle's answer in a variable, change nothing.
         for _ in 0..4 {
             (condition, outcome) = match function[function.uncast(condition)].kind {
@@ -133,6 +136,22 @@ impl Need<'_> {
         }
     }
 
+    /// Whether `condition` is the `n > 0` of `n > 0 && !is_array_mapped(value, n, ...)`.
+    fn is_empty_array(
+        &self,
+        function: &Function,
+        condition: ExprId,
+        is_value: &dyn Fn(ExprId) -> bool,
+    ) -> bool {
+        let ExprKind::Binary(">", count, zero) = function[condition].kind else { return false };
+        let is_check = |call: ExprId| {
+            function[call].stmt == function[condition].stmt
+                && function.callee(call).is_some_and(|name| name.starts_with("is_array_"))
+                && matches!(*function.arguments(call), [value, own, _] if is_value(value) && function.text(own) == function.text(count))
+        };
+        self.check != Check::Domain && function.constant(zero) == Some(0) && function.calls().any(is_check)
+    }
+
     fn is_validator(&self, name: &str, arguments: &[ExprId], is_value: &dyn Fn(ExprId) -> bool) -> bool {
         self.policy.fix.validators.iter().filter(|validator| validator.function == name).any(|validator| {
             let fits = match validator.checks {
@@ -153,6 +172,7 @@ impl Need<'_> {
                 };
                 self.is_bound(function, claim, limit, 0, true) && !self.hostile_number().is_some_and(admits)
             }
+            ("is_unchanged" | "was_handed_out" | "civguard_take_back", ..) => true,
             ("is_in_domain", ..) | (_, Claim::BoundedBelow | Claim::BoundedAbove, _) => false,
             ("verify_format", ..) => {
                 matches!(self.check, Check::Format | Check::Mapped)

@@ -184,7 +184,7 @@ pub fn conversions(format: &str) -> Vec<Conversion> {
 }
 
 /// The checks in the header that civguard vendors.
-pub const ORACLES: [&str; 11] = [
+pub const ORACLES: [&str; 14] = [
     "is_pointer_mapped",
     "is_pointer_writable",
     "is_array_mapped",
@@ -196,6 +196,9 @@ pub const ORACLES: [&str; 11] = [
     "is_code_mapped",
     "is_in_domain",
     "verify_format",
+    "is_unchanged",
+    "was_handed_out",
+    "civguard_take_back",
 ];
 
 /// Macros whose call says more than their expansion. A check in `assert` is no check in a release build.

@@ -123,6 +123,20 @@ impl Source {
         })
     }
 
+    /// Whether the file has a function such as `die` that ends in `exit`, and no attribute says so.
+    pub(super) fn always_exits(&self, name: &str) -> bool {
+        let words = ["die", "fatal", "exit", "err", "panic", "abort", "bail", "quit", "fail"];
+        let ends_in_exit = |function: Definition| {
+            let tokens: Vec<_> = self.lexemes(function.span).map(|(_, text)| text).collect();
+            let [body @ .., b")", b";", b"}"] = &tokens[..] else { return false };
+            let last = body.rsplit(|it| matches!(*it, b";" | b"{" | b"}")).next().unwrap_or_default();
+            last.first().is_some_and(|it| super::library::never_returns(&String::from_utf8_lossy(it)))
+                && !body.iter().any(|it| *it == b"return" || it.starts_with(b"#"))
+        };
+        words.iter().any(|word| name.contains(word))
+            && self.functions().find(|it| it.name == name).is_some_and(ends_in_exit)
+    }
+
     pub fn defines(&self, name: Name) -> bool {
         self.summary().defined.contains(&name)
     }

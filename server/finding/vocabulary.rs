@@ -155,3 +155,13 @@ words! {
         Boundary = "boundary",
     }
 }
+
+words! {
+    /// Guards that accept only the one right value.
+    Technique {
+        /// A shared field has to be after the call what it was before.
+        Snapshot = "snapshot",
+        /// A pointer has to be one that was handed out, and not yet taken back.
+        Ledger = "ledger",
+    }
+}

@@ -37,7 +37,7 @@ fn stored(function: &Function, call: ExprId) -> Option<(String, Type)> {
     }
 }
 
-fn parameter(function: &Function, place: &Place) -> Option<VarId> {
+pub fn parameter(function: &Function, place: &Place) -> Option<VarId> {
     function.parameters.iter().copied().find(|&it| Some(function[it].name.as_str()) == place.unit.as_deref())
 }
 
@@ -87,22 +87,56 @@ pub fn guard(scene: &Scene, place: &Place) -> Result<Guard, Refusal> {
     let slot = slot.ok_or_else(|| {
         Refusal::Unfit(format!("`{value}` is used in the very statement in which it arrives."))
     })?;
+    let need = need_at(scene, &value, &ty, slot.surroundings(function).1)?;
+    guard_in(scene, slot, Test { holder: pointer, ..Test::new(value, ty, need, true) })
+}
+
+/// A guard of a parameter, where the function starts.
+pub fn on_entry(scene: &Scene, parameter: VarId, need: Need) -> Result<Guard, Refusal> {
+    let function = &*scene.function;
+    let (name, ty) = (function[parameter].name.to_string(), function[parameter].ty.clone());
+    let slot = Slot::among(scene, None, syntax::statements(function, function.body), &name);
+    guard_in(scene, slot.ok_or_else(|| not_held(&name))?, Test::new(name, ty, need, true))
+}
+
+fn guard_in(scene: &Scene, slot: Slot, mut test: Test) -> Result<Guard, Refusal> {
+    let function = &*scene.function;
     let (stmt, offset, rest) = slot.surroundings(function);
-    let need = need_at(scene, &value, &ty, offset)?;
     let is_not_null = |value: &str| match slot {
         Slot::After(test) if matches!(function[test].kind, StmtKind::If { condition, then, .. } if syntax::leaves(function, then) && syntax::rules_out_null(function, condition, false, value)) => {
             true
         }
         _ => syntax::is_known_not_null(function, stmt, value),
     };
-    let allows_null = !is_not_null(&value) && !need::rejects_null(scene, &rest, &value);
-    let mut test = Test::new(value, ty, need, allows_null);
-    test.holder = pointer.filter(|it| !is_not_null(it) && !need::rejects_null(scene, &rest, it));
+    let may_be_null = |value: &str| !is_not_null(value) && !need::rejects_null(scene, &rest, value);
+    test.allows_null &= may_be_null(&test.value) && expects_null(scene, &test.value, offset);
+    test.holder = test.holder.filter(|it| may_be_null(it));
     let edits = match slot {
         Slot::Before(stmt) => statement::before(scene, stmt, test.clone(), None)?,
         Slot::After(stmt) => statement::after(scene, stmt, &test)?,
     };
     Ok(Guard { edits, test })
+}
+
+/// Whether NULL may be honest: the site copes with it, or some code on the way there tests for it.
+fn expects_null(scene: &Scene, value: &str, offset: u32) -> bool {
+    let is_tested = |function: &Function, value: &str, start: u32| {
+        syntax::exprs_in(function, Span { start, end: function.span.end })
+            .any(|it| syntax::is_value(function, it, value) && syntax::is_null_tested(function, it))
+    };
+    let steps = scene.finding.path.iter().filter_map(|step| step.place.as_ref());
+    let is_tested_on_the_way = steps.chain(&scene.finding.site).any(|place| {
+        let Ok(there) = scene.at(place) else { return false };
+        there.function.span != scene.function.span
+            && is_tested(&there.function, there.unit.unwrap_or_default(), there.function.span.start)
+    });
+    let at_site = scene.finding.site.as_ref().and_then(|place| {
+        let site = scene.at(place).ok()?;
+        need::demand(&site, site.function.find(place.span, place.unit.as_deref()?)?).ok()
+    });
+    is_tested(&scene.function, value, offset)
+        || is_tested_on_the_way
+        || at_site.is_none_or(|it| it.accepts_null)
 }
 
 fn not_held(unit: &str) -> Refusal {
@@ -127,7 +161,7 @@ fn unnamed_result(scene: &Scene, call: ExprId) -> Result<Guard, Refusal> {
 }
 
 /// The object that a callee can write through `argument`.
-fn written_through(function: &Function, argument: ExprId) -> Option<(String, Type)> {
+pub fn written_through(function: &Function, argument: ExprId) -> Option<(String, Type)> {
     let argument = Some(function.uncast(argument)).filter(|&it| syntax::is_pure(function, it))?;
     match function[argument].kind {
         ExprKind::AddressOf(object) => Some((code::of(function, object), function.type_of(object))),
@@ -144,7 +178,7 @@ fn written_through(function: &Function, argument: ExprId) -> Option<(String, Typ
 }
 
 /// The field at `path` in a struct or behind a pointer to one: its code, its type, and that pointer.
-fn member(
+pub fn member(
     function: &Function,
     holder: &str,
     ty: &Type,

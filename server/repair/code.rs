@@ -40,12 +40,13 @@ fn is_word(letter: char) -> bool {
 /// Words, and each other character that is not white space.
 fn pieces(code: &str) -> Vec<&str> {
     let mut pieces = Vec::new();
-    let mut rest = code.trim_ascii_start();
+    let is_space = |it: char| it.is_ascii_whitespace() || it == super::style::BREAK;
+    let mut rest = code.trim_start_matches(is_space);
     while let Some(first) = rest.chars().next() {
         let word = rest.find(|it| !is_word(it)).unwrap_or(rest.len());
         let length = if rest.starts_with("->") { 2 } else { word.max(first.len_utf8()) };
         pieces.push(&rest[..length]);
-        rest = rest[length..].trim_ascii_start();
+        rest = rest[length..].trim_start_matches(is_space);
     }
     pieces
 }

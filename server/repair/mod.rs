@@ -24,9 +24,11 @@ use self::draft::Draft;
 use self::style::Style;
 use self::test::Test;
 use crate::c::{ExprId, Function, Program, StmtId, library};
-use crate::finding::{Edit, Finding, Patch, Place, Refusal, Strategy};
+use crate::finding::{Edit, Finding, Patch, Place, Refusal, Strategy, Technique};
 use crate::policy::{Bound, Policy};
 use crate::text::Span;
+
+const NO_BOUNDARY: &str = "The place where the value arrives is not in the source.";
 
 /// The template's patch for `finding`. `bound` is the user's answer to `Refusal::NeedsBound`.
 pub fn template(
@@ -38,10 +40,7 @@ pub fn template(
 ) -> Result<Patch, Refusal> {
     let (first, further) = match strategy {
         Strategy::Site => (finding.site.as_ref().ok_or("The finding has no site."), &finding.uses[..]),
-        Strategy::Boundary => (
-            finding.boundary.as_ref().ok_or("The place where the value arrives is not in the source."),
-            &[][..],
-        ),
+        Strategy::Boundary => (finding.boundary.as_ref().ok_or(NO_BOUNDARY), &[][..]),
     };
     let first = first.map_err(|reason| Refusal::Unfit(reason.into()))?;
     let mut places: Vec<&Place> = [first].into_iter().chain(further).collect();
@@ -52,48 +51,78 @@ pub fn template(
     for (index, &original) in places.iter().enumerate() {
         let Some(place) = draft.follow(original) else { continue };
         let program = draft.program.clone();
-        let scene = Scene::new(&program, policy, finding, bound, &place)?;
-        let value = place.unit.as_deref().and_then(|unit| scene.function.find(place.span, unit));
-        let guard = match (strategy, value) {
-            (Strategy::Site, Some(value)) if index > 0 && is_checked(&scene, value) => continue,
-            (Strategy::Site, Some(value)) => site::guard(&scene, value)?,
-            (Strategy::Site, None) if place.unit.is_none() => {
-                return Err(Refusal::Unfit(format!(
-                    "The evidence does not tell which expression in `{}` holds the value.",
-                    place.function
-                )));
-            }
-            _ => boundary::guard(&scene, &place)?,
-        };
-        let (mut edits, checker) = (guard.edits, guard.test.checker(&scene));
-        if library::ORACLES.contains(&checker.as_str())
-            || edits.iter().any(|it| code::from_bytes(&it.text).contains("CIVGUARD_"))
-        {
-            let header = header::location(&scene);
-            edits.extend(header::include(&scene, &header));
-            if !draft.has(&header) {
-                draft.edit(
-                    &header,
-                    vec![Edit { span: Span::default(), text: header::TEXT.to_vec() }],
-                    index + 1 == places.len(),
-                )?;
-            }
-        }
-        draft.edit(&place.file, edits, index + 1 == places.len())?;
-        if title.is_none() || original == first {
-            let value = String::from_utf8_lossy(&code::replace(Span::default(), &guard.test.value).text)
-                .split_whitespace()
-                .collect::<Vec<_>>()
-                .join(" ");
-            title = Some(match strategy {
-                Strategy::Site => format!("Check `{value}` with {checker} before it is used"),
-                Strategy::Boundary => {
-                    format!("Check `{value}` with {checker} where it arrives, in `{}`", place.function)
+        let added = Scene::new(&program, policy, finding, bound, &place).and_then(|scene| {
+            let value = place.unit.as_deref().and_then(|unit| scene.function.find(place.span, unit));
+            let guard = match (strategy, value) {
+                (Strategy::Site, Some(value)) if index > 0 && is_checked(&scene, value) => return Ok(None),
+                (Strategy::Site, Some(value)) => site::guard(&scene, value)?,
+                (Strategy::Site, None) if place.unit.is_none() => {
+                    return Err(Refusal::Unfit(format!(
+                        "The evidence does not tell which expression in `{}` holds the value.",
+                        place.function
+                    )));
                 }
+                _ => boundary::guard(&scene, &place)?,
+            };
+            add(&mut draft, &scene, guard, index + 1 == places.len()).map(Some)
+        });
+        let check = match added {
+            Ok(Some(check)) => check,
+            Err(refusal) if original == first => return Err(refusal),
+            // A further use that cannot be guarded stays a finding, and costs the site nothing.
+            _ => continue,
+        };
+        if title.is_none() || original == first {
+            title = Some(match strategy {
+                Strategy::Site => format!("{check} before it is used"),
+                Strategy::Boundary => format!("{check} where it arrives, in `{}`", place.function),
             });
         }
     }
     Ok(Patch { title: title.unwrap_or_default(), strategy, files: draft.finish() })
+}
+
+/// A patch at the boundary that accepts only the one right value, where a check accepts any that is mapped.
+pub fn strict_template(
+    program: &Program,
+    policy: &Policy,
+    finding: &Finding,
+    technique: Technique,
+) -> Result<Patch, Refusal> {
+    let place = finding.boundary.as_ref().ok_or_else(|| Refusal::Unfit(NO_BOUNDARY.into()))?;
+    let scene = Scene::new(program, policy, finding, None, place)?;
+    let (guard, first) = match technique {
+        Technique::Snapshot => (shape::snapshot::guard(&scene, place)?, scene),
+        Technique::Ledger => shape::ledger::guard(&scene, place)?,
+    };
+    let value = shown(&guard.test.value);
+    let title = match technique {
+        Technique::Snapshot => format!("Refuse any change to `{value}` by the call in `{}`", place.function),
+        Technique::Ledger => format!("Accept `{value}` in `{}` only if it was handed out", place.function),
+    };
+    let mut draft = Draft::new(program);
+    add(&mut draft, &first, guard, true)?;
+    Ok(Patch { title, strategy: Strategy::Boundary, files: draft.finish() })
+}
+
+/// Adds the guard, with the header if it needs that. Returns the start of a title.
+fn add(draft: &mut Draft, scene: &Scene, guard: Guard, is_last: bool) -> Result<String, Refusal> {
+    let (mut edits, checker) = (guard.edits, guard.test.checker(scene));
+    let needs_header = library::ORACLES.contains(&checker.as_str())
+        || edits.iter().any(|it| code::from_bytes(&it.text).contains("CIVGUARD_"));
+    let header = needs_header.then(|| header::location(scene));
+    edits.extend(header.as_ref().and_then(|header| header::include(scene, header)));
+    draft.edit(&scene.function.source.name, edits, is_last)?;
+    if let Some(header) = header.filter(|it| !draft.has(it)) {
+        draft.edit(&header, vec![Edit { span: Span::default(), text: header::TEXT.to_vec() }], is_last)?;
+    }
+    Ok(format!("Check `{}` with {checker}", shown(&guard.test.value)))
+}
+
+/// Code as text, on one line.
+fn shown(code: &str) -> String {
+    let bytes = code::replace(Span::default(), code).text;
+    String::from_utf8_lossy(&bytes).split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// Edits to the scene's file, and the check that they add.

@@ -56,6 +56,15 @@ fn edits(scene: &Scene, value: ExprId, position: &Position, mut test: Test) -> R
         local if !is_pure => local.map(Some),
         local => Ok(local.ok().filter(|_| may_copy && is_shared(scene, value))),
     };
+    // Fetched once before the statement, a macro's argument is checked for all its evaluations.
+    let first = syntax::twins(function, value).into_iter().find(|&it| it != value && !is_pure);
+    if let Some((first, early)) = first.and_then(|it| Some((it, Position::of(function, it)?)))
+        && first < value
+        && can_check_early(function, first, &early, &test)
+    {
+        test.allows_null |= syntax::is_null_tested(function, first);
+        return statement::before(scene, early.stmt, test, local(true)?);
+    }
     let is_early = can_check_early(function, value, position, &test);
     let is_own_test = |gate: &Gate| match *gate {
         Gate::Test(condition, outcome) => {

@@ -61,6 +61,15 @@ pub fn mentions(function: &Function, span: Span, value: &str) -> bool {
     exprs_in(function, span).any(|expr| is_value(function, expr, value))
 }
 
+/// `expr` and the other evaluations that a macro makes of the same argument, in order.
+pub fn twins(function: &Function, expr: ExprId) -> Vec<ExprId> {
+    let span = function[expr].span;
+    let is_twin = |&it: &ExprId| {
+        it == expr || (function[it].span == span && function[it].is_spelled && function[expr].is_spelled)
+    };
+    exprs_in(function, span).filter(is_twin).collect()
+}
+
 /// The outermost of the casts around `expr`, or itself.
 pub fn with_casts(function: &Function, expr: ExprId) -> ExprId {
     let casts = function.ancestors(expr).skip(1);

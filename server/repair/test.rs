@@ -2,10 +2,12 @@
 
 use super::need::{Need, Range};
 use super::shape::fetch::Local;
-use super::style::Style;
+use super::style::{BREAK, Style};
 use super::{Scene, code};
 use crate::c::Type;
 use crate::policy::{Checked, Validator};
+
+const LONG_ARGUMENTS: usize = 44;
 
 /// What is to be checked.
 #[derive(Clone)]
@@ -110,6 +112,8 @@ impl Test {
             Need::Descriptor => vec!["CIVGUARD_DESCRIPTOR".into()],
             Need::Opaque => vec!["CIVGUARD_OPAQUE".into()],
             Need::Domain(_) => vec![min.into(), max.into()],
+            Need::Unchanged(saved) => vec![saved.clone()],
+            Need::HandedOut { ledger, .. } => vec![format!("&{ledger}")],
         };
         let value = match &self.need {
             Need::Element { index, .. } => format!("{} + {index}", code::operand(value)),
@@ -135,7 +139,10 @@ impl Test {
                 validator.arguments.iter().map(fill).collect()
             }
         };
-        scene.style.call(&self.checker(scene), &arguments.iter().map(String::as_str).collect::<Vec<_>>())
+        // A short call reads best on one line, even where the condition is broken.
+        let is_long = arguments.iter().map(String::len).sum::<usize>() > LONG_ARGUMENTS;
+        let list = arguments.join(&format!(",{}", if is_long { BREAK } else { ' ' }));
+        scene.style.call(&self.checker(scene), &[&list])
     }
 
     fn validator<'a>(&self, scene: &Scene<'a>) -> Option<&'a Validator> {
@@ -144,7 +151,7 @@ impl Test {
             Need::String | Need::Prefix(_) => &[Checked::String],
             Need::Domain(_) => &[Checked::Scalar],
             Need::Stream | Need::Descriptor | Need::Opaque => &[Checked::Handle],
-            Need::Vector { .. } | Need::Code => &[],
+            Need::Vector { .. } | Need::Code | Need::Unchanged(_) | Need::HandedOut { .. } => &[],
         };
         kinds.iter().find_map(|&kind| validator(scene, kind, &self.ty))
     }

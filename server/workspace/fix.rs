@@ -39,11 +39,13 @@ impl Workspace {
             })
             .collect();
         let mut changes: BTreeMap<String, FileChange> = BTreeMap::new();
+        let all = self.snapshot();
         for index in 0..outcomes.len() {
             if outcomes[index].verdict.is_some() || outcomes[index].reason.is_some() {
                 continue;
             }
             let id = outcomes[index].id.clone();
+            self.focus_on(findings[index], &all.findings);
             let patch = match write(self, &mut outcomes[index]) {
                 Ok(patch) => patch,
                 Err(reason) => {
@@ -72,7 +74,20 @@ impl Workspace {
                 }
             }
         }
+        (self.focus, self.snapshot) = (None, None);
         (outcomes, changes.into_values().collect())
+    }
+
+    /// Leaves out the crashes that no patch for `finding` can touch, which saves analysing them after each.
+    fn focus_on(&mut self, finding: &Finding, all: &[Finding]) {
+        let own = finding.site.iter().chain(&finding.uses).chain(&finding.boundary);
+        let own: Vec<_> = own.map(|place| &place.function).collect();
+        let is_near = |other: &&Finding| {
+            other.path.iter().any(|step| own.contains(&&step.function))
+                || other.site.iter().chain(&other.uses).any(|place| own.contains(&&place.function))
+        };
+        let origins = all.iter().filter(is_near).flat_map(|it| it.origins.clone()).collect();
+        (self.focus, self.snapshot) = (Some(origins), None);
     }
 
     /// Applies the first patch that holds, or says why there is none.

@@ -15,7 +15,7 @@ mod tests;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::apply::{apply, create};
 pub use self::assist::Consultation;
@@ -26,7 +26,7 @@ use self::search::Search;
 pub use self::snapshot::Snapshot;
 use crate::c::{Program, Settings};
 use crate::evidence::Reports;
-use crate::finding::{Evidence, Problem, Severity};
+use crate::finding::{Crash, Evidence, Problem, Severity};
 use crate::policy::{self, Policy};
 use crate::text::Text;
 use crate::{analysis, evidence};
@@ -61,6 +61,8 @@ pub struct Workspace {
     reports: Option<([Vec<PathBuf>; 2], Arc<Reports>)>,
     idle_patterns: Option<Vec<Problem>>,
     summaries: analysis::Summaries,
+    /// The origins of the only crashes that are analysed, while a patch for them is tried out.
+    focus: Option<FxHashSet<String>>,
     snapshot: Option<Arc<Snapshot>>,
 }
 
@@ -79,6 +81,7 @@ impl Workspace {
             reports: None,
             idle_patterns: None,
             summaries: analysis::Summaries::default(),
+            focus: None,
             snapshot: None,
         }
     }
@@ -93,6 +96,7 @@ impl Workspace {
             reports: self.reports.clone(),
             only: self.only,
             summaries: self.summaries.clone(),
+            focus: self.focus.clone(),
             ..Self::new(self.options.clone())
         }
     }
@@ -274,7 +278,8 @@ impl Workspace {
         }
         snapshot.problems.extend(search.errors.iter().chain(&reports.problems).cloned());
         snapshot.evidence_paths = search.watched();
-        snapshot.findings = analysis::findings(&program, &policy, &reports.crashes);
+        let is_wanted = |crash: &Crash| self.focus.as_ref().is_none_or(|it| it.contains(&crash.origin));
+        snapshot.findings = analysis::findings_among(&program, &policy, &reports.crashes, &is_wanted);
         if self.only != Some(Evidence::Fuzzer) {
             let statics = analysis::static_findings(&program, &policy, &mut self.summaries);
             snapshot.findings = analysis::confirm(snapshot.findings, statics);

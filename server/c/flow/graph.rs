@@ -342,7 +342,9 @@ impl Builder<'_> {
         }
         self.graph.points[id.0 as usize] = self.append(Event::Evaluate(id));
         let never_returns = |name| {
-            function.unit.object(name).is_some_and(|it| it.never_returns) || library::never_returns(&name)
+            function.unit.object(name).is_some_and(|it| it.never_returns)
+                || library::never_returns(&name)
+                || function.source.always_exits(&name)
         };
         if function.callee(id).is_some_and(never_returns) {
             self.current = None;

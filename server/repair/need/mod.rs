@@ -44,6 +44,13 @@ pub enum Need {
     Opaque,
     /// It has to be in each of them.
     Domain(Vec<Range>),
+    /// It has to equal this copy.
+    Unchanged(String),
+    /// It has to be in the ledger, and with `strikes` is taken out of it.
+    HandedOut {
+        ledger: String,
+        strikes: bool,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -82,6 +89,9 @@ impl Need {
             Self::Code => "is_code_mapped",
             Self::Stream | Self::Descriptor | Self::Opaque => "verify_format",
             Self::Domain(_) => "is_in_domain",
+            Self::Unchanged(_) => "is_unchanged",
+            Self::HandedOut { strikes: true, .. } => "civguard_take_back",
+            Self::HandedOut { .. } => "was_handed_out",
         }
     }
 

@@ -81,7 +81,8 @@ fn access(scene: &Scene, function: &Function, used: Use, is_write: bool) -> Opti
         return Some(if is_string { Need::String } else { Need::Object { size, is_write } }.into());
     };
     if let Some((whole_loop, count)) = counted_loop(function, used, index) {
-        let need = Need::Array { count, size, is_write, may_be_empty: true };
+        let may_be_empty = !count.parse::<u64>().is_ok_and(|it| it > 0);
+        let need = Need::Array { count, size, is_write, may_be_empty };
         return Some(Demand { need, accepts_null: false, whole_loop: Some(whole_loop) });
     }
     let text = code::of(function, index);

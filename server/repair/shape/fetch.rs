@@ -34,7 +34,7 @@ impl Local {
             Type::Const(inner) => (*inner).clone(),
             ty => ty,
         };
-        let name = name(scene, value);
+        let name = name(scene, &described(function, value), function.unit.is_string(&ty));
         let declaration =
             ty.declare(&name).ok_or_else(|| refuse("has a type that no header in reach declares"))?;
         let source = code::of(function, value);
@@ -58,6 +58,18 @@ impl Local {
         spans.dedup();
         let replacements = spans.into_iter().map(|span| code::replace(span, &name)).collect();
         Ok(Self { name, ty, declaration, source, replacements })
+    }
+
+    /// A copy of `source`, which takes the place of nothing.
+    pub fn copy(scene: &Scene, words: &[String], source: &str, ty: Type) -> Option<Self> {
+        let name = name(scene, words, false);
+        Some(Self {
+            declaration: ty.declare(&name)?,
+            name,
+            ty,
+            source: source.into(),
+            replacements: Vec::new(),
+        })
     }
 
     /// Fetches the value before `stmt`, and then runs `lines`.
@@ -173,9 +185,8 @@ impl Local {
 }
 
 /// A name that says what the value is, and hides no other.
-fn name(scene: &Scene, value: ExprId) -> String {
+fn name(scene: &Scene, words: &[String], is_text: bool) -> String {
     let function = &*scene.function;
-    let words = described(function, value);
     let camels = function
         .ast
         .vars()
@@ -198,11 +209,10 @@ fn name(scene: &Scene, value: ExprId) -> String {
             && !function.unit.knows(name.as_str().into())
             && !function.ast.vars().any(|(_, it)| it.name == name.as_str())
     };
-    let is_text = function.unit.is_string(&function.type_of(value));
-    let with = |suffix: String| spell(&[&words[..], &[suffix]].concat());
+    let with = |suffix: String| spell(&[words, &[suffix]].concat());
     let numbered = (2..).map(|number| format!("{}{number}", with("value".into())));
     let mut all =
-        [spell(&words), with(if is_text { "text" } else { "value" }.into())].into_iter().chain(numbered);
+        [spell(words), with(if is_text { "text" } else { "value" }.into())].into_iter().chain(numbered);
     all.find(is_free).unwrap_or_default()
 }
 
@@ -215,7 +225,20 @@ fn described(function: &Function, value: ExprId) -> Vec<String> {
             let words = code::words(&function.callee(value).unwrap_or_default());
             // The first word names the library.
             let start = words.iter().rposition(|it| it == "get").unwrap_or(0) + 1;
-            words[start.min(words.len().saturating_sub(1))..].to_vec()
+            let own = words[start.min(words.len().saturating_sub(1))..].iter().cloned();
+            let mut own: Vec<_> =
+                own.take_while(|it| !["in", "of", "from", "for", "by"].contains(&it.as_str())).collect();
+            // A verb names no value, but what it gives does.
+            if matches!(&own[..], [verb] if code::says(verb, "open new create load read next get")) {
+                let target = function.unit.pointee(&function.type_of(value)).and_then(|it| it.declare(""));
+                own = code::words(&target.unwrap_or_default())
+                    .into_iter()
+                    .rfind(|it| it != "t")
+                    .into_iter()
+                    .collect();
+                own.retain(|it| !KEYWORDS.split(' ').any(|keyword| keyword == it));
+            }
+            own
         }
         ExprKind::Index { .. } | ExprKind::Deref(_) => vec!["item".into()],
         _ => Vec::new(),

@@ -29,9 +29,27 @@ pub fn plainly_before(scene: &Scene, stmt: StmtId, lines: &Lines) -> Edit {
     let (start, indent) = (function[stmt].span.start, indent_of(scene, stmt));
     let code = format!("{}{}{indent}", style.lay_out(lines, &indent), style.newline);
     if starts_line(&function.source, start) {
-        return code::insert(start, &code);
+        return code::insert(start_of_comment(scene, start), &code);
     }
     code::replace(space_before(scene, start), &format!("{}{indent}{code}", style.newline))
+}
+
+/// Where the comment starts that stands right above the code at `offset`, or else `offset`.
+pub fn start_of_comment(scene: &Scene, offset: u32) -> u32 {
+    let source = &scene.function.source;
+    let mut start = offset;
+    for comment in scene.program.comments(&source.name).into_iter().rev().filter(|it| it.end <= offset) {
+        let gap = code::slice(source, Span { start: comment.end, end: start });
+        let is_above = gap.trim_ascii().is_empty()
+            && gap.matches('\n').count() <= 1
+            && starts_line(source, comment.start)
+            && indent_at(source, comment.start) == indent_at(source, offset);
+        if !is_above {
+            break;
+        }
+        start = comment.start;
+    }
+    start
 }
 
 pub fn after(scene: &Scene, stmt: StmtId, lines: &Lines) -> Vec<Edit> {

@@ -5,6 +5,8 @@ mod declarations;
 pub mod fetch;
 pub mod inline;
 pub mod insert;
+pub mod ledger;
 pub mod placeholder;
 pub mod skip;
+pub mod snapshot;
 pub mod statement;

@@ -1,7 +1,7 @@
 //! A guard for a string that is only printed: another string is printed in its place.
 //!
 //! ```c
-//! printf("%s\n", is_string_mapped(title, CIVGUARD_STRING_MAX) ? title : "(invalid)");
+//! printf("%s\n", mapped_string_or(title, "(invalid)"));
 //! ```
 
 use std::sync::Arc;
@@ -10,12 +10,13 @@ use super::fetch::Local;
 use crate::c::library::Conversion;
 use crate::c::{ExprId, ExprKind, Function, Type, UseKind};
 use crate::finding::{Edit, Refusal};
-use crate::repair::need::use_of;
+use crate::repair::need::{Need, use_of};
 use crate::repair::position::Position;
 use crate::repair::style::BREAK;
 use crate::repair::test::Test;
 use crate::repair::{Scene, code, syntax};
 
+const HELPER: &str = "mapped_string_or";
 const PLACEHOLDER: &str = "\"(invalid)\"";
 
 /// Whether `value` goes into a message, as opposed to a path, a command or a key.
@@ -55,6 +56,21 @@ fn reads_as_message(function: &Function, call: ExprId) -> bool {
     code::says(&buffer, "err* *msg message reason log*")
 }
 
+/// Puts the helper around `value`.
+pub fn wrap(scene: &Scene, value: ExprId, position: &Position, fallback: &str) -> Vec<Edit> {
+    let (source, mut span) = (&scene.function.source, scene.function[value].span);
+    let call = scene.style.call(HELPER, &[&format!("{},{BREAK}{fallback}", code::slice(source, span))]);
+    let has_lead = source.text()[..span.start as usize].ends_with(b", ");
+    span.start -= u32::from(has_lead);
+    // The call moves to a line of its own before it is broken.
+    let call = match has_lead {
+        true if call.len() < 56 => format!("{BREAK}{}", call.replace(BREAK, " ")),
+        true => format!("{BREAK}{call}"),
+        false => call,
+    };
+    vec![code::replace(span, &scene.fit(&call, span.start, position.stmt))]
+}
+
 pub fn guard(
     scene: &Scene,
     value: ExprId,
@@ -63,7 +79,15 @@ pub fn guard(
     fetches: bool,
 ) -> Result<Vec<Edit>, Refusal> {
     let (function, style) = (&*scene.function, &scene.style);
-    test.allows_null = false;
+    // A macro such as `(s ? s : "none")` has its own word for NULL, and evaluates its argument twice.
+    let twins = syntax::twins(function, value);
+    test.allows_null = twins.iter().any(|&it| syntax::is_null_tested(function, it));
+    let is_char = function.unit.pointee(&test.ty).is_some_and(|it| function.unit.resolve(&it) == Type::CHAR);
+    if is_char && !test.allows_null && test.checker(scene) == Need::String.oracle() {
+        return Ok(wrap(scene, value, position, PLACEHOLDER));
+    }
+    let first = twins.first().and_then(|&it| Position::of(function, it));
+    let position = first.as_ref().unwrap_or(position);
     let mut edits = Vec::new();
     if fetches {
         let text = Type::Const(Arc::new(Type::CHAR)).pointer_to();
@@ -79,6 +103,7 @@ pub fn guard(
         edits = local.declare_for_expression(scene, position.stmt)?;
         test.fetch = Some(local.source);
     }
+    test.allows_null = false;
     let choice =
         format!("{}{BREAK}? {} : {PLACEHOLDER}", test.condition(scene, true).alone(style), test.value);
     let is_argument =
