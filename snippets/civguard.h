@@ -43,8 +43,8 @@
 /* Readable up to and including a NUL, which lies within `max` bytes. */
 #define is_string_mapped(s, max) civguard_string(CIVGUARD_ADDRESS(s), CIVGUARD_WIDE(max), 0)
 
-/* `s` if it is such a string, and else `fallback`. For text that is only shown. */
-#define mapped_string_or(s, fallback) civguard_text(s, fallback)
+/* For text that is only shown, mapped_string_or(s, fallback) gives `s` if it is
+ * such a string, and else `fallback`. It is a function, and is defined below. */
 
 /* Readable up to a NUL or for `n` bytes, as strncmp and "%.*s" need. */
 #define is_prefix_mapped(s, n) civguard_string(CIVGUARD_ADDRESS(s), CIVGUARD_WIDE(n), 1)
@@ -255,7 +255,7 @@ CIVGUARD_UNSANITIZED CIVGUARD_FUNCTION int civguard_string(uintptr_t at, civguar
     return may_be_cut;
 }
 
-CIVGUARD_FUNCTION const char *civguard_text(const char *s, const char *fallback)
+CIVGUARD_FUNCTION const char *mapped_string_or(const char *s, const char *fallback)
 {
     return s && is_string_mapped(s, CIVGUARD_STRING_MAX) ? s : fallback;
 }
