@@ -20,7 +20,7 @@ use super::suspect::{Altered, Suspect, suspects};
 use super::trace::{Hop, Origin, Trace};
 use super::{classify, merge, provoked};
 use crate::c::{ExprKind, Unit};
-use crate::finding::{Confidence, Crash, Finding, Role, Status};
+use crate::finding::{Confidence, Crash, Evidence, Finding, Role, Status};
 use crate::policy::Policy;
 
 /// How well one attack explains a crash. A crash in the attacker's own code is not explained at all.
@@ -66,6 +66,12 @@ pub fn analyze(
         let reason = "the fuzzer filed it as the attacker's own, and no altered value leads to it";
         return (DISMISSED + 1.0, case.without_site(Status::Dismissed, reason.into()));
     }
+    if let Some(analyser) =
+        crash.analyser.as_ref().filter(|_| candidates.first().is_none_or(|it| it.link.is_none()))
+    {
+        let reason = format!("no value from the interface reaches what {analyser} reports");
+        return (DISMISSED + 1.0, case.without_site(Status::Dismissed, reason));
+    }
     match case.trustworthy(&activations, &candidates) {
         Some(best) => (best.score, case.placed(&mut activations, best, &candidates[1..])),
         None => (UNPLACED + suspects.len().min(1) as f32, case.without_unit()),
@@ -104,13 +110,16 @@ impl<'a> Case<'a> {
     /// What is known whether or not the crash can be placed. `cause` is the alteration to blame.
     fn base(&self, file: Option<&str>, cause: Option<&Suspect>) -> Finding {
         let attack = self.interface.attack;
+        let prediction =
+            self.crash.analyser.as_ref().map(|it| format!("{it} reports it, and no run has confirmed it."));
         Finding {
             origins: vec![self.crash.origin.clone()],
             attacker: Some(attack.attacker().into()),
             victim: Some(attack.victim(self.policy, file).into()),
             model: Some(attack.compartment.model),
             error: self.crash.error.clone(),
-            notes: self.crash.gaps.clone(),
+            evidence: if self.crash.analyser.is_some() { Evidence::Static } else { Evidence::Fuzzer },
+            notes: self.crash.gaps.iter().cloned().chain(prediction).collect(),
             stack: story::frames(self.stack),
             entry: cause.map(|suspect| suspect.entry.to_string()),
             class: cause.and_then(|suspect| suspect.class),

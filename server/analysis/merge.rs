@@ -72,7 +72,12 @@ fn combine(mut group: Vec<Finding>) -> Finding {
     let origins = group.iter().flat_map(|finding| finding.origins.clone()).collect();
     let span = |finding: &Finding| finding.site.as_ref().map(|site| site.span);
     group.sort_by_key(|finding| {
-        (finding.status != Status::Open, span(finding), std::cmp::Reverse(finding.confidence))
+        (
+            finding.status != Status::Open,
+            finding.evidence,
+            span(finding),
+            std::cmp::Reverse(finding.confidence),
+        )
     });
     let mut all = group.into_iter();
     let mut first = Finding { origins, ..all.next().unwrap_or_default() };

@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use ustr::UstrSet;
 
 use super::declared::{Declared, Namespace, declared};
+use super::directive::DirectiveKind;
 use super::history;
 use super::lex::{Kind, Lexeme, Lexer};
 use super::outline::Outline;
@@ -153,6 +154,11 @@ impl Source {
     /// The functions, variables and enumerators that it seems to declare. No macro is expanded for this.
     pub fn declared_names(&self) -> impl Iterator<Item = Name> {
         self.declared().keys().filter(|(namespace, _)| *namespace == Namespace::Value).map(|(_, name)| *name)
+    }
+
+    pub fn macro_names(&self) -> impl Iterator<Item = Name> {
+        let definitions = self.outline().directives.iter().filter(|it| it.kind == DirectiveKind::Define);
+        definitions.map(|it| it.name(self.text()))
     }
 
     /// Each field and function of a `.field = function` or `->field = function`, where it defines the function.

@@ -10,9 +10,9 @@ use lzma_rust2::XzReader;
 
 use super::conffuzz::{CrashFolder, Packed, name};
 use super::limits::{EXPANDED_BYTES, MEMBER_HEADER_BYTES, PACKING_LAYERS, REPORTS_PER_FILE, XZ_MEMORY_KIB};
-use super::lines::Lines;
+use super::lines::{Lines, looks_binary};
 use super::log::Log;
-use super::{Origin, Reports};
+use super::{Origin, Reports, sarif};
 
 const TAR_BLOCK: usize = 512;
 const TAR_MAGIC_AT: usize = 257;
@@ -73,8 +73,12 @@ impl Unpacker<'_> {
             return self.tar(input, origin, layers);
         } else {
             let mut lines = Lines::new(input);
+            let start = lines.peek()?;
+if sarif::starts(&start) {
+                return sarif::read(lines.input, origin, self.reports);
+            }
             let is_named = self.is_named && origin.member_name().is_empty();
-            if !is_named && lines.looks_binary()? {
+            if !is_named && looks_binary(&start) {
                 return Ok(());
             }
             let mut log = Log::default();

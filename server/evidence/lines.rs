@@ -10,8 +10,11 @@ use super::limits::LINE_BYTES;
 /// How syslog, pagers and quoted strings spell the start of a colour code.
 const SPELLED_ESCAPES: [&str; 5] = ["#033[", "^[[", "\\033[", "\\x1b[", "\\u001b["];
 
+const PEEKED_BYTES: u64 = 512;
+
 pub struct Lines<'a> {
-    input: Box<dyn BufRead + 'a>,
+    /// As UTF-8.
+    pub input: Box<dyn BufRead + 'a>,
     line: Vec<u8>,
     after_return: bool,
     /// The number, from 1, of the line that `next` gave last.
@@ -28,11 +31,13 @@ impl<'a> Lines<'a> {
         Self { input, line: Vec::new(), after_return: false, number: 0, first_too_long: None }
     }
 
-    /// Whether the input starts as no log does. A few odd bytes are allowed, since programs print them.
-    pub fn looks_binary(&mut self) -> io::Result<bool> {
-        let start = self.input.fill_buf()?;
-        let odd = start.iter().filter(|&&byte| byte < 0x20 && !matches!(byte, 0x07..=0x0d | 0x1b)).count();
-        Ok(odd * 20 > start.len())
+    /// The start of the input, which is still to be read afterwards.
+    pub fn peek(&mut self) -> io::Result<Vec<u8>> {
+        let mut start = Vec::new();
+        self.input.by_ref().take(PEEKED_BYTES).read_to_end(&mut start)?;
+        let rest = std::mem::replace(&mut self.input, Box::new(io::empty()));
+        self.input = Box::new(io::Cursor::new(start.clone()).chain(rest));
+        Ok(start)
     }
 
     /// The next line, without its end, its outer white space and colour codes.
@@ -63,6 +68,12 @@ impl<'a> Lines<'a> {
             }
         }
     }
+}
+
+/// Whether a file starts as no log does. A few odd bytes are allowed, since programs print them.
+pub fn looks_binary(start: &[u8]) -> bool {
+    let odd = start.iter().filter(|&&byte| byte < 0x20 && !matches!(byte, 0x07..=0x0d | 0x1b)).count();
+    odd * 20 > start.len()
 }
 
 fn without_colour(mut line: Cow<'_, str>) -> Cow<'_, str> {

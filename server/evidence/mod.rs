@@ -7,6 +7,7 @@ mod limits;
 mod lines;
 mod log;
 mod origin;
+mod sarif;
 mod search;
 mod stored;
 mod symbolize;

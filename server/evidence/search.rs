@@ -24,7 +24,7 @@ pub fn given(real: &Path, origin: &Origin) -> Reports {
         reports.read_file(origin, |file, reports| archive::read(file, origin, true, reports));
     }
     if reports.crashes.is_empty() && reports.problems.is_empty() {
-        let remedy = "give a ConfFuzz folder, or a log with an AddressSanitizer or UBSan report; \
+        let remedy = "give a ConfFuzz folder, SARIF, or a log of a sanitizer, Valgrind or gdb; \
                       leak reports are not crashes";
         reports.warn(origin, "holds no crash report".into(), remedy);
     }

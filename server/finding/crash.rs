@@ -20,6 +20,8 @@ pub struct Crash {
     /// Innermost first. For UBSan without a stack, one frame with no function. A wild jump's target is
     /// left out, which as a rule leaves nothing.
     pub stack: Vec<Frame>,
+    /// The name of the static analyser that predicts it. Nothing has run then.
+    pub analyser: Option<String>,
     /// Where the memory was freed and allocated, innermost first.
     pub freed_by: Vec<Frame>,
     pub allocated_by: Vec<Frame>,

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::census::{Census, is_side_file};
 use super::{Candidate, Kind, Names, base_name, build_files, folder_of, library_name};
+use crate::c::Program;
 
 /// Each folder in one of these is somebody else's.
 const VENDOR_FOLDERS: [&str; 10] = [
@@ -21,7 +22,7 @@ const VENDOR_FOLDERS: [&str; 10] = [
 ];
 const LICENCES: [&str; 5] = ["COPYING", "LICENSE", "LICENSE.txt", "LICENSE.md", "LICENCE"];
 
-pub fn candidates(root: &Path, census: &Census) -> Vec<Candidate> {
+pub fn candidates(root: &Path, program: &Program, census: &Census) -> Vec<Candidate> {
     let mut folders: BTreeMap<&str, Names> = BTreeMap::new();
     for &file in census.files.keys().filter(|file| !is_side_file(file)) {
         let above = std::iter::successors(Some(file), |it| (!it.is_empty()).then(|| folder_of(it))).skip(1);
@@ -45,7 +46,8 @@ pub fn candidates(root: &Path, census: &Census) -> Vec<Candidate> {
         }
     }
     for (folder, sources) in folders {
-        if !folder.is_empty() && is_vendored(root, census, folder, &sources) {
+        if !folder.is_empty() && (is_marked(root, folder) || stands_alone(program, census, folder, &sources))
+        {
             add(&library_name(base_name(folder)), Kind::Vendored(folder.into()), sources);
         }
     }
@@ -72,15 +74,26 @@ fn source_named(census: &Census, folder: &str, word: &str) -> Option<&'static st
     file(folder).or_else(|| file("")).map(|(name, _)| *name)
 }
 
-fn is_vendored(root: &Path, census: &Census, folder: &str, sources: &Names) -> bool {
-    let name = base_name(folder);
-    let is_inside = |function: &&str| {
-        census.exporters.get(function).is_none_or(|it| it.iter().any(|it| sources.contains(it)))
+/// Whether its place, its name or its licence shows a folder to be somebody else's.
+fn is_marked(root: &Path, folder: &str) -> bool {
+    VENDOR_FOLDERS.contains(&base_name(folder_of(folder)))
+        || base_name(folder).strip_prefix("lib").is_some_and(|rest| rest.len() > 1)
+        || LICENCES.iter().any(|file| root.join(folder).join(file).is_file())
+}
+
+/// Whether the folder's C files call and include nothing else of the project, apart from its configuration.
+fn stands_alone(program: &Program, census: &Census, folder: &str, sources: &Names) -> bool {
+    let is_inside = |file: &str| Path::new(file).starts_with(folder);
+    let is_own =
+        |name: &&str| census.exporters.get(name).is_none_or(|all| all.iter().any(|it| is_inside(it)));
+    let keeps_to_itself = |file: &&str| {
+        let file = &census.files[file];
+        let headers = || program.includes(&file.source).into_iter().filter_map(|(_, header)| header);
+        file.calls.iter().all(is_own)
+            && headers().all(|it| !it.is_in_project || is_inside(&it.name) || it.name.contains("config.h"))
     };
-    let stands_alone = || sources.iter().flat_map(|file| &census.files[file].calls).all(is_inside);
-    !VENDOR_FOLDERS.contains(&name)
-        && (VENDOR_FOLDERS.contains(&base_name(folder_of(folder)))
-            || name.strip_prefix("lib").is_some_and(|rest| rest.len() > 1)
-            || LICENCES.iter().any(|file| root.join(folder).join(file).is_file())
-            || (folder.matches('/').count() < 2 && sources.len() > 1 && stands_alone()))
+    !VENDOR_FOLDERS.contains(&base_name(folder))
+        && folder.matches('/').count() < 2
+        && sources.len() > 1
+        && sources.iter().all(keeps_to_itself)
 }

@@ -64,7 +64,7 @@ pub fn candidates(program: &Program, census: &Census) -> Vec<Candidate> {
     let is_foreign = |function: &&str| !census.exporters.contains_key(function);
     let candidate = |(name, library): (String, Library)| {
         let has_headers = !library.headers.is_empty();
-        let offered: Names = if has_headers {
+        let mut offered: Names = if has_headers {
             let declared = library.headers.values().flat_map(|header| header.declared_names());
             declared.map(|it| it.as_str()).filter(is_foreign).filter(|it| !it.starts_with("__")).collect()
         } else {
@@ -74,6 +74,8 @@ pub fn candidates(program: &Program, census: &Census) -> Vec<Candidate> {
         };
         let is_called = |function: &&str| !census.callers(function).is_empty() && !is_macro_like(function);
         let called: Names = offered.iter().copied().filter(is_called).collect();
+        let macros = library.headers.values().flat_map(|header| header.macro_names());
+        offered.extend(macros.map(|it| it.as_str()).filter(is_foreign));
         (!called.is_empty()).then(|| Candidate {
             name: library_name(&name),
             kind: Kind::Linked { has_headers },

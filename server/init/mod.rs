@@ -84,11 +84,18 @@ impl Survey {
     pub fn new(root: &Path) -> Self {
         let program = Program::new(root, &Settings::default());
         let census = Census::new(&program);
-        let mut candidates = bundled::candidates(root, &census);
+        let mut candidates = bundled::candidates(root, &program, &census);
         candidates.extend(linked::candidates(&program, &census));
         candidates.extend(plugins::candidates(&census, &candidates));
         candidates.sort_by_cached_key(|it| {
-            (matches!(it.kind, Kind::Plugin(_)), std::cmp::Reverse(it.called.len()), it.name.clone())
+            // A library whose headers are missing is most likely an optional one that this build lacks.
+            let is_absent = it.kind == Kind::Linked { has_headers: false };
+            (
+                is_absent,
+                matches!(it.kind, Kind::Plugin(_)),
+                std::cmp::Reverse(it.called.len()),
+                it.name.clone(),
+            )
         });
         let mut taken = BTreeSet::from([HOST.to_owned()]);
         for candidate in &mut candidates {

@@ -284,6 +284,7 @@ impl Workspace {
             let statics = analysis::static_findings(&program, &policy, &mut self.summaries);
             snapshot.findings = analysis::confirm(snapshot.findings, statics);
         }
+        snapshot.findings.retain(|finding| self.only.is_none_or(|only| finding.evidence == only));
         let (root, is_whole) = (&self.options.root, self.only.is_none());
         snapshot.problems.extend(suppress::apply(root, &program, &mut snapshot.findings, is_whole));
         snapshot.problems.extend(program.refused().into_iter().map(|(file, message)| Problem {

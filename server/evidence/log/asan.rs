@@ -1,4 +1,4 @@
-//! AddressSanitizer's reports, and the report of a deadly signal, which UBSan prints the same way.
+//! AddressSanitizer's and MemorySanitizer's reports, and the report of a deadly signal, which UBSan prints the same way.
 
 use super::{Reader, Stack, frame};
 use crate::evidence::lines::{number, number_after};
@@ -11,6 +11,13 @@ const PC_SLACK: u64 = 8;
 const PAGE: u64 = 4096;
 /// No code of a process lies at or above this address.
 const USER_SPACE_END: u64 = 1 << 56;
+
+const HEADINGS: [&str; 4] = [
+    "ERROR: AddressSanitizer: ",
+    "ERROR: UndefinedBehaviorSanitizer: ",
+    "ERROR: MemorySanitizer: ",
+    "WARNING: MemorySanitizer: ",
+];
 
 /// The errors whose heading is a sentence, by the names that their summaries give them.
 const SENTENCES: [(&str, &str); 12] = [
@@ -32,9 +39,7 @@ pub fn open(line: &str) -> Option<Box<dyn Reader>> {
     if !line.contains("Sanitizer") {
         return None;
     }
-    let heading = ["ERROR: AddressSanitizer: ", "ERROR: UndefinedBehaviorSanitizer: "]
-        .iter()
-        .find_map(|marker| Some(line.split_once(marker)?.1));
+    let heading = HEADINGS.iter().find_map(|marker| Some(line.split_once(marker)?.1));
     // A pointer that is wild enough fails one of the sanitizer's own checks while it is described.
     let failed_check = || {
         let rest = line.split_once("AddressSanitizer")?.1.trim_start_matches([':', ' ']);
@@ -144,7 +149,10 @@ impl Report {
             self.section = Section::Freed;
         } else if line.contains("allocated by thread ") {
             self.section = Section::Allocated;
-        } else if line.contains(" is located ") || line.contains(" created by T") {
+        } else if [" is located ", " created by T", "Uninitialized value was "]
+            .iter()
+            .any(|it| line.contains(it))
+        {
             self.section = Section::Other;
         } else if line.contains("dereference of a high value address") {
             // The processor does not tell such an address, and older sanitizers print 0 for it.

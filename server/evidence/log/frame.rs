@@ -96,7 +96,7 @@ fn split_position(place: &str) -> (&str, Option<u32>, Option<u32>) {
 }
 
 /// What comes before the parentheses that end `text`, and what they hold.
-fn last_parentheses(text: &str) -> Option<(&str, &str)> {
+pub fn last_parentheses(text: &str) -> Option<(&str, &str)> {
     let inner = text.strip_suffix(')')?;
     let mut depth = 1;
     let (open, _) = inner.rmatch_indices(['(', ')']).find(|&(_, bracket)| {

@@ -2,9 +2,11 @@
 
 mod asan;
 mod frame;
+mod gdb;
 mod runtime;
 mod stack;
 mod ubsan;
+mod valgrind;
 
 use std::io;
 
@@ -14,20 +16,35 @@ pub use self::stack::Stack;
 use super::limits::{LINE_BYTES, REPORTS_PER_FILE};
 use super::lines::Lines;
 use super::{Origin, Reports};
-use crate::finding::Crash;
+use crate::finding::{Crash, Fault};
 
 /// Gives a reader if the line opens a report. Any line can have a prefix, or program output before it.
 type Format = fn(&str) -> Option<Box<dyn Reader>>;
 
-const FORMATS: &[Format] = &[asan::open, ubsan::open];
+const FORMATS: &[Format] = &[asan::open, ubsan::open, valgrind::open, gdb::open];
 
 /// Reads the lines that follow a report's first.
 trait Reader {
+    /// Whether a line that could open a report belongs to this one.
+    fn claims(&self, _line: &str) -> bool {
+        false
+    }
+
     /// Returns whether the report goes on after this line.
     fn line(&mut self, line: &str) -> bool;
 
     /// `None` for a report that is no crash.
     fn finish(self: Box<Self>) -> Option<Crash>;
+}
+
+/// `None` for a signal that is no crash.
+fn fault_of_signal(name: &str) -> Option<Fault> {
+    match name {
+        "SIGSEGV" | "SIGBUS" => Some(Fault::BadAddress),
+        "SIGFPE" => Some(Fault::Arithmetic),
+        "SIGABRT" | "SIGILL" => Some(Fault::Other),
+        _ => None,
+    }
 }
 
 #[derive(Debug, Default)]
@@ -47,7 +64,8 @@ impl Log {
                 Ok(Some(line)) => line,
                 end => break end.map(drop),
             };
-            if let Some(reader) = FORMATS.iter().find_map(|format| format(&line)) {
+            let opened = FORMATS.iter().find_map(|format| format(&line));
+            if let Some(reader) = opened.filter(|_| !open.as_ref().is_some_and(|(_, it)| it.claims(&line))) {
                 self.close(open.replace((lines.number, reader)));
             } else if open.as_mut().is_some_and(|(_, reader)| !reader.line(&line)) {
                 self.close(open.take());

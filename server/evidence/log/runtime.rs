@@ -5,10 +5,10 @@ use crate::finding::Frame;
 
 const INTERCEPTOR_PREFIXES: [&str; 5] =
     ["__interceptor_trampoline_", "___interceptor_", "__interceptor_", "__asan_wrap_", "wrap_"];
-const NAMESPACES: [&str; 5] = ["__asan", "__ubsan", "__lsan", "__sanitizer", "__interception"];
+const NAMESPACES: [&str; 6] = ["__asan", "__msan", "__ubsan", "__lsan", "__sanitizer", "__interception"];
 const LIBRARIES: [&str; 4] = ["libasan.", "libubsan.", "libclang_rt.", "clang_rt."];
 const FOLDERS: [&str; 2] = ["/libsanitizer/", "compiler-rt/lib/"];
-const FILE_PREFIXES: [&str; 3] = ["asan_", "ubsan_", "sanitizer_"];
+const FILE_PREFIXES: [&str; 4] = ["asan_", "msan_", "ubsan_", "sanitizer_"];
 
 /// clang links its interceptors into the program under the C library's own names, with no source.
 const INTERCEPTED: &str = "aligned_alloc asprintf atoi atol atoll bcmp bsearch bzero calloc fclose fflush fgets \
@@ -44,5 +44,11 @@ pub fn is_sanitizer(symbol: Option<&str>, frame: &Frame) -> bool {
 /// The C library's function that one of the sanitizer's stands in for, or else the name itself.
 pub fn intercepted(name: &str) -> &str {
     let stands_in = INTERCEPTOR_PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix));
-    stands_in.or_else(|| name.strip_prefix("__asan_").filter(|name| name.starts_with("mem"))).unwrap_or(name)
+    stands_in
+        .or_else(|| {
+            name.strip_prefix("__asan_")
+                .or(name.strip_prefix("__msan_"))
+                .filter(|name| name.starts_with("mem"))
+        })
+        .unwrap_or(name)
 }

@@ -29,12 +29,16 @@ impl Stack {
             self.has_holes |= number > self.next_number;
         }
         self.next_number = number.saturating_add(1);
+        self.append(frame);
+        true
+    }
+
+    pub fn append(&mut self, frame: Frame) {
         if self.frames.len() < FRAMES_PER_STACK {
             self.frames.push(frame);
         } else {
             self.is_too_deep = true;
         }
-        true
     }
 
     pub fn lacks_top(&self) -> bool {

@@ -1,4 +1,4 @@
-//! The files under `docs/` that are made from the binary. With `UPDATE_DOCS=1`, these tests rewrite them.
+//! The files under `docs/` that have to agree with the code. `UPDATE_DOCS=1` rewrites those made from the binary.
 
 use std::fs;
 
@@ -36,4 +36,27 @@ fn the_command_reference_is_fresh() {
         page += &format!("\n## {command}\n\n```text\n{}```\n", output(&[command, "--help"]));
     }
     assert_fresh("docs/commands.md", &page);
+}
+
+#[test]
+fn modules_use_only_the_rows_above_them() {
+    let page = fs::read_to_string(repository("docs/architecture.md")).unwrap();
+    let table = page.split("## Modules").nth(1).unwrap().lines().filter(|line| line.starts_with("| `"));
+    let rows: Vec<Vec<&str>> =
+        table.map(|row| row.split('|').nth(1).unwrap().split('`').skip(1).step_by(2).collect()).collect();
+    let row = |module: &str| rows.iter().position(|row| row.contains(&module));
+    let used = regex::Regex::new(r"crate::(?:\{([a-z, ]+)\}|([a-z]+))").unwrap();
+    for entry in ignore::Walk::new(repository("server")).flatten().filter(|it| it.path().is_file()) {
+        let path = entry.path().strip_prefix(repository("server")).unwrap();
+        let own = path.iter().next().unwrap().to_str().unwrap().trim_end_matches(".rs");
+        let text = fs::read_to_string(entry.path()).unwrap();
+        for other in used.captures_iter(&text).flat_map(|it| it.extract::<1>().1[0].split(", ")) {
+            let is_above = row(other).is_some() && row(other) < row(own);
+            assert!(
+                other == own || is_above,
+                "{} uses `{other}`, against docs/architecture.md",
+                path.display()
+            );
+        }
+    }
 }

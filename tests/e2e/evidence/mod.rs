@@ -1,5 +1,7 @@
 //! Crash reports in their many forms, from the command line to a finding.
 
+mod tools;
+
 use std::fs;
 
 use serde_json::{Value, json};
