@@ -99,7 +99,7 @@ impl Program {
 
     /// The files that were needed and had to be left out, each with the reason.
     pub fn refused(&self) -> Vec<(PathBuf, String)> {
-        let sources = self.files.all().filter_map(|it| Some((it.path.clone(), it.refusal()?.clone())));
+        let sources = self.files.all().filter_map(|it| Some((it.path.clone(), it.refusal()?)));
         sources.chain(self.headers.refusal()).collect()
     }
 

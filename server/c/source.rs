@@ -34,6 +34,8 @@ pub struct Source {
     saved: Option<Arc<Source>>,
     saved_lines: OnceLock<Vec<u32>>,
     guards: OnceLock<Vec<(u32, u32)>>,
+    /// The first function that was needed, and is past a limit of the parser.
+    pub(super) too_deep: OnceLock<Name>,
 }
 
 /// What a search of the whole project needs of a file.
@@ -67,6 +69,7 @@ impl Source {
             saved: None,
             saved_lines: OnceLock::new(),
             guards: OnceLock::new(),
+            too_deep: OnceLock::new(),
         }
     }
 
@@ -110,10 +113,14 @@ impl Source {
         self.lines.get_or_init(|| Lines::new(self.text()))
     }
 
-    /// Why the file was left out, if it has been looked at.
-    pub fn refusal(&self) -> Option<&String> {
+    /// Why the file, or a function in it, was left out, if it has been looked at.
+    pub fn refusal(&self) -> Option<String> {
+        let too_deep = self.too_deep.get().map(|name| {
+            format!("`{name}` is not analysed in full: it nests too deeply, or its macros expand too far")
+        });
         let unread = self.text.get().and_then(|text| text.as_ref().err());
-        unread.or_else(|| self.summary.get()?.refusal.as_ref())
+        let unread = unread.or_else(|| self.summary.get()?.refusal.as_ref());
+        unread.map(|reason| format!("the file is left out: {reason}")).or(too_deep)
     }
 
     /// The functions that the file spells out, in any branch of its conditionals. None is parsed for this.

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod assist;
+mod doctor;
 mod fuzz;
 mod init;
 mod progress;
@@ -11,7 +12,7 @@ use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use self::arguments::{Check, CheckFormat, Command, Explain, Fix, FixFormat, Only, Writer};
 use self::session::{Session, has_colour};
@@ -28,6 +29,8 @@ pub fn run() -> ExitCode {
         Command::Fuzz(arguments) => fuzz::run(arguments),
         Command::Fix(arguments) => fix(arguments),
         Command::Init(arguments) => init::run(arguments),
+        Command::Doctor => doctor::run(),
+        Command::Completions { shell } => completions(shell),
         Command::Lsp { .. } => Ok(crate::lsp::serve()),
         Command::Schema => print(policy::schema()).map(|()| ExitCode::SUCCESS),
     };
@@ -129,6 +132,12 @@ fn fix(arguments: Fix) -> Result<ExitCode> {
     }
     // An unverified fix leaves its finding open.
     Ok(if arguments.all { session.exit_code(all) } else { session.exit_code(chosen) })
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), env!("CARGO_BIN_NAME"), &mut script);
+    print(script).map(|()| ExitCode::SUCCESS)
 }
 
 fn print(result: impl AsRef<[u8]>) -> Result<()> {

@@ -74,7 +74,7 @@ impl Unpacker<'_> {
         } else {
             let mut lines = Lines::new(input);
             let start = lines.peek()?;
-if sarif::starts(&start) {
+            if sarif::starts(&start) {
                 return sarif::read(lines.input, origin, self.reports);
             }
             let is_named = self.is_named && origin.member_name().is_empty();

@@ -6,6 +6,7 @@
 mod build;
 mod compiler;
 mod confine;
+pub mod health;
 mod job;
 mod mirror;
 mod monitor;

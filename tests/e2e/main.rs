@@ -4,6 +4,7 @@ mod analysis;
 mod cli;
 mod evidence;
 mod example;
+mod faults;
 mod fixes;
 mod init;
 mod lsp;

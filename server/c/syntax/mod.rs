@@ -49,7 +49,9 @@ pub(super) fn declarations(unit: &Unit, inclusion: &Inclusion, item: usize) -> V
 pub(super) fn function(unit: &Arc<Unit>, item: usize, name: Name) -> Option<Function> {
     let source = &unit.main().source;
     let item = source.outline().items[item];
-    let Expanded { tokens, dropped } = unit.environment.expand_item(unit.main(), item.span, true)?;
+    let refuse = || _ = source.too_deep.set(name);
+    let expanded = unit.environment.expand_item(unit.main(), item.span, true);
+    let Expanded { tokens, dropped } = expanded.ok_or_else(refuse).ok()?;
     let tidied = tidy::tidy(unit, &tokens).tokens;
     let written = item.function.filter(|span| source.slice(*span) == name.as_str());
     let is_renamed =
@@ -57,7 +59,7 @@ pub(super) fn function(unit: &Arc<Unit>, item: usize, name: Name) -> Option<Func
     let head = Head::find(unit, &tidied, &|token| token.text == name)
         .or_else(|| Head::find(unit, &tidied, &is_renamed))?;
     let tokens = [&head.prototype[..], &head.old_style_declarations, &tidied[head.body.clone()]].concat();
-    let (tree, mut lowering) = Lowering::parse(unit, source, &tokens)?;
+    let (tree, mut lowering) = Lowering::parse(unit, source, &tokens).ok_or_else(refuse).ok()?;
     let root = tree.root_node();
     let nodes: Vec<_> = root.named_children(&mut root.walk()).collect();
     let body_start = tokens.len() - head.body.len();
@@ -85,6 +87,9 @@ pub(super) fn function(unit: &Arc<Unit>, item: usize, name: Name) -> Option<Func
         [only] if matches!(lowering.ast[only].kind, StmtKind::Block(_)) => only,
         _ => lowering.add_stmt(StmtKind::Block(statements), body_start..tokens.len()),
     };
+    if lowering.is_cut_short {
+        refuse();
+    }
     Some(Function {
         name,
         source: source.clone(),

@@ -3,6 +3,7 @@
 mod check;
 mod explain;
 mod generated;
+mod machine;
 mod sarif;
 mod suppress;
 

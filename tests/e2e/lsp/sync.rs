@@ -77,7 +77,7 @@ fn a_storm_of_edits_leaves_the_server_with_the_text_of_the_client() {
     };
     for name in ["utf-16", "utf-8"] {
         let mut editor = editing(&project, encoding(name));
-        for _ in 0..20 {
+        for _ in 0..100 {
             for _ in 0..50 {
                 let inside = editor.find(APP, "/*<").end..=editor.find(APP, ">*/").start;
                 let text = editor.text(APP);
