@@ -31,7 +31,8 @@ use rayon::prelude::*;
 
 use self::attack::Attack;
 pub use self::flows::confirm::merge as confirm;
-pub use self::flows::{Summaries, findings as static_findings};
+pub use self::flows::interim::findings as interim_findings;
+pub use self::flows::{Extent, Summaries, findings as static_findings};
 use self::interface::Interface;
 pub use self::mentions::interface_mentions;
 use crate::c::Program;

@@ -29,6 +29,8 @@ pub struct Function {
     pub dropped: Vec<Span>,
     pub(super) tokens: Vec<Name>,
     pub(super) facts: OnceLock<Facts>,
+    /// The variables at file scope that it calls through.
+    pub(super) called_pointers: OnceLock<Vec<Name>>,
 }
 
 impl<Id> Index<Id> for Function
@@ -104,8 +106,18 @@ impl Function {
     pub fn callee(&self, call: ExprId) -> Option<Name> {
         let ExprKind::Call { callee, .. } = self[call].kind else { return None };
         let ExprKind::Global(name) = self[callee].kind else { return None };
-        let is_variable = self.unit.object(name).is_some_and(|object| self.unit.is_pointer(&object.ty));
-        (!is_variable).then_some(name)
+        (!self.called_pointers.get_or_init(|| self.find_called_pointers()).contains(&name)).then_some(name)
+    }
+
+    fn find_called_pointers(&self) -> Vec<Name> {
+        let named = self.ast.exprs().filter_map(|(_, expr)| match expr.kind {
+            ExprKind::Call { callee, .. } => match self[callee].kind {
+                ExprKind::Global(name) => Some(name),
+                _ => None,
+            },
+            _ => None,
+        });
+        named.filter(|&name| self.unit.object(name).is_some_and(|it| self.unit.is_pointer(&it.ty))).collect()
     }
 
     pub fn arguments(&self, call: ExprId) -> &[ExprId] {

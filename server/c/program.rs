@@ -84,6 +84,18 @@ impl Program {
         self.is_summed_up = Arc::default();
     }
 
+    /// Whether nothing has changed since one was cloned from the other.
+    pub fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.files, &other.files)
+    }
+
+    /// The files that are new, or have been given a text, since `earlier` was cloned from this.
+    pub fn changed_since<'a>(&'a self, earlier: &Self) -> impl Iterator<Item = &'a Arc<Source>> {
+        self.files
+            .all()
+            .filter(|source| !earlier.source(&source.name).is_some_and(|it| Arc::ptr_eq(it, source)))
+    }
+
     pub fn comments(&self, file: &str) -> Vec<Span> {
         let lexemes = Lexer::new(self.source(file).map_or(&[], |source| source.text()));
         lexemes.filter(|lexeme| lexeme.kind == Kind::Comment).map(|lexeme| lexeme.span).collect()

@@ -13,11 +13,12 @@ use super::layer::log_panic;
 use super::uris::{self, Uris};
 use super::view::{Analysis, Failure};
 use crate::policy;
-use crate::workspace::{self, Options, Workspace};
+use crate::workspace::{self, Options, Wake, Workspace};
 
-/// By their roots.
-#[derive(Default)]
-pub struct Projects(BTreeMap<PathBuf, Project>);
+pub struct Projects {
+    by_root: BTreeMap<PathBuf, Project>,
+    wake: Wake,
+}
 
 struct Project {
     uri: Url,
@@ -29,16 +30,21 @@ struct Project {
 }
 
 impl Projects {
+    pub fn new(wake: Wake) -> Self {
+        Self { by_root: BTreeMap::new(), wake }
+    }
+
     /// Adds the projects that have come, and drops those that have gone.
     pub fn discover(&mut self, inputs: &Inputs) {
         let wanted = self.wanted(inputs);
-        self.0.retain(|root, project| {
+        self.by_root.retain(|root, project| {
             wanted.get(root).is_some_and(|(_, options)| {
                 options.policy == project.options.policy && options.findings == project.options.findings
             })
         });
         for (root, (uri, options)) in wanted {
-            let project = self.0.entry(root).or_insert_with(|| Project::new(uri.clone(), options));
+            let project =
+                self.by_root.entry(root).or_insert_with(|| Project::new(uri.clone(), options, &self.wake));
             project.uri = uri;
         }
     }
@@ -69,7 +75,7 @@ impl Projects {
 
         let related = |one: &Path, other: &Path| one.starts_with(other) || other.starts_with(one);
         // Within the workspace, a project outlives the document through which it was found.
-        let known = self.0.iter().filter(|(root, _)| {
+        let known = self.by_root.iter().filter(|(root, _)| {
             folders.iter().any(|(folder, _)| related(root, folder)) && root.join(policy::FILE_NAME).is_file()
         });
         let known = known.map(|(root, project)| (root.clone(), project.uri.clone()));
@@ -92,19 +98,19 @@ impl Projects {
     }
 
     pub fn uris(&self, inputs: &Inputs) -> Uris {
-        Uris::new(inputs, self.0.iter().map(|(root, project)| (root.as_path(), &project.uri)))
+        Uris::new(inputs, self.by_root.iter().map(|(root, project)| (root.as_path(), &project.uri)))
     }
 
     /// Brings each project up to date. One that panics starts afresh at the next change.
     pub fn analyse(&mut self, inputs: &Inputs) -> (Vec<Arc<Analysis>>, Vec<Failure>) {
         let (mut analyses, mut failures) = (Vec::new(), Vec::new());
-        for project in self.0.values_mut() {
+        for project in self.by_root.values_mut() {
             match catch_unwind(AssertUnwindSafe(|| project.analyse(inputs))) {
                 Ok(analysis) => analyses.push(analysis),
                 Err(panic) => {
                     let message = log_panic("the analysis of this project", &*panic);
                     failures.push(Failure { policy: project.options.policy.clone(), message });
-                    *project = Project::new(project.uri.clone(), project.options.clone());
+                    *project = Project::new(project.uri.clone(), project.options.clone(), &self.wake);
                 }
             }
         }
@@ -113,17 +119,17 @@ impl Projects {
 
     /// Forgets all that was read, for when changes on disk may have been missed.
     pub fn reload(&mut self) {
-        for project in self.0.values_mut() {
-            *project = Project::new(project.uri.clone(), project.options.clone());
+        for project in self.by_root.values_mut() {
+            *project = Project::new(project.uri.clone(), project.options.clone(), &self.wake);
         }
     }
 }
 
 impl Project {
-    fn new(uri: Url, options: Options) -> Self {
+    fn new(uri: Url, options: Options, wake: &Wake) -> Self {
         Self {
             uri,
-            workspace: Workspace::new(options.clone()),
+            workspace: Workspace::new(options.clone()).in_background(wake.clone()),
             options,
             given: BTreeMap::new(),
             analysis: None,
@@ -131,8 +137,8 @@ impl Project {
     }
 
     fn analyse(&mut self, inputs: &Inputs) -> Arc<Analysis> {
-        // Both must run.
-        if self.give_texts(inputs) | self.give_changes(&inputs.changed) {
+        // All must run.
+        if self.give_texts(inputs) | self.give_changes(&inputs.changed) | self.workspace.catch_up() {
             self.analysis = None;
         }
         let fresh = || Arc::new(Analysis::new(self.workspace.snapshot(), self.options.policy.clone()));

@@ -29,6 +29,8 @@ pub enum Event {
     Begin,
     Inputs,
     Disk(DiskChange),
+    /// An analysis in the background has finished.
+    Analysed,
     End,
 }
 
@@ -42,7 +44,9 @@ pub fn spawn(
     let disk = sender.clone();
     let watches = Watches::new(move |change| drop(disk.send(Event::Disk(change))));
     let publisher = Publisher::new(client, inputs.clone());
-    let worker = Worker { abilities, inputs, views, watches, publisher, projects: Projects::default() };
+    let background = sender.clone();
+    let projects = Projects::new(Arc::new(move || drop(background.send(Event::Analysed))));
+    let worker = Worker { abilities, inputs, views, watches, publisher, projects };
     std::thread::Builder::new()
         .name("analysis".into())
         .stack_size(STACK_SIZE)
@@ -81,10 +85,12 @@ impl Worker {
                 Some(unsettled) => events.recv_timeout(unsettled.time_left()).ok(),
                 None => events.recv().ok(),
             };
+            let mut has_news = false;
             for event in first.into_iter().chain(events.try_iter()) {
                 match event {
                     Event::Begin => has_begun = true,
                     Event::Inputs => {}
+                    Event::Analysed => has_news = true,
                     Event::Disk(change) => {
                         let now = Instant::now();
                         let fresh = Unsettled { paths: BTreeSet::new(), first: now, last: now };
@@ -100,7 +106,7 @@ impl Worker {
             }
             let settled = unsettled.take_if(|unsettled| unsettled.time_left().is_zero());
             let is_behind = self.inputs.lock().revision > self.views.borrow().inputs.revision;
-            if has_begun && (is_behind || settled.is_some()) {
+            if has_begun && (is_behind || has_news || settled.is_some()) {
                 self.catch_up(settled.map(|settled| settled.paths).unwrap_or_default());
             }
         }

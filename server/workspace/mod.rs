@@ -8,6 +8,7 @@ mod fuzz;
 mod rules;
 mod search;
 mod snapshot;
+mod statics;
 mod suppress;
 #[cfg(test)]
 mod tests;
@@ -24,9 +25,11 @@ pub use self::fix::FixRequest;
 use self::rules::Rules;
 use self::search::Search;
 pub use self::snapshot::Snapshot;
+use self::statics::Statics;
+pub use self::statics::Wake;
 use crate::c::{Program, Settings};
 use crate::evidence::Reports;
-use crate::finding::{Crash, Evidence, Problem, Severity};
+use crate::finding::{Crash, Evidence, Finding, Problem, Severity};
 use crate::policy::{self, Policy};
 use crate::text::Text;
 use crate::{analysis, evidence};
@@ -60,7 +63,9 @@ pub struct Workspace {
     /// With the paths and the binaries that they were read from.
     reports: Option<([Vec<PathBuf>; 2], Arc<Reports>)>,
     idle_patterns: Option<Vec<Problem>>,
-    summaries: analysis::Summaries,
+    statics: Statics,
+    /// The findings from the reports, with the program and the reports that they were made from.
+    placed: Option<(Program, Arc<Reports>, Vec<Finding>)>,
     /// The origins of the only crashes that are analysed, while a patch for them is tried out.
     focus: Option<FxHashSet<String>>,
     snapshot: Option<Arc<Snapshot>>,
@@ -80,7 +85,8 @@ impl Workspace {
             search: None,
             reports: None,
             idle_patterns: None,
-            summaries: analysis::Summaries::default(),
+            statics: Statics::default(),
+            placed: None,
             focus: None,
             snapshot: None,
         }
@@ -95,7 +101,7 @@ impl Workspace {
             program: self.program.clone(),
             reports: self.reports.clone(),
             only: self.only,
-            summaries: self.summaries.clone(),
+            statics: self.statics.fork(),
             focus: self.focus.clone(),
             ..Self::new(self.options.clone())
         }
@@ -104,6 +110,18 @@ impl Workspace {
     /// Leaves the other kind of evidence out, and saves its cost.
     pub fn only(self, only: Option<Evidence>) -> Self {
         Self { only, ..self }
+    }
+
+    /// Lets a large project's snapshots come before its static analysis is complete.
+    pub fn in_background(self, wake: Wake) -> Self {
+        Self { statics: Statics::in_background(wake), ..self }
+    }
+
+    /// Takes in what the background has finished. Returns whether there was any.
+    pub fn catch_up(&mut self) -> bool {
+        let has_news = self.statics.has_news();
+        self.snapshot.take_if(|_| has_news);
+        has_news
     }
 
     /// An editor's unsaved text of a source file or of the policy. `None` goes back to the disk.
@@ -118,6 +136,7 @@ impl Workspace {
                 Some(text) => self.unsaved_sources.insert(file.clone(), text.clone()),
                 None => self.unsaved_sources.remove(&file),
             };
+            self.snapshot.take_if(|_| self.statics.is_starting());
             self.update_source(&file, text);
         }
     }
@@ -243,7 +262,8 @@ impl Workspace {
         if rules.errors.is_empty() {
             self.policy = Some(Arc::new(policy));
             (self.search, self.idle_patterns) = (None, None);
-            self.summaries = analysis::Summaries::default();
+            self.placed = None;
+            self.statics.forget();
         }
         rules
     }
@@ -279,13 +299,23 @@ impl Workspace {
         snapshot.problems.extend(search.errors.iter().chain(&reports.problems).cloned());
         snapshot.evidence_paths = search.watched();
         let is_wanted = |crash: &Crash| self.focus.as_ref().is_none_or(|it| it.contains(&crash.origin));
-        snapshot.findings = analysis::findings_among(&program, &policy, &reports.crashes, &is_wanted);
+        let is_same =
+            |kept: &(Program, Arc<Reports>, _)| kept.0.is_same(&program) && Arc::ptr_eq(&kept.1, reports);
+        snapshot.findings = match self.placed.take().filter(|kept| is_same(kept) && self.focus.is_none()) {
+            Some((.., findings)) => findings,
+            None => analysis::findings_among(&program, &policy, &reports.crashes, &is_wanted),
+        };
+        self.placed =
+            self.focus.is_none().then(|| (program.clone(), reports.clone(), snapshot.findings.clone()));
+        let mut is_whole = self.only.is_none();
         if self.only != Some(Evidence::Fuzzer) {
-            let statics = analysis::static_findings(&program, &policy, &mut self.summaries);
+            let open: Vec<&str> = self.unsaved_sources.keys().map(String::as_str).collect();
+            let (statics, is_complete) = self.statics.findings(&program, &policy, &open);
+            is_whole &= is_complete;
             snapshot.findings = analysis::confirm(snapshot.findings, statics);
         }
         snapshot.findings.retain(|finding| self.only.is_none_or(|only| finding.evidence == only));
-        let (root, is_whole) = (&self.options.root, self.only.is_none());
+        let root = &self.options.root;
         snapshot.problems.extend(suppress::apply(root, &program, &mut snapshot.findings, is_whole));
         snapshot.problems.extend(program.refused().into_iter().map(|(file, message)| Problem {
             severity: Severity::Warning,

@@ -4,8 +4,9 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use super::Options;
-use crate::c::{Name, Program};
+use crate::c::Program;
 use crate::finding::{Crash, Problem, Severity};
+use crate::init::is_standard_header;
 use crate::policy::{self, Mistake, Policy};
 use crate::text::Text;
 
@@ -71,15 +72,20 @@ pub fn idle_patterns(
     problems(&options.policy, Severity::Warning, mistakes)
 }
 
-/// Those of the project, and of the system headers in the first few files that call an interface.
+/// Those of the project, and of the libraries' headers that the callers of an interface include.
 fn declared_functions<'a>(policy: &Policy, program: &'a Program) -> Vec<&'a str> {
-    const MOST_FILES: usize = 8;
-    let is_entry = |name: Name| policy.compartments.iter().any(|it| it.exports(&name));
-    let callers = program.summed_up().filter(|it| it.name.ends_with(".c") && it.mentioned().any(is_entry));
     let mut names: Vec<&str> = program.function_names().collect();
-    for unit in callers.take(MOST_FILES).map(|source| program.unit_of(source)) {
-        let headers = unit.sources().filter(|source| !source.is_in_project);
-        names.extend(headers.flat_map(|it| it.mentioned()).filter(|&it| is_entry(it)).map(|it| it.as_str()));
+    let entries = distinct(names.iter().copied());
+    let entries = entries.into_iter().filter(|name| policy.compartments.iter().any(|it| it.exports(name)));
+    let mut pending: Vec<_> =
+        entries.flat_map(|it| program.files_mentioning(it.into()).take(2)).cloned().collect();
+    let mut seen = rustc_hash::FxHashSet::default();
+    while let Some(source) = pending.pop() {
+        if seen.insert(source.name) {
+            names.extend(source.mentioned().filter(|_| !source.is_in_project).map(|it| it.as_str()));
+            let own = program.includes(&source).into_iter().filter(|(name, _)| !is_standard_header(name));
+            pending.extend(own.filter_map(|(_, header)| header));
+        }
     }
     names
 }

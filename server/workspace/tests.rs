@@ -87,7 +87,7 @@ fn a_policy_edit_reads_reports_only_for_new_paths() {
     assert_eq!(project.workspace.snapshot().findings[0].attacker.as_deref(), Some("renamed"));
     project.edit(policy::FILE_NAME, &POLICY.replace("logs", "elsewhere"));
     assert_eq!(project.state(), (vec![], 1));
-    assert_eq!(project.workspace.snapshot().evidence_paths, [project.path("elsewhere")]);
+    assert!(project.workspace.snapshot().evidence_paths.contains(&project.path("elsewhere")));
 }
 
 #[test]

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::fact::Fact;
 use super::walk::Outcome;
-use crate::c::{Event, ExprId, ExprKind, Function, Path, Point, Root, Step, Use, VarId};
+use crate::c::{Event, ExprId, ExprKind, Function, Path, Point, Root, Step, StmtId, StmtKind, Use, VarId};
 
 pub struct Body {
     pub function: Arc<Function>,
@@ -16,6 +16,12 @@ pub struct Body {
     fates: FxHashMap<ExprId, SmallVec<[Fate; 1]>>,
     /// For each variable, the values other than constants that it is given. `None` is a step or its like.
     values: FxHashMap<VarId, SmallVec<[Option<ExprId>; 1]>>,
+    /// Where each variable, or what lies behind it, may change.
+    changes: FxHashMap<Root, Vec<Point>>,
+    /// Where each condition has turned out one way or another.
+    outcomes: FxHashMap<ExprId, SmallVec<[Point; 2]>>,
+    /// The calls that end a branch of each statement, as a call of `die` would.
+    last_calls: FxHashMap<StmtId, Vec<Point>>,
     /// The function's summaries: what becomes of each fact that has been followed from some point.
     pub summaries: DashMap<(Point, Fact), Arc<[Outcome]>, FxBuildHasher>,
 }
@@ -56,11 +62,18 @@ impl Body {
             mentions: FxHashMap::default(),
             fates: FxHashMap::default(),
             values: FxHashMap::default(),
+            changes: FxHashMap::default(),
+            outcomes: FxHashMap::default(),
+            last_calls: FxHashMap::default(),
             summaries: DashMap::with_hasher_and_shard_amount(FxBuildHasher, 2),
         };
         let graph = function.graph();
         for point in graph.points() {
+            function.changed_roots(point).for_each(|root| body.changes.entry(root).or_default().push(point));
             match graph.event(point) {
+                Event::Assume(value, _) | Event::Select { value, .. } => {
+                    body.outcomes.entry(value).or_default().push(point);
+                }
                 Event::Declare(var) => {
                     if let Some(value) = function[var].init {
                         body.add_copy(
@@ -74,6 +87,11 @@ impl Body {
                 }
                 Event::Evaluate(expr) => body.add(expr, point),
                 _ => {}
+            }
+        }
+        for call in function.calls() {
+            if let Some(statement) = ended_by(&function, call) {
+                body.last_calls.entry(statement).or_default().push(graph.point(call));
             }
         }
         for &used in function.uses() {
@@ -135,6 +153,19 @@ impl Body {
         self.mentions.get(&root).map_or(&[], Vec::as_slice)
     }
 
+    pub fn changes(&self, root: Root) -> impl Iterator<Item = Point> {
+        self.changes.get(&root).into_iter().flatten().copied()
+    }
+
+    pub fn outcomes(&self, condition: ExprId) -> impl Iterator<Item = Point> {
+        self.outcomes.get(&condition).into_iter().flatten().copied()
+    }
+
+    /// The calls that end a branch of the statement that `condition` is in.
+    pub fn last_calls(&self, condition: ExprId) -> impl Iterator<Item = Point> {
+        self.function[condition].stmt.and_then(|it| self.last_calls.get(&it)).into_iter().flatten().copied()
+    }
+
     pub fn all_mentions(&self) -> impl Iterator<Item = &Mention> {
         self.mentions.values().flatten()
     }
@@ -160,6 +191,15 @@ impl Body {
     pub fn aliases(&self) -> impl Iterator<Item = (VarId, ExprId)> {
         self.values.keys().filter_map(|&var| Some((var, self.only_value(var)?)))
     }
+}
+
+/// The statement of which `call` is the last thing that a branch does.
+fn ended_by(function: &Function, call: ExprId) -> Option<StmtId> {
+    let mut around = function.statements_around(call);
+    let is_alone =
+        |it: &StmtId| function[call].parent.is_none() && matches!(function[*it].kind, StmtKind::Expr(_));
+    let own = around.next().filter(is_alone)?;
+    around.find(|&it| !matches!(&function[it].kind, StmtKind::Block(all) if all.last() == Some(&own)))
 }
 
 pub fn has_deref(steps: &[Step]) -> bool {

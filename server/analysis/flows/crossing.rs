@@ -57,6 +57,7 @@ pub fn border(scope: &Scope) -> Vec<Arc<Function>> {
             starts.extend(own.map(|it| (source.clone(), it.name_span.start)));
         }
     }
+    starts.retain(|(source, start)| scope.extent.holds(source.name, *start) && !scope.extent.is_cancelled());
     starts.sort_by_key(|(source, start)| (source.name.as_str(), *start));
     starts.dedup_by_key(|(source, start)| (source.name, *start));
     starts.par_iter().filter_map(|(source, start)| program.function_at(source, *start)).collect()
@@ -161,7 +162,8 @@ fn handed_over(scope: &Scope, function: &Function, argument: ExprId) -> Vec<Arc<
     }
     let is_function =
         |name: &Name| unit.object(*name).is_some_and(|it| matches!(unit.resolve(&it.ty), Type::Function(_)));
-    let defined = names.into_iter().filter(is_function).filter_map(|name| scope.definition(name, function));
+    names.retain(|name| is_function(name) && !scope.is_out_of_focus(*name));
+    let defined = names.into_iter().filter_map(|name| scope.definition(name, function));
     defined.filter(|it| scope.interface.attack.is_victims(&it.source)).collect()
 }
 

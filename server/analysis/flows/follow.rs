@@ -13,7 +13,12 @@ use super::sink::{self, Sink};
 use super::walk::Outcome;
 use crate::c::library::ORACLES;
 use crate::c::{ExprId, ExprKind, Function, Name, Path, Point, Root, Step, Use, UseKind, Word};
+use crate::text::Span;
 
+/// A struct of which the victim relies on more fields than this gives one finding, at the boundary.
+pub const MOST_FIELDS: usize = 8;
+/// The most further places that one finding lists.
+pub const MOST_USES: usize = 50;
 /// The most facts that are followed for the value itself, and for what lies behind it.
 const MOST_FACTS: [usize; 2] = [1500, 600];
 
@@ -65,6 +70,8 @@ struct Follower<'a> {
     /// The value itself comes first.
     pending: [VecDeque<usize>; 2],
     counts: [usize; 2],
+    /// The places that each part is known to reach.
+    places: FxHashMap<Part, FxHashSet<(Name, Span)>>,
     seen: FxHashSet<(Key, Option<usize>)>,
     frames: Vec<Frame>,
     entered: FxHashMap<Key, usize>,
@@ -77,6 +84,7 @@ pub fn follow(scope: &Scope, arrival: &Arrival) -> Reach {
         reach: Reach { nodes: Vec::new(), hits: Vec::new(), is_cut_short: false },
         pending: Default::default(),
         counts: [0; 2],
+        places: FxHashMap::default(),
         seen: FxHashSet::default(),
         frames: Vec::new(),
         entered: FxHashMap::default(),
@@ -84,12 +92,27 @@ pub fn follow(scope: &Scope, arrival: &Arrival) -> Reach {
     follower.add(scope.body(&arrival.function), arrival.start, arrival.fact.clone(), None, None);
     while let Some(index) = follower.pending.iter_mut().find_map(VecDeque::pop_front) {
         let Node { body, start, fact, .. } = &follower.reach.nodes[index];
+        if follower.has_enough(fact.taint.part) || scope.extent.is_cancelled() {
+            follower.reach.is_cut_short = true;
+            continue;
+        }
         scope.summary(body, *start, fact).iter().for_each(|outcome| follower.take(index, outcome));
     }
     follower.reach
 }
 
 impl Follower<'_> {
+    /// Whether the finding that `part` belongs to has all the uses that it will list.
+    fn has_enough(&self, part: Part) -> bool {
+        let fields = self.places.iter().filter(|(part, _)| matches!(part, Part::Field { .. }));
+        match part {
+            Part::Field { .. } if self.places.len() > MOST_FIELDS && fields.clone().count() > MOST_FIELDS => {
+                fields.map(|(_, places)| places.len()).sum::<usize>() > MOST_USES
+            }
+            _ => self.places.get(&part).is_some_and(|places| places.len() > MOST_USES),
+        }
+    }
+
     fn add(
         &mut self,
         body: Arc<Body>,
@@ -150,7 +173,13 @@ impl Follower<'_> {
 
     fn hit(&mut self, node: usize, used: Use, taint: Taint) {
         let sink = sink::judge(self.scope.policy, &self.reach.nodes[node].body.function, used, taint);
-        self.reach.hits.extend(sink.map(|sink| Hit { node, taint, sink }));
+        let Some(sink) = sink else { return };
+        let function = &sink.site.function;
+        self.places
+            .entry(taint.part)
+            .or_default()
+            .insert((function.source.name, function[sink.site.unit].span));
+        self.reach.hits.push(Hit { node, taint, sink });
     }
 
     fn pass(&mut self, index: usize, used: Use, steps: &Steps, taint: Taint) {
@@ -164,7 +193,13 @@ impl Follower<'_> {
         if scope.entry_at(&function, used.at).is_some() || name.is_some_and(is_check) {
             return;
         }
-        let callee = name.and_then(|name| scope.definition(name, &function));
+        if name.is_some_and(|name| {
+            function.library_parameter(used.at, argument).is_none() && scope.is_out_of_focus(name)
+        }) {
+            return;
+        }
+        let callee =
+            name.filter(|&it| !scope.is_out_of_focus(it)).and_then(|name| scope.definition(name, &function));
         let is_owners = match &callee {
             Some(callee) => !scope.interface.attack.is_victims(&callee.source),
             None => name.is_some_and(|name| self.is_declared_beside_entry(&function, name)),

@@ -10,12 +10,15 @@ mod crossing;
 mod fact;
 mod fold;
 mod follow;
+pub mod interim;
 mod leak;
 mod proof;
 mod scope;
 mod sink;
 mod tell;
 mod walk;
+
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
@@ -24,22 +27,50 @@ use self::scope::{Bodies, Scope};
 use super::attack::Attack;
 use super::interface::Interface;
 use super::merge;
-use crate::c::Program;
+use crate::c::{Name, Program};
 use crate::finding::{Finding, Role};
 use crate::policy::Policy;
+use crate::text::Span;
 
 /// What one run leaves for the next with the same policy: the summaries of each attack.
 #[derive(Clone, Default)]
 pub struct Summaries(Vec<Bodies>);
 
+/// How much is analysed. By default, all is.
+#[derive(Default)]
+pub struct Extent<'a> {
+    /// The only stretches of files whose functions are read.
+    pub focus: Option<&'a [(Name, Span)]>,
+    /// Once it is set, the findings are of no more use to anyone.
+    pub is_cancelled: Option<&'a AtomicBool>,
+}
+
+impl Extent<'_> {
+    fn holds(&self, file: Name, offset: u32) -> bool {
+        let is_in = |(own, span): &(Name, Span)| *own == file && span.start <= offset && offset < span.end;
+        self.focus.is_none_or(|focus| focus.iter().any(is_in))
+    }
+
+    fn is_cancelled(&self) -> bool {
+        self.is_cancelled.is_some_and(|flag| flag.load(Ordering::Relaxed))
+    }
+}
+
 /// The findings that the source alone shows, in the order of their sites.
-pub fn findings(program: &Program, policy: &Policy, summaries: &mut Summaries) -> Vec<Finding> {
+pub fn findings(
+    program: &Program,
+    policy: &Policy,
+    summaries: &mut Summaries,
+    extent: &Extent,
+) -> Vec<Finding> {
+    if extent.is_cancelled() {
+        return Vec::new();
+    }
     let mut earlier = std::mem::take(&mut summaries.0).into_iter();
     let (mut all, mut shared) = (Vec::new(), FxHashSet::default());
-    program.summed_up().par_bridge().for_each(|source| _ = source.words());
     for attack in Attack::all(policy) {
         let interface = Interface::new(program, attack);
-        let scope = Scope::new(policy, &interface, earlier.next().unwrap_or_default());
+        let scope = Scope::new(policy, &interface, extent, earlier.next().unwrap_or_default());
         let border = crossing::border(&scope);
         let arrivals = crossing::arrivals(&scope, &border);
         let passed = arrivals.iter().filter(|arrival| arrival.fact.taint.is_shared);

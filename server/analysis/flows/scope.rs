@@ -4,16 +4,16 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use dashmap::DashMap;
-use rustc_hash::{FxBuildHasher, FxHashSet};
+use rayon::prelude::*;
+use rustc_hash::FxBuildHasher;
 
+use super::Extent;
 use super::body::{Body, has_deref};
 use super::contents::can_do_harm;
 use super::fact::Fact;
 use super::walk::{Outcome, walk};
 use crate::analysis::interface::Interface;
-use crate::c::{
-    ExprId, ExprKind, Function, Name, Point, Root, Source, StmtId, StmtKind, Type, Word, shared_prefix,
-};
+use crate::c::{ExprId, ExprKind, Function, Name, Point, Root, Source, Type, Word, shared_prefix};
 use crate::policy::Policy;
 
 /// Of the functions that call a function, or name a field or a variable, only the nearest so many are followed.
@@ -30,21 +30,39 @@ type Reader = (Arc<Source>, u32);
 pub struct Scope<'a> {
     pub policy: &'a Policy,
     pub interface: &'a Interface<'a>,
+    pub extent: &'a Extent<'a>,
     pub bodies: Bodies,
     /// Those of the last run. A function that no edit has touched keeps its summaries.
     earlier: Bodies,
     files: Vec<Arc<Source>>,
+    /// Those files, and the project's headers.
+    with_macros: Vec<Arc<Source>>,
     readers: DashMap<Word, Arc<[Reader]>, FxBuildHasher>,
     definitions: DashMap<(Name, Name), Option<Arc<Function>>, FxBuildHasher>,
 }
 
 impl<'a> Scope<'a> {
-    pub fn new(policy: &'a Policy, interface: &'a Interface<'a>, earlier: Bodies) -> Self {
+    pub fn new(
+        policy: &'a Policy,
+        interface: &'a Interface<'a>,
+        extent: &'a Extent,
+        earlier: Bodies,
+    ) -> Self {
         let victims = interface.program.summed_up().filter(|it| interface.attack.is_victims(it));
-        let files = victims.filter(|it| policy.analysis.tests || !is_test(it)).cloned().collect();
+        let is_wanted = |source: &&Arc<Source>| {
+            extent.focus.is_none_or(|focus| focus.iter().any(|(file, _)| *file == source.name))
+                && (policy.analysis.tests || !is_test(source))
+        };
+        let files: Vec<_> = victims.filter(is_wanted).cloned().collect();
+        let headers = interface.program.summed_up().filter(|it| !it.name.ends_with(".c"));
+        let with_macros: Vec<_> =
+            headers.chain(files.iter().filter(|it| it.name.ends_with(".c"))).cloned().collect();
+        with_macros.par_iter().for_each(|source| _ = source.words());
         Self {
             policy,
             interface,
+            extent,
+            with_macros,
             bodies: Bodies::default(),
             earlier,
             files,
@@ -91,12 +109,7 @@ impl<'a> Scope<'a> {
         for _ in 0..MOST_MACROS {
             for index in std::mem::replace(&mut searched, words.len())..words.len() {
                 let word = words[index];
-                let files = self
-                    .interface
-                    .program
-                    .summed_up()
-                    .filter(|it| !it.name.ends_with(".c") || self.interface.attack.is_victims(it));
-                for name in files.flat_map(|source| source.words().macros(word)) {
+                for name in self.with_macros.iter().flat_map(|source| source.words().macros(word)) {
                     if !words.contains(&Word::Plain(name)) && words.len() < MOST_READERS {
                         words.push(Word::Plain(name));
                     }
@@ -107,6 +120,7 @@ impl<'a> Scope<'a> {
         for source in &self.files {
             let mut starts: Vec<u32> =
                 words.iter().flat_map(|&word| source.words().functions(word)).collect();
+            starts.retain(|&start| self.extent.holds(source.name, start));
             starts.sort_unstable();
             starts.dedup();
             readers.extend(starts.into_iter().map(|start| (source.clone(), start)));
@@ -177,14 +191,17 @@ impl<'a> Scope<'a> {
         })
     }
 
-    /// Whether `call` ends a branch of one of the `deciding` statements, as a call of `die` would.
-    pub fn may_give_up(&self, function: &Function, call: ExprId, deciding: &FxHashSet<StmtId>) -> bool {
-        let mut around = function.statements_around(call);
-        let Some(own) = around.next().filter(|_| function[call].parent.is_none()) else { return false };
-        let is_last =
-            |it: &StmtId| matches!(&function[*it].kind, StmtKind::Block(all) if all.last() == Some(&own));
-        matches!(function[own].kind, StmtKind::Expr(_))
-            && around.find(|it| !is_last(it)).is_some_and(|it| deciding.contains(&it))
+    /// Whether `name` is a function of the project's that lies outside the focus.
+    pub fn is_out_of_focus(&self, name: Name) -> bool {
+        let is_held = |source: &Arc<Source>| {
+            source.defines(name)
+                && source
+                    .functions()
+                    .any(|it| it.name == *name && self.extent.holds(source.name, it.name_span.start))
+        };
+        self.extent.focus.is_some()
+            && !self.files.iter().any(is_held)
+            && self.interface.program.files_defining(name).next().is_some()
     }
 
     pub fn never_returns(&self, function: &Function, call: ExprId) -> bool {

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::contents::record_name;
 use super::crossing::Arrival;
 use super::fact::Part;
-use super::follow::{Hit, Move, Reach};
+use super::follow::{Hit, MOST_FIELDS, MOST_USES, Move, Reach};
 use super::scope::Scope;
 use crate::analysis::site::callee;
 use crate::analysis::story::{self, place, place_of};
@@ -15,11 +15,6 @@ use crate::c::{ExprId, Function, Type};
 use crate::finding::{
     Carrier, Category, Class, Confidence, Crash, Evidence, Finding, Gap, Place, Role, Step,
 };
-
-/// A struct of which the victim relies on more fields than this gives one finding, at the boundary.
-const MOST_FIELDS: usize = 8;
-/// The most further places that one finding lists.
-const MOST_USES: usize = 50;
 
 pub struct Teller<'a> {
     pub scope: &'a Scope<'a>,
@@ -95,10 +90,7 @@ impl Teller<'_> {
                 .sink
                 .is_assumed
                 .then(|| "The callee has no source here, and is taken to rely on the value.".into()),
-            (count > MOST_USES + 1)
-                .then(|| format!("Only the nearest {} of its {count} uses are listed.", MOST_USES + 1)),
-            self.reach
-                .is_cut_short
+            (self.reach.is_cut_short || count > MOST_USES + 1)
                 .then(|| "It spreads too far to be followed everywhere, and can have more uses.".into()),
         ];
         finding.notes.extend(notes.into_iter().flatten());
@@ -117,7 +109,7 @@ impl Teller<'_> {
         let nearest = self.finding(hits[0].taint.part, hits);
         let mut notes = nearest.notes;
         notes.insert(1, format!(
-            "The victim relies on {fields} fields in and behind `{record}`. Share a copy that holds only what the other side needs."
+            "The victim relies on {fields} fields or more in and behind `{record}`. Share a copy that holds only what the other side needs."
         ));
         Finding {
             site: Some(boundary.clone()),

@@ -76,23 +76,39 @@ impl Walk<'_> {
                 _ => None,
             },
         };
-        let deciding: FxHashSet<_> = tested.iter().filter_map(|&it| function[it].stmt).collect();
+        let last_calls: FxHashSet<Point> = tested.iter().flat_map(|&it| body.last_calls(it)).collect();
         let is_global = matches!(path.root, Root::Global(_));
         let lasts = matches!(self.fact.standing, Standing::Stored | Standing::Written)
             && (is_global || has_deref(&path.steps));
 
+        // Nothing happens to the fact at any other point.
+        let mut matters = vec![false; graph.points().len()];
+        let calls = (lasts && is_global).then(|| function.calls()).into_iter().flatten();
+        let points = (mentions.keys().copied().chain(calls).map(|it| graph.point(it)))
+            .chain(tested.iter().flat_map(|&it| body.outcomes(it)))
+            .chain(body.changes(path.root))
+            .chain(last_calls.iter().copied());
+        points.chain([Point::EXIT]).for_each(|point| matters[point.index()] = true);
+
         let mut seen: FxHashMap<State, Vec<bool>> = FxHashMap::default();
-        let first = (self.fact.taint.proof, false);
-        let mut pending: Vec<(Point, State)> =
-            graph.successors(start).iter().map(|&it| (it, first)).collect();
+        let mut pending: Vec<(Point, State)> = Vec::new();
+        let mut plain: Vec<Point> = Vec::new();
+        let mut leave = |point: Point, mut state: State, pending: &mut Vec<(Point, State)>| {
+            if seen.len() > MOST_PROOFS && !seen.contains_key(&state) {
+                state.0 = state.0.blurred();
+            }
+            let marks = seen.entry(state).or_insert_with(|| vec![false; matters.len()]);
+            plain.extend(graph.successors(point));
+            while let Some(next) = plain.pop() {
+                match std::mem::replace(&mut marks[next.index()], true) {
+                    true => {}
+                    false if matters[next.index()] => pending.push((next, state)),
+                    false => plain.extend(graph.successors(next)),
+                }
+            }
+        };
+        leave(start, (self.fact.taint.proof, false), &mut pending);
         while let Some((point, (mut proof, mut is_reported))) = pending.pop() {
-            if seen.len() > MOST_PROOFS && !seen.contains_key(&(proof, is_reported)) {
-                proof = proof.blurred();
-            }
-            let marks = seen.entry((proof, is_reported)).or_insert_with(|| vec![false; graph.points().len()]);
-            if std::mem::replace(&mut marks[point.index()], true) {
-                continue;
-            }
             let mut is_leaving = point == Point::EXIT;
             match graph.event(point) {
                 Event::Assume(condition, outcome) if tested.contains(&condition) => {
@@ -114,7 +130,7 @@ impl Walk<'_> {
                     }
                     if let ExprKind::Call { .. } = function[expr].kind {
                         is_leaving = is_global;
-                        if scope.may_give_up(function, expr, &deciding) {
+                        if last_calls.contains(&point) {
                             self.is_own = false;
                             if scope.never_returns(function, expr) {
                                 continue;
@@ -128,7 +144,7 @@ impl Walk<'_> {
                 self.left.push(proof);
             }
             if let Some(state) = self.after_effects(point, (proof, is_reported)) {
-                pending.extend(graph.successors(point).iter().map(|&next| (next, state)));
+                leave(point, state, &mut pending);
             }
         }
     }

@@ -79,10 +79,18 @@ impl Function {
         reaching
     }
 
+    fn changes_at(&self, point: Point) -> &[Change] {
+        let all = || self.graph().all().map(|it| self.changes(it)).collect();
+        &self.facts().changes.get_or_init(all)[point.index()]
+    }
+
+    /// The roots of the paths on which `point` has an effect.
+    pub fn changed_roots(&self, point: Point) -> impl Iterator<Item = Root> {
+        self.changes_at(point).iter().map(|change| change.target.root)
+    }
+
     pub fn effects(&self, point: Point, path: &Path) -> impl Iterator<Item = Effect> {
-        let all =
-            self.facts().changes.get_or_init(|| self.graph().all().map(|it| self.changes(it)).collect());
-        all[point.index()].iter().filter_map(move |change| {
+        self.changes_at(point).iter().filter_map(move |change| {
             let (rest, is_sure) = path.after(&change.target)?;
             // Writing to an object does not move it.
             if rest.last() == Some(&Step::Address) && !rest.contains(&Step::Deref) {

@@ -105,5 +105,6 @@ pub(super) fn function(unit: &Arc<Unit>, item: usize, name: Name) -> Option<Func
         dropped,
         tokens: tokens.iter().map(|token| token.text).collect(),
         facts: OnceLock::new(),
+        called_pointers: OnceLock::new(),
     })
 }

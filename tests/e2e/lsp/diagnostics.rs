@@ -110,3 +110,32 @@ fn crashes_without_a_site_are_summed_up_on_the_policy() {
     assert_says(&summary["message"], "2 crashes have no site");
     assert_says(&summary["message"], "crashes/two.log");
 }
+
+#[test]
+fn in_a_large_project_the_open_file_does_not_wait_for_the_rest() {
+    let main = "int lib_kind(void);\nint weigh(int kind);\nint sizes[4];\n\
+        int near(void) { return sizes[lib_kind()]; }\nint far(void) { return weigh(lib_kind()); }\n\
+        int last(void) { return sizes[1 + lib_kind()]; }\n";
+    let project = crate::support::Project::new(&[
+        (POLICY, "[[compartment]]\nname = 'lib'\nmodel = 'sandbox'\ninterface = ['lib_*']\n"),
+        ("main.c", main),
+        ("weigh.c", "int weights[4];\nint weigh(int kind) { return weights[kind]; }\n"),
+    ]);
+    (0..50).for_each(|count| project.write(&format!("other{count}.c"), ""));
+    let mut editor = Editor::start(project.root(), json!({}));
+    let lines = |all: Vec<serde_json::Value>| {
+        let mut lines = Vec::from_iter(all.iter().map(|it| it["range"]["start"]["line"].as_u64().unwrap()));
+        lines.sort_unstable();
+        lines
+    };
+    // With nothing open, the first findings are those of the whole analysis.
+    assert_eq!(lines(editor.diagnostics("main.c")), [3, 5]);
+    assert_eq!(lines(editor.diagnostics("weigh.c")), [1]);
+    assert_eq!(lines(editor.open("main.c")), [3, 5]);
+
+    // The edited function is analysed again at once, and the other one's finding moves.
+    assert_eq!(lines(editor.replace("main.c", "sizes[lib_kind()]", "\n\nsizes[lib_kind() & 3]")), [7]);
+    assert_eq!(lines(editor.replace("main.c", "weigh(lib_kind())", "weigh(0)")), [7]);
+    // Until the whole analysis is done, the finding there only moves along.
+    while !editor.diagnostics("weigh.c").is_empty() {}
+}
