@@ -28,7 +28,7 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
   const commands = {
     restart: () => server.restart(),
     showLog: () => server.log.show(),
-    openModelSettings: () => vscode.commands.executeCommand("workbench.action.openSettings", "civguard.model"),
+    openModelSettings: () => vscode.commands.executeCommand("workbench.action.openSettings", `@ext:${context.extension.id}`),
     setApiKey: () => setApiKey(context.secrets, reconfigure),
     forgetApiKey: () => forgetApiKey(context.secrets),
     "preview.apply": (uri?: vscode.Uri) => previews.apply(previewKey(uri)),

@@ -6,6 +6,9 @@ import * as vscode from "vscode";
 import type { Location } from "vscode-languageclient";
 import { FIX_WITH_MODEL, isLeftOpen, type Finding, type Listing } from "./protocol.ts";
 
+/** How many actions VS Code is to resolve: more than any menu has. */
+const MOST_FIXES = 100;
+
 /** Each status's icon and colour, in the order in which findings are listed. */
 const LOOKS: Record<string, [icon: string, colour: string]> = {
   open: ["error", "problemsErrorIcon.foreground"],
@@ -53,8 +56,8 @@ export class FindingItem extends vscode.TreeItem {
     this.iconPath = icon(finding);
     this.description = [
       status !== "open" && status,
-      finding.class,
       site && `${path.posix.basename(site.file)}:${site.line}`,
+      finding.class,
     ]
       .filter(Boolean)
       .join(" · ");
@@ -73,9 +76,17 @@ export class FindingItem extends vscode.TreeItem {
     if (locations.site) this.command = { title: "Open", command: "vscode.open", arguments: opening(locations.site) };
   }
 
+  /** Not the editor's own menu, which gives up when the diagnostics of a newly opened file arrive. */
   async showFixes(): Promise<void> {
-    await this.show("site");
-    await vscode.commands.executeCommand("editor.action.quickFix");
+    const editor = await this.show("site");
+    if (!editor) return;
+    const query = [editor.document.uri, editor.selection, vscode.CodeActionKind.QuickFix.value, MOST_FIXES];
+    const fixes = vscode.commands
+      .executeCommand<vscode.CodeAction[]>("vscode.executeCodeActionProvider", ...query)
+      .then((actions) => actions.map((action) => ({ label: action.title, action })));
+    const { edit, command } = (await vscode.window.showQuickPick(fixes, { title: this.finding.message }))?.action ?? {};
+    if (edit && !(await vscode.workspace.applyEdit(edit))) return;
+    if (command) await vscode.commands.executeCommand(command.command, ...((command.arguments ?? []) as unknown[]));
   }
 
   async askModel(): Promise<void> {
@@ -83,9 +94,9 @@ export class FindingItem extends vscode.TreeItem {
     await vscode.commands.executeCommand(FIX_WITH_MODEL, { root: this.root, id: this.finding.id });
   }
 
-  async show(place: "site" | "boundary"): Promise<void> {
+  async show(place: "site" | "boundary"): Promise<vscode.TextEditor | null> {
     const location = this.finding.locations[place];
-    if (location) await vscode.window.showTextDocument(...opening(location));
+    return location && vscode.window.showTextDocument(...opening(location));
   }
 }
 

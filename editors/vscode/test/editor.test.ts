@@ -60,8 +60,11 @@ async function save(file: string, holds: (text: string) => boolean): Promise<voi
 }
 
 async function undoOnce(file: string): Promise<void> {
+  const guarded = code.find(".pane-body .monaco-list-row", "guarded");
+  await guarded.waitFor();
   await code.press("Control+z");
   await save(file, (text) => text === read(example, file));
+  await guarded.waitFor({ state: "hidden" });
   await seeStatus(UNTOUCHED);
 }
 
@@ -106,7 +109,7 @@ step("the status item leads to the findings, grouped by boundary", async () => {
   await seeStatus(UNTOUCHED);
   await code.find(".statusbar-item", "civguard:").click();
   await code.see(".pane-body .monaco-list-row[aria-level='1']", /pix_format\s*libpix → host/);
-  await code.find(".pane-body .monaco-list-row[aria-level='2']", /format\s*scalar · main.c:28/).click();
+  await code.find(".pane-body .monaco-list-row[aria-level='2']", /format\s*main.c:28 · scalar/).click();
   await code.see(".statusbar-item", "Ln 28, Col 25");
   await code.find(".squiggly-error").waitFor({ state: "attached" });
 });
@@ -139,6 +142,18 @@ step("a template fix writes the header, and one undo reverts it", async () => {
   await save("src/log.c", (text) => text.includes("is_string_mapped(message"));
   assert.equal(read(project, "src/civguard.h"), read(repository, "snippets/civguard.h"));
   await undoOnce("src/log.c");
+  fs.rmSync(path.join(project, "src/civguard.h"));
+});
+
+step("the view offers the fixes of a finding in an unopened file", async () => {
+  const row = code.find(".pane-body .monaco-list-row", "image->pixels");
+  await row.hover();
+  await row.getByLabel("Show Fixes").click();
+  await code.find(".quick-input-list .monaco-list-row", /Check `image->pixels`/).click();
+  await code.line("_mapped(").waitFor();
+  await until("the header is written", () => fs.existsSync(path.join(project, "src/civguard.h")));
+  await code.command("File: Revert File");
+  await seeStatus(UNTOUCHED);
   fs.rmSync(path.join(project, "src/civguard.h"));
 });
 

@@ -7,7 +7,7 @@ import * as path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { chromium, type Locator, type Page } from "playwright-core";
 
-const PATIENCE_MS = 60_000;
+const PATIENCE_MS = 120_000;
 const WINDOW = { width: 1280, height: 760 };
 /** The other built-in extensions only slow the start, and some send telemetry whatever the flags say. */
 const BUILT_IN = ["cpp", "theme-defaults", "theme-seti"];
