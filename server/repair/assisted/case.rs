@@ -5,8 +5,9 @@ use std::sync::Arc;
 use crate::c::{ExprKind, Function, Program, library};
 use crate::finding::{Crash, Finding, Place, Refusal, Strategy};
 use crate::policy::Policy;
+use crate::repair::need::{self, Need};
 use crate::repair::test::Test;
-use crate::repair::{Scene, need};
+use crate::repair::{Scene, code};
 
 pub struct Case<'a> {
     pub(super) program: &'a Program,
@@ -73,7 +74,17 @@ impl<'a> Case<'a> {
         let scene = Scene::new(self.program, self.policy, self.finding, None, site).ok()?;
         let unit = site.unit.as_ref()?;
         let value = scene.function.find(site.span, unit)?;
-        let need = need::demand(&scene, value).ok()?.need;
+        let need = match need::demand(&scene, value).ok()?.need {
+            // The analysis knows a guard by its first argument, which has to be the value itself.
+            Need::Element { index, size, is_write } => {
+                let count = index.parse().map_or_else(
+                    |_| format!("{} + 1", code::operand(&index)),
+                    |it: u32| (u64::from(it) + 1).to_string(),
+                );
+                Need::Array { count, size, is_write, may_be_empty: false }
+            }
+            need => need,
+        };
         // Shown the check of a call or a field, a model would fetch it once for that and again for the use.
         let is_variable = matches!(scene.function[value].kind, ExprKind::Local(_) | ExprKind::Global(_));
         let checked = if is_variable { unit } else { "copy" };

@@ -68,7 +68,8 @@ impl Case<'_> {
         };
         effort.name = Some(model.name.clone());
         let prompt = self.prompt(model.limits.prompt_tokens).map_err(Setback::Unfit)?;
-        let (schema, most) = (reply::schema(), model.limits.attempts);
+        let files = self.targets.iter().map(|target| target.function().source.name.as_str());
+        let (schema, most) = (reply::schema(files.collect()), model.limits.attempts);
         let mut messages = vec![Message::User(prompt)];
         let mut objections = Vec::new();
         for number in 1..=most {

@@ -1,5 +1,6 @@
 //! Finds the JSON object in a model's answer, wherever fences, thoughts and courtesies have put it.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -37,13 +38,14 @@ pub struct Replacement {
 }
 
 /// The keys are named so that, sorted, they come in the order in which a model should write them.
-pub fn schema() -> Value {
+pub fn schema(files: BTreeSet<&str>) -> Value {
     let object = |properties: Value| {
         let required: Vec<_> = properties.as_object().into_iter().flat_map(|it| it.keys()).collect();
         json!({"type": "object", "required": required, "properties": properties, "additionalProperties": false})
     };
     let text = json!({"type": "string"});
-    let edit = object(json!({"file": text, "find": text, "line": {"type": "integer"}, "replace": text}));
+    let file = json!({"type": "string", "enum": files});
+    let edit = object(json!({"file": file, "find": text, "line": {"type": "integer"}, "replace": text}));
     object(json!({"analysis": text, "edits": {"type": "array", "items": edit}, "title": text}))
 }
 

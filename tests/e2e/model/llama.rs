@@ -45,7 +45,7 @@ fn a_real_server_answers_both_protocols_and_its_replies_are_judged() {
     for provider in ["openai", "anthropic"] {
         let mut user = User::new("warning");
         user.variables.extend(VARIABLES.into_iter().zip([provider, &url, "smollm2", KEY].map(String::from)));
-        user.configure("reply_tokens = 300\ntimeout = 900");
+        user.configure("reply_tokens = 150\ntimeout = 900");
         let bytes = user.fix(&["--print-prompt"]).stdout.len() as u64;
         // So small a model seldom writes a guard. Whatever it writes, the project must still be whole.
         let result = user.apply(&["--attempts", "2"]);

@@ -67,7 +67,19 @@ fn a_return_type_on_its_own_line_is_shown_and_a_field_is_to_be_fetched_once() {
     user.project.write("src/preview.c", text);
     let prompt = prompt(&user);
     assert_says(&prompt, "```\n6|int\n7|draw_preview(");
+    assert_says(&prompt, "`is_array_mapped(copy, ");
     assert_says(&prompt, "a new local that `image->pixels` is fetched into once");
+}
+
+#[test]
+fn a_finding_without_a_crash_has_a_prompt_and_takes_a_reply() {
+    let mut user = User::of(Project::copy_of("tests/e2e/lsp/fixture"), "width");
+    user.project.write("civguard.toml", user.project.read("civguard.toml").replace("[\"crashes\"]", "[]"));
+    user.id = user.project.findings()[0]["id"].as_str().unwrap().into();
+    assert_says(prompt(&user), "there is no crash report");
+    let guarded = "if (!is_pointer_mapped(p, sizeof *p)) return -1;\nreturn p->width;";
+    let result = user.paste(super::reply(&[("src/app.c", "return p->width;", guarded)]), &[]);
+    assert_eq!(result["verdict"], "unverified", "{result:#}");
 }
 
 #[test]

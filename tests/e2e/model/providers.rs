@@ -51,6 +51,7 @@ fn each_provider_is_sent_the_printed_prompt_and_its_patch_builds() {
                 ("/v1/chat/completions", &format!("Bearer {KEY}"))
             );
             let schema = &body["response_format"]["json_schema"]["schema"];
+            assert_eq!(schema["properties"]["edits"]["items"]["properties"]["file"]["enum"][1], MAIN);
             assert_eq!(schema["required"], json!(["analysis", "edits", "title"]));
         } else {
             assert_eq!((&**path, &*headers["x-api-key"]), ("/v1/messages", KEY));

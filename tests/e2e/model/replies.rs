@@ -92,7 +92,11 @@ fn a_check_that_does_not_guard_changes_nothing() {
             ("guard", before(USE, &format!("if (!{mapped}) {{ fputs(message, stderr); return; }}"))),
         ],
     );
-    assert_refused(&User::new("format"), &[("placement", before(INDEX, "if (format > 2) return -1;"))]);
+    let off_by_one = ["format > 2", "!is_in_domain(format, 0, 2)"];
+    assert_refused(
+        &User::new("format"),
+        &off_by_one.map(|it| ("placement", before(INDEX, &format!("if ({it}) return -1;")))),
+    );
     assert_refused(
         &User::new("title-length"),
         &[
@@ -119,6 +123,14 @@ fn a_patch_that_takes_behaviour_away_changes_nothing() {
             ("unrelated", inserting(&format!("{GUARD}    if (message) return;\n"))),
         ],
     );
+}
+
+#[test]
+fn a_variable_of_the_function_cannot_be_borrowed() {
+    let code = "kind = pix_title(decoder);\nif (!is_in_domain(length, 0, 64) || !is_pointer_mapped(kind, length)) return -1;\n\
+        memcpy(title, kind, length);";
+    let result = User::new("title-length").paste(reply(&[(MAIN, COPY, code)]), &[]);
+    assert_says(&result["reason"], "overwrites `kind`");
 }
 
 #[test]

@@ -75,6 +75,13 @@ impl Weave<'_> {
     fn follow(&self, wanted: &[Step], now: Option<StmtId>) -> Result<usize, Objection> {
         let new = &*self.revision.new;
         let (mut taken, all) = (0, steps(new, now));
+        let is_assigned = |steps: &[Step], var: VarId| {
+            let old = self.revision.old;
+            steps
+                .first()
+                .and_then(|&it| assignment(old, it))
+                .is_some_and(|(own, _)| old[own].name == new[var].name)
+        };
         for (index, &step) in all.iter().enumerate() {
             let rest = &wanted[taken..];
             let inner = match rest.first().and_then(|&next| self.same(next, step)) {
@@ -84,6 +91,17 @@ impl Weave<'_> {
                 }
                 other => other.and_then(Result::err),
             };
+            let borrowed =
+                assignment(new, step).filter(|(var, _)| inner.is_none() && !self.fresh.contains(var));
+            if let Some((var, _)) =
+                borrowed.filter(|(var, _)| self.is_checked(*var) && !is_assigned(rest, *var))
+            {
+                let reason = format!(
+                    "The patch overwrites `{}`, which may be in use. Declare a new local.",
+                    new[var].name
+                );
+                return Err(Objection::new("behaviour", reason));
+            }
             taken += self.addition(rest, step).map_err(|objection| {
                 let comes_later = |next| all[index + 1..].iter().any(|&it| self.same(next, it).is_some());
                 // Where the next old statement is nowhere to come, that is the fault to name.

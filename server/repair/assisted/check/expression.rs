@@ -59,6 +59,13 @@ impl<'a> Weave<'a> {
         self.new_function().callee(expr).is_some_and(|name| self.revision.case.is_checker(&name))
     }
 
+    /// Whether an oracle or a validator is given the variable.
+    pub fn is_checked(&self, var: VarId) -> bool {
+        let new = self.new_function();
+        let mut arguments = new.calls().filter(|&it| self.is_checker(it)).flat_map(|it| new.arguments(it));
+        arguments.any(|&it| matches!(new[new.uncast(it)].kind, ExprKind::Local(own) if own == var))
+    }
+
     fn is_crossing(&self, expr: ExprId) -> bool {
         let callee = self.new_function().callee(expr);
         callee.is_some_and(|name| self.revision.case.finding.entry.as_deref() == Some(name.as_str()))
