@@ -52,11 +52,12 @@ fn of_target(case: &Case, target: &Target, reach: usize, room: usize, seen: &mut
             None => wanted.push(name.into()),
         }
     }
+    let is_sized_integer = |name: &Name| name.contains("int") && name.ends_with("_t") && name.len() <= 9;
     let is_worth = |name: &Name| {
         *name != function.name
             && !name.starts_with("__")
             && !STANDARD.contains(&name.as_str())
-            && !(name.contains("int") && name.ends_with("_t") && name.len() <= 9)
+            && !is_sized_integer(name)
             && library::parameters(name).is_none()
     };
     let (mut text, mut asked) = (String::new(), BTreeSet::new());
