@@ -258,7 +258,7 @@ step("with no policy, an action on an #include writes one", async () => {
   await code.goTo("src/main.c", 7, 1);
   await code.choose(/Write a civguard.toml/);
   await code.see(".tab.active", "civguard.toml");
-  await code.see(".pane-body .monaco-list-row", /pix_format.*→ host/);
+  await code.see(".pane-body .monaco-list-row", /pix_trailer.*→ host/);
 });
 
 step("any code lens runs with consent, progress and cancellation, and messages stay text", async () => {
