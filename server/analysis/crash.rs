@@ -72,6 +72,13 @@ pub fn analyze(
         let reason = format!("no value from the interface reaches what {analyser} reports");
         return (DISMISSED + 1.0, case.without_site(Status::Dismissed, reason));
     }
+    // What faults on the very value that was planted holds it, though the source does not show how.
+    let is_known = is_traced || is_steered(crash) || suspects.iter().any(Suspect::is_at_fault);
+    let holds_value =
+        is_known && case.trustworthy(&activations, &candidates).is_some_and(|it| is_traced || it.fit >= 1.0);
+    if let Some(finding) = (!holds_value).then(|| case.at_boundary()).flatten() {
+        return (0.0, finding);
+    }
     match case.trustworthy(&activations, &candidates) {
         Some(best) => (best.score, case.placed(&mut activations, best, &candidates[1..])),
         None => (UNPLACED + suspects.len().min(1) as f32, case.without_unit()),
@@ -191,6 +198,20 @@ impl<'a> Case<'a> {
         );
         provoked::complete(self.interface, self.crash, &mut finding);
         merge::by_site(finding, "")
+    }
+
+    fn at_boundary(&self) -> Option<Keyed> {
+        let call = self.crash.provoked.as_ref()?.call.as_ref();
+        let mut finding = self.untraced(call.and_then(|call| call.file.as_deref()));
+        provoked::place_at_boundary(self.interface, self.crash, &mut finding).then_some(())?;
+        classify::consequences(
+            &mut finding,
+            self.crash,
+            self.interface.attack.compartment,
+            self.suspects.first(),
+        );
+        provoked::complete(self.interface, self.crash, &mut finding);
+        Some(merge::by_site(finding, "boundary"))
     }
 
     fn why_unplaced(&self) -> String {

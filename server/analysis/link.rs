@@ -1,7 +1,7 @@
 //! Decides whether a traced value came over the interface, and whether it is one that the fuzzer altered.
 
 use super::interface::Interface;
-use super::provoked::call_doubt;
+use super::provoked::{call_doubt, lending};
 use super::stack::Stack;
 use super::suspect::{Altered, Suspect, class_of, field_path};
 use super::trace::{Hop, Origin, Trace};
@@ -90,6 +90,9 @@ impl Linker<'_> {
                 _ => None,
             };
             for (index, suspect) in self.suspects.iter().enumerate() {
+                if let Some(origin) = lending(suspect, &trace.activations[*activation].function, path) {
+                    offer(hop, TO_SUSPECT + suspect.weight(), &|| to_suspect(index, Some(&origin)));
+                }
                 let is_global = global.is_some()
                     && suspect.is_at_fault()
                     && suspect.altered == Altered::Memory(global.clone());
@@ -146,6 +149,11 @@ impl Linker<'_> {
             }
             (Altered::Memory(_), Origin::Written { call, steps, .. }) if is_plain(steps) => {
                 Some(at_call(*call)? + 3.0)
+            }
+            (Altered::Memory(_), Origin::Result { call, steps } | Origin::Written { call, steps, .. })
+                if suspect.call.is_some() && steps.contains(&Step::Deref) =>
+            {
+                at_call(*call)
             }
             (Altered::Field { .. }, Origin::Written { call, .. }) => {
                 Some(at_call(*call)? + field_doubt(suspect, &hop.path.steps)?)

@@ -6,10 +6,13 @@ use super::attack::Attack;
 use super::interface::Interface;
 use super::story;
 use super::suspect::{Altered, Suspect};
+use super::trace::Origin;
 use super::value::Value;
-use crate::c::{ExprId, Function, Name, Step, Type, Unit};
+use crate::c::{ExprId, Function, Name, Path, Step, Type, Unit};
 use crate::finding::plan::{self, Provoked};
-use crate::finding::{Capability, Carrier, Category, Class, Crash, Fault, Finding, Frame, Place, Role};
+use crate::finding::{
+    Capability, Carrier, Category, Check, Class, Confidence, Crash, Fault, Finding, Frame, Place, Role,
+};
 
 /// Whether `attack` can be the one behind `crash`.
 pub fn is_possible(attack: Attack, crash: &Crash) -> bool {
@@ -26,10 +29,13 @@ pub fn is_steered(crash: &Crash) -> bool {
 /// The one value that is to blame. `None` where a call was skipped or repeated.
 pub fn suspect(interface: &Interface, crash: &Crash, units: &[Arc<Unit>]) -> Option<Suspect> {
     let provoked = crash.provoked.as_ref()?;
-    let entry = Name::from(&provoked.plan.cause()?.function);
+    let cause = provoked.plan.cause()?;
+    let entry = Name::from(&cause.function);
+    let is_inside = cause.value == plan::Value::Filled || cause.path.contains("->");
     let altered = match provoked.carrier.as_ref()? {
         Carrier::Result => Altered::Result,
         Carrier::Argument { argument } => Altered::Argument(argument.checked_sub(1)?),
+        Carrier::OutParameter { argument } if is_inside => Altered::Lent(argument.checked_sub(1)?),
         Carrier::OutParameter { argument } => Altered::Pointee(argument.checked_sub(1)?),
         Carrier::Memory => Altered::Memory(None),
         Carrier::Field { record, field } => {
@@ -87,6 +93,36 @@ pub fn call_doubt(crossed: Option<&Frame>, function: &Function, call: ExprId) ->
     if namesakes.map(distance).min() == Some(distance(call)) { 0.0 } else { 1.0 }
 }
 
+/// The call in `function` at which the pointer at `path` was lent, if that is how `suspect` crossed.
+pub fn lending(suspect: &Suspect, function: &Function, path: &Path) -> Option<Origin> {
+    let Altered::Lent(argument) = suspect.altered else { return None };
+    let call = crossing_call(function, suspect.call.as_ref()?, &suspect.entry)?;
+    let lent = function.path(function.uncast(*function.arguments(call).get(argument)?))?;
+    lent.is_same(path).then(|| Origin::Written { call, argument, steps: Vec::new() })
+}
+
+fn crossing_call(function: &Function, crossed: &Frame, entry: &str) -> Option<ExprId> {
+    let is_crossing = |&call: &ExprId| {
+        function.callee(call).is_none_or(|name| name == entry)
+            && call_doubt(Some(crossed), function, call) == 0.0
+    };
+    function.calls().filter(is_crossing).min_by_key(|&call| function.callee(call).is_none())
+}
+
+/// For a value that the source does not lead from the crash back to: its boundary stands in for the site.
+/// Returns false where that holds a whole struct, and not the value itself.
+pub fn place_at_boundary(interface: &Interface, crash: &Crash, finding: &mut Finding) -> bool {
+    let Some(provoked) = &crash.provoked else { return false };
+    let is_held = !matches!(provoked.carrier, None | Some(Carrier::Field { .. } | Carrier::Memory));
+    let held =
+        provoked.plan.cause().filter(|_| is_held).and_then(|cause| boundary(interface, provoked, cause));
+    let Some((place, check)) = held else { return false };
+    (finding.site, finding.check, finding.confidence) = (Some(place), Some(check), Confidence::Medium);
+    let note = "The source does not show the value's way to the crash, so the site is where it crosses.";
+    finding.notes.insert(0, note.into());
+    true
+}
+
 /// Puts what the fuzzer knows over what the analysis has inferred.
 pub fn complete(interface: &Interface, crash: &Crash, finding: &mut Finding) {
     let Some((provoked, cause)) = crash.provoked.as_ref().and_then(|it| Some((it, it.plan.cause()?))) else {
@@ -97,7 +133,10 @@ pub fn complete(interface: &Interface, crash: &Crash, finding: &mut Finding) {
     }
     finding.class = finding.class.or(provoked.class);
     if finding.boundary.is_none() && finding.site.is_some() {
-        finding.boundary = boundary(interface, provoked, cause);
+        finding.boundary = boundary(interface, provoked, cause).map(|(place, _)| place);
+    }
+    if finding.site.as_ref().is_some_and(|site| site.unit.is_some()) {
+        finding.confidence = finding.confidence.max(Confidence::Medium);
     }
     finding.notes.retain(|note| finding.boundary.is_none() || !note.ends_with("boundary is not known."));
     match cause.value {
@@ -125,32 +164,30 @@ pub fn complete(interface: &Interface, crash: &Crash, finding: &mut Finding) {
     });
 }
 
-/// The victim's call that crossed, or the parameter through which the value came.
-fn boundary(interface: &Interface, provoked: &Provoked, cause: &plan::Alteration) -> Option<Place> {
+/// The victim's call that crossed or the parameter that took the value, and the check that fits it there.
+fn boundary(interface: &Interface, provoked: &Provoked, cause: &plan::Alteration) -> Option<(Place, Check)> {
     let (program, attack) = (interface.program, interface.attack);
     let number = cause.path.trim_start_matches(['*', '(']).strip_prefix("arg");
     let digits = number.and_then(|rest| rest.split(|it: char| !it.is_ascii_digit()).next());
     let argument = digits.and_then(|it| it.parse::<usize>().ok()?.checked_sub(1));
+    let check = |unit: &Unit, ty: &Type| match provoked.class {
+        Some(Class::Scalar) => Check::Domain,
+        Some(Class::Handle) => Check::Format,
+        _ if cause.value == plan::Value::Filled || unit.is_string(ty) => Check::String,
+        _ => Check::Mapped,
+    };
     if provoked.is_callback == attack.is_outward {
         let entry = Name::from(&cause.function);
         let source = program.files_defining(entry).find(|source| attack.is_victims(source))?;
         let function = program.function(source, entry, None)?;
         let parameter = &function[*function.parameters.get(argument?)?];
-        return Some(story::place(
-            &function,
-            parameter.span,
-            Role::Presence,
-            Some(parameter.name.to_string()),
-        ));
+        let place = story::place(&function, parameter.span, Role::Presence, Some(parameter.name.to_string()));
+        return Some((place, check(&function.unit, &parameter.ty)));
     }
     let crossed = provoked.call.as_ref()?;
     let source = program.source(crossed.file.as_ref()?).filter(|source| attack.is_victims(source))?;
     let function = program.function(source, Name::from(crossed.function.as_ref()?), None)?;
-    let is_crossing = |&call: &ExprId| {
-        function.callee(call).is_none_or(|name| name == cause.function)
-            && call_doubt(Some(crossed), &function, call) == 0.0
-    };
-    let call = function.calls().filter(is_crossing).min_by_key(|&call| function.callee(call).is_none())?;
-    let place = argument.map_or(Some(call), |index| function.arguments(call).get(index).copied())?;
-    Some(story::place_of(&function, place, Role::Presence))
+    let call = crossing_call(&function, crossed, &cause.function)?;
+    let held = argument.map_or(Some(call), |index| function.arguments(call).get(index).copied())?;
+    Some((story::place_of(&function, held, Role::Presence), check(&function.unit, &function.type_of(held))))
 }

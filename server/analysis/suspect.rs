@@ -35,6 +35,8 @@ pub enum Altered {
     Argument(usize),
     /// What an argument points to, which is no struct.
     Pointee(usize),
+    /// The inside of a buffer or a stream that the victim has lent as this argument.
+    Lent(usize),
     /// `steps` are empty where the field is not known. The key is `None` where the struct is opaque.
     Field {
         record: String,
@@ -59,7 +61,7 @@ impl Suspect {
         match &self.altered {
             Altered::Result => Carrier::Result,
             Altered::Argument(index) => Carrier::Argument { argument: index + 1 },
-            Altered::Pointee(index) => Carrier::OutParameter { argument: index + 1 },
+            Altered::Pointee(index) | Altered::Lent(index) => Carrier::OutParameter { argument: index + 1 },
             Altered::Field { record, steps, .. } => {
                 Carrier::Field { record: record.clone(), field: field_path(steps) }
             }

@@ -11,8 +11,8 @@ use rustc_hash::FxHashSet;
 use super::binaries::Binaries;
 use super::blame::{self, Blame};
 use super::slots::{self, Pointee, Slot, SlotKind};
-use super::target::Target;
-use super::wire::{self, Action, Done, Kind, Moment, Request, Side, Trace};
+use super::target::{CHECKS, Target};
+use super::wire::{self, Action, Done, Kind, Moment, Request, Side, Trace, Visit};
 use super::worker::{Exit, Worker};
 use super::{Ending, Run};
 use crate::c::{Program, TokenKind};
@@ -243,8 +243,17 @@ impl Attack {
 
     /// All that callers outside the fuzzer get to know of the run that `worker` has just made.
     pub fn describe(&self, worker: &mut Worker, trial: &Trial) -> Result<Run> {
-        let is_guards = |hook| self.target.hooks.get(&hook).is_some_and(|it| it.side == Side::Guard);
-        let refused = trial.trace.visits.iter().filter(|visit| is_guards(visit.site.hook));
+        // `if (is_pointer_mapped(p, 1)) free(p);` refuses an honest NULL, and does no harm.
+        let counts = |visit: &Visit, name: &str| {
+            visit.last_call > 0 || !trial.alterations.is_empty() || !CHECKS[..3].contains(&name)
+        };
+        let is_refusal = |visit: &&Visit| {
+            self.target
+                .hooks
+                .get(&visit.site.hook)
+                .is_some_and(|it| it.side == Side::Guard && counts(visit, &it.name))
+        };
+        let refused = trial.trace.visits.iter().filter(is_refusal);
         let [stdout, stderr] = worker.output()?;
         Ok(Run {
             plan: self.plan(trial.workload, trial.alterations.clone()),

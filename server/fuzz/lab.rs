@@ -1,5 +1,6 @@
 //! One project's sanitized copy, and all that can be done to it.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -179,7 +180,7 @@ impl Lab {
         let mut attacks = self.prepare(options.jobs)?;
         attacks.retain(|attack| options.compartment.as_ref().is_none_or(|name| *name == attack.compartment));
         ensure!(!attacks.is_empty(), "the policy has no such compartment");
-        let mut starts = Vec::new();
+        let (mut starts, mut idle) = (Vec::new(), BTreeSet::new());
         for plan in &options.starts {
             starts.push(self.try_plan(plan)?);
         }
@@ -196,7 +197,11 @@ impl Lab {
                 starts.push((attack.clone(), trial));
             }
             if !crosses {
-                self.monitor.warn(format!("no workload crosses the interface of `{}`", attack.compartment));
+                idle.insert(format!(
+                    "no workload crosses the interface of `{}`; check that `interface`, `sources` and `libraries` \
+                     fit the program, and that a workload makes it call them",
+                    attack.compartment
+                ));
             } else if !attack.target.is_instrumented(attack.victim) {
                 self.monitor.warn(format!(
                     "`build` does not compile the code that `{}` attacks, so only its outright faults are seen",
@@ -204,6 +209,10 @@ impl Lab {
                 ));
             }
         }
+        let is_idle =
+            starts.iter().all(|(_, trial)| trial.trace.visits.iter().all(|visit| visit.ways.is_empty()));
+        ensure!(!is_idle, "{}", Vec::from_iter(idle).join("; "));
+        idle.into_iter().for_each(|message| self.monitor.warn(message));
         let jobs = options.jobs.max(1);
         let mut search = Search::new(options, &self.monitor, &mut self.workers[..jobs]);
         for (attack, trial) in &starts {

@@ -141,6 +141,8 @@ impl<'a> Walk<'a> {
 
     fn pointer(&mut self, spot: Spot, target: &'a Shape, is_const: bool) {
         let (to, class) = match target {
+            // A `va_list` says nothing without its format, which is altered instead.
+            Shape::Record { name, .. } if name.ends_with("__va_list_tag") => return,
             Shape::Code => (Pointee::Code, Class::Pointer),
             Shape::Record { key, .. } if self.visible(key).is_none_or(|it| it.tag == STREAM) => {
                 (Pointee::Data, Class::Handle)
@@ -177,7 +179,7 @@ impl<'a> Walk<'a> {
     }
 
     fn record(&mut self, mut spot: Spot, name: &Arc<str>, key: &Arc<str>) {
-        let Some(record) = self.visible(key).filter(|it| it.tag != "__va_list_tag") else { return };
+        let Some(record) = self.visible(key) else { return };
         if LOCKS.contains(&&**name) && spot.offsets.len() > 1 {
             return self.add(&spot, SlotKind::Lock { size: record.size }, Class::Structured);
         }

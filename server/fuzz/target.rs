@@ -19,6 +19,17 @@ use crate::policy::{Compartment, Model, Policy};
 /// The functions of the oracles' header all start so.
 const GUARD_PREFIX: &str = "civguard_";
 
+/// Those of them that return 0 to refuse a value. The first three take a pointer first.
+pub const CHECKS: [&str; 7] = [
+    "civguard_array",
+    "civguard_string",
+    "civguard_vector",
+    "civguard_in_domain",
+    "civguard_handle",
+    "civguard_same",
+    "civguard_look_up",
+];
+
 pub struct Hook {
     pub name: String,
     pub side: Side,
@@ -179,7 +190,11 @@ impl Target {
                 let side = if is_validator { Side::Guard } else { function.side };
                 let is_named =
                     !function.is_static && (compartment.exports(name) || taken_names.contains(name));
-                if side == Side::Guard || is_named || module.references.taken.contains(&function.code.start) {
+                if is_validator
+                    || CHECKS.contains(&name.as_str())
+                    || is_named
+                    || module.references.taken.contains(&function.code.start)
+                {
                     let stack_words = stack_words(signature.as_ref(), &self.records);
                     let (kind, offset) = (PatchKind::Padding, function.code.start);
                     patches.push(Patch { kind, offset, function: name.clone(), side, stack_words });

@@ -5,7 +5,7 @@ use anyhow::Result;
 use rustc_hash::FxHashSet;
 
 use super::attack::{Attack, Extras, Trial, UNMAPPED, WHOLE_CALL};
-use super::slots::SlotKind;
+use super::slots::{Pointee, SlotKind};
 use super::wire::{self, Code, Side};
 use super::worker::Worker;
 use super::{Ending, values};
@@ -147,6 +147,8 @@ pub fn crash(attack: &Attack, trial: &Trial) -> Option<Crash> {
     let (slot, done) = (attack.slot(cause), trial.done(openers.len()));
     let name: String =
         cause.function.chars().filter(|it| it.is_ascii_alphanumeric() || *it == '_').take(60).collect();
+    let is_in_stream =
+        slot.as_ref().is_some_and(|slot| matches!(slot.kind, SlotKind::Pointer { to: Pointee::Lock, .. }));
     let folder = if is_hang { HANGS } else { evidence::STORE };
     crash.origin =
         format!("{folder}/{name}-{}.json", &digest([identity(attack, trial, openers.len())])[..10]);
@@ -157,7 +159,9 @@ pub fn crash(attack: &Attack, trial: &Trial) -> Option<Crash> {
             .hooks
             .get(&wire::id(&cause.function))
             .is_some_and(|hook| hook.side == Side::Host),
-        value: done.filter(|_| slot.is_some() && cause.value != Value::Filled).map(|done| done.new),
+        value: done
+            .filter(|_| slot.is_some() && cause.value != Value::Filled && !is_in_stream)
+            .map(|done| done.new),
         class: slot.as_ref().map(|slot| slot.class),
         carrier: slot.map(|slot| slot.carrier),
         call: done.and_then(|done| binaries.frames(done.site.code).pop()),

@@ -40,7 +40,6 @@ pub enum Side {
 pub enum Order {
     Run = b'r' as isize,
     Fork = b'f' as isize,
-    GoOn = b'g' as isize,
     Quit = b'q' as isize,
 }
 

@@ -49,9 +49,15 @@ pub struct Outcome {
 struct Agent {
     orders: ChildStdin,
     replies: Receiver<u64>,
-    /// Where a process is parked, the lengths of the output until then.
-    parked: Option<[u64; 2]>,
+    parked: Option<Parked>,
     _process: Process,
+}
+
+/// What the workload had done when one of its processes parked.
+#[derive(Clone, Copy)]
+struct Parked {
+    written: [u64; 2],
+    has_touched_files: bool,
 }
 
 pub struct Worker {
@@ -106,14 +112,17 @@ impl Worker {
         })
     }
 
+    fn unpark(&mut self) -> Result<()> {
+        let was_parked = self.agent.as_mut().and_then(|agent| agent.parked.take()).is_some();
+        if was_parked && self.ask(Order::Quit, Duration::ZERO)?.is_none() {
+            self.agent = None;
+        }
+        Ok(())
+    }
+
     /// Ends a parked process, and makes `map` that of the next runs.
     pub fn begin(&mut self, map: &[u8]) -> Result<()> {
-        if self.agent.as_ref().is_some_and(|agent| agent.parked.is_some()) {
-            if self.ask(Order::Quit, Duration::ZERO)?.is_none() {
-                self.agent = None;
-            }
-            self.agent.iter_mut().for_each(|agent| agent.parked = None);
-        }
+        self.unpark()?;
         let (file, current) = &mut self.map;
         if current != map {
             file.rewind()?;
@@ -149,22 +158,30 @@ impl Worker {
     /// `None` if the agent is gone.
     fn try_run(&mut self, request: &Request) -> Result<Option<Outcome>> {
         let limit = Duration::from_millis(request.timeout_ms);
-        self.room.reset()?;
+        let has_files_to_keep =
+            self.agent.as_ref().and_then(|it| it.parked).is_some_and(|it| it.has_touched_files);
+        if !has_files_to_keep {
+            self.room.reset()?;
+        } else if self.room.was_touched() {
+            // Undoing what the last fork did to the files undoes what came before it too.
+            self.unpark()?;
+            self.room.reset()?;
+        }
         self.state.write(request)?;
         if self.agent.is_none() {
             self.agent = Some(self.start()?);
         }
         let parked = self.agent.as_ref().and_then(|agent| agent.parked);
-        for (stream, length) in self.streams.iter().zip(parked.unwrap_or_default()) {
+        for (stream, length) in self.streams.iter().zip(parked.map_or([0; 2], |it| it.written)) {
             stream.set_len(length)?;
         }
         let started = Instant::now();
         let mut reply = self.ask(if parked.is_some() { Order::Fork } else { Order::Run }, limit)?;
         if reply == Some(REPLY_PARKED) {
-            // Undoing what one fork has done to the files would undo what came before it too.
-            let parked = if self.room.is_touched() { None } else { Some(self.written()?) };
+            let parked =
+                Some(Parked { written: self.written()?, has_touched_files: self.room.was_touched() });
             self.agent.iter_mut().for_each(|agent| agent.parked = parked);
-            reply = self.ask(if parked.is_some() { Order::Fork } else { Order::GoOn }, limit)?;
+            reply = self.ask(Order::Fork, limit)?;
         }
         let exit = match reply {
             Some(REPLY_TIMED_OUT) => Exit::TimedOut,

@@ -18,7 +18,7 @@ pub struct Room {
     original: PathBuf,
     /// `None` where the system has no watches left. All is then cloned again after each run.
     changes: Option<Changes>,
-    /// What `is_touched` has taken from `changes`.
+    /// What `was_touched` has taken from `changes`.
     touched: Option<BTreeSet<PathBuf>>,
 }
 
@@ -79,16 +79,17 @@ impl Room {
         self.restore().context("cannot restore the copy after a run")
     }
 
-    /// Whether `reset` has anything to undo.
-    pub fn is_touched(&mut self) -> bool {
-        let both = self.touched.take().zip(self.changes.as_mut().and_then(Changes::take));
-        self.touched = both.map(|(earlier, later)| &earlier | &later);
-        self.touched.as_ref().is_none_or(|paths| !paths.is_empty())
+    /// Whether commands have changed any file since this was last asked, or since the last `reset`.
+    pub fn was_touched(&mut self) -> bool {
+        let later = self.changes.as_mut().and_then(Changes::take);
+        let was_touched = later.as_ref().is_none_or(|paths| !paths.is_empty());
+        self.touched = self.touched.take().zip(later).map(|(earlier, later)| &earlier | &later);
+        was_touched
     }
 
     fn restore(&mut self) -> io::Result<()> {
         let (tree, tmp) = (self.tree(), self.cell.tmp());
-        self.is_touched();
+        self.was_touched();
         let changed = self.touched.replace(BTreeSet::new()).unwrap_or_else(|| {
             let own =
                 [&tree, &tmp].into_iter().flat_map(fs::read_dir).flatten().flatten().map(|it| it.path());

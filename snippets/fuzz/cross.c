@@ -81,14 +81,15 @@ static void pass(struct crossing *crossing, enum phase phase, word side)
     errno = error;
 }
 
-/* A guard's call has a site only where the guard refuses. */
+/* A guard's call has a site only where the guard refuses, and counts as a call there unless it is given 0. */
 static int call_guard(struct call *call, struct place from)
 {
     if (from.side == SIDE_GUARD)
         return 0;
     invoke(call);
-    if (!(int)call->registers[ROOT_RESULT])
-        site_of(call->hook->id, from);
+    word site = (int)call->registers[ROOT_RESULT] ? MOST_SITES : site_of(call->hook->id, from);
+    if (site < MOST_SITES && call->registers[0])
+        state->sites[site].last_call = 1;
     return 1;
 }
 

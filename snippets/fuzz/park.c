@@ -55,18 +55,13 @@ void park(void)
     tally = state->tally;
     copy_sites(sites, state->sites, tally.sites);
     reply(REPLY_PARKED);
-    int order = next_order();
-    if (order == ORDER_GO_ON) {
-        state->tally.is_parked = 0;
-        return;
-    }
     sigset_t all, usual;
     struct sigaction on_child;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &usual);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &on_child);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    for (; order == ORDER_FORK; order = next_order()) {
+    while (next_order() == ORDER_FORK) {
         copy_sites(state->sites, sites, state->tally.sites > tally.sites ? state->tally.sites : tally.sites);
         state->tally = tally;
         for (int file = 0; file < MOST_FILES; file++)

@@ -105,7 +105,7 @@ struct state {
 
 /* An order is one byte, and a reply one word: an exit status, or one of those below. */
 enum { ORDERS = 198, REPLIES = 199 };
-enum { ORDER_RUN = 'r', ORDER_FORK = 'f', ORDER_GO_ON = 'g', ORDER_QUIT = 'q' };
+enum { ORDER_RUN = 'r', ORDER_FORK = 'f', ORDER_QUIT = 'q' };
 enum { REPLY_TIMED_OUT = 1000, REPLY_PARKED };
 
 void *map_file(const char *variable, int is_written);

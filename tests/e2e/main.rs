@@ -6,6 +6,7 @@ mod evidence;
 mod example;
 mod faults;
 mod fixes;
+mod fuzz;
 mod init;
 mod lsp;
 mod model;

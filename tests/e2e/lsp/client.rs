@@ -37,6 +37,7 @@ impl Client {
             .env("HOME", home.path())
             .env_remove("XDG_CACHE_HOME")
             .env_remove("XDG_CONFIG_HOME")
+            .env_remove("XDG_STATE_HOME")
             .envs(crate::model::VARIABLES.map(|name| (name, "")))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

@@ -8,6 +8,7 @@ mod client;
 mod diagnostics;
 mod disk;
 mod editor;
+mod fuzz;
 mod hover;
 mod projects;
 mod protocol;

@@ -1,0 +1,95 @@
+//! Each way in which a value can cross, and each kind of interface.
+
+use serde_json::{Value, json};
+
+use super::{POLICY, Subject, tiny};
+use crate::support::{Project, clang};
+
+const ENOUGH: &str = "--runs 900";
+
+fn zoo() -> Subject {
+    Subject::of(Project::copy_of("tests/fixtures/fuzz/zoo"))
+}
+
+fn through<'a>(campaign: &'a Value, entry: &str, class: Value) -> &'a Value {
+    let all = campaign["findings"].as_array().unwrap();
+    all.iter().find(|finding| finding["entry"] == entry && finding["class"] == class).unwrap()
+}
+
+#[test]
+fn every_kind_of_value_is_attacked_inside_one_program() {
+    let subject = zoo();
+    let campaign = subject.campaign("gcc", ENOUGH);
+    subject.assert_finds_marks(&campaign, &["app.c"]);
+    let coverage = &campaign["coverage"][0];
+    assert_eq!(
+        (&coverage["opened"], &coverage["unreached"]),
+        (&json!(["zoo_error"]), &json!(["zoo_unused"]))
+    );
+    assert_eq!(coverage["callbacks"], json!(["count", "on_done", "on_visit"]));
+    assert_eq!(through(&campaign, "zoo_feed", json!("structured"))["category"], "TV3");
+    assert_eq!(through(&campaign, "on_done", Value::Null)["category"], "TV1");
+    assert_eq!(through(&campaign, "zoo_counter", json!("pointer"))["capabilities"][0], "arbitrary-execute");
+    assert_eq!(through(&campaign, "zoo_name", json!("pointer"))["capabilities"][0], "arbitrary-read");
+    assert_eq!(through(&campaign, "zoo_pick", json!("scalar"))["capabilities"], json!(["write"]));
+    assert_eq!(through(&campaign, "zoo_sum", json!("pointer"))["boundary"]["function"], "variadic");
+
+    let hang: Value =
+        serde_json::from_str(&subject.project.read(campaign["hangs"][0].as_str().unwrap())).unwrap();
+    assert_eq!(hang["plan"]["alterations"][0]["path"], "arg1->lock");
+    for (name, stored) in subject.stored() {
+        let steps = if name.starts_with("zoo_error") || name.starts_with("zoo_read") { 2 } else { 1 };
+        assert_eq!(stored["plan"]["alterations"].as_array().unwrap().len(), steps, "{stored:#}");
+        assert_eq!(stored["reproduces"], true, "{stored:#}");
+    }
+}
+
+/// clang's debug information does not declare what is only called, so the types come from the header.
+#[test]
+fn a_stripped_and_optimized_shared_library_needs_no_rebuild() {
+    let subject = zoo();
+    let made = subject.project.exec("sh", &["-c", "gcc -O2 -s -shared -fPIC -o libzoo.so zoo.c && rm zoo.c"]);
+    assert_eq!(made.status, Some(0), "{made:?}");
+    subject.edit(POLICY, "sources = [\"zoo.c\"]", "libraries = [\"libzoo.so\"]");
+    subject.edit(POLICY, "zoo.c -pthread", "./libzoo.so -pthread");
+    subject.assert_finds_marks(&subject.campaign(&clang(), ENOUGH), &["app.c"]);
+}
+
+#[test]
+fn a_prebuilt_static_library_is_hooked_at_its_calls() {
+    for (compiler, flags) in [("gcc".into(), "-no-pie -fno-pie"), (clang(), "")] {
+        let subject = tiny(&format!("$CC {flags} -o app app.c libtiny.a"), "./app");
+        let made = subject.project.exec("sh", &["-c", "gcc -O2 -c tiny.c && ar rc libtiny.a tiny.o"]);
+        assert_eq!(made.status, Some(0), "{made:?}");
+        subject.assert_finds_marks(&subject.campaign(&compiler, "--runs 3"), &["app.c"]);
+    }
+}
+
+#[test]
+fn a_server_and_its_module_attack_each_other_through_a_hook_table() {
+    let subject = Subject::of(Project::copy_of("tests/fixtures/fuzz/module"));
+    let campaign = subject.campaign("gcc", "--runs 110");
+    subject.assert_finds_marks(&campaign, &["server.c", "plugin.c"]);
+    for finding in campaign["findings"].as_array().unwrap() {
+        let attacker = if finding["site"]["file"] == "server.c" { "plugin" } else { "host" };
+        assert_eq!(finding["attacker"], attacker);
+    }
+}
+
+#[test]
+fn what_cannot_be_attacked_is_named() {
+    let subject = tiny("$CC -o app app.c tiny.c ./libother.so", "./app");
+    subject.project.write("other.c", "int tiny_other(void) { return 0; }\n");
+    let made = subject.project.exec("sh", &["-c", "gcc -shared -fPIC -o libother.so other.c && rm other.c"]);
+    assert_eq!(made.status, Some(0), "{made:?}");
+    subject.edit("tiny.c", "const char", "int helper(void) { return 0; }\nconst char");
+    // No prototype is in force, and the name in the source is another.
+    subject.edit(
+        "app.c",
+        "{\n",
+        "{\n    int helper(void), other() __asm__(\"tiny_other\");\n    helper();\n    other();\n",
+    );
+    let ran = subject.fuzz("--runs 3");
+    assert!(ran.stdout.contains("called by the host, but not in `interface`: helper"), "{ran:?}");
+    assert!(ran.stdout.contains("cannot attack tiny_other: neither debug information nor"), "{ran:?}");
+}
