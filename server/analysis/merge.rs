@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use sha2::{Digest, Sha256};
 
-use crate::finding::{Finding, Status};
+use crate::finding::{Confidence, Evidence, Finding, Role, Status};
 
 /// A finding with its ID.
 pub struct Keyed(Finding);
@@ -57,6 +57,7 @@ pub fn merge(all: Vec<Keyed>) -> Vec<Finding> {
             finding
         });
     }
+    fold_untraced(&mut findings);
     findings.sort_by_cached_key(|it| {
         (
             it.site.is_none(),
@@ -68,6 +69,29 @@ pub fn merge(all: Vec<Keyed>) -> Vec<Finding> {
     findings
 }
 
+/// A crash that is known only by its crossing adds nothing to one of the same value that was traced to its use.
+fn fold_untraced(findings: &mut Vec<Finding>) {
+    let is_untraced = |it: &Finding| {
+        it.site.as_ref().is_some_and(|site| site.role == Role::Presence)
+            && it.site == it.boundary
+            && it.evidence == Evidence::Fuzzer
+    };
+    let crossing = |it: &Finding| {
+        let place = it.boundary.as_ref().map(|place| (place.file.clone(), place.span));
+        (it.entry.clone(), it.carrier.clone(), place)
+    };
+    let untraced: Vec<Finding> = findings.extract_if(.., |it| is_untraced(it)).collect();
+    for finding in untraced {
+        match findings
+            .iter_mut()
+            .find(|traced| traced.evidence == finding.evidence && crossing(traced) == crossing(&finding))
+        {
+            Some(traced) => traced.origins.extend(finding.origins),
+            None => findings.push(finding),
+        }
+    }
+}
+
 fn combine(mut group: Vec<Finding>) -> Finding {
     let origins = group.iter().flat_map(|finding| finding.origins.clone()).collect();
     let span = |finding: &Finding| finding.site.as_ref().map(|site| site.span);
@@ -75,6 +99,7 @@ fn combine(mut group: Vec<Finding>) -> Finding {
         (
             finding.status != Status::Open,
             finding.evidence,
+            finding.evidence == Evidence::Fuzzer && finding.confidence < Confidence::High,
             span(finding),
             std::cmp::Reverse(finding.confidence),
         )

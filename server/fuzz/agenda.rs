@@ -1,11 +1,12 @@
 //! Which probes there are, and in which order they run. Nothing here depends on time or on the number of workers.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-use super::attack::{Attack, Trial, WHOLE_CALL};
+use super::attack::{Attack, Trial};
 use super::probe::{Probe, Response, Route, Work};
 use super::slots::{Slot, SlotKind};
 use super::wire::{Side, Site, Visit};
@@ -22,12 +23,13 @@ const FOR_EACH_POINTER: Rank = 3;
 const BEHIND_AN_OPENER: Rank = 2;
 const A_LATER_CALL: Rank = 4;
 const A_KNOWN_SITE: Rank = 4;
-const REORDERED: Rank = 5;
+const REORDERED: Rank = 3;
 const UNNAMED_FIELD: Rank = 10;
 
 const MOST_OPENERS: usize = 3;
 const SLOTS_PER_PROBE: usize = 8;
-const PROBES_PER_ROUND: usize = 16;
+/// The first rounds are short, so that findings come early. Later ones keep many cores busy.
+const PROBES_PER_ROUND: RangeInclusive<usize> = 8..=64;
 /// How far the line that a compiler gives a call can be from the one on which the call starts.
 const LINE_SLACK: u32 = 3;
 
@@ -36,9 +38,11 @@ pub struct Agenda<'a> {
     /// By rank, and then as they came.
     queue: BTreeMap<(Rank, usize), Probe>,
     added: usize,
+    rounds: usize,
     routes: Vec<Arc<Route>>,
-    /// Each with the compartment and the attacker, as `Agenda::key` gives them.
+    /// What has been taken up, each with the `key` of its attack.
     sites: FxHashSet<(usize, Site)>,
+    aimed: FxHashSet<(usize, Site)>,
     ways: FxHashSet<(usize, Option<Site>, Site)>,
     behaviours: FxHashSet<(usize, Site, u64)>,
     pub reached_aims: Vec<bool>,
@@ -62,8 +66,10 @@ impl<'a> Agenda<'a> {
             options,
             queue: BTreeMap::new(),
             added: 0,
+            rounds: 0,
             routes: Vec::new(),
             sites: FxHashSet::default(),
+            aimed: FxHashSet::default(),
             ways: FxHashSet::default(),
             behaviours: FxHashSet::default(),
             reached_aims: vec![false; options.aims.len()],
@@ -81,17 +87,18 @@ impl<'a> Agenda<'a> {
         if self.options.only_aims && self.reached_aims.iter().all(|&it| it) {
             self.queue.retain(|&(rank, _), _| rank == AIMED);
         }
-        let Some(&(best, _)) = self.queue.keys().next() else { return self.roam() };
+        let size = (PROBES_PER_ROUND.start() + self.rounds).min(*PROBES_PER_ROUND.end());
+        self.rounds += 1;
+        let Some(&(best, _)) = self.queue.keys().next() else { return self.roam(size) };
         let mut round = Vec::new();
-        while let Some(next) =
-            self.queue.first_entry().filter(|it| it.key().0 == best && round.len() < PROBES_PER_ROUND)
+        while let Some(next) = self.queue.first_entry().filter(|it| it.key().0 == best && round.len() < size)
         {
             round.push((best, next.remove()));
         }
         round
     }
 
-    fn roam(&mut self) -> Vec<(Rank, Probe)> {
+    fn roam(&mut self, size: usize) -> Vec<(Rank, Probe)> {
         let Options { time, runs, only_aims, .. } = self.options;
         if *only_aims || (time.is_none() && runs.is_none()) || self.routes.is_empty() {
             return Vec::new();
@@ -107,7 +114,7 @@ impl<'a> Agenda<'a> {
                 work: Work::Roam(self.random.u64(..)),
             }
         };
-        (0..PROBES_PER_ROUND).map(|_| (PLAIN, probe())).collect()
+        (0..size).map(|_| (PLAIN, probe())).collect()
     }
 
     fn route(attack: &Arc<Attack>, trial: &Trial) -> Arc<Route> {
@@ -149,14 +156,20 @@ impl<'a> Agenda<'a> {
     /// `is_shared` says that all shards come here, and are to divide the work.
     fn add_crossing(&mut self, at: &Probe, rank: Rank, is_shared: bool, is_wanted: &dyn Fn(&Slot) -> bool) {
         let attack = &at.route.attack;
-        let aims = self.aims_at(at);
+        let (mut aims, only_aims) = (self.aims_at(at), self.options.only_aims);
+        if !only_aims && !self.aimed.insert((key(attack), at.site)) {
+            aims.clear();
+        }
         let mut by_rank: BTreeMap<Rank, Vec<usize>> = BTreeMap::new();
         for (index, slot) in attack.slots(at.site.hook).iter().enumerate().filter(|(_, slot)| is_wanted(slot))
         {
-            let is_aimed = aims.iter().any(|aim| match &aim.carrier {
-                Some(carrier) => *carrier == slot.carrier,
-                None => is_direct(slot),
-            });
+            let is_meant = |aim: &&Aim| match (&aim.path, &aim.carrier) {
+                (Some(path), _) => *path == slot.path,
+                (None, Some(carrier)) => *carrier == slot.carrier,
+                (None, None) => is_direct(slot),
+            };
+            // A call's other outputs may have to be altered too, before the victim uses the one that is meant.
+            let is_aimed = aims.iter().any(is_meant) || (only_aims && !aims.is_empty() && is_direct(slot));
             let pointers = if is_direct(slot) { 0 } else { slot.offsets.len() as Rank - 1 };
             let own = FOR_EACH_POINTER * pointers + if attack.is_named(slot) { 0 } else { UNNAMED_FIELD };
             by_rank.entry(if is_aimed { AIMED } else { rank + own }).or_default().push(index);
@@ -169,7 +182,7 @@ impl<'a> Agenda<'a> {
             all.extend(chunks.map(|(chunk, slots)| (rank + later(chunk), Work::Scout(slots.into()))));
         }
         all.push((
-            if aims.iter().any(|aim| aim.carrier.is_none()) { AIMED } else { rank + REORDERED },
+            if only_aims && aims.iter().any(|aim| aim.carrier.is_none()) { AIMED } else { rank + REORDERED },
             Work::Reorder,
         ));
         for (rank, work) in all {
@@ -214,7 +227,7 @@ impl<'a> Agenda<'a> {
             // A code can have a meaning that none of the scouts has.
             let is_code = is_direct(&slots[index]) && matches!(slots[index].kind, SlotKind::Integer(_));
             let delay = match response {
-                _ if rank == AIMED => 0,
+                _ if rank == AIMED && self.options.only_aims => 0,
                 Response::Heeded => 1,
                 _ if is_code => 3,
                 Response::Crashed => 4,
@@ -267,9 +280,7 @@ impl<'a> Agenda<'a> {
             && matches!(from.work, Work::Scout(_) | Work::Exhaust(_))
             && self.behaviours.insert((key(attack), from.site, trial.behaviour))
         {
-            let is_other = |slot: &Slot| {
-                slot.path != opener.path && slot.offsets.len() <= 2 && opener.path != WHOLE_CALL
-            };
+            let is_other = |slot: &Slot| slot.path != opener.path && slot.offsets.len() <= 2;
             let has_other = attack.slots(from.site.hook).iter().any(|slot| is_direct(slot) && is_other(slot));
             let is_wanted = |slot: &Slot| is_other(slot) && (is_direct(slot) || !has_other);
             self.add_crossing(

@@ -64,6 +64,7 @@ pub struct Extras {
     pub looks: Vec<Action>,
     pub park: Moment,
     pub limit: Option<Duration>,
+    pub is_brief: bool,
 }
 
 impl Attack {
@@ -201,6 +202,7 @@ impl Attack {
             timeout_ms: extras.limit.unwrap_or(self.ground.workloads[workload].1).as_millis() as u64,
             workload,
             lists_modules: false,
+            is_brief: extras.is_brief,
             park: extras.park,
             actions: actions.take(wire::MOST_ACTIONS).collect(),
         }
@@ -215,7 +217,8 @@ impl Attack {
     ) -> Result<Trial> {
         let outcome = worker.run(&self.request(workload, alterations, extras))?;
         let crash = blame::read(self, &outcome);
-        let is_interrupted = crash.as_ref().is_none_or(|(crash, _)| crash.error.as_deref() == Some("ABRT"));
+        let is_interrupted =
+            crash.as_ref().is_none_or(|(crash, _)| crash.error.as_ref().is_none_or(|error| error == "ABRT"));
         let ending = match (outcome.exit, &crash) {
             (Exit::TimedOut, _) if is_interrupted => Ending::Hung,
             (_, Some((_, Blame::Attacker))) => Ending::SelfInflicted,

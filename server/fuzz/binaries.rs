@@ -79,6 +79,11 @@ impl Binaries {
         })
     }
 
+    pub fn raw_frame(&self, code: Code) -> Option<Frame> {
+        let module = self.list.get(code.module)?.loaded.path.to_str()?.into();
+        Some(Frame { module: Some(module), offset: Some(code.offset), ..Frame::default() })
+    }
+
     pub fn is_shim(&self, code: Code) -> bool {
         self.list.get(code.module).is_some_and(|it| it.loaded.name == SHIM)
     }

@@ -19,23 +19,32 @@ pub enum Blame {
 
 /// Where several processes have written a report, the victim's counts.
 pub fn read(attack: &Attack, outcome: &Outcome) -> Option<(Crash, Blame)> {
-    if outcome.report.is_empty() {
-        return None;
+    let mut reported =
+        if outcome.report.is_empty() { Vec::new() } else { evidence::crashes_in(&outcome.report) };
+    for crash in
+        reported.iter_mut().filter(|crash| outcome.trace.has_jumped && crash.fault == Fault::BadAddress)
+    {
+        (crash.fault, crash.access) = (Fault::WildJump, None);
     }
-    let all = evidence::crashes_in(&outcome.report).into_iter().map(|mut crash| {
-        if outcome.trace.has_jumped && crash.fault == Fault::BadAddress {
-            (crash.fault, crash.access) = (Fault::WildJump, None);
-        }
-        let blame = blame(attack, &crash.stack);
-        (crash, blame)
-    });
-    all.min_by_key(|(_, blame)| !matches!(blame, Blame::Victim(_)))
+    let all = reported.into_iter().map(|crash| (blame_frames(attack, &crash.stack), crash));
+    let reported = all.min_by_key(|(blame, _)| !matches!(blame, Blame::Victim(_)));
+    let seen = &outcome.trace.stack;
+    if seen.is_empty() {
+        return reported.map(|(blame, crash)| (crash, blame));
+    }
+    // The shim's own stack is there with a report and without, and so names one place alike in both.
+    let stack = || seen.iter().filter_map(|&code| attack.ground.binaries.raw_frame(code)).collect();
+    let crash = reported.map_or_else(|| Crash { stack: stack(), ..Crash::default() }, |(_, crash)| crash);
+    Some((crash, blame(attack, seen.iter().copied())))
+}
+
+fn blame_frames(attack: &Attack, stack: &[Frame]) -> Blame {
+    blame(attack, stack.iter().filter_map(|frame| attack.ground.binaries.code_of(frame)))
 }
 
 /// The victim is hit if it has had control since the last crossing, and its own code is the innermost.
-fn blame(attack: &Attack, stack: &[Frame]) -> Blame {
+fn blame(attack: &Attack, codes: impl Iterator<Item = Code>) -> Blame {
     let binaries = &attack.ground.binaries;
-    let codes = stack.iter().filter_map(|frame| binaries.code_of(frame));
     let mut sided =
         codes.take_while(|&it| !binaries.is_shim(it)).filter_map(|it| Some((it, attack.target.side_at(it)?)));
     let Some((code, innermost)) = sided.next() else { return Blame::Unknown };
@@ -56,7 +65,7 @@ pub fn leaked(attack: &Attack, report: &[u8]) -> Option<u64> {
     let leaks = Regex::new(r"leak of (\d+) byte.*\n((?: +#.*\n)+)").ok()?;
     let leaks = leaks.captures_iter(&report).map(|leak| leak.extract().1).filter(|[_, stack]| {
         let frames: Vec<Frame> = stack.lines().filter_map(evidence::frame_in).collect();
-        matches!(blame(attack, &frames), Blame::Victim(_))
+        matches!(blame_frames(attack, &frames), Blame::Victim(_))
     });
     Some(leaks.filter_map(|[bytes, _]| bytes.parse::<u64>().ok()).sum())
 }

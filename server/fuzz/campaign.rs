@@ -114,12 +114,12 @@ impl<'a> Search<'a> {
             let mut record = |_: &mut Worker, trial| {
                 trials.push(trial);
                 let runs = runs.fetch_add(1, Ordering::Relaxed) + 1;
-                let detail = format!("{runs} runs, {crashes} crashes");
+                let detail = format!("runs {runs}, crashes {crashes}");
                 monitor.report("Fuzzing", detail, spent(options, started, runs).map(|share| share.min(1.0)));
                 if spent(options, started, 0) >= Some(1.0) { Err(Cancelled.into()) } else { Ok(()) }
             };
             let responses =
-                unless_cancelled(Prober { probe, worker, may_park: true, record: &mut record }.run())?;
+                unless_cancelled(Prober { probe, worker, is_quick: true, record: &mut record }.run())?;
             Ok(Harvest { trials, responses })
         });
         harvests.into_iter().collect()

@@ -160,7 +160,7 @@ impl Lab {
         for work in works {
             let probe =
                 &Probe { route: route.clone(), site, caller: cause.caller.clone(), call: cause.call, work };
-            Prober { probe, worker: &mut self.workers[0], may_park: false, record: &mut record }.run()?;
+            Prober { probe, worker: &mut self.workers[0], is_quick: false, record: &mut record }.run()?;
         }
         Ok(runs)
     }
@@ -177,7 +177,10 @@ impl Lab {
 
     /// `found` gets each new crash at once, and says whether to go on. A cancelled campaign gives what it has.
     pub fn search(&mut self, options: &Options, found: &mut dyn FnMut(&Crash) -> bool) -> Result<Campaign> {
-        let mut attacks = self.prepare(options.jobs)?;
+        // Without a network of its own for each, two servers would want one port.
+        let shares_port = self.policy.run.start.is_some() && runner::unconfined_warning().is_some();
+        let jobs = if shares_port { 1 } else { options.jobs.max(1) };
+        let mut attacks = self.prepare(jobs)?;
         attacks.retain(|attack| options.compartment.as_ref().is_none_or(|name| *name == attack.compartment));
         ensure!(!attacks.is_empty(), "the policy has no such compartment");
         let (mut starts, mut idle) = (Vec::new(), BTreeSet::new());
@@ -213,7 +216,6 @@ impl Lab {
             starts.iter().all(|(_, trial)| trial.trace.visits.iter().all(|visit| visit.ways.is_empty()));
         ensure!(!is_idle, "{}", Vec::from_iter(idle).join("; "));
         idle.into_iter().for_each(|message| self.monitor.warn(message));
-        let jobs = options.jobs.max(1);
         let mut search = Search::new(options, &self.monitor, &mut self.workers[..jobs]);
         for (attack, trial) in &starts {
             search.start_from(attack, trial);

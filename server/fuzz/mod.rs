@@ -67,6 +67,8 @@ pub struct Aim {
     /// Of the call.
     pub line: Option<u32>,
     pub carrier: Option<Carrier>,
+    /// As an alteration has it.
+    pub path: Option<String>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -121,7 +123,12 @@ impl Options {
     /// A search of each call that the plan's cause is one of, on the honest paths and on the plan's own.
     pub fn around(plan: &Plan) -> Self {
         let Some((cause, openers)) = plan.alterations.split_last() else { return Self::default() };
-        let aim = Aim { function: cause.function.clone(), caller: cause.caller.clone(), ..Aim::default() };
+        let aim = Aim {
+            function: cause.function.clone(),
+            caller: cause.caller.clone(),
+            path: Some(cause.path.clone()),
+            ..Aim::default()
+        };
         let start = (!openers.is_empty()).then(|| Plan { alterations: openers.into(), ..plan.clone() });
         Self { aims: vec![aim], only_aims: true, starts: Vec::from_iter(start), ..Self::default() }
     }
@@ -142,7 +149,7 @@ impl Aim {
         // The boundary of what comes as a parameter is in the entry itself, and not at its call.
         let call = finding.boundary.as_ref().filter(|boundary| boundary.function != function);
         let (caller, line) = call.map(|call| (call.function.clone(), call.line)).unzip();
-        Some(Self { function, caller, line, carrier: finding.carrier.clone() })
+        Some(Self { function, caller, line, carrier: finding.carrier.clone(), path: None })
     }
 }
 

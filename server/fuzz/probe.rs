@@ -16,7 +16,7 @@ use crate::finding::plan::{Alteration, Value};
 
 /// A hang costs as much as many runs, so a value that has hung so often is left alone.
 const MOST_HANGS: usize = 2;
-const RANDOM_RUNS: usize = 8;
+const RANDOM_RUNS: usize = 16;
 
 /// A way through a workload: the honest one, or one that alterations open.
 pub struct Route {
@@ -58,7 +58,8 @@ pub enum Response {
 pub struct Prober<'a> {
     pub probe: &'a Probe,
     pub worker: &'a mut Worker,
-    pub may_park: bool,
+    /// Runs may start at the crossing, and a crash needs no report.
+    pub is_quick: bool,
     /// Gets each run. An error ends the probe.
     pub record: &'a mut dyn FnMut(&mut Worker, Trial) -> Result<()>,
 }
@@ -106,8 +107,8 @@ impl Prober<'_> {
     }
 
     fn extras(&self, alteration: &Alteration) -> Extras {
-        let park = Some(self.probe.route.attack.moment(alteration)).filter(|it| self.may_park && it.call > 0);
-        Extras { park: park.unwrap_or_default(), ..Extras::default() }
+        let park = Some(self.probe.route.attack.moment(alteration)).filter(|it| self.is_quick && it.call > 0);
+        Extras { park: park.unwrap_or_default(), is_brief: self.is_quick, ..Extras::default() }
     }
 
     fn attempt(&mut self, alteration: Alteration) -> Result<Tried> {
@@ -198,6 +199,10 @@ impl Prober<'_> {
                 self.attempt(Alteration { second_fetch: true, ..alteration })?;
             }
             if let SlotKind::Integer(integer) = &slot.kind {
+                // A bound may be tested on the lower half alone.
+                if integer.size == 8 && extreme == Value::Max {
+                    self.attempt(self.probe.alteration(&slot.path, Value::Add(1 << 32)))?;
+                }
                 self.bisect(slot, integer, old, extreme, refused)?;
             }
         }
@@ -237,26 +242,42 @@ impl Prober<'_> {
         Ok(())
     }
 
+    /// Each run alters one crossing, at which the process parks, and some of those that come after it.
     fn roam(&mut self, random: &mut fastrand::Rng) -> Result<()> {
         let Route { attack, workload, openers, visits } = &*self.probe.route;
-        for _ in 0..RANDOM_RUNS {
-            let mut chosen: Vec<usize> =
-                (0..random.usize(1..=3)).map(|_| random.usize(..visits.len())).collect();
-            chosen.sort_unstable();
-            let mut alterations = openers.clone();
-            for visit in chosen.into_iter().map(|index| &visits[index]) {
-                let call = if random.u8(..8) == 0 { 0 } else { random.u64(1..=visit.last_call.max(1)) };
-                let caller = attack.target.name(visit.caller).cloned();
-                let there = Probe { site: visit.site, caller, call, ..self.probe.clone() };
-                let slots = attack.slots(visit.site.hook);
-                // The nearest values come first, and are the likeliest to be there.
-                let nearest = random.usize(..=slots.len());
-                alterations.push(match slots.get(random.usize(..=nearest)) {
-                    Some(slot) => there.alteration(&slot.path, values::random(slot, random)),
-                    None => there.alteration(WHOLE_CALL, Value::Skip),
-                });
+        let anywhere = |random: &mut fastrand::Rng| {
+            let visit = &visits[random.usize(..visits.len())];
+            let call = if random.u8(..16) == 0 { 0 } else { random.u64(1..=visit.last_call.max(1)) };
+            Probe {
+                site: visit.site,
+                caller: attack.target.name(visit.caller).cloned(),
+                call,
+                ..self.probe.clone()
             }
-            let trial = attack.run_with(self.worker, *workload, &alterations, Extras::default())?;
+        };
+        let alter = |there: &Probe, random: &mut fastrand::Rng| {
+            let slots = attack.slots(there.site.hook);
+            // The nearest values come first, and are the likeliest to be there.
+            let nearest = random.usize(..slots.len().max(1));
+            let slot = slots.get(random.usize(..=nearest))?;
+            Some(there.alteration(&slot.path, values::random(slot, random)))
+        };
+        let first = anywhere(random);
+        let extras = self.extras(&first.alteration("", Value::Null));
+        for _ in 0..RANDOM_RUNS {
+            let mut own = Vec::from_iter(alter(&first, random));
+            for _ in 0..random.usize(..=2) {
+                own.extend(alter(&anywhere(random), random));
+            }
+            let mut trial =
+                attack.run_with(self.worker, *workload, &[&openers[..], &own].concat(), extras.clone())?;
+            // What lies before the park has not fired, and so must not in a replay either.
+            for index in (openers.len()..trial.trace.actions.len()).rev() {
+                if trial.done(index).is_none() {
+                    trial.trace.actions.remove(index);
+                    trial.alterations.remove(index);
+                }
+            }
             (self.record)(self.worker, trial)?;
         }
         Ok(())

@@ -20,7 +20,9 @@ pub fn scouts(slot: &Slot, old: u64) -> Vec<Value> {
             let negative = (integer.is_signed && number(integer, old) != -1).then_some(Value::Number(-1));
             [Value::Max].into_iter().chain(negative).chain([toggled]).collect()
         }
-        SlotKind::Text { .. } | SlotKind::Lock { .. } => vec![Value::Filled],
+        SlotKind::Text { .. } => vec![Value::Filled],
+        // With 1, the lock is held, and by nobody.
+        SlotKind::Lock { .. } => vec![Value::Filled, Value::Number(1)],
     }
 }
 
@@ -39,8 +41,7 @@ pub fn others(slot: &Slot, old: u64, sizes: &[i64], constants: &[i64]) -> Vec<Va
             ]
             .concat();
         }
-        // The lock is held, and by nobody.
-        SlotKind::Lock { .. } => return vec![Number(1)],
+        SlotKind::Lock { .. } => return Vec::new(),
         SlotKind::Integer(integer) => integer,
     };
     let members = &integer.members;
@@ -49,8 +50,7 @@ pub fn others(slot: &Slot, old: u64, sizes: &[i64], constants: &[i64]) -> Vec<Va
         members.iter().min().map(|it| it.saturating_sub(1)),
     ];
     let around_sizes = sizes.iter().flat_map(|&size| [size, size.saturating_add(1)]);
-    let numbers =
-        non_members.into_iter().flatten().chain(around_sizes).chain([0, 1, -2, 256, 1 << 16, 1 << 32]);
+    let numbers = non_members.into_iter().flatten().chain(around_sizes).chain([0, 1, -2, 256, 1 << 16]);
     let numbers = numbers.chain(members.iter().copied().take(MOST_MEMBERS)).chain(constants.iter().copied());
     let mut all = vec![Add(1), Add(-1)];
     all.extend(integer.is_signed.then_some(Min));
@@ -125,7 +125,8 @@ fn numbers_in(function: &Function) -> Vec<i128> {
 }
 
 pub fn random(slot: &Slot, random: &mut fastrand::Rng) -> Value {
-    let magnitude = random.i64(..) >> random.u32(..64);
+    // The sanitizer takes long to check a length of gigabytes, and a greater one it refuses at once.
+    let magnitude = random.i64(..) >> if random.u8(..4) == 0 { random.u32(..12) } else { random.u32(40..64) };
     match slot.kind {
         SlotKind::Integer(_) if random.u8(..3) == 0 => Value::Add(random.i64(-64..=64)),
         SlotKind::Integer(ref integer) if random.bool() => {

@@ -8,15 +8,17 @@ pub const MOST_ACTIONS: usize = 64;
 pub const MOST_OFFSETS: usize = 5;
 const MOST_SITES: u64 = 4096;
 const MOST_MODULES: u64 = 256;
+const MOST_FRAMES: u64 = 128;
 
 // Sizes and places in the state, in words.
-const TALLY: u64 = 8;
-const ACTIONS_AT: u64 = TALLY + 9;
+const TALLY: u64 = 9;
+const ACTIONS_AT: u64 = TALLY + 10;
 const ACTION: usize = 20;
 const SITES_AT: u64 = ACTIONS_AT + (MOST_ACTIONS * ACTION) as u64;
 const SITE: u64 = 16;
 const MODULES_AT: u64 = SITES_AT + MOST_SITES * SITE;
 const MODULE: u64 = 160;
+const STACK_AT: u64 = MODULES_AT + MOST_MODULES * MODULE;
 const MODULE_NAME_BYTES: usize = 256;
 
 pub const ROOT_RESULT: u64 = 6;
@@ -96,6 +98,8 @@ pub struct Request {
     pub timeout_ms: u64,
     pub workload: usize,
     pub lists_modules: bool,
+    /// A crash need leave no more than its stack.
+    pub is_brief: bool,
     pub park: Moment,
     pub actions: Vec<Action>,
 }
@@ -144,6 +148,8 @@ pub struct Trace {
     pub failed_patches: u64,
     pub actions: Vec<Option<Done>>,
     pub visits: Vec<Visit>,
+    /// Of the crash, where the shim saw it, innermost first.
+    pub stack: Vec<Code>,
 }
 
 #[derive(Clone, Debug)]
@@ -177,15 +183,16 @@ pub struct State(File);
 impl State {
     pub fn create(path: &Path) -> io::Result<Self> {
         let file = File::options().read(true).write(true).create(true).truncate(true).open(path)?;
-        file.set_len(8 * (MODULES_AT + MOST_MODULES * MODULE))?;
+        file.set_len(8 * (STACK_AT + 2 * MOST_FRAMES))?;
         Ok(Self(file))
     }
 
     pub fn write(&mut self, request: &Request) -> io::Result<()> {
-        let Request { attacker, timeout_ms, workload, lists_modules, park, actions } = request;
+        let Request { attacker, timeout_ms, workload, lists_modules, is_brief, park, actions } = request;
         let attacker = attacker.map_or(0, |side| side as u64);
         let mut words =
             vec![attacker, actions.len() as u64, *timeout_ms, *workload as u64, (*lists_modules).into()];
+        words.push((*is_brief).into());
         words.extend(park.words());
         for action in actions {
             let end = words.len() + ACTION;
@@ -225,7 +232,10 @@ impl State {
             let &[progress, site, old, new, extent] = words.last_chunk()?;
             (progress == DONE).then(|| Done { site: site_at(site).unwrap_or_default(), old, new, extent })
         };
+        let stack = self.words(STACK_AT, 2 * head[8].min(MOST_FRAMES))?;
+        let stack = stack.chunks(2).map(|frame| Code { module: frame[0] as usize, offset: frame[1] });
         Ok(Trace {
+            stack: stack.filter(|code| code.offset > 0).collect(),
             processes: head[1],
             has_crashed: head[4] != 0,
             has_aborted: head[5] != 0,

@@ -78,6 +78,12 @@ fn totals(campaign: &Campaign, findings: &[&Finding]) -> [String; 2] {
     if let unreproduced @ 1.. = crashes.iter().filter(is_unreproduced).count() {
         result += &format!(" {} not reproduced.", count(unreproduced, "crash was", "crashes were"));
     }
+    if let missed @ 1.. = campaign.reached_aims.iter().filter(|&&is_reached| !is_reached).count() {
+        result += &format!(
+            " No run reached the crossing of {}.",
+            count(missed, "earlier finding", "earlier findings")
+        );
+    }
     if !hangs.is_empty() {
         result += &format!(" {} recorded in {HANGS}.", count(hangs.len(), "hang is", "hangs are"));
     }

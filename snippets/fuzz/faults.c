@@ -1,10 +1,7 @@
-/* Sees faults before the sanitizer does: to give a wild jump a stack, and to alter a value between two fetches.
-   Also tells a program that gives up on purpose from one that crashes. */
+/* Sees faults before the sanitizer does: to give a wild jump a stack, and to alter a value between two fetches. */
 #include "shim.h"
 
-#include <dlfcn.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
@@ -72,6 +69,7 @@ static void on_fault(int signal, siginfo_t *info, void *context)
         registers[REG_RIP] = load(registers[REG_RSP], 8) - 1;
         registers[REG_RSP] += 8;
     }
+    note_crash(registers[REG_RIP]);
     sanitizers.handler(signal, info, context);
 }
 
@@ -82,16 +80,8 @@ static void handle(int signal, void (*handler)(int, siginfo_t *, void *))
     syscall(SYS_rt_sigaction, signal, &own, NULL, 8);
 }
 
-/* The report is written. What is left of the workload would only wait for this process. */
-static void end_workload(void)
-{
-    state->tally.has_crashed = 1;
-    kill(0, SIGKILL);
-}
-
 void catch_faults(void)
 {
-    __sanitizer_set_death_callback(end_workload);
     syscall(SYS_rt_sigaction, SIGSEGV, NULL, &sanitizers, 8);
     if (sanitizers.flags & SA_SIGINFO)
         handle(SIGSEGV, on_fault);
@@ -107,27 +97,4 @@ void watch(struct action *action, word address)
     steps = was_fetched = 0;
     watched = action;
     protect(PROT_NONE);
-}
-
-static void note_abort(void)
-{
-    if (state) {
-        state->tally.has_aborted = 1;
-        _exit(128 + SIGABRT);
-    }
-}
-
-EXPORTED void abort(void)
-{
-    note_abort();
-    ((void (*)(void))dlsym(RTLD_NEXT, "abort"))();
-    __builtin_unreachable();
-}
-
-EXPORTED void __assert_fail(const char *claim, const char *file, unsigned line, const char *function)
-{
-    if (state)
-        dprintf(2, "%s:%u: %s: Assertion `%s' failed.\n", file, line, function, claim);
-    note_abort();
-    ((__typeof__(__assert_fail) *)dlsym(RTLD_NEXT, "__assert_fail"))(claim, file, line, function);
 }

@@ -226,6 +226,7 @@ __attribute__((constructor)) static void start(void)
         return;
     NEXT(state->tally.processes);
     first_pid = getpid();
+    await_crashes();
     catch_faults();
     dl_iterate_phdr(visit, NULL);
 }

@@ -76,7 +76,7 @@ struct way {
     uint32_t previous, call;
 };
 
-enum { MOST_ACTIONS = 64, MOST_SITES = 4096, MOST_WAYS = 9, MOST_MODULES = 256 };
+enum { MOST_ACTIONS = 64, MOST_SITES = 4096, MOST_WAYS = 9, MOST_MODULES = 256, MOST_FRAMES = 128 };
 
 /* A place that has called a hook. Calls are counted in the first site with the same hook and caller. */
 struct site {
@@ -89,18 +89,24 @@ struct loaded {
     char name[256], path[1016];
 };
 
+struct frame {
+    word module, offset;
+};
+
 struct tally {
-    word is_parked, processes, modules, sites, has_crashed, has_aborted, has_jumped, failed_patches;
+    word is_parked, processes, modules, sites, has_crashed, has_aborted, has_jumped, failed_patches, frames;
 };
 
 struct state {
     struct tally tally;
-    /* civguard sets these for each run. A process may stop at `park`, and fork there. */
-    word attacker, action_count, timeout_ms, workload, lists_modules;
+    /* civguard sets these for each run. A process may stop at `park`, and fork there. With `is_brief`, a crash
+       leaves only its stack, since the sanitizer's report takes longer than most runs. */
+    word attacker, action_count, timeout_ms, workload, lists_modules, is_brief;
     struct moment park;
     struct action actions[MOST_ACTIONS];
     struct site sites[MOST_SITES];
     struct loaded modules[MOST_MODULES];
+    struct frame stack[MOST_FRAMES];
 };
 
 /* An order is one byte, and a reply one word: an exit status, or one of those below. */

@@ -54,6 +54,9 @@ void act(struct action *action, struct call *call);
 void hand_to_attacker(struct call *call, enum phase phase);
 void hand_to_victim(struct call *call, enum phase phase);
 
+void note_crash(word fault);
+void await_crashes(void);
+
 void catch_faults(void);
 void watch(struct action *action, word address);
 void stop_watching(void);

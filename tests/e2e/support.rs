@@ -29,16 +29,26 @@ impl Project {
 
     /// A copy of a folder of this repository.
     pub fn copy_of(folder: &str) -> Self {
-        let project = Self::new(&[]);
+        Self::new(&[]).with(folder)
+    }
+
+    /// The thumbnail example, with sanitizer logs in place of its stored findings.
+    pub fn with_logs() -> Self {
+        let project = Self::copy_of("examples/thumbnail").with("tests/fixtures/logs");
+        fs::remove_dir_all(project.root().join(".civguard")).unwrap();
+        project
+    }
+
+    fn with(self, folder: &str) -> Self {
         let source = repository(folder);
         for entry in ignore::WalkBuilder::new(&source).hidden(false).build() {
             let path = entry.unwrap().into_path();
             if path.is_file() {
                 let file = path.strip_prefix(&source).unwrap().to_str().unwrap();
-                project.write(file, fs::read(&path).unwrap());
+                self.write(file, fs::read(&path).unwrap());
             }
         }
-        project
+        self
     }
 
     pub fn root(&self) -> &Path {

@@ -46,6 +46,8 @@ end
 function M.enter_example()
   local folder = vim.fn.tempname() .. ' é'
   M.same(vim.system({ 'cp', '-R', M.repository .. '/examples/thumbnail', folder }):wait().code, 0)
+  M.same(vim.system({ 'cp', '-R', M.repository .. '/tests/fixtures/logs/.', folder }):wait().code, 0)
+  vim.fn.delete(folder .. '/.civguard', 'rf')
   vim.fn.chdir(folder)
 end
 

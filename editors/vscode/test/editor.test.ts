@@ -10,6 +10,7 @@ import { required, until, Workbench, writeJson } from "./workbench.ts";
 
 const repository = path.resolve(import.meta.dirname, "../../..");
 const example = path.join(repository, "examples/thumbnail");
+const logs = path.join(repository, "tests/fixtures/logs");
 const REPLY = fs.readFileSync(path.join(repository, "tests/fixtures/editors/reply.json"), "utf8");
 const GUARD = "is_in_domain(format, PIX_BITMAP, PIX_GREYMAP)";
 const KEY = "open-sesame-1234";
@@ -69,7 +70,8 @@ async function undoOnce(file: string): Promise<void> {
 }
 
 before(async () => {
-  fs.cpSync(example, project, { recursive: true });
+  fs.cpSync(example, project, { recursive: true, filter: (file) => path.basename(file) !== ".civguard" });
+  fs.cpSync(logs, project, { recursive: true });
   fs.writeFileSync(path.join(project, "planted"), '#!/bin/sh\ntouch "$0.ran"\n', { mode: 0o755 });
   writeJson(path.join(project, ".vscode/settings.json"), {
     "civguard.model.provider": "anthropic",
@@ -246,7 +248,7 @@ step("the policy has help from its schema, and diagnostics before it is saved", 
 });
 
 step("a setting names another policy", async () => {
-  fs.writeFileSync(path.join(project, "other.toml"), read(example, "civguard.toml").replace('"libpix"', '"decoder"'));
+  fs.writeFileSync(path.join(project, "other.toml"), read(logs, "civguard.toml").replace('"libpix"', '"decoder"'));
   writeJson(machineSettings, { "civguard.policy": "other.toml" });
   await code.see(".pane-body .monaco-list-row", "decoder → host");
 });

@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::support::Project;
 
 fn example() -> Project {
-    Project::copy_of("examples/thumbnail")
+    Project::with_logs()
 }
 
 /// The finding behind one of the example's logs.

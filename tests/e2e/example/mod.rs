@@ -22,7 +22,7 @@ fn every_class_is_found_straight_after_cloning() {
 
 #[test]
 fn its_fixes_build_and_keep_its_tests_passing() {
-    let project = Project::copy_of("examples/thumbnail");
+    let project = Project::with_logs();
     let fixed = project.civguard(&["fix", "--all", "--apply", "--no-verify"]);
     assert_eq!(fixed.status, Some(1), "{fixed:?}");
     let tested = project.exec("make", &["check", "CFLAGS=-O2 -Wall -Wextra -Werror"]);

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use super::{BUILD, Subject, tiny};
 use crate::support::{Project, Ran};
 
-/// Only a later call, with a value in a narrow band that no constant in the function gives away, crashes it.
+/// Only the calls in the middle of its loop can crash it, and the systematic search leaves those out.
 const DEEP: &str = "#include \"tiny.h\"\nint tiny_next(void);\nstatic char seen[8];\n\
-    static void note(int step, int value) { if (step == 5 && value % 7 == 3) seen[step + 3] = 1; }\n\
+    static void note(int step, int value) { if (step > 2 && step < 10 && value % 2) seen[step + 5] = 1; }\n\
     int main(void)\n{\n    for (int step = 0; step < 12; step++)\n        note(step, tiny_next());\n}\n";
 
 #[test]
@@ -26,7 +26,7 @@ fn a_seed_gives_the_same_findings_at_any_number_of_jobs() {
     assert_eq!(one, three);
     for stored in one.values() {
         let [cause] = &stored["plan"]["alterations"].as_array().unwrap()[..] else { panic!("{stored:#}") };
-        assert!(cause["call"] == 6 || cause["call"] == 0, "{stored:#}");
+        assert!(matches!(cause["call"].as_u64(), Some(0 | 4..=10)), "{stored:#}");
     }
 }
 

@@ -56,6 +56,16 @@ fn a_stripped_and_optimized_shared_library_needs_no_rebuild() {
 }
 
 #[test]
+fn one_static_finding_is_confirmed_at_its_crossing_alone() {
+    let subject = zoo();
+    let findings = subject.project.findings();
+    let suspected = findings.iter().find(|finding| finding["entry"] == "zoo_read").unwrap();
+    let campaign = subject.campaign("gcc", &format!("--id {}", suspected["id"].as_str().unwrap()));
+    let [found] = &campaign["findings"].as_array().unwrap()[..] else { panic!("{campaign:#}") };
+    assert_eq!((&found["evidence"], &found["site"]["unit"]), (&json!("fuzzer"), &json!("note")));
+}
+
+#[test]
 fn a_prebuilt_static_library_is_hooked_at_its_calls() {
     for (compiler, flags) in [("gcc".into(), "-no-pie -fno-pie"), (clang(), "")] {
         let subject = tiny(&format!("$CC {flags} -o app app.c libtiny.a"), "./app");
@@ -92,4 +102,19 @@ fn what_cannot_be_attacked_is_named() {
     let ran = subject.fuzz("--runs 3");
     assert!(ran.stdout.contains("called by the host, but not in `interface`: helper"), "{ran:?}");
     assert!(ran.stdout.contains("cannot attack tiny_other: neither debug information nor"), "{ran:?}");
+}
+
+#[test]
+fn the_examples_findings_are_those_of_the_fuzzer() {
+    for example in ["examples/thumbnail", "examples/keyring"] {
+        let subject = Subject::of(Project::copy_of(example));
+        let ids = || {
+            let crashes = subject.project.findings().into_iter().filter(|it| it["evidence"] == "fuzzer");
+            crashes.map(|finding| finding["id"].clone()).collect::<Vec<_>>()
+        };
+        let committed = ids();
+        subject.take_stored();
+        subject.campaign("gcc", "--runs 400");
+        assert_eq!(ids(), committed, "in {example}, remove .civguard and run `civguard fuzz --runs 400`");
+    }
 }

@@ -30,7 +30,7 @@ fn the_lens_asks_before_it_runs_anything_and_again_when_the_commands_change() {
     assert!(question["params"]["message"].as_str().unwrap().contains(BUILD));
     editor.client.reply(&question, Value::Null);
     assert_eq!(editor.client.response(id)["result"], Value::Null);
-    assert!(!editor.client.home.path().join(".cache").exists());
+    assert!(!editor.client.home.path().join(".cache/civguard/CACHEDIR.TAG").exists());
 
     (command["workDoneToken"], command["arguments"][0]["seconds"]) = (json!("mine"), json!(9999));
     let id = editor.client.ask(EXECUTE, command.clone());

@@ -38,7 +38,7 @@ struct User {
 impl User {
     /// At work on the finding behind one of the example's logs.
     fn new(log: &str) -> Self {
-        Self::of(Project::copy_of("examples/thumbnail"), log)
+        Self::of(Project::with_logs(), log)
     }
 
     fn of(project: Project, log: &str) -> Self {
