@@ -49,15 +49,21 @@ pub fn include(scene: &Scene, header: &str) -> Option<Edit> {
         return None;
     }
     let line = code::from_bytes(format!("#include \"{}\"", relative(&source.name, header)).as_bytes());
-    let newline = scene.style.newline;
-    Some(match (lines.last, preamble_end(source)) {
+    Some(include_line(scene, base_name, &line))
+}
+
+/// Puts `line`, which includes the header called `base_name`, after the file's other includes.
+pub fn include_line(scene: &Scene, base_name: &[u8], line: &str) -> Edit {
+    let (source, newline) = (&scene.function.source, scene.style.newline);
+    let last = Includes::before(source, scene.function.name_span.start, base_name).last;
+    match (last, preamble_end(source)) {
         (Some(end), _) => code::insert(line_end(source, end), &format!("{newline}{line}")),
         (None, Some(end)) => code::insert(end, &format!("{newline}{newline}{line}")),
         (None, None) => {
             let start = source.text().len() - without_bom(source.text()).len();
             code::insert(start as u32, &format!("{line}{newline}{newline}"))
         }
-    })
+    }
 }
 
 struct Includes {

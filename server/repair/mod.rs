@@ -43,6 +43,12 @@ pub fn template(
         Strategy::Boundary => (finding.boundary.as_ref().ok_or(NO_BOUNDARY), &[][..]),
     };
     let first = first.map_err(|reason| Refusal::Unfit(reason.into()))?;
+    if finding.is_leak() {
+        let (edits, title) = shape::clear::edits(&Scene::new(program, policy, finding, bound, first)?, first)?;
+        let mut draft = Draft::new(program);
+        draft.edit(&first.file, edits, true)?;
+        return Ok(Patch { title, strategy, files: draft.finish() });
+    }
     let mut places: Vec<&Place> = [first].into_iter().chain(further).collect();
     // An earlier guard may serve the later uses too.
     places.sort_by_key(|it| (&it.file, it.span));

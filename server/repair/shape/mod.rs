@@ -1,6 +1,7 @@
 //! The shapes that a guard can take, one to a file, and the means that they share.
 
 pub mod branch;
+pub mod clear;
 mod declarations;
 pub mod fetch;
 pub mod inline;

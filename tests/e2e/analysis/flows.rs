@@ -67,3 +67,21 @@ fn a_crash_absorbs_the_static_finding_that_it_confirms() {
     let explained = project.civguard(&["explain", "--id", statics[0]["id"].as_str().unwrap()]);
     assert!(explained.stdout.contains(crashes[0]["id"].as_str().unwrap()), "{explained:?}");
 }
+
+#[test]
+fn leaks_are_fixed_by_clearing_the_object() {
+    let source = "#include <stdlib.h>\n\nstruct packet { char kind; long size; };\n\
+        void lib_send(const struct packet *packet);\n\n\
+        void local(void)\n{\n    struct packet packet;\n    int kind = 1;\n\n    packet.kind = kind;\n    lib_send(&packet);\n}\n\n\
+        void fresh(void)\n{\n    struct packet *packet = malloc(sizeof *packet);\n\n    packet->size = 2;\n    lib_send(packet);\n}\n";
+    let project = Project::new(&[("civguard.toml", POLICY), ("main.c", source)]);
+    assert_eq!(project.findings().len(), 2);
+    project.civguard(&["fix", "--all", "--apply", "--no-verify"]);
+    let expected = source
+        .replace("<stdlib.h>\n", "<stdlib.h>\n#include <string.h>\n")
+        .replace("kind = 1;\n", "kind = 1;\n    memset(&packet, 0, sizeof packet);\n")
+        .replace("malloc(", "calloc(1, ");
+    assert_eq!(project.read("main.c"), expected);
+    assert_eq!(project.exec("gcc", &["-std=c89", "-pedantic", "-Werror", "-fsyntax-only", "main.c"]).status, Some(0));
+    assert!(project.findings().is_empty());
+}
