@@ -44,7 +44,8 @@ pub fn template(
     };
     let first = first.map_err(|reason| Refusal::Unfit(reason.into()))?;
     if finding.is_leak() {
-        let (edits, title) = shape::clear::edits(&Scene::new(program, policy, finding, bound, first)?, first)?;
+        let (edits, title) =
+            shape::clear::edits(&Scene::new(program, policy, finding, bound, first)?, first)?;
         let mut draft = Draft::new(program);
         draft.edit(&first.file, edits, true)?;
         return Ok(Patch { title, strategy, files: draft.finish() });

@@ -10,7 +10,9 @@ pub fn edits(scene: &Scene, place: &Place) -> Result<(Vec<Edit>, String), Refusa
     let function = &*scene.function;
     let value = place.unit.as_deref().and_then(|unit| function.find(place.span, unit));
     let edits = match value.and_then(|value| function.path(value)).map(|path| path.root) {
-        Some(Root::Local(var)) if function.unit.is_pointer(&function[var].ty) => Some((var, allocate(scene, var))),
+        Some(Root::Local(var)) if function.unit.is_pointer(&function[var].ty) => {
+            Some((var, allocate(scene, var)))
+        }
         Some(Root::Local(var)) => Some((var, fill(scene, var).unwrap_or_default())),
         _ => None,
     };
@@ -44,7 +46,8 @@ fn fill(scene: &Scene, var: VarId) -> Option<Vec<Edit>> {
     let (function, style) = (&*scene.function, &scene.style);
     let name = function[var].name.as_str();
     let mut statements = function.ast.stmts();
-    let (declaration, _) = statements.find(|(_, it)| matches!(&it.kind, StmtKind::Declare(all) if all.contains(&var)))?;
+    let (declaration, _) =
+        statements.find(|(_, it)| matches!(&it.kind, StmtKind::Declare(all) if all.contains(&var)))?;
     // After the block's declarations, as C89 has it, unless one of them needs the object.
     let later = syntax::following(function, declaration).into_iter().take_while(|&it| {
         syntax::is_declaration(function, it) && !syntax::mentions(function, function[it].span, name)

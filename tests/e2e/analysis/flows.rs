@@ -82,6 +82,9 @@ fn leaks_are_fixed_by_clearing_the_object() {
         .replace("kind = 1;\n", "kind = 1;\n    memset(&packet, 0, sizeof packet);\n")
         .replace("malloc(", "calloc(1, ");
     assert_eq!(project.read("main.c"), expected);
-    assert_eq!(project.exec("gcc", &["-std=c89", "-pedantic", "-Werror", "-fsyntax-only", "main.c"]).status, Some(0));
+    assert_eq!(
+        project.exec("gcc", &["-std=c89", "-pedantic", "-Werror", "-fsyntax-only", "main.c"]).status,
+        Some(0)
+    );
     assert!(project.findings().is_empty());
 }
