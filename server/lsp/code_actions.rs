@@ -53,7 +53,8 @@ pub async fn resolve(session: &Session, listed: CodeAction) -> Result<CodeAction
         let analysis = view.analyses.iter().find(|analysis| analysis.snapshot.root == recipe.root)?;
         let finding = open_findings(analysis).find(|finding| finding.id == recipe.id)?;
         let strategy = STRATEGIES.into_iter().find(|strategy| strategy.to_string() == recipe.strategy)?;
-        Some(action(view, &new_files, analysis, finding, strategy))
+        let whole = action(view, &new_files, analysis, finding, strategy);
+        Some(CodeAction { title: listing(view, &new_files, analysis, finding, strategy).title, ..whole })
     });
     match remade.await? {
         Some(remade) if remade.title == listed.title && remade.disabled == listed.disabled => {
@@ -83,7 +84,8 @@ fn menu(view: &View, new_files: &NewFiles, params: &CodeActionParams) -> CodeAct
             let mut fixed = diagnostics::of_finding(view, source.analysis, finding);
             fixed.retain(|(uri, _)| *uri == params.text_document.uri);
             for strategy in STRATEGIES {
-                let listed = add_once(&mut menu, action(view, new_files, source.analysis, finding, strategy));
+                let listed =
+                    add_once(&mut menu, listing(view, new_files, source.analysis, finding, strategy));
                 let diagnostics = listed.diagnostics.get_or_insert_default();
                 for (_, diagnostic) in &fixed {
                     if !diagnostics.contains(diagnostic) {
@@ -140,6 +142,18 @@ fn add_once(menu: &mut Vec<CodeAction>, new: CodeAction) -> &mut CodeAction {
         menu.push(new);
     }
     &mut menu[index]
+}
+
+/// Where the edit is made later, the site alone tells what the action is called, and whether there is one.
+fn listing(
+    view: &View,
+    new_files: &NewFiles,
+    analysis: &Analysis,
+    finding: &Finding,
+    strategy: Strategy,
+) -> CodeAction {
+    let uses = if view.abilities.resolves_edits { Vec::new() } else { finding.uses.clone() };
+    action(view, new_files, analysis, &Finding { uses, ..finding.clone() }, strategy)
 }
 
 fn action(

@@ -18,7 +18,7 @@ pub struct Analysis {
     pub snapshot: Arc<Snapshot>,
     pub policy: PathBuf,
     mentions: DashMap<String, Arc<[InterfaceMention]>>,
-    templates: DashMap<(String, Strategy), Result<Patch, Refusal>>,
+    templates: DashMap<(String, Strategy, usize), Result<Patch, Refusal>>,
     positions: DashMap<PathBuf, Option<Arc<Positions>>>,
 }
 
@@ -38,7 +38,7 @@ impl Analysis {
     }
 
     pub fn template(&self, finding: &Finding, strategy: Strategy) -> Result<Patch, Refusal> {
-        let key = (finding.id.clone(), strategy);
+        let key = (finding.id.clone(), strategy, finding.uses.len());
         cached(&self.templates, key, || self.snapshot.template(finding, strategy, None))
     }
 }

@@ -103,6 +103,7 @@ impl Body {
                 body.fates.entry(operand.expr).or_default().push(fate);
             }
         }
+        body.mentions.values_mut().for_each(Vec::shrink_to_fit);
         body
     }
 

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::proof::Proof;
 use crate::c::{Name, Path, Step};
 
-pub type Steps = SmallVec<[Step; 4]>;
+pub type Steps = SmallVec<[Step; 2]>;
 
 /// A value that lies more steps than this from its variable is not followed.
 pub const MOST_STEPS: usize = 10;

@@ -16,8 +16,10 @@ use crate::analysis::interface::Interface;
 use crate::c::{ExprId, ExprKind, Function, Name, Point, Root, Source, Type, Word, shared_prefix};
 use crate::policy::Policy;
 
-/// Of the functions that call a function, or name a field or a variable, only the nearest so many are followed.
-pub const MOST_READERS: usize = 48;
+/// Of the functions that call a function or name a variable, only the nearest so many are followed.
+const MOST_READERS: usize = 48;
+/// The same for a field. Those further away are mostly about other structs of the type.
+const MOST_FIELD_READERS: usize = 12;
 /// How many macros may stand between a function and a word.
 const MOST_MACROS: usize = 3;
 
@@ -134,8 +136,9 @@ impl<'a> Scope<'a> {
         let mut readers: Vec<&Reader> =
             all.iter().filter(|(source, _)| !is_private || source.name == near.name).collect();
         readers.sort_by_cached_key(|(source, _)| Reverse(shared_prefix(&source.name, &near.name)));
+        let most = if let Word::Field(_) = word { MOST_FIELD_READERS } else { MOST_READERS };
         let parse = |(source, start): &&Reader| self.interface.program.function_at(source, *start);
-        (readers.iter().take(MOST_READERS).filter_map(parse).collect(), readers.len() <= MOST_READERS)
+        (readers.iter().take(most).filter_map(parse).collect(), readers.len() <= most)
     }
 
     /// The function that a call of `name` in `caller` reaches, on either side, if the project has its source.

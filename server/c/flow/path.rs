@@ -10,7 +10,7 @@ use crate::c::types::Type;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Path {
     pub root: Root,
-    pub steps: SmallVec<[Step; 4]>,
+    pub steps: SmallVec<[Step; 2]>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

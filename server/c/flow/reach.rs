@@ -29,11 +29,11 @@ enum Cause {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Effect {
     /// `value` is `None` for a variable that is left uninitialized.
-    Assigned { value: Option<ExprId>, rest: SmallVec<[Step; 4]>, is_sure: bool },
+    Assigned { value: Option<ExprId>, rest: SmallVec<[Step; 2]>, is_sure: bool },
     /// The old value still counts, and `value` is added to it in some way.
     Adjusted { value: Option<ExprId> },
     /// A callee gets a pointer through which it can change the path.
-    Exposed { call: ExprId, argument: usize, rest: SmallVec<[Step; 4]> },
+    Exposed { call: ExprId, argument: usize, rest: SmallVec<[Step; 2]> },
 }
 
 impl Effect {

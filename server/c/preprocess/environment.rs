@@ -79,6 +79,7 @@ impl Environment {
         }
         walk.environment.main = walk.environment.inclusions.len();
         walk.read(main, forced, 0);
+        walk.environment.history.shrink_to_fit();
         walk.environment
     }
 

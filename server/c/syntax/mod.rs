@@ -87,6 +87,8 @@ pub(super) fn function(unit: &Arc<Unit>, item: usize, name: Name) -> Option<Func
         [only] if matches!(lowering.ast[only].kind, StmtKind::Block(_)) => only,
         _ => lowering.add_stmt(StmtKind::Block(statements), body_start..tokens.len()),
     };
+    lowering.ast.exprs.shrink_to_fit();
+    lowering.ast.stmts.shrink_to_fit();
     if lowering.is_cut_short {
         refuse();
     }
