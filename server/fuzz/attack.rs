@@ -63,6 +63,8 @@ pub struct Trial {
 pub struct Extras {
     pub looks: Vec<Action>,
     pub park: Moment,
+    /// How many alterations may fire before the park. Any other would stay in force for each later fork.
+    pub openers: usize,
     pub limit: Option<Duration>,
     pub is_brief: bool,
 }
@@ -196,7 +198,11 @@ impl Attack {
     }
 
     pub fn request(&self, workload: usize, alterations: &[Alteration], extras: Extras) -> Request {
-        let actions = alterations.iter().map(|it| self.action(it)).chain(extras.looks);
+        let mut actions: Vec<Action> = alterations.iter().map(|it| self.action(it)).collect();
+        for action in actions.iter_mut().skip(extras.openers).filter(|_| extras.park.hook != 0) {
+            action.flags |= wire::ONLY_PAST_PARK;
+        }
+        let actions = actions.into_iter().chain(extras.looks);
         Request {
             attacker: Some(self.attacker),
             timeout_ms: extras.limit.unwrap_or(self.ground.workloads[workload].1).as_millis() as u64,

@@ -108,7 +108,12 @@ impl Prober<'_> {
 
     fn extras(&self, alteration: &Alteration) -> Extras {
         let park = Some(self.probe.route.attack.moment(alteration)).filter(|it| self.is_quick && it.call > 0);
-        Extras { park: park.unwrap_or_default(), is_brief: self.is_quick, ..Extras::default() }
+        Extras {
+            park: park.unwrap_or_default(),
+            openers: self.probe.route.openers.len(),
+            is_brief: self.is_quick,
+            ..Extras::default()
+        }
     }
 
     fn attempt(&mut self, alteration: Alteration) -> Result<Tried> {

@@ -88,8 +88,13 @@ pub fn minimise(attack: &Attack, worker: &mut Worker, found: &Trial) -> Result<O
     for index in (0..least.alterations.len()).rev() {
         let mut fewer = least.alterations.clone();
         fewer.remove(index);
+        // Without its opener, an alteration can land on another call that has the same ordinal.
+        let sites =
+            |trial: &Trial| Vec::from_iter(trial.trace.actions.iter().map(|it| it.map(|done| done.site)));
+        let mut kept = sites(&least);
+        kept.remove(index);
         if !fewer.is_empty() {
-            least = again(&fewer)?.unwrap_or(least);
+            least = again(&fewer)?.filter(|trial| sites(trial) == kept).unwrap_or(least);
         }
     }
     let address = least.crash.as_ref().and_then(|(crash, _)| crash.address);

@@ -11,7 +11,7 @@ const MOST_MODULES: u64 = 256;
 const MOST_FRAMES: u64 = 128;
 
 // Sizes and places in the state, in words.
-const TALLY: u64 = 9;
+const TALLY: u64 = 10;
 const ACTIONS_AT: u64 = TALLY + 10;
 const ACTION: usize = 20;
 const SITES_AT: u64 = ACTIONS_AT + (MOST_ACTIONS * ACTION) as u64;
@@ -27,6 +27,7 @@ pub const IS_POINTER: u64 = 1;
 pub const IS_TEXT: u64 = 2;
 pub const IS_FIELD: u64 = 4;
 pub const ON_SECOND_FETCH: u64 = 8;
+pub const ONLY_PAST_PARK: u64 = 16;
 pub const REPLY_TIMED_OUT: u64 = 1000;
 pub const REPLY_PARKED: u64 = 1001;
 

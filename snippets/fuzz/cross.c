@@ -58,7 +58,7 @@ static void fire(struct crossing *crossing, enum phase phase)
     if (is_due(&state->park, crossing, phase))
         park();
     for (struct action *action = state->actions; action < state->actions + state->action_count; action++) {
-        if (!is_due(&action->when, crossing, phase))
+        if (!is_due(&action->when, crossing, phase) || (action->flags & ONLY_PAST_PARK && !state->tally.is_past_park))
             continue;
         action->site = crossing->site;
         crossing->is_skipped |= action->kind == DO_SKIP;

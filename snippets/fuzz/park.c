@@ -49,6 +49,7 @@ static void copy_sites(struct site *to, const struct site *from, word count)
 void park(void)
 {
     state->park.hook = 0;
+    state->tally.is_past_park = 1;
     if (!can_be_forked())
         return;
     state->tally.is_parked = 1;

@@ -58,7 +58,7 @@ enum action_kind {
     DO_REPEAT
 };
 
-enum { IS_POINTER = 1, IS_TEXT = 2, IS_FIELD = 4, ON_SECOND_FETCH = 8 };
+enum { IS_POINTER = 1, IS_TEXT = 2, IS_FIELD = 4, ON_SECOND_FETCH = 8, ONLY_PAST_PARK = 16 };
 enum progress { NOT_REACHED, NO_OBJECT, DONE };
 /* Roots below ROOT_RESULT are the argument registers. */
 enum { ROOT_RESULT = 6, ROOT_STACK = 8, MOST_OFFSETS = 5 };
@@ -94,7 +94,7 @@ struct frame {
 };
 
 struct tally {
-    word is_parked, processes, modules, sites, has_crashed, has_aborted, has_jumped, failed_patches, frames;
+    word is_parked, processes, modules, sites, has_crashed, has_aborted, has_jumped, failed_patches, frames, is_past_park;
 };
 
 struct state {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{POLICY, Subject, tiny};
 use crate::support::{Project, clang};
 
-const ENOUGH: &str = "--runs 900";
+const ENOUGH: &str = "--runs 1000";
 
 fn zoo() -> Subject {
     Subject::of(Project::copy_of("tests/fixtures/fuzz/zoo"))
@@ -24,7 +24,7 @@ fn every_kind_of_value_is_attacked_inside_one_program() {
     let coverage = &campaign["coverage"][0];
     assert_eq!(
         (&coverage["opened"], &coverage["unreached"]),
-        (&json!(["zoo_error"]), &json!(["zoo_unused"]))
+        (&json!(["zoo_excuse"]), &json!(["zoo_unused"]))
     );
     assert_eq!(coverage["callbacks"], json!(["count", "on_done", "on_visit"]));
     assert_eq!(through(&campaign, "zoo_feed", json!("structured"))["category"], "TV3");
@@ -37,11 +37,19 @@ fn every_kind_of_value_is_attacked_inside_one_program() {
     let hang: Value =
         serde_json::from_str(&subject.project.read(campaign["hangs"][0].as_str().unwrap())).unwrap();
     assert_eq!(hang["plan"]["alterations"][0]["path"], "arg1->lock");
-    for (name, stored) in subject.stored() {
-        let steps = if name.starts_with("zoo_error") || name.starts_with("zoo_read") { 2 } else { 1 };
-        assert_eq!(stored["plan"]["alterations"].as_array().unwrap().len(), steps, "{stored:#}");
+    let mut pairs = Vec::new();
+    for stored in subject.stored().into_values() {
         assert_eq!(stored["reproduces"], true, "{stored:#}");
+        match &stored["plan"]["alterations"].as_array().unwrap()[..] {
+            [_] => {}
+            [opener, cause] => pairs.push([&opener["function"], &cause["function"]].map(Value::clone)),
+            _ => panic!("not minimised: {stored:#}"),
+        }
     }
+    assert_eq!(
+        json!(pairs),
+        json!([["zoo_check", "zoo_error"], ["zoo_check", "zoo_excuse"], ["zoo_read", "zoo_read"]])
+    );
 }
 
 /// clang's debug information does not declare what is only called, so the types come from the header.
