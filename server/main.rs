@@ -4,6 +4,7 @@
 mod analysis;
 mod c;
 mod cli;
+mod contain;
 mod evidence;
 mod finding;
 #[allow(dead_code)]

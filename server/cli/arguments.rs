@@ -23,6 +23,8 @@ pub enum Command {
     Fuzz(super::fuzz::Fuzz),
     /// Write guards for findings, and print them as a diff or apply them
     Fix(Fix),
+    /// Limit a function to the system calls of its honest runs, as a mitigation
+    Contain(super::contain::Contain),
     /// Run the language server on standard input and output
     Lsp {
         /// Has no effect; many editors pass it

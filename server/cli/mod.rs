@@ -2,6 +2,7 @@
 
 mod arguments;
 mod assist;
+mod contain;
 mod doctor;
 mod fuzz;
 mod init;
@@ -26,6 +27,7 @@ pub fn run() -> ExitCode {
     let result = match Command::parse() {
         Command::Check(arguments) => check(arguments),
         Command::Explain(arguments) => explain(arguments),
+        Command::Contain(arguments) => contain::run(arguments),
         Command::Fuzz(arguments) => fuzz::run(arguments),
         Command::Fix(arguments) => fix(arguments),
         Command::Init(arguments) => init::run(arguments),

@@ -2,6 +2,7 @@
 
 mod analysis;
 mod cli;
+mod contain;
 mod evidence;
 mod example;
 mod faults;
