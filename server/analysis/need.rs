@@ -105,7 +105,8 @@ impl Need<'_> {
             (ExprKind::Call { arguments, .. }, _) if outcome => {
                 let name = function.callee(function.uncast(condition))?;
                 (self.is_validator(&name, arguments, &is_value)
-                    || (is_value(*arguments.first()?) && self.is_oracle(function, &name, arguments, claim)))
+                    || (is_value(self.without_offset(function, *arguments.first()?))
+                        && self.is_oracle(function, &name, arguments, claim)))
                 .then_some(true)
             }
             (&ExprKind::Binary(operator, left, right), _) if claim.is_about_number() => {
@@ -150,6 +151,26 @@ impl Need<'_> {
                 && matches!(*function.arguments(call), [value, own, _] if is_value(value) && function.text(own) == function.text(count))
         };
         self.check != Check::Domain && function.constant(zero) == Some(0) && function.calls().any(is_check)
+    }
+
+    /// `p` for `p + i`, where the site uses the element `i` of its pointer.
+    fn without_offset(&self, function: &Function, checked: ExprId) -> ExprId {
+        let (site, unit) = (&self.site.function, self.site.unit);
+        let used = site[unit].parent.and_then(|parent| match site[parent].kind {
+            ExprKind::Index { base, index } | ExprKind::Binary("+", base, index) if base == unit => {
+                Some(index)
+            }
+            _ => None,
+        });
+        let bare = |text: String| text.replace([' ', '(', ')'], "");
+        match function[function.uncast(checked)].kind {
+            ExprKind::Binary("+", base, offset)
+                if used.is_some_and(|used| bare(site.text(used)) == bare(function.text(offset))) =>
+            {
+                base
+            }
+            _ => checked,
+        }
     }
 
     fn is_validator(&self, name: &str, arguments: &[ExprId], is_value: &dyn Fn(ExprId) -> bool) -> bool {
