@@ -19,6 +19,7 @@ mod report;
 #[allow(dead_code, unused_imports)]
 mod runner;
 mod text;
+mod verify;
 mod workspace;
 
 fn main() -> std::process::ExitCode {

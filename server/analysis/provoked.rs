@@ -86,8 +86,8 @@ pub fn call_doubt(crossed: Option<&Frame>, function: &Function, call: ExprId) ->
     }
     let distance = |call: ExprId| {
         let place = story::place_of(function, call, Role::Presence);
-        let line = crossed.line.unwrap_or_default();
-        place.line.saturating_sub(line).max(line.saturating_sub(place.end_line))
+        let (line, saved) = (crossed.line.unwrap_or_default(), |line| function.source.saved_line(line).1);
+        saved(place.line).saturating_sub(line).max(line.saturating_sub(saved(place.end_line)))
     };
     let namesakes = function.calls().filter(|&other| function.callee(other) == function.callee(call));
     if namesakes.map(distance).min() == Some(distance(call)) { 0.0 } else { 1.0 }

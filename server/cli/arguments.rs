@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args, Parser, ValueEnum};
 
-use crate::finding::{Class, Strategy};
+use crate::finding::{Class, Evidence, Strategy, Technique};
 use crate::policy::Model;
 use crate::report::CLASSES;
 
@@ -21,8 +21,10 @@ pub enum Command {
     Explain(Explain),
     /// Build the project in a copy, attack its interfaces, and store what crashes it
     Fuzz(super::fuzz::Fuzz),
-    /// Write guards for findings, and print them as a diff or apply them
+    /// Write guards for findings, prove them, and print them as a diff or apply them
     Fix(Fix),
+    /// Attack a patch, or the code as it stands, and give a verdict for each finding
+    Verify(super::verify::Verify),
     /// Limit a function to the system calls of its honest runs, as a mitigation
     Contain(super::contain::Contain),
     /// Run the language server on standard input and output
@@ -111,13 +113,19 @@ pub struct Fix {
     /// A finding's ID, or enough of its start to be unique; can be repeated, or hold several with commas
     #[arg(long, value_delimiter = ',', value_parser = NonEmptyStringValueParser::new())]
     pub id: Vec<String>,
-    /// Fix every open finding
+    /// Fix every open finding, and those that fuzzing the result brings to light
     #[arg(long)]
     pub all: bool,
-    /// What writes the guards [default: template, or model where a flag below implies it]
+    /// With --all, keep to one kind of evidence
+    #[arg(long, value_name = "EVIDENCE", conflicts_with = "id")]
+    pub only: Option<Only>,
+    /// With --all, how long the result may be fuzzed again in all; 0 leaves that out
+    #[arg(long, value_name = "SECONDS", default_value = "300", conflicts_with = "id")]
+    pub time: u32,
+    /// What writes the guards [default: the templates, and where the gates refuse those, the model if one is set]
     #[arg(long, value_name = "WRITER")]
     pub with: Option<Writer>,
-    /// How many replies the model may give for each finding [default: 3]
+    /// How many tries a template, and then the model, gets for each finding [default: 3]
     #[arg(long, value_name = "N", conflicts_with = "min", value_parser = clap::value_parser!(u32).range(1..))]
     pub attempts: Option<u32>,
     /// Print what the model would be sent, and send nothing
@@ -129,6 +137,9 @@ pub struct Fix {
     /// Where the guard goes [default: the site, or else the boundary]
     #[arg(long, value_name = "PLACE", value_parser = strategies())]
     pub at: Option<Strategy>,
+    /// Accept only a field's earlier value, or only a pointer that was handed out [default: where the gates bear it out]
+    #[arg(long, value_name = "KIND", conflicts_with_all = ["at", "min"], value_parser = techniques())]
+    pub guard: Option<Technique>,
     /// The least value that a scalar may have, as a C expression
     #[arg(long, requires = "max", conflicts_with = "all", allow_hyphen_values = true, value_parser = expression)]
     pub min: Option<String>,
@@ -138,9 +149,9 @@ pub struct Fix {
     /// Change the files, all or none, in place of printing the diff
     #[arg(long)]
     pub apply: bool,
-    /// Skip the gates that build or run; none of them runs without this flag either
-    #[arg(long = "no-verify")]
-    _no_verify: bool,
+    /// Skip the gates that build or run
+    #[arg(long)]
+    pub no_verify: bool,
     /// How to print the results
     #[arg(long, default_value = "text")]
     pub format: FixFormat,
@@ -158,6 +169,12 @@ pub enum Writer {
 pub enum Only {
     Fuzzer,
     Static,
+}
+
+impl Only {
+    pub fn evidence(self) -> Evidence {
+        if self == Self::Static { Evidence::Static } else { Evidence::Fuzzer }
+    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -188,6 +205,11 @@ fn models() -> impl TypedValueParser<Value = Model> {
 fn strategies() -> impl TypedValueParser<Value = Strategy> {
     PossibleValuesParser::new(["site", "boundary"])
         .map(|word| if word == "site" { Strategy::Site } else { Strategy::Boundary })
+}
+
+fn techniques() -> impl TypedValueParser<Value = Technique> {
+    PossibleValuesParser::new(["snapshot", "ledger"])
+        .map(|word| if word == "ledger" { Technique::Ledger } else { Technique::Snapshot })
 }
 
 fn expression(text: &str) -> Result<String, &'static str> {

@@ -10,7 +10,7 @@ use super::arguments::Fix;
 use super::session::Session;
 use super::tell;
 use crate::finding::{FileChange, Finding, Outcome};
-use crate::model::{CancellationToken, Settings, Watch};
+use crate::model::{CancellationToken, Model, Settings, Watch};
 use crate::repair::assisted::Author;
 use crate::report::printable;
 use crate::workspace::{Consultation, Workspace};
@@ -27,23 +27,42 @@ pub fn prompt(session: &Session, chosen: &[&Finding], arguments: &Fix) -> Result
         .map_err(|reason| anyhow!("there is no prompt. {reason}"))
 }
 
+/// Where replies come from.
+pub enum Source {
+    Model(Box<Model>),
+    Saved(String),
+}
+
+impl Source {
+    pub fn new(chosen: &[&Finding], arguments: &Fix) -> Result<Self> {
+        if let Some(path) = &arguments.reply {
+            ensure!(chosen.len() == 1, "`--reply` is for one finding; give one `--id`");
+            let reply =
+                read_reply(path).with_context(|| format!("cannot read the reply in {}", path.display()));
+            return reply.map(Self::Saved);
+        }
+        let mut model = Model::chosen().map_err(|error| {
+            anyhow!("{error} To use a chat window instead, see `--print-prompt` and `--reply`.")
+        })?;
+        model.limits.attempts = arguments.attempts.unwrap_or(model.limits.attempts);
+        Ok(Self::Model(Box::new(model)))
+    }
+
+    pub fn author(&self) -> Author<'_> {
+        match self {
+            Self::Model(model) => Author::Model(model),
+            Self::Saved(reply) => Author::Saved(reply),
+        }
+    }
+}
+
 pub fn fix(
     workspace: &mut Workspace,
     chosen: &[&Finding],
     arguments: &Fix,
 ) -> Result<(Vec<Outcome>, Vec<FileChange>)> {
-    let (reply, mut model);
-    let author = if let Some(path) = &arguments.reply {
-        ensure!(chosen.len() == 1, "`--reply` is for one finding; give one `--id`");
-        reply = read_reply(path).with_context(|| format!("cannot read the reply in {}", path.display()))?;
-        Author::Saved(&reply)
-    } else {
-        model = Settings::read().and_then(|settings| settings.model()).map_err(|error| {
-            anyhow!("{error} To use a chat window instead, see `--print-prompt` and `--reply`.")
-        })?;
-        model.limits.attempts = arguments.attempts.unwrap_or(model.limits.attempts);
-        Author::Model(&model)
-    };
+    let source = Source::new(chosen, arguments)?;
+    let author = source.author();
     let progress = |step: String| tell(&format!("{}\n", printable(&step)));
     let watch = Watch { progress: &progress, cancel: &CancellationToken::new() };
     Ok(workspace

@@ -4,21 +4,23 @@ mod arguments;
 mod assist;
 mod contain;
 mod doctor;
+mod fix;
 mod fuzz;
 mod init;
 mod progress;
 mod session;
+mod verify;
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser};
 
-use self::arguments::{Check, CheckFormat, Command, Explain, Fix, FixFormat, Only, Writer};
-use self::session::{Session, has_colour};
-use crate::finding::{Evidence, Status};
-use crate::workspace::{self, Baseline, FixRequest};
+use self::arguments::{Check, CheckFormat, Command, Explain, Only};
+use self::session::Session;
+use crate::finding::Evidence;
+use crate::workspace::Baseline;
 use crate::{policy, report};
 
 const BAD_INPUT: u8 = 2;
@@ -29,7 +31,8 @@ pub fn run() -> ExitCode {
         Command::Explain(arguments) => explain(arguments),
         Command::Contain(arguments) => contain::run(arguments),
         Command::Fuzz(arguments) => fuzz::run(arguments),
-        Command::Fix(arguments) => fix(arguments),
+        Command::Fix(arguments) => fix::run(arguments),
+        Command::Verify(arguments) => verify::run(arguments),
         Command::Init(arguments) => init::run(arguments),
         Command::Doctor => doctor::run(),
         Command::Completions { shell } => completions(shell),
@@ -43,8 +46,7 @@ pub fn run() -> ExitCode {
 }
 
 fn check(arguments: Check) -> Result<ExitCode> {
-    let only =
-        arguments.only.map(|only| if only == Only::Static { Evidence::Static } else { Evidence::Fuzzer });
+    let only = arguments.only.map(Only::evidence);
     let (session, _) = Session::open_for(arguments.project, only)?;
     let snapshot = &session.snapshot;
     if only == Some(Evidence::Fuzzer) {
@@ -77,63 +79,6 @@ fn explain(arguments: Explain) -> Result<ExitCode> {
     let finding = session.find(&arguments.id.unwrap_or_default())?;
     print(session.show(&io::stdout(), |terminal| terminal.explanation(finding)))?;
     Ok(session.exit_code([finding]))
-}
-
-fn fix(arguments: Fix) -> Result<ExitCode> {
-    let request = FixRequest { at: arguments.at, range: arguments.min.clone().zip(arguments.max.clone()) };
-    let needs_model = arguments.print_prompt || arguments.reply.is_some() || arguments.attempts.is_some();
-    ensure!(
-        !needs_model || arguments.with != Some(Writer::Template),
-        "`--attempts`, `--print-prompt` and `--reply` are for `--with model`"
-    );
-    let is_model = needs_model || arguments.with == Some(Writer::Model);
-    ensure!(
-        !is_model || request.range.is_none(),
-        "give a model its bounds with a `[[fix.bound]]` in the policy"
-    );
-    if let Some((min, max)) = &request.range {
-        ensure!(!policy::is_empty_range(min, max), "`--min {min}` is greater than `--max {max}`");
-    }
-    let (session, mut workspace) = Session::open(arguments.project.clone())?;
-    let all = &session.snapshot.findings;
-    let mut chosen: Vec<_> =
-        all.iter().filter(|finding| arguments.all && finding.status == Status::Open).collect();
-    for id in &arguments.id {
-        let finding = session.find(id)?;
-        if !chosen.iter().any(|other| other.id == finding.id) {
-            chosen.push(finding);
-        }
-    }
-
-    if arguments.print_prompt {
-        let prompt = assist::prompt(&session, &chosen, &arguments)?;
-        print(if io::stdout().is_terminal() { report::lines_for_terminal(&prompt) } else { prompt })?;
-        return Ok(ExitCode::SUCCESS);
-    }
-    let (outcomes, changes) = if is_model {
-        assist::fix(&mut workspace, &chosen, &arguments)?
-    } else {
-        workspace.fix(&chosen, &request)
-    };
-    let applied = arguments.apply && !changes.is_empty();
-    if applied {
-        workspace::apply(&session.snapshot.root, &changes).context("the patch was not applied")?;
-    }
-    let diff = report::diff(&changes);
-    match arguments.format {
-        FixFormat::Json => print(report::fixes_json(&outcomes, &diff, applied))?,
-        FixFormat::Markdown => print(report::fixes_markdown(&outcomes, &diff, applied))?,
-        FixFormat::Text => {
-            if !applied && io::stdout().is_terminal() {
-                print(report::diff_for_terminal(&diff, has_colour(&io::stdout())))?;
-            } else if !applied {
-                print(diff)?;
-            }
-            tell(&session.show(&io::stderr(), |terminal| terminal.fixes(&outcomes, applied)));
-        }
-    }
-    // An unverified fix leaves its finding open.
-    Ok(if arguments.all { session.exit_code(all) } else { session.exit_code(chosen) })
 }
 
 fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::arguments::Project;
 use super::{BAD_INPUT, tell};
-use crate::finding::{Evidence, Finding, Severity};
+use crate::finding::{Evidence, Finding, Outcome, Severity, Status};
 use crate::policy::FILE_NAME;
 use crate::report::Terminal;
 use crate::workspace::{Options, Snapshot, Workspace, find_root};
@@ -81,6 +81,30 @@ impl Session {
                 format!("`{id}` starts {} IDs ({}{more}); give more of it", matches.len(), ids.join(", "))
             }),
         }
+    }
+
+    /// The findings that `ids` name, and those that are wanted, each once.
+    pub fn choose(&self, ids: &[String], is_wanted: impl Fn(&Finding) -> bool) -> Result<Vec<&Finding>> {
+        let mut chosen: Vec<_> = self.snapshot.findings.iter().filter(|it| is_wanted(it)).collect();
+        for id in ids {
+            let finding = self.find(id)?;
+            if !chosen.iter().any(|other| other.id == finding.id) {
+                chosen.push(finding);
+            }
+        }
+        Ok(chosen)
+    }
+
+    /// A finding that got no verdict stays what it was.
+    pub fn exit_code_after(&self, outcomes: &[Outcome]) -> ExitCode {
+        let status = |it: &Outcome| match it.verdict {
+            Some(verdict) if verdict.is_proven() => Status::Closed,
+            Some(_) => Status::Open,
+            None => it.finding.status,
+        };
+        self.exit_code(&Vec::from_iter(
+            outcomes.iter().map(|it| Finding { status: status(it), ..it.finding.clone() }),
+        ))
     }
 
     pub fn exit_code<'a>(&self, findings: impl IntoIterator<Item = &'a Finding>) -> ExitCode {

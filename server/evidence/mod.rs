@@ -25,7 +25,7 @@ pub use self::stored::{FOLDER as STORE, text as stored_text};
 pub use self::symbolize::symbolize_binary;
 use crate::finding::{Crash, Frame, Problem, Severity};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Reports {
     /// In a stable order.
     pub crashes: Vec<Crash>,

@@ -78,6 +78,24 @@ impl Finding {
         [&self.id].into_iter().chain(&self.confirms).map(String::as_str)
     }
 
+    /// Whether it is what `earlier` has become after an edit.
+    pub fn is_later_state_of(&self, earlier: &Self) -> bool {
+        earlier
+            .origins
+            .first()
+            .map_or_else(|| self.ids().any(|id| id == earlier.id), |it| self.origins.contains(it))
+    }
+
+    /// Whether one value, at one crossing, is behind both.
+    pub fn shares_cause_with(&self, other: &Self) -> bool {
+        (&self.entry, &self.carrier) == (&other.entry, &other.carrier)
+            && self
+                .boundary
+                .as_ref()
+                .zip(other.boundary.as_ref())
+                .is_some_and(|(own, other)| own.is_at(other))
+    }
+
     /// Whether the victim gives something away, where in other findings it relies on something.
     pub fn is_leak(&self) -> bool {
         matches!(self.gap, Some(Gap::Uninitialized | Gap::Padding))
@@ -106,6 +124,12 @@ pub struct Place {
     pub unit: Option<String>,
     #[serde(skip)]
     pub span: Span,
+}
+
+impl Place {
+    pub fn is_at(&self, other: &Self) -> bool {
+        (&self.file, self.span) == (&other.file, other.span)
+    }
 }
 
 /// One stop on the value's way.

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use super::{Effort, Place, Strategy};
+use super::{Effort, Evidence, Finding, Place, Strategy};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Outcome {
@@ -12,6 +12,9 @@ pub struct Outcome {
     /// `None` for a finding that got no patch.
     pub verdict: Option<Verdict>,
     pub gates: Vec<Gate>,
+    pub evidence: Evidence,
+    /// It was found only by fuzzing the patched project.
+    pub was_hidden: bool,
     /// The finding's site before any patch.
     pub site: Option<Place>,
     pub title: Option<String>,
@@ -19,31 +22,155 @@ pub struct Outcome {
     pub files: Vec<String>,
     /// The finding whose patch guards this one too.
     pub shares_patch_with: Option<String>,
-    /// Why there is no patch, as whole sentences.
+    /// Why there is no patch or why it is refused, as whole sentences.
     pub reason: Option<String>,
+    /// What a `narrowed` patch leaves.
+    pub risk: Option<String>,
+    /// The attempts that failed.
+    pub tried: Vec<Tried>,
     /// `None` unless a model was asked.
     pub model: Option<Effort>,
+    #[serde(skip)]
+    pub finding: Finding,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Tried {
+    pub title: String,
+    /// `None` where it came to no patch that the gates could judge.
+    pub verdict: Option<Verdict>,
+    pub failure: String,
+    pub gates: Vec<Gate>,
+}
+
+/// The best first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
+    /// Every gate ran and passed.
+    Closed,
+    /// The same, except that values which are mapped but wrong still crash.
+    Narrowed,
     /// A gate did not run.
     Unverified,
+    /// The original crash is gone, and another through the same value is not.
+    Partial,
+    Rejected,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Gate {
-    pub name: &'static str,
+    pub name: GateName,
     pub status: GateStatus,
-    pub detail: &'static str,
+    /// Whole sentences. For a failed attack, the counter-example.
+    pub detail: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum GateName {
+    Reproduce,
+    Placement,
+    Build,
+    Replay,
+    Variants,
+    Workload,
+    Regressions,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum GateStatus {
     Passed,
+    Failed,
     NotRun,
+}
+
+impl Outcome {
+    /// One of which nothing has come yet.
+    pub fn of(finding: &Finding) -> Self {
+        let Finding { id, evidence, site, .. } = finding.clone();
+        Self { id, evidence, site, finding: finding.clone(), ..Self::default() }
+    }
+
+    pub fn is_kept(&self) -> bool {
+        self.verdict.is_some_and(Verdict::is_kept)
+    }
+
+    pub fn is_proven(&self) -> bool {
+        self.verdict.is_some_and(Verdict::is_proven)
+    }
+}
+
+impl Tried {
+    pub fn refused(title: String, failure: String) -> Self {
+        Self { title, verdict: None, failure, gates: Vec::new() }
+    }
+}
+
+impl Verdict {
+    pub const ALL: [Self; 5] =
+        [Self::Closed, Self::Narrowed, Self::Unverified, Self::Partial, Self::Rejected];
+
+    /// Whether such a patch goes into the diff.
+    pub fn is_kept(self) -> bool {
+        self <= Self::Unverified
+    }
+
+    /// Whether the finding is no longer left open.
+    pub fn is_proven(self) -> bool {
+        self <= Self::Narrowed
+    }
+}
+
+impl Gate {
+    pub fn passed(name: GateName, detail: impl Into<String>) -> Self {
+        Self { name, status: GateStatus::Passed, detail: detail.into() }
+    }
+
+    pub fn failed(name: GateName, detail: impl Into<String>) -> Self {
+        Self { status: GateStatus::Failed, ..Self::passed(name, detail) }
+    }
+
+    pub fn not_run(name: GateName, detail: impl Into<String>) -> Self {
+        Self { status: GateStatus::NotRun, ..Self::passed(name, detail) }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.status == GateStatus::Failed
+    }
+}
+
+impl GateName {
+    pub const ALL: [Self; 7] = [
+        Self::Reproduce,
+        Self::Placement,
+        Self::Build,
+        Self::Replay,
+        Self::Variants,
+        Self::Workload,
+        Self::Regressions,
+    ];
+
+    pub fn word(self) -> &'static str {
+        ["reproduce", "placement", "build", "replay", "variants", "workload", "regressions"][self as usize]
+    }
+}
+
+impl GateStatus {
+    pub fn phrase(self) -> &'static str {
+        match self {
+            Self::Passed => "passed",
+            Self::Failed => "failed",
+            Self::NotRun => "not run",
+        }
+    }
+}
+
+impl fmt::Display for GateName {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(self.word())
+    }
 }
 
 impl fmt::Display for Verdict {

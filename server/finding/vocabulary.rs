@@ -39,6 +39,9 @@ words! {
         Open = "open",
         /// A fitting check is there, and has not been verified.
         Guarded = "guarded",
+        /// Verified, except for values that are mapped but wrong.
+        Narrowed = "narrowed",
+        Closed = "closed",
         Suppressed = "suppressed",
         /// The attacker only crashed itself.
         Dismissed = "dismissed",

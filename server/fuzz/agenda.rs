@@ -99,8 +99,8 @@ impl<'a> Agenda<'a> {
     }
 
     fn roam(&mut self, size: usize) -> Vec<(Rank, Probe)> {
-        let Options { time, runs, only_aims, .. } = self.options;
-        if *only_aims || (time.is_none() && runs.is_none()) || self.routes.is_empty() {
+        let Options { time, runs, only_aims, is_systematic, .. } = self.options;
+        if *only_aims || *is_systematic || (time.is_none() && runs.is_none()) || self.routes.is_empty() {
             return Vec::new();
         }
         let mut probe = || {

@@ -67,6 +67,19 @@ impl Lab {
         Ok(build)
     }
 
+    /// Leaves it to the caller to tell of progress.
+    pub fn hush(&mut self) {
+        self.monitor = self.monitor.quiet();
+    }
+
+    pub fn stamp(&self) -> Result<String> {
+        self.replica.stamp(&self.monitor)
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.replica.folder()
+    }
+
     fn worker(&self, purpose: Purpose) -> Result<Worker> {
         Worker::new(self.replica.room()?, &self.tools, &self.policy.run, purpose, &self.monitor)
     }

@@ -45,6 +45,8 @@ pub struct Options {
     /// With neither limit, a campaign ends with its systematic search.
     pub time: Option<Duration>,
     pub runs: Option<u64>,
+    /// It ends with its systematic search, even where a limit leaves room for more.
+    pub is_systematic: bool,
     pub seed: u64,
     pub jobs: usize,
     /// The only one to attack.

@@ -15,7 +15,7 @@ use tower_lsp::lsp_types::{
 use super::edits::{Edits, NewFiles};
 use super::session::Session;
 use super::view::{self, Analysis, View};
-use super::{bound, commands, diagnostics, init};
+use super::{bound, commands, diagnostics, init, verify};
 use crate::finding::{Finding, Patch, Place, Refusal, Status, Strategy};
 use crate::model::Model;
 use crate::report::printable;
@@ -96,6 +96,9 @@ fn menu(view: &View, new_files: &NewFiles, params: &CodeActionParams) -> CodeAct
             let fixed = fixed.into_iter().map(|(_, diagnostic)| diagnostic).collect();
             for_model.extend(ask_model(view, source.analysis, finding, model.as_ref(), fixed));
         }
+        let left =
+            source.analysis.findings().filter(|it| it.status.is_left_open() && view::places(it).any(is_here));
+        menu.extend(left.take(MOST_FINDINGS).flat_map(|it| verify::actions(view, source.analysis, it)));
     }
     menu.extend(for_model);
     menu.extend(init::action(view, params));

@@ -7,15 +7,24 @@ use tower_lsp::jsonrpc::{Error, Result};
 use tower_lsp::lsp_types::{Command, ExecuteCommandParams, Location, MessageType, ShowDocumentParams, Url};
 
 use super::session::Session;
-use super::{assist, fuzz, init, listing};
+use super::{assist, fuzz, init, listing, verify};
 
 const CREATE_FILES: &str = "civguard.createFiles";
 const SHOW_BOUND: &str = "civguard.showBound";
 pub const FIX_WITH_MODEL: &str = "civguard.fixWithModel";
 const APPLY_PATCH: &str = "civguard.applyPatch";
 const FINDINGS: &str = "civguard.findings";
-pub const ALL: &[&str] =
-    &[CREATE_FILES, SHOW_BOUND, FIX_WITH_MODEL, APPLY_PATCH, FINDINGS, FUZZ, init::COMMAND];
+pub const ALL: &[&str] = &[
+    CREATE_FILES,
+    SHOW_BOUND,
+    FIX_WITH_MODEL,
+    APPLY_PATCH,
+    FINDINGS,
+    FUZZ,
+    init::COMMAND,
+    verify::FIX_AND_VERIFY,
+    verify::VERIFY,
+];
 pub const FUZZ: &str = "civguard.fuzz";
 
 pub fn create_files(files: &[Url]) -> Command {
@@ -39,6 +48,14 @@ pub async fn execute(
         FUZZ => {
             let token = params.work_done_progress_params.work_done_token;
             return fuzz::run(session, client, argument(params.arguments)?, token).await.map(Some);
+        }
+        verify::FIX_AND_VERIFY => {
+            let token = params.work_done_progress_params.work_done_token;
+            return verify::fix(session, client, argument(params.arguments)?, token).await.map(Some);
+        }
+        verify::VERIFY => {
+            let token = params.work_done_progress_params.work_done_token;
+            return verify::verify(session, client, argument(params.arguments)?, token).await.map(Some);
         }
         APPLY_PATCH => return assist::apply(session, client, argument(params.arguments)?).await.map(Some),
         FINDINGS => return session.answer(listing::all).await.map(Some),

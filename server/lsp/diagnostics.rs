@@ -36,6 +36,7 @@ pub fn all(view: &View) -> Vec<(Url, Diagnostic)> {
 pub fn of_finding(view: &View, analysis: &Analysis, finding: &Finding) -> Vec<(Url, Diagnostic)> {
     let severity = match finding.status {
         Status::Guarded => DiagnosticSeverity::HINT,
+        Status::Narrowed => DiagnosticSeverity::INFORMATION,
         _ if finding.evidence == Evidence::Static => DiagnosticSeverity::WARNING,
         _ => DiagnosticSeverity::ERROR,
     };
@@ -48,7 +49,8 @@ pub fn of_finding(view: &View, analysis: &Analysis, finding: &Finding) -> Vec<(U
     };
     // A whole struct that is shared is marked once, where that happens.
     let is_wide = finding.site.as_ref().is_some_and(|site| site.role == Role::Presence);
-    let places = finding.places().take(if is_wide { 1 } else { usize::MAX });
+    let places =
+        finding.places().take(if is_wide || finding.status == Status::Narrowed { 1 } else { usize::MAX });
     let locations = places.filter_map(|place| view.location(analysis, place));
     locations.map(|at| (at.uri, Diagnostic { range: at.range, ..diagnostic.clone() })).collect()
 }

@@ -31,7 +31,7 @@ pub struct Request {
 /// One above each compartment in the policy, and one above a file's first call of each interface.
 pub fn lenses(view: &View, uri: &Url) -> Vec<CodeLens> {
     let mut lenses = Vec::new();
-    for source in view.sources(uri).into_iter().filter(|source| can_run(source.analysis)) {
+    for source in view.sources(uri).into_iter().filter(|source| source.analysis.snapshot.can_run()) {
         let mentions = source.analysis.mentions(&source.file);
         for compartment in
             source.analysis.snapshot.policy().into_iter().flat_map(|policy| &policy.compartments)
@@ -46,7 +46,7 @@ pub fn lenses(view: &View, uri: &Url) -> Vec<CodeLens> {
         }
     }
     let path = view.inputs.documents.get(uri).map(|document| &document.path);
-    for analysis in view.analyses.iter().filter(|it| Some(&it.policy) == path && can_run(it)) {
+    for analysis in view.analyses.iter().filter(|it| Some(&it.policy) == path && it.snapshot.can_run()) {
         let snapshot = &analysis.snapshot;
         let (Some(policy), Some(text), Some(positions)) =
             (snapshot.policy(), snapshot.text(&analysis.policy), view.positions(analysis, &analysis.policy))
@@ -66,13 +66,6 @@ pub fn lenses(view: &View, uri: &Url) -> Vec<CodeLens> {
         }
     }
     lenses
-}
-
-fn can_run(analysis: &Analysis) -> bool {
-    analysis
-        .snapshot
-        .policy()
-        .is_some_and(|policy| policy.run.build.is_some() && !policy.run.workloads.is_empty())
 }
 
 fn lens(view: &View, analysis: &Analysis, range: Range, compartment: &str) -> CodeLens {

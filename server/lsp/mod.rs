@@ -29,6 +29,7 @@ mod publish;
 mod session;
 mod settings;
 mod uris;
+mod verify;
 mod view;
 mod watch;
 mod worker;

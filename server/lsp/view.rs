@@ -10,7 +10,7 @@ use super::capabilities::Abilities;
 use super::inputs::Inputs;
 use super::position::Positions;
 use super::uris::Uris;
-use crate::finding::{Finding, InterfaceMention, Patch, Place, Refusal, Strategy};
+use crate::finding::{Finding, InterfaceMention, Patch, Place, Refusal, Status, Strategy};
 use crate::workspace::Snapshot;
 
 /// A project's snapshot, and what has been worked out from it so far.
@@ -28,9 +28,9 @@ impl Analysis {
         Self { snapshot, policy, mentions, templates, positions }
     }
 
-    /// The findings that an editor shows: neither suppressed nor dismissed.
+    /// The findings that an editor shows: neither closed, suppressed nor dismissed.
     pub fn findings(&self) -> impl Iterator<Item = &Finding> {
-        self.snapshot.findings.iter().filter(|finding| finding.status.is_left_open())
+        self.snapshot.findings.iter().filter(|it| it.status.is_left_open() || it.status == Status::Narrowed)
     }
 
     pub fn mentions(&self, file: &str) -> Arc<[InterfaceMention]> {

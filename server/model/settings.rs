@@ -46,6 +46,7 @@ struct File {
 struct Table {
     provider: Option<String>,
     name: Option<String>,
+    reviewer: Option<String>,
     base_url: Option<String>,
     api_key: Option<Key>,
     attempts: Option<NonZeroU32>,
@@ -79,10 +80,23 @@ impl Settings {
         }
     }
 
+    pub fn names_model(&self) -> bool {
+        setting("CIVGUARD_MODEL", &self.table.name).is_some()
+    }
+
     pub fn model(&self) -> Result<Model, String> {
+        self.named(setting("CIVGUARD_MODEL", &self.table.name))
+    }
+
+    /// The model that reviews patches, at the same endpoint, if one is named.
+    pub fn reviewer(&self) -> Result<Option<Model>, String> {
+        setting("CIVGUARD_REVIEWER", &self.table.reviewer).map(|name| self.named(Some(name))).transpose()
+    }
+
+    fn named(&self, name: Option<String>) -> Result<Model, String> {
         let table = &self.table;
         let file = self.path.as_ref().map_or("civguard/config.toml".into(), |it| it.display().to_string());
-        let name = setting("CIVGUARD_MODEL", &table.name).ok_or_else(|| {
+        let name = name.ok_or_else(|| {
             format!(
                 "No model is set. Set CIVGUARD_MODEL, and either CIVGUARD_BASE_URL (for Ollama, \
                  http://localhost:11434/v1) or CIVGUARD_PROVIDER (openai or anthropic) with CIVGUARD_API_KEY. \

@@ -90,6 +90,13 @@ impl Compartment {
     }
 
     /// Whether a `!` pattern of the interface has the last word on `function`.
+    /// All that decides which calls are attacked, and by whom.
+    pub fn describe(&self) -> String {
+        let lists = [&self.interface, &self.sources, &self.libraries];
+        let lists = lists.map(|it| Vec::from_iter(it.list.iter().map(|it| (it.is_negated, &it.text))));
+        format!("{} {} {lists:?}", self.name, self.model)
+    }
+
     pub fn leaves_out(&self, function: &str) -> bool {
         !self.exports(function) && self.interface.matching(function).next().is_some()
     }

@@ -2,7 +2,7 @@
 
 use super::need::{self, Demand, Need};
 use super::position::Position;
-use super::shape::statement;
+use super::shape::{sequel, statement};
 use super::test::Test;
 use super::{Guard, Scene, code, site, syntax};
 use crate::c::{ExprId, ExprKind, Function, StmtId, StmtKind, Type, VarId};
@@ -51,6 +51,9 @@ pub fn guard(scene: &Scene, place: &Place) -> Result<Guard, Refusal> {
             && !matches!(carrier, Some(Carrier::Argument { .. } | Carrier::Result))
             && scene.finding.entry.as_deref() != Some(function.name.as_str())
     });
+    if let Some(guard) = expr.filter(|_| passed_to.is_some()).and_then(|it| sequel::guard(scene, it)) {
+        return guard;
+    }
     let is_call = expr.filter(|&it| matches!(function[it].kind, ExprKind::Call { .. }));
     let (arrival, (holder, ty)) = match (is_call, expr.zip(passed_to), parameter(function, place)) {
         (Some(call), ..) => match stored(function, call) {
@@ -230,6 +233,15 @@ fn need_at(scene: &Scene, value: &str, ty: &Type, offset: u32) -> Result<Need, R
             if fits { Ok(need) } else { need::by_type(scene, value, ty) }
         }
         Need::Descriptor if is_integer => Ok(need),
+        // Text that is read a character at a time, with no length beside it, is read up to its end.
+        Need::Object { size: None, is_write: false }
+        | Need::Element { is_write: false, .. }
+        | Need::Prefix(_)
+            if !is_same_function
+                && function.unit.pointee(ty).is_some_and(|it| function.unit.resolve(&it) == Type::CHAR) =>
+        {
+            Ok(Need::String)
+        }
         _ if is_integer || need == Need::Descriptor => need::by_type(scene, value, ty),
         Need::Object { .. } | Need::Prefix(_) if can_name && is_same_function => Ok(need),
         Need::Array { .. } if can_name && is_same_function => Ok(need),

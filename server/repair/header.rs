@@ -12,6 +12,16 @@ use crate::text::{Span, without_bom};
 pub const TEXT: &[u8] = include_bytes!("../../snippets/civguard.h");
 const NAME: &str = "civguard.h";
 
+/// Whether it is this version of the header, with any line ends.
+pub fn is_header(text: &[u8]) -> bool {
+    text.iter().filter(|&&byte| byte != b'\r').eq(TEXT)
+}
+
+/// Whether it is some version of the header.
+pub fn has_oracles(text: &[u8]) -> bool {
+    memchr::memmem::find(text, b"#define CIVGUARD_H").is_some()
+}
+
 /// Where the project has the header, or is to get it. Relative to the root.
 pub fn location(scene: &Scene) -> String {
     let file = scene.function.source.name.as_str();

@@ -21,9 +21,12 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use self::draft::Draft;
+pub use self::draft::line_edits;
+pub use self::header::{has_oracles, is_header};
+use self::need::Need;
 use self::style::Style;
 use self::test::Test;
-use crate::c::{ExprId, Function, Program, StmtId, library};
+use crate::c::{ExprId, Function, Program, StmtId, Type, library};
 use crate::finding::{Edit, Finding, Patch, Place, Refusal, Strategy, Technique};
 use crate::policy::{Bound, Policy};
 use crate::text::Span;
@@ -112,6 +115,26 @@ pub fn strict_template(
     Ok(Patch { title, strategy: Strategy::Boundary, files: draft.finish() })
 }
 
+/// For a length with no known bound: a patch that checks the memory which is read for that length.
+pub fn extent_template(program: &Program, policy: &Policy, finding: &Finding) -> Option<Patch> {
+    let place = finding.site.as_ref()?;
+    let scene = Scene::new(program, policy, finding, None, place).ok()?;
+    let (function, unit) = (&*scene.function, place.unit.as_deref()?);
+    let stmt = function[function.find(place.span, unit)?].stmt?;
+    let mut uses = function.uses().iter().filter(|it| function[stmt].span.contains(function[it.at].span));
+    let guard = uses.find_map(|used| {
+        let is_pointer = matches!(function.unit.resolve(&function.type_of(used.operand)), Type::Pointer(_));
+        let demand = need::demand(&scene, used.operand).ok().filter(|_| is_pointer)?;
+        let fits =
+            matches!(demand.need, Need::Object { is_write: false, .. } | Need::Array { is_write: false, .. })
+                && demand.need.operands().iter().any(|it| code::holds(it, unit));
+        site::guard_for(&scene, used.operand, demand).ok().filter(|_| fits)
+    })?;
+    let mut draft = Draft::new(program);
+    let title = format!("{}, for the length `{unit}`", add(&mut draft, &scene, guard, true).ok()?);
+    Some(Patch { title, strategy: Strategy::Site, files: draft.finish() })
+}
+
 /// Adds the guard, with the header if it needs that. Returns the start of a title.
 fn add(draft: &mut Draft, scene: &Scene, guard: Guard, is_last: bool) -> Result<String, Refusal> {
     let (mut edits, checker) = (guard.edits, guard.test.checker(scene));
@@ -123,7 +146,8 @@ fn add(draft: &mut Draft, scene: &Scene, guard: Guard, is_last: bool) -> Result<
     if let Some(header) = header.filter(|it| !draft.has(it)) {
         draft.edit(&header, vec![Edit { span: Span::default(), text: header::TEXT.to_vec() }], is_last)?;
     }
-    Ok(format!("Check `{}` with {checker}", shown(&guard.test.value)))
+    let verb = if guard.test.need == Need::Terminator { "End" } else { "Check" };
+    Ok(format!("{verb} `{}` with {checker}", shown(&guard.test.value)))
 }
 
 /// Code as text, on one line.

@@ -107,7 +107,7 @@ impl Test {
             Need::String => vec!["CIVGUARD_STRING_MAX".into()],
             Need::Prefix(length) => vec![length.clone()],
             Need::Vector { .. } => vec!["CIVGUARD_VECTOR_MAX".into()],
-            Need::Code => vec![],
+            Need::Code | Need::Terminator => vec![],
             Need::Stream => vec!["CIVGUARD_STREAM".into()],
             Need::Descriptor => vec!["CIVGUARD_DESCRIPTOR".into()],
             Need::Opaque => vec!["CIVGUARD_OPAQUE".into()],
@@ -151,7 +151,11 @@ impl Test {
             Need::String | Need::Prefix(_) => &[Checked::String],
             Need::Domain(_) => &[Checked::Scalar],
             Need::Stream | Need::Descriptor | Need::Opaque => &[Checked::Handle],
-            Need::Vector { .. } | Need::Code | Need::Unchanged(_) | Need::HandedOut { .. } => &[],
+            Need::Vector { .. }
+            | Need::Code
+            | Need::Terminator
+            | Need::Unchanged(_)
+            | Need::HandedOut { .. } => &[],
         };
         kinds.iter().find_map(|&kind| validator(scene, kind, &self.ty))
     }

@@ -1,69 +1,196 @@
-//! The results of `fix`.
+//! The results of `fix` and `verify`.
 
 use serde::Serialize;
 
-use super::escape::{self, printable};
-use super::{Terminal, count, join, pretty};
-use crate::finding::{GateStatus, Outcome};
+use super::escape::{self, markdown, printable};
+use super::handover::handover;
+use super::{Terminal, count, join, pretty, story};
+use crate::finding::{Gate, GateName, GateStatus, Outcome, Verdict};
 
-pub fn fixes_json(outcomes: &[Outcome], diff: &[u8], applied: bool) -> String {
-    #[derive(Serialize)]
-    struct Document<'a> {
-        version: u32,
-        results: &'a [Outcome],
-        applied: bool,
-        /// `None` where it is not UTF-8, since a diff with bytes replaced would not apply.
-        diff: Option<&'a str>,
-    }
-    pretty(&Document { version: 1, results: outcomes, applied, diff: str::from_utf8(diff).ok() })
+/// What `fix` or `verify` has come to.
+pub struct Results<'a> {
+    pub outcomes: &'a [Outcome],
+    /// `None` for `verify`.
+    pub diff: Option<&'a [u8]>,
+    pub applied: bool,
+    /// Whether fuzzing the result again has stopped finding anything, if that was done.
+    pub is_settled: Option<bool>,
 }
 
-pub fn fixes_markdown(outcomes: &[Outcome], diff: &[u8], applied: bool) -> String {
-    let mut out = format!("# civguard fixes\n\n{}\n", escape::markdown(&summary(outcomes, applied)));
-    for outcome in outcomes {
-        let at =
-            outcome.site.as_ref().map(|site| format!(" in `{}`, {}:{}", site.function, site.file, site.line));
-        let heading = format!("`{}`{}", outcome.id, at.unwrap_or_default());
-        let (verdict, text) = result(outcome);
-        out +=
-            &format!("\n## {}\n\n**{verdict}:** {}\n", escape::markdown(&heading), escape::markdown(&text));
+impl Results<'_> {
+    pub fn json(&self) -> String {
+        #[derive(Serialize)]
+        struct Document<'a> {
+            version: u32,
+            results: &'a [Outcome],
+            #[serde(flatten)]
+            patch: Option<Patch<'a>>,
+        }
+        #[derive(Serialize)]
+        struct Patch<'a> {
+            applied: bool,
+            /// `None` where it is not UTF-8, since a diff with bytes replaced would not apply.
+            diff: Option<&'a str>,
+            settled: Option<bool>,
+        }
+        let patch = self.diff.map(|diff| Patch {
+            applied: self.applied,
+            diff: str::from_utf8(diff).ok(),
+            settled: self.is_settled,
+        });
+        pretty(&Document { version: 1, results: self.outcomes, patch })
     }
-    if !diff.is_empty() {
-        out += &format!("\n## Diff\n\n{}", escape::fenced("diff", &String::from_utf8_lossy(diff)));
+
+    /// Fit for a pull request. The diff is left to the pull request itself unless it is `with_diff`.
+    pub fn markdown(&self, with_diff: bool) -> String {
+        let title =
+            if self.diff.is_some() { "Checks for values from another compartment" } else { "Verification" };
+        let mut out = format!("# {title}\n\n{}\n", markdown(&self.summary()));
+        let (left, judged): (Vec<&Outcome>, Vec<_>) =
+            self.outcomes.iter().partition(|it| self.diff.is_some() && !it.is_kept());
+        if !judged.is_empty() {
+            out += "\n| Finding | Where | Value | From | Verdict |\n|---|---|---|---|---|\n";
+            out.extend(judged.iter().map(|it| row(it)));
+        }
+        let risks = [
+            (
+                Verdict::Narrowed,
+                "A `narrowed` check refuses memory that cannot be accessed. Freed memory and other objects are mapped, so a pointer to them still passes.",
+            ),
+            (
+                Verdict::Unverified,
+                "An `unverified` check has not been through every gate, and may be wrong or incomplete.",
+            ),
+        ];
+        let risks = risks
+            .into_iter()
+            .filter(|(verdict, _)| judged.iter().any(|it| it.verdict == Some(*verdict)))
+            .map(|it| it.1);
+        let always = "The attacks cover the code that the policy's workloads reach, and nothing else.";
+        out += "\n## What risk remains\n\n";
+        out.extend(risks.chain([always]).map(|risk| format!("- {risk}\n")));
+        if !left.is_empty() {
+            out += &format!("- Left open: {}, described below.\n", count(left.len(), "finding", "findings"));
+        }
+        if !judged.is_empty() {
+            out += "\n## Evidence and gates\n";
+            out.extend(judged.iter().map(|it| details(it)));
+        }
+        if !left.is_empty() {
+            out += "\n## Left open\n";
+            out.extend(left.iter().map(|it| format!("\n{}", handover(it, "###"))));
+        }
+        if let Some(diff) = self.diff.filter(|it| with_diff && !it.is_empty()) {
+            out += &format!("\n## Diff\n\n{}", escape::fenced("diff", &String::from_utf8_lossy(diff)));
+        }
+        out
     }
-    out
+
+    pub fn summary(&self) -> String {
+        let kept: Vec<_> = self.outcomes.iter().filter(|it| it.is_kept()).collect();
+        let verdicts =
+            Verdict::ALL.into_iter().filter(|it| self.diff.is_none() || it.is_kept()).filter_map(|verdict| {
+                let number = self.outcomes.iter().filter(|it| it.verdict == Some(verdict)).count();
+                (number > 0).then(|| format!("{number} {verdict}"))
+            });
+        let (verdicts, all) = (join(verdicts), count(self.outcomes.len(), "finding", "findings"));
+        let mut text = match (self.diff, self.applied) {
+            (None, _) if self.outcomes.is_empty() => return "No finding has a crash to replay.".into(),
+            (None, _) => return format!("{all}: {verdicts}."),
+            _ if self.outcomes.is_empty() => "No finding is open.".to_owned(),
+            _ if kept.is_empty() => "No patch was made.".to_owned(),
+            (_, true) => format!("Applied guards for {} of {all}: {verdicts}.", kept.len()),
+            (_, false) => format!("The diff guards {} of {all}: {verdicts}.", kept.len()),
+        };
+        let never_ran = |name| {
+            kept.iter().flat_map(|it| &it.gates).all(|it| it.name != name || it.status == GateStatus::NotRun)
+        };
+        if !kept.is_empty() && never_ran(GateName::Build) {
+            let names = GateName::ALL.into_iter().filter(|&name| never_ran(name));
+            text += &format!(" Build and test it yourself: these gates did not run: {}.", join(names));
+        }
+        let hidden = self.outcomes.iter().filter(|it| it.was_hidden).count();
+        match self.is_settled {
+            Some(true) if hidden > 0 => {
+                text += &format!(" Fuzzing the result found {hidden} of them, and then nothing new.")
+            }
+            Some(true) => text += " Fuzzing the result found nothing new.",
+            Some(false) => {
+                text += &format!(
+                    " Fuzzing the result found {hidden} of them before its time ran out, so run it again."
+                )
+            }
+            None => {}
+        }
+        text
+    }
+}
+
+fn row(outcome: &Outcome) -> String {
+    let (finding, site) = (&outcome.finding, outcome.site.as_ref());
+    let code = |text: Option<&str>| text.map(|it| format!("`{it}`")).unwrap_or_default();
+    let place = site.map(|it| format!("`{}`, {}:{}", it.function, it.file, it.line)).unwrap_or_default();
+    let cells = [
+        code(Some(&outcome.id)),
+        place,
+        code(site.and_then(|it| it.unit.as_deref())),
+        code(finding.entry.as_deref()),
+        result(outcome).0,
+    ];
+    // A table ends a cell at a bar even within code.
+    format!("| {} |\n", cells.map(|it| markdown(&it).replace("\\|", "|").replace('|', "\\|")).join(" | "))
+}
+
+fn details(outcome: &Outcome) -> String {
+    let (verdict, text) = result(outcome);
+    let finding = &outcome.finding;
+    let evidence = match &finding.origins[..] {
+        [] => "static analysis".to_owned(),
+        origins => join(origins.iter().take(3).map(|it| format!("`{it}`"))),
+    };
+    let error = finding.error.as_ref().map(|it| format!("{it}, in ")).unwrap_or_default();
+    let facts = [
+        Some(format!("Finding: {}.", story::headline(finding))),
+        Some(format!("Evidence: {error}{evidence}.")),
+        outcome.risk.as_ref().map(|it| format!("Risk: {it}")),
+    ];
+    let lines = facts.into_iter().flatten().chain(outcome.gates.iter().map(gate));
+    let list: String = lines.map(|it| format!("- {}\n", markdown(&it))).collect();
+    format!("\n### `{}`\n\n**{verdict}:** {}\n\n{list}", outcome.id, markdown(&text))
+}
+
+fn gate(gate: &Gate) -> String {
+    format!("Gate {}, {}, {}: {}", gate.name as usize + 1, gate.name, gate.status.phrase(), gate.detail)
 }
 
 impl Terminal<'_> {
-    /// A line for each finding, and a summary.
-    pub fn fixes(&self, outcomes: &[Outcome], applied: bool) -> String {
-        let line = |outcome: &Outcome| {
+    /// A line for each finding, and a summary. `verify` also lists the gates: all of them for a single finding.
+    pub fn results(&self, results: &Results) -> String {
+        let lines = |outcome: &Outcome| {
             let at = outcome.site.as_ref().map(|site| format!(" ({})", self.line(site))).unwrap_or_default();
             let (verdict, text) = result(outcome);
-            printable(&format!("{verdict}: {}{at}: {text}", outcome.id)) + "\n"
+            let is_listed = results.diff.is_none() && (results.outcomes.len() == 1 || !outcome.is_proven());
+            let text = if is_listed { outcome.risk.clone().unwrap_or_default() } else { text };
+            let gates = outcome.gates.iter().filter(|_| is_listed).map(|it| {
+                format!("  {:<11}  {:<7}  {}\n", it.name, it.status.phrase(), printable(&it.detail))
+            });
+            let head = printable(&format!("{verdict}: {}{at}: {text}", outcome.id));
+            format!("{}\n{}", head.trim_end_matches(':'), gates.collect::<String>())
         };
-        outcomes.iter().map(line).collect::<String>() + &summary(outcomes, applied) + "\n"
+        results.outcomes.iter().map(lines).collect::<String>() + &results.summary() + "\n"
     }
 }
 
-fn result(outcome: &Outcome) -> (String, String) {
+/// The verdict, and what there is to say of it.
+pub fn result(outcome: &Outcome) -> (String, String) {
     let verdict = outcome.verdict.map_or("no patch".into(), |verdict| verdict.to_string());
     let shared = outcome.shares_patch_with.as_ref().map(|id| format!("The patch for {id} guards it too."));
-    let text = shared.or(outcome.title.clone()).or(outcome.reason.clone()).unwrap_or_default();
+    let missing = outcome.gates.iter().find(|it| it.status == GateStatus::NotRun).map(|it| it.detail.clone());
+    let text =
+        outcome.reason.clone().or(shared).or(outcome.title.clone()).or(outcome.risk.clone()).or(missing);
+    let text = text.unwrap_or("Every gate has passed.".into());
     match outcome.model.as_ref().filter(|effort| effort.name.is_some() && !effort.attempts.is_empty()) {
         Some(effort) => (verdict, format!("{text} ({effort})")),
         None => (verdict, text),
     }
-}
-
-fn summary(outcomes: &[Outcome], applied: bool) -> String {
-    let patched: Vec<_> = outcomes.iter().filter(|outcome| outcome.verdict.is_some()).collect();
-    let Some(first) = patched.first() else {
-        return if outcomes.is_empty() { "No finding is open." } else { "No patch was made." }.into();
-    };
-    let share = format!("{} of {}", patched.len(), count(outcomes.len(), "finding", "findings"));
-    let done =
-        if applied { format!("Applied guards for {share}") } else { format!("The diff guards {share}") };
-    let not_run = first.gates.iter().filter(|gate| gate.status == GateStatus::NotRun).map(|gate| gate.name);
-    format!("{done}. Build and test it yourself: these gates did not run: {}.", join(not_run))
 }

@@ -12,9 +12,10 @@ const ROOT: &str = "%SRCROOT%";
 const UNCLASSIFIED: &str = "unclassified";
 
 /// Code-scanning services refuse a result that has no location, so a crash that could not be placed
-/// is a notification, as are `problems`. Dismissed crashes are left out.
+/// is a notification, as are `problems`. Dismissed crashes and closed findings are left out.
 pub fn sarif(root: &Path, findings: &[Finding], problems: &[Problem]) -> String {
-    let findings = findings.iter().filter(|finding| finding.status != Status::Dismissed);
+    let findings =
+        findings.iter().filter(|finding| !matches!(finding.status, Status::Dismissed | Status::Closed));
     let results: Vec<_> = findings.clone().filter_map(|it| Some(result(it, it.site.as_ref()?))).collect();
     let unplaced = findings.filter(|finding| finding.site.is_none()).map(|finding| {
         let properties = json!({ "id": finding.id, "origins": finding.origins });
@@ -64,7 +65,7 @@ fn result(finding: &Finding, site: &Place) -> Value {
         "ruleId": finding.class.map_or(UNCLASSIFIED.into(), |class| class.to_string()),
         "ruleIndex": CLASSES.iter().position(|&class| Some(class) == finding.class).unwrap_or(CLASSES.len()),
         "level": match finding.evidence {
-            _ if finding.status == Status::Guarded => "note",
+            _ if matches!(finding.status, Status::Guarded | Status::Narrowed) => "note",
             Evidence::Fuzzer => "error",
             Evidence::Static => "warning",
         },

@@ -14,6 +14,8 @@ pub fn headline(finding: &Finding) -> String {
     let unit = unit(finding);
     printable(&match (finding.status, &finding.site) {
         (Status::Dismissed, _) => format!("dismissed crash: {reason}"),
+        (Status::Closed, _) => format!("{kind} in {unit} is closed"),
+        (Status::Narrowed, _) => format!("{kind} in {unit} is narrowed. {}", reason.trim_end_matches('.')),
         (_, None) => format!("crash not placed: {reason}"),
         (Status::Suppressed, _) => format!("{kind} in {unit} is suppressed: {reason}"),
         (Status::Guarded, _) => format!("{kind} in {unit} is guarded, and not yet verified"),

@@ -228,6 +228,8 @@ fn summary(findings: &[Finding], all: bool) -> String {
     let others = [
         (known, format!("{known} in the baseline")),
         (placed(Status::Guarded), format!("{} guarded and not yet verified", placed(Status::Guarded))),
+        (placed(Status::Narrowed), format!("{} narrowed", placed(Status::Narrowed))),
+        (placed(Status::Closed), format!("{} closed", placed(Status::Closed))),
         (suppressed, format!("{suppressed} suppressed")),
         (unplaced, count(unplaced, "crash", "crashes") + " not placed"),
         (dismissed, count(dismissed, "crash", "crashes") + " dismissed"),

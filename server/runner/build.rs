@@ -162,6 +162,17 @@ impl Replica {
         Room::new(&self.cell, &self.state.files).context("cannot clone the built copy")
     }
 
+    /// Changes when a file of the project does, or the way in which it is built.
+    pub fn stamp(&self, monitor: &Monitor) -> Result<String> {
+        let files = mirror::list(&self.cell.root, &self.tree(), monitor)?;
+        Ok(digest(files.iter().flat_map(|(file, stamp)| [file, stamp]).chain([&self.state.recipe])))
+    }
+
+    /// A lasting folder that no command can see.
+    pub fn folder(&self) -> &Path {
+        &self.cell.home
+    }
+
     pub fn tree(&self) -> PathBuf {
         self.cell.tree()
     }

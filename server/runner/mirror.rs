@@ -71,7 +71,7 @@ fn is_behind_link(tree: &Path, file: &str) -> bool {
 }
 
 /// An empty folder is listed too, since a build may count on it.
-fn list(root: &Path, tree: &Path, monitor: &Monitor) -> Result<Manifest> {
+pub fn list(root: &Path, tree: &Path, monitor: &Monitor) -> Result<Manifest> {
     let cache = tree.to_path_buf();
     let mut walk = ignore::WalkBuilder::new(root);
     walk.standard_filters(false).filter_entry(move |entry| {

@@ -28,6 +28,15 @@ impl Monitor {
         Self { listener: Arc::new(listener), is_cancelled: Arc::default() }
     }
 
+    /// One that passes on warnings alone, for a part of a larger job.
+    pub fn quiet(&self) -> Self {
+        let listener = self.listener.clone();
+        let filter = move |progress| {
+            matches!(progress, Progress::Warning(_)).then(|| listener(progress)).unwrap_or_default()
+        };
+        Self { listener: Arc::new(filter), is_cancelled: self.is_cancelled.clone() }
+    }
+
     pub fn stage(&self, name: &str) {
         self.report(name, String::new(), None);
     }

@@ -26,7 +26,20 @@ impl Snapshot {
         judge: Judge,
         effort: &mut Effort,
     ) -> Result<Accepted, Setback> {
-        let case = self.case(finding, consultation.at).map_err(Setback::Unfit)?;
+        self.consult_after(&[], finding, consultation, judge, effort)
+    }
+
+    /// The same, where the model is told of the patches that have failed already.
+    pub(super) fn consult_after(
+        &self,
+        failures: &[String],
+        finding: &Finding,
+        consultation: &Consultation,
+        judge: Judge,
+        effort: &mut Effort,
+    ) -> Result<Accepted, Setback> {
+        let mut case = self.case(finding, consultation.at).map_err(Setback::Unfit)?;
+        case.failures = failures;
         let mut judge = |patch: &Patch| self.place(&case, finding, patch).and_then(|()| judge(patch));
         case.consult(consultation.author, &mut judge, consultation.watch, effort)
     }
@@ -44,8 +57,7 @@ impl Snapshot {
             return Err(obstacle);
         }
         let (policy, program) = self.project.as_ref().ok_or("There is no policy.")?;
-        let crashes = self.origin.reports.as_ref().map_or(&[][..], |(_, reports)| &reports.crashes);
-        Case::new(program, policy, finding, crashes, at)
+        Case::new(program, policy, finding, self.crashes(), at)
     }
 
     fn place(&self, case: &Case, finding: &Finding, patch: &Patch) -> Result<(), Objection> {

@@ -5,11 +5,17 @@ use std::path::Path;
 
 use super::{Snapshot, Workspace};
 use crate::finding::{
-    Evidence, FileChange, Finding, Gate, GateStatus, Outcome, Patch, Refusal, Status, Strategy, Verdict,
+    Evidence, FileChange, Finding, Gate, GateName, Outcome, Patch, Refusal, Status, Strategy, Technique,
+    Verdict,
 };
 use crate::policy::Bound;
 
+pub(super) const UNGUARDED: &str = "The finding would still be open with the template's check in place.";
+
+#[derive(Debug, Default)]
 pub struct FixRequest {
+    /// In place of a check.
+    pub technique: Option<Technique>,
     /// Without it, the site is tried and then the boundary.
     pub at: Option<Strategy>,
     /// The least and the greatest value of a scalar, as C expressions.
@@ -29,15 +35,8 @@ impl Workspace {
         findings: &[&Finding],
         mut write: impl FnMut(&mut Self, &mut Outcome) -> Result<Patch, String>,
     ) -> (Vec<Outcome>, Vec<FileChange>) {
-        let mut outcomes: Vec<_> = findings
-            .iter()
-            .map(|it| Outcome {
-                id: it.id.clone(),
-                site: it.site.clone(),
-                reason: obstacle(it),
-                ..Outcome::default()
-            })
-            .collect();
+        let mut outcomes: Vec<_> =
+            findings.iter().map(|it| Outcome { reason: obstacle(it), ..Outcome::of(it) }).collect();
         let mut changes: BTreeMap<String, FileChange> = BTreeMap::new();
         let all = self.snapshot();
         for index in 0..outcomes.len() {
@@ -94,12 +93,16 @@ impl Workspace {
     fn patch(&mut self, id: &str, request: &FixRequest) -> Result<Patch, String> {
         let snapshot = self.snapshot();
         let finding = surviving(&snapshot, id)?;
-        let unguarded = "The finding would still be open with the template's check in place.";
+        if let Some(technique) = request.technique {
+            let patch =
+                snapshot.strict_template(finding, technique).map_err(|refusal| explain(id, refusal))?;
+            return self.try_out(&snapshot, finding, patch, UNGUARDED);
+        }
         let mut reasons = Vec::new();
         for strategy in request.at.map_or(vec![Strategy::Site, Strategy::Boundary], |at| vec![at]) {
             let patch =
                 template(&snapshot, finding, strategy, request).map_err(|refusal| explain(id, refusal));
-            match patch.and_then(|patch| self.try_out(&snapshot, finding, patch, unguarded)) {
+            match patch.and_then(|patch| self.try_out(&snapshot, finding, patch, UNGUARDED)) {
                 Ok(patch) => return Ok(patch),
                 Err(reason) => reasons.push((strategy, reason)),
             }
@@ -152,11 +155,12 @@ pub(super) fn obstacle(finding: &Finding) -> Option<String> {
         Status::Open if finding.site.is_some() => None,
         Status::Open => Some(format!("It has no site: {reason}")),
         Status::Guarded => Some("It is guarded already.".into()),
+        Status::Closed => Some("It is closed already.".into()),
         status => Some(format!("It is {status}: {reason}")),
     }
 }
 
-fn template(
+pub(super) fn template(
     snapshot: &Snapshot,
     finding: &Finding,
     at: Strategy,
@@ -174,7 +178,7 @@ fn template(
     snapshot.template(finding, at, Some(&Bound { function, unit, min: min.clone(), max: max.clone() }))
 }
 
-fn explain(id: &str, refusal: Refusal) -> String {
+pub(super) fn explain(id: &str, refusal: Refusal) -> String {
     match refusal {
         Refusal::Unfit(reason) => reason,
         Refusal::NeedsBound { function, unit } => format!(
@@ -198,9 +202,9 @@ fn attackers_file<'a>(snapshot: &Snapshot, finding: &Finding, patch: &'a Patch) 
 }
 
 /// A static finding is gone once all its uses are guarded.
-fn is_guarded(snapshot: &Snapshot, finding: &Finding) -> bool {
+pub(super) fn is_guarded(snapshot: &Snapshot, finding: &Finding) -> bool {
     match snapshot.findings.iter().find(|now| now.ids().any(|id| id == finding.id)) {
-        Some(now) => now.status == Status::Guarded,
+        Some(now) => matches!(now.status, Status::Guarded | Status::Closed | Status::Narrowed),
         None => finding.evidence == Evidence::Static,
     }
 }
@@ -208,12 +212,14 @@ fn is_guarded(snapshot: &Snapshot, finding: &Finding) -> bool {
 /// The gates of a patch that `try_out` has accepted.
 fn gates() -> Vec<Gate> {
     let gate = |name| match name {
-        "placement" => Gate {
+        GateName::Placement => Gate::passed(
             name,
-            status: GateStatus::Passed,
-            detail: "The guard is outside the attacker's sources, and the patched source reads as guarded.",
-        },
-        _ => Gate { name, status: GateStatus::NotRun, detail: "civguard does not build or run the program." },
+            "The guard is outside the attacker's sources, and the patched source reads as guarded.",
+        ),
+        _ => Gate::not_run(
+            name,
+            "Nothing was built or run. That takes `[run]` in the policy, and no `--no-verify`.",
+        ),
     };
-    ["reproduce", "placement", "build", "replay", "variants", "workload", "regressions"].map(gate).into()
+    GateName::ALL.map(gate).into()
 }

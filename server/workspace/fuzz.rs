@@ -5,7 +5,8 @@ use anyhow::{Context, Result};
 use super::Snapshot;
 use crate::finding::{Crash, Evidence, Finding};
 use crate::fuzz::{self, Aim, Campaign, Lab, Options};
-use crate::runner::Monitor;
+use crate::runner::{Cancelled, Monitor};
+use crate::verify::{Bench, Tree};
 
 impl Snapshot {
     pub fn lab(&self, monitor: &Monitor) -> Result<Lab> {
@@ -35,6 +36,12 @@ impl Snapshot {
         let campaign = lab.search(&Options { aims, only_aims: !chosen.is_empty(), ..options }, &mut store)?;
         stored?;
         campaign.hangs.iter().try_for_each(|hang| fuzz::store(&self.root, hang).map(drop))?;
+        if !monitor.is_cancelled() {
+            let on_disk = Tree { overlay: Vec::new(), ..self.tree()? };
+            let remembered = Bench::for_patches(lab, &self.root, on_disk, monitor)
+                .and_then(|mut it| it.remember(&campaign.crashes));
+            remembered.or_else(|error| if error.is::<Cancelled>() { Ok(()) } else { Err(error) })?;
+        }
         Ok(campaign)
     }
 }

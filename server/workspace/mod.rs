@@ -5,6 +5,7 @@ mod assist;
 mod baseline;
 mod fix;
 mod fuzz;
+mod harden;
 mod rules;
 mod search;
 mod snapshot;
@@ -12,6 +13,7 @@ mod statics;
 mod suppress;
 #[cfg(test)]
 mod tests;
+mod verify;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -22,16 +24,19 @@ pub use self::apply::{apply, create};
 pub use self::assist::Consultation;
 pub use self::baseline::Baseline;
 pub use self::fix::FixRequest;
+pub use self::harden::Hardening;
 use self::rules::Rules;
 use self::search::Search;
 pub use self::snapshot::Snapshot;
 use self::statics::Statics;
 pub use self::statics::Wake;
+pub use self::verify::Verified;
 use crate::c::{Program, Settings};
 use crate::evidence::Reports;
 use crate::finding::{Crash, Evidence, Finding, Problem, Severity};
 use crate::policy::{self, Policy};
 use crate::text::Text;
+use crate::verify::record;
 use crate::{analysis, evidence};
 
 /// All paths are absolute.
@@ -143,7 +148,8 @@ impl Workspace {
 
     /// Something was created, changed or removed at `path`. Returns whether that can matter.
     pub fn changed_on_disk(&mut self, path: &Path) -> bool {
-        let mut matters = false;
+        let verdicts = self.options.root.join(record::FOLDER);
+        let mut matters = path.starts_with(&verdicts) || verdicts.starts_with(path);
         if self.options.policy.starts_with(path) && self.unsaved_policy.is_none() {
             self.rules = None;
             matters = true;
@@ -314,6 +320,10 @@ impl Workspace {
             is_whole &= is_complete;
             snapshot.findings = analysis::confirm(snapshot.findings, statics);
         }
+        let (records, unreadable) = record::read(&self.options.root);
+        record::apply(&records, &program, &reports.crashes, &mut snapshot.findings);
+        snapshot.problems.extend(unreadable);
+        snapshot.evidence_paths.push(self.options.root.join(record::FOLDER));
         snapshot.findings.retain(|finding| self.only.is_none_or(|only| finding.evidence == only));
         let root = &self.options.root;
         snapshot.problems.extend(suppress::apply(root, &program, &mut snapshot.findings, is_whole));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Options, Workspace, relative};
 use crate::c::Program;
 use crate::contain;
-use crate::finding::{Finding, InterfaceMention, Patch, Problem, Refusal, Strategy};
+use crate::finding::{Finding, InterfaceMention, Patch, Problem, Refusal, Strategy, Technique};
 use crate::policy::{Bound, Policy};
 use crate::runner::Monitor;
 use crate::text::Text;
@@ -71,6 +71,11 @@ impl Snapshot {
     pub fn interface_mentions(&self, file: &str) -> Vec<InterfaceMention> {
         let Some((policy, program)) = &self.project else { return Vec::new() };
         analysis::interface_mentions(program, policy, file)
+    }
+
+    pub(super) fn strict_template(&self, finding: &Finding, technique: Technique) -> Result<Patch, Refusal> {
+        let (policy, program) = self.project.as_ref().ok_or(Refusal::Unfit("There is no policy.".into()))?;
+        repair::strict_template(program, policy, finding, technique)
     }
 
     pub fn template(

@@ -14,3 +14,4 @@ mod model;
 mod oracles;
 mod policy;
 mod support;
+mod verify;

@@ -16,6 +16,8 @@ pub struct Case<'a> {
     /// Empty for a finding that no crash is behind.
     pub(super) crashes: Vec<&'a Crash>,
     pub(super) at: Option<Strategy>,
+    /// Earlier patches, each with what the gates found against it.
+    pub failures: &'a [String],
     /// Never empty. The site's comes first, if it may change.
     pub(super) targets: Vec<Target<'a>>,
 }
@@ -60,7 +62,7 @@ impl<'a> Case<'a> {
             return Err(obstacle);
         }
         let crashes = crashes.iter().filter(|crash| finding.origins.contains(&crash.origin)).collect();
-        Ok(Self { program, policy, finding, crashes, at, targets })
+        Ok(Self { program, policy, finding, crashes, at, failures: &[], targets })
     }
 
     /// Whether `name` is an oracle, or one of the project's own validators.

@@ -138,6 +138,11 @@ fn tests_for_failure(function: &Function, condition: ExprId, outcome: bool) -> b
     }
 }
 
+/// `message`, fit to stand in a string literal or a format.
+pub fn plain(message: &str) -> String {
+    message.replace(|it: char| !it.is_ascii_alphanumeric() && !" _->.*[]".contains(it), "_")
+}
+
 /// The statement that makes `call` again, with `message` in place of its own.
 pub fn reworded(scene: &Scene, call: ExprId, spot: Spot, message: &str, test: &Test) -> Option<String> {
     let function = &*scene.function;
@@ -167,9 +172,8 @@ pub fn reworded(scene: &Scene, call: ExprId, spot: Spot, message: &str, test: &T
             if !text.starts_with('"') && !is_translated {
                 return None;
             }
-            let plain = |it: char| it.is_ascii_alphanumeric() || " _->.*[]".contains(it);
             let end = if text.trim_end_matches(')').ends_with("\\n\"") { "\\n" } else { "" };
-            kept.push(format!("\"{}{end}\"", message.replace(|it| !plain(it), "_")));
+            kept.push(format!("\"{}{end}\"", plain(message)));
             has_message = true;
             if is_variadic {
                 break;

@@ -24,19 +24,14 @@ pub struct Spot {
 
 /// The statements that follow a failed `test`.
 pub fn statements(scene: &Scene, spot: Spot, test: &Test) -> Result<Vec<String>, Refusal> {
-    if let Some(action) = &scene.policy.fix.on_failure {
-        let action = code::from_bytes(action.trim().as_bytes());
-        let action = if action.ends_with([';', '}']) { action } else { action + ";" };
-        return Ok(action.lines().map(|line| line.trim_ascii().to_owned()).collect());
+    if let Some(action) = policy_action(scene) {
+        return Ok(action);
     }
     let function = &*scene.function;
     let mut exits = exits::all(scene);
     // The nearest is the likeliest to fit, and one that has been passed more so than one to come.
     exits.sort_by_key(|it| (it.offset > spot.offset, it.offset.abs_diff(spot.offset)));
-    let message = match &scene.finding.attacker {
-        Some(attacker) => format!("invalid {} from {attacker}", test.value),
-        None => format!("invalid {}", test.value),
-    };
+    let message = message(scene, test);
     let report = |is_like: &dyn Fn(&Exit) -> bool| {
         let mut models = exits.iter().filter(|it| is_like(it)).filter_map(|it| it.report);
         models.find_map(|call| exits::reworded(scene, call, spot, &message, test))
@@ -77,6 +72,32 @@ pub fn statements(scene: &Scene, spot: Spot, test: &Test) -> Result<Vec<String>,
     let releases = held.iter().map(|it| it.statement(scene, spot)).collect::<Result<Vec<_>, _>>()?;
     let report = report(&|it| matches!(it.way, Way::Return(_)) && it.is_failure);
     Ok(report.into_iter().chain(releases).chain([return_statement(function, &value)]).collect())
+}
+
+/// The end of a program whose stream is corrupt. No error path will do, since `exit` flushes every stream.
+pub fn at_once(scene: &Scene, test: &Test) -> Vec<String> {
+    let (style, unit) = (&scene.style, &scene.function.unit);
+    let exit = if unit.knows("_exit".into()) { "_exit" } else { "_Exit" };
+    let text = format!("\"{}\\n\"", exits::plain(&message(scene, test)));
+    policy_action(scene).unwrap_or_else(|| {
+        vec![
+            style.call("fputs", &[&text, "stderr"]) + ";",
+            style.call(exit, &["1"]) + "; /* exit would flush the stream */",
+        ]
+    })
+}
+
+fn policy_action(scene: &Scene) -> Option<Vec<String>> {
+    let action = code::from_bytes(scene.policy.fix.on_failure.as_ref()?.trim().as_bytes());
+    let action = if action.ends_with([';', '}']) { action } else { action + ";" };
+    Some(action.lines().map(|line| line.trim_ascii().to_owned()).collect())
+}
+
+fn message(scene: &Scene, test: &Test) -> String {
+    match &scene.finding.attacker {
+        Some(attacker) => format!("invalid {} from {attacker}", test.value),
+        None => format!("invalid {}", test.value),
+    }
 }
 
 fn return_statement(function: &Function, value: &str) -> String {

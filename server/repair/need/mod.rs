@@ -44,6 +44,8 @@ pub enum Need {
     Opaque,
     /// It has to be in each of them.
     Domain(Vec<Range>),
+    /// The array has to end in a NUL, which is put there.
+    Terminator,
     /// It has to equal this copy.
     Unchanged(String),
     /// It has to be in the ledger, and with `strikes` is taken out of it.
@@ -89,6 +91,7 @@ impl Need {
             Self::Code => "is_code_mapped",
             Self::Stream | Self::Descriptor | Self::Opaque => "verify_format",
             Self::Domain(_) => "is_in_domain",
+            Self::Terminator => "a final NUL",
             Self::Unchanged(_) => "is_unchanged",
             Self::HandedOut { strikes: true, .. } => "civguard_take_back",
             Self::HandedOut { .. } => "was_handed_out",

@@ -238,7 +238,14 @@ fn of_parameter(scene: &Scene, callee: &Function, index: usize, depth: usize) ->
     };
     let rejects_null =
         !is_tested && demands.iter().any(|(it, demand)| !demand.accepts_null && is_certain(it));
+    let is_walked = callee
+        .unit
+        .pointee(&callee[callee.parameters[index]].ty)
+        .is_some_and(|it| callee.unit.resolve(&it) == Type::CHAR)
+        && !callee.parameters.iter().any(|&it| callee.unit.is_integer(&callee[it].ty));
     let needs = demands.into_iter().map(|(used, demand)| match demand.need.without_operands() {
+        // Text that is read a character at a time, with no length beside it, is read up to its end.
+        Need::Object { is_write: false, .. } if is_walked => Need::String,
         // Memory that the callee only sometimes writes may honestly be read-only.
         Need::Object { size, is_write } => Need::Object { size, is_write: is_write && is_certain(&used) },
         need => need,

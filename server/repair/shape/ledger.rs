@@ -72,7 +72,8 @@ pub fn guard<'a>(scene: &Scene<'a>, place: &Place) -> Result<(Guard, Scene<'a>),
         let (file, name) = (own.source.name, own[parameter].name);
         return Err(Refusal::Unfit(format!("No function in `{file}` hands out what `{name}` takes.")));
     }
-    let start = insert::start_of_comment(&first, first.function.span.start);
+    let definition = own.source.functions().find(|it| it.span.contains(first.function.name_span));
+    let start = insert::start_of_comment(&first, definition.map_or(first.function.span, |it| it.span).start);
     let newline = scene.style.newline;
     guard
         .edits

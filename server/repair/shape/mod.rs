@@ -8,6 +8,7 @@ pub mod inline;
 pub mod insert;
 pub mod ledger;
 pub mod placeholder;
+pub mod sequel;
 pub mod skip;
 pub mod snapshot;
 pub mod statement;

@@ -1,7 +1,7 @@
 //! A guard for a statement that only frees or closes the value: the rest of the cleanup still runs.
 //!
 //! ```c
-//! if (is_pointer_mapped(pixels, 1))
+//! if (pixels == NULL || is_pointer_mapped(pixels, 1))
 //!     free(pixels);
 //! ```
 
@@ -25,10 +25,8 @@ pub fn fits(scene: &Scene, value: ExprId, position: &Position) -> bool {
         && scene.policy.fix.on_failure.is_none()
 }
 
-pub fn guard(scene: &Scene, stmt: StmtId, mut test: Test) -> Vec<Edit> {
+pub fn guard(scene: &Scene, stmt: StmtId, test: Test) -> Vec<Edit> {
     let (function, style) = (&*scene.function, &scene.style);
-    // Giving back NULL does nothing, so it may as well be skipped.
-    test.allows_null = false;
     let (span, indent) = (function[stmt].span, insert::indent_of(scene, stmt));
     let lines =
         style.if_statement(&test.condition(scene, true).alone(style), &[code::slice(&function.source, span)]);

@@ -13,6 +13,7 @@ mod hover;
 mod projects;
 mod protocol;
 mod sync;
+mod verify;
 
 use serde_json::{Value, json};
 

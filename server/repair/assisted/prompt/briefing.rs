@@ -85,6 +85,8 @@ pub fn finding(case: &Case) -> String {
         ),
     ];
     let facts = facts.into_iter().chain(finding.uses.iter().map(|it| ("Further use", Some(place(it)))));
+    let facts =
+        facts.chain(case.failures.iter().map(|it| ("A patch that has failed", Some(clip(it, 4 * WIDTH)))));
     let mut text: String =
         facts.filter_map(|(label, fact)| Some(format!("- {label}: {}\n", fact?))).collect();
     if !finding.path.is_empty() {

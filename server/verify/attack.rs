@@ -1,0 +1,363 @@
+//! Gates 4 and 5: the finding's plan no longer crashes, and nor does any other value at its crossing.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use anyhow::Result;
+use rustc_hash::FxHashMap;
+
+use super::{Bench, Subject, Tree};
+use crate::analysis;
+use crate::finding::plan::Alteration;
+use crate::finding::{Access, Crash, Fault, Finding, Frame, Gate, GateName, Place};
+use crate::fuzz::{Aim, Ending, Options, Plan, Run, Value};
+
+/// Of the search around one crossing.
+const MOST_RUNS: u64 = 4000;
+/// How far after a pointer an access through it can lie.
+const REACH: u64 = 1 << 16;
+const MOST_NEW_CALLERS: usize = 8;
+
+/// The attacks that one build has had, since findings share crossings.
+#[derive(Default)]
+pub struct Attacks {
+    variants: FxHashMap<String, Rc<[Run]>>,
+    searches: FxHashMap<String, Rc<(Vec<Crash>, u64)>>,
+    placed: FxHashMap<String, Option<Finding>>,
+}
+
+pub struct Attacked {
+    pub replay: Gate,
+    pub variants: Gate,
+    /// A replay crashes, but no longer at the site, or another of the finding's crashes is gone.
+    pub is_partial: bool,
+    pub survivors: Vec<Crash>,
+    pub risk: Option<String>,
+    /// For each plan, its replay and its variants.
+    pub runs: Vec<(Run, Rc<[Run]>)>,
+}
+
+/// Whether the crash needs a pointer to memory that is there, which no oracle can tell from the right one.
+pub fn is_mapped_but_wrong(crash: &Crash, tree: &Tree) -> bool {
+    let Some((provoked, cause)) = crash.provoked.as_ref().and_then(|it| Some((it, it.plan.cause()?))) else {
+        return false;
+    };
+    let is_through_it =
+        provoked.value.zip(crash.address).is_some_and(|(value, at)| at.wrapping_sub(value) < REACH);
+    match cause.value {
+        _ if cause.second_fetch => false,
+        // These are mapped in part. They count where all that is accessed is there, and its contents are wrong.
+        Value::ReadOnly | Value::CutShort | Value::Unterminated => {
+            crash.fault == Fault::BadFree || (crash.fault != Fault::OutOfBounds && !is_through_it)
+        }
+        Value::Long | Value::Format => crash.fault == Fault::BadFree,
+        Value::Number(_) | Value::Add(_) | Value::Max => is_checked_length(crash, tree),
+        value => value.is_mapped_but_wrong(),
+    }
+}
+
+/// Whether the crash is a read past a block's end, for a length that an oracle has found to be mapped.
+fn is_checked_length(crash: &Crash, tree: &Tree) -> bool {
+    let is_overread =
+        crash.access == Some(Access::Read) && crash.error.as_deref() == Some("heap-buffer-overflow");
+    let site = || analysis::findings(&tree.program, &tree.policy, std::slice::from_ref(crash)).pop()?.site;
+    let Some(site) = is_overread.then(site).flatten() else { return false };
+    let function =
+        tree.program.source(&site.file).and_then(|it| tree.program.function_at(it, site.span.start));
+    function.is_some_and(|function| {
+        function.calls().filter(|&it| function[it].span.end <= site.span.start).any(|call| {
+            function.callee(call).is_some_and(|name| name == "is_pointer_mapped" || name == "is_array_mapped")
+                && function.arguments(call).iter().take(2).any(|&it| Some(function.text(it)) == site.unit)
+        })
+    })
+}
+
+pub fn with_saved_lines(tree: &Tree, mut crash: Crash) -> Crash {
+    let call = crash.provoked.as_mut().and_then(|it| it.call.as_mut());
+    for Frame { file, line, column, .. } in crash.stack.iter_mut().chain(call) {
+        let source = file.as_ref().and_then(|file| tree.program.source(file));
+        if let Some((source, line)) = source.zip(line.as_mut()).filter(|(_, line)| **line > 0) {
+            let saved = source.saved_line(*line).1;
+            column.take_if(|_| saved != *line);
+            *line = saved;
+        }
+    }
+    crash
+}
+
+impl Bench {
+    pub(super) fn attack(&mut self, subject: &Subject, after: &Tree) -> Result<Attacked> {
+        let why = "There is no plan to replay.";
+        let mut attacked = Attacked {
+            replay: Gate::not_run(GateName::Replay, why),
+            variants: Gate::not_run(GateName::Variants, why),
+            is_partial: false,
+            survivors: Vec::new(),
+            risk: None,
+            runs: Vec::new(),
+        };
+        if !subject.is_reproduced() {
+            return Ok(attacked);
+        }
+        self.announce(GateName::Replay, subject);
+        attacked.replay = Gate::passed(GateName::Replay, "The plan is carried out, and no longer crashes.");
+        let mut replays = Vec::new();
+        for plan in &subject.plans {
+            let run = self.replay(plan, after)?;
+            if let Some(missed) = missed(&run) {
+                let detail = format!(
+                    "The attack was not carried out: the program no longer gets to where {}.",
+                    run.plan.alterations[missed]
+                );
+                attacked.replay = Gate::failed(GateName::Replay, detail);
+                attacked.variants = Gate::not_run(GateName::Variants, "The attack cannot be carried out.");
+                return Ok(attacked);
+            }
+            match (run.ending, &run.crash) {
+                (Ending::Crashed, Some(crash))
+                    if is_mapped_but_wrong(&with_saved_lines(after, crash.clone()), after) =>
+                {
+                    if !attacked.replay.has_failed() {
+                        attacked.replay.detail =
+                            "The plan still crashes, on memory that is mapped but wrong.".into();
+                    }
+                }
+                (Ending::Crashed, crash) => {
+                    let now = crash.as_ref().and_then(|it| self.place(it, after)?.site);
+                    let has_moved = now.is_some_and(|now| has_moved(&subject.finding, &now, after));
+                    let still = if has_moved { "The crash has only moved" } else { "It still crashes" };
+                    let detail = format!("{still}: {}", describe(&run.plan, crash.as_ref()));
+                    attacked.is_partial |= has_moved;
+                    attacked.replay = Gate::failed(GateName::Replay, detail);
+                    attacked.survivors.extend(crash.clone().map(|it| with_saved_lines(after, it)));
+                    continue;
+                }
+                _ => {}
+            }
+            replays.push(run);
+        }
+        if attacked.replay.has_failed() {
+            attacked.is_partial |= !replays.is_empty();
+            attacked.variants = Gate::not_run(GateName::Variants, "The plan itself still crashes.");
+            return Ok(attacked);
+        }
+        self.announce(GateName::Variants, subject);
+        self.vary(subject, after, replays, &mut attacked)?;
+        Ok(attacked)
+    }
+
+    /// Follows the crossing where the patch has made fewer calls of it, or has put it in a helper.
+    fn replay(&mut self, plan: &Plan, after: &Tree) -> Result<Run> {
+        let mut run = self.lab.replay(plan)?;
+        // A loaded machine must not pass for a hang.
+        if run.ending == Ending::Hung {
+            run = self.lab.replay(plan)?;
+        }
+        'moved: while let Some(index) = missed(&run) {
+            let old = run.plan.alterations[index].clone();
+            for caller in [old.caller.clone()].into_iter().chain(helpers(after, &old).into_iter().map(Some)) {
+                for call in BTreeSet::from([old.call, 1, 0]).into_iter().rev() {
+                    let mut plan = run.plan.clone();
+                    plan.alterations[index] = Alteration { caller: caller.clone(), call, ..old.clone() };
+                    let again = self.lab.replay(&plan)?;
+                    if again.fired[..=index].iter().all(|&it| it) {
+                        run = again;
+                        continue 'moved;
+                    }
+                }
+            }
+            break;
+        }
+        Ok(run)
+    }
+
+    fn vary(
+        &mut self,
+        subject: &Subject,
+        after: &Tree,
+        replays: Vec<Run>,
+        into: &mut Attacked,
+    ) -> Result<()> {
+        let (mut crashes, mut count) = (Vec::new(), 0);
+        for replay in replays {
+            let (variants, search) =
+                (self.variants(&replay.plan, after)?, self.search_around(subject, &replay.plan, after)?);
+            count += variants.len() as u64 + search.1;
+            let crashed = variants.iter().chain([&replay]).filter(|run| run.ending == Ending::Crashed);
+            for run in crashed.clone().filter(|run| run.crash.is_none()) {
+                into.variants = Gate::failed(
+                    GateName::Variants,
+                    format!("It still crashes: {}", describe(&run.plan, None)),
+                );
+            }
+            let found = crashed.filter_map(|run| run.crash.as_ref()).chain(&search.0);
+            crashes.extend(found.filter(|it| self.is_through(subject, &replay.plan, it, after)).cloned());
+            into.runs.push((replay, variants));
+        }
+        let (residual, mut survivors): (Vec<_>, Vec<_>) = crashes
+            .into_iter()
+            .partition(|it| is_mapped_but_wrong(&with_saved_lines(after, it.clone()), after));
+        let mut seen = BTreeSet::new();
+        survivors.retain(|crash| seen.insert(crash.origin.clone()));
+        let plan_of = |crash: &Crash| crash.provoked.as_ref().map(|it| it.plan.clone());
+        let values: BTreeSet<_> =
+            residual.iter().filter_map(|it| Some(risk_of(plan_of(it)?.cause()?.value))).collect();
+        if let Some((crash, plan)) = survivors.first().and_then(|it| Some((it, plan_of(it)?))) {
+            into.variants = Gate::failed(
+                GateName::Variants,
+                format!("Another value still crashes: {}", describe(&plan, Some(crash))),
+            );
+        } else if !into.variants.has_failed() {
+            let rest = if values.is_empty() {
+                "none crashes through the value"
+            } else {
+                "only mapped-but-wrong values crash"
+            };
+            into.variants =
+                Gate::passed(GateName::Variants, format!("In {count} runs at this crossing, {rest}."));
+        }
+        into.risk = (!values.is_empty()).then(|| {
+            format!(
+                "It still crashes on memory that is mapped but wrong: {}.",
+                Vec::from_iter(values).join(", ")
+            )
+        });
+        into.survivors = survivors.into_iter().map(|crash| with_saved_lines(after, crash)).collect();
+        Ok(())
+    }
+
+    fn variants(&mut self, plan: &Plan, after: &Tree) -> Result<Rc<[Run]>> {
+        let mut any_value = plan.clone();
+        if let Some(cause) = any_value.alterations.last_mut() {
+            (cause.value, cause.second_fetch) = (Value::Null, false);
+        }
+        let key = format!("{any_value:?}");
+        if let Some(known) = self.build(after)?.attacks.variants.get(&key) {
+            return Ok(known.clone());
+        }
+        let runs: Rc<[Run]> = self.lab.variants(plan)?.into();
+        self.build(after)?.attacks.variants.insert(key, runs.clone());
+        Ok(runs)
+    }
+
+    /// Every call of the crossing in the patched code, since the plan's own may now be the one that is checked.
+    fn search_around(
+        &mut self,
+        subject: &Subject,
+        plan: &Plan,
+        after: &Tree,
+    ) -> Result<Rc<(Vec<Crash>, u64)>> {
+        let (finding, mut options) = (&subject.finding, Options::around(plan));
+        let is_own = plan.cause().map(|it| &it.function) == finding.entry.as_ref();
+        for aim in options.aims.iter_mut().filter(|_| is_own) {
+            aim.carrier = finding.carrier.clone();
+        }
+        // The plan may only steer the program to the crossing whose value is at fault.
+        if let Some(aim) = Aim::at(after.now(finding).unwrap_or(finding)).filter(|_| !is_own) {
+            (options.aims, options.starts) = (vec![aim], vec![plan.clone()]);
+        }
+        (options.runs, options.jobs) = (Some(MOST_RUNS), rayon::current_num_threads());
+        let key = format!("{options:?}");
+        if let Some(known) = self.build(after)?.attacks.searches.get(&key) {
+            return Ok(known.clone());
+        }
+        // A search refuses a workload that fails, and gate 6 says so better.
+        if self.lab.honest()?.iter().any(|run| run.ending != Ending::Exited(0)) {
+            return Ok(Rc::default());
+        }
+        let campaign = self.lab.search(&options, &mut |_| true)?;
+        self.monitor.check()?;
+        let found = Rc::new((campaign.crashes, campaign.runs));
+        self.build(after)?.attacks.searches.insert(key, found.clone());
+        Ok(found)
+    }
+
+    fn place(&mut self, crash: &Crash, after: &Tree) -> Option<Finding> {
+        let analyse = || {
+            analysis::findings(&after.program, &after.policy, &[with_saved_lines(after, crash.clone())]).pop()
+        };
+        self.built.as_mut()?.attacks.placed.entry(crash.origin.clone()).or_insert_with(analyse).clone()
+    }
+
+    /// Whether the crash comes of the subject's value, and not of another call's. In doubt it does.
+    fn is_through(&mut self, subject: &Subject, plan: &Plan, crash: &Crash, after: &Tree) -> bool {
+        let (Some(provoked), Some(placed)) = (&crash.provoked, self.place(crash, after)) else { return true };
+        let Some((cause, own)) = provoked.plan.cause().zip(plan.cause()) else { return true };
+        let finding = after.now(&subject.finding).unwrap_or(&subject.finding);
+        let is_same_slot = (&cause.function, &cause.path) == (&own.function, &own.path);
+        if !is_same_slot && (&placed.entry, &placed.carrier) != (&finding.entry, &finding.carrier) {
+            return false;
+        }
+        let Some((crossing, own_crossing)) = placed.boundary.as_ref().zip(finding.boundary.as_ref()) else {
+            return true;
+        };
+        let is_at = |place: &Option<Place>, other: &Place| place.as_ref().is_some_and(|it| it.is_at(other));
+        let is_anothers = || {
+            let mut others = after.findings.iter().filter(|it| !it.origins.is_empty() && it.id != finding.id);
+            others.any(|it| is_at(&it.boundary, crossing))
+        };
+        let is_same_site = placed.site.as_ref().is_some_and(|site| is_at(&finding.site, site));
+        crossing.is_at(own_crossing)
+            || (!is_anothers() && (is_same_site || self.is_new_line(crossing, after)))
+    }
+
+    /// Whether the patch has written the line.
+    fn is_new_line(&self, place: &Place, after: &Tree) -> bool {
+        let texts = self
+            .before
+            .as_ref()
+            .and_then(|it| it.program.text(&place.file))
+            .zip(after.program.text(&place.file));
+        texts.is_some_and(|(old, new)| {
+            let line = new.split(|&it| it == b'\n').nth(place.line as usize - 1).unwrap_or_default();
+            !old.split(|&it| it == b'\n').any(|it| it.trim_ascii() == line.trim_ascii())
+        })
+    }
+}
+
+fn has_moved(finding: &Finding, now: &Place, after: &Tree) -> bool {
+    let line = after.program.source(&now.file).map_or(now.line, |it| it.saved_line(now.line).1);
+    finding.site.as_ref().is_some_and(|site| site.function != now.function || site.line != line)
+}
+
+fn risk_of(value: Value) -> &'static str {
+    match value {
+        Value::Freed | Value::Stale => "memory that has been given up",
+        Value::Shifted | Value::Number(_) | Value::Add(_) | Value::Max => "the bytes past an object's end",
+        _ => "another object",
+    }
+}
+
+/// The first alteration that did not happen, unless a guard has refused one before it.
+fn missed(run: &Run) -> Option<usize> {
+    run.fired
+        .iter()
+        .position(|&it| !it)
+        .filter(|&index| index == 0 || (run.refusals.is_empty() && run.ending != Ending::Crashed))
+}
+
+/// The functions that call the altered one, and that its former caller calls.
+fn helpers(tree: &Tree, alteration: &Alteration) -> Vec<String> {
+    let program = &tree.program;
+    let Some(caller) = alteration.caller.as_deref() else { return Vec::new() };
+    let callers =
+        program.files_defining(caller.into()).filter_map(|it| program.function(it, caller.into(), None));
+    let callees = callers.flat_map(|it| {
+        let names: Vec<_> = it.calls().filter_map(|call| it.callee(call)).collect();
+        names.into_iter().filter_map(move |name| program.definition(name, &it))
+    });
+    let crossing = callees
+        .filter(|it| it.calls().any(|call| it.callee(call).is_some_and(|name| name == alteration.function)));
+    BTreeSet::from_iter(crossing.map(|it| it.name.to_string())).into_iter().take(MOST_NEW_CALLERS).collect()
+}
+
+/// "SEGV in `show` (src/app.c:12) when `result` is NULL at call 1 of `pix_open` from `show`."
+fn describe(plan: &Plan, crash: Option<&Crash>) -> String {
+    let error = crash.and_then(|it| it.error.as_deref()).unwrap_or("a fault");
+    let mut frames = crash.into_iter().flat_map(|it| &it.stack).filter(|it| !it.is_sanitizer);
+    let place = frames.find_map(|it| {
+        let file = it.file.as_ref().filter(|file| !file.starts_with(['/', '.']))?;
+        Some(format!(" in `{}` ({file}:{})", it.function.as_ref()?, it.line?))
+    });
+    format!("{error}{} when {plan}.", place.unwrap_or_default())
+}

@@ -1,0 +1,59 @@
+//! What a tree does when nobody attacks it. A patched tree is held against these.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::workload::Behaviour;
+use super::{Tree, placement, regressions};
+use crate::fuzz::Lab;
+use crate::runner::Warning;
+
+/// How often each thing occurs, by file. No line is kept, so that it survives edits.
+pub type Tally = BTreeMap<String, BTreeMap<String, usize>>;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Facts {
+    pub workloads: Vec<Behaviour>,
+    pub warnings: Tally,
+    pub sanitizer_settings: Tally,
+    pub unchecked_values: Tally,
+}
+
+impl Facts {
+    /// `tree` has to be the one that `lab` has built.
+    pub fn gather(lab: &mut Lab, tree: &Tree, warnings: &[Warning]) -> Result<Self> {
+        Ok(Self {
+            workloads: lab.honest()?.iter().zip(&lab.honest()?).map(Behaviour::of).collect(),
+            warnings: warning_tally(warnings),
+            sanitizer_settings: placement::sanitizer_settings(&tree.program),
+            unchecked_values: regressions::unchecked_values(tree),
+        })
+    }
+}
+
+pub fn tally(all: impl IntoIterator<Item = (String, String)>) -> Tally {
+    let mut tally = Tally::new();
+    for (file, what) in all {
+        *tally.entry(file).or_default().entry(what).or_default() += 1;
+    }
+    tally
+}
+
+/// A compiler names a file from the folder that it runs in, so only the last part counts.
+pub fn base_name(file: &str) -> String {
+    Path::new(file).file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+pub fn warning_tally(warnings: &[Warning]) -> Tally {
+    tally(warnings.iter().map(|it| (base_name(&it.file), it.message.clone())))
+}
+
+/// The files and the things of which `after` has more.
+pub fn grown<'a>(before: &'a Tally, after: &'a Tally) -> impl Iterator<Item = (&'a str, &'a str)> {
+    let all = after.iter().flat_map(|(file, own)| own.iter().map(move |(what, count)| (file, what, count)));
+    all.filter(|&(file, what, count)| before.get(file).and_then(|it| it.get(what)) < Some(count))
+        .map(|(file, what, _)| (file.as_str(), what.as_str()))
+}

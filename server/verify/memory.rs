@@ -1,0 +1,94 @@
+//! What is known of the unpatched tree between commands: in the cache, and in a file that can be committed.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::workload::Tests;
+use super::{Facts, Tree, record};
+use crate::finding::{Crash, FileChange};
+use crate::fuzz::{Lab, Plan};
+use crate::runner::digest;
+use crate::text::without_bom;
+
+/// Relative to the root.
+const STORED: &str = ".civguard/before.json";
+const VERSION: u32 = 1;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Memory {
+    version: u32,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub stamp: String,
+    pub facts: Option<Facts>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tests: Option<Tests>,
+    /// The plans that are known to crash the tree, by `record::crash_key`.
+    plans: BTreeMap<String, Plan>,
+    #[serde(skip)]
+    path: Option<PathBuf>,
+}
+
+impl Memory {
+    /// Empty unless the tree and the policy are just as they were.
+    pub fn cached(lab: &Lab, tree: &Tree) -> Result<Self> {
+        let policy = &tree.policy;
+        let sides = policy.compartments.iter().map(|it| it.describe());
+        let stamp = digest([lab.stamp()?, tree.key(), format!("{:?}", policy.run)].into_iter().chain(sides));
+        let path = lab.folder().join("before.json");
+        let kept = fs::read(&path).ok().and_then(|text| serde_json::from_slice::<Self>(&text).ok());
+        let kept = kept.filter(|it| it.stamp == stamp).unwrap_or_default();
+        Ok(Self { version: VERSION, stamp, path: Some(path), ..kept })
+    }
+
+    pub fn save(&self) -> Result<()> {
+        self.path.as_ref().map_or(Ok(()), |path| Ok(fs::write(path, serde_json::to_vec(self)?)?))
+    }
+
+    /// Empty if nothing has been stored.
+    pub fn stored(root: &Path) -> Result<Self> {
+        let remedy =
+            || format!("{STORED} cannot be read; restore it, or run `civguard fuzz` on the unpatched code");
+        let text = match fs::read(root.join(STORED)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Self::default()),
+            read => read.with_context(remedy)?,
+        };
+        let stored: Self = serde_json::from_slice(without_bom(&text)).with_context(remedy)?;
+        ensure!(stored.version <= VERSION, "{STORED} is of a later version; update civguard");
+        Ok(stored)
+    }
+
+    /// Also keeps the sources that have findings, in the cache, to ask later whether a test failed with them.
+    pub fn store(&self, root: &Path, lab: &Lab, tree: &Tree, crashes: &[Crash]) -> Result<()> {
+        let mut plans = Self::stored(root).unwrap_or_default().plans;
+        plans.extend(self.plans.clone());
+        let (facts, tests) = (self.facts.clone(), self.tests.clone());
+        let stored = Self { version: VERSION, facts, tests, plans, ..Self::default() };
+        record::write(root, STORED, &stored)?;
+        let places = tree.findings.iter().flat_map(|it| it.places().chain(&it.boundary));
+        let files =
+            places.map(|it| &it.file).chain(crashes.iter().flat_map(|it| &it.stack).flat_map(|it| &it.file));
+        let texts: BTreeMap<_, _> = files.filter_map(|it| Some((it, tree.program.text(it)?))).collect();
+        let texts: BTreeMap<_, &[u8]> = texts.iter().map(|(file, text)| (file, &**text)).collect();
+        Ok(fs::write(lab.folder().join("sources.json"), serde_json::to_vec(&texts)?)?)
+    }
+
+    /// The sources that `store` kept, if this machine's cache has them.
+    pub fn sources(lab: &Lab) -> Option<Vec<FileChange>> {
+        let texts = fs::read(lab.folder().join("sources.json")).ok()?;
+        let texts: BTreeMap<String, Vec<u8>> = serde_json::from_slice(&texts).ok()?;
+        Some(texts.into_iter().map(|(file, text)| FileChange::rewrite(file, None, text)).collect())
+    }
+
+    pub fn plan(&self, crash: &Crash) -> Option<&Plan> {
+        self.plans.get(&record::crash_key(crash))
+    }
+
+    pub fn learn_plan(&mut self, crash: &Crash, plan: Option<Plan>) {
+        self.plans.extend(plan.map(|plan| (record::crash_key(crash), plan)));
+    }
+}

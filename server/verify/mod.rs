@@ -1,0 +1,297 @@
+//! Judges a patch, whoever wrote it. `docs/verification.md` describes the gates.
+//!
+//! A `Bench` holds the confined copy and the `facts` of the project before any patch. Each gate has a file:
+//! `reproduce`, `placement`, `build`, `attack` (replay and variants), `workload` and `regressions`.
+//! `record` keeps a verdict for as long as the guarded code stays as it is.
+
+mod attack;
+mod build;
+mod diff;
+mod facts;
+mod memory;
+mod placement;
+pub mod record;
+mod regressions;
+mod reproduce;
+mod workload;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use self::attack::Attacks;
+pub use self::attack::is_mapped_but_wrong;
+pub use self::diff::read_patch;
+use self::facts::Facts;
+use self::memory::Memory;
+use self::workload::Tests;
+use crate::c::Program;
+use crate::finding::{Crash, FileChange, Finding, Gate, GateName, GateStatus, Verdict};
+use crate::fuzz::{Lab, Options, Plan};
+use crate::policy::Policy;
+use crate::runner::{self, Build, Monitor};
+
+/// One state of the project: the disk with `overlay` over it.
+#[derive(Clone)]
+pub struct Tree {
+    pub policy: Arc<Policy>,
+    pub program: Program,
+    pub findings: Vec<Finding>,
+    pub overlay: Vec<FileChange>,
+}
+
+/// A finding as it was before the patch, with the attacks that crash it.
+#[derive(Clone)]
+pub struct Subject {
+    pub finding: Finding,
+    plans: Vec<Plan>,
+    reproduce: Gate,
+}
+
+pub struct Judgement {
+    pub verdict: Verdict,
+    pub gates: Vec<Gate>,
+    /// The crashes that the patch still lets the value cause, mapped-but-wrong ones apart.
+    pub survivors: Vec<Crash>,
+    /// What a `narrowed` patch leaves, as a sentence.
+    pub risk: Option<String>,
+}
+
+pub struct Bench {
+    lab: Lab,
+    root: PathBuf,
+    monitor: Monitor,
+    /// `None` where the tree is judged as it stands.
+    before: Option<Tree>,
+    memory: Memory,
+    built: Option<Built>,
+    /// How many findings it has been given. With several, the gates are only details of the progress.
+    subjects: usize,
+}
+
+/// What is known of the tree that was built last.
+struct Built {
+    key: String,
+    build: Build,
+    attacks: Attacks,
+    workloads: Option<Gate>,
+    tests: Option<Option<Tests>>,
+}
+
+impl Tree {
+    fn key(&self) -> String {
+        runner::digest(self.overlay.iter().flat_map(|it| [it.file.clone().into_bytes(), it.after()]))
+    }
+
+    /// What has become of a finding of an earlier tree.
+    pub fn now(&self, finding: &Finding) -> Option<&Finding> {
+        self.findings.iter().find(|it| it.is_later_state_of(finding))
+    }
+
+    /// The files that differ from those of `before`.
+    fn changed_since(&self, before: &Tree) -> Vec<&FileChange> {
+        let is_old = |new: &FileChange| {
+            before.overlay.iter().any(|it| it.file == new.file && it.after() == new.after())
+        };
+        self.overlay.iter().filter(|it| !is_old(it)).collect()
+    }
+}
+
+impl Subject {
+    pub fn is_reproduced(&self) -> bool {
+        !self.plans.is_empty()
+    }
+
+    /// Why no patch for it can pass.
+    pub fn obstacle(&self) -> Option<String> {
+        self.reproduce.has_failed().then(|| self.reproduce.detail.clone())
+    }
+}
+
+impl Judgement {
+    /// The first gate that failed.
+    pub fn failure(&self) -> Option<&Gate> {
+        self.gates.iter().find(|gate| gate.status == GateStatus::Failed)
+    }
+}
+
+impl Bench {
+    /// For patches to `before`, which has to build.
+    pub fn for_patches(lab: Lab, root: &Path, before: Tree, monitor: &Monitor) -> Result<Self> {
+        let mut bench = Self::new(lab, root, &before, monitor)?;
+        if bench.memory.facts.is_none() {
+            bench.learn(&before)?;
+        }
+        Ok(Self { before: Some(before), ..bench })
+    }
+
+    /// For a tree that may have been patched already. What was true before is what `remember` has stored.
+    pub fn for_standing(lab: Lab, root: &Path, tree: &Tree, monitor: &Monitor) -> Result<Self> {
+        let bench = Self::new(lab, root, tree, monitor)?;
+        Ok(Self { memory: Memory::stored(root)?, ..bench })
+    }
+
+    fn new(mut lab: Lab, root: &Path, tree: &Tree, monitor: &Monitor) -> Result<Self> {
+        lab.hush();
+        let memory = Memory::cached(&lab, tree)?;
+        Ok(Self {
+            lab,
+            root: root.into(),
+            monitor: monitor.clone(),
+            before: None,
+            memory,
+            built: None,
+            subjects: 0,
+        })
+    }
+
+    fn learn(&mut self, tree: &Tree) -> Result<()> {
+        self.monitor.stage("Recording what the unpatched project does");
+        self.build(tree)?.build.ensure_succeeded()?;
+        let warnings = &self.built.as_ref().expect("it was just built").build.warnings;
+        self.memory.facts = Some(Facts::gather(&mut self.lab, tree, warnings)?);
+        self.memory.save()
+    }
+
+    /// Stores what the unpatched tree does, for a later `for_standing`. `crashes` have just been seen in it.
+    pub fn remember(&mut self, crashes: &[Crash]) -> Result<()> {
+        let sure =
+            crashes.iter().filter(|it| it.provoked.as_ref().is_some_and(|it| it.reproduces == Some(true)));
+        sure.for_each(|crash| {
+            self.memory.learn_plan(crash, crash.provoked.as_ref().map(|it| it.plan.clone()))
+        });
+        self.memory.save()?;
+        self.before
+            .as_ref()
+            .map_or(Ok(()), |before| self.memory.store(&self.root, &self.lab, before, crashes))
+    }
+
+    /// Names the unpatched tree, and a folder in which things about it can be kept.
+    pub fn cache(&self) -> (&str, &Path) {
+        (&self.memory.stamp, self.lab.folder())
+    }
+
+    fn build(&mut self, tree: &Tree) -> Result<&mut Built> {
+        let key = tree.key();
+        self.built.take_if(|built| built.key != key);
+        if self.built.is_none() {
+            let build = self.lab.build(&tree.overlay)?;
+            self.built =
+                Some(Built { key, build, attacks: Attacks::default(), workloads: None, tests: None });
+        }
+        Ok(self.built.as_mut().expect("it was just set"))
+    }
+
+    /// A campaign on `tree`. Its crashes have the lines that their code has on disk, as stored ones do.
+    pub fn search(&mut self, tree: &Tree, options: &Options) -> Result<Vec<Crash>> {
+        self.build(tree)?.build.ensure_succeeded()?;
+        let campaign = self.lab.search(options, &mut |_| true)?;
+        self.monitor.check()?;
+        Ok(campaign.crashes.into_iter().map(|crash| attack::with_saved_lines(tree, crash)).collect())
+    }
+
+    /// Whether `tree` builds and does its honest work as before. That is no matter of any one finding.
+    pub fn is_sound(&mut self, tree: &Tree) -> Result<bool> {
+        Ok(self.build_gate(tree, &[])?.status != GateStatus::Failed
+            && self.workload_gate(tree, true)?.status != GateStatus::Failed)
+    }
+
+    /// Without `is_final` the project's tests are put off, and the verdict is the one that they would leave.
+    pub fn judge(&mut self, subject: &Subject, after: &Tree, is_final: bool) -> Result<Judgement> {
+        let mut judgement = Judgement {
+            verdict: Verdict::Unverified,
+            gates: vec![subject.reproduce.clone()],
+            survivors: Vec::new(),
+            risk: None,
+        };
+        let is_replay_partial = self.run_gates(subject, after, is_final, &mut judgement)?;
+        for name in GateName::ALL.into_iter().skip(judgement.gates.len()) {
+            judgement.gates.push(Gate::not_run(name, "An earlier gate failed."));
+        }
+        let with = |status| judgement.gates.iter().filter(move |it| it.status == status).map(|it| it.name);
+        let is_partial = |name| name == GateName::Variants || (name == GateName::Replay && is_replay_partial);
+        judgement.verdict = match () {
+            () if !with(GateStatus::Failed).all(is_partial) => Verdict::Rejected,
+            () if with(GateStatus::Failed).next().is_some() => Verdict::Partial,
+            () if with(GateStatus::NotRun).next().is_some() => Verdict::Unverified,
+            () if judgement.risk.is_some() => Verdict::Narrowed,
+            () => Verdict::Closed,
+        };
+        judgement.risk.take_if(|_| judgement.verdict != Verdict::Narrowed);
+        Ok(judgement)
+    }
+
+    /// Stops at a failure that makes the later gates meaningless. Returns whether a replay that fails shows some gain.
+    fn run_gates(
+        &mut self,
+        subject: &Subject,
+        after: &Tree,
+        is_final: bool,
+        into: &mut Judgement,
+    ) -> Result<bool> {
+        let files = self.files_of(subject, after);
+        self.announce(GateName::Placement, subject);
+        into.gates.push(placement::gate(self.before.as_ref(), self.memory.facts.as_ref(), subject, after));
+        if into.failure().is_some() {
+            return Ok(false);
+        }
+        self.announce(GateName::Build, subject);
+        into.gates.push(self.build_gate(after, &files)?);
+        if self.build(after)?.build.failure.is_some() {
+            return Ok(false);
+        }
+        let attacked = self.attack(subject, after)?;
+        into.gates.extend([attacked.replay.clone(), attacked.variants.clone()]);
+        self.announce(GateName::Workload, subject);
+        let is_alive = into.failure().is_none();
+        into.gates.push(self.workload_gate(after, is_final && is_alive)?);
+        if !is_alive && is_final && after.policy.run.test.is_some() {
+            let gate = into.gates.last_mut().filter(|it| it.status == GateStatus::Passed);
+            gate.into_iter().for_each(|it| {
+                *it = Gate::not_run(it.name, "An earlier gate failed, so the tests did not run.")
+            });
+        }
+        self.announce(GateName::Regressions, subject);
+        into.gates.push(self.regressions_gate(after, &files, &attacked)?);
+        (into.survivors, into.risk) = (attacked.survivors, attacked.risk);
+        Ok(attacked.is_partial)
+    }
+
+    /// The files that the patch is held to account for.
+    fn files_of(&self, subject: &Subject, after: &Tree) -> Vec<String> {
+        let Some(before) = &self.before else {
+            let findings = [Some(&subject.finding), after.now(&subject.finding)].into_iter().flatten();
+            return findings
+                .flat_map(|it| it.places().chain(&it.boundary))
+                .map(|it| it.file.clone())
+                .collect();
+        };
+        after.changed_since(before).into_iter().map(|it| it.file.clone()).collect()
+    }
+
+    fn announce(&self, gate: GateName, subject: &Subject) {
+        let (id, step) =
+            (&subject.finding.id, format!("gate {} of {}, {gate}", gate as usize + 1, GateName::ALL.len()));
+        match self.subjects {
+            ..=1 => self.monitor.stage(&format!("{id}: {step}")),
+            _ if gate == GateName::Reproduce => {
+                self.monitor.report("Reproducing the findings", id.clone(), None)
+            }
+            _ => self.monitor.report(&format!("Verifying {id}"), step, None),
+        }
+    }
+}
+
+/// The gates that need no build, for a project that does not say how to run itself.
+pub fn judge_statically(before: Option<&Tree>, finding: &Finding, after: &Tree) -> Judgement {
+    let why = "The policy has no `build` and `workload` under `[run]`.";
+    let mut gates = GateName::ALL.map(|name| Gate::not_run(name, why)).to_vec();
+    if before.is_some() {
+        let subject = Subject { finding: finding.clone(), plans: Vec::new(), reproduce: gates[0].clone() };
+        gates[GateName::Placement as usize] = placement::gate(before, None, &subject, after);
+    }
+    let has_failed = gates.iter().any(|gate| gate.status == GateStatus::Failed);
+    let verdict = if has_failed { Verdict::Rejected } else { Verdict::Unverified };
+    Judgement { verdict, gates, survivors: Vec::new(), risk: None }
+}

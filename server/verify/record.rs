@@ -1,0 +1,193 @@
+//! Verdicts, one to a file. Each holds only for its crashes, and while the guarded code stays as it is.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use crate::c::{Function, Program, Source, StmtKind, TokenKind};
+use crate::finding::{Crash, Finding, Problem, Severity, Status, Verdict};
+use crate::repair;
+use crate::runner::digest;
+use crate::text::{Span, without_bom};
+
+/// Relative to the root.
+pub const FOLDER: &str = ".civguard/verdicts";
+const VERSION: u32 = 1;
+/// How many definitions deep a guard's conditions are followed.
+const MOST_DEPTH: usize = 2;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Record {
+    version: u32,
+    id: String,
+    verdict: Verdict,
+    risk: Option<String>,
+    crashes: BTreeSet<String>,
+    code: BTreeSet<Code>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+struct Code {
+    file: String,
+    function: String,
+    digest: String,
+}
+
+/// Changes when another crash takes this one's place.
+pub fn crash_key(crash: &Crash) -> String {
+    let frames = crash
+        .stack
+        .iter()
+        .map(|it| format!("{} {}", it.function.as_deref().unwrap_or_default(), it.line.unwrap_or_default()));
+    digest(crash.provoked.iter().map(|it| it.plan.to_string()).chain(crash.error.clone()).chain(frames))
+}
+
+impl Record {
+    /// `states` are the finding before and after the patch. `functions` are further ones that the patch changed.
+    pub fn new(
+        program: &Program,
+        states: &[&Finding],
+        functions: &[(String, String)],
+        crashes: &[Crash],
+        (verdict, risk): (Verdict, Option<String>),
+    ) -> Self {
+        let places = states.iter().flat_map(|it| {
+            it.places().chain(&it.boundary).chain(it.path.iter().filter_map(|step| step.place.as_ref()))
+        });
+        let all = places.map(|it| (it.file.clone(), it.function.clone())).chain(functions.iter().cloned());
+        let code = BTreeSet::from_iter(all).into_iter().filter_map(|(file, function)| {
+            Some(Code { digest: fingerprint(program, &file, &function)?, file, function })
+        });
+        let own = crashes.iter().filter(|crash| states[0].origins.contains(&crash.origin));
+        let (id, crashes) = (states[0].id.clone(), own.map(crash_key).collect());
+        Self { version: VERSION, id, verdict, risk, crashes, code: code.collect() }
+    }
+
+    /// Takes the place of all earlier verdicts on its crashes. One that proves nothing only removes them.
+    pub fn save(&self, root: &Path) -> Result<()> {
+        for (name, old) in files(root) {
+            if old.is_ok_and(|old| old.crashes.is_subset(&self.crashes)) {
+                fs::remove_file(root.join(&name)).with_context(|| format!("cannot remove {name}"))?;
+            }
+        }
+        let Some(first) = self.crashes.first().filter(|_| self.verdict.is_proven()) else { return Ok(()) };
+        write(root, &format!("{FOLDER}/{}-{}.json", self.id, &first[..4]), self)
+    }
+
+    fn holds(&self, program: &Program) -> bool {
+        !self.code.is_empty()
+            && self.verdict.is_proven()
+            && self
+                .code
+                .iter()
+                .all(|it| fingerprint(program, &it.file, &it.function).as_ref() == Some(&it.digest))
+    }
+}
+
+/// Writes a file of civguard's own below the root, whole or not at all.
+pub fn write_text(root: &Path, file: &str, text: &str) -> Result<()> {
+    let path = root.join(file);
+    let write = || {
+        let folder = path.parent().context("it has no folder")?;
+        let known = folder.ancestors().find_map(|it| it.canonicalize().ok()).unwrap_or_default();
+        ensure!(known.starts_with(root.canonicalize()?), "a link leads out of the project");
+        fs::create_dir_all(folder)?;
+        let mut staged = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
+        staged.write_all(text.as_bytes())?;
+        anyhow::Ok(staged.persist(&path)?)
+    };
+    write().map(drop).with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub(super) fn write(root: &Path, file: &str, value: &impl Serialize) -> Result<()> {
+    write_text(root, file, &(serde_json::to_string_pretty(value)? + "\n"))
+}
+
+fn files(root: &Path) -> Vec<(String, Result<Record>)> {
+    let folder = root
+        .join(FOLDER)
+        .canonicalize()
+        .ok()
+        .filter(|it| root.canonicalize().is_ok_and(|root| it.starts_with(root)));
+    let entries = folder.into_iter().flat_map(fs::read_dir).flatten().flatten();
+    let names = entries.filter(|it| it.path().is_file()).filter_map(|it| it.file_name().into_string().ok());
+    let read = |name: String| {
+        let name = format!("{FOLDER}/{name}");
+        let record = || {
+            let record: Record = serde_json::from_slice(without_bom(&fs::read(root.join(&name))?))?;
+            ensure!(record.version <= VERSION, "it is of a later version");
+            Ok(record)
+        };
+        (name.clone(), record())
+    };
+    BTreeSet::from_iter(names.filter(|it| it.ends_with(".json"))).into_iter().map(read).collect()
+}
+
+pub fn read(root: &Path) -> (Vec<Record>, Vec<Problem>) {
+    let (mut records, mut problems) = (Vec::new(), Vec::new());
+    for (name, record) in files(root) {
+        match record {
+            Ok(record) => records.push(record),
+            Err(error) => problems.push(Problem {
+                severity: Severity::Warning,
+                file: root.join(name),
+                span: None,
+                message: format!("this verdict cannot be read: {error}"),
+                remedy: Some("remove it, and run `civguard verify --all`".into()),
+            }),
+        }
+    }
+    (records, problems)
+}
+
+/// Closes or narrows each finding all of whose crashes have a verdict that still holds.
+pub fn apply(records: &[Record], program: &Program, crashes: &[Crash], findings: &mut [Finding]) {
+    let records: Vec<_> = records.iter().filter(|it| it.holds(program)).collect();
+    for finding in findings.iter_mut().filter(|it| it.status.is_left_open() && !records.is_empty()) {
+        let own = crashes.iter().filter(|it| finding.origins.contains(&it.origin)).map(crash_key);
+        let covering = own.map(|key| records.iter().find(|it| it.crashes.contains(&key)));
+        let weakest =
+            covering.collect::<Option<Vec<_>>>().and_then(|all| all.into_iter().max_by_key(|it| it.verdict));
+        if let Some(record) = weakest {
+            finding.status =
+                if record.verdict == Verdict::Closed { Status::Closed } else { Status::Narrowed };
+            finding.reason = record.risk.clone();
+        }
+    }
+}
+
+/// Of the function's tokens, and of the project's macros, types and functions that its conditions name.
+fn fingerprint(program: &Program, file: &str, name: &str) -> Option<String> {
+    let function = program.function(program.source(file)?, name.into(), None)?;
+    let conditions = function.ast.stmts().filter_map(|(_, it)| match it.kind {
+        StmtKind::If { condition, .. } => Some((&*function.source, function[condition].span)),
+        _ => None,
+    });
+    let header = function.unit.sources().filter(|it| it.is_in_project && repair::has_oracles(it.text()));
+    let mut parts: Vec<(&Source, Span)> = header.map(|it| (&**it, it.whole())).collect();
+    parts.push((&function.source, function.span));
+    let (mut seen, mut pending) = (BTreeSet::new(), Vec::from_iter(conditions));
+    for _ in 0..MOST_DEPTH {
+        let words = pending.iter().flat_map(|(source, span)| source.lexemes(*span));
+        let words = words
+            .filter(|(it, _)| it.kind == TokenKind::Word)
+            .map(|(_, text)| String::from_utf8_lossy(text).into_owned());
+        let words: Vec<_> = words.filter(|word| seen.insert(word.clone())).collect();
+        pending = words.iter().flat_map(|word| definitions(&function, word)).collect();
+        parts.extend(&pending);
+    }
+    let tokens = parts.iter().flat_map(|(source, span)| source.lexemes(*span));
+    Some(digest(tokens.map(|(_, text)| text.iter().copied().filter(|it| *it != b'\r').collect::<Vec<_>>())))
+}
+
+/// What the function's own file, or a header of the project, says `word` is.
+fn definitions<'a>(function: &'a Function, word: &str) -> Vec<(&'a Source, Span)> {
+    let spellings = function.unit.spellings(word.into()).into_iter().filter(|(it, _)| it.is_in_project);
+    let bodies =
+        function.source.functions().filter(|it| it.name == word).map(|it| (&function.source, it.span));
+    spellings.chain(bodies).map(|(source, span)| (&**source, span)).collect()
+}

@@ -1,0 +1,116 @@
+//! Gate 7: the patch brings no new finding, and its failure path does not leak, hang or abort.
+
+use anyhow::Result;
+
+use super::attack::Attacked;
+use super::facts::{self, Tally};
+use super::{Bench, Tree};
+use crate::finding::{Evidence, Gate, GateName, Status};
+use crate::fuzz::{Ending, Plan, Run, Value};
+
+const NAME: GateName = GateName::Regressions;
+
+/// One for each crossing whose value the source shows to be used unchecked, by the file of that crossing.
+pub fn unchecked_values(tree: &Tree) -> Tally {
+    let mut seen = std::collections::BTreeSet::new();
+    let mut all = Vec::new();
+    for finding in tree.findings.iter().filter(|it| it.status != Status::Suppressed) {
+        let Some((place, entry)) = finding.boundary.as_ref().zip(finding.entry.as_ref()) else { continue };
+        let own = (finding.evidence == Evidence::Static).then_some(&finding.id);
+        let ids = own.into_iter().chain(&finding.confirms).filter(|id| seen.insert(*id));
+        all.extend(ids.map(|_| (place.file.clone(), entry.clone())));
+    }
+    facts::tally(all)
+}
+
+impl Bench {
+    pub(super) fn regressions_gate(
+        &mut self,
+        after: &Tree,
+        files: &[String],
+        attacked: &Attacked,
+    ) -> Result<Gate> {
+        let (known, now) =
+            (self.memory.facts.as_ref().map(|it| &it.unchecked_values), unchecked_values(after));
+        let new = known
+            .and_then(|known| facts::grown(known, &now).find(|(file, _)| files.iter().any(|it| it == file)));
+        if let Some((file, entry)) = new {
+            return Ok(Gate::failed(
+                NAME,
+                format!("There is a new finding: `{file}` uses one more value from `{entry}` unchecked."),
+            ));
+        }
+        let is_known = known.is_some();
+        let action = after.policy.fix.on_failure.as_deref().unwrap_or_default();
+        let may_abort = ["abort", "assert", "trap"].iter().any(|word| action.to_lowercase().contains(word));
+        for (replay, variants) in &attacked.runs {
+            let refused = variants.iter().filter(|run| !run.refusals.is_empty());
+            for run in [replay].into_iter().chain(refused) {
+                let fault = match run.ending {
+                    Ending::Hung if self.lab.replay(&run.plan)?.ending == Ending::Hung => "hangs",
+                    Ending::Aborted if !may_abort => {
+                        "aborts, which the policy's `on_failure` does not ask for,"
+                    }
+                    _ => continue,
+                };
+                return Ok(Gate::failed(NAME, format!("The program {fault} when {}.", run.plan)));
+            }
+            match self.leak(replay, variants)? {
+                None => return Ok(Gate::not_run(NAME, "LeakSanitizer cannot run here; it needs ptrace.")),
+                Some(0) => {}
+                Some(bytes) => {
+                    return Ok(Gate::failed(
+                        NAME,
+                        format!("The failure path leaks {bytes} bytes when {}.", replay.plan),
+                    ));
+                }
+            }
+        }
+        Ok(match () {
+            () if !is_known => Gate::not_run(
+                NAME,
+                "Which findings there were before is not stored; `civguard fuzz` stores it.",
+            ),
+            () if attacked.runs.is_empty() => {
+                Gate::not_run(NAME, "There is no new finding, but no attack has taken the failure path.")
+            }
+            () => Gate::passed(
+                NAME,
+                "There is no new finding, and the failure path does not leak, hang or abort.",
+            ),
+        })
+    }
+
+    /// The bytes that are lost because the value is refused.
+    fn leak(&mut self, replay: &Run, variants: &[Run]) -> Result<Option<u64>> {
+        let is_refusal = |run: &&Run| matches!(run.ending, Ending::Exited(_));
+        let run = Some(replay)
+            .filter(is_refusal)
+            .or(variants.iter().filter(is_refusal).find(|it| !it.refusals.is_empty()));
+        let Some((plan, (_, openers))) =
+            run.and_then(|it| Some((&it.plan, it.plan.alterations.split_last()?)))
+        else {
+            return Ok(Some(0));
+        };
+        let lost = match self.lab.leaked(plan)? {
+            Some(lost @ 1..) => lost,
+            none => return Ok(none),
+        };
+        let opened = Plan { alterations: openers.into(), ..plan.clone() };
+        let usual = self.lab.replay(&opened)?;
+        // An attacker that overwrites a pointer loses its block, whatever the guard does.
+        let is_overwritten = plan.cause().is_some_and(|it| it.path != "result");
+        let is_accepted = |it: &&Run| {
+            is_overwritten
+                && it.plan != *plan
+                && it.plan.cause().is_some_and(|it| matches!(it.value, Value::Null | Value::ReadOnly))
+                && it.refusals.is_empty()
+                && (it.ending, &it.stdout, &it.stderr) == (usual.ending, &usual.stdout, &usual.stderr)
+        };
+        let mut anyway = 0;
+        for other in [&opened].into_iter().chain(variants.iter().filter(is_accepted).map(|it| &it.plan)) {
+            anyway = anyway.max(self.lab.leaked(other)?.unwrap_or_default());
+        }
+        Ok(Some(lost.saturating_sub(anyway)))
+    }
+}

@@ -1,0 +1,119 @@
+//! Gate 1: the finding crashes the program before the patch.
+
+use anyhow::Result;
+
+use super::attack::with_saved_lines;
+use super::{Bench, Subject, Tree};
+use crate::analysis;
+use crate::finding::{Crash, Evidence, Finding, Gate, GateName};
+use crate::fuzz::{Aim, Ending, Options, Plan};
+
+const NAME: GateName = GateName::Reproduce;
+/// How long the search may be for the plan of a crash that came without one.
+const MOST_RUNS: u64 = 1500;
+/// Of the crashes behind one finding, so many are replayed. The search around each covers the rest.
+const MOST_PLANS: usize = 4;
+
+impl Bench {
+    /// `crashes` are all that the project has. A static finding is attacked only if it `is_chosen` by name.
+    pub fn subject(&mut self, finding: &Finding, crashes: &[Crash], is_chosen: bool) -> Result<Subject> {
+        let mut own: Vec<_> = crashes.iter().filter(|it| finding.origins.contains(&it.origin)).collect();
+        own.sort_by_key(|it| it.provoked.is_none());
+        let mut subject = Subject {
+            finding: finding.clone(),
+            plans: Vec::new(),
+            reproduce: Gate::not_run(NAME, "No crash is known: the workloads may not reach this code."),
+        };
+        self.subjects += 1;
+        self.announce(NAME, &subject);
+        let mut is_searched = false;
+        for &crash in own.iter().take(MOST_PLANS) {
+            let plan = match (self.memory.plan(crash).cloned(), self.before.clone(), &crash.provoked) {
+                (Some(plan), ..) => Some(plan),
+                (_, None, provoked) => {
+                    provoked.as_ref().filter(|it| it.reproduces == Some(true)).map(|it| it.plan.clone())
+                }
+                (_, Some(before), Some(provoked)) => {
+                    self.crashes(&before, &provoked.plan)?.then(|| provoked.plan.clone())
+                }
+                (_, Some(_), None)
+                    if subject.is_reproduced() || std::mem::replace(&mut is_searched, true) =>
+                {
+                    None
+                }
+                (_, Some(before), None) => self.find_plan(&before, finding, crash)?,
+            };
+            self.memory.learn_plan(crash, plan.clone());
+            subject.plans.extend(plan.filter(|it| !subject.plans.contains(it)));
+        }
+        if let Some(before) =
+            self.before.clone().filter(|_| is_chosen && finding.evidence == Evidence::Static)
+        {
+            subject.plans.extend(self.find_plan(&before, finding, &Crash::default())?);
+        }
+        self.memory.save()?;
+        let has_plan = own.first().is_some_and(|it| it.provoked.is_some());
+        subject.reproduce = match (subject.plans.first(), self.before.is_some()) {
+            (Some(plan), true) => Gate::passed(NAME, format!("It crashes when {plan}.")),
+            (Some(plan), false) => Gate::passed(NAME, format!("When it was stored, it crashed when {plan}.")),
+            (None, _) if own.is_empty() => subject.reproduce,
+            (None, true) if has_plan => {
+                Gate::failed(NAME, "Its plan does not crash the program before the patch.")
+            }
+            (None, true) => Gate::not_run(
+                NAME,
+                "No attack on the workloads gives this crash. Add a workload that reaches it.",
+            ),
+            (None, false) => Gate::not_run(
+                NAME,
+                "No plan that crashed the unpatched code is stored. Give the edit with `--patch`, on that code.",
+            ),
+        };
+        Ok(subject)
+    }
+
+    /// For a finding whose crashes a campaign on a partly patched tree has just reproduced.
+    pub fn found_subject(&mut self, finding: &Finding, crashes: &[Crash]) -> Subject {
+        let own = crashes.iter().filter(|it| finding.origins.contains(&it.origin));
+        let plans: Vec<Plan> =
+            own.filter_map(|it| Some(it.provoked.as_ref()?.plan.clone())).take(MOST_PLANS).collect();
+        let reproduce = match plans.first() {
+            Some(plan) => {
+                Gate::passed(NAME, format!("With the earlier patches in place, it crashes when {plan}."))
+            }
+            None => Gate::not_run(NAME, "No crash is known."),
+        };
+        Subject { finding: finding.clone(), plans, reproduce }
+    }
+
+    fn crashes(&mut self, before: &Tree, plan: &Plan) -> Result<bool> {
+        self.build(before)?.build.ensure_succeeded()?;
+        Ok(self.lab.replay(plan)?.ending == Ending::Crashed)
+    }
+
+    /// Attacks what the report says was altered, or else the finding's crossing, until the same site is hit.
+    fn find_plan(&mut self, before: &Tree, finding: &Finding, crash: &Crash) -> Result<Option<Plan>> {
+        self.build(before)?.build.ensure_succeeded()?;
+        let is_same = |own: &Crash| {
+            let placed =
+                analysis::findings(&before.program, &before.policy, &[with_saved_lines(before, own.clone())]);
+            placed.iter().any(|it| {
+                let is_at = |place| finding.places().any(|own| own.is_at(place));
+                it.entry == finding.entry && it.site.as_ref().is_some_and(is_at)
+            })
+        };
+        let altered = crash.crossings.iter().filter(|it| !it.alterations.is_empty());
+        let openers = altered.map(|it| Aim { function: it.function.clone(), ..Aim::default() });
+        let aims = Aim::at(finding).into_iter().chain(openers).collect();
+        let options = Options { runs: Some(MOST_RUNS), is_systematic: true, aims, ..Options::default() };
+        let mut plan = None;
+        self.lab.search(&options, &mut |own| {
+            plan = plan
+                .take()
+                .or_else(|| own.provoked.as_ref().filter(|_| is_same(own)).map(|it| it.plan.clone()));
+            plan.is_none()
+        })?;
+        self.monitor.check()?;
+        Ok(plan)
+    }
+}

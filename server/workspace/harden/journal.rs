@@ -1,0 +1,125 @@
+//! All that a hardening has decided so far. It is kept in the cache until the run ends.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{Hardening, key};
+use crate::finding::{Crash, FileChange, Finding, Strategy, Tried};
+use crate::runner::{Monitor, digest};
+use crate::verify::Bench;
+use crate::workspace::Snapshot;
+use crate::{evidence, fuzz};
+
+const FILE: &str = "journal.json";
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Journal {
+    /// Names the tree and the request. A journal for another is thrown away.
+    stamp: String,
+    pub steps: Vec<Step>,
+    pub notes: BTreeMap<String, Notes>,
+    /// The time that fuzzing again has taken, and whether it has stopped finding anything.
+    pub spent: Duration,
+    pub rounds: u64,
+    pub is_settled: bool,
+    #[serde(skip)]
+    pub found: Vec<Crash>,
+    #[serde(skip)]
+    folder: Option<PathBuf>,
+}
+
+/// One accepted patch.
+#[derive(Serialize, Deserialize)]
+pub struct Step {
+    pub owner: String,
+    /// How it was written.
+    pub way: String,
+    pub title: String,
+    pub at: Strategy,
+    /// The files that it changes, as it leaves them, with a character for each byte.
+    pub texts: BTreeMap<String, String>,
+    pub functions: Vec<(String, String)>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Notes {
+    pub state: State,
+    pub tried: Vec<Tried>,
+    /// The ways whose patch passed at first, and was taken back.
+    pub banned: BTreeSet<String>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub enum State {
+    #[default]
+    Waiting,
+    /// By this step, or by what the code had already.
+    Patched(Option<usize>),
+    /// With the reason, if nothing could be tried.
+    Left(Option<String>),
+}
+
+impl Journal {
+    pub fn open(bench: &Bench, chosen: &[&Finding], options: &Hardening, monitor: &Monitor) -> Self {
+        if options.refuzzing.is_none() {
+            return Self::default();
+        }
+        let (tree, cache) = bench.cache();
+        let how = format!(
+            "{:?} {} {} {}",
+            options.request,
+            options.uses_templates,
+            options.author.is_some(),
+            options.seed
+        );
+        let stamp = digest([tree, &how].into_iter().chain(chosen.iter().map(|it| it.id.as_str())));
+        let folder = cache.join("hardening");
+        let kept =
+            fs::read(folder.join(FILE)).ok().and_then(|text| serde_json::from_slice::<Self>(&text).ok());
+        let Some(kept) = kept.filter(|it| it.stamp == stamp) else {
+            // What cannot be removed is overwritten, or reported then.
+            let _ = fs::remove_dir_all(&folder);
+            return Self { stamp, folder: Some(folder), ..Self::default() };
+        };
+        monitor.stage(&format!("Resuming an interrupted run, after patch {}", kept.steps.len()));
+        let store = Vec::from_iter(Some(folder.join(evidence::STORE)).filter(|it| it.is_dir()));
+        Self { found: evidence::read(&folder, &store, &[]).crashes, folder: Some(folder), ..kept }
+    }
+
+    pub fn notes(&mut self, finding: &Finding) -> &mut Notes {
+        self.notes.entry(key(finding).clone()).or_default()
+    }
+
+    /// The first `steps` as one change to each file.
+    pub fn changes(&self, base: &Snapshot, steps: usize) -> Vec<FileChange> {
+        let texts: BTreeMap<_, _> = self.steps[..steps].iter().flat_map(|step| &step.texts).collect();
+        let change = |(file, text): (&String, &String)| {
+            FileChange::rewrite(
+                file.clone(),
+                base.text(file.as_ref()),
+                text.chars().map(|it| it as u8).collect(),
+            )
+        };
+        texts.into_iter().map(change).collect()
+    }
+
+    pub fn save(&self) -> Result<()> {
+        let Some(folder) = &self.folder else { return Ok(()) };
+        fs::create_dir_all(folder)?;
+        for crash in self.found.iter().filter(|it| !folder.join(&it.origin).exists()) {
+            fuzz::store(folder, crash)?;
+        }
+        crate::verify::record::write_text(folder, FILE, &serde_json::to_string(self)?)
+    }
+
+    /// Returns the crashes that were found.
+    pub fn close(self) -> Result<Vec<Crash>> {
+        self.folder.filter(|it| it.exists()).map(fs::remove_dir_all).transpose()?;
+        Ok(self.found)
+    }
+}
