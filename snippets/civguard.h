@@ -50,9 +50,11 @@
 #define is_prefix_mapped(s, n) civguard_string(CIVGUARD_ADDRESS(s), CIVGUARD_WIDE(n), 1)
 
 /* Pointers that are readable up to and including a NULL, which lies within
- * `max` slots, like argv. The second also checks the string in each slot. */
-#define is_vector_mapped(v, max) civguard_vector(CIVGUARD_ADDRESS(v), CIVGUARD_WIDE(max), 0)
-#define is_string_vector_mapped(v, max) civguard_vector(CIVGUARD_ADDRESS(v), CIVGUARD_WIDE(max), 1)
+ * `max` slots, like argv. The others also check the string in each slot, and
+ * the last that each slot can be written. */
+#define is_vector_mapped(v, max) civguard_vector(CIVGUARD_ADDRESS(v), CIVGUARD_WIDE(max), 0, 0)
+#define is_string_vector_mapped(v, max) civguard_vector(CIVGUARD_ADDRESS(v), CIVGUARD_WIDE(max), 1, 0)
+#define is_string_vector_writable(v, max) civguard_vector(CIVGUARD_ADDRESS(v), CIVGUARD_WIDE(max), 1, 1)
 
 /* The first byte can be read. This cannot tell code from data. */
 #define is_code_mapped(function_pointer) is_pointer_mapped(function_pointer, 1)
@@ -269,13 +271,13 @@ CIVGUARD_UNSANITIZED CIVGUARD_FUNCTION void civguard_copy(void *to, uintptr_t fr
         CIVGUARD_CAST(civguard_target, to)[size] = CIVGUARD_CAST(civguard_bytes, from)[size];
 }
 
-CIVGUARD_FUNCTION int civguard_vector(uintptr_t at, civguard_wide max, int strings)
+CIVGUARD_FUNCTION int civguard_vector(uintptr_t at, civguard_wide max, int strings, int writing)
 {
     uintptr_t slot, known = 0; /* the last address that is known to be readable */
 
     for (; max > 0; max--, at += sizeof slot) {
         if (known == 0 || at + (sizeof slot - 1) > known) {
-            if (!is_pointer_mapped(at, sizeof slot))
+            if (!civguard_array(at, sizeof slot, 1, writing))
                 return 0;
             known = (at + (sizeof slot - 1)) | (CIVGUARD_PAGE - 1);
         }

@@ -208,6 +208,7 @@ impl Need<'_> {
                 self.check == Check::String || self.covers(Some(1))
             }
             ("is_vector_mapped" | "is_string_vector_mapped", ..) => self.check == Check::Mapped,
+            ("is_string_vector_writable", ..) => matches!(self.check, Check::Mapped | Check::Writable),
             ("is_code_mapped", ..) => self.site.usage == Usage::Call,
             _ => false,
         }

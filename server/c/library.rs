@@ -184,7 +184,7 @@ pub fn conversions(format: &str) -> Vec<Conversion> {
 }
 
 /// The checks in the header that civguard vendors.
-pub const ORACLES: [&str; 14] = [
+pub const ORACLES: [&str; 15] = [
     "is_pointer_mapped",
     "is_pointer_writable",
     "is_array_mapped",
@@ -193,6 +193,7 @@ pub const ORACLES: [&str; 14] = [
     "is_prefix_mapped",
     "is_vector_mapped",
     "is_string_vector_mapped",
+    "is_string_vector_writable",
     "is_code_mapped",
     "is_in_domain",
     "verify_format",

@@ -66,7 +66,7 @@ pub async fn verify(
 ) -> Result<Value> {
     let (snapshot, finding) = find(session, &request).await?;
     let work = job::run(session, client, &snapshot, ("Verifying", token), move |snapshot, monitor| {
-        snapshot.verify_edit(&finding, monitor)
+        snapshot.whole().verify_edit(&finding, monitor)
     });
     let Some(verified) = work.await? else { return Ok(Value::Null) };
     conclude(session, client, &snapshot, &verified, None).await
@@ -94,7 +94,7 @@ pub async fn fix(
                 refuzzing: None,
                 seed: 0,
             };
-            snapshot.harden(&[&finding], &options, monitor)
+            snapshot.whole().harden(&[&finding], &options, monitor)
         });
     let Some(mut hardened) = work.await? else { return Ok(Value::Null) };
     let by_lines = |change: &FileChange| match &change.before {

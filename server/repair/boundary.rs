@@ -6,7 +6,7 @@ use super::shape::{sequel, statement};
 use super::test::Test;
 use super::{Guard, Scene, code, site, syntax};
 use crate::c::{ExprId, ExprKind, Function, StmtId, StmtKind, Type, VarId};
-use crate::finding::{Carrier, Place, Refusal};
+use crate::finding::{Capability, Carrier, Place, Refusal};
 use crate::text::Span;
 
 /// How the value gets into the function.
@@ -71,6 +71,7 @@ pub fn guard(scene: &Scene, place: &Place) -> Result<Guard, Refusal> {
         Some(Carrier::Field { field: Some(field), .. }) => {
             member(function, &holder, &ty, field).ok_or_else(|| not_held(unit))?
         }
+        Some(Carrier::Memory) if has_strings(function, &ty) => (holder.clone(), ty, None),
         Some(Carrier::Field { field: None, .. } | Carrier::Memory) => {
             return Err(Refusal::Unfit(format!(
                 "The evidence does not tell which part of `{unit}` was altered."
@@ -123,6 +124,9 @@ fn guard_in(scene: &Scene, slot: Slot, mut test: Test) -> Result<Guard, Refusal>
 
 /// Whether NULL may be honest: the site copes with it, or some code on the way there tests for it.
 fn expects_null(scene: &Scene, value: &str, offset: u32) -> bool {
+    if need::crashed_on_null(scene) {
+        return false;
+    }
     let is_tested = |function: &Function, value: &str, start: u32| {
         syntax::exprs_in(function, Span { start, end: function.span.end })
             .any(|it| syntax::is_value(function, it, value) && syntax::is_null_tested(function, it))
@@ -142,6 +146,10 @@ fn expects_null(scene: &Scene, value: &str, offset: u32) -> bool {
         || at_site.is_none_or(|it| it.accepts_null)
 }
 
+fn has_strings(function: &Function, ty: &Type) -> bool {
+    function.unit.pointee(ty).is_some_and(|slot| syntax::is_text(function, &slot))
+}
+
 fn not_held(unit: &str) -> Refusal {
     Refusal::Unfit(format!("No variable holds the value of `{unit}` after the crossing."))
 }
@@ -158,8 +166,9 @@ fn unnamed_result(scene: &Scene, call: ExprId) -> Result<Guard, Refusal> {
         return site::guard(scene, call);
     }
     let need = need_at(scene, &code::of(function, call), &function.type_of(call), function[call].span.start)?;
-    let accepts_null =
-        need::use_of(function, call).is_none() || need::demand(scene, call).is_ok_and(|it| it.accepts_null);
+    let accepts_null = !need::crashed_on_null(scene)
+        && (need::use_of(function, call).is_none()
+            || need::demand(scene, call).is_ok_and(|it| it.accepts_null));
     site::guard_for(scene, call, Demand { need, accepts_null, whole_loop: None })
 }
 
@@ -222,6 +231,12 @@ fn need_at(scene: &Scene, value: &str, ty: &Type, offset: u32) -> Result<Need, R
         }),
         false => need.is_portable(there, function),
     };
+    // The site may have one of the strings, where the boundary has all.
+    let need = if need == Need::String && has_strings(function, ty) {
+        Need::Vector { has_strings: true }
+    } else {
+        need
+    };
     match need {
         Need::Domain(_) => {
             // Code that tests or changes the value on its way expects more than the site can take.
@@ -233,12 +248,20 @@ fn need_at(scene: &Scene, value: &str, ty: &Type, offset: u32) -> Result<Need, R
             if fits { Ok(need) } else { need::by_type(scene, value, ty) }
         }
         Need::Descriptor if is_integer => Ok(need),
+        Need::Vector { has_strings: true }
+            if scene
+                .finding
+                .capabilities
+                .iter()
+                .any(|it| matches!(it, Capability::Write | Capability::ArbitraryWrite)) =>
+        {
+            Ok(Need::WritableVector)
+        }
         // Text that is read a character at a time, with no length beside it, is read up to its end.
         Need::Object { size: None, is_write: false }
         | Need::Element { is_write: false, .. }
         | Need::Prefix(_)
-            if !is_same_function
-                && function.unit.pointee(ty).is_some_and(|it| function.unit.resolve(&it) == Type::CHAR) =>
+            if !is_same_function && syntax::is_text(function, ty) =>
         {
             Ok(Need::String)
         }

@@ -31,6 +31,8 @@ use crate::finding::{Edit, Finding, Patch, Place, Refusal, Strategy, Technique};
 use crate::policy::{Bound, Policy};
 use crate::text::Span;
 
+/// With more, those outside the site's function are left to one check at the boundary.
+const FEW_USES: usize = 3;
 const NO_BOUNDARY: &str = "The place where the value arrives is not in the source.";
 
 /// The template's patch for `finding`. `bound` is the user's answer to `Refusal::NeedsBound`.
@@ -53,7 +55,9 @@ pub fn template(
         draft.edit(&first.file, edits, true)?;
         return Ok(Patch { title, strategy, files: draft.finish() });
     }
-    let mut places: Vec<&Place> = [first].into_iter().chain(further).collect();
+    let is_near =
+        |it: &&Place| further.len() <= FEW_USES || (&it.file, &it.function) == (&first.file, &first.function);
+    let mut places: Vec<&Place> = [first].into_iter().chain(further.iter().filter(is_near)).collect();
     // An earlier guard may serve the later uses too.
     places.sort_by_key(|it| (&it.file, it.span));
     let mut draft = Draft::new(program);
@@ -113,6 +117,16 @@ pub fn strict_template(
     let mut draft = Draft::new(program);
     add(&mut draft, &first, guard, true)?;
     Ok(Patch { title, strategy: Strategy::Boundary, files: draft.finish() })
+}
+
+/// Whether the source shows bounds for the unit at the site, and no `is_in_domain` there keeps it within them.
+pub fn lacks_known_bound(program: &Program, policy: &Policy, finding: &Finding) -> bool {
+    let lacks = |place: &Place| {
+        let scene = Scene::new(program, policy, finding, None, place).ok()?;
+        let value = scene.function.find(place.span, place.unit.as_deref()?)?;
+        Some(need::demand(&scene, value).is_ok() && !is_checked(&scene, value))
+    };
+    finding.site.as_ref().and_then(lacks).unwrap_or(true)
 }
 
 /// For a length with no known bound: a patch that checks the memory which is read for that length.
@@ -242,6 +256,19 @@ fn is_checked(scene: &Scene, value: ExprId) -> bool {
     let function = &*scene.function;
     let Ok(demand) = need::demand(scene, value) else { return false };
     let test = Test::new(code::of(function, value), function.type_of(value), demand.need, false);
+    // A check of the whole string, or of the whole vector, covers a read of a part.
+    let wholes = match test.need {
+        Need::Prefix(_) | Need::Object { size: None, is_write: false } => {
+            vec![Need::String, Need::Vector { has_strings: true }]
+        }
+        _ => Vec::new(),
+    };
+    let wholes = wholes.into_iter().map(|need| Test { need, ..test.clone() });
+    [test.clone()].into_iter().chain(wholes).any(|test| is_made(scene, value, &test))
+}
+
+fn is_made(scene: &Scene, value: ExprId, test: &Test) -> bool {
+    let function = &*scene.function;
     let Some(position) = position::Position::of(function, value) else { return false };
     let offset = function[position.stmt].span.start;
     test.calls(scene, None).iter().all(|wanted| {

@@ -48,6 +48,9 @@ fn edits(scene: &Scene, value: ExprId, position: &Position, mut test: Test) -> R
     if placeholder::fits(scene, value) {
         return placeholder::guard(scene, value, position, test, !is_pure || is_shared(scene, value));
     }
+    if let Some(fallback) = placeholder::stand_in(scene, value, &test) {
+        return Ok(placeholder::wrap(scene, value, position, fallback));
+    }
     if is_pure && skip::fits(scene, value, position) {
         return Ok(skip::guard(scene, position.stmt, test));
     }

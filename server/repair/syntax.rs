@@ -1,7 +1,7 @@
 //! Questions about the structure of a function that every kind of guard asks.
 
 use super::code;
-use crate::c::{ExprId, ExprKind, Function, StmtId, StmtKind, VarId, library};
+use crate::c::{ExprId, ExprKind, Function, StmtId, StmtKind, Type, VarId, library};
 use crate::text::Span;
 
 pub fn exprs_in(function: &Function, span: Span) -> impl Iterator<Item = ExprId> {
@@ -42,6 +42,16 @@ pub fn is_harmless(function: &Function, expr: ExprId) -> bool {
                     | ExprKind::Binary("/" | "%", ..)
             )
         })
+}
+
+/// Whether it is `FILE *`.
+pub fn is_stream(function: &Function, ty: &Type) -> bool {
+    function.unit.pointee(ty).is_some_and(|target| function.unit.is_stream(&target))
+}
+
+/// Whether it points to plain `char`, which is text as a rule.
+pub fn is_text(function: &Function, ty: &Type) -> bool {
+    function.unit.pointee(ty).is_some_and(|target| function.unit.resolve(&target) == Type::CHAR)
 }
 
 pub fn is_value(function: &Function, expr: ExprId, value: &str) -> bool {

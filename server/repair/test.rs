@@ -106,7 +106,7 @@ impl Test {
             Need::Array { count, size, .. } => vec![count.clone(), element(size)],
             Need::String => vec!["CIVGUARD_STRING_MAX".into()],
             Need::Prefix(length) => vec![length.clone()],
-            Need::Vector { .. } => vec!["CIVGUARD_VECTOR_MAX".into()],
+            Need::Vector { .. } | Need::WritableVector => vec!["CIVGUARD_VECTOR_MAX".into()],
             Need::Code | Need::Terminator => vec![],
             Need::Stream => vec!["CIVGUARD_STREAM".into()],
             Need::Descriptor => vec!["CIVGUARD_DESCRIPTOR".into()],
@@ -154,6 +154,7 @@ impl Test {
             Need::Vector { .. }
             | Need::Code
             | Need::Terminator
+            | Need::WritableVector
             | Need::Unchanged(_)
             | Need::HandedOut { .. } => &[],
         };

@@ -7,10 +7,12 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::{Bench, Subject, Tree};
-use crate::analysis;
+use crate::c::Program;
 use crate::finding::plan::Alteration;
 use crate::finding::{Access, Crash, Fault, Finding, Frame, Gate, GateName, Place};
 use crate::fuzz::{Aim, Ending, Options, Plan, Run, Value};
+use crate::policy::Policy;
+use crate::{analysis, repair};
 
 /// Of the search around one crossing.
 const MOST_RUNS: u64 = 4000;
@@ -38,7 +40,7 @@ pub struct Attacked {
 }
 
 /// Whether the crash needs a pointer to memory that is there, which no oracle can tell from the right one.
-pub fn is_mapped_but_wrong(crash: &Crash, tree: &Tree) -> bool {
+pub fn is_mapped_but_wrong(crash: &Crash, program: &Program, policy: &Policy) -> bool {
     let Some((provoked, cause)) = crash.provoked.as_ref().and_then(|it| Some((it, it.plan.cause()?))) else {
         return false;
     };
@@ -51,19 +53,21 @@ pub fn is_mapped_but_wrong(crash: &Crash, tree: &Tree) -> bool {
             crash.fault == Fault::BadFree || (crash.fault != Fault::OutOfBounds && !is_through_it)
         }
         Value::Long | Value::Format => crash.fault == Fault::BadFree,
-        Value::Number(_) | Value::Add(_) | Value::Max => is_checked_length(crash, tree),
+        Value::Number(_) | Value::Add(_) | Value::Max => is_checked_length(crash, program, policy),
         value => value.is_mapped_but_wrong(),
     }
 }
 
 /// Whether the crash is a read past a block's end, for a length that an oracle has found to be mapped.
-fn is_checked_length(crash: &Crash, tree: &Tree) -> bool {
+fn is_checked_length(crash: &Crash, program: &Program, policy: &Policy) -> bool {
     let is_overread =
         crash.access == Some(Access::Read) && crash.error.as_deref() == Some("heap-buffer-overflow");
-    let site = || analysis::findings(&tree.program, &tree.policy, std::slice::from_ref(crash)).pop()?.site;
-    let Some(site) = is_overread.then(site).flatten() else { return false };
-    let function =
-        tree.program.source(&site.file).and_then(|it| tree.program.function_at(it, site.span.start));
+    let place = || analysis::findings(program, policy, std::slice::from_ref(crash)).pop();
+    // The sanitizer stops at the read, and so would hide a write past the victim's own buffer.
+    let finding =
+        is_overread.then(place).flatten().filter(|it| !repair::lacks_known_bound(program, policy, it));
+    let Some(site) = finding.and_then(|it| it.site) else { return false };
+    let function = program.source(&site.file).and_then(|it| program.function_at(it, site.span.start));
     function.is_some_and(|function| {
         function.calls().filter(|&it| function[it].span.end <= site.span.start).any(|call| {
             function.callee(call).is_some_and(|name| name == "is_pointer_mapped" || name == "is_array_mapped")
@@ -114,9 +118,7 @@ impl Bench {
                 return Ok(attacked);
             }
             match (run.ending, &run.crash) {
-                (Ending::Crashed, Some(crash))
-                    if is_mapped_but_wrong(&with_saved_lines(after, crash.clone()), after) =>
-                {
+                (Ending::Crashed, Some(crash)) if is_residual(crash, after) => {
                     if !attacked.replay.has_failed() {
                         attacked.replay.detail =
                             "The plan still crashes, on memory that is mapped but wrong.".into();
@@ -194,9 +196,8 @@ impl Bench {
             crashes.extend(found.filter(|it| self.is_through(subject, &replay.plan, it, after)).cloned());
             into.runs.push((replay, variants));
         }
-        let (residual, mut survivors): (Vec<_>, Vec<_>) = crashes
-            .into_iter()
-            .partition(|it| is_mapped_but_wrong(&with_saved_lines(after, it.clone()), after));
+        let (residual, mut survivors): (Vec<_>, Vec<_>) =
+            crashes.into_iter().partition(|it| is_residual(it, after));
         let mut seen = BTreeSet::new();
         survivors.retain(|crash| seen.insert(crash.origin.clone()));
         let plan_of = |crash: &Crash| crash.provoked.as_ref().map(|it| it.plan.clone());
@@ -249,9 +250,6 @@ impl Bench {
     ) -> Result<Rc<(Vec<Crash>, u64)>> {
         let (finding, mut options) = (&subject.finding, Options::around(plan));
         let is_own = plan.cause().map(|it| &it.function) == finding.entry.as_ref();
-        for aim in options.aims.iter_mut().filter(|_| is_own) {
-            aim.carrier = finding.carrier.clone();
-        }
         // The plan may only steer the program to the crossing whose value is at fault.
         if let Some(aim) = Aim::at(after.now(finding).unwrap_or(finding)).filter(|_| !is_own) {
             (options.aims, options.starts) = (vec![aim], vec![plan.clone()]);
@@ -291,6 +289,10 @@ impl Bench {
         let Some((crossing, own_crossing)) = placed.boundary.as_ref().zip(finding.boundary.as_ref()) else {
             return true;
         };
+        // A plan that only steers the program to the value has other values, which lead elsewhere.
+        if finding.entry.as_ref() != Some(&own.function) {
+            return crossing.is_at(own_crossing);
+        }
         let is_at = |place: &Option<Place>, other: &Place| place.as_ref().is_some_and(|it| it.is_at(other));
         let is_anothers = || {
             let mut others = after.findings.iter().filter(|it| !it.origins.is_empty() && it.id != finding.id);
@@ -313,6 +315,11 @@ impl Bench {
             !old.split(|&it| it == b'\n').any(|it| it.trim_ascii() == line.trim_ascii())
         })
     }
+}
+
+/// For a crash that has the lines of `tree`.
+fn is_residual(crash: &Crash, tree: &Tree) -> bool {
+    is_mapped_but_wrong(&with_saved_lines(tree, crash.clone()), &tree.program, &tree.policy)
 }
 
 fn has_moved(finding: &Finding, now: &Place, after: &Tree) -> bool {

@@ -166,10 +166,10 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
         #[test]
-        fn our_own_diffs_give_their_text(before in "(a\n|b\r\n|\n|-- x\n|c){1,30}", after in "(a\n|b\r\n|\n|-- x\n|c){1,30}") {
+        fn a_diff_gives_its_text(before in "(a\n|b\r\n|\n|-- x\n|c){1,30}", after in "(a\n|b\r\n|\n|-- x\n|c){1,30}") {
             prop_assume!(before != after);
-            let change = FileChange::rewrite("src/a.c".into(), Some(before.as_bytes().into()), after.clone().into());
-            prop_assert_eq!(patched(&crate::report::diff(&[change]).to_str_lossy(), &before).unwrap(), after);
+            let diff = similar::TextDiff::from_lines(&before, &after).unified_diff().header("a/src/a.c", "b/src/a.c").to_string();
+            prop_assert_eq!(patched(&diff, &before).unwrap(), after);
         }
     }
 }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::c::{Function, Program, Source, StmtKind, TokenKind};
 use crate::finding::{Crash, Finding, Problem, Severity, Status, Verdict};
+use crate::policy::Policy;
 use crate::repair;
 use crate::runner::digest;
 use crate::text::{Span, without_bom};
@@ -145,11 +146,25 @@ pub fn read(root: &Path) -> (Vec<Record>, Vec<Problem>) {
 }
 
 /// Closes or narrows each finding all of whose crashes have a verdict that still holds.
-pub fn apply(records: &[Record], program: &Program, crashes: &[Crash], findings: &mut [Finding]) {
+pub fn apply(
+    records: &[Record],
+    program: &Program,
+    policy: &Policy,
+    crashes: &[Crash],
+    findings: &mut [Finding],
+) {
     let records: Vec<_> = records.iter().filter(|it| it.holds(program)).collect();
     for finding in findings.iter_mut().filter(|it| it.status.is_left_open() && !records.is_empty()) {
-        let own = crashes.iter().filter(|it| finding.origins.contains(&it.origin)).map(crash_key);
-        let covering = own.map(|key| records.iter().find(|it| it.crashes.contains(&key)));
+        let covering = crashes.iter().filter(|it| finding.origins.contains(&it.origin)).map(|crash| {
+            let key = crash_key(crash);
+            // A later campaign finds just the crashes that a `narrowed` verdict has told of.
+            let has_foretold = |it: &Record| {
+                it.id == finding.id
+                    && it.verdict == Verdict::Narrowed
+                    && super::is_mapped_but_wrong(crash, program, policy)
+            };
+            records.iter().find(|it| it.crashes.contains(&key) || has_foretold(it))
+        });
         let weakest =
             covering.collect::<Option<Vec<_>>>().and_then(|all| all.into_iter().max_by_key(|it| it.verdict));
         if let Some(record) = weakest {

@@ -37,7 +37,7 @@ impl Snapshot {
         stored?;
         campaign.hangs.iter().try_for_each(|hang| fuzz::store(&self.root, hang).map(drop))?;
         if !monitor.is_cancelled() {
-            let on_disk = Tree { overlay: Vec::new(), ..self.tree()? };
+            let on_disk = Tree { overlay: Vec::new(), ..self.whole().tree()? };
             let remembered = Bench::for_patches(lab, &self.root, on_disk, monitor)
                 .and_then(|mut it| it.remember(&campaign.crashes));
             remembered.or_else(|error| if error.is::<Cancelled>() { Ok(()) } else { Err(error) })?;

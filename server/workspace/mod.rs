@@ -321,7 +321,7 @@ impl Workspace {
             snapshot.findings = analysis::confirm(snapshot.findings, statics);
         }
         let (records, unreadable) = record::read(&self.options.root);
-        record::apply(&records, &program, &reports.crashes, &mut snapshot.findings);
+        record::apply(&records, &program, &policy, &reports.crashes, &mut snapshot.findings);
         snapshot.problems.extend(unreadable);
         snapshot.evidence_paths.push(self.options.root.join(record::FOLDER));
         snapshot.findings.retain(|finding| self.only.is_none_or(|only| finding.evidence == only));

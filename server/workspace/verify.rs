@@ -39,6 +39,11 @@ impl Snapshot {
         fork.snapshot()
     }
 
+    /// The same, with a static analysis that an editor's may still be waiting for.
+    pub fn whole(&self) -> Arc<Self> {
+        self.with(&[], &[])
+    }
+
     pub(super) fn tree(&self) -> Result<Tree> {
         let (policy, program) = self.project.clone().context("there is no policy")?;
         let unsaved = self.origin.unsaved_sources.iter();

@@ -172,7 +172,8 @@ pub fn reworded(scene: &Scene, call: ExprId, spot: Spot, message: &str, test: &T
             if !text.starts_with('"') && !is_translated {
                 return None;
             }
-            let end = if text.trim_end_matches(')').ends_with("\\n\"") { "\\n" } else { "" };
+            let ends_line = text.trim_end_matches(')').ends_with("\\n\"") || name == "fprintf";
+            let end = if ends_line { "\\n" } else { "" };
             kept.push(format!("\"{}{end}\"", plain(message)));
             has_message = true;
             if is_variadic {
@@ -185,7 +186,8 @@ pub fn reworded(scene: &Scene, call: ExprId, spot: Spot, message: &str, test: &T
             locals.all(|(var, _)| function.parameters.contains(&var)) && !code::holds(&test.value, name)
         };
         let is_call = text.contains('(') && !text.starts_with("sizeof");
-        if is_call || text.contains("->") || !code::names(&text).into_iter().all(is_fixed) {
+        if is_call || text == "errno" || text.contains("->") || !code::names(&text).into_iter().all(is_fixed)
+        {
             return None;
         }
         kept.push(text);

@@ -9,6 +9,7 @@ use crate::c::library::Parameter;
 use crate::c::{ExprId, Function, StmtId, Type, Use, UseKind};
 use crate::finding::{Class, Refusal};
 
+pub use self::pointer::crashed_on_null;
 pub use self::scalar::{given_range, is_compared};
 
 /// How many calls deep a value is followed.
@@ -38,6 +39,8 @@ pub enum Need {
     Vector {
         has_strings: bool,
     },
+    /// A vector of strings whose slots are also written.
+    WritableVector,
     Code,
     Stream,
     Descriptor,
@@ -88,6 +91,7 @@ impl Need {
             Self::Prefix(_) => "is_prefix_mapped",
             Self::Vector { has_strings: true } => "is_string_vector_mapped",
             Self::Vector { .. } => "is_vector_mapped",
+            Self::WritableVector => "is_string_vector_writable",
             Self::Code => "is_code_mapped",
             Self::Stream | Self::Descriptor | Self::Opaque => "verify_format",
             Self::Domain(_) => "is_in_domain",

@@ -21,7 +21,7 @@ pub fn demand(scene: &Scene, value: ExprId) -> Result<Demand, Refusal> {
 }
 
 /// The report shows that NULL is no honest value, whatever the source leaves open.
-fn crashed_on_null(scene: &Scene) -> bool {
+pub fn crashed_on_null(scene: &Scene) -> bool {
     let digits = scene.finding.value.as_deref().map(|value| value.trim_start_matches("0x"));
     match digits {
         Some(digits) => digits.bytes().all(|digit| digit == b'0'),
@@ -34,7 +34,7 @@ pub fn by_type(scene: &Scene, function: &Function, ty: &Type) -> Need {
     let is_opaque = unit.pointee(ty).is_none_or(|target| !unit.is_complete(&target));
     match () {
         () if unit.signature(ty).is_some() => Need::Code,
-        () if unit.is_stream(ty) => Need::Stream,
+        () if syntax::is_stream(function, ty) => Need::Stream,
         () if check == Some(Check::String) && (unit.is_string(ty) || is_opaque) => Need::String,
         () if check == Some(Check::Format) || (scene.finding.class == Some(Class::Handle) && is_opaque) => {
             Need::Opaque
@@ -238,10 +238,7 @@ fn of_parameter(scene: &Scene, callee: &Function, index: usize, depth: usize) ->
     };
     let rejects_null =
         !is_tested && demands.iter().any(|(it, demand)| !demand.accepts_null && is_certain(it));
-    let is_walked = callee
-        .unit
-        .pointee(&callee[callee.parameters[index]].ty)
-        .is_some_and(|it| callee.unit.resolve(&it) == Type::CHAR)
+    let is_walked = syntax::is_text(callee, &callee[callee.parameters[index]].ty)
         && !callee.parameters.iter().any(|&it| callee.unit.is_integer(&callee[it].ty));
     let needs = demands.into_iter().map(|(used, demand)| match demand.need.without_operands() {
         // Text that is read a character at a time, with no length beside it, is read up to its end.

@@ -1,7 +1,7 @@
 //! Takes a value into a new local, so that what is checked is what is used.
 
 use super::{declarations, insert};
-use crate::c::{ExprId, ExprKind, Function, StmtId, StmtKind, Type};
+use crate::c::{Event, ExprId, ExprKind, Function, StmtId, StmtKind, Type, UseKind, VarId};
 use crate::finding::{Edit, Refusal};
 use crate::repair::style::Lines;
 use crate::repair::test::Test;
@@ -15,7 +15,8 @@ const KEYWORDS: &str = "auto bool break case char class const continue default d
 pub struct Local {
     pub name: String,
     pub ty: Type,
-    declaration: String,
+    /// `None` for a variable that the function has already.
+    declaration: Option<String>,
     /// The expression that gives it its value.
     pub source: String,
     /// Put the local in that expression's place.
@@ -34,9 +35,17 @@ impl Local {
             Type::Const(inner) => (*inner).clone(),
             ty => ty,
         };
-        let name = name(scene, &described(function, value), function.unit.is_string(&ty));
+        // `entry_name` for `pix_entry_get_name`, where `name` is taken.
+        let callee = code::words(&function.callee(value).unwrap_or_default());
+        let subject =
+            callee.iter().position(|it| it == "get").filter(|&at| at > 1).map(|at| callee[at - 1].as_str());
+        let name = name(scene, &described(function, value), subject, function.unit.is_string(&ty));
         let declaration =
             ty.declare(&name).ok_or_else(|| refuse("has a type that no header in reach declares"))?;
+        let (name, ty, declaration) = match spare(function, value) {
+            Some(var) => (function[var].name.to_string(), function[var].ty.clone(), None),
+            None => (name, ty, Some(declaration)),
+        };
         let source = code::of(function, value);
         let is_copy = |&it: &ExprId| {
             let is_written = function[it].parent.is_some_and(|parent| {
@@ -62,9 +71,9 @@ impl Local {
 
     /// A copy of `source`, which takes the place of nothing.
     pub fn copy(scene: &Scene, words: &[String], source: &str, ty: Type) -> Option<Self> {
-        let name = name(scene, words, false);
+        let name = name(scene, words, None, false);
         Some(Self {
-            declaration: ty.declare(&name)?,
+            declaration: Some(ty.declare(&name)?),
             name,
             ty,
             source: source.into(),
@@ -75,12 +84,12 @@ impl Local {
     /// Fetches the value before `stmt`, and then runs `lines`.
     pub fn before(self, scene: &Scene, stmt: StmtId, lines: Lines) -> Vec<Edit> {
         let function = &*scene.function;
-        let initialized = || {
-            [(0, format!("{} = {};", self.declaration, self.source))]
-                .into_iter()
-                .chain(lines.clone())
-                .collect()
+        let Some(declaration) = &self.declaration else {
+            let lines = [(0, format!("{} = {};", self.name, self.source))].into_iter().chain(lines).collect();
+            return insert::before(scene, stmt, &lines, self.replacements);
         };
+        let initialized =
+            || [(0, format!("{declaration} = {};", self.source))].into_iter().chain(lines.clone()).collect();
         let is_block_start = || {
             let mut earlier =
                 syntax::statements(function, function[stmt].parent?).into_iter().take_while(|&it| it != stmt);
@@ -139,7 +148,8 @@ impl Local {
     /// would use it.
     fn declare(&self, scene: &Scene, stmt: StmtId) -> Option<Vec<Edit>> {
         let function = &*scene.function;
-        let line = vec![(0, format!("{};", self.declaration))];
+        let Some(declaration) = &self.declaration else { return Some(Vec::new()) };
+        let line = vec![(0, format!("{declaration};"))];
         if syntax::is_declaration(function, stmt) && insert::is_in_block(function, stmt) {
             return Some(vec![insert::plainly_before(scene, stmt, &line)]);
         }
@@ -184,8 +194,45 @@ impl Local {
     }
 }
 
+/// The variable in which the function keeps the same call's result elsewhere, if it holds nothing here.
+fn spare(function: &Function, call: ExprId) -> Option<VarId> {
+    let (graph, text) = (function.graph(), code::of(function, call));
+    let assigned = |expr: ExprId| match function[expr].kind {
+        ExprKind::Assign { operator: "=", target, value } => match function[target].kind {
+            ExprKind::Local(var) => Some((var, target, value)),
+            _ => None,
+        },
+        _ => None,
+    };
+    let all = || syntax::exprs_in(function, function.span);
+    let is_result = |value: ExprId| {
+        matches!(function[value].kind, ExprKind::Call { .. }) && syntax::is_value(function, value, &text)
+    };
+    let (var, ..) = all().filter_map(assigned).find(|&(_, _, value)| value != call && is_result(value))?;
+    let sets = |expr| assigned(expr).is_some_and(|it| it.0 == var);
+    let is_needed = |read: ExprId| {
+        let parent = function[read].parent;
+        let is_set = |point| matches!(graph.event(point), Event::Evaluate(it) if sets(it));
+        parent.and_then(assigned).is_none_or(|it| it.1 != read)
+            && (parent.is_some_and(|it| matches!(function[it].kind, ExprKind::AddressOf(_)))
+                || function[read].stmt == function[call].stmt
+                || graph.connects(graph.point(call), graph.point(read), is_set))
+    };
+    // The variable may add a `const`, which the callee then has to take.
+    let wanted = crate::repair::need::use_of(function, call).and_then(|used| match used.kind {
+        UseKind::Argument(index) => function.signature(used.at)?.parameters.get(index).cloned(),
+        _ => None,
+    });
+    let fits = (function[var].ty == function.type_of(call) || Some(&function[var].ty) == wanted.as_ref())
+        && !function[var].is_static
+        && !function.has_errors
+        && syntax::is_in_scope(function, var, function[call].span.start)
+        && !all().any(|it| matches!(function[it].kind, ExprKind::Local(own) if own == var) && is_needed(it));
+    fits.then_some(var)
+}
+
 /// A name that says what the value is, and hides no other.
-fn name(scene: &Scene, words: &[String], is_text: bool) -> String {
+fn name(scene: &Scene, words: &[String], subject: Option<&str>, is_text: bool) -> String {
     let function = &*scene.function;
     let camels = function
         .ast
@@ -211,8 +258,12 @@ fn name(scene: &Scene, words: &[String], is_text: bool) -> String {
     };
     let with = |suffix: String| spell(&[words, &[suffix]].concat());
     let numbered = (2..).map(|number| format!("{}{number}", with("value".into())));
-    let mut all =
-        [spell(words), with(if is_text { "text" } else { "value" }.into())].into_iter().chain(numbered);
+    let qualified = subject.map(|it| spell(&[&[it.to_owned()], words].concat()));
+    let mut all = [spell(words)]
+        .into_iter()
+        .chain(qualified)
+        .chain([with(if is_text { "text" } else { "value" }.into())])
+        .chain(numbered);
     all.find(is_free).unwrap_or_default()
 }
 

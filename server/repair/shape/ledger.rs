@@ -33,7 +33,7 @@ pub fn guard<'a>(scene: &Scene<'a>, place: &Place) -> Result<(Guard, Scene<'a>),
     let kind = target(own, &own[parameter].ty);
     let name = match &kind {
         Some(Type::Void) if release(own, parameter).is_some() => "blocks_handed_out".to_owned(),
-        Some(Type::Record { tag, .. }) if !unit.is_stream(&own[parameter].ty) => {
+        Some(Type::Record { tag, .. }) if !syntax::is_stream(own, &own[parameter].ty) => {
             let words = tag.map_or(vec!["handle".into()], |tag| code::words(&tag));
             format!("{}_handed_out", words.join("_"))
         }

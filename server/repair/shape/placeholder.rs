@@ -8,13 +8,13 @@ use std::sync::Arc;
 
 use super::fetch::Local;
 use crate::c::library::Conversion;
-use crate::c::{ExprId, ExprKind, Function, Type, UseKind};
+use crate::c::{ExprId, ExprKind, Function, Type, Use, UseKind};
 use crate::finding::{Edit, Refusal};
 use crate::repair::need::{Need, use_of};
 use crate::repair::position::Position;
 use crate::repair::style::BREAK;
 use crate::repair::test::Test;
-use crate::repair::{Scene, code, syntax};
+use crate::repair::{Scene, boundary, code, syntax};
 
 const HELPER: &str = "mapped_string_or";
 const PLACEHOLDER: &str = "\"(invalid)\"";
@@ -24,16 +24,7 @@ pub fn fits(scene: &Scene, value: ExprId) -> bool {
     let function = &*scene.function;
     let Some(used) = use_of(function, value).filter(|it| !it.is_changed) else { return false };
     let UseKind::Argument(index) = used.kind else { return false };
-    let name = function.callee(used.at).unwrap_or_default();
-    let is_printed = match function.conversion(used.at, index) {
-        Some(Conversion::String | Conversion::Prefix(_) | Conversion::PrefixByArgument) => {
-            let fills_buffer = name.contains("sprintf")
-                || name.contains("snprintf")
-                || code::says(&name, "format fmt cat* exec* query");
-            !fills_buffer || reads_as_message(function, used.at)
-        }
-        _ => index == 0 && matches!(name.as_str(), "puts" | "fputs" | "perror"),
-    };
+    let is_printed = is_shown(function, used.at, index);
     let is_text = matches!(function.unit.resolve(&function.type_of(value)), Type::Unknown)
         || function.unit.is_string(&function.type_of(value));
     // A value that is also used in earnest has to stop the function.
@@ -56,18 +47,60 @@ fn reads_as_message(function: &Function, call: ExprId) -> bool {
     code::says(&buffer, "err* *msg message reason log*")
 }
 
+/// For a result that is printed after a conversion, or measured to be printed: what takes its place.
+pub fn stand_in(scene: &Scene, value: ExprId, test: &Test) -> Option<&'static str> {
+    let function = &*scene.function;
+    let used =
+        use_of(function, value).filter(|it| matches!(it.kind, UseKind::Argument(_)) && !it.is_changed)?;
+    let name = function.callee(used.at)?;
+    let is_printed = |it: &Use| matches!(it.kind, UseKind::Argument(at) if is_shown(function, it.at, at));
+    let is_result_printed = || {
+        let holder = boundary::receiver(function, used.at);
+        let holds = |it: &&Use| {
+            it.operand == used.at
+                || holder.as_ref().is_some_and(|own| syntax::is_value(function, it.operand, own))
+        };
+        function.uses().iter().filter(holds).any(is_printed)
+    };
+    let is_conversion = function.arguments(used.at).len() == 1
+        && syntax::is_text(function, &function.type_of(used.at))
+        && code::says(&name, "convert* translat* *gettext escape* quote* locale");
+    let is_measure = code::says(&name, "*len *width") && function.uses().iter().any(is_printed);
+    let fits = matches!(function[value].kind, ExprKind::Call { .. })
+        && function[value].is_spelled
+        && is_plain_string(scene, test)
+        && scene.policy.fix.on_failure.is_none()
+        && ((is_conversion && is_result_printed()) || is_measure);
+    // The callee has its own word for NULL.
+    fits.then_some(if test.allows_null { "NULL" } else { PLACEHOLDER })
+}
+
+fn is_shown(function: &Function, call: ExprId, index: usize) -> bool {
+    let name = function.callee(call).unwrap_or_default();
+    match function.conversion(call, index) {
+        Some(Conversion::String | Conversion::Prefix(_) | Conversion::PrefixByArgument) => {
+            let fills_buffer = name.contains("sprintf")
+                || name.contains("snprintf")
+                || code::says(&name, "format fmt cat* exec* query");
+            !fills_buffer || reads_as_message(function, call)
+        }
+        _ => index == 0 && matches!(name.as_str(), "puts" | "fputs" | "perror"),
+    }
+}
+
+/// Whether the helper makes the check that is needed.
+fn is_plain_string(scene: &Scene, test: &Test) -> bool {
+    syntax::is_text(&scene.function, &test.ty) && test.checker(scene) == Need::String.oracle()
+}
+
 /// Puts the helper around `value`.
 pub fn wrap(scene: &Scene, value: ExprId, position: &Position, fallback: &str) -> Vec<Edit> {
     let (source, mut span) = (&scene.function.source, scene.function[value].span);
-    let call = scene.style.call(HELPER, &[&format!("{},{BREAK}{fallback}", code::slice(source, span))]);
-    let has_lead = source.text()[..span.start as usize].ends_with(b", ");
-    span.start -= u32::from(has_lead);
-    // The call moves to a line of its own before it is broken.
-    let call = match has_lead {
-        true if call.len() < 56 => format!("{BREAK}{}", call.replace(BREAK, " ")),
-        true => format!("{BREAK}{call}"),
-        false => call,
-    };
+    let mut call = scene.style.call(HELPER, &[&code::slice(source, span), fallback]);
+    if source.text()[..span.start as usize].ends_with(b", ") {
+        span.start -= 1;
+        call.insert(0, BREAK);
+    }
     vec![code::replace(span, &scene.fit(&call, span.start, position.stmt))]
 }
 
@@ -82,8 +115,7 @@ pub fn guard(
     // A macro such as `(s ? s : "none")` has its own word for NULL, and evaluates its argument twice.
     let twins = syntax::twins(function, value);
     test.allows_null = twins.iter().any(|&it| syntax::is_null_tested(function, it));
-    let is_char = function.unit.pointee(&test.ty).is_some_and(|it| function.unit.resolve(&it) == Type::CHAR);
-    if is_char && !test.allows_null && test.checker(scene) == Need::String.oracle() {
+    if !test.allows_null && is_plain_string(scene, &test) {
         return Ok(wrap(scene, value, position, PLACEHOLDER));
     }
     let first = twins.first().and_then(|&it| Position::of(function, it));

@@ -21,7 +21,7 @@ pub fn guard(scene: &Scene, argument: ExprId) -> Option<Result<Guard, Refusal>> 
     let is_text = matches!(function.unit.resolve(&ty), Type::Array(ref element, _) if **element == Type::CHAR)
         && matches!(function[argument].kind, ExprKind::Local(it) if !function.parameters.contains(&it));
     let need = match () {
-        () if finding.class == Some(Class::Handle) && function.unit.is_stream(&ty) => Need::Stream,
+        () if finding.class == Some(Class::Handle) && syntax::is_stream(function, &ty) => Need::Stream,
         () if finding.check == Some(Check::String) && is_text => Need::Terminator,
         () => return None,
     };

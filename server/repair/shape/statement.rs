@@ -59,13 +59,14 @@ pub fn after(scene: &Scene, stmt: StmtId, test: &Test) -> Result<Vec<Edit>, Refu
     Ok(insert::after(scene, stmt, &lines(scene, spot, test)?))
 }
 
-/// Adds the check to `if (value == NULL)`, where that already takes the error path.
+/// Adds the check to `if (value == NULL)`, where that already takes the error path or skips the value.
 fn widen(scene: &Scene, stmt: StmtId, test: &Test) -> Option<Edit> {
     let (function, style) = (&*scene.function, &scene.style);
     let StmtKind::If { condition, then, otherwise: None } = function[stmt].kind else { return None };
     let (tested, when) = syntax::null_test(function, condition);
     let blames_memory =
         code::says(&code::slice(&function.source, function[then].span), "*mem memory *alloc* oom");
+    let skips = matches!(syntax::statements(function, then)[..], [only] if matches!(function[only].kind, StmtKind::Break | StmtKind::Continue));
     let fits = scene.policy.fix.on_failure.is_none()
         && !when
         && function.unit.is_pointer(&test.ty)
@@ -74,7 +75,7 @@ fn widen(scene: &Scene, stmt: StmtId, test: &Test) -> Option<Edit> {
         && function[condition].is_spelled
         && !syntax::mentions(function, function[then].span, &test.value)
         && !blames_memory
-        && failure::is_failure(scene, stmt);
+        && (failure::is_failure(scene, stmt) || skips);
     if !fits {
         return None;
     }

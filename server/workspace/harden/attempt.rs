@@ -10,8 +10,8 @@ use super::{Loop, key, review, tried};
 use crate::analysis;
 use crate::finding::plan::Value;
 use crate::finding::{
-    Carrier, Class, Crash, Effort, Evidence, Finding, GateName, Objection, Patch, Status, Strategy,
-    Technique, Tried, Verdict,
+    Access, Capability, Carrier, Class, Crash, Effort, Evidence, Finding, GateName, Objection, Patch, Status,
+    Strategy, Technique, Tried, Verdict,
 };
 use crate::repair::{self, assisted::Setback};
 use crate::verify::{Judgement, Subject};
@@ -162,7 +162,13 @@ impl Loop<'_> {
             _ if finding.class == Some(Class::Handle) => true,
             Some(Carrier::Field { .. }) => false,
             // A site that the value could not be traced to is a guess.
-            _ => has_kin || !finding.uses.is_empty() || finding.path.is_empty(),
+            _ if finding.path.is_empty() => true,
+            // A helper far from the crossing seldom has a fitting way to fail.
+            _ => {
+                has_kin
+                    || !finding.uses.is_empty()
+                    || function_of(finding) != finding.boundary.as_ref().map(|it| it.function.clone())
+            }
         };
         let places = if is_early {
             [Strategy::Boundary, Strategy::Site]
@@ -204,7 +210,7 @@ impl Loop<'_> {
             self.note(subject, Tried::refused(candidate.title, fix::UNGUARDED.into()));
             return Ok(None);
         }
-        let mut may_refuse_null = true;
+        let (mut known, mut patch) = (finding.clone(), patch);
         candidate.guards.insert((patch.title.clone(), function_of(finding)));
         for _ in 0..self.options.attempts {
             let judgement = self.bench.judge(subject, &candidate.snapshot.tree()?, false)?;
@@ -219,13 +225,12 @@ impl Loop<'_> {
             {
                 break;
             }
-            if judgement.survivors.iter().any(is_null)
-                && std::mem::take(&mut may_refuse_null)
-                && let Ok(stricter) =
-                    self.write(&Finding { value: Some("0x0".into()), ..finding.clone() }, way)
-                && stricter != patch
-            {
-                candidate = Candidate::new(&self.current, stricter);
+            let lesson = learn(&known, &judgement.survivors);
+            let stricter = (lesson != known).then(|| self.write(&lesson, way).ok()).flatten();
+            known = lesson;
+            if let Some(stricter) = stricter.filter(|it| *it != patch) {
+                candidate = Candidate::new(&self.current, stricter.clone());
+                patch = stricter;
             } else if !mend(&mut candidate, &judgement)? {
                 break;
             }
@@ -330,6 +335,20 @@ impl Loop<'_> {
 
 fn function_of(finding: &Finding) -> Option<String> {
     finding.site.as_ref().map(|site| site.function.clone())
+}
+
+/// The finding, with what its counter-examples show: that NULL is not honest, or that the memory is written.
+fn learn(finding: &Finding, survivors: &[Crash]) -> Finding {
+    let mut known = finding.clone();
+    if survivors.iter().any(is_null) {
+        known.value = Some("0x0".into());
+    }
+    if survivors.iter().any(|it| it.access == Some(Access::Write))
+        && !known.capabilities.contains(&Capability::Write)
+    {
+        known.capabilities.push(Capability::Write);
+    }
+    known
 }
 
 /// Whether the victim has followed NULL, whether or not the plan put it there.

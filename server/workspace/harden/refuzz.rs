@@ -50,7 +50,7 @@ impl Loop<'_> {
             };
             let is_sure = crash.provoked.as_ref().is_some_and(|it| it.reproduces == Some(true));
             is_sure
-                && !is_mapped_but_wrong(crash, &tree)
+                && !is_mapped_but_wrong(crash, &tree.program, &tree.policy)
                 && placed.iter().any(|it| it.status.is_left_open() && !is_known(it))
         });
         for crash in &mut crashes {

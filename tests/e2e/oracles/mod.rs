@@ -96,7 +96,7 @@ fn domains_hold_for_every_width_and_sign() {
 
 #[test]
 fn fast_probes() {
-    let groups = format!("{EVERYWHERE} ledgers confined emulated denied");
+    let groups = format!("{EVERYWHERE} vectors ledgers confined emulated denied");
     probe("gcc", "-O2", &groups);
     probe(&clang(), "-O2 -m32", &groups);
 }
