@@ -287,7 +287,12 @@ impl<'a> Case<'a> {
         }
         provoked::complete(self.interface, self.crash, &mut finding);
         let mark = mark(activations, &site, cause);
-        merge::by_site(finding, &mark)
+        // A guard on the pointer closes a crash at this use, and not a decoy.
+        let is_decoy = finding.error.as_deref() == Some("decoy");
+        if is_decoy {
+            (finding.status, finding.check) = (Status::Open, None);
+        }
+        merge::by_site(finding, &(mark + if is_decoy { " decoy" } else { "" }))
     }
 
     fn confidence(

@@ -156,7 +156,21 @@ pub fn complete(interface: &Interface, crash: &Crash, finding: &mut Finding) {
         };
         *capability = if is_chosen { arbitrary } else { plain };
     }
-    finding.notes.push(format!("It crashes when {}.", provoked.plan));
+    if crash.error.as_deref() == Some("decoy") {
+        // CWE's "external control of a file name or path", and "OS command injection".
+        let taker = crash.stack.first().and_then(|frame| frame.function.as_deref()).unwrap_or_default();
+        let runs = matches!(taker, "system" | "popen") || taker.starts_with("exec");
+        (finding.cwe, finding.value) = (Some(if runs { 78 } else { 73 }), None);
+        finding.capabilities = Vec::from_iter(runs.then_some(Capability::ArbitraryExecute));
+        let user = crash.stack.iter().skip(1).find_map(|frame| frame.function.as_deref()).unwrap_or_default();
+        finding.notes.push(format!(
+            "Nothing crashes, but `{taker}` is given the string when {}. No oracle can judge it; \
+             `civguard contain --around {user}` is a mitigation.",
+            provoked.plan
+        ));
+    } else {
+        finding.notes.push(format!("It crashes when {}.", provoked.plan));
+    }
     finding.notes.extend(match provoked.reproduces {
         Some(true) => None,
         Some(false) => Some("The crash did not come again when its plan was replayed.".into()),

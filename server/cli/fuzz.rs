@@ -36,6 +36,9 @@ pub struct Fuzz {
     /// Attack only this finding's crossing; can be repeated, or hold several with commas
     #[arg(long, value_delimiter = ',', value_parser = NonEmptyStringValueParser::new())]
     id: Vec<String>,
+    /// Also report a string of the attacker's that is opened or run, though nothing crashes
+    #[arg(long)]
+    decoys: bool,
     /// How to print the summary
     #[arg(long, default_value = "text")]
     format: Format,
@@ -56,7 +59,7 @@ fn shard(text: &str) -> Result<(u64, u64), &'static str> {
 }
 
 pub fn run(arguments: Fuzz) -> Result<ExitCode> {
-    let Fuzz { time, runs, seed, jobs, shard, id, format, project } = arguments;
+    let Fuzz { time, runs, seed, jobs, shard, id, decoys, format, project } = arguments;
     let (mut session, mut workspace) = Session::open(project)?;
     let chosen: Vec<&Finding> = id.iter().map(|id| session.find(id)).collect::<Result<_>>()?;
     let time = time.map(|seconds| Duration::from_secs(seconds.get().into()));
@@ -66,6 +69,7 @@ pub fn run(arguments: Fuzz) -> Result<ExitCode> {
         seed,
         jobs: jobs.map_or_else(rayon::current_num_threads, |jobs| jobs.get().into()),
         shard,
+        plants_decoys: decoys,
         ..Options::default()
     };
     let (monitor, display) = progress::monitor()?;

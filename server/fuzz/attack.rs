@@ -185,6 +185,7 @@ impl Attack {
             Value::Foreign => (Kind::Foreign, extent),
             Value::Long => (Kind::Long, extent),
             Value::Format => (Kind::Format, extent),
+            Value::Decoy => (Kind::Decoy, extent),
             Value::Filled | Value::Skip | Value::Repeat => (Kind::Fill, extent),
         };
         action.flags |= if alteration.second_fetch { wire::ON_SECOND_FETCH } else { 0 };

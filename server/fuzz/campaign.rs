@@ -118,8 +118,16 @@ impl<'a> Search<'a> {
                 monitor.report("Fuzzing", detail, spent(options, started, runs).map(|share| share.min(1.0)));
                 if spent(options, started, 0) >= Some(1.0) { Err(Cancelled.into()) } else { Ok(()) }
             };
-            let responses =
-                unless_cancelled(Prober { probe, worker, is_quick: true, record: &mut record }.run())?;
+            let responses = unless_cancelled(
+                Prober {
+                    probe,
+                    worker,
+                    is_quick: true,
+                    plants_decoys: options.plants_decoys,
+                    record: &mut record,
+                }
+                .run(),
+            )?;
             Ok(Harvest { trials, responses })
         });
         harvests.into_iter().collect()

@@ -173,7 +173,14 @@ impl Lab {
         for work in works {
             let probe =
                 &Probe { route: route.clone(), site, caller: cause.caller.clone(), call: cause.call, work };
-            Prober { probe, worker: &mut self.workers[0], is_quick: false, record: &mut record }.run()?;
+            Prober {
+                probe,
+                worker: &mut self.workers[0],
+                is_quick: false,
+                plants_decoys: false,
+                record: &mut record,
+            }
+            .run()?;
         }
         Ok(runs)
     }

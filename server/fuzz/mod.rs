@@ -49,6 +49,8 @@ pub struct Options {
     pub is_systematic: bool,
     pub seed: u64,
     pub jobs: usize,
+    /// A string that the victim opens or runs is then a finding too.
+    pub plants_decoys: bool,
     /// The only one to attack.
     pub compartment: Option<String>,
     /// This one's index, from 0, and their number.

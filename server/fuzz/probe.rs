@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::Ending;
 use super::attack::{self, Attack, Extras, Trial, WHOLE_CALL};
-use super::slots::{Slot, SlotKind};
+use super::slots::{Pointee, Slot, SlotKind};
 use super::types::Integer;
 use super::values;
 use super::wire::{Done, Site, Visit};
@@ -60,6 +60,7 @@ pub struct Prober<'a> {
     pub worker: &'a mut Worker,
     /// Runs may start at the crossing, and a crash needs no report.
     pub is_quick: bool,
+    pub plants_decoys: bool,
     /// Gets each run. An error ends the probe.
     pub record: &'a mut dyn FnMut(&mut Worker, Trial) -> Result<()>,
 }
@@ -149,7 +150,9 @@ impl Prober<'_> {
         for (&index, seen) in indices.iter().zip(&control.seen) {
             let Some(seen) = seen else { continue };
             let mut response = Response::Ignored;
-            for value in values::scouts(&slots[index], seen.old) {
+            let is_text = matches!(slots[index].kind, SlotKind::Pointer { to: Pointee::Text, .. });
+            let decoy = (self.plants_decoys && is_text).then_some(Value::Decoy);
+            for value in values::scouts(&slots[index], seen.old).into_iter().chain(decoy) {
                 let tried = self.attempt(self.probe.alteration(&slots[index].path, value))?;
                 // That a pointer is tested for NULL does not say that it is followed.
                 if tried.ending == Ending::Crashed {

@@ -14,13 +14,14 @@ macro_rules! snippets {
     ($($name:literal),+) => { [$(($name, include_str!(concat!("../../snippets/fuzz/", $name)))),+] };
 }
 
-const SOURCES: [(&str, &str); 12] = snippets![
+const SOURCES: [(&str, &str); 13] = snippets![
     "protocol.h",
     "shim.h",
     "agent.c",
     "supervise.c",
     "alter.c",
     "cross.c",
+    "decoy.c",
     "ending.c",
     "faults.c",
     "hook.c",

@@ -11,7 +11,7 @@ use super::worker::Worker;
 use super::{Ending, values};
 use crate::evidence;
 use crate::finding::plan::{Alteration, Provoked, Value};
-use crate::finding::{Carrier, Crash, Fault};
+use crate::finding::{Carrier, Crash, Fault, Frame};
 use crate::runner::digest;
 
 /// Relative to the root. They are not read as findings unless they are asked for.
@@ -52,6 +52,7 @@ fn position(attack: &Attack, code: Code) -> String {
 
 fn identity_of_place(attack: &Attack, trial: &Trial) -> String {
     let place = trial.place().filter(|_| trial.ending != Ending::Hung).map(|code| position(attack, code));
+    let place = place.map(|place| place + trial.trace.took_decoy.as_deref().unwrap_or_default());
     format!("{} {} {place:?}", attack.compartment, attack.attacker_name())
 }
 
@@ -117,7 +118,9 @@ pub fn controls_address(attack: &Attack, worker: &mut Worker, trial: &Trial) -> 
         return Ok(None);
     };
     let first = match (attack.slot(cause).map(|slot| slot.kind), trial.done(openers.len())) {
-        _ if trial.ending == Ending::Hung || crash.fault == Fault::BadSize => return Ok(None),
+        _ if trial.ending == Ending::Hung || crash.fault == Fault::BadSize || cause.value == Value::Decoy => {
+            return Ok(None);
+        }
         (Some(SlotKind::Pointer { .. }), _) => UNMAPPED as i64,
         (Some(SlotKind::Integer(integer)), Some(done)) if crash.fault == Fault::BadAddress => {
             values::number(&integer, done.new) as i64 / 2
@@ -147,6 +150,10 @@ pub fn crash(attack: &Attack, trial: &Trial) -> Option<Crash> {
     let is_hang = trial.ending == Ending::Hung;
     if is_hang {
         (crash.fault, crash.error) = (Fault::Other, Some("hang".into()));
+    }
+    if let Some(function) = &trial.trace.took_decoy {
+        crash.error = Some("decoy".into());
+        crash.stack.insert(0, Frame { function: Some(function.clone()), ..Frame::default() });
     }
     let Some((cause, openers)) = trial.alterations.split_last() else { return Some(crash) };
     let (slot, done) = (attack.slot(cause), trial.done(openers.len()));

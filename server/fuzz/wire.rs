@@ -11,7 +11,7 @@ const MOST_MODULES: u64 = 256;
 const MOST_FRAMES: u64 = 128;
 
 // Sizes and places in the state, in words.
-const TALLY: u64 = 10;
+const TALLY: u64 = 12;
 const ACTIONS_AT: u64 = TALLY + 10;
 const ACTION: usize = 20;
 const SITES_AT: u64 = ACTIONS_AT + (MOST_ACTIONS * ACTION) as u64;
@@ -65,6 +65,7 @@ pub enum Kind {
     Fill,
     Skip,
     Repeat,
+    Decoy,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -147,6 +148,8 @@ pub struct Trace {
     pub has_aborted: bool,
     pub has_jumped: bool,
     pub failed_patches: u64,
+    /// The function that was given the decoy as a path or a command.
+    pub took_decoy: Option<String>,
     pub actions: Vec<Option<Done>>,
     pub visits: Vec<Visit>,
     /// Of the crash, where the shim saw it, innermost first.
@@ -170,6 +173,10 @@ pub fn id(name: &str) -> u64 {
 
 fn bytes(words: impl IntoIterator<Item = u64>) -> Vec<u8> {
     words.into_iter().flat_map(u64::to_le_bytes).collect()
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes.split(|&it| it == 0).next().unwrap_or_default()).into_owned()
 }
 
 impl Moment {
@@ -237,6 +244,7 @@ impl State {
         let stack = stack.chunks(2).map(|frame| Code { module: frame[0] as usize, offset: frame[1] });
         Ok(Trace {
             stack: stack.filter(|code| code.offset > 0).collect(),
+            took_decoy: (head[11] != 0).then(|| text(&head[11].to_le_bytes())),
             processes: head[1],
             has_crashed: head[4] != 0,
             has_aborted: head[5] != 0,
@@ -249,9 +257,6 @@ impl State {
 
     pub fn modules(&mut self) -> io::Result<Vec<Loaded>> {
         let count = self.words(0, TALLY)?[2].min(MOST_MODULES);
-        let text = |bytes: &[u8]| {
-            String::from_utf8_lossy(bytes.split(|&it| it == 0).next().unwrap_or_default()).into_owned()
-        };
         let loaded = |words: &[u64]| {
             let names = bytes(words[1..].iter().copied());
             let (name, path) = names.split_at(MODULE_NAME_BYTES);

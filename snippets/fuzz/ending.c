@@ -12,7 +12,7 @@ EXPORTED __typeof__(_Unwind_Backtrace) _Unwind_Backtrace __attribute__((weak));
 EXPORTED __typeof__(_Unwind_GetIPInfo) _Unwind_GetIPInfo __attribute__((weak));
 
 /* The report is written, or not wanted. What is left of the workload would only wait for this process. */
-static void end_workload(void)
+void end_workload(void)
 {
     state->tally.has_crashed = 1;
     kill(0, SIGKILL);

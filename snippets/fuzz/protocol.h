@@ -55,7 +55,8 @@ enum action_kind {
     DO_FORMAT,
     DO_FILL,
     DO_SKIP,
-    DO_REPEAT
+    DO_REPEAT,
+    DO_DECOY
 };
 
 enum { IS_POINTER = 1, IS_TEXT = 2, IS_FIELD = 4, ON_SECOND_FETCH = 8, ONLY_PAST_PARK = 16 };
@@ -95,6 +96,8 @@ struct frame {
 
 struct tally {
     word is_parked, processes, modules, sites, has_crashed, has_aborted, has_jumped, failed_patches, frames, is_past_park;
+    /* `took_decoy` holds the name of the function that was given it. */
+    word has_planted_decoy, took_decoy;
 };
 
 struct state {

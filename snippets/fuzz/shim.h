@@ -7,6 +7,8 @@
 
 #include <stddef.h>
 
+/* No file or command has this name. */
+#define DECOY "civguard-decoy"
 #define PAGE 4096UL
 #define EXPORTED __attribute__((visibility("default")))
 #define NEXT(counter) __atomic_fetch_add(&(counter), 1, __ATOMIC_SEQ_CST)
@@ -54,6 +56,7 @@ void act(struct action *action, struct call *call);
 void hand_to_attacker(struct call *call, enum phase phase);
 void hand_to_victim(struct call *call, enum phase phase);
 
+void end_workload(void);
 void note_crash(word fault);
 void await_crashes(void);
 

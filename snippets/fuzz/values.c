@@ -131,6 +131,9 @@ word hostile_value(const struct action *action, const struct call *call)
         return letters((word)malloc(FOREIGN_BYTES), FOREIGN_BYTES);
     case DO_LONG:
         return letters((word)calloc(1, LONG_TEXT), LONG_TEXT - 1);
+    case DO_DECOY:
+        state->tally.has_planted_decoy = 1;
+        return copy((word)malloc(sizeof DECOY), (word)DECOY, sizeof DECOY);
     default:
         return copy((word)malloc(sizeof format), (word)format, sizeof format);
     }

@@ -6,6 +6,13 @@
 #include <string.h>
 #include <unistd.h>
 
+static char attachment[256];
+
+const char *note_attachment(void)
+{
+    return attachment[0] != '\0' ? attachment : NULL;
+}
+
 static int ping(int port)
 {
     struct sockaddr_in address = {0};
@@ -26,6 +33,8 @@ static int obey(const char *line)
 
     if (strncmp(line, "!include ", 9) == 0)
         return note_render(line + 9);
+    if (strncmp(line, "!attach ", 8) == 0)
+        return snprintf(attachment, sizeof attachment, "%s", line + 8) < 0 ? -1 : 0;
     if (strncmp(line, "!run ", 5) == 0)
         return system(line + 5) == 0 ? 0 : -1;
     if (strncmp(line, "!ping ", 6) == 0)

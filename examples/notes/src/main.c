@@ -3,8 +3,23 @@
 
 #include "note.h"
 
+static int print_attachment(const char *path)
+{
+    FILE *file = fopen(path, "r");
+    int c;
+
+    if (file == NULL) {
+        perror("attachment");
+        return 1;
+    }
+    while ((c = getc(file)) != EOF)
+        putchar(c);
+    return fclose(file) != 0;
+}
+
 int main(int argc, char **argv)
 {
+    const char *attachment;
     int status = 0, i;
 
     for (i = 1; i < argc; i++) {
@@ -13,5 +28,8 @@ int main(int argc, char **argv)
             status = 1;
         }
     }
+    attachment = note_attachment();
+    if (attachment != NULL)
+        status |= print_attachment(attachment);
     return status;
 }

@@ -126,3 +126,26 @@ fn where_the_kernel_refuses_the_function_does_not_run() {
     assert!(ran.status.is_none() && ran.stdout.is_empty(), "{ran:?}");
     assert!(ran.stderr.contains("cannot contain note_render: Landlock"), "{ran:?}");
 }
+
+#[test]
+fn a_path_that_crashes_nothing_is_found_by_the_fuzzer_and_contained() {
+    let subject = crate::fuzz::Subject::of(Project::copy_of("examples/notes"));
+    let decoys = |arguments: &str| -> Vec<serde_json::Value> {
+        let campaign = subject.fuzz(&format!("--runs 30 --format json {arguments}")).json();
+        campaign["findings"].as_array().unwrap().iter().filter(|it| it["error"] == "decoy").cloned().collect()
+    };
+    assert!(decoys("").is_empty());
+    let [finding] = &decoys("--decoys")[..] else { panic!("{:#?}", subject.stored()) };
+    assert!(finding["site"]["unit"] == "path" && finding["cwe"] == 73, "{finding:#}");
+    let (project, function) = (&subject.project, finding["site"]["function"].as_str().unwrap());
+    assert!(finding["notes"].to_string().contains("--around print_attachment"), "{finding:#}");
+
+    project.write("secret", "Top secret.\n");
+    make(project, "gcc");
+    assert!(show(project, "!attach secret").stdout.contains("Top secret."));
+    let ran = contain(project, &["--around", function]);
+    assert_eq!(ran.status, Some(0), "{ran:?}");
+    make(project, "gcc");
+    assert_eq!(show(project, "!attach notes/sunday").stdout, "Rest.\nRest.\n");
+    assert_eq!(show(project, "!attach secret").stdout, "Rest.\n");
+}
