@@ -93,7 +93,6 @@ fn harden(
         reviewer: reviewer.as_ref(),
         attempts: arguments.attempts.unwrap_or(settings.limits().attempts),
         refuzzing: arguments.all.then(|| Duration::from_secs(arguments.time.into())),
-        seed: 0,
     };
     let (snapshot, (monitor, display)) = (&session.snapshot, progress::monitor()?);
     let hardened = snapshot.harden(chosen, &options, &monitor)?;

@@ -49,13 +49,9 @@ pub async fn execute(
             let token = params.work_done_progress_params.work_done_token;
             return fuzz::run(session, client, argument(params.arguments)?, token).await.map(Some);
         }
-        verify::FIX_AND_VERIFY => {
+        command @ (verify::FIX_AND_VERIFY | verify::VERIFY) => {
             let token = params.work_done_progress_params.work_done_token;
-            return verify::fix(session, client, argument(params.arguments)?, token).await.map(Some);
-        }
-        verify::VERIFY => {
-            let token = params.work_done_progress_params.work_done_token;
-            return verify::verify(session, client, argument(params.arguments)?, token).await.map(Some);
+            return verify::run(session, client, command, argument(params.arguments)?, token).await.map(Some);
         }
         APPLY_PATCH => return assist::apply(session, client, argument(params.arguments)?).await.map(Some),
         FINDINGS => return session.answer(listing::all).await.map(Some),

@@ -16,8 +16,9 @@ use crate::finding::{FileChange, Finding, Outcome, Status};
 use crate::model::Settings;
 use crate::repair::{self, assisted::Author};
 use crate::report::{self, printable};
+use crate::runner::Monitor;
 use crate::verify::record;
-use crate::workspace::{FixRequest, Hardening, Snapshot, Verified};
+use crate::workspace::{FixRequest, Hardened, Hardening, Snapshot, Verified};
 
 pub const FIX_AND_VERIFY: &str = "civguard.fixAndVerify";
 pub const VERIFY: &str = "civguard.verify";
@@ -58,45 +59,28 @@ async fn find(session: &Session, request: &Request) -> Result<(Arc<Snapshot>, Fi
     Ok((Arc::clone(snapshot), finding))
 }
 
-pub async fn verify(
+/// `command` is one of the two.
+pub async fn run(
     session: &Session,
     client: &Client,
+    command: &str,
     request: Request,
     token: Option<ProgressToken>,
 ) -> Result<Value> {
     let (snapshot, finding) = find(session, &request).await?;
-    let work = job::run(session, client, &snapshot, ("Verifying", token), move |snapshot, monitor| {
-        snapshot.whole().verify_edit(&finding, monitor)
-    });
-    let Some(verified) = work.await? else { return Ok(Value::Null) };
-    conclude(session, client, &snapshot, &verified, None).await
-}
-
-pub async fn fix(
-    session: &Session,
-    client: &Client,
-    request: Request,
-    token: Option<ProgressToken>,
-) -> Result<Value> {
-    let (snapshot, finding) = find(session, &request).await?;
-    let work =
-        job::run(session, client, &snapshot, ("Fixing and verifying", token), move |snapshot, monitor| {
-            let settings = Settings::read().map_err(anyhow::Error::msg)?;
-            let model =
-                settings.names_model().then(|| settings.model()).transpose().map_err(anyhow::Error::msg)?;
-            let reviewer = settings.reviewer().map_err(anyhow::Error::msg)?;
-            let options = Hardening {
-                request: FixRequest::default(),
-                uses_templates: true,
-                author: model.as_ref().map(Author::Model),
-                reviewer: reviewer.as_ref(),
-                attempts: settings.limits().attempts,
-                refuzzing: None,
-                seed: 0,
-            };
-            snapshot.whole().harden(&[&finding], &options, monitor)
-        });
-    let Some(mut hardened) = work.await? else { return Ok(Value::Null) };
+    if command == VERIFY {
+        let work = move |it: &Snapshot, monitor: &Monitor| it.whole().verify_edit(&finding, monitor);
+        let Some(verified) = job::run(session, client, &snapshot, ("Verifying", token), work).await? else {
+            return Ok(Value::Null);
+        };
+        return conclude(session, client, &snapshot, &verified, None).await;
+    }
+    let work = move |it: &Snapshot, monitor: &Monitor| harden(it, &finding, monitor);
+    let Some(mut hardened) =
+        job::run(session, client, &snapshot, ("Fixing and verifying", token), work).await?
+    else {
+        return Ok(Value::Null);
+    };
     let by_lines = |change: &FileChange| match &change.before {
         Some(before) => FileChange { edits: repair::line_edits(before, &change.after()), ..change.clone() },
         None => change.clone(),
@@ -108,6 +92,21 @@ pub async fn fix(
         hardened.verified.records.clear();
     }
     conclude(session, client, &snapshot, &hardened.verified, Some(applied)).await
+}
+
+fn harden(snapshot: &Snapshot, finding: &Finding, monitor: &Monitor) -> anyhow::Result<Hardened> {
+    let settings = Settings::read().map_err(anyhow::Error::msg)?;
+    let model = settings.names_model().then(|| settings.model()).transpose().map_err(anyhow::Error::msg)?;
+    let reviewer = settings.reviewer().map_err(anyhow::Error::msg)?;
+    let options = Hardening {
+        request: FixRequest::default(),
+        uses_templates: true,
+        author: model.as_ref().map(Author::Model),
+        reviewer: reviewer.as_ref(),
+        attempts: settings.limits().attempts,
+        refuzzing: None,
+    };
+    snapshot.whole().harden(&[finding], &options, monitor)
 }
 
 /// The inner error says why the edit was not made. One for a text that has changed since is refused.

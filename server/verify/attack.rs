@@ -105,7 +105,7 @@ impl Bench {
         }
         self.announce(GateName::Replay, subject);
         attacked.replay = Gate::passed(GateName::Replay, "The plan is carried out, and no longer crashes.");
-        let mut replays = Vec::new();
+        let (mut replays, mut is_narrowed) = (Vec::new(), false);
         for plan in &subject.plans {
             let run = self.replay(plan, after)?;
             if let Some(missed) = missed(&run) {
@@ -118,12 +118,7 @@ impl Bench {
                 return Ok(attacked);
             }
             match (run.ending, &run.crash) {
-                (Ending::Crashed, Some(crash)) if is_residual(crash, after) => {
-                    if !attacked.replay.has_failed() {
-                        attacked.replay.detail =
-                            "The plan still crashes, on memory that is mapped but wrong.".into();
-                    }
-                }
+                (Ending::Crashed, Some(crash)) if is_residual(crash, after) => is_narrowed = true,
                 (Ending::Crashed, crash) => {
                     let now = crash.as_ref().and_then(|it| self.place(it, after)?.site);
                     let has_moved = now.is_some_and(|now| has_moved(&subject.finding, &now, after));
@@ -142,6 +137,8 @@ impl Bench {
             attacked.is_partial |= !replays.is_empty();
             attacked.variants = Gate::not_run(GateName::Variants, "The plan itself still crashes.");
             return Ok(attacked);
+        } else if is_narrowed {
+            attacked.replay.detail = "The plan still crashes, on memory that is mapped but wrong.".into();
         }
         self.announce(GateName::Variants, subject);
         self.vary(subject, after, replays, &mut attacked)?;

@@ -24,7 +24,7 @@ pub use self::apply::{apply, create};
 pub use self::assist::Consultation;
 pub use self::baseline::Baseline;
 pub use self::fix::FixRequest;
-pub use self::harden::Hardening;
+pub use self::harden::{Hardened, Hardening};
 use self::rules::Rules;
 use self::search::Search;
 pub use self::snapshot::Snapshot;

@@ -59,7 +59,7 @@ class Case:
         return ran.stdout
 
     def fix(self, *arguments: str | Path) -> str:
-        return self.civguard("fix", "--with", "model", "--id", self.finding["id"], *arguments)
+        return self.civguard("fix", "--no-verify", "--with", "model", "--id", self.finding["id"], *arguments)
 
     def read(self, file: str) -> str:
         return (self.source / file).read_text("latin-1")

@@ -257,7 +257,11 @@ impl Loop<'_> {
         let mut judge = |patch: &Patch| {
             let candidate = Candidate::new(&current, patch.clone());
             match self.object_to(subject, &candidate) {
-                Ok(objection) => objection.map_or_else(|| Ok(drop(passed.replace(candidate))), Err),
+                Ok(Some(objection)) => Err(objection),
+                Ok(None) => {
+                    passed = Some(candidate);
+                    Ok(())
+                }
                 Err(error) => {
                     monitor.cancel();
                     broken = Err(error);

@@ -70,13 +70,7 @@ impl Journal {
             return Self::default();
         }
         let (tree, cache) = bench.cache();
-        let how = format!(
-            "{:?} {} {} {}",
-            options.request,
-            options.uses_templates,
-            options.author.is_some(),
-            options.seed
-        );
+        let how = format!("{:?} {} {}", options.request, options.uses_templates, options.author.is_some());
         let stamp = digest([tree, &how].into_iter().chain(chosen.iter().map(|it| it.id.as_str())));
         let folder = cache.join("hardening");
         let kept =

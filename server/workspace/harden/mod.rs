@@ -35,7 +35,6 @@ pub struct Hardening<'a> {
     pub attempts: u32,
     /// With a time for fuzzing the result again, the whole project is meant, and a run can be resumed.
     pub refuzzing: Option<Duration>,
-    pub seed: u64,
 }
 
 pub struct Hardened {

@@ -27,7 +27,6 @@ impl Loop<'_> {
         let options = Options {
             time: Some(left.min(LONGEST_ROUND)),
             is_systematic: true,
-            seed: self.options.seed.wrapping_add(self.journal.rounds),
             jobs: rayon::current_num_threads(),
             aims: suspected.filter_map(Aim::at).collect(),
             ..Options::default()

@@ -73,7 +73,7 @@ impl User {
     }
 
     fn fix(&self, arguments: &[&str]) -> Ran {
-        self.run(&[&["fix", "--with", "model", "--id", &self.id], arguments].concat())
+        self.run(&[&["fix", "--no-verify", "--with", "model", "--id", &self.id], arguments].concat())
     }
 
     /// The result of `--apply`. Without a patch, no file may have changed.

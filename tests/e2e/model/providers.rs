@@ -188,7 +188,8 @@ fn parameters_that_an_endpoint_does_not_take_are_replaced() {
 fn after_an_endpoint_has_failed_the_other_findings_are_not_sent() {
     let endpoint = Endpoint::new();
     let user = User::asking("openai", &endpoint);
-    let (ran, _) =
-        endpoint.serve(&[Response::error(401, "No")], || user.run(&["fix", "--all", "--with", "model"]));
+    let (ran, _) = endpoint.serve(&[Response::error(401, "No")], || {
+        user.run(&["fix", "--all", "--no-verify", "--with", "model"])
+    });
     assert_says(ran.stderr, "The model was not asked");
 }
