@@ -191,9 +191,11 @@ impl Bench {
         Ok(campaign.crashes.into_iter().map(|crash| attack::with_saved_lines(tree, crash)).collect())
     }
 
-    /// Whether `tree` builds and does its honest work as before. That is no matter of any one finding.
+    /// Whether `tree` builds, has no new finding and does its honest work as before.
+    /// That is no matter of any one finding.
     pub fn is_sound(&mut self, tree: &Tree) -> Result<bool> {
-        Ok(self.build_gate(tree, &[])?.status != GateStatus::Failed
+        Ok(self.new_finding(tree, None).is_none()
+            && self.build_gate(tree, &[])?.status != GateStatus::Failed
             && self.workload_gate(tree, true)?.status != GateStatus::Failed)
     }
 

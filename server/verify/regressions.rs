@@ -24,23 +24,27 @@ pub fn unchecked_values(tree: &Tree) -> Tally {
 }
 
 impl Bench {
+    /// Tells of a finding in `files`, or else in any that is patched, which was not there before. It needs no build.
+    pub fn new_finding(&self, tree: &Tree, files: Option<&[String]>) -> Option<String> {
+        let (known, now) = (&self.memory.facts.as_ref()?.unchecked_values, unchecked_values(tree));
+        let counts = |file: &str| match files {
+            Some(files) => files.iter().any(|it| it == file),
+            None => tree.overlay.iter().any(|it| it.file == file),
+        };
+        let (file, entry) = facts::grown(known, &now).find(|(file, _)| counts(file))?;
+        Some(format!("There is a new finding: `{file}` uses one more value from `{entry}` unchecked."))
+    }
+
     pub(super) fn regressions_gate(
         &mut self,
         after: &Tree,
         files: &[String],
         attacked: &Attacked,
     ) -> Result<Gate> {
-        let (known, now) =
-            (self.memory.facts.as_ref().map(|it| &it.unchecked_values), unchecked_values(after));
-        let new = known
-            .and_then(|known| facts::grown(known, &now).find(|(file, _)| files.iter().any(|it| it == file)));
-        if let Some((file, entry)) = new {
-            return Ok(Gate::failed(
-                NAME,
-                format!("There is a new finding: `{file}` uses one more value from `{entry}` unchecked."),
-            ));
+        if let Some(detail) = self.new_finding(after, Some(files)) {
+            return Ok(Gate::failed(NAME, detail));
         }
-        let is_known = known.is_some();
+        let is_known = self.memory.facts.is_some();
         let action = after.policy.fix.on_failure.as_deref().unwrap_or_default();
         let may_abort = ["abort", "assert", "trap"].iter().any(|word| action.to_lowercase().contains(word));
         for (replay, variants) in &attacked.runs {

@@ -204,10 +204,12 @@ impl Loop<'_> {
         let mut candidate = Candidate::new(&self.current, patch.clone());
         // With no attack to repeat, the source has to show the guard. The other gates run on the whole patch.
         if !subject.is_reproduced() {
-            if is_guarded(&candidate.snapshot, finding) {
+            let unguarded = (!is_guarded(&candidate.snapshot, finding)).then(|| fix::UNGUARDED.to_owned());
+            let Some(failure) = unguarded.or(self.bench.new_finding(&candidate.snapshot.tree()?, None))
+            else {
                 return Ok(Some(candidate));
-            }
-            self.note(subject, Tried::refused(candidate.title, fix::UNGUARDED.into()));
+            };
+            self.note(subject, Tried::refused(candidate.title, failure));
             return Ok(None);
         }
         let (mut known, mut patch) = (finding.clone(), patch);
