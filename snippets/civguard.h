@@ -225,13 +225,13 @@ CIVGUARD_FUNCTION int civguard_array(uintptr_t at, civguard_wide count, civguard
 {
     uintptr_t room = ~at, last;
 
-    if (at == 0 || (count | size) > CIVGUARD_ADDRESS(-1) / 2 || (size > 1 && count > room / size))
+    if ((count | size) > CIVGUARD_ADDRESS(-1) / 2 || (size > 1 && count > room / size))
         return 0;
     if (count == 0 || size == 0)
         return 1;
     last = at + CIVGUARD_ADDRESS(count * size - 1);
     /* The far end goes first, which refuses a wild size at once. */
-    if (last < at || !civguard_page(last, writing))
+    if (at == 0 || last < at || !civguard_page(last, writing))
         return 0;
     for (; at / CIVGUARD_PAGE < last / CIVGUARD_PAGE; at += CIVGUARD_PAGE - at % CIVGUARD_PAGE)
         if (!civguard_page(at, writing))

@@ -2,7 +2,7 @@
 
 use super::rank::extent;
 use super::site::Site;
-use crate::c::library::Parameter;
+use crate::c::library::{ORACLES, Parameter};
 use crate::c::{Effect, Event, ExprId, ExprKind, Function, Path, Type, UseKind};
 use crate::finding::{Check, Usage};
 use crate::policy::{Checked, Policy};
@@ -80,6 +80,9 @@ impl Need<'_> {
             _ => return None,
         };
         if !outcome && self.is_empty_array(function, condition, &is_value) {
+            return Some(false);
+        }
+        if !claim.is_about_number() && is_excused(function, condition, outcome, &is_value) {
             return Some(false);
         }
         // Comparing with zero, and keeping an oracle's answer in a variable, change nothing.
@@ -304,6 +307,34 @@ impl Need<'_> {
             _ => None,
         }
     }
+}
+
+/// Whether an oracle is skipped because there is nothing to check, as in `n > 0 && !is_array_mapped(p, n, 8)`.
+pub fn is_excused(
+    function: &Function,
+    condition: ExprId,
+    outcome: bool,
+    is_value: &dyn Fn(ExprId) -> bool,
+) -> bool {
+    let count = match (&function[condition].kind, outcome) {
+        (&ExprKind::Binary(">" | "!=", count, zero), false)
+        | (&ExprKind::Binary("<=" | "==", count, zero), true)
+            if function.constant(zero) == Some(0) =>
+        {
+            function.text(count)
+        }
+        _ => return false,
+    };
+    let Some(&ExprKind::Binary("&&" | "||", _, mut check)) =
+        function[condition].parent.map(|it| &function[it].kind)
+    else {
+        return false;
+    };
+    if let ExprKind::Unary("!", inner) = function[check].kind {
+        check = inner;
+    }
+    function.callee(check).is_some_and(|name| ORACLES.contains(&name.as_str()))
+        && matches!(function.arguments(check), &[pointer, length, ..] if is_value(pointer) && function.text(length) == count)
 }
 
 /// What a variable was last given, if that is the same on every way, and `path` has not changed since.

@@ -126,6 +126,18 @@ pub fn is_copy(function: &str) -> bool {
     matches!(plain_name(function), "memcpy" | "memmove" | "mempcpy")
 }
 
+/// Whether the function writes all of its second argument, a string, to its first.
+pub fn is_string_copy(function: &str) -> bool {
+    matches!(plain_name(function), "strcpy" | "stpcpy" | "strcat")
+}
+
+/// Whether the function returns its argument's magnitude, or its bytes in another order.
+pub fn converts_number(function: &str) -> bool {
+    let name = plain_name(function);
+    name.starts_with("bswap")
+        || matches!(name, "abs" | "labs" | "llabs" | "ntohl" | "ntohs" | "htonl" | "htons")
+}
+
 /// For when the header that says so is missing.
 pub fn never_returns(function: &str) -> bool {
     matches!(

@@ -102,6 +102,10 @@ words! {
         UpperBound = "upper-bound",
         /// A bound admits a value that is out of range.
         LooseBound = "loose-bound",
+        /// What is bounded is a sum or a product.
+        Overflow = "overflow",
+        /// A string is readable, and is then used as a format.
+        Format = "format",
         /// The check covers fewer bytes than are used.
         ShortCheck = "short-check",
         /// The use is reached when the check fails.

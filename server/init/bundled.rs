@@ -35,7 +35,8 @@ pub fn candidates(root: &Path, program: &Program, census: &Census) -> Vec<Candid
         let is_known = |it: &Candidate| it.sources == sources || (it.called == called && !called.is_empty());
         if !called.is_empty() && !all.iter().any(is_known) {
             let headers = census.headers_declaring(&called);
-            all.push(Candidate { name: name.into(), kind, called, offered, sources, headers });
+            let public = &(&census.declared_beside(&called) & &offered) | &called;
+            all.push(Candidate { name: name.into(), kind, called, public, offered, sources, headers });
         }
     };
     for &folder in folders.keys() {

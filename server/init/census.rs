@@ -73,11 +73,18 @@ impl Census {
         (offered, called)
     }
 
+    fn declaring(&self, functions: &Names) -> impl Iterator<Item = &Arc<Source>> {
+        self.headers.iter().filter(|header| header.declared_names().any(|it| functions.contains(it.as_str())))
+    }
+
     /// The base names of the project's headers that declare one of `functions`.
     pub fn headers_declaring(&self, functions: &Names) -> BTreeSet<String> {
-        let declaring =
-            self.headers.iter().filter(|it| it.declared_names().any(|it| functions.contains(&*it)));
-        declaring.map(|it| base_name(it.name.trim_end_matches(".in")).to_owned()).collect()
+        self.declaring(functions).map(|it| base_name(it.name.trim_end_matches(".in")).to_owned()).collect()
+    }
+
+    /// All that those headers declare.
+    pub fn declared_beside(&self, functions: &Names) -> Names {
+        self.declaring(functions).flat_map(|header| header.declared_names()).map(|it| it.as_str()).collect()
     }
 }
 

@@ -7,18 +7,18 @@ use super::{Names, folder_of};
 /// The most names that are taken out of one glob.
 const MOST_EXCEPTIONS: usize = 8;
 
-/// Patterns for `called`. Of all `known` functions, they match only those that are `offered`.
-pub fn interface(called: &Names, offered: &Names, known: &Names) -> Vec<String> {
+/// Patterns for `public`. Of all `known` functions, they match only those that are `offered`.
+pub fn interface(public: &Names, offered: &Names, known: &Names) -> Vec<String> {
     let (mut patterns, mut exceptions) = (Vec::<String>::new(), Names::new());
     let mut prefixes: Vec<Prefix> = Vec::new();
-    for function in called {
+    for function in public {
         if prefixes.iter().any(|prefix| prefix.matches(function)) {
             continue;
         }
         let fitting = Prefix::all(function).find_map(|prefix| {
             let strangers: Vec<_> = prefix.among(known).filter(|it| !offered.contains(it)).collect();
             let fits =
-                strangers.len() <= MOST_EXCEPTIONS && strangers.len() + 1 < prefix.among(called).count();
+                strangers.len() <= MOST_EXCEPTIONS && strangers.len() + 1 < prefix.among(public).count();
             fits.then_some((prefix, strangers))
         });
         match fitting {

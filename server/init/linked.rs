@@ -72,13 +72,15 @@ pub fn candidates(program: &Program, census: &Census) -> Vec<Candidate> {
             let named = census.functions.iter().copied().filter(|function| is_named_after(function, &name));
             named.filter(is_foreign).filter(is_unknown).collect()
         };
-        let is_called = |function: &&str| !census.callers(function).is_empty() && !is_macro_like(function);
-        let called: Names = offered.iter().copied().filter(is_called).collect();
-        let macros = library.headers.values().flat_map(|header| header.macro_names());
-        offered.extend(macros.map(|it| it.as_str()).filter(is_foreign));
+        offered.retain(|name| !is_macro_like(name));
+        let public = offered.clone();
+        let macros = library.headers.values().flat_map(|header| header.macro_names()).map(|it| it.as_str());
+        offered.extend(macros.filter(|it| is_foreign(it) && !is_macro_like(it) && !it.starts_with('_')));
+        let called: Names = offered.iter().copied().filter(|it| !census.callers(it).is_empty()).collect();
         (!called.is_empty()).then(|| Candidate {
             name: library_name(&name),
             kind: Kind::Linked { has_headers },
+            public: &public | &called,
             called,
             offered,
             sources: Names::new(),

@@ -40,7 +40,9 @@ pub struct Candidate {
     pub kind: Kind,
     /// The functions that the rest of the project calls.
     called: Names,
-    /// Those, and the others that it offers.
+    /// Those, and the others in the headers that declare them.
+    public: Names,
+    /// All names that are its own.
     offered: Names,
     sources: Names,
     /// The base names of the headers that declare what is called.

@@ -26,6 +26,7 @@ pub fn candidates(census: &Census, libraries: &[Candidate]) -> Vec<Candidate> {
             name: base_name(name).trim_end_matches(".c").into(),
             kind: Kind::Plugin(name.into()),
             offered: file.source.defined().map(|it| it.as_str()).collect(),
+            public: called.clone(),
             called,
             sources: Names::from([name]),
             headers: Default::default(),

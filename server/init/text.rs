@@ -39,7 +39,7 @@ pub fn policy(census: &Census, chosen: &[&Candidate], model: Model, commands: &C
         text += &format!("{MODELS}model = \"{model}\"\n");
         text += "# The functions through which it is called. \"!name\" takes one out.\n";
         text +=
-            &list("interface", globs::interface(&candidate.called, &candidate.offered, &census.functions));
+            &list("interface", globs::interface(&candidate.public, &candidate.offered, &census.functions));
         if !candidate.sources.is_empty() {
             text += "# The code behind the interface. All other code is the host.\n";
             text += &list("sources", globs::sources(&candidate.sources, census.files.keys().copied()));

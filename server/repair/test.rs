@@ -4,7 +4,7 @@ use super::need::{Need, Range};
 use super::shape::fetch::Local;
 use super::style::{BREAK, Style};
 use super::{Scene, code};
-use crate::c::Type;
+use crate::c::{Type, library};
 use crate::policy::{Checked, Validator};
 
 const LONG_ARGUMENTS: usize = 44;
@@ -104,7 +104,7 @@ impl Test {
         let rest = match &self.need {
             Need::Object { size, .. } | Need::Element { size, .. } => vec![element(size)],
             Need::Array { count, size, .. } => vec![count.clone(), element(size)],
-            Need::String => vec!["CIVGUARD_STRING_MAX".into()],
+            Need::String => vec![room_for(scene, &self.value).unwrap_or("CIVGUARD_STRING_MAX".into())],
             Need::Prefix(length) => vec![length.clone()],
             Need::Vector { .. } | Need::WritableVector => vec!["CIVGUARD_VECTOR_MAX".into()],
             Need::Code | Need::Terminator => vec![],
@@ -175,4 +175,18 @@ pub fn validator<'a>(scene: &Scene<'a>, kind: Checked, ty: &Type) -> Option<&'a 
         it.checks == kind && it.function != scene.function.name.as_str()
     });
     all.filter(|it| it.of_type.as_ref().is_none_or(fits)).min_by_key(|it| it.of_type.is_none())
+}
+
+/// The size of the array that the function copies the string `value` into, if it does.
+fn room_for(scene: &Scene, value: &str) -> Option<String> {
+    let function = &*scene.function;
+    function.calls().find_map(|call| {
+        let &[target, source] = function.arguments(call) else { return None };
+        let is_copied = function.callee(call).is_some_and(|name| library::is_string_copy(&name))
+            && [Some(value), scene.unit].contains(&Some(&code::of(function, function.uncast(source))));
+        function
+            .array_length(target)
+            .filter(|_| is_copied)
+            .map(|_| scene.style.size_of(&code::of(function, target)))
+    })
 }

@@ -54,6 +54,8 @@ fn gap(gap: Gap) -> &'static str {
         Gap::LowerBound => "its lower bound is missing",
         Gap::UpperBound => "its upper bound is missing",
         Gap::LooseBound => "its bounds admit a value that is out of range",
+        Gap::Overflow => "the arithmetic in its check can overflow, so bound the value itself first",
+        Gap::Format => "it is used as a format, so print it with `%s`",
         Gap::ShortCheck => "its check covers fewer bytes than are used",
         Gap::IgnoredCheck => "it is used even when its check fails",
         Gap::Refetched => "it is fetched again after its check, so check and use one copy",

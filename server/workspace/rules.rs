@@ -82,7 +82,9 @@ fn declared_functions<'a>(policy: &Policy, program: &'a Program) -> Vec<&'a str>
     let mut seen = rustc_hash::FxHashSet::default();
     while let Some(source) = pending.pop() {
         if seen.insert(source.name) {
-            names.extend(source.mentioned().filter(|_| !source.is_in_project).map(|it| it.as_str()));
+            if !source.name.ends_with(".c") {
+                names.extend(source.declared_names().chain(source.macro_names()).map(|it| it.as_str()));
+            }
             let own = program.includes(&source).into_iter().filter(|(name, _)| !is_standard_header(name));
             pending.extend(own.filter_map(|(_, header)| header));
         }

@@ -8,7 +8,10 @@ use smallvec::SmallVec;
 
 use super::fact::Fact;
 use super::walk::Outcome;
-use crate::c::{Event, ExprId, ExprKind, Function, Path, Point, Root, Step, StmtId, StmtKind, Use, VarId};
+use crate::c::{
+    Event, ExprId, ExprKind, Function, Operand, Path, Point, Root, Step, StmtId, StmtKind, Use, UseKind,
+    VarId,
+};
 
 pub struct Body {
     pub function: Arc<Function>,
@@ -97,6 +100,9 @@ impl Body {
         for &used in function.uses() {
             body.fates.entry(used.operand).or_default().push(Fate::Used(used));
         }
+        for used in function.ast.exprs().flat_map(|(at, _)| masked_indexes(&function, at)) {
+            body.fates.entry(used.operand).or_default().push(Fate::Used(used));
+        }
         for value in function.returned_values() {
             for operand in function.operands(value) {
                 let fate = Fate::Returned { value, is_changed: operand.is_changed };
@@ -142,6 +148,24 @@ impl Body {
             && (is_adjusted || self.function.constant(value).is_none())
         {
             self.values.entry(var).or_default().push((!is_adjusted).then_some(value));
+        }
+        if let ExprKind::List(elements) = &self.function[value].kind
+            && let Target::Variable(var) = target
+            && self.function.unit.pointee(&self.function[var].ty).is_some()
+        {
+            let to = to.clone().then(&[Step::Index("?".into())]);
+            for (value, operand) in
+                elements.iter().flat_map(|&it| self.function.operands(it).into_iter().map(move |at| (it, at)))
+            {
+                let fate = Fate::Copied {
+                    to: to.clone(),
+                    point,
+                    value,
+                    target: Target::Expr(value),
+                    is_changed: operand.is_changed,
+                };
+                self.fates.entry(operand.expr).or_default().push(fate);
+            }
         }
         for operand in self.function.operands(value) {
             let is_changed = operand.is_changed || is_adjusted;
@@ -192,6 +216,21 @@ impl Body {
     pub fn aliases(&self) -> impl Iterator<Item = (VarId, ExprId)> {
         self.values.keys().filter_map(|&var| Some((var, self.only_value(var)?)))
     }
+}
+
+/// The values behind a mask or a remainder in the subscript `at`. Whether those confine them enough is judged later.
+fn masked_indexes(function: &Function, at: ExprId) -> Vec<Use> {
+    let ExprKind::Index { base, index } = function[at].kind else { return Vec::new() };
+    let ExprKind::Binary("&" | "%", value, _) = function[index].kind else { return Vec::new() };
+    if function.array_length(base).is_none() || !function.operands(index).is_empty() {
+        return Vec::new();
+    }
+    let is_write = function[at]
+        .parent
+        .is_some_and(|it| matches!(function[it].kind, ExprKind::Assign { target, .. } if target == at));
+    let used =
+        |it: Operand| Use { operand: it.expr, is_changed: true, at, kind: UseKind::Index { is_write } };
+    function.operands(value).into_iter().map(used).collect()
 }
 
 /// The statement of which `call` is the last thing that a branch does.

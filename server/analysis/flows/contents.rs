@@ -18,7 +18,8 @@ pub fn implied(body: &Body, fact: &Fact) -> Vec<Fact> {
             || (is_behind && fact.taint.is_shallow)
             || mention.object.steps.len() > MOST_STEPS
             || found.iter().any(|it| it.path == mention.object)
-            || !can_do_harm(&function.unit, &object_type(function, mention))
+            || !(can_do_harm(&function.unit, &object_type(function, mention))
+                || is_small_number(function, mention))
         {
             continue;
         }
@@ -35,6 +36,12 @@ pub fn implied(body: &Body, fact: &Fact) -> Vec<Fact> {
         found.push(Fact { path: mention.object.clone(), taint, standing: Standing::Implied });
     }
     found
+}
+
+/// A field of one byte is a kind or a length, where the bytes of an array are data.
+fn is_small_number(function: &Function, mention: &Mention) -> bool {
+    matches!(mention.object.steps.last(), Some(Step::Field { .. }))
+        && matches!(function.unit.resolve(&object_type(function, mention)), Type::Number(it) if !it.is_floating && it.spelling != "_Bool")
 }
 
 fn object_type(function: &Function, mention: &Mention) -> Type {

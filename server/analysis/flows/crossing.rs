@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
 use super::contents::can_do_harm;
-use super::fact::{Fact, Standing, Taint};
+use super::fact::{Fact, Part, Standing, Taint};
 use super::scope::Scope;
 use crate::analysis::story::{place, place_of};
 use crate::c::{ExprId, ExprKind, Function, Name, Path, Point, Root, Step, TokenKind, Type, VarId, Word};
@@ -21,7 +21,8 @@ pub struct Arrival {
     pub call: Option<ExprId>,
     pub ty: Type,
     pub start: Point,
-    pub fact: Fact,
+    /// One, unless a table lends the attacker several variables.
+    pub facts: Vec<Fact>,
 }
 
 impl Arrival {
@@ -88,25 +89,61 @@ fn stored(path: Path, taint: Taint) -> Fact {
 
 fn at_call(scope: &Scope, function: &Arc<Function>, call: ExprId, entry: Name) -> Vec<Arrival> {
     let start = function.graph().point(call);
-    let arrival = |carrier, ty, fact| Arrival {
+    let arrival = |carrier, ty, facts| Arrival {
         function: function.clone(),
         entry,
         carrier,
         call: Some(call),
         ty,
         start,
-        fact,
+        facts,
     };
     let result = stored(Path::new(Root::Result(call)), Taint::default());
-    let mut all = vec![arrival(Carrier::Result, function.type_of(call), result)];
+    let mut all = vec![arrival(Carrier::Result, function.type_of(call), vec![result])];
     for (index, &argument) in function.arguments(call).iter().enumerate() {
         if let Some((ty, path)) = scope.written(function, call, index).zip(function.path(argument)) {
             let is_shared = function.unit.record(&ty).is_some() && !path.is_address();
             let fact = stored(path.then(&[Step::Deref]), Taint { is_shared, ..Taint::default() });
-            all.push(arrival(Carrier::OutParameter { argument: index + 1 }, ty, fact));
+            all.push(arrival(Carrier::OutParameter { argument: index + 1 }, ty, vec![fact]));
+        }
+        let lent = lent_by_table(function, argument).into_iter();
+        let facts: Vec<_> =
+            lent.map(|path| stored(path, Taint { part: Part::Element, ..Taint::default() })).collect();
+        if !facts.is_empty() {
+            all.push(arrival(Carrier::OutParameter { argument: index + 1 }, Type::Unknown, facts));
         }
     }
     all
+}
+
+/// The variables whose addresses stand in the array that `argument` is, as in a table of options.
+fn lent_by_table(function: &Function, argument: ExprId) -> Vec<Path> {
+    let (unit, table) = (&function.unit, function.uncast(argument));
+    let mut lent = Vec::new();
+    match function[table].kind {
+        _ if !matches!(unit.resolve(&function.type_of(table)), Type::Array(..)) => {}
+        ExprKind::Local(var) => {
+            let mut pending = Vec::from_iter(function[var].init);
+            while let Some(value) = pending.pop() {
+                match function[value].kind {
+                    ExprKind::AddressOf(inner) if can_do_harm(unit, &function.type_of(inner)) => {
+                        lent.extend(function.path(inner))
+                    }
+                    ref kind => pending.extend(kind.children()),
+                }
+            }
+        }
+        ExprKind::Global(name) => {
+            let Some(object) = unit.object(name) else { return lent };
+            let words: Vec<&[u8]> = object.declared_in.lexemes(object.span()).map(|(_, text)| text).collect();
+            let taken = words.windows(3).filter(|it| it[0] == b"&" && matches!(it[2], b"," | b"}"));
+            let names = taken.map(|it| Name::from(&String::from_utf8_lossy(it[1])));
+            let names = names.filter(|&it| unit.object(it).is_some_and(|it| can_do_harm(unit, &it.ty)));
+            lent.extend(names.map(|it| Path::new(Root::Global(it))));
+        }
+        _ => {}
+    }
+    lent
 }
 
 fn parameters(function: &Arc<Function>, is_callback: bool) -> Vec<Arrival> {
@@ -121,7 +158,7 @@ fn parameters(function: &Arc<Function>, is_callback: bool) -> Vec<Arrival> {
             call: None,
             ty,
             start: Point::ENTRY,
-            fact: stored(Path::new(Root::Local(var)), Taint { is_shallow, ..Taint::default() }),
+            facts: vec![stored(Path::new(Root::Local(var)), Taint { is_shallow, ..Taint::default() })],
         }
     };
     function.parameters.iter().enumerate().map(arrival).collect()

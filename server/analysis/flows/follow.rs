@@ -89,7 +89,9 @@ pub fn follow(scope: &Scope, arrival: &Arrival) -> Reach {
         frames: Vec::new(),
         entered: FxHashMap::default(),
     };
-    follower.add(scope.body(&arrival.function), arrival.start, arrival.fact.clone(), None, None);
+    for fact in &arrival.facts {
+        follower.add(scope.body(&arrival.function), arrival.start, fact.clone(), None, None);
+    }
     while let Some(index) = follower.pending.iter_mut().find_map(VecDeque::pop_front) {
         let Node { body, start, fact, .. } = &follower.reach.nodes[index];
         if follower.has_enough(fact.taint.part) || scope.extent.is_cancelled() {

@@ -10,6 +10,7 @@ mod crossing;
 mod fact;
 mod fold;
 mod follow;
+mod helper;
 pub mod interim;
 mod leak;
 mod proof;
@@ -73,7 +74,7 @@ pub fn findings(
         let scope = Scope::new(policy, &interface, extent, earlier.next().unwrap_or_default());
         let border = crossing::border(&scope);
         let arrivals = crossing::arrivals(&scope, &border);
-        let passed = arrivals.iter().filter(|arrival| arrival.fact.taint.is_shared);
+        let passed = arrivals.iter().filter(|arrival| arrival.facts[0].taint.is_shared);
         shared.extend(passed.map(|arrival| fold::spot(&arrival.boundary(Role::Presence))));
         all.par_extend(arrivals.par_iter().flat_map_iter(|arrival| {
             tell::Teller { scope: &scope, arrival, reach: &follow::follow(&scope, arrival) }.findings()

@@ -1,5 +1,7 @@
 //! What the tests on one way through a function have shown about a value.
 
+use super::helper::Verdicts;
+use crate::analysis::need::is_excused;
 use crate::c::library::ORACLES;
 use crate::c::{ExprId, ExprKind, Function, StmtKind, Type};
 use crate::policy::{Checked, Policy};
@@ -19,9 +21,37 @@ pub struct Proof {
     pub high: Option<Limit>,
     /// An oracle or a validator has turned it down.
     pub is_refused: bool,
+    /// A sum or a product of it was bounded, and that can have overflowed.
+    pub may_wrap: bool,
 }
 
 impl Proof {
+    /// Of a number that has one value, of the victim's choice.
+    pub const PINNED: Self = Self {
+        is_null: None,
+        accepted: None,
+        low: Some(Limit::Computed),
+        high: Some(Limit::Computed),
+        is_refused: false,
+        may_wrap: false,
+    };
+
+    /// The bounds that hold where one of the two proofs does.
+    pub fn either(self, other: Self) -> Self {
+        let looser = |a: Option<Limit>, b: Option<Limit>, pick| Some(tighter(Some(a?), b?, pick));
+        Self {
+            low: looser(self.low, other.low, i64::min),
+            high: looser(self.high, other.high, i64::max),
+            ..Self::default()
+        }
+    }
+
+    /// With the bounds of `other` too.
+    pub fn and(self, other: Self) -> Self {
+        let proof = other.low.map_or(self, |low| self.at_least(low));
+        other.high.map_or(proof, |high| proof.at_most(high))
+    }
+
     pub fn is_complete(self) -> bool {
         self.accepted.is_some() || (self.low.is_some() && self.high.is_some())
     }
@@ -70,6 +100,8 @@ pub struct Tests<'a> {
     pub is_hostile: &'a dyn Fn(ExprId) -> bool,
     /// The only value that a variable is ever given.
     pub only_value: &'a dyn Fn(ExprId) -> Option<ExprId>,
+    /// Of a call, about one of its arguments.
+    pub verdicts: &'a dyn Fn(ExprId, usize) -> Option<Verdicts>,
 }
 
 /// How many variables and operators may stand between a condition and the test in it.
@@ -86,8 +118,24 @@ impl Tests<'_> {
         let inner = |part, outcome, proof| self.within(part, outcome, proof, depth + 1);
         let condition = function.uncast(whole);
         let is_zero = |expr| function.constant(expr) == Some(0);
+        if is_excused(function, condition, outcome, self.is_value) {
+            return None;
+        }
+        if let Some(shown) = self.by_helper(condition, outcome) {
+            return Some(proof.and(shown));
+        }
         match function[condition].kind {
             _ if depth > MOST_DEPTH => Some(proof),
+            // No bit but the low ones is set.
+            ExprKind::Binary("&", value, mask) if !outcome && (self.is_value)(value) => {
+                let most =
+                    function.constant(mask).and_then(|it| i64::try_from(!it).ok()).filter(|&it| it >= 0);
+                Some(
+                    most.map_or(proof, |most| {
+                        proof.at_least(Limit::Constant(0)).at_most(Limit::Constant(most))
+                    }),
+                )
+            }
             _ if (self.is_value)(condition) => self.is_zero(condition, !outcome, proof),
             ExprKind::Unary("!", part) => inner(part, !outcome, proof),
             ExprKind::Binary(operator @ ("&&" | "||"), a, b) if outcome == (operator == "&&") => {
@@ -117,9 +165,31 @@ impl Tests<'_> {
         }
     }
 
+    /// What a call of one of the project's functions shows about the value, if it is given that.
+    pub fn helper(&self, call: ExprId) -> Option<Verdicts> {
+        (self.verdicts)(call, self.function.arguments(call).iter().position(|&it| (self.is_value)(it))?)
+    }
+
+    /// For a condition that is a helper's result, or compares that with a constant.
+    fn by_helper(&self, condition: ExprId, outcome: bool) -> Option<Proof> {
+        let function = self.function;
+        let result = match function[condition].kind {
+            ExprKind::Binary("==" | "!=" | "<" | "<=" | ">" | ">=", result, _) => result,
+            _ => condition,
+        };
+        let call = match function[result].kind {
+            ExprKind::Assign { operator: "=", value, .. } => value,
+            _ => (self.only_value)(result).unwrap_or(result),
+        };
+        let fits =
+            |value| function.constant_given(condition, result, value).is_none_or(|it| (it != 0) == outcome);
+        Some(self.helper(call)?.given(fits))
+    }
+
     fn is_zero(&self, value: ExprId, is_zero: bool, proof: Proof) -> Option<Proof> {
         if self.function.unit.is_integer(&self.function.type_of(value)) {
-            return (!is_zero).then_some(proof);
+            let least = is_unsigned(self.function, value) || proof.low == Some(Limit::Constant(0));
+            return (!is_zero).then_some(if least { proof.at_least(Limit::Constant(1)) } else { proof });
         }
         (proof.is_null != Some(!is_zero)).then_some(Proof { is_null: Some(is_zero), ..proof })
     }
@@ -158,6 +228,22 @@ impl Tests<'_> {
         let is_strict = i64::from(operator.ends_with('=') != outcome);
         let limit = self.limit(other, if is_below { -is_strict } else { is_strict });
         let Some(limit) = limit.filter(|_| !is_counter(function, comparison, other)) else { return proof };
+        let bytes = |expr| function.unit.layout(&function.type_of(expr)).map(|it| it.size);
+        let bare = function.uncast(own);
+        if bytes(own).zip(bytes(bare)).is_some_and(|(cast, whole)| cast < whole) {
+            return proof;
+        }
+        if let ExprKind::Binary("+" | "*" | "<<", a, b) = function[bare].kind
+            && is_below
+            && proof.high.is_none()
+            && [a, b]
+                .iter()
+                .any(|&it| (self.is_value)(it) && bytes(function.uncast(it)) >= bytes(bare).max(Some(4)))
+            && !function.unit.is_pointer(&function.type_of(bare))
+            && !outranks(function, other, bare) | is_unsigned(function, bare)
+        {
+            return Proof { may_wrap: true, ..proof };
+        }
         let limit = if (self.is_value)(own) { limit } else { Limit::Computed };
         match is_below {
             false => proof.at_least(limit),
@@ -195,6 +281,12 @@ impl Tests<'_> {
             ("is_pointer_mapped" | "is_pointer_writable", ..) => constant(1),
             ("is_array_mapped" | "is_array_writable", ..) => {
                 constant(1).zip(constant(2)).map(|(count, size)| count.saturating_mul(size))
+            }
+            ("is_string_mapped", ..) => {
+                return Some(Proof {
+                    high: Some(self.limit(*arguments.get(1)?, 0)?),
+                    ..proof.accepting(Limit::Computed)
+                });
             }
             _ => None,
         };

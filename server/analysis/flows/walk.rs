@@ -3,10 +3,10 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::body::{Body, Fate, Mention, Target, has_deref};
-use super::contents;
 use super::fact::{Fact, MOST_STEPS, Standing, Steps, Taint};
 use super::proof::{Proof, Tests, is_unsigned};
 use super::scope::Scope;
+use super::{contents, helper};
 use crate::c::library::{self, Parameter};
 use crate::c::{Effect, Event, ExprId, ExprKind, Path, Point, Root, Step, Type, Use, UseKind};
 
@@ -66,7 +66,11 @@ impl Walk<'_> {
             body.mentions(path.root).iter().map(|it| (it.expr, it)).collect();
         let names = self.names();
         let tested = self.tested(&names);
+        let leans = std::cell::Cell::new(false);
         let tests = Tests {
+            verdicts: &|call, index| {
+                helper::verdicts(scope, function, call, index).inspect(|_| leans.set(true))
+            },
             function,
             policy: scope.policy,
             is_value: &|expr| function.path(expr).is_some_and(|own| names.iter().any(|it| it.is_same(&own))),
@@ -77,6 +81,9 @@ impl Walk<'_> {
             },
         };
         let last_calls: FxHashSet<Point> = tested.iter().flat_map(|&it| body.last_calls(it)).collect();
+        let is_requirement =
+            |&it: &ExprId| function[it].parent.is_none() && !function.arguments(it).is_empty();
+        let requirements: FxHashSet<ExprId> = tested.iter().copied().filter(is_requirement).collect();
         let is_global = matches!(path.root, Root::Global(_));
         let lasts = matches!(self.fact.standing, Standing::Stored | Standing::Written)
             && (is_global || has_deref(&path.steps));
@@ -86,6 +93,7 @@ impl Walk<'_> {
         let calls = (lasts && is_global).then(|| function.calls()).into_iter().flatten();
         let points = (mentions.keys().copied().chain(calls).map(|it| graph.point(it)))
             .chain(tested.iter().flat_map(|&it| body.outcomes(it)))
+            .chain(requirements.iter().map(|&it| graph.point(it)))
             .chain(body.changes(path.root))
             .chain(last_calls.iter().copied());
         points.chain([Point::EXIT]).for_each(|point| matters[point.index()] = true);
@@ -130,6 +138,11 @@ impl Walk<'_> {
                     }
                     if let ExprKind::Call { .. } = function[expr].kind {
                         is_leaving = is_global;
+                        if let Some(verdicts) =
+                            requirements.contains(&expr).then(|| tests.helper(expr)).flatten()
+                        {
+                            proof = proof.and(verdicts.given(|_| true));
+                        }
                         if last_calls.contains(&point) {
                             self.is_own = false;
                             if scope.never_returns(function, expr) {
@@ -147,6 +160,7 @@ impl Walk<'_> {
                 leave(point, state, &mut pending);
             }
         }
+        self.is_own &= !leans.get();
     }
 
     /// The fact's path, and the variables that only ever hold the same value.
@@ -177,6 +191,11 @@ impl Walk<'_> {
             .iter()
             .flat_map(|name| body.mentions(name.root).iter().filter(|it| it.object.is_same(name)));
         let mut tested: FxHashSet<ExprId> = own.flat_map(|it| function.ancestors(it.expr)).collect();
+        let excuses = tested.iter().filter_map(|&it| match function[it].kind {
+            ExprKind::Binary("&&" | "||", first, _) => Some(first),
+            _ => None,
+        });
+        tested.extend(excuses.collect::<Vec<_>>());
         let flags: Vec<_> = body.aliases().filter(|(_, value)| tested.contains(value)).collect();
         let flags = flags.iter().flat_map(|(var, _)| body.mentions(Root::Local(*var)));
         tested.extend(flags.flat_map(|it| function.ancestors(it.expr)));
@@ -285,6 +304,13 @@ impl Walk<'_> {
             Fate::Used(used) => {
                 let used = Use { operand, is_changed, ..used };
                 self.outcomes.push(Outcome::Passed(used, Steps::new(), taint));
+                if function.callee(used.at).is_some_and(|name| library::converts_number(&name)) {
+                    self.next(
+                        function.graph().point(used.at),
+                        Path::new(Root::Result(used.at)),
+                        taint.copied(true),
+                    );
+                }
                 self.copy_memory(used, &[Step::Deref], Taint { part: taint.part, ..Taint::default() });
             }
             Fate::Copied { ref to, point, .. } => {
