@@ -158,9 +158,14 @@ impl Source {
         self.summary().mentioned.iter().copied()
     }
 
-    /// The functions, variables and enumerators that it seems to declare. No macro is expanded for this.
+    /// The functions of which it seems to have a prototype. No macro is expanded for this.
     pub fn declared_names(&self) -> impl Iterator<Item = Name> {
-        self.declared().keys().filter(|(namespace, _)| *namespace == Namespace::Value).map(|(_, name)| *name)
+        let is_prototype = |&item: &u32| {
+            let text = &self.text()[self.outline().items[item as usize].span.range()];
+            text.contains(&b'(') && !text.ends_with(b"};") && !text.starts_with(b"typedef")
+        };
+        let all = self.declared().iter().filter(move |(key, items)| key.0 == Namespace::Value && items.iter().any(is_prototype));
+        all.map(|((_, name), _)| *name)
     }
 
     pub fn macro_names(&self) -> impl Iterator<Item = Name> {

@@ -30,12 +30,14 @@ pub fn candidates(root: &Path, program: &Program, census: &Census) -> Vec<Candid
     }
     let mut all: Vec<Candidate> = Vec::new();
     let mut add = |name: &str, kind: Kind, sources: Names| {
-        let (offered, called) = census.surface(&sources);
+        let (mut offered, called) = census.surface(&sources);
         // A folder stands for the libraries that are built of it only where no build file names them.
         let is_known = |it: &Candidate| it.sources == sources || (it.called == called && !called.is_empty());
         if !called.is_empty() && !all.iter().any(is_known) {
             let headers = census.headers_declaring(&called);
             let public = &(&census.declared_beside(&called) & &offered) | &called;
+            let inner = sources.iter().flat_map(|file| census.files[file].source.defined()).map(|it| it.as_str());
+            offered.extend(inner.filter(|it| !census.exporters.contains_key(it) && census.callers(it).is_empty()));
             all.push(Candidate { name: name.into(), kind, called, public, offered, sources, headers });
         }
     };
