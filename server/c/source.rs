@@ -164,7 +164,10 @@ impl Source {
             let text = &self.text()[self.outline().items[item as usize].span.range()];
             text.contains(&b'(') && !text.ends_with(b"};") && !text.starts_with(b"typedef")
         };
-        let all = self.declared().iter().filter(move |(key, items)| key.0 == Namespace::Value && items.iter().any(is_prototype));
+        let all = self
+            .declared()
+            .iter()
+            .filter(move |(key, items)| key.0 == Namespace::Value && items.iter().any(is_prototype));
         all.map(|((_, name), _)| *name)
     }
 

@@ -36,8 +36,11 @@ pub fn candidates(root: &Path, program: &Program, census: &Census) -> Vec<Candid
         if !called.is_empty() && !all.iter().any(is_known) {
             let headers = census.headers_declaring(&called);
             let public = &(&census.declared_beside(&called) & &offered) | &called;
-            let inner = sources.iter().flat_map(|file| census.files[file].source.defined()).map(|it| it.as_str());
-            offered.extend(inner.filter(|it| !census.exporters.contains_key(it) && census.callers(it).is_empty()));
+            let inner =
+                sources.iter().flat_map(|file| census.files[file].source.defined()).map(|it| it.as_str());
+            offered.extend(
+                inner.filter(|it| !census.exporters.contains_key(it) && census.callers(it).is_empty()),
+            );
             all.push(Candidate { name: name.into(), kind, called, public, offered, sources, headers });
         }
     };

@@ -203,7 +203,12 @@ fn attackers_file<'a>(snapshot: &Snapshot, finding: &Finding, patch: &'a Patch) 
 
 /// A static finding is gone once all its uses are guarded.
 pub(super) fn is_guarded(snapshot: &Snapshot, finding: &Finding) -> bool {
-    match snapshot.findings.iter().find(|now| now.ids().any(|id| id == finding.id)) {
+    let same = snapshot.findings.iter().find(|now| now.ids().any(|id| id == finding.id));
+    // A patch that makes one call of two gives the crash another ID.
+    let origin = finding.origins.first();
+    match same
+        .or_else(|| snapshot.findings.iter().find(|now| origin.is_some_and(|it| now.origins.contains(it))))
+    {
         Some(now) => matches!(now.status, Status::Guarded | Status::Closed | Status::Narrowed),
         None => finding.evidence == Evidence::Static,
     }
