@@ -7,16 +7,13 @@ mod cli;
 mod contain;
 mod evidence;
 mod finding;
-#[allow(dead_code)]
 mod fuzz;
 mod init;
 mod lsp;
 mod model;
-#[allow(dead_code)]
 mod policy;
 mod repair;
 mod report;
-#[allow(dead_code, unused_imports)]
 mod runner;
 mod text;
 mod verify;

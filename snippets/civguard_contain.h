@@ -407,6 +407,8 @@ static void civguard_contain(struct civguard_helper *helper, const struct civgua
         errno = pthread_create(&helper->thread, NULL, civguard_serve, helper);
         civguard_must(helper, "its thread", errno ? -1 : 0);
         civguard_await(helper, -1);
+        /* Since Linux 6.6, this hands a request over on the same processor. */
+        civguard_system(SYS_ioctl, helper->listener, 0x40082104L, 1L);
         helper->process = civguard_system(SYS_getpid);
     }
     helper->work = work;

@@ -155,18 +155,17 @@ impl<'a> Case<'a> {
         finding
     }
 
+    fn classify_untraced(&self, finding: &mut Finding) {
+        classify::consequences(finding, self.crash, self.interface.attack.compartment, self.suspects.first());
+    }
+
     fn without_site(&self, status: Status, reason: String) -> Keyed {
         let mut finding = Finding { status, reason: Some(reason), ..self.untraced(None) };
         if status == Status::Dismissed {
             let own = self.base(None, None);
             (finding.attacker, finding.victim, finding.model) = (own.attacker, own.victim, own.model);
         } else {
-            classify::consequences(
-                &mut finding,
-                self.crash,
-                self.interface.attack.compartment,
-                self.suspects.first(),
-            );
+            self.classify_untraced(&mut finding);
         }
         provoked::complete(self.interface, self.crash, &mut finding);
         merge::by_stack(finding)
@@ -190,12 +189,7 @@ impl<'a> Case<'a> {
                 function.name
             ),
         );
-        classify::consequences(
-            &mut finding,
-            self.crash,
-            self.interface.attack.compartment,
-            self.suspects.first(),
-        );
+        self.classify_untraced(&mut finding);
         provoked::complete(self.interface, self.crash, &mut finding);
         merge::by_site(finding, "")
     }
@@ -204,12 +198,7 @@ impl<'a> Case<'a> {
         let call = self.crash.provoked.as_ref()?.call.as_ref();
         let mut finding = self.untraced(call.and_then(|call| call.file.as_deref()));
         provoked::place_at_boundary(self.interface, self.crash, &mut finding).then_some(())?;
-        classify::consequences(
-            &mut finding,
-            self.crash,
-            self.interface.attack.compartment,
-            self.suspects.first(),
-        );
+        self.classify_untraced(&mut finding);
         provoked::complete(self.interface, self.crash, &mut finding);
         Some(merge::by_site(finding, "boundary"))
     }

@@ -55,7 +55,6 @@ pub struct Trial {
     pub crash: Option<(Crash, Blame)>,
     /// The same for runs that took the same crossings, wrote as much and ended alike.
     pub behaviour: u64,
-    pub elapsed: Duration,
 }
 
 /// What a run does besides its alterations.
@@ -153,20 +152,21 @@ impl Attack {
     /// One that never fires where the function no longer has such a value.
     fn action(&self, alteration: &Alteration) -> Action {
         let when = self.moment(alteration);
-        let of_call = |kind| Action { when, kind, offsets: vec![0], ..Action::default() };
-        let slot = match alteration.value {
-            Value::Skip => return of_call(Kind::Skip),
-            Value::Repeat => return of_call(Kind::Repeat),
-            _ => self.slot(alteration),
-        };
-        let Some(slot) = slot else { return Action::default() };
+        if let Value::Skip | Value::Repeat = alteration.value {
+            return Action {
+                when,
+                kind: Kind::Make(alteration.value),
+                offsets: vec![0],
+                ..Action::default()
+            };
+        }
+        let Some(slot) = self.slot(alteration) else { return Action::default() };
         let mut action = look(when, &slot);
         let (bits, is_signed) = match &slot.kind {
             SlotKind::Integer(integer) => (8 * integer.size as u32, integer.is_signed),
             _ => (64, false),
         };
         let greatest = u64::MAX >> (64 - bits.max(8) + u32::from(is_signed));
-        let extent = action.number;
         (action.kind, action.number) = match alteration.value {
             Value::Null => (Kind::Set, 0),
             Value::Small => (Kind::Set, SMALL),
@@ -175,18 +175,7 @@ impl Attack {
             Value::Min => (Kind::Set, if is_signed { !greatest } else { 0 }),
             Value::Number(number) => (Kind::Set, number as u64),
             Value::Add(number) => (Kind::Add, number as u64),
-            Value::Protected => (Kind::Protected, extent),
-            Value::ReadOnly => (Kind::ReadOnly, extent),
-            Value::CutShort => (Kind::CutShort, extent),
-            Value::Unterminated => (Kind::Unterminated, extent),
-            Value::Shifted => (Kind::Shifted, extent),
-            Value::Freed => (Kind::Freed, extent),
-            Value::Stale => (Kind::Stale, extent),
-            Value::Foreign => (Kind::Foreign, extent),
-            Value::Long => (Kind::Long, extent),
-            Value::Format => (Kind::Format, extent),
-            Value::Decoy => (Kind::Decoy, extent),
-            Value::Filled | Value::Skip | Value::Repeat => (Kind::Fill, extent),
+            made => (Kind::Make(made), action.number),
         };
         action.flags |= if alteration.second_fetch { wire::ON_SECOND_FETCH } else { 0 };
         action
@@ -240,15 +229,7 @@ impl Attack {
         let mut behaviour = DefaultHasher::new();
         (ending, ways, outcome.written).hash(&mut behaviour);
         let (alterations, behaviour) = (alterations.to_vec(), behaviour.finish());
-        Ok(Trial {
-            workload,
-            alterations,
-            ending,
-            trace: outcome.trace,
-            crash,
-            behaviour,
-            elapsed: outcome.elapsed,
-        })
+        Ok(Trial { workload, alterations, ending, trace: outcome.trace, crash, behaviour })
     }
 
     /// All that callers outside the fuzzer get to know of the run that `worker` has just made.
@@ -273,7 +254,6 @@ impl Attack {
             refusals: refused.filter_map(|it| self.ground.binaries.frames(it.site.code).pop()).collect(),
             stdout,
             stderr,
-            elapsed: trial.elapsed,
         })
     }
 }

@@ -12,7 +12,7 @@ use super::probe::{Probe, Prober, Route, Work};
 use super::tools::{self, Tools};
 use super::wire::{self, Site};
 use super::worker::{Purpose, Worker};
-use super::{Aim, Campaign, Ending, Options, Plan, Run, blame, survey};
+use super::{Campaign, Ending, Options, Plan, Run, blame, survey};
 use crate::c::Program;
 use crate::finding::{Crash, FileChange};
 use crate::policy::Policy;
@@ -242,25 +242,6 @@ impl Lab {
         }
         search.run(&attacks, found)
     }
-
-    /// Searches for a crash that `is_same` takes for `crash`, which comes from elsewhere and has no plan.
-    pub fn reproduce(
-        &mut self,
-        crash: &Crash,
-        runs: u64,
-        is_same: &dyn Fn(&Crash) -> bool,
-    ) -> Result<Option<Crash>> {
-        let altered = crash.crossings.iter().filter(|crossing| !crossing.alterations.is_empty());
-        let aims =
-            altered.map(|crossing| Aim { function: crossing.function.clone(), ..Aim::default() }).collect();
-        let mut same = None;
-        self.search(&Options { runs: Some(runs), aims, ..Options::default() }, &mut |own| {
-            same = same.take().or_else(|| is_same(own).then(|| own.clone()));
-            same.is_none()
-        })?;
-        self.monitor.check()?;
-        Ok(same)
-    }
 }
 
 fn ensure_honest(run: &Run) -> Result<()> {
@@ -281,7 +262,7 @@ fn ensure_honest(run: &Run) -> Result<()> {
         }
     };
     let (stdout, stderr) = (run.stdout.clone(), run.stderr.clone());
-    let log = Output { ending: runner::Ending::Exited(0), stdout, stderr, elapsed: run.elapsed }.log();
+    let log = Output { ending: runner::Ending::Exited(0), stdout, stderr }.log();
     let log = if log.is_empty() { "it prints nothing".into() } else { format!("its output ends:\n{log}") };
     bail!("with nothing altered, the workload `{}` {what}; {log}", run.plan.workload)
 }

@@ -102,7 +102,6 @@ pub struct Run {
     pub refusals: Vec<Frame>,
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
-    pub elapsed: Duration,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

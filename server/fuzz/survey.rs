@@ -43,7 +43,7 @@ pub fn attacks(
             } else {
                 Ending::TimedOut
             };
-            let output = Output { ending, stdout, stderr, elapsed: outcome.elapsed };
+            let output = Output { ending, stdout, stderr };
             ensure!(
                 output.succeeded(),
                 "the workload `{command}` {ending}; its output ends:\n{}",

@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
+use crate::finding::plan::Value;
+
 pub const MOST_ACTIONS: usize = 64;
 pub const MOST_OFFSETS: usize = 5;
 const MOST_SITES: u64 = 4096;
@@ -52,20 +54,22 @@ pub enum Kind {
     Look,
     Set,
     Add,
-    Protected,
-    ReadOnly,
-    CutShort,
-    Unterminated,
-    Shifted,
-    Freed,
-    Stale,
-    Foreign,
-    Long,
-    Format,
-    Fill,
-    Skip,
-    Repeat,
-    Decoy,
+    /// One of the values that the shim makes by itself.
+    Make(Value),
+}
+
+impl Kind {
+    fn word(self) -> u64 {
+        use Value::*;
+        let pointers = [Protected, ReadOnly, CutShort, Unterminated, Shifted, Freed, Stale, Foreign];
+        let made = pointers.into_iter().chain([Long, Format, Filled, Skip, Repeat, Decoy]);
+        match self {
+            Self::Look => 0,
+            Self::Set => 1,
+            Self::Add => 2,
+            Self::Make(value) => (3..).zip(made).find(|(_, it)| *it == value).map_or(0, |(word, _)| word),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -206,7 +210,7 @@ impl State {
             let end = words.len() + ACTION;
             let Action { when, kind, flags, number, size, root, offsets } = action;
             words.extend(when.words());
-            words.extend([*kind as u64, *flags, *number, *size, *root, offsets.len() as u64]);
+            words.extend([kind.word(), *flags, *number, *size, *root, offsets.len() as u64]);
             words.extend(offsets);
             words.resize(end, 0);
         }

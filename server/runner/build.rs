@@ -44,7 +44,6 @@ pub struct Build {
     pub failure: Option<Output>,
     /// For the whole tree as it now stands, whether or not a file was compiled this time.
     pub warnings: Vec<Warning>,
-    pub was_cached: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -120,7 +119,7 @@ impl Replica {
         self.state.stale.extend(changed);
         self.save()?;
         if was_built && self.state.stale.is_empty() {
-            return Ok(self.outcome(None, true));
+            return Ok(self.outcome(None));
         }
 
         monitor.stage("Building");
@@ -142,11 +141,11 @@ impl Replica {
             self.state.stale.clear();
         }
         self.save()?;
-        Ok(self.outcome(Some(output).filter(|output| !output.succeeded()), false))
+        Ok(self.outcome(Some(output).filter(|output| !output.succeeded())))
     }
 
-    fn outcome(&self, failure: Option<Output>, was_cached: bool) -> Build {
-        Build { failure, warnings: self.state.warnings.iter().cloned().collect(), was_cached }
+    fn outcome(&self, failure: Option<Output>) -> Build {
+        Build { failure, warnings: self.state.warnings.iter().cloned().collect() }
     }
 
     fn save(&self) -> Result<()> {

@@ -87,7 +87,6 @@ pub struct Output {
     pub ending: Ending,
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
-    pub elapsed: Duration,
 }
 
 impl Output {
@@ -146,10 +145,9 @@ impl Process {
                 break Ending::TimedOut;
             }
         };
-        let elapsed = started.elapsed();
         drop(self);
         let [stdout, stderr] = readers.map(|reader| reader.join().unwrap_or_default());
-        Ok(Output { ending, stdout, stderr, elapsed })
+        Ok(Output { ending, stdout, stderr })
     }
 }
 

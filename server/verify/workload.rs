@@ -240,7 +240,7 @@ mod tests {
     fn failures_are_told_apart_by_name_and_not_by_time() {
         let failures = |text: &str| {
             let (ending, stdout) = (crate::runner::Ending::Exited(1), text.into());
-            Tests::of(Output { ending, stdout, stderr: Vec::new(), elapsed: Default::default() }).failures
+            Tests::of(Output { ending, stdout, stderr: Vec::new() }).failures
         };
         assert_eq!(
             failures("a ***Failed 0.21 sec\n# FAIL: 1\nPASS: b"),

@@ -33,13 +33,12 @@ static void look_for_decoy(const char *function, word path, void *caller)
         return real(a, b, c, d, e, f);                                         \
     }
 
+#define WATCH_WITH_64(function, path) WATCH(function, #function, path) WATCH(function##64, #function, path)
+
 /* A name has at most seven letters. */
-WATCH(open, "open", a)
-WATCH(open64, "open", a)
-WATCH(openat, "openat", b)
-WATCH(openat64, "openat", b)
-WATCH(fopen, "fopen", a)
-WATCH(fopen64, "fopen", a)
+WATCH_WITH_64(open, a)
+WATCH_WITH_64(openat, b)
+WATCH_WITH_64(fopen, a)
 WATCH(unlink, "unlink", a)
 WATCH(system, "system", a)
 WATCH(popen, "popen", a)

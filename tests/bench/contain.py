@@ -8,9 +8,8 @@ import statistics
 import subprocess
 import tempfile
 import time
-from pathlib import Path
-
 import tomllib
+from pathlib import Path
 
 
 def timed(command: str, folder: Path) -> tuple[float, float, bytes]:

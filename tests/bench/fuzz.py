@@ -10,9 +10,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
-
 import tomllib
+from pathlib import Path
 
 FLAGS = "-g -O0 -fsanitize=address -fno-omit-frame-pointer"
 ENVIRONMENT = os.environ | {"ASAN_OPTIONS": "detect_leaks=0:symbolize=0", "CFLAGS": FLAGS, "LDFLAGS": FLAGS}
