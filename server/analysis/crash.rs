@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::activation::Activations;
 use super::attack::Side;
+use super::confidence::confidence;
 use super::drift::Sightings;
 use super::guard::Guards;
 use super::interface::Interface;
@@ -16,11 +17,11 @@ use super::search::{Candidate, Search};
 use super::site::{self, Site};
 use super::stack::Stack;
 use super::story::{self, Story};
-use super::suspect::{Altered, Suspect, suspects};
+use super::suspect::{Suspect, suspects};
 use super::trace::{Hop, Origin, Trace};
 use super::{classify, merge, provoked};
 use crate::c::{ExprKind, Unit};
-use crate::finding::{Confidence, Crash, Evidence, Finding, Role, Status};
+use crate::finding::{Crash, Evidence, Finding, Role, Status};
 use crate::policy::Policy;
 
 /// How well one attack explains a crash. A crash in the attacker's own code is not explained at all.
@@ -259,7 +260,7 @@ impl<'a> Case<'a> {
         finding.stack = story.frames();
         (finding.usage, finding.check) = (Some(site.usage.clone()), Some(check));
         classify::consequences(&mut finding, self.crash, self.interface.attack.compartment, suspect);
-        let (confidence, notes) = self.confidence(activations, best, cause, rivals);
+        let (confidence, notes) = confidence(self.stack, self.suspects, activations, best, cause, rivals);
         finding.confidence = confidence;
         finding.notes.splice(0..0, notes);
 
@@ -282,76 +283,6 @@ impl<'a> Case<'a> {
             (finding.status, finding.check) = (Status::Open, None);
         }
         merge::by_site(finding, &(mark + if is_decoy { " decoy" } else { "" }))
-    }
-
-    fn confidence(
-        &self,
-        activations: &Activations,
-        best: &Candidate,
-        link: Option<&Link>,
-        rivals: &[Candidate],
-    ) -> (Confidence, Vec<String>) {
-        let function = &activations[best.activation].function;
-        let suspect = link.and_then(|link| link.suspect).map(|index| &self.suspects[index]);
-        let is_alone = |suspect: &Suspect| self.suspects.iter().all(|other| other.order == suspect.order);
-        let (mut confidence, basis) = match (link, suspect) {
-            (_, Some(suspect)) if suspect.is_at_fault() => {
-                (Confidence::High, "The altered value matches the fault, and flows to this use.")
-            }
-            (_, Some(suspect)) if is_alone(suspect) => {
-                (Confidence::High, "The only value that was altered flows to this use.")
-            }
-            (_, Some(_)) => (
-                Confidence::Medium,
-                "An altered value flows to this use, but could not be matched to the fault.",
-            ),
-            (Some(_), None) => (
-                Confidence::Medium,
-                "The report does not say what was altered; the source shows this flow to the crash.",
-            ),
-            (None, _) => (
-                Confidence::Low,
-                "The statement fits the report, but its value could not be traced to what crossed the interface.",
-            ),
-        };
-        let mut notes = vec![basis.to_owned()];
-        let mut doubt = |most: Confidence, note: String| {
-            confidence = confidence.min(most);
-            notes.push(note);
-        };
-        if let Some(Altered::Field { record, steps, is_layout_same: false, .. }) =
-            suspect.map(|it| &it.altered)
-        {
-            let why = if steps.is_empty() {
-                "The log does not place the write within"
-            } else {
-                "The write may have hit a neighbouring field, given today's layout of"
-            };
-            doubt(Confidence::Medium, format!("{why} `{record}`."));
-        }
-        if let Some((_, crashed)) = self.stack.victims().next().filter(|(_, it)| !Arc::ptr_eq(it, function)) {
-            let most = if best.fit < -2.0 { Confidence::Low } else { Confidence::Medium };
-            doubt(
-                most,
-                format!(
-                    "The report names `{}`, but the use that fits is in `{}`.",
-                    crashed.name, function.name
-                ),
-            );
-        }
-        let source = |it: &Candidate| it.link.as_ref().map(|link| (link.entry, link.carrier.clone()));
-        if let Some(rival) = rivals.iter().find(|rival| rival.link.is_some() && source(rival) != source(best))
-        {
-            let text = activations[rival.activation].function.text(rival.used.operand);
-            doubt(Confidence::Medium, format!("`{text}` fits the report about as well."));
-        }
-        if function.has_errors {
-            doubt(Confidence::Medium, format!("Parts of `{}` could not be parsed.", function.name));
-        }
-        if link.is_some_and(|link| link.origin.is_none()) {
-            notes.push("The victim's source shows no call on the way, so the boundary is not known.".into());
-        }
-        (confidence, notes)
     }
 }
 

@@ -7,6 +7,7 @@
 mod activation;
 mod attack;
 mod classify;
+mod confidence;
 mod crash;
 mod drift;
 mod flows;

@@ -20,7 +20,6 @@ pub struct Function {
     pub name_span: Span,
     pub returns: Type,
     pub parameters: Vec<VarId>,
-    pub is_variadic: bool,
     pub ast: Ast,
     pub body: StmtId,
     /// Parts of it could not be parsed, and are missing from `ast`.

@@ -22,16 +22,20 @@ use crate::text::{Span, Text};
 pub struct Program {
     files: Arc<Files>,
     headers: Arc<Headers>,
-    /// By file and, where some branch had to be forced, the start of that branch.
-    units: Arc<DashMap<(Name, Option<u32>), Arc<Parsed>>>,
+    units: Arc<DashMap<UnitKey, Arc<Parsed>>>,
     /// Set once every file has its summary.
     is_summed_up: Arc<OnceLock<()>>,
 }
 
+/// A file and, where some branch had to be forced, the start of that branch.
+type UnitKey = (Name, Option<u32>);
+/// Filled by the first thread that asks, while the others wait.
+type Slot = Arc<OnceLock<Option<Arc<Function>>>>;
+
 #[derive(Default)]
 struct Parsed {
     unit: OnceLock<Arc<Unit>>,
-    functions: DashMap<(usize, Name), Arc<OnceLock<Option<Arc<Function>>>>>,
+    functions: DashMap<(usize, Name), Slot>,
 }
 
 impl Program {

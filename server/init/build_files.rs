@@ -11,9 +11,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 /// A library's name, and the words that may be its sources or objects.
 pub type Libraries = BTreeMap<String, Vec<String>>;
 
+type Reader = fn(&str) -> Script;
+
 /// The first build file in `folder` that names a library, with all that it names.
 pub fn read(folder: &Path) -> Option<(&'static str, Libraries)> {
-    let readers: [(_, fn(&str) -> Script); 6] = [
+    let readers: [(_, Reader); 6] = [
         ("Makefile.am", make),
         ("meson.build", meson),
         ("CMakeLists.txt", cmake),

@@ -64,12 +64,12 @@ impl Lowering<'_> {
         vars
     }
 
-    /// The return type and the parameters of a function, and whether more may follow.
-    pub fn prototype(&mut self, node: Node) -> (Type, Parameters, bool) {
+    /// The return type and the parameters of a function.
+    pub fn prototype(&mut self, node: Node) -> (Type, Parameters) {
         let Declarator { ty, parameters, .. } = self.parameter(node);
         match ty {
-            Type::Function(signature) => (signature.returns.clone(), parameters, signature.is_variadic),
-            _ => (Type::Unknown, parameters, false),
+            Type::Function(signature) => (signature.returns.clone(), parameters),
+            _ => (Type::Unknown, parameters),
         }
     }
 

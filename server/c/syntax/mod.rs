@@ -65,7 +65,7 @@ pub(super) fn function(unit: &Arc<Unit>, item: usize, name: Name) -> Option<Func
     let body_start = tokens.len() - head.body.len();
     let in_head = nodes.iter().take_while(|node| lowering.token_range(**node).start < body_start).count();
 
-    let (returns, named, is_variadic) = lowering.prototype(*nodes.first()?);
+    let (returns, named) = lowering.prototype(*nodes.first()?);
     lowering.scopes.push(Default::default());
     for node in nodes.get(1..in_head).unwrap_or_default() {
         lowering.statement(*node, &mut Vec::new());
@@ -100,7 +100,6 @@ pub(super) fn function(unit: &Arc<Unit>, item: usize, name: Name) -> Option<Func
         name_span: head.name.span,
         returns,
         parameters,
-        is_variadic,
         body,
         has_errors: root.has_error() || lowering.is_cut_short,
         ast: lowering.ast,
