@@ -56,7 +56,8 @@ impl Test {
         let mut fetch = self.fetch.as_ref().map(|call| format!("{} = {call}", self.value));
         let null = if passes { "== NULL" } else { "!= NULL" };
         let mut excuses: Vec<String> = self.holder.iter().map(|holder| format!("{holder} {null}")).collect();
-        if self.allows_null {
+        // Compilers warn of an address that is compared with NULL.
+        if self.allows_null && !self.value.starts_with('&') {
             let value = fetch.take().map_or(self.value.clone(), |fetch| format!("({fetch})"));
             excuses.push(format!("{value} {null}"));
         }

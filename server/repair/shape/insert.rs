@@ -60,13 +60,15 @@ pub fn after(scene: &Scene, stmt: StmtId, lines: &Lines) -> Vec<Edit> {
     let (end, indent) = (function[stmt].span.end, indent_of(scene, stmt));
     let gap = if syntax::is_declaration(function, stmt)
         && !declarations::is_late(function, stmt)
+        && !lines[0].1.is_empty()
         && !lines[0].1.ends_with(';')
     {
         style.newline
     } else {
         ""
     };
-    let code = format!("{gap}{}{indent}{}", style.newline, style.lay_out(lines, &indent));
+    let first_indent = if lines[0].1.is_empty() { "" } else { &indent };
+    let code = format!("{gap}{}{first_indent}{}", style.newline, style.lay_out(lines, &indent));
     vec![match end_of_line(scene, end) {
         Some(end) => code::insert(end, &code),
         None => code::replace(space_after(scene, end), &format!("{code}{}{indent}", style.newline)),
