@@ -25,7 +25,11 @@ pub fn judge(policy: &Policy, function: &Arc<Function>, used: Use, taint: Taint)
     let (role, is_assumed) = match used.kind {
         UseKind::Arithmetic => return None,
         // In `p < start + length`, what can be wrong with `start` shows where `p` is used.
-        UseKind::LoopBound { .. } if used.is_changed && function.unit.is_pointer(&function.type_of(used.operand)) => return None,
+        UseKind::LoopBound { .. }
+            if used.is_changed && function.unit.is_pointer(&function.type_of(used.operand)) =>
+        {
+            return None;
+        }
         UseKind::LoopBound { comparison, .. } if has_second_limit(function, comparison) => return None,
         UseKind::Argument(index) => (Role::Forward, !is_known_to_rely(function, used, index)?),
         _ => (Role::Consume, false),
