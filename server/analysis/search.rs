@@ -1,12 +1,14 @@
 //! Searches for the use that crashed: in the innermost function of the victim's first, and further
 //! afield only if nothing there is convincing.
 
+use rustc_hash::FxHashMap;
+
 use super::activation::{ActivationId, Activations};
 use super::link::{Link, Linker, TO_SUSPECT};
 use super::rank::{self, extent};
 use super::suspect::Altered;
 use super::trace::Trace;
-use crate::c::{ExprId, Name, Step, Use, UseKind};
+use crate::c::{ExprId, Name, Path, Point, Step, Use, UseKind};
 use crate::finding::{Crash, Fault};
 use crate::policy::Policy;
 
@@ -17,6 +19,12 @@ const MOST_STORE_SEARCHES: usize = 12;
 const MOST_CALLEES: usize = 24;
 /// How much worse than the best a candidate may score, and still be worth a mention.
 const RIVAL_MARGIN: f32 = 0.75;
+
+/// What it adds to a score that the use is as far from the altered pointer as the fault is.
+const AT_OFFSET: f32 = 2.0;
+
+/// What a use reads, and the assignments that can have given it.
+type Value = (ActivationId, Path, Vec<Point>);
 
 #[derive(Clone)]
 pub struct Candidate {
@@ -156,10 +164,18 @@ impl Search<'_, '_> {
         let suspects = self.linker.suspects;
         let most = TO_SUSPECT + suspects.iter().map(|it| it.weight() + 2.0).fold(0.0, f32::max);
         let mut best = found.iter().map(|it| it.score).fold(f32::MIN, f32::max);
+        let mut traced: FxHashMap<Value, f32> = FxHashMap::default();
         candidates.sort_by(|a, b| b.fit.total_cmp(&a.fit));
         for (rank, mut candidate) in candidates.into_iter().enumerate().take(MOST_TRACES) {
             if candidate.fit + most < best - RIVAL_MARGIN {
                 break;
+            }
+            // A function mostly uses one value many times, and a second trace of it would find the same.
+            let value = self.value_of(&candidate);
+            let known =
+                value.as_ref().and_then(|value| traced.get(value)).filter(|_| rank >= MOST_STORE_SEARCHES);
+            if known.is_some_and(|score| candidate.fit + score + AT_OFFSET < best - RIVAL_MARGIN) {
+                continue;
             }
             let mut trace = Trace::new(self.activations, candidate.activation, candidate.used.operand);
             candidate.link = self.linker.best(&trace);
@@ -176,12 +192,20 @@ impl Search<'_, '_> {
                 trace.follow_stores(self.linker.interface, &entries);
                 candidate.link = self.linker.best(&trace);
             }
+            traced.extend(value.map(|value| (value, candidate.link.as_ref().map_or(0.0, |link| link.score))));
             if let Some(link) = &candidate.link {
                 candidate.score += link.score + self.fit_to_offset(&candidate, link);
             }
             best = best.max(candidate.score);
             found.push(candidate);
         }
+    }
+
+    fn value_of(&self, candidate: &Candidate) -> Option<Value> {
+        let (function, operand) = (&self.activations[candidate.activation].function, candidate.used.operand);
+        let path = function.path(operand)?;
+        let assignments = function.reaching(function.graph().point(operand), &path).assignments().collect();
+        Some((candidate.activation, path, assignments))
     }
 
     /// Whether the fault lies as far after the altered pointer as the field that this use accesses.
@@ -193,7 +217,7 @@ impl Search<'_, '_> {
         let faulted = value.zip(self.crash.address).and_then(|(value, address)| value.offset_of(address));
         let accessed = extent(&self.activations[candidate.activation].function, candidate.used);
         match (faulted, accessed) {
-            (Some(faulted), Some((offset, _))) if faulted == offset as i64 => 2.0,
+            (Some(faulted), Some((offset, _))) if faulted == offset as i64 => AT_OFFSET,
             _ => 0.0,
         }
     }
