@@ -34,8 +34,7 @@ pub struct Need<'a> {
 impl Need<'_> {
     pub fn claims(&self) -> &'static [Claim] {
         let Site { function, unit, usage, .. } = self.site;
-        let is_unsigned =
-            matches!(function.unit.resolve(&function.type_of(*unit)), Type::Number(it) if !it.is_signed);
+        let is_unsigned = function.is_unsigned(*unit);
         let may_take_null = matches!(usage, Usage::Pass { .. })
             && matches!(self.site.parameter(), None | Some(Parameter::Freed | Parameter::Other))
             && self.hostile != Some(0);
@@ -117,8 +116,6 @@ impl Need<'_> {
                     [(right, left, false), (left, right, true)].into_iter().find(|it| is_value(it.1))?;
                 let is_below = operator.starts_with('<') == (outcome != is_mirrored);
                 let is_strict = operator.ends_with('=') != outcome;
-                // In an unsigned comparison, a negative value is too large.
-                let is_unsigned = |expr| matches!(function.unit.resolve(&function.type_of(expr)), Type::Number(it) if !it.is_signed);
                 let holds = match (operator, claim) {
                     ("==" | "!=", _) => {
                         outcome == (operator == "==") && self.is_bound(function, claim, limit, 0, false)
@@ -127,7 +124,8 @@ impl Need<'_> {
                         is_below && self.is_bound(function, claim, limit, -i128::from(is_strict), false)
                     }
                     ("<" | "<=" | ">" | ">=", _) if is_below => {
-                        is_unsigned(own) && self.is_safe(0) != Some(false)
+                        // In an unsigned comparison, a negative value is too large.
+                        function.is_unsigned(own) && self.is_safe(0) != Some(false)
                     }
                     ("<" | "<=" | ">" | ">=", _) => {
                         self.is_bound(function, claim, limit, is_strict.into(), false)

@@ -64,6 +64,10 @@ impl Function {
         type_of(&self.ast, &self.unit, expr)
     }
 
+    pub fn is_unsigned(&self, expr: ExprId) -> bool {
+        matches!(self.unit.resolve(&self.type_of(expr)), Type::Number(it) if !it.is_signed)
+    }
+
     pub fn constant(&self, expr: ExprId) -> Option<i128> {
         constant(&self.ast, expr)
     }

@@ -3,7 +3,7 @@
 use super::helper::Verdicts;
 use crate::analysis::need::is_excused;
 use crate::c::library::ORACLES;
-use crate::c::{ExprId, ExprKind, Function, StmtKind, Type};
+use crate::c::{ExprId, ExprKind, Function, StmtKind};
 use crate::policy::{Checked, Policy};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -188,7 +188,7 @@ impl Tests<'_> {
 
     fn is_zero(&self, value: ExprId, is_zero: bool, proof: Proof) -> Option<Proof> {
         if self.function.unit.is_integer(&self.function.type_of(value)) {
-            let least = is_unsigned(self.function, value) || proof.low == Some(Limit::Constant(0));
+            let least = self.function.is_unsigned(value) || proof.low == Some(Limit::Constant(0));
             return (!is_zero).then_some(if least { proof.at_least(Limit::Constant(1)) } else { proof });
         }
         (proof.is_null != Some(!is_zero)).then_some(Proof { is_null: Some(is_zero), ..proof })
@@ -240,7 +240,7 @@ impl Tests<'_> {
                 .iter()
                 .any(|&it| (self.is_value)(it) && bytes(function.uncast(it)) >= bytes(bare).max(Some(4)))
             && !function.unit.is_pointer(&function.type_of(bare))
-            && !outranks(function, other, bare) | is_unsigned(function, bare)
+            && !outranks(function, other, bare) | function.is_unsigned(bare)
         {
             return Proof { may_wrap: true, ..proof };
         }
@@ -248,7 +248,7 @@ impl Tests<'_> {
         match is_below {
             false => proof.at_least(limit),
             // In an unsigned comparison, a negative value is too large.
-            true if is_unsigned(function, own) || outranks(function, other, own) => {
+            true if function.is_unsigned(own) || outranks(function, other, own) => {
                 proof.at_most(limit).at_least(Limit::Constant(0))
             }
             true => proof.at_most(limit),
@@ -294,15 +294,11 @@ impl Tests<'_> {
     }
 }
 
-pub fn is_unsigned(function: &Function, expr: ExprId) -> bool {
-    matches!(function.unit.resolve(&function.type_of(expr)), Type::Number(it) if !it.is_signed)
-}
-
 /// Whether C converts `own` to the unsigned type of `other` in order to compare them.
 fn outranks(function: &Function, other: ExprId, own: ExprId) -> bool {
     let bytes = |expr| function.unit.layout(&function.type_of(expr)).map_or(8, |it| it.size);
     function.text(other).starts_with("sizeof")
-        || (is_unsigned(function, other) && bytes(other) >= bytes(own).max(4))
+        || (function.is_unsigned(other) && bytes(other) >= bytes(own).max(4))
 }
 
 /// A loop's counter catches up with any value, and so bounds none.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::fact::Taint;
-use super::proof::{Limit, Proof, is_unsigned};
+use super::proof::{Limit, Proof};
 use crate::analysis::classify;
 use crate::analysis::need::{Claim, Need};
 use crate::analysis::rank::extent;
@@ -104,7 +104,7 @@ fn has_second_limit(function: &Function, comparison: ExprId) -> bool {
 fn bounds_of_type(function: &Function, unit: ExprId) -> Option<(i128, i128)> {
     let casts =
         function.ancestors(unit).skip(1).take_while(|&it| matches!(function[it].kind, ExprKind::Cast(..)));
-    let sizes = casts.chain([unit]).filter(|&it| is_unsigned(function, it));
+    let sizes = casts.chain([unit]).filter(|&it| function.is_unsigned(it));
     let bytes = sizes.filter_map(|it| function.unit.layout(&function.type_of(it))).map(|it| it.size).min()?;
     (bytes <= 4).then(|| (0, (1 << (8 * bytes)) - 1))
 }
@@ -114,8 +114,8 @@ fn past_mask(function: &Function, used: Use) -> Option<(bool, bool)> {
     let ExprKind::Index { base, index } = function[used.at].kind else { return None };
     let ExprKind::Binary(operator @ ("&" | "%"), value, limit) = function[index].kind else { return None };
     let largest = function.constant(limit)? - i128::from(operator == "%");
-    let is_signed = !is_unsigned(function, value)
-        && !is_unsigned(function, limit)
+    let is_signed = !function.is_unsigned(value)
+        && !function.is_unsigned(limit)
         && !function.text(limit).contains("sizeof");
     Some((
         operator == "%" && is_signed && bounds_of_type(function, used.operand).is_none(),
@@ -136,7 +136,7 @@ fn number(need: &Need, used: Use, proof: Proof) -> Lack {
     {
         return None;
     }
-    let low = proof.low.or(is_unsigned(function, unit).then_some(Limit::Constant(0)));
+    let low = proof.low.or(function.is_unsigned(unit).then_some(Limit::Constant(0)));
     let needs_low = need.claims().contains(&Claim::BoundedBelow);
     match (low.is_some() || !needs_low, proof.high.is_some()) {
         (true, true) => {
@@ -149,7 +149,7 @@ fn number(need: &Need, used: Use, proof: Proof) -> Lack {
         (_, false) if matches!(proof.low, Some(Limit::Constant(2..))) && is_wrong(proof.low) => {
             Some(Some(Gap::IgnoredCheck))
         }
-        (_, false) => Some(proof.low.filter(|_| !is_unsigned(function, unit)).map(|_| Gap::UpperBound)),
+        (_, false) => Some(proof.low.filter(|_| !function.is_unsigned(unit)).map(|_| Gap::UpperBound)),
     }
 }
 

@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::body::{Body, Fate, Mention, Target, has_deref};
 use super::fact::{Fact, MOST_STEPS, Standing, Steps, Taint};
-use super::proof::{Proof, Tests, is_unsigned};
+use super::proof::{Proof, Tests};
 use super::scope::Scope;
 use super::{contents, helper};
 use crate::c::library::{self, Parameter};
@@ -319,7 +319,7 @@ impl Walk<'_> {
                     // A negative value becomes a large one.
                     Type::Number(number)
                         if !number.is_signed
-                            && !is_unsigned(function, operand)
+                            && !function.is_unsigned(operand)
                             && copy.proof.low.is_none() =>
                     {
                         copy.proof.high = None;
