@@ -11,6 +11,7 @@ mod fuzz;
 mod init;
 mod lsp;
 mod model;
+mod paths;
 mod policy;
 mod repair;
 mod report;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::c::{Name, Program, Source, shared_suffix};
 use crate::finding::Frame;
+use crate::paths::base_name;
 use crate::policy::Policy;
 
 #[derive(Clone, Default)]
@@ -88,7 +89,7 @@ fn best_fits<'a>(program: &'a Program, frame: &Frame, path: &str) -> Vec<&'a Arc
         program.namesakes(path).filter(|it| !frame.is_sanitizer && has_function(it)).collect();
     keep_best(&mut fits, |source| {
         let shared = shared_suffix(path, &source.name);
-        (shared, source.name == path, root(path, source).is_some(), source.name.ends_with(last_part(path)))
+        (shared, source.name == path, root(path, source).is_some(), source.name.ends_with(base_name(path)))
     });
     fits
 }
@@ -121,14 +122,10 @@ fn moved<'a>(
     if same_file.is_none() && crate::c::library::parameters(function).is_some() {
         fits.clear();
     }
-    let folder = |path: &str| path.strip_suffix(last_part(path)).unwrap_or_default().to_owned();
+    let folder = |path: &str| path.strip_suffix(base_name(path)).unwrap_or_default().to_owned();
     keep_best(&mut fits, |source| path.map(|path| shared_suffix(&folder(path), &folder(&source.name))));
     // A macro may write the function, in which case no file spells it.
     if fits.is_empty() { same_file.into_iter().collect() } else { fits }
-}
-
-fn last_part(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }
 
 /// What stands before the file's own name in `path`, if `path` ends with all of it.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::source::Source;
+use crate::paths::base_name;
 use crate::text::Text;
 
 #[derive(Clone)]
@@ -22,8 +23,8 @@ pub fn is_c_file(name: &str) -> bool {
     [".c", ".h", ".inc", ".inl", ".def", ".h.in"].iter().any(|ending| name.ends_with(ending))
 }
 
-fn base_name(path: &str) -> String {
-    path.rsplit('/').next().unwrap_or(path).to_lowercase()
+fn key(path: &str) -> String {
+    base_name(path).to_lowercase()
 }
 
 /// How many parts two paths share at their ends.
@@ -66,7 +67,7 @@ impl Files {
         let name = source.name.as_str();
         let is_new = self.by_name.insert(name, Arc::new(source)).is_none();
         if is_new {
-            let namesakes = Arc::make_mut(&mut self.by_base_name).entry(base_name(name)).or_default();
+            let namesakes = Arc::make_mut(&mut self.by_base_name).entry(key(name)).or_default();
             namesakes.insert(namesakes.partition_point(|other| *other < name), name);
         }
         is_new
@@ -74,7 +75,7 @@ impl Files {
 
     pub fn remove(&mut self, name: &str) {
         self.by_name.remove(name);
-        if let Some(namesakes) = Arc::make_mut(&mut self.by_base_name).get_mut(&base_name(name)) {
+        if let Some(namesakes) = Arc::make_mut(&mut self.by_base_name).get_mut(&key(name)) {
             namesakes.retain(|other| *other != name);
         }
     }
@@ -89,7 +90,7 @@ impl Files {
 
     /// The files whose base name is that of `path`.
     pub fn namesakes(&self, path: &str) -> impl Iterator<Item = &Arc<Source>> + use<'_> {
-        self.by_base_name.get(&base_name(path)).into_iter().flatten().map(|name| &self.by_name[name])
+        self.by_base_name.get(&key(path)).into_iter().flatten().map(|name| &self.by_name[name])
     }
 }
 

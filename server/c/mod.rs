@@ -39,6 +39,9 @@ pub use self::types::{Length, Type};
 pub use self::unit::Unit;
 pub use self::words::Word;
 
+/// The stack of a thread that reads C: that of a main thread on Linux. The limits on nesting assume it.
+pub const STACK_SIZE: usize = 8 << 20;
+
 /// How the project is compiled, as far as the user says. Paths are absolute.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Settings {

@@ -149,6 +149,10 @@ impl Source {
         self.summary().defined.contains(&name)
     }
 
+    pub fn is_test(&self) -> bool {
+        crate::paths::is_test(&self.name, || self.defines("main".into()))
+    }
+
     pub fn defined(&self) -> impl Iterator<Item = Name> {
         self.summary().defined.iter().copied()
     }

@@ -40,9 +40,8 @@ impl<'a> Wrapping<'a> {
         let is_trusted = |file: &str| {
             !policy.compartments.iter().any(|it| it.model == Model::Sandbox && it.holds_source(file))
         };
-        let is_test = |file: &str| file.split('/').any(|part| matches!(part, "test" | "tests"));
         let files = program.files_mentioning(Name::from(name));
-        let files = files.filter(|it| it.name.ends_with(".c") && is_trusted(&it.name) && !is_test(&it.name));
+        let files = files.filter(|it| it.name.ends_with(".c") && is_trusted(&it.name) && !it.is_test());
         let calls: Vec<_> =
             files.map(|it| (it, calls_in(it, name))).filter(|(_, calls)| !calls.is_empty()).collect();
         let is_done = program.namesakes(&format!("{PREFIX}{name}.h")).next().is_some();

@@ -11,6 +11,7 @@ use anyhow::{Context, Result, bail};
 
 use super::tools::{SANITIZER_OPTIONS, Tools};
 use super::wire::{Loaded, Order, REPLY_PARKED, REPLY_TIMED_OUT, Request, State, Trace};
+use crate::c::STACK_SIZE;
 use crate::policy::RunSettings;
 use crate::runner::{Job, Monitor, Process, Room, quote};
 
@@ -266,9 +267,8 @@ pub fn spread<T: Sync, R: Send>(
         std::iter::from_fn(next).map(|(index, item)| (index, work(worker, item))).collect()
     };
     let mut results: Vec<(usize, R)> = std::thread::scope(|scope| {
-        // The C front end recurses as deeply as it does on a main thread.
         let start =
-            |worker| std::thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, || serve(worker));
+            |worker| std::thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, || serve(worker));
         let threads: Vec<_> = workers.iter_mut().take(items.len()).map(start).collect();
         let finished = threads.into_iter().map(|thread| thread.expect("a thread can be started").join());
         finished

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::census::{Census, is_side_file};
-use super::{Candidate, Kind, Names, base_name, build_files, folder_of, library_name};
+use super::{Candidate, Kind, Names, build_files, library_name};
 use crate::c::Program;
+use crate::paths::{base_name, folder_of};
 
 /// Each folder in one of these is somebody else's.
 const VENDOR_FOLDERS: [&str; 10] = [

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::{Names, base_name};
+use super::Names;
 use crate::c::{Program, Source};
+use crate::paths::{self, base_name, folder_of};
 
-/// What is called only from such a folder is not what the program relies on.
-const SIDE_FOLDERS: [&str; 10] =
-    ["test", "tests", "testsuite", "testing", "example", "examples", "doc", "docs", "fuzz", "bench"];
+/// What is called only from such a folder, or from tests, is not what the program relies on.
+const SIDE_FOLDERS: [&str; 6] = ["example", "examples", "doc", "docs", "fuzz", "bench"];
 
 pub struct File {
     pub source: Arc<Source>,
@@ -88,6 +88,7 @@ impl Census {
     }
 }
 
+/// A program that is merely named like a test may be the library's only caller, so it counts.
 pub fn is_side_file(file: &str) -> bool {
-    file.split('/').rev().skip(1).any(|folder| SIDE_FOLDERS.contains(&folder))
+    paths::is_test(file, || false) || folder_of(file).split('/').any(|folder| SIDE_FOLDERS.contains(&folder))
 }

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{Names, folder_of};
+use super::Names;
+use crate::paths::folder_of;
 
 /// The most names that are taken out of one glob.
 const MOST_EXCEPTIONS: usize = 8;

@@ -9,8 +9,9 @@ use object::{Object, ObjectSymbol, ReadCache};
 use rayon::prelude::*;
 
 use super::census::Census;
-use super::{Candidate, Kind, Names, base_name, library_name};
+use super::{Candidate, Kind, Names, library_name};
 use crate::c::{Program, Source};
+use crate::paths::base_name;
 
 /// The headers of C, POSIX, glibc and the kernel without `.h`, and their folders.
 const STANDARD: &str = "aio alloca ar argp arpa asm asm-generic assert bits byteswap complex config cpio cpuid ctype \

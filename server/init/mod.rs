@@ -18,6 +18,7 @@ use std::path::{Path, PathBuf};
 use self::census::Census;
 pub use self::linked::is_standard_header;
 use crate::c::{Program, Settings};
+use crate::paths::base_name;
 use crate::policy::{HOST, Model};
 
 type Names = BTreeSet<&'static str>;
@@ -112,15 +113,6 @@ impl Survey {
     pub fn policy(&self, chosen: &[&Candidate], model: Model) -> String {
         text::policy(&self.census, chosen, model, &commands::guess(&self.root))
     }
-}
-
-fn base_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
-}
-
-/// Empty at the root.
-fn folder_of(path: &str) -> &str {
-    path.rsplit_once('/').map_or("", |(folder, _)| folder)
 }
 
 /// `libz` for `z`, but `zlib` for `zlib`.

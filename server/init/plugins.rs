@@ -3,8 +3,9 @@
 use rayon::prelude::*;
 
 use super::census::{Census, File, is_side_file};
-use super::{Candidate, Kind, Names, base_name};
+use super::{Candidate, Kind, Names};
 use crate::c::Word;
+use crate::paths::base_name;
 
 pub fn candidates(census: &Census, libraries: &[Candidate]) -> Vec<Candidate> {
     let is_library =

@@ -42,11 +42,10 @@ use tower_lsp::{LspService, Server};
 
 use self::backend::Backend;
 use self::layer::{Lifecycle, Protected};
+use crate::c::STACK_SIZE;
 
 /// The name under which editors show what this server says.
 const SOURCE: &str = "civguard";
-/// That of a main thread, on which the command line runs the same analysis.
-const STACK_SIZE: usize = 8 << 20;
 /// How long answers that are under way may hold up the exit.
 const LAST_ANSWERS: Duration = Duration::from_secs(2);
 

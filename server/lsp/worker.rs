@@ -11,7 +11,6 @@ use std::time::{Duration, Instant, SystemTime};
 use tokio::sync::watch;
 use tower_lsp::Client;
 
-use super::STACK_SIZE;
 use super::capabilities::Abilities;
 use super::inputs::{Inputs, SharedInputs};
 use super::layer::log_panic;
@@ -19,6 +18,7 @@ use super::projects::Projects;
 use super::publish::Publisher;
 use super::view::View;
 use super::watch::{DiskChange, Watches};
+use crate::c::STACK_SIZE;
 
 /// Saving a file or writing a crash folder takes several steps, which are best seen together.
 const QUIET: Duration = Duration::from_millis(60);

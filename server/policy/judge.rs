@@ -4,6 +4,7 @@ use rustc_hash::FxHashSet;
 
 use super::patterns::{Pattern, Patterns};
 use super::{Mistake, Policy, closest};
+use crate::paths::base_name;
 
 /// One mistake for each pattern that claims a file of an earlier compartment.
 pub fn overlaps(policy: &Policy, files: &[&str]) -> Vec<Mistake> {
@@ -75,9 +76,6 @@ pub fn unmatched_interface<'a>(
 /// A sandboxed library is seldom on a crash's stack, so its absence proves nothing. Only a pattern
 /// that narrowly misses one of `modules` is reported.
 pub fn unmatched_libraries(policy: &Policy, modules: &[&str]) -> Vec<Mistake> {
-    fn base_name(path: &str) -> &str {
-        path.rsplit(['/', '\\']).next().unwrap_or(path)
-    }
     fn stem(path: &str) -> &str {
         let name = base_name(path);
         let name = name.strip_prefix("lib").unwrap_or(name);

@@ -3,9 +3,10 @@
 use anyhow::Result;
 use bstr::ByteSlice;
 
-use super::facts::{self, base_name};
+use super::facts;
 use super::{Bench, Tree};
 use crate::finding::{Gate, GateName};
+use crate::paths::base_name;
 
 const NAME: GateName = GateName::Build;
 const MOST_ERRORS: usize = 3;

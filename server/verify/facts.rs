@@ -1,7 +1,6 @@
 //! What a tree does when nobody attacks it. A patched tree is held against these.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -9,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::workload::Behaviour;
 use super::{Tree, placement, regressions};
 use crate::fuzz::Lab;
+use crate::paths::base_name;
 use crate::runner::Warning;
 
 /// How often each thing occurs, by file. No line is kept, so that it survives edits.
@@ -43,12 +43,8 @@ pub fn tally(all: impl IntoIterator<Item = (String, String)>) -> Tally {
 }
 
 /// A compiler names a file from the folder that it runs in, so only the last part counts.
-pub fn base_name(file: &str) -> String {
-    Path::new(file).file_name().unwrap_or_default().to_string_lossy().into_owned()
-}
-
 pub fn warning_tally(warnings: &[Warning]) -> Tally {
-    tally(warnings.iter().map(|it| (base_name(&it.file), it.message.clone())))
+    tally(warnings.iter().map(|it| (base_name(&it.file).to_owned(), it.message.clone())))
 }
 
 /// The files and the things of which `after` has more.

@@ -9,6 +9,7 @@ use super::facts::{self, Facts, Tally};
 use super::{Subject, Tree};
 use crate::c::Program;
 use crate::finding::{Finding, Gate, GateName};
+use crate::paths::{self, base_name, folder_of};
 use crate::repair;
 
 const NAME: GateName = GateName::Placement;
@@ -63,17 +64,14 @@ pub fn gate(before: Option<&Tree>, facts: Option<&Facts>, subject: &Subject, aft
 
 /// What the file is, if a patch must leave it alone.
 fn forbidden(tree: &Tree, finding: &Finding, file: &str) -> Option<&'static str> {
-    let (folder, name) = file.rsplit_once('/').unwrap_or(("", file));
+    let (folder, name) = (folder_of(file), base_name(file));
     let is_own = finding.places().chain(&finding.boundary).any(|place| place.file == file);
-    let is_test = |part: &str| {
-        part.split(['_', '-', '.'])
-            .any(|word| ["test", "tests", "testsuite", "testdata"].contains(&&*word.to_lowercase()))
-    };
+    let is_test = tree.program.source(file).map_or_else(|| paths::is_test(file, || true), |it| it.is_test());
     let sides = finding.attacker.as_deref().zip(finding.victim.as_deref());
     let is_attackers =
         |file: &str| sides.is_some_and(|(own, other)| tree.policy.is_attackers_source(file, own, other));
     // A policy seldom lists headers, so one belongs to the C files beside it.
-    let is_beside = |it: &&str| it.ends_with(".c") && it.rsplit_once('/').map_or("", |it| it.0) == folder;
+    let is_beside = |it: &&str| it.ends_with(".c") && folder_of(it) == folder;
     let beside: Vec<_> = tree.program.files().filter(is_beside).collect();
     let is_theirs = match name.ends_with(".h") && !beside.is_empty() {
         true => {
@@ -87,7 +85,7 @@ fn forbidden(tree: &Tree, finding: &Finding, file: &str) -> Option<&'static str>
     match () {
         () if name.ends_with(".toml") && name.contains("civguard") => Some("the policy"),
         () if file.starts_with(".civguard/") => Some("evidence"),
-        () if !is_own && file.split('/').any(is_test) => Some("a test"),
+        () if !is_own && is_test => Some("a test"),
         () if !name.ends_with(".c") && !name.ends_with(".h") => {
             Some("no C source, and can steer the build or a workload")
         }

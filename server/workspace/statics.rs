@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::time::Duration;
 
 use crate::analysis::{self, Extent, Summaries};
-use crate::c::Program;
+use crate::c::{Program, STACK_SIZE};
 use crate::finding::Finding;
 use crate::policy::Policy;
 
@@ -15,7 +15,6 @@ use crate::policy::Policy;
 const FEW_FILES: usize = 40;
 /// More typing is likely to follow, and its diagnostics need the cores first.
 const HEAD_START: Duration = Duration::from_millis(200);
-const STACK_SIZE: usize = 8 << 20;
 
 /// Called from another thread when a new snapshot would have more to tell.
 pub type Wake = Arc<dyn Fn() + Send + Sync>;

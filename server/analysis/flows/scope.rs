@@ -53,7 +53,7 @@ impl<'a> Scope<'a> {
         let victims = interface.program.summed_up().filter(|it| interface.attack.is_victims(it));
         let is_wanted = |source: &&Arc<Source>| {
             extent.focus.is_none_or(|focus| focus.iter().any(|(file, _)| *file == source.name))
-                && (policy.analysis.tests || !is_test(source))
+                && (policy.analysis.tests || !source.is_test())
         };
         let files: Vec<_> = victims.filter(is_wanted).cloned().collect();
         let headers = interface.program.summed_up().filter(|it| !it.name.ends_with(".c"));
@@ -211,14 +211,6 @@ impl<'a> Scope<'a> {
         let callee = function.callee(call).and_then(|name| self.definition(name, function));
         callee.is_some_and(|it| !it.has_errors && !it.graph().connects(Point::ENTRY, Point::EXIT, |_| false))
     }
-}
-
-/// A file in a folder of tests, or a program whose name starts or ends with `test`.
-fn is_test(source: &Source) -> bool {
-    let mut parts = source.name.trim_end_matches(".c").rsplit('/');
-    let is_named = parts.next().is_some_and(|name| name.starts_with("test") || name.ends_with("test"));
-    (is_named && source.defines("main".into()))
-        || parts.any(|it| matches!(it, "test" | "tests" | "testsuite"))
 }
 
 /// Whether the expression is held to some upper limit that the source spells out.

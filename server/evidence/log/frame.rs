@@ -4,6 +4,7 @@
 use super::runtime;
 use crate::evidence::lines::number;
 use crate::finding::Frame;
+use crate::paths::base_name;
 
 /// The frame on this line, wherever on it the frame starts, with its number.
 pub fn parse(line: &str) -> Option<(usize, Frame)> {
@@ -150,8 +151,4 @@ pub fn c_name(symbol: &str, is_sanitizer: bool) -> Option<String> {
     }
     name = ["__isoc99_", "__isoc23_"].iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name);
     (!matches!(name, "" | "??")).then(|| name.to_owned())
-}
-
-pub fn base_name(path: &str) -> &str {
-    path.rsplit(['/', '\\']).next().unwrap_or(path)
 }

@@ -10,7 +10,7 @@ mod valgrind;
 
 use std::io;
 
-pub use self::frame::{base_name, c_name, parse as parse_frame};
+pub use self::frame::{c_name, parse as parse_frame};
 pub use self::runtime::is_sanitizer;
 pub use self::stack::Stack;
 use super::limits::{LINE_BYTES, REPORTS_PER_FILE};

@@ -1,7 +1,7 @@
 //! Tells the sanitizers' own frames from the program's.
 
-use super::frame::base_name;
 use crate::finding::Frame;
+use crate::paths::base_name;
 
 const INTERCEPTOR_PREFIXES: [&str; 5] =
     ["__interceptor_trampoline_", "___interceptor_", "__interceptor_", "__asan_wrap_", "wrap_"];

@@ -1,8 +1,9 @@
 //! UndefinedBehaviorSanitizer's reports: `FILE:LINE:COLUMN: runtime error: MESSAGE`, often with no stack.
 
-use super::{Reader, Stack, base_name, frame};
+use super::{Reader, Stack, frame};
 use crate::evidence::lines::{number, number_after};
 use crate::finding::{Access, Crash, Fault, Frame};
+use crate::paths::base_name;
 
 /// gcc prints nothing to end a report, so it is over after so many lines without a frame.
 const PATIENCE_LINES: usize = 20;

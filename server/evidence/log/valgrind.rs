@@ -1,8 +1,9 @@
 //! The errors of Valgrind's Memcheck. Each of its lines starts with `==PID==`, and an empty one ends an error.
 
-use super::{Reader, Stack, base_name, frame};
+use super::{Reader, Stack, frame};
 use crate::evidence::lines::number_after;
 use crate::finding::{Access, Crash, Fault, Frame};
+use crate::paths::base_name;
 
 /// The start of an error's first line, Valgrind's own name for its kind, and the fault.
 const KINDS: [(&str, &str, Fault); 10] = [

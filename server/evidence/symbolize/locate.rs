@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::binary::{self, Identity};
-use crate::evidence::log::base_name;
+use crate::paths::base_name;
 
 const SYSTEM_FOLDERS: [&str; 9] = [
     "/lib/",

@@ -10,9 +10,9 @@ use rayon::prelude::*;
 
 pub use self::binary::symbolize as symbolize_binary;
 use self::locate::{Candidates, Module};
-use super::log::base_name;
 use super::{Origin, Reports};
 use crate::finding::{Crash, Frame};
+use crate::paths::base_name;
 
 /// What a module's raw frames come to.
 #[derive(Default)]
