@@ -1,13 +1,18 @@
 //! Fixes findings and proves each fix. One patch is laid on the last, so that none collides with another
 //! and none repeats a check.
 //!
-//! `attempt` finds the patch for one finding, with the help of `review`. `refuzz` looks for the findings
-//! that the first ones hid. `journal` holds all progress, so that a run can be resumed.
+//! `attempt` finds the `candidate` for one finding: by one of the templates' `ways`, which `mend` improves, or
+//! from the model (`ask`, `review`). `refuzz` looks for the findings that the first ones hid. `journal` holds all
+//! progress, so that a run can be resumed.
 
+mod ask;
 mod attempt;
+mod candidate;
 mod journal;
+mod mend;
 mod refuzz;
 mod review;
+mod ways;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

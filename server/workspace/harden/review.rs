@@ -3,13 +3,18 @@
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
+use anyhow::Result;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::finding::Finding;
+use super::Loop;
+use super::candidate::Candidate;
+use crate::finding::{Finding, Tried, Verdict};
 use crate::model::{CancellationToken, Message, Model, Question, Watch};
+use crate::repair;
 use crate::runner::Monitor;
 use crate::text::Text;
+use crate::verify::Subject;
 
 const CONTEXT_LINES: usize = 25;
 const LONGEST_REASON: usize = 600;
@@ -24,6 +29,26 @@ const TASK: &str = "You review a patch to a C program. It is meant to stop the p
 struct Review {
     reason: String,
     approve: bool,
+}
+
+impl Loop<'_> {
+    /// Asked only about a patch that no gate has refused.
+    pub(super) fn is_approved(&mut self, subject: &Subject, candidate: &Candidate) -> Result<bool> {
+        let Some(reviewer) = self.options.reviewer else { return Ok(true) };
+        let texts = candidate.files.iter().filter_map(|file| {
+            let new = candidate.snapshot.text(file.as_ref()).filter(|it| !repair::is_header(it))?;
+            Some((file.as_str(), self.current.text(file.as_ref()).unwrap_or_default(), new))
+        });
+        let objection = objection(reviewer, &subject.finding, texts, self.monitor);
+        self.monitor.check()?;
+        let Some(reason) = objection else { return Ok(true) };
+        let failure = format!("The reviewing model, {}, rejects it: {reason}", reviewer.name);
+        self.note(
+            subject,
+            Tried { verdict: Some(Verdict::Rejected), ..Tried::refused(candidate.title.clone(), failure) },
+        );
+        Ok(false)
+    }
 }
 
 /// Runs `ask` so that it reports to the monitor, and ends when that is cancelled.
@@ -43,7 +68,7 @@ pub fn watching<T>(monitor: &Monitor, ask: impl FnOnce(Watch) -> T) -> T {
 }
 
 /// Why the patch is refused. A reviewer that gives no answer refuses nothing, and the user is told so.
-pub fn objection<'a>(
+fn objection<'a>(
     reviewer: &Model,
     finding: &Finding,
     texts: impl Iterator<Item = (&'a str, Text, Text)>,

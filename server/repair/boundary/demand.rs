@@ -1,0 +1,105 @@
+//! What the site demands of a value, in terms that the boundary can use.
+
+use crate::c::{ExprId, ExprKind, Function, Type};
+use crate::finding::{Capability, Refusal};
+use crate::repair::need::{self, Need};
+use crate::repair::{Scene, code, syntax};
+use crate::text::Span;
+
+pub fn has_strings(function: &Function, ty: &Type) -> bool {
+    function.unit.pointee(ty).is_some_and(|slot| syntax::is_text(function, &slot))
+}
+
+/// What the site needs, as far as that can be said at `offset`.
+pub fn need_at(scene: &Scene, value: &str, ty: &Type, offset: u32) -> Result<Need, Refusal> {
+    let function = &*scene.function;
+    let is_integer = function.unit.is_integer(ty);
+    if let Some(need) = need::given_range(scene, value).filter(|_| is_integer) {
+        return Ok(need);
+    }
+    let at_site = scene.finding.site.as_ref().and_then(|place| {
+        let site = scene.at(place).ok()?;
+        let used = site.function.find(place.span, place.unit.as_deref()?)?;
+        let need = need::demand(&site, used).ok()?.need;
+        Some((site, used, need))
+    });
+    let Some((site, used, need)) = at_site else { return need::by_type(scene, value, ty) };
+    let (there, text) = (&*site.function, code::of(&site.function, used));
+    let is_same_function = there.source.name == function.source.name && there.span == function.span;
+    let end = if is_same_function { there[used].span.start } else { function.span.end };
+    let can_name = match is_same_function {
+        true => need.operands().into_iter().all(|it| {
+            let between = Span { start: offset, end: end.max(offset) };
+            syntax::can_name(function, it, offset)
+                && (it.starts_with("sizeof") || syntax::is_steady(function, between, it))
+        }),
+        false => need.is_portable(there, function),
+    };
+    // The site may have one of the strings, where the boundary has all.
+    let need = if need == Need::String && has_strings(function, ty) {
+        Need::Vector { has_strings: true }
+    } else {
+        need
+    };
+    match need {
+        Need::Domain(_) => {
+            // Code that tests or changes the value on its way expects more than the site can take.
+            let is_sorted_out = need::is_compared(function, value, offset, end)
+                || (!is_same_function
+                    && need::is_compared(there, &text, there.span.start, there[used].span.start));
+            let fits =
+                can_name && is_integer && !is_sorted_out && arrives_unchanged(scene, value, &site, used);
+            if fits { Ok(need) } else { need::by_type(scene, value, ty) }
+        }
+        Need::Descriptor if is_integer => Ok(need),
+        Need::Vector { has_strings: true }
+            if scene
+                .finding
+                .capabilities
+                .iter()
+                .any(|it| matches!(it, Capability::Write | Capability::ArbitraryWrite)) =>
+        {
+            Ok(Need::WritableVector)
+        }
+        // Text that is read a character at a time, with no length beside it, is read up to its end.
+        Need::Object { size: None, is_write: false }
+        | Need::Element { is_write: false, .. }
+        | Need::Prefix(_)
+            if !is_same_function && syntax::is_text(function, ty) =>
+        {
+            Ok(Need::String)
+        }
+        _ if is_integer || need == Need::Descriptor => need::by_type(scene, value, ty),
+        Need::Object { .. } | Need::Prefix(_) if can_name && is_same_function => Ok(need),
+        Need::Array { .. } if can_name && is_same_function => Ok(need),
+        need => Ok(need.without_operands()),
+    }
+}
+
+/// Whether no arithmetic changes `value` on its way to `used`.
+fn arrives_unchanged(scene: &Scene, value: &str, site: &Scene, used: ExprId) -> bool {
+    let is_changed = |function: &Function, value: &str| {
+        syntax::exprs_in(function, function.span).any(|it| match function[it].kind {
+            ExprKind::Assign { operator: "=", target, value: from } => {
+                syntax::is_value(function, target, value)
+                    && function.operands(from).iter().any(|it| it.is_changed)
+            }
+            ExprKind::Assign { target, .. } | ExprKind::Step { target, .. } => {
+                syntax::is_value(function, target, value)
+            }
+            _ => false,
+        }) || function.ast.vars().any(|(_, var)| {
+            var.name == value
+                && var.init.is_some_and(|it| function.operands(it).iter().any(|it| it.is_changed))
+        })
+    };
+    let function = &*scene.function;
+    let is_passed_changed = function.uses().iter().any(|it| {
+        it.is_changed
+            && function.callee(it.at) == Some(site.function.name)
+            && syntax::is_value(function, it.operand, value)
+    });
+    !is_passed_changed
+        && !is_changed(function, value)
+        && !is_changed(&site.function, &code::of(&site.function, used))
+}
