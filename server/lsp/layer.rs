@@ -54,6 +54,9 @@ where
     }
 
     fn call(&mut self, mut request: Request) -> Self::Future {
+        if let Some(response) = super::framing::refused(&request) {
+            return future::ok(Some(response)).boxed();
+        }
         let (method, id) = (request.method().to_owned(), request.id().cloned());
         match (method.as_str(), &id) {
             // tower-lsp's own `exit` would cancel a `shutdown` that it has yet to answer.

@@ -14,6 +14,7 @@ mod consent;
 mod diagnostics;
 mod document;
 mod edits;
+mod framing;
 mod fuzz;
 mod hover;
 mod init;
@@ -74,9 +75,8 @@ async fn converse(lifecycle: &Arc<Lifecycle>) {
     // tower-lsp stops only at the end of its input, so it reads from a pipe that `exit` can close.
     let (input, mut feed) = tokio::io::duplex(1 << 16);
     let feeding = async {
-        let mut stdin = tokio::io::stdin();
         tokio::select! {
-            _ = tokio::io::copy(&mut stdin, &mut feed) => {}
+            _ = framing::relay(tokio::io::stdin(), &mut feed) => {}
             () = lifecycle.exited() => {}
         }
         drop(feed);

@@ -1,5 +1,6 @@
 //! A scratch project, and the binary run in it.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -8,6 +9,8 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_civguard");
+/// A shell command that allows 2 GiB of data. A cap on addresses would count what is only reserved.
+pub const MEMORY_CAP: &str = "ulimit -d 2097152";
 
 /// A path in this repository.
 pub fn repository(path: &str) -> PathBuf {
@@ -63,6 +66,13 @@ impl Project {
 
     pub fn read(&self, file: &str) -> String {
         fs::read_to_string(self.root().join(file)).unwrap()
+    }
+
+    /// Every file, hidden ones included, with its bytes.
+    pub fn files(&self) -> BTreeMap<String, Vec<u8>> {
+        let walk = ignore::WalkBuilder::new(self.root()).standard_filters(false).build().flatten();
+        let name = |path: &Path| path.strip_prefix(self.root()).unwrap().display().to_string();
+        walk.filter_map(|it| Some((name(it.path()), fs::read(it.path()).ok()?))).collect()
     }
 
     /// Runs any program in the project's root.

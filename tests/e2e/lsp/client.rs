@@ -31,9 +31,14 @@ pub struct Client {
 
 impl Client {
     pub fn spawn() -> Self {
+        Self::spawn_after(":")
+    }
+
+    /// `setup` is a shell command.
+    pub fn spawn_after(setup: &str) -> Self {
         let home = tempfile::tempdir().unwrap();
-        let mut server = Command::new(BINARY)
-            .arg("lsp")
+        let mut server = Command::new("sh")
+            .args(["-c", &format!("{setup}; exec \"$0\" lsp"), BINARY])
             .env("HOME", home.path())
             .env_remove("XDG_CACHE_HOME")
             .env_remove("XDG_CONFIG_HOME")
@@ -55,6 +60,10 @@ impl Client {
         message["jsonrpc"] = json!("2.0");
         let body = message.to_string();
         write!(self.unsent, "Content-Length: {}\r\n\r\n{body}", body.len()).unwrap();
+    }
+
+    pub fn send_bytes(&mut self, bytes: &[u8]) {
+        self.unsent.extend(bytes);
     }
 
     pub fn flush(&mut self) {

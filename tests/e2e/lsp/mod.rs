@@ -10,6 +10,7 @@ mod disk;
 mod editor;
 mod fuzz;
 mod hover;
+mod malformed;
 mod projects;
 mod protocol;
 mod sync;
