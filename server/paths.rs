@@ -10,6 +10,15 @@ pub fn folder_of(file: &str) -> &str {
     file.rsplit_once('/').map_or("", |(folder, _)| folder)
 }
 
+pub fn is_cpp(file: &str) -> bool {
+    is_cpp_unit(file) || [".hpp", ".hh", ".hxx", ".h++", ".ipp", ".tcc"].iter().any(|it| file.ends_with(it))
+}
+
+/// C++ that is no header.
+pub fn is_cpp_unit(file: &str) -> bool {
+    [".cpp", ".cc", ".cxx", ".c++"].iter().any(|ending| file.ends_with(ending))
+}
+
 /// Whether a project's file belongs to its tests. A name such as `hit_test.c` is not enough, so
 /// `has_main` is asked where the name leaves doubt.
 pub fn is_test(file: &str, has_main: impl FnOnce() -> bool) -> bool {

@@ -2,6 +2,7 @@
 
 use crate::c::Source;
 use crate::finding::Frame;
+use crate::paths::is_cpp_unit;
 use crate::policy::{Compartment, HOST, Model, Policy};
 
 #[derive(Clone, Copy)]
@@ -58,7 +59,9 @@ impl<'a> Attack<'a> {
         }
         match source {
             Some(source) if compartment.holds_source(&source.name) => Some(self.side(true)),
-            Some(source) => source.name.ends_with(".c").then(|| self.side(false)),
+            Some(source) => {
+                (source.name.ends_with(".c") || is_cpp_unit(&source.name)).then(|| self.side(false))
+            }
             None => {
                 let is_inside = frame.function.as_ref().is_some_and(|function| compartment.exports(function))
                     || frame.file.as_ref().is_some_and(|file| holds_foreign_source(compartment, file));

@@ -80,6 +80,11 @@ pub fn analyze(
     if let Some(finding) = (!holds_value).then(|| case.at_boundary()).flatten() {
         return (0.0, finding);
     }
+    if let Some(finding) =
+        candidates.first().is_none_or(|it| it.link.is_none()).then(|| case.in_cpp()).flatten()
+    {
+        return (UNPLACED + suspects.len().min(1) as f32, finding);
+    }
     match case.trustworthy(&activations, &candidates) {
         Some(best) => (best.score, case.placed(&mut activations, best, &candidates[1..])),
         None => (UNPLACED + suspects.len().min(1) as f32, case.without_unit()),
@@ -193,6 +198,20 @@ impl<'a> Case<'a> {
         self.classify_untraced(&mut finding);
         provoked::complete(self.interface, self.crash, &mut finding);
         merge::by_site(finding, "")
+    }
+
+    /// The line that crashed, if it is C++.
+    fn in_cpp(&self) -> Option<Keyed> {
+        let level = self.stack.crashed()?;
+        let site = level.cpp_place()?;
+        let mark = level.cpp.as_ref()?.slice(site.span).split_whitespace().collect::<String>();
+        let mut finding = Finding { site: Some(site.clone()), ..self.untraced(Some(&site.file)) };
+        finding
+            .notes
+            .insert(0, "The crash is in C++, which is not analysed, so the unit is not known.".into());
+        self.classify_untraced(&mut finding);
+        provoked::complete(self.interface, self.crash, &mut finding);
+        Some(merge::by_site(finding, &mark))
     }
 
     fn at_boundary(&self) -> Option<Keyed> {

@@ -60,7 +60,7 @@ pub fn locate(program: &Program, policy: &Policy, stack: &[Frame]) -> Vec<Locati
 }
 
 /// The path without `.` and `..`, and with the longest prefix in the policy's map replaced.
-fn mapped(policy: &Policy, path: &str) -> String {
+pub fn mapped(policy: &Policy, path: &str) -> String {
     let replaced = policy.findings.path_map.iter().filter_map(|(foreign, own)| {
         let foreign = foreign.replace('\\', "/");
         let rest = path.strip_prefix(foreign.trim_end_matches('/'))?.strip_prefix('/')?;
@@ -140,7 +140,7 @@ fn holds_line(source: &Source, frame: &Frame) -> bool {
     around.any(|function| frame.function.as_ref().is_none_or(|name| *name == function.name))
 }
 
-fn keep_best<T, K: Ord>(items: &mut Vec<T>, key: impl Fn(&T) -> K) {
+pub fn keep_best<T, K: Ord>(items: &mut Vec<T>, key: impl Fn(&T) -> K) {
     if items.len() > 1 {
         let best = items.iter().map(&key).max();
         items.retain(|item| Some(key(item)) == best);

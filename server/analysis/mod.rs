@@ -8,6 +8,7 @@ mod activation;
 mod attack;
 mod classify;
 mod confidence;
+mod cpp;
 mod crash;
 mod drift;
 mod flows;

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::attack::{Attack, Side};
+use super::cpp;
 use super::drift::{Anchor, Expected, Sightings, calls_of};
 use super::locate::{Location, locate};
-use crate::c::{Function, Name, Program};
-use crate::finding::{Crash, Frame};
+use crate::c::{Function, Name, Program, Source};
+use crate::finding::{Crash, Frame, Place};
 use crate::policy::Policy;
 
 /// Frames further out than this are not looked at.
@@ -21,6 +22,8 @@ pub struct Level<'a> {
     pub frame: &'a Frame,
     pub side: Option<Side>,
     pub location: Location,
+    /// The frame's file, where that is C++.
+    pub cpp: Option<Arc<Source>>,
     /// Only the victim's functions are parsed.
     pub function: Option<Arc<Function>>,
     pub expected: Expected,
@@ -29,6 +32,10 @@ pub struct Level<'a> {
 impl Level<'_> {
     pub fn name(&self) -> Option<&str> {
         self.frame.function.as_deref().or(self.function.as_ref().map(|function| function.name.as_str()))
+    }
+
+    pub fn cpp_place(&self) -> Option<Place> {
+        cpp::place(self.cpp.as_ref()?, self.frame)
     }
 }
 
@@ -44,13 +51,15 @@ impl<'a> Stack<'a> {
         let located = frames.iter().zip(locate(program, policy, frames));
         let mut levels: Vec<Level> = located
             .map(|(frame, location)| {
-                let side = attack.side_of(frame, location.source().map(|source| &**source));
-                Level { frame, side, location, function: None, expected: Expected::default() }
+                let cpp = cpp::source(program, policy, frame);
+                let location = if cpp.is_some() { Location::Elsewhere } else { location };
+                let side = attack.side_of(frame, location.source().or(cpp.as_ref()).map(|source| &**source));
+                Level { frame, side, location, cpp, function: None, expected: Expected::default() }
             })
             .collect();
         let mut callers_side = None;
         for level in levels.iter_mut().rev() {
-            if level.location.source().is_some() {
+            if level.location.source().is_some() || level.cpp.is_some() {
                 level.side = level.side.or(callers_side).or(Some(Side::Victim));
             }
             callers_side = level.side.or(callers_side);

@@ -183,6 +183,9 @@ impl Story<'_> {
             let own = self.chain.iter().filter(|hop| self.activations[hop.activation].level == Some(index));
             let held = own.filter_map(|hop| hop.expr.filter(|_| hop.is_named)).next();
             let inner = self.stack.levels.get(index.wrapping_sub(1)).and_then(Level::name);
+            if level.cpp.is_some() {
+                continue;
+            }
             entry.place = level.function.as_ref().zip(entry.role).and_then(|(function, role)| match held {
                 Some(expr) => Some(place_of(function, expr, role)),
                 None => {
@@ -232,7 +235,12 @@ pub fn frames(stack: &Stack) -> Vec<StackEntry> {
             (Some(file), Some(line)) => Some(format!("{file}:{line}")),
             (file, _) => file.clone().or(level.frame.module.clone()),
         };
-        StackEntry { function: level.name().map(str::to_owned), role: None, reported, place: None }
+        StackEntry {
+            function: level.name().map(str::to_owned),
+            role: None,
+            reported,
+            place: level.cpp_place(),
+        }
     };
     stack.levels.iter().map(entry).collect()
 }

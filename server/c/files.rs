@@ -6,13 +6,15 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::cpp::CppFiles;
 use super::source::Source;
-use crate::paths::base_name;
+use crate::paths::{base_name, is_cpp};
 use crate::text::Text;
 
 #[derive(Clone)]
 pub struct Files {
     pub root: PathBuf,
+    pub cpp: Arc<CppFiles>,
     by_name: BTreeMap<&'static str, Arc<Source>>,
     /// Keyed in lower case, since reports from Windows and macOS spell paths in any case.
     by_base_name: Arc<FxHashMap<String, Vec<&'static str>>>,
@@ -39,8 +41,12 @@ pub fn shared_prefix(a: &str, b: &str) -> usize {
 
 impl Files {
     pub fn new(root: &Path) -> Self {
-        let mut files =
-            Self { root: root.to_owned(), by_name: BTreeMap::new(), by_base_name: Arc::default() };
+        let mut files = Self {
+            root: root.to_owned(),
+            cpp: Arc::default(),
+            by_name: BTreeMap::new(),
+            by_base_name: Arc::default(),
+        };
         // Generated headers are usually ignored by git, and are needed all the same.
         let mut walk = ignore::WalkBuilder::new(root);
         walk.standard_filters(false).hidden(true).filter_entry(|entry| {
@@ -49,7 +55,7 @@ impl Files {
         });
         for entry in walk.build().flatten() {
             let name = entry.path().strip_prefix(root).ok().and_then(Path::to_str);
-            if let Some(name) = name.filter(|name| is_c_file(name))
+            if let Some(name) = name.filter(|name| is_c_file(name) || is_cpp(name))
                 && entry.file_type().is_some_and(|kind| !kind.is_dir())
             {
                 files.insert(&name.replace(std::path::MAIN_SEPARATOR, "/"), None);
@@ -60,6 +66,10 @@ impl Files {
 
     /// Returns whether the file is new.
     pub fn insert(&mut self, name: &str, text: Option<Text>) -> bool {
+        if is_cpp(name) {
+            Arc::make_mut(&mut self.cpp).insert(&self.root, name, text);
+            return false;
+        }
         let source = match (self.by_name.get(name), text) {
             (Some(known), Some(text)) => known.edited(text),
             (_, text) => Source::new(name, self.root.join(name), true, text),
@@ -74,6 +84,7 @@ impl Files {
     }
 
     pub fn remove(&mut self, name: &str) {
+        Arc::make_mut(&mut self.cpp).remove(name);
         self.by_name.remove(name);
         if let Some(namesakes) = Arc::make_mut(&mut self.by_base_name).get_mut(&key(name)) {
             namesakes.retain(|other| *other != name);

@@ -4,6 +4,7 @@
 //! expanded, and every expression keeps its place in the file.
 
 mod ast;
+mod cpp;
 mod declared;
 mod directive;
 mod files;

@@ -63,13 +63,17 @@ impl Program {
         self.files.namesakes(path)
     }
 
+    pub fn cpp(&self) -> &super::cpp::CppFiles {
+        &self.files.cpp
+    }
+
     pub fn text(&self, file: &str) -> Option<Text> {
-        self.source(file)?.shared_text().cloned()
+        self.source(file).or_else(|| self.cpp().get(file))?.shared_text().cloned()
     }
 
     /// Replaces or adds a file's text. `None` goes back to what the disk now holds.
     pub fn set_text(&mut self, file: &str, text: Option<Text>) {
-        if !is_c_file(file) {
+        if !is_c_file(file) && !crate::paths::is_cpp(file) {
             return;
         }
         let files = Arc::make_mut(&mut self.files);
@@ -101,7 +105,8 @@ impl Program {
     }
 
     pub fn comments(&self, file: &str) -> Vec<Span> {
-        let lexemes = Lexer::new(self.source(file).map_or(&[], |source| source.text()));
+        let text = self.text(file).unwrap_or_default();
+        let lexemes = Lexer::new(&text);
         lexemes.filter(|lexeme| lexeme.kind == Kind::Comment).map(|lexeme| lexeme.span).collect()
     }
 

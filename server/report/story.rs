@@ -126,6 +126,9 @@ pub fn deed(finding: &Finding, site: &Place) -> String {
     match site.role {
         Role::Consume => format!("CONSUMEs it{how}"),
         Role::Forward => "FORWARDs it".into(),
+        Role::Presence if site.unit.is_none() && finding.boundary.is_none() => {
+            "crashes here, and the unit is not known".into()
+        }
         Role::Presence => "has it in reach (PRESENCE)".into(),
         Role::Commit => "COMMITs it".into(),
     }

@@ -139,3 +139,15 @@ fn in_a_large_project_the_open_file_does_not_wait_for_the_rest() {
     // Until the whole analysis is done, the finding there only moves along.
     while !editor.diagnostics("weigh.c").is_empty() {}
 }
+
+#[test]
+fn a_crash_in_cpp_marks_its_line_and_follows_edits() {
+    let (project, file) = (fixture(), "src/app.cpp");
+    std::fs::rename(project.root().join(APP), project.root().join(file)).unwrap();
+    project.write(LOG, project.read(LOG).replace("app.c:", "app.cpp:"));
+    let mut editor = Editor::start(project.root(), json!({}));
+    assert_eq!(only(editor.diagnostics(file))["range"], range(4, 4, 20));
+    editor.open(file);
+    assert_eq!(only(editor.replace(file, "static", "\n\nstatic"))["range"], range(6, 4, 20));
+    assert_eq!(editor.actions(file, "p->"), [] as [serde_json::Value; 0]);
+}
