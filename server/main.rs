@@ -5,6 +5,7 @@ mod analysis;
 mod c;
 mod cli;
 mod contain;
+mod disk;
 mod evidence;
 mod finding;
 mod fuzz;

@@ -1,22 +1,15 @@
 //! `fix --with model`: ask the user's model, print what it would be sent, or judge an answer from elsewhere.
 
-use std::io::Read;
-use std::path::Path;
-
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use encoding_rs_io::DecodeReaderBytes;
 
 use super::arguments::Fix;
 use super::session::Session;
-use super::tell;
+use super::{read_input, tell};
 use crate::finding::{FileChange, Finding, Outcome};
 use crate::model::{CancellationToken, Model, Settings, Watch};
 use crate::repair::assisted::Author;
 use crate::report::printable;
 use crate::workspace::{Consultation, Workspace};
-
-/// A little more than the longest reply that is taken, so that a longer one is refused as such.
-const MOST_REPLY_BYTES: u64 = 2 << 20;
 
 pub fn prompt(session: &Session, chosen: &[&Finding], arguments: &Fix) -> Result<String> {
     let [finding] = chosen else { bail!("`--print-prompt` is for one finding; give one `--id`") };
@@ -38,8 +31,8 @@ impl Source {
         if let Some(path) = &arguments.reply {
             ensure!(chosen.len() == 1, "`--reply` is for one finding; give one `--id`");
             let reply =
-                read_reply(path).with_context(|| format!("cannot read the reply in {}", path.display()));
-            return reply.map(Self::Saved);
+                read_input(path).with_context(|| format!("cannot read the reply in {}", path.display()));
+            return Ok(Self::Saved(String::from_utf8_lossy(&reply?).into_owned()));
         }
         let mut model = Model::chosen().map_err(|error| {
             anyhow!("{error} To use a chat window instead, see `--print-prompt` and `--reply`.")
@@ -67,12 +60,4 @@ pub fn fix(
     let watch = Watch { progress: &progress, cancel: &CancellationToken::new() };
     Ok(workspace
         .fix_with_model(chosen, &Consultation { author, at: arguments.at, watch }, &mut |_, _, _| Ok(())))
-}
-
-fn read_reply(path: &Path) -> Result<String> {
-    let file: Box<dyn Read> =
-        if path == "-" { Box::new(std::io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
-    let mut bytes = Vec::new();
-    DecodeReaderBytes::new(file).take(MOST_REPLY_BYTES).read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -32,7 +32,7 @@ pub struct Contain {
 }
 
 pub fn run(Contain { around, hostile, report_only, apply, project }: Contain) -> Result<ExitCode> {
-    let (session, _) = Session::open(project)?;
+    let (session, _) = Session::open_to_change(project, apply)?;
     let (monitor, display) = progress::monitor()?;
     let request = Request { around: &around, hostile: &hostile, only_reports: report_only };
     let Containment { changes, allowlist, header, checks } = session.snapshot.contain(&request, &monitor)?;

@@ -9,12 +9,12 @@ use anyhow::{Context, Result, anyhow, ensure};
 use super::arguments::{Fix, FixFormat, Writer};
 use super::session::{Session, has_colour};
 use super::{assist, print, progress, tell};
+use crate::disk::write_inside;
 use crate::finding::{FileChange, Finding, Outcome, Status};
 use crate::model::Settings;
 use crate::policy;
 use crate::report::{self, Results};
 use crate::runner::Cancelled;
-use crate::verify::record::write_text;
 use crate::workspace::{self, FixRequest, Hardening};
 
 /// Relative to the root.
@@ -37,7 +37,7 @@ pub fn run(arguments: Fix) -> Result<ExitCode> {
     if let Some((min, max)) = &request.range {
         ensure!(!policy::is_empty_range(min, max), "`--min {min}` is greater than `--max {max}`");
     }
-    let (session, mut workspace) = Session::open(arguments.project.clone())?;
+    let (session, mut workspace) = Session::open_to_change(arguments.project.clone(), arguments.apply)?;
     let is_verified = !arguments.no_verify && session.snapshot.can_run();
     let is_wanted =
         |it: &Finding| arguments.all && arguments.only.is_none_or(|only| only.evidence() == it.evidence);
@@ -110,11 +110,11 @@ fn harden(
             applied: arguments.apply,
             is_settled: hardened.is_settled,
         };
-        write_text(&snapshot.root, &format!("{REPORTS}/summary.md"), &results.markdown(false))?;
+        write_inside(&snapshot.root, &format!("{REPORTS}/summary.md"), &results.markdown(false))?;
         for outcome in outcomes {
             let file = format!("{REPORTS}/{}.md", outcome.id);
             if !outcome.is_kept() {
-                write_text(&snapshot.root, &file, &report::handover(outcome, "#"))?;
+                write_inside(&snapshot.root, &file, &report::handover(outcome, "#"))?;
             } else if snapshot.root.join(&file).is_file()
                 && outcomes.iter().all(|it| it.id != outcome.id || it.is_kept())
             {

@@ -7,10 +7,10 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::arguments::Init;
 use super::{print, tell};
+use crate::disk;
 use crate::init::{Candidate, Survey};
 use crate::policy::FILE_NAME;
 use crate::report::printable;
-use crate::workspace;
 
 /// How many candidates a question or a hint names.
 const MOST_SHOWN: usize = 15;
@@ -50,7 +50,7 @@ pub fn run(arguments: Init) -> Result<ExitCode> {
         }
     };
     let chosen = choose(all, &names)?;
-    workspace::create(&path, &survey.policy(&chosen, arguments.model))
+    disk::create(&path, &survey.policy(&chosen, arguments.model))
         .with_context(|| format!("cannot write {shown}"))?;
     let names: Vec<_> = chosen.iter().map(|it| it.name.as_str()).collect();
     tell(&printable(&format!("Wrote {shown} for {}. Next, run `civguard check`.", names.join(" and "))));

@@ -11,7 +11,9 @@ mod progress;
 mod session;
 mod verify;
 
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
@@ -21,7 +23,7 @@ use self::arguments::{Check, CheckFormat, Command, Explain, Only};
 use self::session::Session;
 use crate::finding::Evidence;
 use crate::workspace::Baseline;
-use crate::{policy, report};
+use crate::{disk, policy, report};
 
 const BAD_INPUT: u8 = 2;
 
@@ -85,6 +87,13 @@ fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Command::command(), env!("CARGO_BIN_NAME"), &mut script);
     print(script).map(|()| ExitCode::SUCCESS)
+}
+
+/// The text of a file that the user named. `-` is standard input.
+fn read_input(path: &Path) -> Result<Vec<u8>> {
+    let input: Box<dyn Read> =
+        if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    Ok(disk::text(input, disk::MOST_BYTES)?)
 }
 
 fn print(result: impl AsRef<[u8]>) -> Result<()> {

@@ -13,8 +13,8 @@ use super::arguments::Project;
 use super::{BAD_INPUT, tell};
 use crate::finding::{Evidence, Finding, Outcome, Severity, Status};
 use crate::policy::FILE_NAME;
-use crate::report::Terminal;
-use crate::workspace::{Options, Snapshot, Workspace, find_root};
+use crate::report::{Terminal, printable};
+use crate::workspace::{Options, Snapshot, Workspace, find_root, interruption, recover};
 
 pub struct Session {
     pub snapshot: Arc<Snapshot>,
@@ -26,11 +26,21 @@ impl Session {
         Self::open_for(project, None)
     }
 
+    /// With `apply`, a patch that was interrupted is finished first, since the findings depend on it.
+    pub fn open_to_change(project: Project, apply: bool) -> Result<(Self, Workspace)> {
+        if apply {
+            let told = recover(&options(project.clone(), &here()?)?.root);
+            let told = told.context("an interrupted patch cannot be finished")?;
+            told.iter().for_each(|line| tell(&(printable(line) + "\n")));
+        }
+        Self::open(project)
+    }
+
     pub fn open_for(project: Project, only: Option<Evidence>) -> Result<(Self, Workspace)> {
-        let here = std::env::current_dir().context("cannot find the working directory")?;
+        let here = here()?;
         let mut workspace = Workspace::new(options(project, &here)?).only(only);
         let session = Self { snapshot: workspace.snapshot(), here };
-        for problem in &session.snapshot.problems {
+        for problem in interruption(&session.snapshot.root).iter().chain(&session.snapshot.problems) {
             tell(&session.show(&io::stderr(), |terminal| terminal.problem(problem)));
         }
         ensure!(
@@ -117,6 +127,10 @@ impl Session {
 
 pub fn has_colour(stream: &impl RawStream) -> bool {
     stream.is_terminal() && AutoStream::choice(stream) != ColorChoice::Never
+}
+
+fn here() -> Result<PathBuf> {
+    std::env::current_dir().context("cannot find the working directory")
 }
 
 fn options(project: Project, here: &Path) -> Result<Options> {

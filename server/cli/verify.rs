@@ -1,7 +1,7 @@
 //! `civguard verify`.
 
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
@@ -10,7 +10,7 @@ use clap::{ArgGroup, Args};
 
 use super::arguments::{FixFormat, Project};
 use super::session::Session;
-use super::{print, progress};
+use super::{print, progress, read_input};
 use crate::finding::{Finding, Status};
 use crate::report::Results;
 
@@ -43,7 +43,7 @@ pub fn run(arguments: Verify) -> Result<ExitCode> {
     };
     let chosen = session.choose(&arguments.id, is_wanted)?;
     let read = |path: &PathBuf| {
-        let changes = read_file(path).and_then(|patch| snapshot.read_patch(&patch));
+        let changes = read_input(path).and_then(|patch| snapshot.read_patch(&patch));
         changes.with_context(|| format!("cannot use the patch {}", path.display()))
     };
     let patch = arguments.patch.as_ref().map(read).transpose()?;
@@ -61,14 +61,4 @@ pub fn run(arguments: Verify) -> Result<ExitCode> {
         FixFormat::Markdown => results.markdown(false),
     })?;
     Ok(session.exit_code_after(&verified.outcomes))
-}
-
-fn read_file(path: &Path) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    if path == "-" {
-        io::stdin().read_to_end(&mut bytes)
-    } else {
-        std::fs::File::open(path)?.read_to_end(&mut bytes)
-    }?;
-    Ok(bytes)
 }

@@ -1,4 +1,4 @@
-//! The sizes past which input is refused. `docs/evidence.md` states them.
+//! The sizes past which input is refused. `docs/limits.md` states them.
 
 pub const LINE_BYTES: usize = 64 << 10;
 pub const FRAMES_PER_STACK: usize = 512;
@@ -10,8 +10,6 @@ pub const EVENTS_PER_RUN: usize = 200_000;
 pub const EXPANDED_BYTES: u64 = 2 << 30;
 /// A member's name and attributes, which the tar reader holds in memory.
 pub const MEMBER_HEADER_BYTES: u64 = 1 << 20;
-/// It is parsed whole.
-pub const SARIF_BYTES: u64 = 128 << 20;
 pub const XZ_MEMORY_KIB: u32 = 128 << 10;
 /// Compressions and archives around a report: a `.tar.gz` in a `.tar.xz` makes four.
 pub const PACKING_LAYERS: usize = 8;

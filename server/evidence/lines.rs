@@ -64,7 +64,7 @@ impl<'a> Lines<'a> {
             }
             if is_done {
                 self.number += 1;
-                return Ok(Some(without_colour(String::from_utf8_lossy(self.line.trim_ascii()))));
+                return Ok(Some(plain(String::from_utf8_lossy(self.line.trim_ascii()))));
             }
         }
     }
@@ -76,7 +76,11 @@ pub fn looks_binary(start: &[u8]) -> bool {
     odd * 20 > start.len()
 }
 
-fn without_colour(mut line: Cow<'_, str>) -> Cow<'_, str> {
+fn plain(mut line: Cow<'_, str>) -> Cow<'_, str> {
+    // A log that was copied from a web page.
+    if !line.is_ascii() {
+        line = line.replace('\u{a0}', " ").trim().to_owned().into();
+    }
     if !line.contains('[') {
         return line;
     }

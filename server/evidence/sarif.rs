@@ -4,9 +4,12 @@ use std::io::{self, Read};
 
 use serde::Deserialize;
 
-use super::limits::{FRAMES_PER_STACK, REPORTS_PER_FILE, SARIF_BYTES};
+use super::limits::{FRAMES_PER_STACK, REPORTS_PER_FILE};
 use super::{Origin, Reports};
+use crate::disk;
 use crate::finding::{Crash, Frame};
+
+const FEWER: &str = "run the analyser on fewer files, or with fewer rules";
 
 /// Declares the parts of the format that are read. Whatever is missing is empty.
 macro_rules! parts {
@@ -39,13 +42,13 @@ pub fn starts(head: &[u8]) -> bool {
 }
 
 pub fn read(input: impl Read, origin: &Origin, reports: &mut Reports) -> io::Result<()> {
-    let mut text = Vec::new();
-    input.take(SARIF_BYTES + 1).read_to_end(&mut text)?;
-    if text.len() as u64 > SARIF_BYTES {
-        let message = format!("not read: past the limit of {} MiB for SARIF", SARIF_BYTES >> 20);
-        reports.warn(origin, message, "run the analyser on fewer files, or with fewer rules");
-        return Ok(());
-    }
+    let text = match disk::text(input, disk::MOST_BYTES) {
+        Err(error) if error.kind() == io::ErrorKind::FileTooLarge => {
+            reports.warn(origin, format!("not read: {error}"), FEWER);
+            return Ok(());
+        }
+        text => text?,
+    };
     let log: Log = serde_json::from_slice(&text)?;
     let runs = log.runs.iter().flatten().filter(|run| run.tool.driver.name.as_deref() != Some("civguard"));
     let results = runs.flat_map(|run| run.results.iter().flatten().map(move |result| (run, result)));
@@ -53,7 +56,7 @@ pub fn read(input: impl Read, origin: &Origin, reports: &mut Reports) -> io::Res
         if index == REPORTS_PER_FILE {
             let message =
                 format!("not read to its end: past the limit of {REPORTS_PER_FILE} reports in one file");
-            reports.warn(origin, message, "run the analyser on fewer files, or with fewer rules");
+            reports.warn(origin, message, FEWER);
             break;
         }
         if matches!(result.kind.as_deref(), Some("pass" | "notApplicable" | "informational")) {

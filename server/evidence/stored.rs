@@ -1,12 +1,12 @@
 //! The files in which civguard's own fuzzer keeps its findings, one to a file.
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::Path;
 
+use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
 use super::{Origin, Reports};
+use crate::disk;
 use crate::finding::plan::{Plan, Provoked};
 use crate::finding::{Access, Carrier, Class, Crash, Fault, Frame};
 
@@ -111,14 +111,14 @@ pub(super) fn read(origin: &Origin, reports: &mut Reports) -> bool {
     if origin.path.extension().is_none_or(|it| !it.eq_ignore_ascii_case("json")) {
         return false;
     }
-    let mut text = String::new();
-    let decode = |file: File| encoding_rs_io::DecodeReaderBytes::new(file.take(MOST_BYTES));
-    let read: io::Result<_> = File::open(&origin.path).and_then(|it| decode(it).read_to_string(&mut text));
     let is_in_store = origin.path.parent().is_some_and(|folder| folder.ends_with(Path::new(FOLDER)));
-    if read.is_err() || !(is_in_store || (text.contains("\"plan\"") && text.contains("\"alterations\""))) {
+    let text = disk::open(&origin.path).and_then(|file| disk::text(file, MOST_BYTES));
+    let says = |word: &str| text.as_ref().is_ok_and(|text| text.contains_str(word));
+    if !(is_in_store || (says("\"plan\"") && says("\"alterations\""))) {
         return false;
     }
-    let document = serde_json::from_str::<serde_json::Value>(&text);
+    let document =
+        text.map_err(serde_json::Error::io).and_then(|it| serde_json::from_slice::<serde_json::Value>(&it));
     let version = document.as_ref().ok().and_then(|it| it["version"].as_u64());
     if let Some(version) = version.filter(|&version| version > VERSION.into()) {
         reports.warn(

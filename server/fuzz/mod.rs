@@ -25,8 +25,7 @@ mod wire;
 mod worker;
 
 use std::collections::BTreeSet;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -157,20 +156,9 @@ impl Aim {
 }
 
 /// Writes a campaign's crash or hang to the file that its origin names, whole or not at all.
-pub fn store(root: &Path, crash: &Crash) -> Result<PathBuf> {
-    let (path, text) =
-        (root.join(&crash.origin), evidence::stored_text(crash).context("the crash has no plan")?);
-    let write = || {
-        let folder = path.parent().context("it has no folder")?;
-        std::fs::create_dir_all(folder)?;
-        anyhow::ensure!(
-            folder.canonicalize()?.starts_with(root.canonicalize()?),
-            "a link leads out of the project"
-        );
-        let mut file = tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
-        file.write_all(text.as_bytes())?;
-        anyhow::Ok(file.persist(&path)?)
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))?;
-    Ok(path)
+/// The error holds the file's text, so that a full disk does not lose the finding.
+pub fn store(root: &Path, crash: &Crash) -> Result<()> {
+    let text = evidence::stored_text(crash).context("the crash has no plan")?;
+    crate::disk::write_inside(root, &crash.origin, &text)
+        .map_err(|error| anyhow::anyhow!("{error:#}. To keep the finding, save this as that file: {text}"))
 }

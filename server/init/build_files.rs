@@ -1,7 +1,6 @@
 //! The libraries that Make, Automake, CMake and Meson files name. Conditions and functions are not evaluated.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -24,9 +23,8 @@ pub fn read(folder: &Path) -> Option<(&'static str, Libraries)> {
         ("Makefile", make),
     ];
     readers.into_iter().find_map(|(file, reader)| {
-        let path = folder.join(file);
-        let text = path.is_file().then(|| fs::read(path))?.ok()?;
-        let text = String::from_utf8_lossy(&text).trim_start_matches('\u{feff}').replace('\r', "");
+        let text = crate::disk::read(&folder.join(file)).ok()?;
+        let text = String::from_utf8_lossy(&text).replace('\r', "");
         Some((file, reader(&COMMENT.replace_all(&text, "")).libraries())).filter(|it| !it.1.is_empty())
     })
 }

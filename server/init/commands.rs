@@ -1,6 +1,5 @@
 //! Guesses how the project is built and tested, from the files at its root.
 
-use std::fs;
 use std::path::Path;
 
 use bstr::ByteSlice;
@@ -13,8 +12,7 @@ pub struct Commands {
 
 pub fn guess(root: &Path) -> Commands {
     let has = |file: &str| root.join(file).is_file();
-    let text =
-        |file: &str| if has(file) { fs::read(root.join(file)).unwrap_or_default() } else { Vec::new() };
+    let text = |file: &str| crate::disk::read(&root.join(file)).unwrap_or_default();
     let has_target = |target: &str| {
         let makefiles = ["Makefile.in", "GNUmakefile", "Makefile", "makefile"].map(text);
         let rules =

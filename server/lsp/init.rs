@@ -12,9 +12,9 @@ use tower_lsp::{Client, jsonrpc};
 use super::session::Session;
 use super::uris;
 use super::view::View;
+use crate::disk;
 use crate::init::{Survey, is_standard_header};
 use crate::policy::{FILE_NAME, Model};
-use crate::workspace;
 
 pub const COMMAND: &str = "civguard.init";
 
@@ -63,7 +63,7 @@ impl Request {
             )
         })?;
         let path = root.join(FILE_NAME);
-        workspace::create(&path, &survey.policy(&[candidate], Model::Sandbox))
+        disk::create(&path, &survey.policy(&[candidate], Model::Sandbox))
             .map_err(|error| format!("Cannot write {}: {error:#}", path.display()))?;
         Url::from_file_path(&path).map_err(|()| format!("{} has no URI.", path.display()))
     }

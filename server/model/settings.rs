@@ -10,7 +10,7 @@ use reqwest::Url;
 use serde::{Deserialize, Serialize};
 
 use super::key::{self, Key};
-use crate::text::{Lines, without_bom};
+use crate::text::Lines;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -179,11 +179,10 @@ fn endpoint(provider: Option<String>, base_url: Option<String>) -> Result<(Provi
 }
 
 fn read_table(path: &Path) -> Result<Table, String> {
-    let bytes = match std::fs::read(path) {
+    let text = &match crate::disk::read(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Table::default()),
         read => read.map_err(|error| format!("{} cannot be read: {error}.", path.display()))?,
     };
-    let text = without_bom(&bytes);
     toml::from_slice(text).map(|file: File| file.model).map_err(|error| {
         // The error's own text quotes the line, which may be the key's.
         let line = error.span().map_or(1, |span| Lines::new(text).line(span.start as u32));

@@ -17,7 +17,7 @@ use serde::Serialize;
 pub use self::judge::{overlaps, unmatched_interface, unmatched_libraries, unmatched_sources};
 use self::patterns::Patterns;
 pub use self::patterns::ReportPath;
-pub use self::read::{is_empty_range, read};
+pub use self::read::{MOST_BYTES, is_empty_range, read};
 pub use self::run::{Ready, RunSettings};
 pub use self::schema::schema;
 use crate::text::Span;

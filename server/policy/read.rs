@@ -7,7 +7,7 @@ use super::table::{Table, Written};
 use super::*;
 use crate::text::without_bom;
 
-const MAX_BYTES: usize = 1 << 20;
+pub const MOST_BYTES: usize = 1 << 20;
 const MODELS: [(&str, Model); 3] =
     [("sandbox", Model::Sandbox), ("safebox", Model::Safebox), ("mutual", Model::Mutual)];
 const GOALS: [(&str, Goal); 3] = [
@@ -38,7 +38,7 @@ pub fn read(bytes: &[u8]) -> (Policy, Vec<Mistake>) {
 }
 
 fn decode(bytes: &[u8]) -> Result<&str, Mistake> {
-    if bytes.len() > MAX_BYTES {
+    if bytes.len() > MOST_BYTES {
         return Err(Mistake::new(
             0..0,
             "the policy is larger than 1 MiB",

@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use super::workload::Tests;
 use super::{Facts, Tree, record};
+use crate::disk;
 use crate::finding::{Crash, FileChange};
 use crate::fuzz::{Lab, Plan};
 use crate::runner::digest;
-use crate::text::without_bom;
 
 /// Relative to the root.
 const STORED: &str = ".civguard/before.json";
@@ -53,11 +53,11 @@ impl Memory {
     pub fn stored(root: &Path) -> Result<Self> {
         let remedy =
             || format!("{STORED} cannot be read; restore it, or run `civguard fuzz` on the unpatched code");
-        let text = match fs::read(root.join(STORED)) {
+        let text = match disk::read(&root.join(STORED)) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Self::default()),
             read => read.with_context(remedy)?,
         };
-        let stored: Self = serde_json::from_slice(without_bom(&text)).with_context(remedy)?;
+        let stored: Self = serde_json::from_slice(&text).with_context(remedy)?;
         ensure!(stored.version <= VERSION, "{STORED} is of a later version; update civguard");
         Ok(stored)
     }

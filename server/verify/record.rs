@@ -2,18 +2,18 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::c::{Function, Program, Source, StmtKind, TokenKind};
+use crate::disk;
 use crate::finding::{Crash, Finding, Problem, Severity, Status, Verdict};
 use crate::policy::Policy;
 use crate::repair;
 use crate::runner::digest;
-use crate::text::{Span, without_bom};
+use crate::text::Span;
 
 /// Relative to the root.
 pub const FOLDER: &str = ".civguard/verdicts";
@@ -89,23 +89,8 @@ impl Record {
     }
 }
 
-/// Writes a file of civguard's own below the root, whole or not at all.
-pub fn write_text(root: &Path, file: &str, text: &str) -> Result<()> {
-    let path = root.join(file);
-    let write = || {
-        let folder = path.parent().context("it has no folder")?;
-        let known = folder.ancestors().find_map(|it| it.canonicalize().ok()).unwrap_or_default();
-        ensure!(known.starts_with(root.canonicalize()?), "a link leads out of the project");
-        fs::create_dir_all(folder)?;
-        let mut staged = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
-        staged.write_all(text.as_bytes())?;
-        anyhow::Ok(staged.persist(&path)?)
-    };
-    write().map(drop).with_context(|| format!("cannot write {}", path.display()))
-}
-
 pub(super) fn write(root: &Path, file: &str, value: &impl Serialize) -> Result<()> {
-    write_text(root, file, &(serde_json::to_string_pretty(value)? + "\n"))
+    disk::write_inside(root, file, &(serde_json::to_string_pretty(value)? + "\n"))
 }
 
 fn files(root: &Path) -> Vec<(String, Result<Record>)> {
@@ -119,7 +104,7 @@ fn files(root: &Path) -> Vec<(String, Result<Record>)> {
     let read = |name: String| {
         let name = format!("{FOLDER}/{name}");
         let record = || {
-            let record: Record = serde_json::from_slice(without_bom(&fs::read(root.join(&name))?))?;
+            let record: Record = serde_json::from_slice(&disk::read(&root.join(&name))?)?;
             ensure!(record.version <= VERSION, "it is of a later version");
             Ok(record)
         };

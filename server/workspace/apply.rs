@@ -1,12 +1,13 @@
 //! Writes changes to the user's files: all of them or none.
 
 use std::fs;
-use std::io::{ErrorKind, Write};
-use std::path::{Component, Path, PathBuf};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
-use tempfile::NamedTempFile;
+use anyhow::{Context, Result, ensure};
 
+use super::intent::{self, Intent};
+use crate::disk::{self, resolve};
 use crate::finding::FileChange;
 
 pub fn apply(root: &Path, changes: &[FileChange]) -> Result<()> {
@@ -17,37 +18,26 @@ pub fn apply(root: &Path, changes: &[FileChange]) -> Result<()> {
         ensure!(!targets.contains(&target), "`{}` is a link to another file of the patch", change.file);
         targets.push(target);
     }
-    let mut folders = Vec::new();
-    let result = write_all(changes, &targets, &mut folders);
+    intent::recover(&root)?;
+    if changes.is_empty() {
+        return Ok(());
+    }
+    let (intent, mut folders) = (Intent::declare(&root, changes)?, Vec::new());
+    let result = write_all(changes, &targets, &intent, &mut folders);
     if result.is_err() {
         // A folder that cannot be removed holds something that is not ours.
         folders.iter().rev().for_each(|folder| drop(fs::remove_dir(folder)));
     }
-    result
-}
-
-/// Writes a new file whole, and never over another.
-pub fn create(path: &Path, text: &str) -> Result<()> {
-    stage(&std::path::absolute(path)?, text.as_bytes())?.persist_noclobber(path)?;
-    Ok(())
-}
-
-/// Where `file` really is, or will be, with every link followed.
-fn resolve(root: &Path, file: &str) -> Result<PathBuf> {
-    let mut path = root.to_path_buf();
-    for part in Path::new(file).components() {
-        let Component::Normal(name) = part else { bail!("`{file}` is not a path inside the project") };
-        path.push(name);
-        if path.symlink_metadata().is_ok() {
-            path = path.canonicalize().with_context(|| format!("cannot follow the link to `{file}`"))?;
-        }
-    }
-    ensure!(path.starts_with(root), "`{file}` is a link to {}, outside the project", path.display());
-    Ok(path)
+    result.and(Intent::withdraw(&root))
 }
 
 /// Does all that can be undone first, so that what remains is a rename for each file.
-fn write_all(changes: &[FileChange], targets: &[PathBuf], folders: &mut Vec<PathBuf>) -> Result<()> {
+fn write_all(
+    changes: &[FileChange],
+    targets: &[PathBuf],
+    intent: &Intent,
+    folders: &mut Vec<PathBuf>,
+) -> Result<()> {
     let failed = |change: &FileChange| format!("cannot write `{}`", change.file);
     let mut staged = Vec::new();
     for (change, target) in changes.iter().zip(targets) {
@@ -56,7 +46,10 @@ fn write_all(changes: &[FileChange], targets: &[PathBuf], folders: &mut Vec<Path
             fs::create_dir(folder).with_context(|| failed(change))?;
             folders.push(folder.into());
         }
-        staged.push(stage(target, &change.after()).with_context(|| failed(change))?);
+        staged.push(
+            disk::stage(target, &intent.draft(staged.len()), &change.after())
+                .with_context(|| failed(change))?,
+        );
     }
     for (change, target) in changes.iter().zip(targets) {
         let now = match fs::read(target) {
@@ -81,30 +74,9 @@ fn write_all(changes: &[FileChange], targets: &[PathBuf], folders: &mut Vec<Path
 
 fn restore(change: &FileChange, target: &Path) -> Result<()> {
     match &change.before {
-        Some(before) => drop(stage(target, before)?.persist(target)?),
-        None => fs::remove_file(target)?,
+        Some(before) => disk::write(target, before),
+        None => Ok(fs::remove_file(target)?),
     }
-    Ok(())
-}
-
-/// A file beside `target` that holds `text` and can take its place.
-fn stage(target: &Path, text: &[u8]) -> Result<NamedTempFile> {
-    let folder = target.parent().context("it has no folder")?;
-    // Created as any file is, so that a new one gets the usual permissions.
-    let mut file =
-        tempfile::Builder::new().prefix(".civguard").make_in(folder, |path| fs::File::create_new(path))?;
-    if let Ok(old) = target.metadata() {
-        #[cfg(unix)]
-        {
-            use std::os::unix::fs::{MetadataExt, fchown};
-            // Only root may give a file away; anyone else owns what they save, as with an editor.
-            let _ = fchown(file.as_file(), Some(old.uid()), Some(old.gid()));
-        }
-        file.as_file().set_permissions(old.permissions())?;
-    }
-    file.write_all(text)?;
-    file.as_file().sync_all()?;
-    Ok(file)
 }
 
 #[cfg(test)]

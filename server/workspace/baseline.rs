@@ -1,13 +1,14 @@
 //! The findings that a project has accepted for now, so that only new ones fail a check.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use crate::disk;
 use crate::finding::Finding;
-use crate::text::without_bom;
 
 const VERSION: u32 = 1;
 
@@ -33,8 +34,8 @@ impl Baseline {
 
     pub fn read(path: &Path) -> Result<Self> {
         let remedy = || format!("cannot read the baseline {}; `--update-baseline` writes it", path.display());
-        let bytes = std::fs::read(path).with_context(remedy)?;
-        let baseline: Self = serde_json::from_slice(without_bom(&bytes)).with_context(remedy)?;
+        let bytes = File::open(path).and_then(|it| disk::text(it, disk::MOST_BYTES)).with_context(remedy)?;
+        let baseline: Self = serde_json::from_slice(&bytes).with_context(remedy)?;
         ensure!(
             baseline.version <= VERSION,
             "a newer civguard wrote the baseline {}; upgrade",
@@ -44,12 +45,9 @@ impl Baseline {
     }
 
     pub fn write(&self, path: &Path) -> Result<()> {
-        let write = || -> Result<()> {
-            let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
-            std::fs::create_dir_all(folder)?;
-            Ok(std::fs::write(path, serde_json::to_string_pretty(self)? + "\n")?)
-        };
-        write().with_context(|| format!("cannot write the baseline {}", path.display()))
+        let text = serde_json::to_string_pretty(self)? + "\n";
+        disk::write(path, text.as_bytes())
+            .with_context(|| format!("cannot write the baseline {}", path.display()))
     }
 
     /// A crash that confirms a known static finding is no new finding.

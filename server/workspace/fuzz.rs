@@ -1,6 +1,6 @@
 //! A campaign on the project as it is on disk, whose findings are stored as they come.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::Snapshot;
 use crate::finding::{Crash, Evidence, Finding};
@@ -28,14 +28,15 @@ impl Snapshot {
         }
         let mut lab = self.lab(monitor)?;
         lab.build(&[])?.ensure_succeeded()?;
-        let mut stored = Ok(());
+        let mut failures = Vec::new();
         let mut store = |crash: &Crash| {
-            stored = fuzz::store(&self.root, crash).map(drop);
-            stored.is_ok()
+            failures.extend(fuzz::store(&self.root, crash).err().map(|error| error.to_string()));
+            failures.is_empty()
         };
-        let campaign = lab.search(&Options { aims, only_aims: !chosen.is_empty(), ..options }, &mut store)?;
-        stored?;
-        campaign.hangs.iter().try_for_each(|hang| fuzz::store(&self.root, hang).map(drop))?;
+        let campaign = lab.search(&Options { aims, only_aims: !chosen.is_empty(), ..options }, &mut store);
+        campaign.iter().flat_map(|it| &it.hangs).for_each(|hang| _ = store(hang));
+        ensure!(failures.is_empty(), "{}", failures.concat());
+        let campaign = campaign?;
         if !monitor.is_cancelled() {
             let on_disk = Tree { overlay: Vec::new(), ..self.whole().tree()? };
             let remembered = Bench::for_patches(lab, &self.root, on_disk, monitor)

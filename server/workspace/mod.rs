@@ -6,6 +6,7 @@ mod baseline;
 mod fix;
 mod fuzz;
 mod harden;
+mod intent;
 mod rules;
 mod search;
 mod snapshot;
@@ -20,11 +21,12 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub use self::apply::{apply, create};
+pub use self::apply::apply;
 pub use self::assist::Consultation;
 pub use self::baseline::Baseline;
 pub use self::fix::FixRequest;
 pub use self::harden::{Hardened, Hardening};
+pub use self::intent::{interruption, recover};
 use self::rules::Rules;
 use self::search::Search;
 pub use self::snapshot::Snapshot;
@@ -189,7 +191,7 @@ impl Workspace {
     }
 
     fn is_source(&self, file: &str) -> bool {
-        has_c_extension(Path::new(file)) || self.lists(file)
+        has_c_extension(Path::new(file)) || crate::paths::is_cpp(file) || self.lists(file)
     }
 
     fn lists(&self, file: &str) -> bool {

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::Options;
 use crate::c::Program;
+use crate::disk;
 use crate::finding::{Crash, Problem, Severity};
 use crate::init::is_standard_header;
 use crate::policy::{self, Mistake, Policy};
@@ -19,7 +20,8 @@ pub struct Rules {
 
 impl Rules {
     pub fn read(path: &Path, unsaved: Option<Text>) -> (Self, Policy) {
-        match unsaved.map_or_else(|| std::fs::read(path).map(Text::from), Ok) {
+        let saved = || disk::text(disk::open(path)?, policy::MOST_BYTES as u64).map(Text::from);
+        match unsaved.map_or_else(saved, Ok) {
             Ok(text) => {
                 let (policy, mistakes) = policy::read(&text);
                 (Self { text: Some(text), errors: problems(path, Severity::Error, mistakes) }, policy)
@@ -40,7 +42,7 @@ impl Rules {
     }
 
     pub fn check_overlaps(&mut self, path: &Path, policy: &Policy, program: &Program) {
-        let mistakes = policy::overlaps(policy, &distinct(program.files()));
+        let mistakes = policy::overlaps(policy, &files(program));
         self.errors.extend(problems(path, Severity::Error, mistakes));
         self.errors.sort_by_key(|problem| problem.span);
     }
@@ -60,7 +62,7 @@ pub fn idle_patterns(
     let functions = distinct(crossed.chain(frames().filter_map(|frame| frame.function.as_deref())));
     let modules = distinct(frames().filter_map(|frame| frame.module.as_deref()));
 
-    let mut mistakes = policy::unmatched_sources(policy, &distinct(program.files()));
+    let mut mistakes = policy::unmatched_sources(policy, &files(program));
     mistakes.extend(policy::unmatched_interface(policy, &functions, || declared_functions(policy, program)));
     mistakes.extend(policy::unmatched_libraries(policy, &modules));
     let missing = policy.expected_paths.iter().filter(|(path, _)| !options.root.join(path).exists());
@@ -75,6 +77,7 @@ pub fn idle_patterns(
 /// Those of the project, and of the libraries' headers that the callers of an interface include.
 fn declared_functions<'a>(policy: &Policy, program: &'a Program) -> Vec<&'a str> {
     let mut names: Vec<&str> = program.function_names().collect();
+    names.extend(program.cpp().all().flat_map(|it| it.mentioned()).map(|it| it.as_str()));
     let entries = distinct(names.iter().copied());
     let entries = entries.into_iter().filter(|name| policy.compartments.iter().any(|it| it.exports(name)));
     let mut pending: Vec<_> =
@@ -101,6 +104,10 @@ pub fn problems(path: &Path, severity: Severity, mistakes: Vec<Mistake>) -> Vec<
         remedy: suggestion,
     };
     mistakes.into_iter().map(problem).collect()
+}
+
+fn files(program: &Program) -> Vec<&str> {
+    distinct(program.files().chain(program.cpp().all().map(|it| it.name.as_str())))
 }
 
 fn distinct<'a>(names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {

@@ -42,10 +42,9 @@ impl Commands {
         };
         let chosen = chosen.map(|path| if path.is_dir() { path.join(FILE_NAME) } else { path.to_owned() });
         let Some(path) = chosen.or_else(found) else { return Self::default() };
-        let entries = fs::read(&path).map_err(|error| error.to_string()).and_then(|bytes| {
-            serde_json::from_slice::<Vec<Entry>>(crate::text::without_bom(&bytes))
-                .map_err(|it| it.to_string())
-        });
+        let entries = crate::disk::read(&path)
+            .map_err(|error| error.to_string())
+            .and_then(|bytes| serde_json::from_slice::<Vec<Entry>>(&bytes).map_err(|it| it.to_string()));
         match entries {
             Ok(entries) => {
                 Self { by_file: entries.into_iter().filter_map(Entry::parse).collect(), refusal: None }

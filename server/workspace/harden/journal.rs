@@ -108,7 +108,7 @@ impl Journal {
         for crash in self.found.iter().filter(|it| !folder.join(&it.origin).exists()) {
             fuzz::store(folder, crash)?;
         }
-        crate::verify::record::write_text(folder, FILE, &serde_json::to_string(self)?)
+        crate::disk::write_inside(folder, FILE, &serde_json::to_string(self)?)
     }
 
     /// Returns the crashes that were found.

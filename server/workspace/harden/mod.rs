@@ -94,8 +94,8 @@ impl Snapshot {
     /// Writes a hardening's patch, and what `verify` needs to judge it again.
     pub fn apply_hardened(&self, hardened: &Hardened, monitor: &Monitor) -> Result<()> {
         Bench::for_patches(self.lab(monitor)?, &self.root, self.tree()?, monitor)?.remember(&[])?;
+        hardened.found.iter().try_for_each(|crash| crate::fuzz::store(&self.root, crash))?;
         super::apply(&self.root, &hardened.changes)?;
-        hardened.found.iter().try_for_each(|crash| crate::fuzz::store(&self.root, crash).map(drop))?;
         hardened.verified.keep(&self.root)
     }
 }

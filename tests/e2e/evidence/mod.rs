@@ -1,5 +1,7 @@
 //! Crash reports in their many forms, from the command line to a finding.
 
+mod cpp;
+mod saved;
 mod tools;
 
 use std::fs;

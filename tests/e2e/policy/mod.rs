@@ -216,7 +216,7 @@ fn a_policy_that_cannot_be_read_says_why() {
     assert!(complaint(&["check", "."]).contains("the policy does not exist\n--> civguard.toml"));
     assert!(complaint(&["check", "--policy", "."]).contains("cannot read the policy"));
     assert!(complaint(&["check", "nowhere"]).contains("nowhere is not a folder"));
-    project.write("civguard.toml", b"\xff\xfe[\0[\0");
+    project.write("civguard.toml", b"# caf\xe9");
     assert!(complaint(&["check"]).contains("save the file as UTF-8"));
     project.write("civguard.toml", format!("a = {}", "[".repeat(100_000)));
     assert!(complaint(&["check"]).contains("bad TOML"));
