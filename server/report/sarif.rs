@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Value, json};
+use url::Url;
 
 use super::escape::printable;
 use super::{CLASSES, class_doc, pretty, story};
@@ -30,7 +32,7 @@ pub fn sarif(root: &Path, findings: &[Finding], problems: &[Problem]) -> String 
             "tool": { "driver": { "name": "civguard", "semanticVersion": env!("CARGO_PKG_VERSION"), "rules": rules() } },
             "columnKind": "unicodeCodePoints",
             "newlineSequences": ["\r\n", "\n", "\r"],
-            "originalUriBaseIds": { ROOT: { "uri": format!("file://{}/", uri(root).trim_end_matches('/')) } },
+            "originalUriBaseIds": { ROOT: { "uri": Url::from_directory_path(root).map(String::from).unwrap_or_default() } },
             "invocations": [{
                 "executionSuccessful": problems.iter().all(|problem| problem.severity != Severity::Error),
                 "toolExecutionNotifications": notifications,
@@ -132,7 +134,7 @@ fn location(function: &str, place: Option<&Place>) -> Value {
 fn notification(root: &Path, problem: &Problem) -> Value {
     let artifact = match problem.file.strip_prefix(root) {
         Ok(file) => json!({ "uri": uri(file), "uriBaseId": ROOT }),
-        Err(_) => json!({ "uri": format!("file://{}", uri(&problem.file)) }),
+        Err(_) => json!({ "uri": Url::from_file_path(&problem.file).map(String::from).unwrap_or_default() }),
     };
     json!({
         "level": if problem.severity == Severity::Error { "error" } else { "warning" },
@@ -151,10 +153,9 @@ fn braces(text: &str) -> String {
     text.replace('{', "{{").replace('}', "}}")
 }
 
+/// Of a relative path.
 fn uri(path: &Path) -> String {
-    let escape = |&byte: &u8| match byte {
-        _ if byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) => char::from(byte).to_string(),
-        _ => format!("%{byte:02X}"),
-    };
-    path.as_os_str().as_encoded_bytes().iter().map(escape).collect()
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    let parts = path.iter().map(|part| percent_encode(part.as_encoded_bytes(), RESERVED).to_string());
+    parts.collect::<Vec<_>>().join("/")
 }
