@@ -114,8 +114,10 @@ impl Expected {
     /// clang points at the start of an access, at the member's name, or at the operator.
     pub fn has_column_in(&self, function: &Function, span: Span) -> bool {
         let lines = function.source.lines();
-        let at =
-            self.column.zip(lines.start(lines.line(span.start))).map(|(column, start)| start + column - 1);
+        let at = self
+            .column
+            .zip(lines.start(lines.line(span.start)))
+            .map(|(column, start)| start.saturating_add(column.saturating_sub(1)));
         self.is_at(function, span) && at.is_some_and(|at| span.start <= at && at < span.end)
     }
 }

@@ -103,7 +103,7 @@ impl<'a> Stack<'a> {
 
 fn parse(program: &Program, level: &Level) -> Option<Arc<Function>> {
     let source = level.location.source().filter(|_| level.side == Some(Side::Victim))?;
-    let line = level.frame.line.and_then(|line| source.lines().start(line + 1));
+    let line = level.frame.line.and_then(|line| source.lines().start(line.saturating_add(1)));
     let end_of_line =
         line.map(|next| source.text()[..next as usize].trim_ascii_end().len().saturating_sub(1) as u32);
     match &level.frame.function {

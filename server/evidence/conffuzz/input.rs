@@ -7,6 +7,9 @@ use crate::evidence::limits::EVENTS_PER_RUN;
 use crate::evidence::lines::{Lines, number, number_after};
 use crate::finding::{Alteration, Argument, Crossing, Target};
 
+/// No address space holds more, and sums of such sizes cannot overflow.
+const LARGEST_OBJECT: u64 = 1 << 56;
+
 #[derive(Debug, PartialEq)]
 pub enum Event {
     /// Still without its alterations.
@@ -76,7 +79,7 @@ fn call(line: &str, is_callback: bool) -> Option<Event> {
     let arguments = arguments.split("], ").filter(|text| !text.is_empty()).map(|text| Argument {
         value: number(text).unwrap_or_default(),
         type_name: without_type(text).0,
-        pointee_size: number_after(text, "[size: ").unwrap_or_default(),
+        pointee_size: number_after(text, "[size: ").unwrap_or_default().min(LARGEST_OBJECT),
     });
     let (function, arguments) = (function.to_owned(), arguments.collect());
     Some(Event::Call(Crossing { function, is_callback, arguments, return_address, alterations: Vec::new() }))

@@ -69,6 +69,19 @@ fn reports_past_the_count_are_refused_by_name() {
 }
 
 #[test]
+fn the_largest_numbers_in_a_report_overflow_nothing() {
+    let (project, most) = (Project::with_logs(), u32::MAX);
+    let log = |place: String| REPORT.replace("far far.c:1", &format!("draw_preview src/preview.c:{place}"));
+    project.write("crashes/line.log", log(most.to_string()));
+    project.write("crashes/column.log", log(format!("19:{most}")));
+    project.write("crashes/run/app.log", log("19".into()));
+    let call = format!("pix_decode(0x1 [size: 0], 0x600 [size: {}]) @ 0x1\n", u64::MAX);
+    project.write("crashes/run/input.log", call + "~> write 0x1 -> 0x10 at shared buffer 0x608\n");
+    let ran = capped(&project, "check");
+    assert!(ran.status == Some(1) && ran.stdout.contains("11 crashes read"), "{ran:?}");
+}
+
+#[test]
 fn an_archive_writes_nothing_and_expands_only_so_far() {
     let (project, outside) = (project(), Project::new(&[("secret.log", REPORT)]));
     let (absolute, secret) = (outside.root().join("made.log"), outside.root().join("secret.log"));
