@@ -5,20 +5,18 @@ use std::path::PathBuf;
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args, Parser, ValueEnum};
 
-use crate::finding::{Class, Evidence, Strategy, Technique};
-use crate::policy::Model;
-use crate::report::CLASSES;
+use crate::finding::{Evidence, Strategy, Technique};
 
 /// Finds, shows and fixes compartment interface vulnerabilities in C
 #[derive(Parser)]
 #[command(name = "civguard", version, after_help = EXIT_STATUS)]
 pub enum Command {
     /// Find the project's libraries and plugins, and write a policy for one of them
-    Init(Init),
+    Init(super::init::Init),
     /// List the findings
-    Check(Check),
+    Check(super::check::Check),
     /// Tell the whole story of one finding, or describe a class
-    Explain(Explain),
+    Explain(super::explain::Explain),
     /// Build the project in a copy, attack its interfaces, and store what crashes it
     Fuzz(super::fuzz::Fuzz),
     /// Write guards for findings, prove them, and print them as a diff or apply them
@@ -53,58 +51,6 @@ pub struct Project {
     /// A ConfFuzz folder, a log or a folder of logs, besides those in the policy; can be repeated
     #[arg(long, value_name = "PATH", display_order = 101)]
     pub findings: Vec<PathBuf>,
-}
-
-#[derive(Args)]
-pub struct Init {
-    /// The project's root [default: the working directory]
-    pub root: Option<PathBuf>,
-    /// List the candidate boundaries, and write nothing
-    #[arg(long, conflicts_with_all = ["boundary", "model", "policy"])]
-    pub list: bool,
-    /// A name from the list; can be repeated [default: ask, or without a terminal take the first]
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
-    pub boundary: Vec<String>,
-    /// Who attacks whom
-    #[arg(long, default_value = "sandbox", value_parser = models())]
-    pub model: Model,
-    /// The file to write, which must not exist [default: ROOT/civguard.toml]
-    #[arg(long, value_name = "FILE")]
-    pub policy: Option<PathBuf>,
-}
-
-#[derive(Args)]
-pub struct Check {
-    /// Look at one kind of evidence: crashes, or the source alone
-    #[arg(long, value_name = "EVIDENCE")]
-    pub only: Option<Only>,
-    /// How to print the findings
-    #[arg(long, default_value = "text")]
-    pub format: CheckFormat,
-    /// In text, also list what is suppressed, dismissed or in the baseline
-    #[arg(long)]
-    pub all: bool,
-    /// Fail only for findings that this file does not list
-    #[arg(long, value_name = "FILE")]
-    pub baseline: Option<PathBuf>,
-    /// Write all that is left open to the baseline
-    #[arg(long, requires = "baseline")]
-    pub update_baseline: bool,
-    #[command(flatten)]
-    pub project: Project,
-}
-
-#[derive(Args)]
-#[command(group(ArgGroup::new("subject").required(true).args(["id", "class"])))]
-pub struct Explain {
-    /// A finding's ID, or enough of its start to be unique
-    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
-    pub id: Option<String>,
-    /// A class of findings; needs no project
-    #[arg(long, value_name = "NAME", value_parser = classes())]
-    pub class: Option<Class>,
-    #[command(flatten)]
-    pub project: Project,
 }
 
 #[derive(Args)]
@@ -178,28 +124,10 @@ impl Only {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-pub enum CheckFormat {
-    Text,
-    Json,
-    Sarif,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
 pub enum FixFormat {
     Text,
     Json,
     Markdown,
-}
-
-fn classes() -> impl TypedValueParser<Value = Class> {
-    PossibleValuesParser::new(["pointer", "scalar", "structured", "handle"])
-        .try_map(|word| CLASSES.into_iter().find(|class| class.to_string() == word).ok_or("no such class"))
-}
-
-fn models() -> impl TypedValueParser<Value = Model> {
-    let all = [Model::Sandbox, Model::Safebox, Model::Mutual];
-    PossibleValuesParser::new(["sandbox", "safebox", "mutual"])
-        .try_map(move |word| all.into_iter().find(|model| model.to_string() == word).ok_or("no such model"))
 }
 
 fn strategies() -> impl TypedValueParser<Value = Strategy> {

@@ -1,19 +1,45 @@
 //! `civguard init`: lists the boundaries that a project could draw, and writes a policy for the chosen ones.
 
 use std::io::{self, IsTerminal};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use super::arguments::Init;
 use super::{print, tell};
 use crate::disk;
 use crate::init::{Candidate, Survey};
-use crate::policy::FILE_NAME;
+use crate::policy::{FILE_NAME, Model};
 use crate::report::printable;
 
 /// How many candidates a question or a hint names.
 const MOST_SHOWN: usize = 15;
+
+#[derive(Args)]
+pub struct Init {
+    /// The project's root [default: the working directory]
+    root: Option<PathBuf>,
+    /// List the candidate boundaries, and write nothing
+    #[arg(long, conflicts_with_all = ["boundary", "model", "policy"])]
+    list: bool,
+    /// A name from the list; can be repeated [default: ask, or without a terminal take the first]
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    boundary: Vec<String>,
+    /// Who attacks whom
+    #[arg(long, default_value = "sandbox", value_parser = models())]
+    model: Model,
+    /// The file to write, which must not exist [default: ROOT/civguard.toml]
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+}
+
+fn models() -> impl TypedValueParser<Value = Model> {
+    let all = [Model::Sandbox, Model::Safebox, Model::Mutual];
+    PossibleValuesParser::new(["sandbox", "safebox", "mutual"])
+        .try_map(move |word| all.into_iter().find(|model| model.to_string() == word).ok_or("no such model"))
+}
 
 pub fn run(arguments: Init) -> Result<ExitCode> {
     let root = arguments.root.unwrap_or_else(|| ".".into());

@@ -1,9 +1,13 @@
 //! The command line. Results go to stdout, and everything else to stderr.
+//!
+//! Each command has a file. `arguments` lists them, a `session` opens the project, and `progress` draws the bar.
 
 mod arguments;
 mod assist;
+mod check;
 mod contain;
 mod doctor;
+mod explain;
 mod fix;
 mod fuzz;
 mod init;
@@ -19,18 +23,28 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser};
 
-use self::arguments::{Check, CheckFormat, Command, Explain, Only};
-use self::session::Session;
-use crate::finding::Evidence;
-use crate::workspace::Baseline;
+use self::arguments::Command;
+use crate::c::STACK_SIZE;
 use crate::{disk, policy, report};
 
 const BAD_INPUT: u8 = 2;
 
 pub fn run() -> ExitCode {
+    // Windows gives the main thread an eighth of the stack that the C front end counts on.
+    if cfg!(windows) {
+        let thread = std::thread::Builder::new().stack_size(STACK_SIZE).spawn(run_command);
+        return thread
+            .expect("a thread can be started")
+            .join()
+            .unwrap_or_else(|it| std::panic::resume_unwind(it));
+    }
+    run_command()
+}
+
+fn run_command() -> ExitCode {
     let result = match Command::parse() {
-        Command::Check(arguments) => check(arguments),
-        Command::Explain(arguments) => explain(arguments),
+        Command::Check(arguments) => check::run(arguments),
+        Command::Explain(arguments) => explain::run(arguments),
         Command::Contain(arguments) => contain::run(arguments),
         Command::Fuzz(arguments) => fuzz::run(arguments),
         Command::Fix(arguments) => fix::run(arguments),
@@ -45,42 +59,6 @@ pub fn run() -> ExitCode {
         tell(&format!("error: {}\n", report::printable(&format!("{error:#}"))));
         ExitCode::from(BAD_INPUT)
     })
-}
-
-fn check(arguments: Check) -> Result<ExitCode> {
-    let only = arguments.only.map(Only::evidence);
-    let (session, _) = Session::open_for(arguments.project, only)?;
-    let snapshot = &session.snapshot;
-    if only == Some(Evidence::Fuzzer) {
-        session.warn_if_no_crashes();
-    }
-    let findings = &mut snapshot.findings.clone()[..];
-    if let Some(path) = &arguments.baseline {
-        if arguments.update_baseline {
-            Baseline::of(findings).write(path)?;
-        }
-        Baseline::read(path)?.mark(findings);
-    }
-    let findings = &*findings;
-    print(match arguments.format {
-        CheckFormat::Text => {
-            session.show(&io::stdout(), |terminal| terminal.findings(findings, arguments.all))
-        }
-        CheckFormat::Json => report::json(findings),
-        CheckFormat::Sarif => report::sarif(&snapshot.root, findings, &snapshot.problems),
-    })?;
-    Ok(session.exit_code(findings))
-}
-
-fn explain(arguments: Explain) -> Result<ExitCode> {
-    if let Some(class) = arguments.class {
-        print(report::class_doc(class))?;
-        return Ok(ExitCode::SUCCESS);
-    }
-    let (session, _) = Session::open(arguments.project)?;
-    let finding = session.find(&arguments.id.unwrap_or_default())?;
-    print(session.show(&io::stdout(), |terminal| terminal.explanation(finding)))?;
-    Ok(session.exit_code([finding]))
 }
 
 fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {

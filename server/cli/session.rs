@@ -130,7 +130,8 @@ pub fn has_colour(stream: &impl RawStream) -> bool {
 }
 
 fn here() -> Result<PathBuf> {
-    std::env::current_dir().context("cannot find the working directory")
+    // Canonical as all other paths are, which on Windows have a prefix.
+    Path::new(".").canonicalize().context("cannot find the working directory")
 }
 
 fn options(project: Project, here: &Path) -> Result<Options> {

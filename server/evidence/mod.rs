@@ -1,5 +1,8 @@
 //! Reads crash reports: ConfFuzz folders and sanitizer logs, loose or packed. It knows nothing of the
 //! project's source or policy.
+//!
+//! `search` walks folders, and `archive` unpacks each file and tells its format: `log`, `conffuzz` or `sarif`.
+//! `stored` is civguard's own. `symbolize` then names the raw frames.
 
 mod archive;
 mod conffuzz;

@@ -1,4 +1,6 @@
 //! The data that everything else passes along. Serialized, a `Finding` is the public JSON format.
+//!
+//! A `crash` and its `plan` are evidence, a `patch` and its `outcome` are repair, and a `problem` is bad input.
 
 mod crash;
 mod effort;

@@ -1,4 +1,6 @@
 //! Talks to the language model that the user has chosen. It knows nothing of C or of patches.
+//!
+//! `settings` and `key` say where. `transport` sends and retries, in the words of `openai` or `anthropic`.
 
 mod anthropic;
 mod key;

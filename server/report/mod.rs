@@ -1,10 +1,14 @@
 //! Findings as text, JSON, SARIF and Markdown. Sentences are written once, as plain text with
 //! `code` in backticks, and `escape` makes them safe for where they are shown.
+//!
+//! `story` has the sentences. `terminal`, `explanation`, `hover` and `sarif` show findings. `campaign`, `fixes`,
+//! `handover` and `diff` show what `fuzz`, `fix` and `verify` have come to.
 
 mod campaign;
 mod diff;
 mod escape;
 mod excerpt;
+mod explanation;
 mod fixes;
 mod handover;
 mod hover;

@@ -88,86 +88,12 @@ impl Terminal<'_> {
         (!lines.is_empty()).then(|| join(lines) + &more)
     }
 
-    /// All that is known about one finding.
-    pub fn explanation(&self, finding: &Finding) -> String {
-        let mut out = String::new();
-        if let Some(site) = finding.site.as_ref().filter(|_| finding.status != Status::Dismissed) {
-            out += &printable(&story::summary(finding, &format!("`{}`", site.function)));
-            out += "\n\n";
-        }
-        for (label, text) in [("ID", printable(&finding.id))].into_iter().chain(story::facts(finding)) {
-            out += &format!("{:15}{text}\n", format!("{label}:"));
-        }
-        out += "\n";
-
-        let mut stop = |name: String, title: String, place: Option<&Place>| {
-            let title = Level::NOTE.with_name(name).primary_title(printable(&title));
-            out +=
-                &self.render(title.elements(place.map(|place| self.place(place, self.part(finding, place)))));
-        };
-        for step in &finding.path {
-            stop(step.role.to_string(), format!("`{}` {}", step.function, step.action), step.place.as_ref());
-        }
-        let is_new =
-            |place: &&Place| !finding.path.iter().flat_map(|step| &step.place).any(|it| is_same(it, place));
-        if let Some(site) = finding.site.as_ref().filter(is_new) {
-            stop(
-                site.role.to_string(),
-                format!("`{}` {}", site.function, story::deed(finding, site)),
-                Some(site),
-            );
-        }
-        let is_site = |place: &Place| finding.site.as_ref().is_some_and(|site| is_same(site, place));
-        if let Some(place) = finding.boundary.as_ref().filter(is_new).filter(|place| !is_site(place)) {
-            stop(
-                "boundary".into(),
-                format!("`{}` is the first to hold the value", place.function),
-                Some(place),
-            );
-        }
-        for place in &finding.uses {
-            stop(
-                "also".into(),
-                format!("the value reaches `{}` ({})", place.function, place.role),
-                Some(place),
-            );
-        }
-
-        if !finding.stack.is_empty() {
-            out += "Crash stack, innermost first:\n";
-            let names: Vec<_> =
-                finding.stack.iter().map(|it| printable(it.function.as_deref().unwrap_or("?"))).collect();
-            let width = names.iter().map(|name| name.chars().count()).max().unwrap_or(0).min(40);
-            for (index, (entry, name)) in finding.stack.iter().zip(names).enumerate() {
-                let role = entry.role.map_or("-".into(), |role| role.to_string());
-                let at = entry.place.as_ref().map(|place| self.line(place));
-                let at = at.unwrap_or_else(|| printable(entry.reported.as_deref().unwrap_or_default()));
-                out += format!("  #{index:<3}{role:10}{name:width$}  {at}").trim_end();
-                out += "\n";
-            }
-            out += "\n";
-        }
-        out += if finding.origins.is_empty() { "" } else { "Origins:\n" };
-        out.extend(finding.origins.iter().map(|origin| format!("  {}\n", self.path(Path::new(origin)))));
-        out
-    }
-
-    /// The part that `place` plays, if a guard can go there.
-    fn part(&self, finding: &Finding, place: &Place) -> &'static str {
-        match [&finding.site, &finding.boundary].map(|it| it.as_ref().is_some_and(|it| is_same(it, place))) {
-            [true, true] => "the site and the boundary",
-            [true, false] => "the site",
-            [false, true] => "the boundary",
-            [false, false] => "",
-        }
-    }
-
     /// "src/main.c:12"
     pub(super) fn line(&self, place: &Place) -> String {
         format!("{}:{}", self.path(Path::new(&place.file)), place.line)
     }
 
-    fn place(&self, place: &Place, label: &str) -> Element<'static> {
+    pub(super) fn place(&self, place: &Place, label: &str) -> Element<'static> {
         self.source(Path::new(&place.file), Some(place.span), Some(label).filter(|label| !label.is_empty()))
     }
 
@@ -179,7 +105,7 @@ impl Terminal<'_> {
     }
 
     /// A path that leads to `file` from the working directory, so that terminals and editors can follow it.
-    fn path(&self, file: &Path) -> String {
+    pub(super) fn path(&self, file: &Path) -> String {
         let file = self.root.join(file);
         let mut starts =
             self.here.ancestors().enumerate().take_while(|(up, it)| *up == 0 || it.starts_with(self.root));
@@ -190,14 +116,10 @@ impl Terminal<'_> {
         if path.as_os_str().is_empty() { ".".into() } else { printable(&path.to_string_lossy()) }
     }
 
-    fn render(&self, group: Group) -> String {
+    pub(super) fn render(&self, group: Group) -> String {
         let renderer = if self.colour { Renderer::styled() } else { Renderer::plain() };
         renderer.render(&[group]) + "\n\n"
     }
-}
-
-fn is_same(a: &Place, b: &Place) -> bool {
-    a.file == b.file && a.span == b.span
 }
 
 fn level(finding: &Finding) -> Level<'static> {

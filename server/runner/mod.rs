@@ -1,7 +1,8 @@
 //! Runs the policy's commands in a confined copy of the project, never in the project itself.
 //!
 //! A `Replica` is the copy that is built, and is kept between commands. A `Room` is a throwaway clone of
-//! the built copy, in which workloads and tests run.
+//! the built copy, in which workloads and tests run. `mirror` copies, `compiler` gets the flags in, `confine`
+//! has the rules for bubblewrap, and `system` holds all that needs Linux.
 
 mod build;
 mod compiler;
