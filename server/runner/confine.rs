@@ -39,30 +39,37 @@ const PASSED_ON: [&str; 7] = [
 ];
 const ISOLATION: [&str; 5] = ["--unshare-all", "--cap-drop", "ALL", "--die-with-parent", "--new-session"];
 
-/// bubblewrap, or why it cannot be used.
-static BUBBLEWRAP: LazyLock<Result<PathBuf, String>> = LazyLock::new(|| {
+/// Root has no capabilities in there, and a program that sees user 0 relies on them.
+const NOBODY: [&str; 5] = ["--unshare-user", "--uid", "65534", "--gid", "65534"];
+
+/// bubblewrap with the arguments that choose the user, or why it cannot be used.
+static BUBBLEWRAP: LazyLock<Result<(PathBuf, &[&str]), String>> = LazyLock::new(|| {
     let program = find("bwrap").ok_or("bubblewrap (bwrap) is not installed")?;
-    let mut trial = Command::new(&program);
-    trial.args(ISOLATION).args([
-        "--ro-bind",
-        "/",
-        "/",
-        "--proc",
-        "/proc",
-        "--dev",
-        "/dev",
-        "/bin/sh",
-        "-c",
-        ":",
-    ]);
-    match trial.stdin(Stdio::null()).output() {
-        Ok(output) if output.status.success() => Ok(program),
+    // Root can confine a command where there are no user namespaces, and then stays root.
+    if is_root() && try_out(&program, &NOBODY).is_ok() {
+        return Ok((program, &NOBODY));
+    }
+    try_out(&program, &[]).map(|()| (program, &[][..]))
+});
+
+fn is_root() -> bool {
+    #[cfg(unix)]
+    return rustix::process::geteuid().is_root();
+    #[cfg(not(unix))]
+    false
+}
+
+fn try_out(program: &Path, user: &[&str]) -> Result<(), String> {
+    let mut trial = Command::new(program);
+    trial.args(ISOLATION).args(user).args(["--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev"]);
+    match trial.args(["/bin/sh", "-c", ":"]).stdin(Stdio::null()).output() {
+        Ok(output) if output.status.success() => Ok(()),
         Ok(output) => {
             Err(format!("bubblewrap does not work here ({})", String::from_utf8_lossy(&output.stderr).trim()))
         }
         Err(error) => Err(format!("bubblewrap cannot be run ({error})")),
     }
-});
+}
 
 /// `None` where commands are confined.
 pub fn unconfined_warning() -> Option<String> {
@@ -152,10 +159,10 @@ impl Cell {
             self.variables.iter().chain(&job.environment).map(|(name, it)| (name.as_str(), it.into())),
         );
 
-        let mut command = Command::new(BUBBLEWRAP.as_deref().unwrap_or(Path::new("/bin/sh")));
+        let mut command = Command::new(BUBBLEWRAP.as_ref().map_or(Path::new("/bin/sh"), |it| &it.0));
         command.env_clear().current_dir(self.tree());
-        if BUBBLEWRAP.is_ok() {
-            self.confine(&mut command);
+        if let Ok((_, user)) = &*BUBBLEWRAP {
+            self.confine(command.args(*user));
             // As arguments, so that LD_PRELOAD and its like do not reach bubblewrap itself.
             for (name, value) in variables {
                 command.args(["--setenv", name]).arg(value);
