@@ -36,8 +36,8 @@ pub use self::lex::Kind as TokenKind;
 pub use self::program::Program;
 pub use self::source::Source;
 pub use self::token::Name;
-pub use self::types::{Length, Type};
-pub use self::unit::Unit;
+pub use self::types::{Length, Signature, Type};
+pub use self::unit::{Object, Unit};
 pub use self::words::Word;
 
 /// The stack of a thread that reads C: that of a main thread on Linux. The limits on nesting assume it.

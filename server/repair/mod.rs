@@ -26,7 +26,7 @@ pub use self::header::{has_oracles, is_header};
 use self::need::Need;
 use self::style::Style;
 use self::test::Test;
-use crate::c::{ExprId, Function, Program, StmtId, Type, library};
+use crate::c::{ExprId, Function, Object, Program, Signature, StmtId, Type, Unit, library};
 use crate::finding::{Edit, Finding, Patch, Place, Refusal, Strategy, Technique};
 use crate::policy::{Bound, Policy};
 use crate::text::Span;
@@ -48,6 +48,15 @@ pub fn template(
         Strategy::Boundary => (finding.boundary.as_ref().ok_or(NO_BOUNDARY), &[][..]),
     };
     let first = first.map_err(|reason| Refusal::Unfit(reason.into()))?;
+    if let Some(site) = finding.site.as_ref().filter(|_| strategy == Strategy::Boundary)
+        && let Ok(scene) = Scene::new(program, policy, finding, bound, site)
+        && let Some(value) = scene.unit.and_then(|unit| scene.function.find(site.span, unit))
+        && shape::format::argument(&scene, value).is_some()
+    {
+        return Err(Refusal::Unfit(
+            "No check makes a string safe as a format, so the call has to change.".into(),
+        ));
+    }
     if finding.is_leak() {
         let (edits, title) =
             shape::clear::edits(&Scene::new(program, policy, finding, bound, first)?, first)?;
@@ -160,7 +169,11 @@ fn add(draft: &mut Draft, scene: &Scene, guard: Guard, is_last: bool) -> Result<
     if let Some(header) = header.filter(|it| !draft.has(it)) {
         draft.edit(&header, vec![Edit { span: Span::default(), text: header::TEXT.to_vec() }], is_last)?;
     }
-    let verb = if guard.test.need == Need::Terminator { "End" } else { "Check" };
+    let verb = match guard.test.need {
+        Need::Terminator => "End",
+        Need::Text => "Print",
+        _ => "Check",
+    };
     Ok(format!("{verb} `{}` with {checker}", shown(&guard.test.value)))
 }
 
@@ -202,7 +215,7 @@ impl<'a> Scene<'a> {
         let function = function.ok_or_else(|| {
             Refusal::Unfit(format!("A macro writes `{}`, or its source cannot be parsed.", place.function))
         })?;
-        let style = Rc::new(Style::of(&function.source));
+        let style = Rc::new(Style::of(&function.source).within(&function.source, function.span));
         let scene = Self { program, policy, finding, bound, unit: place.unit.as_deref(), function, style };
         if scene.is_attackers(&place.file) {
             return Err(Refusal::Unfit(format!(
@@ -221,6 +234,15 @@ impl<'a> Scene<'a> {
 
     fn within(&self, function: Arc<Function>) -> Self {
         Self { function, unit: None, ..self.clone() }
+    }
+
+    /// The declaration of what `call` calls, or else its definition, since a build may write the header.
+    fn callee(&self, call: ExprId) -> Option<(Object, Arc<Signature>)> {
+        let name = self.function.callee(call)?;
+        let declared =
+            |unit: &Unit| unit.object(name).and_then(|it| Some((it.clone(), unit.signature(&it.ty)?)));
+        declared(&self.function.unit)
+            .or_else(|| declared(&self.program.definition(name, &self.function)?.unit))
     }
 
     fn is_attackers(&self, file: &str) -> bool {
@@ -256,15 +278,10 @@ fn is_checked(scene: &Scene, value: ExprId) -> bool {
     let function = &*scene.function;
     let Ok(demand) = need::demand(scene, value) else { return false };
     let test = Test::new(code::of(function, value), function.type_of(value), demand.need, false);
-    // A check of the whole string, or of the whole vector, covers a read of a part.
-    let wholes = match test.need {
-        Need::Prefix(_) | Need::Object { size: None, is_write: false } => {
-            vec![Need::String, Need::Vector { has_strings: true }]
-        }
-        _ => Vec::new(),
-    };
-    let wholes = wholes.into_iter().map(|need| Test { need, ..test.clone() });
-    [test.clone()].into_iter().chain(wholes).any(|test| is_made(scene, value, &test))
+    let stricter = Need::WHOLES.into_iter().filter(|it| it.covers(&test.need));
+    let stricter = stricter.map(|need| Test { need, ..test.clone() });
+    shape::format::argument(scene, value).is_none()
+        && [test.clone()].into_iter().chain(stricter).any(|test| is_made(scene, value, &test))
 }
 
 fn is_made(scene: &Scene, value: ExprId, test: &Test) -> bool {

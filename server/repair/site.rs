@@ -3,13 +3,21 @@
 use super::need::{self, Demand, Need};
 use super::position::{Gate, Position};
 use super::shape::fetch::Local;
-use super::shape::{inline, placeholder, skip, statement};
+use super::shape::{format, inline, placeholder, skip, statement};
 use super::test::Test;
 use super::{Guard, Scene, code, syntax};
 use crate::c::{ExprId, ExprKind, Function, StmtKind};
-use crate::finding::{Carrier, Class, Edit, Refusal};
+use crate::finding::{Carrier, Class, Edit, Gap, Refusal};
 
 pub fn guard(scene: &Scene, value: ExprId) -> Result<Guard, Refusal> {
+    let function = &*scene.function;
+    if let Some(argument) = format::argument(scene, value).filter(|_| scene.finding.gap == Some(Gap::Format))
+    {
+        let mut edits = Vec::new();
+        format::add(scene, argument, &mut edits);
+        let test = Test::new(code::of(function, value), function.type_of(value), Need::Text, false);
+        return Ok(Guard { edits, test });
+    }
     guard_for(scene, value, need::demand(scene, value)?)
 }
 
@@ -28,7 +36,11 @@ pub fn guard_for(scene: &Scene, value: ExprId, demand: Demand) -> Result<Guard, 
         }
         _ => position,
     };
-    Ok(Guard { edits: edits(scene, value, &position, test.clone())?, test })
+    let mut edits = edits(scene, value, &position, test.clone())?;
+    if let Some(argument) = format::argument(scene, value) {
+        format::add(scene, argument, &mut edits);
+    }
+    Ok(Guard { edits, test })
 }
 
 /// Whether the value, as it is before the loop, is the one that the loop starts with and keeps to.

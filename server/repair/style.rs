@@ -7,7 +7,9 @@ use crate::text::Span;
 /// A space at which a line that is too long may be broken. No byte maps to it.
 pub const BREAK: char = '\u{2009}';
 const TAB: usize = 8;
-const WIDTH: usize = 80;
+const WIDTHS: (usize, usize) = (80, 120);
+/// One line in so many may be wider than its file means lines to be.
+const LINES_PER_OUTLIER: usize = 150;
 
 /// Lines of code, each with its depth below the first.
 pub type Lines = Vec<(usize, String)>;
@@ -25,6 +27,8 @@ pub struct Style {
     /// The columns of one level.
     step: usize,
     uses_tabs: bool,
+    /// The columns of a line.
+    width: usize,
     pub braces: Braces,
     /// Even a single statement gets braces.
     always_braces: bool,
@@ -44,6 +48,21 @@ impl Vote {
     fn cast(&mut self, is_kept: bool) {
         self.0 += if is_kept { 1 } else { -1 };
     }
+
+    /// Among the lines in `span` that start a statement, and are deep enough for a tab.
+    fn on_tabs(source: &Source, span: Span) -> Self {
+        let (mut vote, mut depth) = (Self::default(), 0);
+        for (lexeme, token) in source.lexemes(span).filter(|(it, _)| it.kind != TokenKind::Directive) {
+            if depth <= 0 && starts_line(source, lexeme.span.start) {
+                let indent = indent_at(source, lexeme.span.start);
+                if columns(&indent) >= TAB {
+                    vote.cast(indent.starts_with('\t'));
+                }
+            }
+            depth += i32::from(token == b"(") - i32::from(token == b")");
+        }
+        vote
+    }
 }
 
 impl Style {
@@ -55,7 +74,7 @@ impl Style {
             |at: usize| tokens.get(at + 1).is_some_and(|it| it.0.span.start > tokens[at].0.span.end);
         let depth = |at: usize| columns(&indent_at(source, start(at)));
         let starts_line = |at: usize| at < tokens.len() && starts_line(source, start(at));
-        let [mut tabs, mut same_line, mut gnu, mut always, mut cuddles] = <[Vote; 5]>::default();
+        let [mut same_line, mut gnu, mut always, mut cuddles] = <[Vote; 4]>::default();
         let [mut keywords, mut calls, mut sizeof, mut leads] = <[Vote; 4]>::default();
         let mut steps = [0; TAB + 1];
         // For each open parenthesis, the token before it.
@@ -65,9 +84,6 @@ impl Style {
         for (at, (lexeme, token)) in tokens.iter().enumerate() {
             if starts_line(at) && open.is_empty() && lexeme.kind != TokenKind::Directive {
                 head = at;
-                if depth(at) >= TAB {
-                    tabs.cast(indent_at(source, start(at)).starts_with('\t'));
-                }
             }
             match *token {
                 b"(" => open.push(at.wrapping_sub(1)),
@@ -116,7 +132,8 @@ impl Style {
         Self {
             newline: ["\r\n", "\r"].into_iter().find(|it| first_end.ends_with(it.as_bytes())).unwrap_or("\n"),
             step,
-            uses_tabs: tabs.0 > 0,
+            uses_tabs: Vote::on_tabs(source, source.whole()).0 > 0,
+            width: width(source),
             braces,
             always_braces: always.0 > 0,
             cuddles_else: braces == Braces::SameLine && cuddles.0 >= 0,
@@ -127,8 +144,15 @@ impl Style {
         }
     }
 
+    /// For the code in `span`, which may be indented in another way than the rest of its file.
+    pub fn within(self, source: &Source, span: Span) -> Self {
+        let vote = Vote::on_tabs(source, span).0;
+        Self { uses_tabs: if vote == 0 { self.uses_tabs } else { vote > 0 }, ..self }
+    }
+
+    /// It has this style's tabs or spaces, even if `indent` has not.
     pub fn deeper(&self, indent: &str, levels: usize) -> String {
-        if levels == 0 { indent.to_owned() } else { self.indent(columns(indent) + levels * self.step) }
+        self.indent(columns(indent) + levels * self.step)
     }
 
     fn indent(&self, columns: usize) -> String {
@@ -191,7 +215,7 @@ impl Style {
     pub fn fit(&self, code: &str, mut column: usize, continuation: usize) -> String {
         let mut out = String::new();
         for (index, piece) in code.split(BREAK).enumerate() {
-            if index > 0 && column + 1 + piece.len() > WIDTH {
+            if index > 0 && column + 1 + piece.len() > self.width {
                 out += self.newline;
                 out += &self.indent(continuation);
                 column = continuation;
@@ -204,6 +228,14 @@ impl Style {
         }
         out
     }
+}
+
+fn width(source: &Source) -> usize {
+    let lines = source.text().split(|&it| it == b'\n');
+    let mut widths: Vec<_> = lines.map(|it| columns(&code::from_bytes(it.trim_ascii_end()))).collect();
+    widths.sort_unstable();
+    let usual = widths.iter().rev().nth(widths.len() / LINES_PER_OUTLIER + 2);
+    usual.map_or(WIDTHS.0, |&it| it.clamp(WIDTHS.0, WIDTHS.1))
 }
 
 pub fn columns(text: &str) -> usize {

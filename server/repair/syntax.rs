@@ -271,6 +271,16 @@ pub fn leaves(function: &Function, stmt: StmtId) -> bool {
     }
 }
 
+pub fn is_oracle_call(function: &Function, expr: ExprId) -> bool {
+    function.callee(expr).is_some_and(|name| library::ORACLES.contains(&name.as_str()))
+}
+
+/// Whether `stmt` is an `if` that asks an oracle, and leaves.
+pub fn is_guard(function: &Function, stmt: StmtId) -> bool {
+    matches!(function[stmt].kind, StmtKind::If { condition, then, otherwise: None }
+        if leaves(function, then) && parts(function, condition).into_iter().any(|it| is_oracle_call(function, it)))
+}
+
 /// Whether a `return`, `goto`, `break` or `continue` is anywhere in `stmt`.
 pub fn may_jump(function: &Function, stmt: StmtId) -> bool {
     let kind = &function[stmt].kind;

@@ -108,7 +108,7 @@ impl Test {
             Need::String => vec![room_for(scene, &self.value).unwrap_or("CIVGUARD_STRING_MAX".into())],
             Need::Prefix(length) => vec![length.clone()],
             Need::Vector { .. } | Need::WritableVector => vec!["CIVGUARD_VECTOR_MAX".into()],
-            Need::Code | Need::Terminator => vec![],
+            Need::Code | Need::Terminator | Need::Text => vec![],
             Need::Stream => vec!["CIVGUARD_STREAM".into()],
             Need::Descriptor => vec!["CIVGUARD_DESCRIPTOR".into()],
             Need::Opaque => vec!["CIVGUARD_OPAQUE".into()],
@@ -155,6 +155,7 @@ impl Test {
             Need::Vector { .. }
             | Need::Code
             | Need::Terminator
+            | Need::Text
             | Need::WritableVector
             | Need::Unchanged(_)
             | Need::HandedOut { .. } => &[],

@@ -75,7 +75,8 @@ pub fn guard(scene: &Scene, place: &Place) -> Result<Guard, Refusal> {
         Refusal::Unfit(format!("`{value}` is used in the very statement in which it arrives."))
     })?;
     let need = need_at(scene, &value, &ty, slot.surroundings(function).1)?;
-    guard_in(scene, slot, Test { holder: pointer, ..Test::new(value, ty, need, true) })
+    let allows_null = !is_call.is_some_and(|call| value == holder && null::is_ruled_out(scene, call));
+    guard_in(scene, slot, Test { holder: pointer, ..Test::new(value, ty, need, allows_null) })
 }
 
 /// A guard of a parameter, where the function starts.
@@ -122,6 +123,7 @@ fn unnamed_result(scene: &Scene, call: ExprId) -> Result<Guard, Refusal> {
     }
     let need = need_at(scene, &code::of(function, call), &function.type_of(call), function[call].span.start)?;
     let accepts_null = !need::crashed_on_null(scene)
+        && !null::is_ruled_out(scene, call)
         && (need::use_of(function, call).is_none()
             || need::demand(scene, call).is_ok_and(|it| it.accepts_null));
     site::guard_for(scene, call, Demand { need, accepts_null, whole_loop: None })

@@ -6,7 +6,8 @@ use crate::finding::Refusal;
 use crate::repair::{Scene, code, syntax};
 use crate::text::Span;
 
-const RELEASING: &str = "*free freep *close closedir *unlock *release destroy unref dispose munmap leave";
+const RELEASING: &str = "*free freep *close closedir *unlock *release destroy unref dispose munmap leave \
+                         end fini finalize deinit uninit cleanup";
 
 /// A resource that a plain `return` would leak.
 pub struct Held {
@@ -17,9 +18,7 @@ pub struct Held {
 }
 
 pub fn is_release(function: &Function, call: ExprId) -> bool {
-    function
-        .callee(call)
-        .is_some_and(|name| code::says(&name, RELEASING) || name == "__builtin_va_end" || name == "va_end")
+    function.callee(call).is_some_and(|name| code::says(&name, RELEASING))
 }
 
 /// The first argument without its casts and `&`, which is empty for the likes of `big_unlock()`.
@@ -98,11 +97,19 @@ fn acquires(function: &Function, expr: ExprId, release: ExprId) -> bool {
     }
     let is_filled = |&argument: &ExprId| matches!(function[function.uncast(argument)].kind, ExprKind::AddressOf(it) if syntax::is_value(function, it, &wanted));
     let is_local = function.ast.vars().any(|(_, var)| var.name == wanted.as_str());
+    let is_first =
+        |value| function.arguments(expr).first().is_some_and(|&it| syntax::is_value(function, it, value));
     (is_local && crate::repair::boundary::receiver(function, expr).is_some_and(|it| it == wanted))
         || (is_local
-            && code::says(&name, "init *open create new *alloc *asprintf getline")
+            && code::says(&name, "init* *open create new *alloc *asprintf getline")
             && function.arguments(expr).iter().any(is_filled))
+        || (is_local && code::says(&name, "init*") && is_ended_by(&name, &release) && is_first(&wanted))
         || (name.ends_with("va_start") && code::is_same(&resource(function, expr), &wanted))
+}
+
+/// As `inflateInit` is by `inflateEnd`.
+fn is_ended_by(start: &str, end: &str) -> bool {
+    code::words(start).first() == code::words(end).first()
 }
 
 /// The hostile `value` is never among them, since giving it back would be a use of it.

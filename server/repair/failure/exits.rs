@@ -1,8 +1,6 @@
 //! The branches by which a function already gives up, and whether each of them is a failure.
 
-use super::Spot;
 use crate::c::{ExprId, ExprKind, Function, Name, Point, StmtId, StmtKind};
-use crate::repair::test::Test;
 use crate::repair::{Scene, code, syntax};
 
 /// Words in the names of constants and variables that stand for a failure.
@@ -91,7 +89,7 @@ fn spelled_name(function: &Function, call: ExprId) -> String {
     code::names(&code::of(function, call)).first().map(|it| it.to_string()).unwrap_or_default()
 }
 
-fn is_fatal(scene: &Scene, call: ExprId) -> bool {
+pub fn is_fatal(scene: &Scene, call: ExprId) -> bool {
     let function = &*scene.function;
     let Some(name) = function.callee(call) else { return false };
     let spelled = spelled_name(function, call);
@@ -103,11 +101,12 @@ fn is_fatal(scene: &Scene, call: ExprId) -> bool {
     !succeeds
         && !code::says(&spelled, "mem memory oom nomem *alloc usage help version unreachable assert *longjmp")
         && (syntax::never_returns(function, call)
+            || scene.callee(call).is_some_and(|(it, _)| it.never_returns)
             || (code::says(&spelled, "die *die fatal panic *exit bail quit abort *err *error")
                 && scene.program.definition(name, function).is_some_and(has_no_exit)))
 }
 
-fn is_report(function: &Function, call: ExprId) -> bool {
+pub fn is_report(function: &Function, call: ExprId) -> bool {
     let (name, text) = (spelled_name(function, call), function.text(call));
     let is_plain_output = name.ends_with("printf") && !code::says(&text, "*err *error err* warn*");
     let is_chatter =
@@ -136,76 +135,4 @@ fn tests_for_failure(function: &Function, condition: ExprId, outcome: bool) -> b
             when != outcome && function.unit.is_pointer(&function.type_of(tested)) && is_result(tested)
         }
     }
-}
-
-/// `message`, fit to stand in a string literal or a format.
-pub fn plain(message: &str) -> String {
-    message.replace(|it: char| !it.is_ascii_alphanumeric() && !" _->.*[]".contains(it), "_")
-}
-
-/// The statement that makes `call` again, with `message` in place of its own.
-pub fn reworded(scene: &Scene, call: ExprId, spot: Spot, message: &str, test: &Test) -> Option<String> {
-    let function = &*scene.function;
-    let (source, span) = (&function.source, function[call].span);
-    // Taken from the text, since a macro may add arguments of its own.
-    let tokens: Vec<_> = source.lexemes(span).collect();
-    let ([(name, _), (_, b"("), inner @ .., (_, b")")], true) = (&tokens[..], function[call].is_spelled)
-    else {
-        return None;
-    };
-    let mut depth = 0;
-    let arguments = inner.split(|(_, token)| {
-        depth += i32::from(*token == b"(") - i32::from(*token == b")");
-        depth == 0 && *token == b","
-    });
-    let is_variadic = match function[call].kind {
-        ExprKind::Call { callee, .. } => function.unit.signature(&function.type_of(callee))?.is_variadic,
-        _ => return None,
-    };
-    let name = code::slice(source, name.span);
-    let mut kept = Vec::new();
-    let mut has_message = false;
-    for argument in arguments.filter(|it| !it.is_empty()) {
-        let text = code::slice(source, argument[0].0.span.cover(argument[argument.len() - 1].0.span));
-        if text.contains('"') && !has_message {
-            let is_translated = text.starts_with("_(") || text.starts_with("_ (");
-            if !text.starts_with('"') && !is_translated {
-                return None;
-            }
-            let ends_line = text.trim_end_matches(')').ends_with("\\n\"") || name == "fprintf";
-            let end = if ends_line { "\\n" } else { "" };
-            kept.push(format!("\"{}{end}\"", plain(message)));
-            has_message = true;
-            if is_variadic {
-                break;
-            }
-            continue;
-        }
-        let is_fixed = |name: &str| {
-            let mut locals = function.ast.vars().filter(|(_, var)| var.name == name);
-            locals.all(|(var, _)| function.parameters.contains(&var)) && !code::holds(&test.value, name)
-        };
-        let is_call = text.contains('(') && !text.starts_with("sizeof");
-        if is_call || text == "errno" || text.contains("->") || !code::names(&text).into_iter().all(is_fixed)
-        {
-            return None;
-        }
-        kept.push(text);
-    }
-    let conditionals =
-        |end| syntax::open_conditionals(function, crate::text::Span { start: function.span.start, end });
-    // These would add the text of an unrelated `errno`.
-    let name = match name.as_str() {
-        "perror" => return None,
-        "err" | "warn" => name + "x",
-        _ => name,
-    };
-    let is_usable = (has_message || syntax::never_returns(function, call) || is_fatal(scene, call))
-        && conditionals(spot.offset).starts_with(&conditionals(span.start));
-    let (last, first) = kept.split_last().map_or(("", &[][..]), |(last, first)| (last, first));
-    let list = match first {
-        [] => last.to_owned(),
-        _ => format!("{},{}{last}", first.join(", "), crate::repair::style::BREAK),
-    };
-    is_usable.then(|| scene.style.call(&name, &[&list]) + ";")
 }

@@ -1,7 +1,7 @@
 //! Failing by a `goto` to the function's own cleanup.
 
 use super::cleanup::{self, Held};
-use super::exits::{Exit, FAILING, Way};
+use super::exits::{Exit, FAILING, Way, is_report};
 use super::{Spot, status};
 use crate::c::{Effect, ExprId, ExprKind, Function, Name, Path, Root, StmtId, StmtKind, Type, VarId};
 use crate::repair::test::Test;
@@ -37,7 +37,14 @@ pub fn to_cleanup(
             |it: &Held| syntax::exprs_in(function, tail.span).any(|call| it.is_released_by(function, call));
         let is_fit = (tail.result.is_none() && tail.is_fatal || held.iter().all(frees))
             && !cleanup::unlocks_too_much(function, tail.span, held);
-        if !is_fit {
+        // Such a label is there for its message, which names another cause.
+        let is_misleading = own.is_some()
+            && held.is_empty()
+            && !code::says(&label, FAILING)
+            && !code::says(&label, ENDING)
+            && tail.only_reports(function)
+            && exits.iter().any(|it| matches!(it.way, Way::Return(_)) && it.report.is_some());
+        if !is_fit || is_misleading {
             return None;
         }
         let (status, mut statements) = set_status(scene, exits, label, &tail, spot, own)?;
@@ -96,6 +103,11 @@ impl Tail {
             _ => return None,
         };
         Some(Self { span: Span { start, end }, result, is_fatal })
+    }
+
+    fn only_reports(&self, function: &Function) -> bool {
+        let calls: Vec<_> = function.calls().filter(|&it| self.span.contains(function[it].span)).collect();
+        matches!(calls[..], [only] if is_report(function, only))
     }
 
     /// The variables from before the label that it reads before it has set them.

@@ -3,6 +3,7 @@
 mod cleanup;
 mod exits;
 mod jump;
+mod report;
 mod status;
 
 use self::exits::{Exit, Way};
@@ -31,10 +32,9 @@ pub fn statements(scene: &Scene, spot: Spot, test: &Test) -> Result<Vec<String>,
     let mut exits = exits::all(scene);
     // The nearest is the likeliest to fit, and one that has been passed more so than one to come.
     exits.sort_by_key(|it| (it.offset > spot.offset, it.offset.abs_diff(spot.offset)));
-    let message = message(scene, test);
     let report = |is_like: &dyn Fn(&Exit) -> bool| {
         let mut models = exits.iter().filter(|it| is_like(it)).filter_map(|it| it.report);
-        models.find_map(|call| exits::reworded(scene, call, spot, &message, test))
+        models.find_map(|call| report::reworded(scene, call, spot, test))
     };
     let held = cleanup::held(function, spot, &test.value);
     let is_void = function.unit.resolve(&function.returns) == Type::Void;
@@ -46,14 +46,16 @@ pub fn statements(scene: &Scene, spot: Spot, test: &Test) -> Result<Vec<String>,
     }
     let fatal = || {
         exits.iter().find_map(|exit| match exit.way {
-            Way::Fatal(call) => exits::reworded(scene, call, spot, &message, test),
+            Way::Fatal(call) => report::reworded(scene, call, spot, test),
             _ => None,
         })
     };
     if own.is_none()
         && let Some(call) = fatal()
     {
-        let report = report(&|it| matches!(it.way, Way::Fatal(_))).filter(|_| !call.contains('"'));
+        let report =
+            || report(&|it| matches!(it.way, Way::Fatal(_))).or_else(|| report::borrowed(scene, spot, test));
+        let report = (!call.contains('"')).then(report).flatten();
         return Ok(report.into_iter().chain([call]).collect());
     }
     if is_void && ends_list_walk(function, spot, &test.value) {
@@ -70,7 +72,9 @@ pub fn statements(scene: &Scene, spot: Spot, test: &Test) -> Result<Vec<String>,
         )));
     };
     let releases = held.iter().map(|it| it.statement(scene, spot)).collect::<Result<Vec<_>, _>>()?;
-    let report = report(&|it| matches!(it.way, Way::Return(_)) && it.is_failure);
+    let is_unheard = is_void || function.name == "main";
+    let report = report(&|it| matches!(it.way, Way::Return(_)) && it.is_failure)
+        .or_else(|| is_unheard.then(|| report::borrowed(scene, spot, test)).flatten());
     Ok(report.into_iter().chain(releases).chain([return_statement(function, &value)]).collect())
 }
 
@@ -78,7 +82,7 @@ pub fn statements(scene: &Scene, spot: Spot, test: &Test) -> Result<Vec<String>,
 pub fn at_once(scene: &Scene, test: &Test) -> Vec<String> {
     let (style, unit) = (&scene.style, &scene.function.unit);
     let exit = if unit.knows("_exit".into()) { "_exit" } else { "_Exit" };
-    let text = format!("\"{}\\n\"", exits::plain(&message(scene, test)));
+    let text = format!("\"{}\\n\"", report::message(scene, test));
     policy_action(scene).unwrap_or_else(|| {
         vec![
             style.call("fputs", &[&text, "stderr"]) + ";",
@@ -91,13 +95,6 @@ fn policy_action(scene: &Scene) -> Option<Vec<String>> {
     let action = code::from_bytes(scene.policy.fix.on_failure.as_ref()?.trim().as_bytes());
     let action = if action.ends_with([';', '}']) { action } else { action + ";" };
     Some(action.lines().map(|line| line.trim_ascii().to_owned()).collect())
-}
-
-fn message(scene: &Scene, test: &Test) -> String {
-    match &scene.finding.attacker {
-        Some(attacker) => format!("invalid {} from {attacker}", test.value),
-        None => format!("invalid {}", test.value),
-    }
 }
 
 fn return_statement(function: &Function, value: &str) -> String {

@@ -6,7 +6,7 @@ mod scalar;
 
 use super::{Scene, code, syntax};
 use crate::c::library::Parameter;
-use crate::c::{ExprId, Function, StmtId, Type, Use, UseKind};
+use crate::c::{ExprId, Function, StmtId, StmtKind, Type, Use, UseKind};
 use crate::finding::{Class, Refusal};
 
 pub use self::pointer::crashed_on_null;
@@ -49,6 +49,8 @@ pub enum Need {
     Domain(Vec<Range>),
     /// The array has to end in a NUL, which is put there.
     Terminator,
+    /// It has to be printed as text, and not be the format.
+    Text,
     /// It has to equal this copy.
     Unchanged(String),
     /// It has to be in the ledger, and with `strikes` is taken out of it.
@@ -79,6 +81,28 @@ impl From<Need> for Demand {
 }
 
 impl Need {
+    pub const READABLE: Self = Self::Object { size: None, is_write: false };
+    /// Those that can cover another, and that name nothing but the value.
+    pub const WHOLES: [Self; 5] = [
+        Self::Object { size: None, is_write: true },
+        Self::String,
+        Self::Vector { has_strings: false },
+        Self::Vector { has_strings: true },
+        Self::WritableVector,
+    ];
+
+    /// Whether a value that meets this need meets `other` too.
+    pub fn covers(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::String, Self::Prefix(_))
+            | (Self::WritableVector, Self::Vector { .. } | Self::Object { size: None, .. })
+            | (Self::Vector { has_strings: true }, Self::Vector { .. }) => true,
+            (Self::Object { size, is_write: true }, Self::Object { size: other, .. }) => size == other,
+            (Self::String | Self::Vector { .. }, _) if *other == Self::READABLE => true,
+            _ => self == other,
+        }
+    }
+
     pub fn oracle(&self) -> &'static str {
         match self {
             Self::Object { is_write: true, .. } | Self::Element { is_write: true, .. } => {
@@ -96,6 +120,7 @@ impl Need {
             Self::Stream | Self::Descriptor | Self::Opaque => "verify_format",
             Self::Domain(_) => "is_in_domain",
             Self::Terminator => "a final NUL",
+            Self::Text => super::shape::format::PLAIN,
             Self::Unchanged(_) => "is_unchanged",
             Self::HandedOut { strikes: true, .. } => "civguard_take_back",
             Self::HandedOut { .. } => "was_handed_out",
@@ -156,6 +181,7 @@ pub fn demand(scene: &Scene, value: ExprId) -> Result<Demand, Refusal> {
         _ => false,
     });
     let is_scalar = match function.unit.resolve(&ty) {
+        _ if is_argument_list(&ty) => return Err(unfit_type(&function.text(value))),
         Type::Pointer(_) => false,
         Type::Unknown => match used.map(|it| it.kind) {
             Some(UseKind::Index { .. } | UseKind::LoopBound { .. } | UseKind::Arithmetic) => true,
@@ -175,14 +201,28 @@ pub fn demand(scene: &Scene, value: ExprId) -> Result<Demand, Refusal> {
 pub fn by_type(scene: &Scene, value: &str, ty: &Type) -> Result<Need, Refusal> {
     let unit = &scene.function.unit;
     match unit.resolve(ty) {
+        _ if is_argument_list(ty) => Err(unfit_type(value)),
         Type::Pointer(_) | Type::Unknown => Ok(pointer::by_type(scene, &scene.function, ty)),
         _ if unit.is_integer(ty) => scalar::by_type(scene, value, ty),
         _ => Err(unfit_type(value)),
     }
 }
 
+/// A `va_list` is a pointer on some machines, and a struct on others.
+fn is_argument_list(ty: &Type) -> bool {
+    matches!(ty, Type::Typedef(name) if name.ends_with("va_list"))
+}
+
 fn unfit_type(value: &str) -> Refusal {
     Refusal::Unfit(format!("`{value}` is neither a pointer nor an integer, so no oracle fits it."))
+}
+
+/// Whether the use of `mention` would crash on NULL, or is an oracle's.
+pub fn refuses_null(scene: &Scene, mention: ExprId) -> bool {
+    use_of(&scene.function, mention).is_some_and(|used| {
+        (used.kind == UseKind::Argument(0) && syntax::is_oracle_call(&scene.function, used.at))
+            || pointer::demand(scene, mention).is_ok_and(|it| !it.accepts_null)
+    })
 }
 
 /// Whether `statements`, run from their start, are sure to use `value` in a way that NULL would not survive.
@@ -193,17 +233,27 @@ pub fn rejects_null(scene: &Scene, statements: &[StmtId], value: &str) -> bool {
             let all = syntax::exprs_in(function, function[stmt].span);
             all.filter(|&it| syntax::is_value(function, it, value))
         };
-        let is_fatal = |&mention: &ExprId| {
+        let is_fatal = |mention: ExprId| {
             super::position::Position::of(function, mention)
                 .is_some_and(|it| it.stmt == stmt && it.gates.is_empty() && !it.is_step)
-                && use_of(function, mention).is_some()
-                && pointer::demand(scene, mention).is_ok_and(|it| !it.accepts_null)
+                && refuses_null(scene, mention)
         };
-        if mentions().any(|it| is_fatal(&it)) {
+        let is_fatal_in = |branch| rejects_null(scene, &syntax::statements(function, branch), value);
+        let is_fatal_either_way = || match function[stmt].kind {
+            StmtKind::If { condition, then, otherwise: Some(otherwise) } => {
+                syntax::is_steady(function, function[condition].span, value)
+                    && is_fatal_in(then)
+                    && is_fatal_in(otherwise)
+            }
+            _ => false,
+        };
+        if mentions().any(is_fatal) || is_fatal_either_way() {
             return true;
         }
-        if mentions().any(|it| syntax::is_null_tested(function, it))
-            || syntax::may_jump(function, stmt)
+        // A test within a plain statement keeps no later use from running.
+        let is_plain = matches!(function[stmt].kind, StmtKind::Expr(_) | StmtKind::Declare(_));
+        if (!is_plain && mentions().any(|it| syntax::is_null_tested(function, it)))
+            || (syntax::may_jump(function, stmt) && !syntax::is_guard(function, stmt))
             || syntax::is_label(function, stmt)
             || syntax::exprs_in(function, function[stmt].span).any(|it| syntax::disturbs(function, it, value))
         {

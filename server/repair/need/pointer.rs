@@ -77,6 +77,16 @@ fn access(scene: &Scene, function: &Function, used: Use, is_write: bool) -> Opti
         }
     }
     let Some(index) = index else {
+        // The first slot of a vector that a later loop walks.
+        let value = code::of(function, used.operand);
+        let is_walk = |it: &Use| {
+            it.operand > used.operand
+                && syntax::is_value(function, it.operand, &value)
+                && walk_to_terminator(function, *it).is_some()
+        };
+        if !is_write && !is_recast && unit.is_pointer(&target) && function.uses().iter().any(is_walk) {
+            return Some(Need::Vector { has_strings: unit.is_string(&target) }.into());
+        }
         let is_string = !is_write && scene.finding.check == Some(Check::String) && unit.is_string(&own);
         return Some(if is_string { Need::String } else { Need::Object { size, is_write } }.into());
     };

@@ -193,12 +193,24 @@ fn arithmetic(scene: &Scene, function: &Function, used: Use) -> Option<Limit> {
 
 fn argument(scene: &Scene, function: &Function, used: Use, index: usize, depth: usize) -> Option<Vec<Limit>> {
     let arguments = function.arguments(used.at);
-    let offset = Offset::of(function, arguments[index], &|it| it == used.operand)?;
+    let (sum, scale) = match function[function.uncast(arguments[index])].kind {
+        ExprKind::Binary("*", a, b) if function.constant(b).is_some() => (a, Some(b)),
+        ExprKind::Binary("*", a, b) if function.constant(a).is_some() => (b, Some(a)),
+        _ => (arguments[index], None),
+    };
+    let offset = Offset::of(function, sum, &|it| it == used.operand)?;
     let bytes = |&buffer: &ExprId| capacity(function, &scene.style, buffer, true);
-    if function.conversion(used.at, index) == Some(Conversion::Precision) {
+    if function.conversion(used.at, index) == Some(Conversion::Precision) && scale.is_none() {
         return Some(vec![offset.limit(&bytes(arguments.get(index + 1)?)?, 0)]);
     }
     let name = function.callee(used.at)?;
+    // An allocation is as large as it is asked to be, unless the product wraps.
+    if function.library_parameter(used.at, index) == Some(Parameter::Size) {
+        let size = scale.map(|it| code::of(function, it)).filter(|it| it.starts_with("sizeof"))?;
+        let max = format!("SIZE_MAX / {}", code::operand(&size));
+        let is_whole = sum == used.operand || function.uncast(sum) == used.operand;
+        return is_whole.then(|| vec![Limit { range: Range { min: "0".into(), max }, greatest: None }]);
+    }
     if function.library_parameter(used.at, index) != Some(Parameter::Length) {
         let callee =
             scene.program.definition(name, function).filter(|_| depth < MOST_DEPTH && !used.is_changed)?;
@@ -218,7 +230,7 @@ fn argument(scene: &Scene, function: &Function, used: Use, index: usize, depth: 
     let buffers = parameters().filter(|(_, (kind, _))| matches!(kind, Parameter::Input | Parameter::Output));
     let limit = |buffer: &ExprId| {
         let mut whole = bytes(buffer)?;
-        if let Some(factor) = factor {
+        for factor in factor.into_iter().chain(scale) {
             let size = function.constant(factor).filter(|&it| it > 0)?;
             let dividend = if whole.code.contains(" - ") { code::operand(&whole.code) } else { whole.code };
             let code = format!("{dividend} / {}", code::operand(&code::of(function, factor)));

@@ -1,16 +1,13 @@
 //! Takes a value into a new local, so that what is checked is what is used.
 
-use super::{declarations, insert};
+use super::{declarations, insert, name};
 use crate::c::{Event, ExprId, ExprKind, Function, StmtId, StmtKind, Type, UseKind, VarId};
 use crate::finding::{Edit, Refusal};
+use crate::repair::position::Position;
 use crate::repair::style::Lines;
 use crate::repair::test::Test;
-use crate::repair::{Scene, code, syntax};
+use crate::repair::{Scene, code, need, syntax};
 use crate::text::Span;
-
-const KEYWORDS: &str = "auto bool break case char class const continue default delete do double else enum extern \
-                        false float for goto if inline int long new register restrict return short signed sizeof \
-                        static struct switch template this true typedef union unsigned void volatile while";
 
 pub struct Local {
     pub name: String,
@@ -21,11 +18,26 @@ pub struct Local {
     pub source: String,
     /// Put the local in that expression's place.
     pub replacements: Vec<Edit>,
+    value: Option<ExprId>,
 }
 
 impl Local {
     /// For `value`, and for the same field wherever else its statement reads it.
     pub fn new(scene: &Scene, value: ExprId, ty: Type) -> Result<Self, Refusal> {
+        let function = &*scene.function;
+        let stmt = Position::of(function, value).map(|it| it.stmt);
+        Self::in_scope(scene, value, ty, stmt.and_then(|it| home(function, it)).unwrap_or(function.body))
+    }
+
+    /// For `before`, where `stmt` gets braces of its own and so more names are free.
+    pub fn confined_to(self, scene: &Scene, stmt: StmtId) -> Result<Self, Refusal> {
+        match self.value.filter(|_| !insert::is_in_block(&scene.function, stmt)) {
+            Some(value) => Self::in_scope(scene, value, self.ty, stmt),
+            None => Ok(self),
+        }
+    }
+
+    fn in_scope(scene: &Scene, value: ExprId, ty: Type, scope: StmtId) -> Result<Self, Refusal> {
         let function = &*scene.function;
         let refuse = |why: &str| Refusal::Unfit(format!("`{}` {why}.", function.text(value)));
         if !function[value].is_spelled {
@@ -35,14 +47,10 @@ impl Local {
             Type::Const(inner) => (*inner).clone(),
             ty => ty,
         };
-        // `entry_name` for `pix_entry_get_name`, where `name` is taken.
-        let callee = code::words(&function.callee(value).unwrap_or_default());
-        let subject =
-            callee.iter().position(|it| it == "get").filter(|&at| at > 1).map(|at| callee[at - 1].as_str());
-        let name = name(scene, &described(function, value), subject, function.unit.is_string(&ty));
+        let name = name::of_value(scene, value, scope);
         let declaration =
             ty.declare(&name).ok_or_else(|| refuse("has a type that no header in reach declares"))?;
-        let (name, ty, declaration) = match spare(function, value) {
+        let (name, ty, declaration) = match spare(scene, value) {
             Some(var) => (function[var].name.to_string(), function[var].ty.clone(), None),
             None => (name, ty, Some(declaration)),
         };
@@ -66,18 +74,19 @@ impl Local {
         spans.sort();
         spans.dedup();
         let replacements = spans.into_iter().map(|span| code::replace(span, &name)).collect();
-        Ok(Self { name, ty, declaration, source, replacements })
+        Ok(Self { name, ty, declaration, source, replacements, value: Some(value) })
     }
 
     /// A copy of `source`, which takes the place of nothing.
     pub fn copy(scene: &Scene, words: &[String], source: &str, ty: Type) -> Option<Self> {
-        let name = name(scene, words, None, false);
+        let name = name::free(scene, words, None, scene.function.body);
         Some(Self {
             declaration: Some(ty.declare(&name)?),
             name,
             ty,
             source: source.into(),
             replacements: Vec::new(),
+            value: None,
         })
     }
 
@@ -153,12 +162,7 @@ impl Local {
         if syntax::is_declaration(function, stmt) && insert::is_in_block(function, stmt) {
             return Some(vec![insert::plainly_before(scene, stmt, &line)]);
         }
-        let is_switch_body = |block: StmtId| {
-            function[block].parent.is_some_and(|it| matches!(function[it].kind, StmtKind::Switch { .. }))
-        };
-        let block = syntax::around(function, stmt)
-            .skip(1)
-            .find(|&it| syntax::is_braced(function, it) && !is_switch_body(it))?;
+        let block = home(function, stmt)?;
         let is_unconditional = |end| {
             syntax::open_conditionals(function, Span { start: function[block].span.start, end }).is_empty()
         };
@@ -194,8 +198,17 @@ impl Local {
     }
 }
 
-/// The variable in which the function keeps the same call's result elsewhere, if it holds nothing here.
-fn spare(function: &Function, call: ExprId) -> Option<VarId> {
+/// The block in which a local for `stmt` is declared.
+fn home(function: &Function, stmt: StmtId) -> Option<StmtId> {
+    let is_switch_body = |block: StmtId| {
+        function[block].parent.is_some_and(|it| matches!(function[it].kind, StmtKind::Switch { .. }))
+    };
+    syntax::around(function, stmt).skip(1).find(|&it| syntax::is_braced(function, it) && !is_switch_body(it))
+}
+
+/// A variable in which the function keeps the same call's result elsewhere, and which holds nothing here.
+fn spare(scene: &Scene, call: ExprId) -> Option<VarId> {
+    let function = &*scene.function;
     let (graph, text) = (function.graph(), code::of(function, call));
     let assigned = |expr: ExprId| match function[expr].kind {
         ExprKind::Assign { operator: "=", target, value } => match function[target].kind {
@@ -205,98 +218,46 @@ fn spare(function: &Function, call: ExprId) -> Option<VarId> {
         _ => None,
     };
     let all = || syntax::exprs_in(function, function.span);
+    let mentions =
+        |var: VarId| all().filter(move |&it| matches!(function[it].kind, ExprKind::Local(own) if own == var));
     let is_result = |value: ExprId| {
         matches!(function[value].kind, ExprKind::Call { .. }) && syntax::is_value(function, value, &text)
     };
-    let (var, ..) = all().filter_map(assigned).find(|&(_, _, value)| value != call && is_result(value))?;
-    let sets = |expr| assigned(expr).is_some_and(|it| it.0 == var);
-    let is_needed = |read: ExprId| {
+    let is_needed = |var: VarId, read: ExprId| {
         let parent = function[read].parent;
-        let is_set = |point| matches!(graph.event(point), Event::Evaluate(it) if sets(it));
+        let is_set = |point| matches!(graph.event(point), Event::Evaluate(it) if assigned(it).is_some_and(|it| it.0 == var));
         parent.and_then(assigned).is_none_or(|it| it.1 != read)
             && (parent.is_some_and(|it| matches!(function[it].kind, ExprKind::AddressOf(_)))
                 || function[read].stmt == function[call].stmt
                 || graph.connects(graph.point(call), graph.point(read), is_set))
     };
-    // The variable may add a `const`, which the callee then has to take.
-    let wanted = crate::repair::need::use_of(function, call).and_then(|used| match used.kind {
-        UseKind::Argument(index) => function.signature(used.at)?.parameters.get(index).cloned(),
+    // Code that could not be parsed, or that is not compiled here, may read it too.
+    let is_all_seen = |var: VarId| {
+        let spellings = name::spellings(function, function.span, &function[var].name).into_iter();
+        spellings.into_iter().all(|span| {
+            function.ast.vars().any(|(_, it)| it.span == span)
+                || all().any(|it| {
+                    matches!(function[it].kind, ExprKind::Local(_)) && function[it].span.contains(span)
+                })
+        })
+    };
+    // The variable may add a `const`, which the callee then has to take, or a cast to remove.
+    let wanted = need::use_of(function, call).and_then(|used| match used.kind {
+        UseKind::Argument(index) => scene.callee(used.at)?.1.parameters.get(index).cloned(),
         _ => None,
     });
-    let fits = (function[var].ty == function.type_of(call) || Some(&function[var].ty) == wanted.as_ref())
-        && !function[var].is_static
-        && !function.has_errors
-        && syntax::is_in_scope(function, var, function[call].span.start)
-        && !all().any(|it| matches!(function[it].kind, ExprKind::Local(own) if own == var) && is_needed(it));
-    fits.then_some(var)
-}
-
-/// A name that says what the value is, and hides no other.
-fn name(scene: &Scene, words: &[String], subject: Option<&str>, is_text: bool) -> String {
-    let function = &*scene.function;
-    let camels = function
-        .ast
-        .vars()
-        .filter(|(_, it)| it.name.contains(char::is_uppercase) && !it.name.contains('_'))
-        .count();
-    let snakes = function.ast.vars().filter(|(_, it)| it.name.contains('_')).count();
-    let spell = |words: &[String]| match camels > snakes {
-        true => {
-            words[0].clone()
-                + &words[1..].iter().map(|it| it[..1].to_uppercase() + &it[1..]).collect::<String>()
-        }
-        false => words.join("_"),
+    let is_cast =
+        syntax::with_casts(function, call) != call && function.unit.is_pointer(&function.type_of(call));
+    let fits = |&var: &VarId| {
+        let ty = &function[var].ty;
+        (*ty == function.type_of(call)
+            || Some(ty) == wanted.as_ref()
+            || (is_cast && function.unit.is_pointer(ty)))
+            && !function[var].is_static
+            && syntax::is_in_scope(function, var, function[call].span.start)
+            && !mentions(var).any(|it| is_needed(var, it))
+            && is_all_seen(var)
     };
-    let tokens: Vec<_> = function.source.lexemes(function.span).map(|(_, text)| text).collect();
-    let is_free = |name: &String| {
-        let is_used = tokens.windows(2).any(|it| it[1] == name.as_bytes() && !matches!(it[0], b"." | b"->"));
-        !is_used
-            && !name.starts_with(|it: char| it.is_ascii_digit())
-            && !KEYWORDS.split(' ').any(|it| it == name)
-            && !function.unit.knows(name.as_str().into())
-            && !function.ast.vars().any(|(_, it)| it.name == name.as_str())
-    };
-    let with = |suffix: String| spell(&[words, &[suffix]].concat());
-    let numbered = (2..).map(|number| format!("{}{number}", with("value".into())));
-    let qualified = subject.map(|it| spell(&[&[it.to_owned()], words].concat()));
-    let mut all = [spell(words)]
-        .into_iter()
-        .chain(qualified)
-        .chain([with(if is_text { "text" } else { "value" }.into())])
-        .chain(numbered);
-    all.find(is_free).unwrap_or_default()
-}
-
-/// `title` for `pix_get_title(decoder)`, and `row`, `count` for `image->row_count`.
-fn described(function: &Function, value: ExprId) -> Vec<String> {
-    let words = match function[value].kind {
-        ExprKind::Member { field, .. } => code::words(&field),
-        ExprKind::Call { callee, .. } if function.callee(value).is_none() => described(function, callee),
-        ExprKind::Call { .. } => {
-            let words = code::words(&function.callee(value).unwrap_or_default());
-            // The first word names the library.
-            let start = words.iter().rposition(|it| it == "get").unwrap_or(0) + 1;
-            let own = words[start.min(words.len().saturating_sub(1))..].iter().cloned();
-            let mut own: Vec<_> =
-                own.take_while(|it| !["in", "of", "from", "for", "by"].contains(&it.as_str())).collect();
-            // A verb names no value, but what it gives does.
-            if matches!(&own[..], [verb] if code::says(verb, "open new create load read next get")) {
-                let target = function.unit.pointee(&function.type_of(value)).and_then(|it| it.declare(""));
-                own = code::words(&target.unwrap_or_default())
-                    .into_iter()
-                    .rfind(|it| it != "t")
-                    .into_iter()
-                    .collect();
-                own.retain(|it| !KEYWORDS.split(' ').any(|keyword| keyword == it));
-            }
-            own
-        }
-        ExprKind::Index { .. } | ExprKind::Deref(_) => vec!["item".into()],
-        _ => Vec::new(),
-    };
-    if words.first().is_none_or(|it| it.starts_with(|it: char| it.is_ascii_digit())) {
-        vec!["result".into()]
-    } else {
-        words
-    }
+    let holders = all().filter_map(assigned).filter(|&(_, _, value)| value != call && is_result(value));
+    holders.map(|(var, ..)| var).find(fits)
 }

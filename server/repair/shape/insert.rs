@@ -3,7 +3,7 @@
 use super::declarations;
 use crate::c::{Function, StmtId, StmtKind};
 use crate::finding::Edit;
-use crate::repair::style::{Braces, Lines, indent_at, line_end, line_start, starts_line};
+use crate::repair::style::{Braces, Lines, columns, indent_at, line_end, line_start, starts_line};
 use crate::repair::{Scene, code, syntax};
 use crate::text::Span;
 
@@ -27,11 +27,11 @@ pub fn before(scene: &Scene, stmt: StmtId, lines: &Lines, inside: Vec<Edit>) -> 
 pub fn plainly_before(scene: &Scene, stmt: StmtId, lines: &Lines) -> Edit {
     let (function, style) = (&*scene.function, &scene.style);
     let (start, indent) = (function[stmt].span.start, indent_of(scene, stmt));
-    let code = format!("{}{}{indent}", style.lay_out(lines, &indent), style.newline);
+    let code = format!("{indent}{}{}", style.lay_out(lines, &indent), style.newline);
     if starts_line(&function.source, start) {
-        return code::insert(start_of_comment(scene, start), &code);
+        return code::insert(line_start(&function.source, start_of_comment(scene, start)), &code);
     }
-    code::replace(space_before(scene, start), &format!("{}{indent}{code}", style.newline))
+    code::replace(space_before(scene, start), &format!("{}{code}{indent}", style.newline))
 }
 
 /// Where the comment starts that stands right above the code at `offset`, or else `offset`.
@@ -43,7 +43,7 @@ pub fn start_of_comment(scene: &Scene, offset: u32) -> u32 {
         let is_above = gap.trim_ascii().is_empty()
             && gap.matches('\n').count() <= 1
             && starts_line(source, comment.start)
-            && indent_at(source, comment.start) == indent_at(source, offset);
+            && columns(&indent_at(source, comment.start)).abs_diff(columns(&indent_at(source, offset))) <= 1;
         if !is_above {
             break;
         }
@@ -92,7 +92,7 @@ pub fn indent_of(scene: &Scene, stmt: StmtId) -> String {
     let first = line_start(source, start) + line.len() as u32;
     let siblings = function[stmt].parent.map(|it| function[it].kind.children()).unwrap_or_default();
     let leads_line = |&it: &StmtId| function[it].span.start == first && !syntax::is_label(function, it);
-    if siblings.iter().any(leads_line) { line } else { scene.style.deeper(&line, 1) }
+    scene.style.deeper(&line, usize::from(!siblings.iter().any(leads_line)))
 }
 
 fn space_before(scene: &Scene, offset: u32) -> Span {

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use super::fetch::Local;
-use crate::c::library::Conversion;
+use crate::c::library::{Conversion, Parameter};
 use crate::c::{ExprId, ExprKind, Function, Type, Use, UseKind};
 use crate::finding::{Edit, Refusal};
 use crate::repair::need::{Need, use_of};
@@ -77,7 +77,9 @@ pub fn stand_in(scene: &Scene, value: ExprId, test: &Test) -> Option<&'static st
 
 fn is_shown(function: &Function, call: ExprId, index: usize) -> bool {
     let name = function.callee(call).unwrap_or_default();
-    match function.conversion(call, index) {
+    let is_format = function.library_parameter(call, index) == Some(Parameter::Format)
+        && index + 1 == function.arguments(call).len();
+    match function.conversion(call, index).or(is_format.then_some(Conversion::String)) {
         Some(Conversion::String | Conversion::Prefix(_) | Conversion::PrefixByArgument) => {
             let fills_buffer = name.contains("sprintf")
                 || name.contains("snprintf")
@@ -123,11 +125,13 @@ pub fn guard(
     let mut edits = Vec::new();
     if fetches {
         let text = Type::Const(Arc::new(Type::CHAR)).pointer_to();
-        let local = Local::new(scene, value, text)?;
-        test.move_to(&local);
         let is_else_if = !super::insert::is_in_block(function, position.stmt)
             && syntax::condition(function, position.stmt).is_some();
-        if position.gates.is_empty() && !position.is_repeated && !is_else_if {
+        let stands_alone = position.gates.is_empty() && !position.is_repeated && !is_else_if;
+        let local = Local::new(scene, value, text)?;
+        let local = if stands_alone { local.confined_to(scene, position.stmt)? } else { local };
+        test.move_to(&local);
+        if stands_alone {
             let replacement = [format!("{} = {PLACEHOLDER};", local.name)];
             let lines = style.if_statement(&test.condition(scene, false).alone(style), &replacement);
             return Ok(local.before(scene, position.stmt, lines));

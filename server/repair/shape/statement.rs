@@ -6,7 +6,7 @@
 //! ```
 
 use super::fetch::Local;
-use super::insert;
+use super::{insert, tighten};
 use crate::c::{ExprKind, StmtId, StmtKind};
 use crate::finding::{Edit, Refusal};
 use crate::repair::failure::{self, Spot};
@@ -36,6 +36,9 @@ pub fn before(
     }
     let spot = Spot { stmt, offset: function[stmt].span.start };
     let Some(local) = local else {
+        if let Some(edit) = tighten::edit(scene, spot, &test)? {
+            return Ok(vec![edit]);
+        }
         let previous = function[stmt]
             .parent
             .and_then(|it| syntax::statements(function, it).into_iter().take_while(|&it| it != stmt).last());
@@ -46,16 +49,17 @@ pub fn before(
         }
         return Ok(insert::before(scene, stmt, &lines(scene, spot, &test)?, Vec::new()));
     };
+    let local = local.confined_to(scene, stmt)?;
     test.move_to(&local);
     let lines = lines(scene, spot, &test)?;
     Ok(local.before(scene, stmt, lines))
 }
 
 pub fn after(scene: &Scene, stmt: StmtId, test: &Test) -> Result<Vec<Edit>, Refusal> {
-    if let Some(edit) = widen(scene, stmt, test) {
+    let spot = Spot { stmt, offset: scene.function[stmt].span.end };
+    if let Some(edit) = tighten::edit(scene, spot, test)?.or_else(|| widen(scene, stmt, test)) {
         return Ok(vec![edit]);
     }
-    let spot = Spot { stmt, offset: scene.function[stmt].span.end };
     Ok(insert::after(scene, stmt, &lines(scene, spot, test)?))
 }
 
