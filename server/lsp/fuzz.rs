@@ -97,7 +97,8 @@ pub async fn run(
         .map_err(|id| Error::invalid_params(format!("No finding has the ID {id}.")))?;
     let time = Some(seconds.map_or(DEFAULT_TIME, |seconds| Duration::from_secs(seconds.get().into())));
     // The editor needs a core too.
-    let options = Options { time, jobs: rayon::current_num_threads() - 1, compartment, ..Options::default() };
+    let jobs = rayon::current_num_threads() - 1;
+    let options = Options { time, jobs, compartment, is_systematic: chosen.is_some(), ..Options::default() };
     let campaign = job::run(session, client, &before, ("Fuzzing", token), move |snapshot, monitor| {
         snapshot.fuzz(options, &Vec::from_iter(&chosen), monitor)
     });

@@ -37,6 +37,7 @@ pub fn actions(view: &View, analysis: &Analysis, finding: &Finding) -> Vec<CodeA
     let offers = [
         ("Fix and verify", FIX_AND_VERIFY, finding.status == Status::Open),
         ("Verify my edit", VERIFY, !finding.origins.is_empty()),
+        ("Confirm with the fuzzer", commands::FUZZ, finding.origins.is_empty() && !finding.is_leak()),
     ];
     let action = |(title, command, _): (&str, &str, bool)| {
         let title = printable(&format!("{title}: {subject}"));

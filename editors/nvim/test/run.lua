@@ -114,6 +114,32 @@ function tests.a_template_fix_writes_the_header_and_one_undo_reverts_it()
   same(t.text(), before)
 end
 
+function tests.a_warning_is_confirmed_then_fixed_and_an_edit_of_the_guard_is_verified()
+  vim.fn.writefile(vim.fn.readfile(t.repository .. '/examples/thumbnail/civguard.toml'), 'civguard.toml')
+  open()
+  go_to('format', 'WARN')
+  local menus = t.choose('^Confirm with the fuzzer', '^Run them$')
+  t.press('gra')
+  hear('stored in .civguard/findings')
+  has(menus[2], './thumbnail sample.pgm')
+
+  go_to('format', 'ERROR')
+  t.choose('^Fix and verify')
+  t.press('gra')
+  hear('closed: Check `format`')
+  has(said, 'gate 5 of 7, variants')
+  has(t.text(), 'is_in_domain(format')
+  wait('the diagnostic to go', function()
+    return not vim.inspect(vim.diagnostic.get(0, { severity = 'ERROR' })):find('`format`', 1, true)
+  end)
+
+  vim.cmd([[%s/format_names\[0\] - 1/format_names[0]/]])
+  go_to('format', 'ERROR')
+  t.choose('^Verify my edit')
+  t.press('gra')
+  hear('partial: Another value still crashes')
+end
+
 function tests.a_model_fix_is_previewed_and_one_undo_reverts_it()
   local calls, before = open_with_model(), t.text()
   local source = vim.api.nvim_get_current_buf()

@@ -52,11 +52,13 @@ function M.enter_example()
 end
 
 --- Answers menus with the first item that matches, and records each menu's prompt and titles.
----@param pattern string
+--- Each menu takes the next pattern, until the last.
+---@param ... string
 ---@return string[]
-function M.choose(pattern)
-  local menus = {}
+function M.choose(...)
+  local menus, patterns = {}, { ... }
   vim.ui.select = function(items, options, on_choice)
+    local pattern = patterns[math.min(#menus + 1, #patterns)]
     local titles = vim.tbl_map(options.format_item, items)
     table.insert(menus, options.prompt .. '\n' .. table.concat(titles, '\n'))
     for index, title in ipairs(titles) do
