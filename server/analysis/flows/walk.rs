@@ -137,7 +137,9 @@ impl Walk<'_> {
                         is_reported |= is_consumed && !proof.is_complete();
                     }
                     if let ExprKind::Call { .. } = function[expr].kind {
-                        is_leaving = is_global;
+                        let is_oracle =
+                            function.callee(expr).is_some_and(|it| library::ORACLES.contains(&it.as_str()));
+                        is_leaving = is_global && !is_oracle;
                         if let Some(verdicts) =
                             requirements.contains(&expr).then(|| tests.helper(expr)).flatten()
                         {
