@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::plan::Value;
 use super::{Effort, Evidence, Finding, Place, Strategy};
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -40,6 +41,9 @@ pub struct Tried {
     /// `None` where it came to no patch that the gates could judge.
     pub verdict: Option<Verdict>,
     pub failure: String,
+    /// The kind of value that still crashed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub survivor: Option<Value>,
     pub gates: Vec<Gate>,
 }
 
@@ -104,7 +108,7 @@ impl Outcome {
 
 impl Tried {
     pub fn refused(title: String, failure: String) -> Self {
-        Self { title, verdict: None, failure, gates: Vec::new() }
+        Self { title, verdict: None, failure, survivor: None, gates: Vec::new() }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::escape::markdown;
 use super::story;
+use crate::finding::plan::Value;
 use crate::finding::{Carrier, Category, Class, Finding, GateName, Outcome, Usage};
 
 /// `level` is the `#`s of its heading.
@@ -57,8 +58,24 @@ pub fn handover(outcome: &Outcome, level: &str) -> String {
         "The counter-example",
         vec![known.or(reported).unwrap_or("None is known; `civguard fuzz --id` looks for one.".into())],
     );
-    section("A redesign that fits", vec![redesign(finding).into()]);
+    section("A redesign that fits", vec![for_contents(outcome).unwrap_or_else(|| redesign(finding)).into()]);
     out
+}
+
+/// Where a guard held against every bad pointer, and what a good one points to is at fault.
+fn for_contents(outcome: &Outcome) -> Option<&'static str> {
+    outcome.tried.iter().rev().find_map(|it| match it.survivor? {
+        Value::Format => Some(
+            "Take no format from the other side, since no check can make one safe. Let that side do the formatting \
+             and pass the finished text, and print it with `\"%s\"`.",
+        ),
+        Value::Long => Some(
+            "A valid string crashes it when it is long, so the user's own input may do the same. Mend the code at \
+             the counter-example's line, or make a greatest length a part of the interface and give that to \
+             `is_string_mapped`.",
+        ),
+        _ => None,
+    })
 }
 
 /// After the guidelines of Lefeuvre and others, "Assessing the Impact of Interface Vulnerabilities in

@@ -18,6 +18,7 @@ use crate::{analysis, repair};
 const MOST_RUNS: u64 = 4000;
 /// How far after a pointer an access through it can lie.
 const REACH: u64 = 1 << 16;
+const LONGEST_QUOTE: usize = 100;
 const MOST_NEW_CALLERS: usize = 8;
 
 /// The attacks that one build has had, since findings share crossings.
@@ -123,7 +124,7 @@ impl Bench {
                     let now = crash.as_ref().and_then(|it| self.place(it, after)?.site);
                     let has_moved = now.is_some_and(|now| has_moved(&subject.finding, &now, after));
                     let still = if has_moved { "The crash has only moved" } else { "It still crashes" };
-                    let detail = format!("{still}: {}", describe(&run.plan, crash.as_ref()));
+                    let detail = format!("{still}: {}", describe(&run.plan, crash.as_ref(), after));
                     attacked.is_partial |= has_moved;
                     attacked.replay = Gate::failed(GateName::Replay, detail);
                     attacked.survivors.extend(crash.clone().map(|it| with_saved_lines(after, it)));
@@ -186,7 +187,7 @@ impl Bench {
             for run in crashed.clone().filter(|run| run.crash.is_none()) {
                 into.variants = Gate::failed(
                     GateName::Variants,
-                    format!("It still crashes: {}", describe(&run.plan, None)),
+                    format!("It still crashes: {}", describe(&run.plan, None, after)),
                 );
             }
             let found = crashed.filter_map(|run| run.crash.as_ref()).chain(&search.0);
@@ -203,7 +204,7 @@ impl Bench {
         if let Some((crash, plan)) = survivors.first().and_then(|it| Some((it, plan_of(it)?))) {
             into.variants = Gate::failed(
                 GateName::Variants,
-                format!("Another value still crashes: {}", describe(&plan, Some(crash))),
+                format!("Another value still crashes: {}", describe(&plan, Some(crash), after)),
             );
         } else if !into.variants.has_failed() {
             let rest = if values.is_empty() {
@@ -355,13 +356,19 @@ fn helpers(tree: &Tree, alteration: &Alteration) -> Vec<String> {
     BTreeSet::from_iter(crossing.map(|it| it.name.to_string())).into_iter().take(MOST_NEW_CALLERS).collect()
 }
 
-/// "SEGV in `show` (src/app.c:12) when `result` is NULL at call 1 of `pix_open` from `show`."
-fn describe(plan: &Plan, crash: Option<&Crash>) -> String {
+/// "SEGV in `show` (src/app.c:12, `n = image->width;`) when `result` is NULL at call 1 of `pix_open` from `show`."
+///
+/// The line's number is that of the patched file, which the reader may not have, so its text is given too.
+fn describe(plan: &Plan, crash: Option<&Crash>, tree: &Tree) -> String {
     let error = crash.and_then(|it| it.error.as_deref()).unwrap_or("a fault");
     let mut frames = crash.into_iter().flat_map(|it| &it.stack).filter(|it| !it.is_sanitizer);
     let place = frames.find_map(|it| {
         let file = it.file.as_ref().filter(|file| !file.starts_with(['/', '.']))?;
-        Some(format!(" in `{}` ({file}:{})", it.function.as_ref()?, it.line?))
+        let (line, text) = (it.line?, tree.program.text(file).unwrap_or_default());
+        let code = text.split(|&it| it == b'\n').nth((line as usize).checked_sub(1)?).map(<[u8]>::trim_ascii);
+        let code = code.filter(|it| (1..=LONGEST_QUOTE).contains(&it.len()) && !it.contains(&b'`'));
+        let code = code.map(|it| format!(", `{}`", String::from_utf8_lossy(it))).unwrap_or_default();
+        Some(format!(" in `{}` ({file}:{line}{code})", it.function.as_ref()?))
     });
     format!("{error}{} when {plan}.", place.unwrap_or_default())
 }

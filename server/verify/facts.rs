@@ -1,6 +1,6 @@
 //! What a tree does when nobody attacks it. A patched tree is held against these.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -20,6 +20,9 @@ pub struct Facts {
     pub warnings: Tally,
     pub sanitizer_settings: Tally,
     pub unchecked_values: Tally,
+    /// Of the static findings, with those that others have absorbed.
+    #[serde(default)]
+    pub finding_ids: BTreeSet<String>,
 }
 
 impl Facts {
@@ -30,6 +33,7 @@ impl Facts {
             warnings: warning_tally(warnings),
             sanitizer_settings: placement::sanitizer_settings(&tree.program),
             unchecked_values: regressions::unchecked_values(tree),
+            finding_ids: tree.findings.iter().flat_map(regressions::static_ids).cloned().collect(),
         })
     }
 }

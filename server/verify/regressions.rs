@@ -5,10 +5,14 @@ use anyhow::Result;
 use super::attack::Attacked;
 use super::facts::{self, Tally};
 use super::{Bench, Tree};
-use crate::finding::{Evidence, Gate, GateName, Status};
+use crate::finding::{Evidence, Finding, Gate, GateName, Status};
 use crate::fuzz::{Ending, Plan, Run, Value};
 
 const NAME: GateName = GateName::Regressions;
+
+pub fn static_ids(finding: &Finding) -> impl Iterator<Item = &String> {
+    (finding.evidence == Evidence::Static).then_some(&finding.id).into_iter().chain(&finding.confirms)
+}
 
 /// One for each crossing whose value the source shows to be used unchecked, by the file of that crossing.
 pub fn unchecked_values(tree: &Tree) -> Tally {
@@ -16,8 +20,7 @@ pub fn unchecked_values(tree: &Tree) -> Tally {
     let mut all = Vec::new();
     for finding in tree.findings.iter().filter(|it| it.status != Status::Suppressed) {
         let Some((place, entry)) = finding.boundary.as_ref().zip(finding.entry.as_ref()) else { continue };
-        let own = (finding.evidence == Evidence::Static).then_some(&finding.id);
-        let ids = own.into_iter().chain(&finding.confirms).filter(|id| seen.insert(*id));
+        let ids = static_ids(finding).filter(|id| seen.insert(*id));
         all.extend(ids.map(|_| (place.file.clone(), entry.clone())));
     }
     facts::tally(all)
@@ -26,12 +29,18 @@ pub fn unchecked_values(tree: &Tree) -> Tally {
 impl Bench {
     /// Tells of a finding in `files`, or else in any that is patched, which was not there before. It needs no build.
     pub fn new_finding(&self, tree: &Tree, files: Option<&[String]>) -> Option<String> {
-        let (known, now) = (&self.memory.facts.as_ref()?.unchecked_values, unchecked_values(tree));
+        let (known, now) = (self.memory.facts.as_ref()?, unchecked_values(tree));
+        // A finding that has absorbed one of another file lets go of it when it is fixed.
+        let has_stranger = |entry: &str| {
+            let own = tree.findings.iter().filter(|it| it.entry.as_deref() == Some(entry));
+            own.flat_map(static_ids).any(|id| !known.finding_ids.contains(id))
+        };
         let counts = |file: &str| match files {
             Some(files) => files.iter().any(|it| it == file),
             None => tree.overlay.iter().any(|it| it.file == file),
         };
-        let (file, entry) = facts::grown(known, &now).find(|(file, _)| counts(file))?;
+        let (file, entry) = facts::grown(&known.unchecked_values, &now)
+            .find(|(file, entry)| counts(file) && has_stranger(entry))?;
         Some(format!("There is a new finding: `{file}` uses one more value from `{entry}` unchecked."))
     }
 

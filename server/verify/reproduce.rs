@@ -86,6 +86,14 @@ impl Bench {
         Subject { finding: finding.clone(), plans, reproduce }
     }
 
+    /// The finding that the subject's own plan gives in `tree`, which knows the crossing where a report may not.
+    pub fn replayed(&mut self, subject: &Subject, tree: &Tree) -> Result<Option<Finding>> {
+        let Some(plan) = subject.plans.first() else { return Ok(None) };
+        self.build(tree)?.build.ensure_succeeded()?;
+        let crash = self.lab.replay(plan)?.crash.map(|it| with_saved_lines(tree, it));
+        Ok(analysis::findings(&tree.program, &tree.policy, crash.as_slice()).pop())
+    }
+
     fn crashes(&mut self, before: &Tree, plan: &Plan) -> Result<bool> {
         self.build(before)?.build.ensure_succeeded()?;
         Ok(self.lab.replay(plan)?.ending == Ending::Crashed)
@@ -99,7 +107,10 @@ impl Bench {
                 analysis::findings(&before.program, &before.policy, &[with_saved_lines(before, own.clone())]);
             placed.iter().any(|it| {
                 let is_at = |place| finding.places().any(|own| own.is_at(place));
-                it.entry == finding.entry && it.site.as_ref().is_some_and(is_at)
+                // The site of a value that was not traced to its crossing is a guess.
+                let is_alike =
+                    finding.boundary.is_none() && finding.class.is_some() && it.class == finding.class;
+                it.entry == finding.entry && (is_alike || it.site.as_ref().is_some_and(is_at))
             })
         };
         let altered = crash.crossings.iter().filter(|it| !it.alterations.is_empty());

@@ -31,6 +31,10 @@ impl Loop<'_> {
                 State::Left(Some("An earlier patch has changed its code.".into()))
             });
         };
+        let replayed =
+            finding.boundary.is_none().then(|| self.bench.replayed(subject, &tree)).transpose()?.flatten();
+        let replayed = replayed.map(|it| Finding { id: finding.id.clone(), ..it });
+        let finding = replayed.as_ref().unwrap_or(finding);
         // A check that the source shows, and that the attack gets past, is none.
         let status = if subject.is_reproduced() && finding.status == Status::Guarded {
             Status::Open

@@ -23,7 +23,7 @@ use anyhow::Result;
 use self::journal::{Journal, State};
 use super::verify::{Verified, judged};
 use super::{FixRequest, Snapshot};
-use crate::finding::{Crash, Effort, Evidence, FileChange, Finding, Outcome, Tried, Verdict};
+use crate::finding::{Crash, Effort, Evidence, FileChange, Finding, Gap, Outcome, Status, Tried, Verdict};
 use crate::model::Model;
 use crate::repair::assisted::Author;
 use crate::runner::Monitor;
@@ -78,12 +78,20 @@ impl Snapshot {
         let mut work =
             Loop { options, monitor, bench, base: self, current, subjects, journal, efforts, is_model_down };
         work.adopt_found();
+        for step in 0..work.journal.steps.len() {
+            if !work.subjects.iter().any(|it| *key(&it.finding) == work.journal.steps[step].owner) {
+                work.adopt_uncovered(chosen, &work.after(step))?;
+            }
+        }
         let judgements = loop {
             work.attempt_all(Evidence::Fuzzer)?;
             if work.refuzz()? {
                 continue;
             }
             work.attempt_all(Evidence::Static)?;
+            while work.adopt_uncovered(chosen, &work.current.clone())? {
+                work.attempt_all(Evidence::Static)?;
+            }
             if let Some(judgements) = work.conclude()? {
                 break judgements;
             }
@@ -128,6 +136,23 @@ impl Loop<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Makes a subject of each static finding that a chosen one had absorbed, and that its patch has left open.
+    /// Returns whether there is any.
+    fn adopt_uncovered(&mut self, chosen: &[&Finding], snapshot: &Snapshot) -> Result<bool> {
+        let known = self.subjects.len();
+        for finding in snapshot.findings.iter().filter(|_| self.options.refuzzing.is_some()) {
+            if (finding.evidence, finding.status) == (Evidence::Static, Status::Open)
+                // A guard that accepts one value only is there, and a second check would add nothing.
+                && finding.gap != Some(Gap::Refetched)
+                && chosen.iter().any(|it| it.confirms.contains(&finding.id))
+                && !self.subjects.iter().any(|it| it.finding.id == finding.id)
+            {
+                self.subjects.push(self.bench.subject(finding, &[], false)?);
+            }
+        }
+        Ok(self.subjects.len() > known)
     }
 
     fn after(&self, steps: usize) -> Arc<Snapshot> {
@@ -244,7 +269,14 @@ impl Loop<'_> {
 
 fn tried(title: &str, judgement: &Judgement) -> Tried {
     let failure = judgement.failure().map(|gate| gate.detail.clone()).unwrap_or_default();
-    Tried { title: title.into(), verdict: Some(judgement.verdict), failure, gates: judgement.gates.clone() }
+    let cause = judgement.survivors.first().and_then(|it| it.provoked.as_ref()?.plan.cause());
+    Tried {
+        title: title.into(),
+        verdict: Some(judgement.verdict),
+        failure,
+        survivor: cause.map(|it| it.value),
+        gates: judgement.gates.clone(),
+    }
 }
 
 /// The outcome of a finding that keeps no patch: that of its best attempt.
