@@ -84,6 +84,12 @@ impl Walk<'_> {
         let is_requirement =
             |&it: &ExprId| function[it].parent.is_none() && !function.arguments(it).is_empty();
         let requirements: FxHashSet<ExprId> = tested.iter().copied().filter(is_requirement).collect();
+        let is_count = |&it: &ExprId| {
+            function.callee(it).is_some_and(|name| library::parameters(&name).is_none())
+                && function.unit.is_integer(&function.type_of(it))
+                && function[it].parent.is_some_and(|it| matches!(function[it].kind, ExprKind::Assign { .. }))
+        };
+        let counts: FxHashSet<ExprId> = tested.iter().copied().filter(is_count).collect();
         let is_global = matches!(path.root, Root::Global(_));
         let lasts = matches!(self.fact.standing, Standing::Stored | Standing::Written)
             && (is_global || has_deref(&path.steps));
@@ -93,7 +99,7 @@ impl Walk<'_> {
         let calls = (lasts && is_global).then(|| function.calls()).into_iter().flatten();
         let points = (mentions.keys().copied().chain(calls).map(|it| graph.point(it)))
             .chain(tested.iter().flat_map(|&it| body.outcomes(it)))
-            .chain(requirements.iter().map(|&it| graph.point(it)))
+            .chain(requirements.iter().chain(&counts).map(|&it| graph.point(it)))
             .chain(body.changes(path.root))
             .chain(last_calls.iter().copied());
         points.chain([Point::EXIT]).for_each(|point| matters[point.index()] = true);
@@ -124,6 +130,8 @@ impl Walk<'_> {
                     proof = better;
                 }
                 Event::Select { value, .. } if tested.contains(&value) && (tests.is_value)(value) => continue,
+                // A NULL that has been counted is an empty array, and its count keeps the uses from running.
+                Event::Evaluate(call) if proof.is_null == Some(true) && counts.contains(&call) => continue,
                 Event::Evaluate(expr) => {
                     if let Some(mention) = mentions.get(&expr) {
                         let known = self.outcomes.len();
@@ -169,6 +177,18 @@ impl Walk<'_> {
     fn names(&self) -> Vec<Path> {
         let (function, path) = (&self.body.function, &self.fact.path);
         let mut names = vec![path.clone()];
+        // A test of `b` after `a = b = value` is one of `a` too.
+        names.extend(self.body.mentions(path.root).iter().filter(|it| it.object.is_same(path)).filter_map(
+            |it| {
+                let ExprKind::Assign { target, value, .. } = function[function[it.expr].parent?].kind else {
+                    return None;
+                };
+                let ExprKind::Assign { operator: "=", target: inner, .. } = function[value].kind else {
+                    return None;
+                };
+                function.path(inner).filter(|_| target == it.expr)
+            },
+        ));
         for (var, value) in self.body.aliases() {
             let variable = Path::new(Root::Local(var));
             let is_plain = matches!(function[function.uncast(value)].kind, ExprKind::Local(_));
