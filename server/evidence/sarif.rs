@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 
+use bstr::ByteSlice;
 use serde::Deserialize;
 
 use super::limits::{FRAMES_PER_STACK, REPORTS_PER_FILE};
@@ -37,8 +38,8 @@ parts! {
 
 /// Whether a file that starts so is meant to be SARIF.
 pub fn starts(head: &[u8]) -> bool {
-    let says = |text: &str| memchr::memmem::find(head, text.as_bytes()).is_some();
-    head.trim_ascii_start().starts_with(b"{") && (says("/sarif") || (says("\"runs\"") && says("\"2.1.0\"")))
+    let head = head.fields().collect::<Vec<_>>().concat();
+    head.starts_with(b"{") && (head.contains_str("/sarif") || head.contains_str("\"runs\":["))
 }
 
 pub fn read(input: impl Read, origin: &Origin, reports: &mut Reports) -> io::Result<()> {

@@ -16,6 +16,9 @@ use super::{Flavour, Job, Monitor, Output, Room, digest, system, unconfined_warn
 use crate::finding::FileChange;
 use crate::policy::RunSettings;
 
+/// With less, the project's commands fail in ways that do not name the cause.
+const LEAST_FREE_BYTES: u64 = 16 << 20;
+
 /// The copy that is built. It is locked for as long as this lives.
 pub struct Replica {
     cell: Cell,
@@ -73,6 +76,11 @@ impl Replica {
             .with_context(|| {
                 format!("cannot write to {}; set XDG_CACHE_HOME to another folder", cache.display())
             })?;
+        ensure!(
+            system::free_bytes(&home)? >= LEAST_FREE_BYTES,
+            "the disk of {} is nearly full; make room, or set XDG_CACHE_HOME to another folder",
+            cache.display()
+        );
         while !system::try_lock(&lock)? {
             monitor.stage("Waiting for another civguard command on this project");
             monitor.check()?;

@@ -34,7 +34,12 @@ impl Search {
                     span: entry.span,
                     message: format!("`{}` {verb}", entry.text),
                     suggestion: Some(
-                        "put crash reports there; the path is relative to the project's root".into(),
+                        if entry.text.contains('\\') {
+                            "write paths with `/`"
+                        } else {
+                            "put crash reports there; the path is relative to the project's root"
+                        }
+                        .into(),
                     ),
                 });
             }

@@ -7,8 +7,8 @@ from typing import Any
 
 EDGES = [0, 1, -1, 2, 255, 65536, 2**31 - 1, 2**31, 2**32 - 1, 2**32, 2**63 - 1, 2**63, 2**64 - 1, 2**64, -(2**63)]
 ODD = [
-    *(it.encode() for it in "\0 \r \n \r\n \t \\\n \x1b[ é 😀 İ \ufeff \u202e /* */ // ## ... .. {} -> :: %s".split(" ")),
-    *(bytes([it]) for it in b"\xff\xc3\\\"'`#()[]{}<>,;:=*&?!@+-/. "),
+    *(it.encode() for it in ["\r\n", "\\\n", "\x1b[", "é", "😀", "İ", "\ufeff", "\u202e", "/*", "//", "##", "...", "->"]),
+    *(bytes([it]) for it in b"\0\r\n\t\xff\xc3\\\"'`#%()[]{}<>,;:=*&?!@+-/. "),
 ]
 LONGEST = 1 << 16
 WORD = re.compile(rb"\b\w+|[^\w\s]")

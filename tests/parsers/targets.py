@@ -161,7 +161,10 @@ def json_rpc(random: Random) -> Trial:
         *(message(f"textDocument/{it}", place) for it in ["didSave", "didClose"]),
         *(message(f"textDocument/{it}", place, id=5) for it in ["hover", "codeAction", "inlayHint", "codeLens"]),
         message("codeAction/resolve", {"title": "a", "data": {**document, "id": "1"}}, id=6),
-        *(message("workspace/executeCommand", {"command": f"civguard.{it}", "arguments": [document]}, id=7) for it in commands),
+        *(
+            message("workspace/executeCommand", {"command": f"civguard.{it}", "arguments": [document]}, id=7)
+            for it in commands
+        ),
         message("workspace/didChangeConfiguration", {"settings": {"civguard": {"findings": ["stored"]}}}),
         message("workspace/didChangeWatchedFiles", {"changes": [{**document, "type": 3}]}),
         message("workspace/didChangeWorkspaceFolders", {"event": {"added": [folder], "removed": [folder]}}),

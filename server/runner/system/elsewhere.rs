@@ -25,6 +25,10 @@ pub fn try_lock(_: &File) -> io::Result<bool> {
     Err(Unsupported.into())
 }
 
+pub fn free_bytes(_: &Path) -> io::Result<u64> {
+    Err(Unsupported.into())
+}
+
 pub fn open_to_owner(_: &Path) -> io::Result<()> {
     Err(Unsupported.into())
 }

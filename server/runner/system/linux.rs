@@ -60,6 +60,11 @@ pub fn try_lock(file: &File) -> io::Result<bool> {
     }
 }
 
+pub fn free_bytes(path: &Path) -> io::Result<u64> {
+    let disk = rustix::fs::statvfs(path)?;
+    Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
+}
+
 /// Lets the owner, and nobody else, read, write and run or search `path`.
 pub fn open_to_owner(path: &Path) -> io::Result<()> {
     fs::set_permissions(path, fs::Permissions::from_mode(0o700))

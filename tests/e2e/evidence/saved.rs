@@ -1,11 +1,25 @@
 //! A whole project, as Windows and editors save it, gives the findings of a clean one.
 
-use crate::support::Project;
+use serde_json::Value;
+
+use crate::support::{Project, repository};
 
 type Saving = fn(&str) -> Vec<u8>;
 
 fn utf16(text: &str) -> Vec<u8> {
     format!("\u{feff}{}", text.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect()
+}
+
+#[test]
+fn sarif_is_known_in_any_order_of_keys() {
+    let project = Project::copy_of("examples/thumbnail");
+    let text = std::fs::read(repository("tests/parsers/seeds/analyser.sarif")).unwrap();
+    let mut sarif: Value = serde_json::from_slice(&text).unwrap();
+    sarif.sort_all_objects();
+    project.write("lint/results", format!("{sarif:#}"));
+    assert!(
+        project.civguard(&["check", "--findings", "lint", "--format", "json"]).stdout.contains("results#1")
+    );
 }
 
 #[test]

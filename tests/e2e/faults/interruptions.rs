@@ -1,6 +1,7 @@
 //! `kill -9` and a full disk. strace delivers the signal at each step of a write, and the disk is a small tmpfs.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use serde_json::Value;
 
@@ -96,16 +97,16 @@ fn an_interrupted_patch_is_not_finished_over_an_edit() {
 }
 
 /// Runs a command on a disk that holds the project and has `pages` to spare. Returns what is left there.
-fn on_small_disk(project: &Project, cache: &Project, pages: usize, arguments: &str) -> (Ran, Project) {
+fn on_small_disk(project: &Project, cache: &Path, pages: usize, arguments: &str) -> (Ran, Project) {
     let (disk, left) = (Project::new(&[]), Project::new(&[]));
     let script = format!(
         "mount -t tmpfs -o size=1m none \"$1\" && cp -R . \"$1/project\" && cd \"$1/project\" || exit 9
         cat /dev/zero >../filler 2>/dev/null; truncate -s -{} ../filler
-        XDG_CACHE_HOME=$3 \"$0\" {arguments}; status=$?
+        XDG_CACHE_HOME=$(realpath \"$3\") \"$0\" {arguments}; status=$?
         cp -R . \"$2\"; exit $status",
         pages * 4096
     );
-    let [disk_path, left_path, cache] = [&disk, &left, cache].map(|it| it.root().to_str().unwrap());
+    let [disk_path, left_path, cache] = [disk.root(), left.root(), cache].map(|it| it.to_str().unwrap());
     let arguments = ["--map-root-user", "--mount", "sh", "-c", &script, BINARY, disk_path, left_path, cache];
     (project.exec("unshare", &arguments), left)
 }
@@ -114,7 +115,7 @@ fn on_small_disk(project: &Project, cache: &Project, pages: usize, arguments: &s
 fn a_full_disk_takes_a_patch_whole_or_not_at_all() {
     let (project, after, cache) = (unpatched(), patched(), Project::new(&[]));
     for pages in 0.. {
-        let (ran, left) = on_small_disk(&project, &cache, pages, APPLY);
+        let (ran, left) = on_small_disk(&project, cache.root(), pages, APPLY);
         if ran.status != Some(2) {
             assert!(pages > 3 && left.files() == after, "{ran:?}");
             break;
@@ -129,7 +130,7 @@ fn a_full_disk_leaves_the_baseline_as_it_was() {
     let project = project();
     let update = "check --baseline baseline.json --update-baseline";
     run(&project, update);
-    let (ran, left) = on_small_disk(&project, &Project::new(&[]), 0, update);
+    let (ran, left) = on_small_disk(&project, Project::new(&[]).root(), 0, update);
     assert_eq!((ran.status, left.files()), (Some(2), project.files()));
 }
 
@@ -168,11 +169,17 @@ fn a_campaign_that_is_killed_keeps_its_findings_and_can_be_run_again() {
 
 #[test]
 fn a_finding_that_a_full_disk_cannot_take_is_printed() {
-    let (ran, left) = on_small_disk(&twice_trusting(), &Project::new(&[]), 1, FUZZ);
+    let (ran, left) = on_small_disk(&twice_trusting(), Project::new(&[]).root(), 1, FUZZ);
     assert!(ran.status == Some(2) && ran.stderr.contains("No space left"), "{ran:?}");
     assert_eq!(entries_with_a_crash(&left).len(), 1);
     let printed = ran.stderr.split("save this as that file: ").nth(1).unwrap();
     let printed = serde_json::Deserializer::from_str(printed).into_iter::<Value>().next().unwrap().unwrap();
     left.write(".civguard/findings/saved.json", printed.to_string());
     assert_eq!(entries_with_a_crash(&left), ["tiny_name", "tiny_kind"]);
+}
+
+#[test]
+fn a_full_disk_under_the_cache_is_named() {
+    let (ran, _) = on_small_disk(&twice_trusting(), Path::new("../cache"), 16, FUZZ);
+    assert!(ran.status == Some(2) && ran.stderr.contains("is nearly full"), "{ran:?}");
 }
