@@ -99,7 +99,7 @@ fn apply(text: &[u8], patch: &mut &[&[u8]]) -> Result<Vec<u8>> {
         }
         let wanted: Vec<_> = hunk.iter().filter(|it| it.0 != b'+').map(|it| bare(&it.1)).collect();
         let fits = |&at: &usize| {
-            old.get(at..at + wanted.len())
+            old.get(at..at.saturating_add(wanted.len()))
                 .is_some_and(|it| it.iter().zip(&wanted).all(|(a, b)| bare(a) == *b))
         };
         let expected = start.saturating_sub(usize::from(!wanted.is_empty()));
@@ -153,6 +153,7 @@ mod tests {
         }
         for (bad, why) in [
             (patch.replace("-b", "-z"), "does not apply"),
+            (patch.replace("-b", "-z").replace("-1,", &format!("-{},", usize::MAX)), "does not apply"),
             (patch.replace("b/src", "../src"), "not a path inside"),
             (patch.replace("b/src/a.c", "/dev/null"), "removes a file"),
             (patch.replace("+c\n-- \n", ""), "does not apply"),
