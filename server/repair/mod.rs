@@ -160,6 +160,10 @@ pub fn extent_template(program: &Program, policy: &Policy, finding: &Finding) ->
 
 /// Adds the guard, with the header if it needs that. Returns the start of a title.
 fn add(draft: &mut Draft, scene: &Scene, guard: Guard, is_last: bool) -> Result<String, Refusal> {
+    if syntax::is_argument_list(&scene.function, &guard.test.value) {
+        let value = &guard.test.value;
+        return Err(Refusal::Unfit(format!("`{value}` is a `va_list`, which no portable code can check.")));
+    }
     let (mut edits, checker) = (guard.edits, guard.test.checker(scene));
     let needs_header = library::ORACLES.contains(&checker.as_str())
         || edits.iter().any(|it| code::from_bytes(&it.text).contains("CIVGUARD_"));

@@ -54,6 +54,12 @@ pub fn is_text(function: &Function, ty: &Type) -> bool {
     function.unit.pointee(ty).is_some_and(|target| function.unit.resolve(&target) == Type::CHAR)
 }
 
+/// Whether the function declares `name` as a `va_list`, which its type as a parameter no longer shows.
+pub fn is_argument_list(function: &Function, name: &str) -> bool {
+    let tokens: Vec<_> = function.source.lexemes(function.span).map(|(_, text)| text).collect();
+    tokens.windows(2).any(|it| it[0].ends_with(b"va_list") && it[1] == name.as_bytes())
+}
+
 pub fn is_value(function: &Function, expr: ExprId, value: &str) -> bool {
     let is_named = matches!(
         function[expr].kind,

@@ -181,7 +181,6 @@ pub fn demand(scene: &Scene, value: ExprId) -> Result<Demand, Refusal> {
         _ => false,
     });
     let is_scalar = match function.unit.resolve(&ty) {
-        _ if is_argument_list(&ty) => return Err(unfit_type(&function.text(value))),
         Type::Pointer(_) => false,
         Type::Unknown => match used.map(|it| it.kind) {
             Some(UseKind::Index { .. } | UseKind::LoopBound { .. } | UseKind::Arithmetic) => true,
@@ -201,16 +200,10 @@ pub fn demand(scene: &Scene, value: ExprId) -> Result<Demand, Refusal> {
 pub fn by_type(scene: &Scene, value: &str, ty: &Type) -> Result<Need, Refusal> {
     let unit = &scene.function.unit;
     match unit.resolve(ty) {
-        _ if is_argument_list(ty) => Err(unfit_type(value)),
         Type::Pointer(_) | Type::Unknown => Ok(pointer::by_type(scene, &scene.function, ty)),
         _ if unit.is_integer(ty) => scalar::by_type(scene, value, ty),
         _ => Err(unfit_type(value)),
     }
-}
-
-/// A `va_list` is a pointer on some machines, and a struct on others.
-fn is_argument_list(ty: &Type) -> bool {
-    matches!(ty, Type::Typedef(name) if name.ends_with("va_list"))
 }
 
 fn unfit_type(value: &str) -> Refusal {

@@ -10,6 +10,7 @@
 
 mod program;
 mod saving;
+mod statics;
 
 use std::fs;
 use std::panic::catch_unwind;

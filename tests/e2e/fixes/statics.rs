@@ -1,0 +1,62 @@
+//! Fixes for what the harness cannot provoke, or what needs a guard to be there already.
+
+use std::fs;
+
+use crate::support::{Project, repository};
+
+const POLICY: &str = "[[compartment]]\nname = 'lib'\nmodel = 'sandbox'\ninterface = ['lib_*']\n";
+const HEAD: &str = "#include <stdarg.h>\n#include <stdio.h>\n#include <stdlib.h>\n#include \"civguard.h\"\n\
+                    int *lib_row(void);\nchar *lib_text(void);\nint lib_count(void);\n\
+                    void lib_log(void (*)(va_list));\n";
+
+/// The code after `fix --all`, and the reasons for the findings that got no patch.
+fn fixed(code: &str) -> (String, String) {
+    let header = fs::read_to_string(repository("snippets/civguard.h")).unwrap();
+    let project = Project::new(&[
+        ("civguard.toml", POLICY),
+        ("civguard.h", &header),
+        ("main.c", &format!("{HEAD}{code}")),
+    ]);
+    let results =
+        project.civguard(&["fix", "--all", "--apply", "--format", "json"]).json()["results"].clone();
+    let compiled = project.exec("gcc", &["-fsyntax-only", "-Wall", "-Werror", "main.c"]);
+    assert_eq!(compiled.status, Some(0), "{compiled:?}");
+    let reasons = results.as_array().unwrap().iter().filter_map(|it| it["reason"].as_str()).collect();
+    (project.read("main.c").replace(HEAD, ""), reasons)
+}
+
+fn assert_becomes(code: &str, old: &str, new: &str) {
+    assert!(code.contains(old));
+    assert_eq!(fixed(code), (code.replace(old, new), String::new()));
+}
+
+#[test]
+fn a_guard_that_is_too_weak_is_tightened_and_not_repeated() {
+    let code = "int run(void)\n{\n    int *row = lib_row();\n\n    \
+                if (row != NULL && !is_pointer_mapped(row, sizeof *row))\n        return -1;\n    return *row;\n}\n";
+    assert_becomes(code, "row != NULL && ", "");
+}
+
+#[test]
+fn a_checked_string_is_no_longer_the_format() {
+    let code = "int run(void)\n{\n    char *text = lib_text();\n\n    \
+                if (!is_string_mapped(text, 99))\n        return -1;\n    return fprintf(stderr, text);\n}\n";
+    assert_becomes(code, "stderr, ", "stderr, \"%s\", ");
+}
+
+#[test]
+fn the_size_of_an_allocation_cannot_wrap() {
+    let code =
+        "int *run(void)\n{\n    int count = lib_count();\n\n    return malloc(count * sizeof(int));\n}\n";
+    let guard = "if (!is_in_domain(count, 0, SIZE_MAX / sizeof(int)))\n        return NULL;\n    return";
+    assert_becomes(code, "return", guard);
+}
+
+#[test]
+fn a_list_of_arguments_gets_no_guard() {
+    let code = "static void show(va_list list)\n{\n    vprintf(\"%d\", list);\n}\n\
+                void run(void)\n{\n    lib_log(show);\n}\n";
+    let (patched, reasons) = fixed(code);
+    assert_eq!(patched, code);
+    assert!(reasons.contains("no portable code can check"), "{reasons}");
+}
