@@ -263,6 +263,31 @@ step("with no policy, an action on an #include writes one", async () => {
   await code.see(".pane-body .monaco-list-row", /pix_trailer.*→ host/);
 });
 
+step("a warning is confirmed, then fixed, and an edit of the guard is verified", async () => {
+  await code.command("View: Revert and Close Editor");
+  await code.command("Notifications: Clear All Notifications");
+  fs.rmSync(path.join(project, "crashes"), { recursive: true });
+  for (const file of ["civguard.toml", "src/main.c"]) fs.writeFileSync(path.join(project, file), read(example, file));
+  await code.see(".pane-body .monaco-list-row", /format\s*main.c:28/);
+  await code.goTo("src/main.c", 28, 27);
+  await code.choose(/Confirm with the fuzzer/);
+  await code.find(".monaco-dialog-box", "./thumbnail sample.pgm").getByRole("button", { name: "Run them" }).click();
+  await code.see(".notification-toast", /findings? from \d+ crash/);
+
+  await code.goTo("src/main.c", 28, 27);
+  await code.choose(/Fix and verify: `format`/);
+  await code.see(".notification-toast", "closed: Check `format`");
+  await seeStatus(".*\\d+ closed");
+
+  await save("src/main.c", (text) => text.includes("is_in_domain(format"));
+  const guarded = read(project, "src/main.c");
+  fs.writeFileSync(path.join(project, "src/main.c"), guarded.replace(/!is_in_domain\(format, [^;]*/, "format > 1u)\n        return -1"));
+  await code.line("format > 1u").waitFor();
+  await code.goTo("src/main.c", 31, 27);
+  await code.choose(/Verify my edit: `format`/);
+  await code.see(".notification-toast", "closed: Every gate has passed");
+});
+
 step("any code lens runs with consent, progress and cancellation, and messages stay text", async () => {
   // VS Code takes its PATH from a login shell, whose Node.js may be too old for TypeScript.
   const [launcher, script] = [path.join(scratch, "scripted"), path.join(import.meta.dirname, "scripted-server.ts")];
