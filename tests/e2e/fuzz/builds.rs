@@ -72,7 +72,8 @@ fn commands_get_no_key_no_network_and_no_file_of_the_users() {
         (TcpListener::bind("127.0.0.1:0").unwrap(), tempfile::NamedTempFile::new().unwrap());
     let (port, outside) = (listener.local_addr().unwrap().port(), outside.path().display());
     let checks = format!(
-        "test -z \"$CIVGUARD_API_KEY\" && ! test -e {outside} && ! bash -c ': <>/dev/tcp/127.0.0.1/{port}'"
+        "test -z \"$CIVGUARD_API_KEY\" && test $(id -u) != 0 && \
+         ! test -e {outside} && ! bash -c ': <>/dev/tcp/127.0.0.1/{port}'"
     );
     // Each run starts from the same files.
     let subject =

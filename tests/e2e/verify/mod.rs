@@ -2,6 +2,7 @@
 //!
 //! `project/` has an index, a string and a shared field, on which `gates` tries false and true fixes.
 //! `interface/` has one of each thing that `fix --all` has to cope with.
+//! `leftovers/` has a crossing that no workload reaches, and a value that no guard makes safe.
 
 mod gates;
 mod hardening;

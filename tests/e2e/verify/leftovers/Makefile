@@ -1,0 +1,2 @@
+app: src/app.o lib/pix.o
+	$(CC) $(LDFLAGS) -o $@ $^
