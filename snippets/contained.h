@@ -1,46 +1,60 @@
 /*
  * All that @NAME@() may ask of the kernel, as learnt from honest runs.
- * Review it, and extend it by hand. This is a mitigation: it limits system
- * calls, and not memory.
+ * Review it, and extend it by hand or with `civguard contain`. This is a
+ * mitigation: it limits system calls, and not memory.
  */
 #ifndef CONTAINED_@NAME@_H
 #define CONTAINED_@NAME@_H
 
 #include "civguard_contain.h"
 
-/* With 1, nothing is denied, and what would be is logged. */
-static const int @NAME@_only_reports = @ONLY_REPORTS@;
+#ifndef CIVGUARD_UNCONTAINED
 
-static const int @NAME@_calls[] = {
-@CALLS@    -1,
+/* With 1, nothing is denied, and what would be is logged. */
+static const int contained_@NAME@_only_reports = 0;
+
+static const int contained_@NAME@_calls[] = {
+    -1,
 };
 
 /* A folder allows all that is under it. `.` is the working directory at the first call. */
-static const struct civguard_path @NAME@_paths[] = {
-@PATHS@    {NULL, 0},
+static const struct civguard_path contained_@NAME@_paths[] = {
+    {NULL, 0},
 };
 
 /* For connect(): "127.0.0.1:53", "[::1]:53", or a socket's path. */
-static const char *const @NAME@_targets[] = {
-@TARGETS@    NULL,
+static const char *const contained_@NAME@_targets[] = {
+    NULL,
 };
 
-struct @NAME@_frame {
+/* ---- The rest is what CIVGUARD_CONTAINED(@NAME@(...)) calls. ---- */
+
+/* All files that include this one share it. */
+extern struct civguard_helper contained_@NAME@_helper;
+__attribute__((weak, visibility("hidden"))) struct civguard_helper contained_@NAME@_helper;
+
+struct contained_@NAME@_frame {
 @FIELDS@};
 
-static void @NAME@_inside(void *own)
+static void contained_@NAME@_inside(void *own)
 {
-    struct @NAME@_frame *frame = (struct @NAME@_frame *)own;
+    struct contained_@NAME@_frame *frame = (struct contained_@NAME@_frame *)own;
     @CALL@;
 }
 
-static @HEAD@
+static __inline__ @HEAD@
 {
-    static struct civguard_helper helper;
-    struct civguard_region region = {"@NAME@", 0, @NAME@_calls, @NAME@_paths, @NAME@_targets};
-    struct @NAME@_frame frame;
-    region.only_reports = @NAME@_only_reports;
-@STORES@    civguard_contain(&helper, &region, @NAME@_inside, &frame);
+    struct civguard_region region = {
+        "@NAME@",
+        0,
+        contained_@NAME@_calls,
+        contained_@NAME@_paths,
+        contained_@NAME@_targets,
+    };
+    struct contained_@NAME@_frame frame;
+    region.only_reports = contained_@NAME@_only_reports;
+@STORES@    civguard_contain(&contained_@NAME@_helper, &region, contained_@NAME@_inside, &frame);
 @RETURN@}
 
+#endif
 #endif

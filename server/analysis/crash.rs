@@ -295,13 +295,7 @@ impl<'a> Case<'a> {
             finding.status = Status::Guarded;
         }
         provoked::complete(self.interface, self.crash, &mut finding);
-        let mark = mark(activations, &site, cause);
-        // A guard on the pointer closes a crash at this use, and not a decoy.
-        let is_decoy = finding.error.as_deref() == Some("decoy");
-        if is_decoy {
-            (finding.status, finding.check) = (Status::Open, None);
-        }
-        merge::by_site(finding, &(mark + if is_decoy { " decoy" } else { "" }))
+        merge::by_site(finding, &mark(activations, &site, cause))
     }
 }
 

@@ -17,7 +17,9 @@ fn keyed(finding: Finding, parts: &[&str]) -> Keyed {
         finding.entry.as_deref().unwrap_or_default(),
         &carrier,
     ];
-    let digest = Sha256::digest([&cause[..], parts].concat().join("\0"));
+    // A guard on the pointer closes a crash at this use, and not a decoy.
+    let kind = Vec::from_iter(finding.is_decoy().then_some("decoy"));
+    let digest = Sha256::digest([&cause[..], parts, &kind].concat().join("\0"));
     Keyed(Finding { id: digest[..6].iter().map(|byte| format!("{byte:02x}")).collect(), ..finding })
 }
 
@@ -78,7 +80,7 @@ fn fold_untraced(findings: &mut Vec<Finding>) {
     };
     let crossing = |it: &Finding| {
         let place = it.boundary.as_ref().map(|place| (place.file.clone(), place.span));
-        (it.entry.clone(), it.carrier.clone(), place)
+        (it.entry.clone(), it.carrier.clone(), place, it.is_decoy())
     };
     let untraced: Vec<Finding> = findings.extract_if(.., |it| is_untraced(it)).collect();
     for finding in untraced {

@@ -12,7 +12,9 @@ use crate::c::{ExprId, Function, Name, Path, Step, Type, Unit};
 use crate::finding::plan::{self, Provoked};
 use crate::finding::{
     Capability, Carrier, Category, Check, Class, Confidence, Crash, Fault, Finding, Frame, Place, Role,
+    Status,
 };
+use crate::policy::Goal;
 
 /// Whether `attack` can be the one behind `crash`.
 pub fn is_possible(attack: Attack, crash: &Crash) -> bool {
@@ -31,7 +33,8 @@ pub fn suspect(interface: &Interface, crash: &Crash, units: &[Arc<Unit>]) -> Opt
     let provoked = crash.provoked.as_ref()?;
     let cause = provoked.plan.cause()?;
     let entry = Name::from(&cause.function);
-    let is_inside = cause.value == plan::Value::Filled || cause.path.contains("->");
+    let is_inscribed = cause.value == plan::Value::Decoy && provoked.value.is_none();
+    let is_inside = cause.value == plan::Value::Filled || is_inscribed || cause.path.contains("->");
     let altered = match provoked.carrier.as_ref()? {
         Carrier::Result => Altered::Result,
         Carrier::Argument { argument } => Altered::Argument(argument.checked_sub(1)?),
@@ -112,7 +115,9 @@ fn crossing_call(function: &Function, crossed: &Frame, entry: &str) -> Option<Ex
 /// For a value that the source does not lead from the crash back to: its boundary stands in for the site.
 /// Returns false where that holds a whole struct, and not the value itself.
 pub fn place_at_boundary(interface: &Interface, crash: &Crash, finding: &mut Finding) -> bool {
-    let Some(provoked) = &crash.provoked else { return false };
+    // What a decoy needs is containment, and that goes around the call that takes it.
+    let is_decoy = crash.error.as_deref() == Some("decoy");
+    let Some(provoked) = crash.provoked.as_ref().filter(|_| !is_decoy) else { return false };
     let is_held = !matches!(provoked.carrier, None | Some(Carrier::Field { .. } | Carrier::Memory));
     let held =
         provoked.plan.cause().filter(|_| is_held).and_then(|cause| boundary(interface, provoked, cause));
@@ -157,15 +162,29 @@ pub fn complete(interface: &Interface, crash: &Crash, finding: &mut Finding) {
         *capability = if is_chosen { arbitrary } else { plain };
     }
     if crash.error.as_deref() == Some("decoy") {
-        // CWE's "external control of a file name or path", and "OS command injection".
+        // CWE's "OS command injection", "process control", "server-side request forgery", and "external control
+        // of a file name or path".
         let taker = crash.stack.first().and_then(|frame| frame.function.as_deref()).unwrap_or_default();
-        let runs = matches!(taker, "system" | "popen") || taker.starts_with("exec");
-        (finding.cwe, finding.value) = (Some(if runs { 78 } else { 73 }), None);
-        finding.capabilities = Vec::from_iter(runs.then_some(Capability::ArbitraryExecute));
-        let user = crash.stack.iter().skip(1).find_map(|frame| frame.function.as_deref()).unwrap_or_default();
+        let cwe = match taker {
+            _ if ["system", "popen", "exec", "posix_spawn"].iter().any(|it| taker.starts_with(it)) => 78,
+            "dlopen" => 114,
+            "connect" | "sendto" => 918,
+            _ => 73,
+        };
+        (finding.cwe, finding.value, finding.category) = (Some(cwe), None, None);
+        let goals = [Goal::Confidentiality, Goal::Integrity];
+        finding.impact =
+            goals.into_iter().filter(|it| interface.attack.compartment.protect.contains(it)).collect();
+        finding
+            .path
+            .iter_mut()
+            .filter(|it| it.function == taker)
+            .for_each(|it| it.action = "acts on it".into());
+        let status = if finding.status == Status::Guarded { Status::Open } else { finding.status };
+        (finding.status, finding.check, finding.capabilities) = (status, None, Vec::new());
         finding.notes.push(format!(
             "Nothing crashes, but `{taker}` is given the string when {}. No oracle can judge it; \
-             `civguard contain --around {user}` is a mitigation.",
+             `civguard contain --id` is a mitigation.",
             provoked.plan
         ));
     } else {

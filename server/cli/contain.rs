@@ -1,29 +1,48 @@
 //! `civguard contain`.
 
-use std::io::{self, IsTerminal};
+use std::cell::RefCell;
+use std::fs::File;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
-use clap::Args;
+use anyhow::{Context, Result, anyhow};
+use clap::builder::NonEmptyStringValueParser;
+use clap::{ArgGroup, Args};
+use serde_json::Value;
 
 use super::arguments::Project;
 use super::session::{Session, has_colour};
 use super::{print, progress, tell};
-use crate::contain::{Containment, Request};
+use crate::contain::{Containment, Region, Request};
+use crate::model::Model;
 use crate::report::{self, printable};
 use crate::workspace;
 
 #[derive(Args)]
+#[command(group(ArgGroup::new("what").args(["around", "id", "hostile"]).required(true).multiple(true)))]
 pub struct Contain {
-    /// The function whose every call is to be contained
+    /// The function whose every call is to be contained [default: the call in which a hostile run deviates]
     #[arg(long, value_name = "FUNCTION")]
-    around: String,
-    /// A command in which the containment has to deny something; can be repeated
+    around: Option<String>,
+    /// Contain only the calls that this function makes of it
+    #[arg(long = "in", value_name = "CALLER", requires = "around")]
+    caller: Option<String>,
+    /// The finding to contain; its replay is the hostile run
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    id: Option<String>,
+    /// A command that attacks the program, and that the containment has to block; can be repeated
     #[arg(long, value_name = "COMMAND")]
     hostile: Vec<String>,
+    /// Ask the model for a narrower region, and take it if it passes the same checks
+    #[arg(long)]
+    narrow: bool,
     /// Write code that denies nothing, and logs what it would
     #[arg(long)]
     report_only: bool,
+    /// Write each system call of the honest and hostile runs to this file, as JSON Lines
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
     /// Change the files, all or none, in place of printing the diff
     #[arg(long)]
     apply: bool,
@@ -31,13 +50,27 @@ pub struct Contain {
     project: Project,
 }
 
-pub fn run(Contain { around, hostile, report_only, apply, project }: Contain) -> Result<ExitCode> {
+pub fn run(arguments: Contain) -> Result<ExitCode> {
+    let Contain { around, caller, id, hostile, narrow, report_only, trace, apply, project } = arguments;
     let (session, _) = Session::open_to_change(project, apply)?;
+    let model = narrow.then(Model::chosen).transpose().map_err(|error| anyhow!(error))?;
+    let create =
+        |path: &PathBuf| File::create(path).with_context(|| format!("cannot write {}", path.display()));
+    let trace = trace.as_ref().map(create).transpose()?.map(|file| RefCell::new(BufWriter::new(file)));
+    let on_trace =
+        |record: Value| Ok(trace.iter().try_for_each(|file| writeln!(file.borrow_mut(), "{record}"))?);
+    let request = Request {
+        region: around.map(|function| Region { function, caller }),
+        finding: id.map(|id| session.find(&id)).transpose()?,
+        hostile: &hostile,
+        only_reports: report_only,
+        model: model.as_ref(),
+        on_trace: trace.is_some().then_some(&on_trace),
+    };
     let (monitor, display) = progress::monitor()?;
-    let request = Request { around: &around, hostile: &hostile, only_reports: report_only };
-    let Containment { changes, allowlist, header, checks } = session.snapshot.contain(&request, &monitor)?;
+    let Containment { changes, is_valid, account, .. } = session.snapshot.contain(&request, &monitor)?;
     drop(display);
-    let is_valid = checks.iter().all(|check| check.has_passed);
+    trace.iter().try_for_each(|file| file.borrow_mut().flush()).context("cannot write the trace")?;
     if apply && is_valid {
         workspace::apply(&session.snapshot.root, &changes).context("the patch was not applied")?;
     } else if io::stdout().is_terminal() {
@@ -45,15 +78,7 @@ pub fn run(Contain { around, hostile, report_only, apply, project }: Contain) ->
     } else {
         print(report::diff(&changes))?;
     }
-    let checked = checks
-        .iter()
-        .map(|it| format!("{}: {}: {}", if it.has_passed { "passed" } else { "failed" }, it.what, it.detail));
-    let (calls, paths, targets) = (allowlist.syscalls.len(), allowlist.paths.len(), allowlist.targets.len());
-    let summary = [
-        format!("Review {header}. System calls: {calls}, paths: {paths}, network targets: {targets}."),
-        "This is a mitigation: it limits system calls and not memory, so findings stay open.".into(),
-    ];
     let refused = (apply && !is_valid).then(|| "Nothing was applied, since a check has failed.".into());
-    checked.chain(summary).chain(refused).for_each(|line| tell(&(printable(&line) + "\n")));
+    account.into_iter().chain(refused).for_each(|line| tell(&(printable(&line) + "\n")));
     Ok(ExitCode::from(u8::from(!is_valid)))
 }

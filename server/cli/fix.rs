@@ -43,7 +43,7 @@ pub fn run(arguments: Fix) -> Result<ExitCode> {
         |it: &Finding| arguments.all && arguments.only.is_none_or(|only| only.evidence() == it.evidence);
     // An attack may get past a check that the source shows.
     let chosen = session.choose(&arguments.id, |it| {
-        is_wanted(it) && (it.status == Status::Open || (is_verified && it.status == Status::Guarded))
+        is_wanted(it) && (it.status.needs_guard() || (is_verified && it.status == Status::Guarded))
     })?;
     if arguments.print_prompt {
         let prompt = assist::prompt(&session, &chosen, &arguments)?;

@@ -36,9 +36,9 @@ pub struct Fuzz {
     /// Attack only this finding's crossing; can be repeated, or hold several with commas
     #[arg(long, value_delimiter = ',', value_parser = NonEmptyStringValueParser::new())]
     id: Vec<String>,
-    /// Also report a string of the attacker's that is opened or run, though nothing crashes
+    /// Report only crashes, and no string of the attacker's that is opened, run or connected to
     #[arg(long)]
-    decoys: bool,
+    no_decoys: bool,
     /// How to print the summary
     #[arg(long, default_value = "text")]
     format: Format,
@@ -59,7 +59,7 @@ fn shard(text: &str) -> Result<(u64, u64), &'static str> {
 }
 
 pub fn run(arguments: Fuzz) -> Result<ExitCode> {
-    let Fuzz { time, runs, seed, jobs, shard, id, decoys, format, project } = arguments;
+    let Fuzz { time, runs, seed, jobs, shard, id, no_decoys, format, project } = arguments;
     let (mut session, mut workspace) = Session::open(project)?;
     let chosen: Vec<&Finding> = id.iter().map(|id| session.find(id)).collect::<Result<_>>()?;
     let time = time.map(|seconds| Duration::from_secs(seconds.get().into()));
@@ -69,7 +69,7 @@ pub fn run(arguments: Fuzz) -> Result<ExitCode> {
         seed,
         jobs: jobs.map_or_else(rayon::current_num_threads, |jobs| jobs.get().into()),
         shard,
-        plants_decoys: decoys,
+        plants_decoys: !no_decoys,
         ..Options::default()
     };
     let (monitor, display) = progress::monitor()?;

@@ -1,12 +1,9 @@
-//! What a region was seen to do, and the list that allows just that.
+//! The list that allows what was seen, and little else.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result};
-use regex::Regex;
+use super::event::{Access, Event, relative};
 
 /// A folder stands for its entries once so many of them are used, if it is at least so deep.
 const DENSITY: usize = 4;
@@ -14,24 +11,7 @@ const LEAST_DEPTH: usize = 2;
 /// The kernel opens it to run a program, without a system call of the region's.
 const LOADER: &str = "/lib64/ld-linux-x86-64.so.2";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Access {
-    Read,
-    Write,
-    Execute,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Event {
-    Entered,
-    /// By its name, or by its number where the headers have none.
-    Syscall(String),
-    /// A path in the project starts with `.`.
-    Path(Access, PathBuf),
-    Connect(String),
-}
-
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Allowlist {
     pub syscalls: BTreeSet<String>,
     /// A folder allows all that is under it.
@@ -39,123 +19,128 @@ pub struct Allowlist {
     pub targets: BTreeSet<String>,
 }
 
-pub struct SyscallNames(BTreeMap<String, String>);
-
-impl SyscallNames {
-    /// From the headers that the generated C will be compiled with.
-    pub fn of(compiler: &Path) -> Result<Self> {
-        let mut command = Command::new(compiler);
-        command.args(["-E", "-dM", "-include", "sys/syscall.h", "-xc", "-"]).stdin(Stdio::null());
-        let macros = command.output().context("cannot run the compiler")?.stdout;
-        let (pattern, macros) =
-            (Regex::new(r"(?m)^#define __NR_(\w+) (\d+)$")?, String::from_utf8_lossy(&macros));
-        Ok(Self(pattern.captures_iter(&macros).map(|it| (it[2].into(), it[1].into())).collect()))
-    }
-}
-
-/// Reads the lines that the runtime logs. `root` is the project as the commands saw it.
-pub fn events(log: &[u8], names: &SyscallNames, root: &Path) -> BTreeSet<Event> {
-    let event = |line: &str| {
-        let (_, deed) = line.split_once(": would deny ").or_else(|| line.split_once(": denied "))?;
-        let (kind, what) = deed.split_once(' ')?;
-        let path = match Path::new(what).strip_prefix(root) {
-            Ok(inside) => Path::new(".").join(inside).components().collect(),
-            // The next run has another process ID.
-            Err(_) if what.strip_prefix("/proc/").is_some_and(|it| it.starts_with(char::is_numeric)) => {
-                "/proc".into()
-            }
-            Err(_) => PathBuf::from(what),
-        };
-        Some(match kind {
-            "entry" => Event::Entered,
-            "syscall" => Event::Syscall(
-                names.0.get(what).cloned().or(what.parse::<u16>().ok().map(|it| it.to_string()))?,
-            ),
-            "read" => Event::Path(Access::Read, path),
-            "write" => Event::Path(Access::Write, path),
-            "execute" => Event::Path(Access::Execute, path),
-            "connect" => Event::Connect(what.into()),
-            _ => return None,
-        })
-    };
-    String::from_utf8_lossy(log).lines().filter_map(event).collect()
-}
-
 impl Allowlist {
-    pub fn derive(events: &BTreeSet<Event>) -> Self {
+    pub fn derive<'a>(events: impl IntoIterator<Item = &'a Event>) -> Self {
         let mut list = Self::default();
-        let mut entries: BTreeMap<(Access, &Path), usize> = BTreeMap::new();
         for event in events {
             match event {
-                Event::Entered => {}
                 Event::Syscall(name) => _ = list.syscalls.insert(name.clone()),
                 Event::Connect(target) => _ = list.targets.insert(target.clone()),
                 Event::Path(access, path) => {
                     list.paths.insert((*access, path.clone()));
                     list.paths.extend((*access == Access::Execute).then(|| (*access, LOADER.into())));
-                    path.parent()
-                        .into_iter()
-                        .for_each(|folder| *entries.entry((*access, folder)).or_default() += 1);
                 }
             }
         }
-        for ((access, folder), count) in entries {
-            let is_deep = folder.starts_with(".") || folder.components().count() > LEAST_DEPTH;
+        // The deepest come first, so that a folder which stands for its entries counts as one of its own parent's.
+        let mut entries: BTreeMap<(usize, Access, PathBuf), BTreeSet<PathBuf>> = BTreeMap::new();
+        let mut uncounted = Vec::from_iter(list.paths.iter().filter(|it| it.0 != Access::Execute).cloned());
+        loop {
+            for (access, path) in uncounted.drain(..) {
+                if let Some(folder) = path.parent().filter(|it| *it != Path::new("")) {
+                    entries
+                        .entry((folder.components().count(), access, folder.into()))
+                        .or_default()
+                        .insert(path);
+                }
+            }
+            let Some(((depth, access, folder), used)) = entries.pop_last() else { break };
+            let is_deep = folder.starts_with(".") || depth > LEAST_DEPTH;
             // What is made in a folder does not exist yet when the rules are set.
-            let is_made_there = list.paths.contains(&(Access::Write, folder.into()));
-            if access != Access::Execute && (is_made_there || (count >= DENSITY && is_deep)) {
-                list.paths.insert((access, folder.into()));
+            let is_made_there = list.paths.contains(&(Access::Write, folder.clone()));
+            if is_made_there || (used.len() >= DENSITY && is_deep) {
+                list.paths.insert((access, folder.clone()));
+                uncounted.push((access, folder));
             }
         }
-        let all = list.paths.clone();
-        list.paths.retain(|(access, path)| {
-            !path.ancestors().skip(1).any(|above| all.contains(&(*access, above.into())))
-        });
+        let all = list.clone();
+        list.paths
+            .retain(|(access, path)| !path.parent().is_some_and(|folder| all.allows_path(*access, folder)));
         list
     }
-}
 
-impl fmt::Display for Access {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(&format!("{self:?}").to_lowercase())
+    fn allows_path(&self, access: Access, path: &Path) -> bool {
+        path.ancestors().any(|above| self.paths.contains(&(access, above.into())))
     }
-}
 
-impl fmt::Display for Event {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Entered => out.write_str("entry"),
-            Self::Syscall(name) => out.write_str(name),
-            Self::Path(access, path) => write!(out, "{access} {}", path.display()),
-            Self::Connect(target) => write!(out, "connect {target}"),
+    pub fn allows(&self, event: &Event) -> bool {
+        match event {
+            Event::Syscall(name) => self.syscalls.contains(name),
+            Event::Path(access, path) => self.allows_path(*access, path),
+            Event::Connect(target) => self.targets.contains(target),
         }
+    }
+
+    /// Adds `other`, with its paths in the project as they are seen from the working directory `here`.
+    pub fn add(&mut self, other: Self, here: &Path, root: &Path) {
+        let from_here = |path: PathBuf| match relative(here, &path) {
+            _ if path.is_absolute() => path,
+            _ if here.is_absolute() => root.join(path).components().collect(),
+            way if way.starts_with("..") => way,
+            way => Path::new(".").join(way).components().collect(),
+        };
+        self.paths.extend(other.paths.into_iter().map(|(access, path)| (access, from_here(path))));
+        self.syscalls.extend(other.syscalls);
+        self.targets.extend(other.targets);
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+
+    fn four(access: Access, folder: &str) -> Vec<Event> {
+        (1..=4).map(|number| Event::Path(access, format!("{folder}/{number}").into())).collect()
+    }
+
+    fn rows(list: Allowlist) -> BTreeSet<String> {
+        list.paths.into_iter().map(|(access, path)| Event::Path(access, path).to_string()).collect()
+    }
 
     #[test]
     fn only_dense_and_deep_folders_stand_for_their_files_and_never_for_programs() {
-        let four =
-            |kind: &'static str, folder: &'static str| (1..=4).map(move |n| format!("{kind} {folder}/{n}"));
-        let others =
-            ["read /usr/share/one", "write /tmp", "read /tmp/made", "read /work/a", "read /proc/7/maps"];
-        let deeds = four("read", "/etc").chain(four("read", "/usr/lib")).chain(four("execute", "/usr/bin"));
-        let log: String = deeds
-            .chain(others.map(String::from))
-            .map(|it| format!("civguard: f: would deny {it}\n"))
-            .collect();
-        let list =
-            Allowlist::derive(&events(log.as_bytes(), &SyscallNames(BTreeMap::new()), Path::new("/work")));
-        let paths: Vec<_> =
-            list.paths.into_iter().map(|(access, path)| Event::Path(access, path).to_string()).collect();
+        use Access::*;
+        let single = [(Read, "/usr/share/one"), (Write, "/tmp"), (Read, "/tmp/made"), (Read, "./a")];
+        let kept = [four(Read, "/etc"), four(Execute, "/usr/bin")].concat();
+        let nested = (1..=4).flat_map(|number| four(Read, &format!("./data/{number}"))).collect();
+        let single = single.map(|(access, path)| Event::Path(access, path.into())).into();
+        let events = [single, kept.clone(), four(Read, "/usr/lib"), nested].concat();
         let expected =
-            ["read /proc", "read /tmp", "read /usr/lib", "read /usr/share/one", "read ./a", "write /tmp"];
+            ["read /tmp", "read /usr/lib", "read /usr/share/one", "read ./a", "read ./data", "write /tmp"];
         let expected = expected.map(String::from).into_iter().chain([format!("execute {LOADER}")]);
-        let expected: BTreeSet<_> =
-            expected.chain(four("read", "/etc")).chain(four("execute", "/usr/bin")).collect();
-        assert_eq!(BTreeSet::from_iter(paths), expected);
+        assert_eq!(
+            rows(Allowlist::derive(&events)),
+            expected.chain(kept.iter().map(Event::to_string)).collect()
+        );
+    }
+
+    #[test]
+    fn the_projects_paths_are_listed_from_the_working_directory() {
+        for (here, expected) in
+            [(".", "./a/b"), ("./a", "./b"), ("./a/b", "."), ("./c", "../a/b"), ("/tmp", "/work/a/b")]
+        {
+            let mut list = Allowlist::default();
+            list.add(
+                Allowlist::derive(&[Event::Path(Access::Read, "./a/b".into())]),
+                Path::new(here),
+                Path::new("/work"),
+            );
+            assert_eq!(rows(list), [format!("read {expected}")].into());
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn all_that_was_seen_is_allowed_and_no_shallow_folder(
+            seen in prop::collection::vec((0..3usize, r"\.?(/[a-e]){2,4}"), 0..200)
+        ) {
+            let access = [Access::Read, Access::Write, Access::Execute];
+            let events: Vec<_> = seen.iter().map(|(index, path)| Event::Path(access[*index], path.into())).collect();
+            let list = Allowlist::derive(&events);
+            prop_assert!(events.iter().all(|event| list.allows(event)));
+            prop_assert!(list.paths.iter().all(|(_, path)| path.is_relative() || path.components().count() > LEAST_DEPTH));
+        }
     }
 }

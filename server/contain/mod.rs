@@ -1,158 +1,301 @@
-//! Containment: learns which system calls a function makes in honest runs, and writes C that allows it no other.
+//! Containment, a mitigation: learns which system calls a call makes in honest runs, and writes C that allows it
+//! no others.
 //!
-//! `wrap` sends each call through a generated wrapper, `allowlist` holds what was learnt, and this module runs
-//! the project until the list is tight and harmless. `docs/containment.md` tells the rest.
+//! `trials` builds and runs the project. A `trace` of honest and hostile runs lets `locate` find the region, which
+//! a model may `narrow`. `learn` turns the region's `event`s into an `allowlist`, which goes into its `header`, and
+//! `wrap` sends the calls through that. `status` tells which findings are contained. `docs/containment.md` tells
+//! the rest.
 
 mod allowlist;
+mod event;
+mod header;
+mod learn;
+mod locate;
+mod narrow;
+mod status;
+mod trace;
+mod trials;
 mod wrap;
 
-use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
 
-pub use self::allowlist::Allowlist;
-use self::allowlist::{Event, SyscallNames};
-use self::wrap::{LOG_VARIABLE, Mode, Wrapping};
+use self::learn::{Honest, Hostile, Lesson};
+use self::locate::Deviation;
+pub use self::status::{likely_region, mark};
+use self::trials::{Command, Trials};
+pub use self::wrap::Region;
+use self::wrap::Wrapping;
 use crate::c::Program;
-use crate::finding::FileChange;
-use crate::policy::Policy;
-use crate::runner::{Flavour, Job, Monitor, Output, Replica};
+use crate::finding::{FileChange, Finding};
+use crate::fuzz::{self, Plan};
+use crate::model::Model;
+use crate::policy::{self, Policy};
+use crate::runner::{self, Cancelled, Monitor};
 
-/// How often a list that an honest run proves too tight is learnt again.
-const MOST_ROUNDS: usize = 3;
-const MOST_LOG_BYTES: u64 = 256 << 20;
+/// The CWE of a decoy that is connected to.
+const FORGED_REQUEST: u32 = 918;
 
+#[derive(Clone, Copy)]
+pub struct Project<'a> {
+    pub root: &'a Path,
+    pub policy: &'a Policy,
+    pub program: &'a Program,
+}
+
+#[derive(Default)]
 pub struct Request<'a> {
-    pub around: &'a str,
+    /// Without it, the region is located.
+    pub region: Option<Region>,
+    pub finding: Option<&'a Finding>,
     /// Commands that the containment has to block.
     pub hostile: &'a [String],
     pub only_reports: bool,
+    /// It may propose a narrower region.
+    pub model: Option<&'a Model>,
+    /// Gets each system call of the honest and the hostile runs.
+    pub on_trace: Option<&'a dyn Fn(Value) -> Result<()>>,
 }
 
 pub struct Containment {
     pub changes: Vec<FileChange>,
-    pub allowlist: Allowlist,
+    pub is_valid: bool,
     /// The generated file that holds the list.
     pub header: String,
-    pub checks: Vec<Check>,
+    /// What was found, decided and checked, a sentence or two each.
+    pub account: Vec<String>,
 }
 
-/// One command, run under the list.
-pub struct Check {
-    pub what: String,
-    pub has_passed: bool,
-    pub detail: String,
-}
-
-struct Trials<'a> {
-    replica: Replica,
-    names: SyscallNames,
+struct Work<'a> {
+    project: Project<'a>,
+    request: &'a Request<'a>,
     monitor: &'a Monitor,
+    trials: Trials<'a>,
+    honest: Vec<Honest>,
+    hostile: Vec<Hostile>,
+    account: Vec<String>,
 }
 
-impl Trials<'_> {
-    /// Each job's output, with what the region did that the list does not allow.
-    fn run(
-        &mut self,
-        overlay: &[FileChange],
-        jobs: &[Job],
-        stage: &str,
-    ) -> Result<Vec<(Output, BTreeSet<Event>)>> {
-        self.replica.build(overlay, self.monitor)?.ensure_succeeded()?;
-        self.monitor.stage(stage);
-        let mut room = self.replica.room()?;
-        let mut run = |(number, job): (usize, &Job)| {
-            let path = room.share().join(format!("log-{number}"));
-            let log = File::options().read(true).write(true).create_new(true).open(&path)?;
-            room.reset()?;
-            let output = room
-                .run(&job.clone().with(LOG_VARIABLE, room.inside(&path).to_string_lossy()), self.monitor)?;
-            let mut text = Vec::new();
-            log.take(MOST_LOG_BYTES).read_to_end(&mut text)?;
-            Ok((output, allowlist::events(&text, &self.names, &room.inside(&room.tree()))))
-        };
-        jobs.iter().enumerate().map(&mut run).collect()
-    }
-}
-
+/// `plan` replays the request's finding.
 pub fn contain(
-    root: &Path,
-    policy: &Policy,
-    program: &Program,
+    project: Project,
     request: &Request,
+    plan: Option<&Plan>,
     monitor: &Monitor,
 ) -> Result<Containment> {
+    let run = &project.policy.run;
     ensure!(cfg!(target_arch = "x86_64"), "containment needs an x86-64 processor");
-    let (wrapping, run) = (Wrapping::new(policy, program, request.around)?, &policy.run);
     ensure!(
         !run.workloads.is_empty(),
         "there is nothing to learn from; add a `workload` under `[run]` in the policy"
     );
-    // A sanitizer's own system calls must not be learnt.
-    let flavour =
-        Flavour { name: "contain", flags: vec!["-O2".into()], link_flags: Vec::new(), variables: Vec::new() };
-    let replica = Replica::open(root, run, &flavour, monitor)?;
-    let mut trials = Trials { names: SyscallNames::of(replica.compiler())?, replica, monitor };
-    let workloads = run.workloads.iter().map(|it| (format!("workload `{it}`"), Job::workload(run, it)));
-    let test = run.test.iter().map(|it| (format!("test `{it}`"), Job::new(it, run.long_timeout())));
-    let (labels, honest): (Vec<String>, Vec<Job>) = workloads.chain(test).unzip();
-
-    let before = trials.run(&[], &honest, "Running the honest commands")?;
-    for (label, (output, _)) in labels.iter().zip(&before).take(run.workloads.len()) {
-        ensure!(output.succeeded(), "the {label} {}; its output ends:\n{}", output.ending, output.log());
-    }
-    let mut seen = BTreeSet::new();
-    let traced = trials.run(&wrapping.changes(&Allowlist::default(), Mode::Tracing), &honest, "Tracing")?;
-    seen.extend(traced.into_iter().flat_map(|(_, events)| events));
-    ensure!(
-        seen.remove(&Event::Entered),
-        "no workload or test calls `{}`, so there is nothing to learn from",
-        request.around
-    );
-
-    let hostile = request.hostile.iter().map(|command| Job::new(command, run.timeout()));
-    let jobs: Vec<Job> = honest.iter().cloned().chain(hostile).collect();
-    let mut rounds = 0;
-    let (allowlist, mut after) = loop {
-        let allowlist = Allowlist::derive(&seen);
-        let mut after = trials.run(&wrapping.changes(&allowlist, Mode::Validating), &jobs, "Validating")?;
-        after.iter_mut().for_each(|(_, events)| _ = events.remove(&Event::Entered));
-        let known = seen.len();
-        seen.extend(after[..honest.len()].iter().flat_map(|(_, events)| events).cloned());
-        rounds += 1;
-        if seen.len() == known || rounds == MOST_ROUNDS {
-            break (allowlist, after);
-        }
+    let trials = Trials::open(project, monitor)?;
+    let mut work = Work {
+        project,
+        request,
+        monitor,
+        trials,
+        honest: Vec::new(),
+        hostile: Vec::new(),
+        account: Vec::new(),
     };
-    let blocked =
-        request.hostile.iter().zip(after.split_off(honest.len())).map(|(command, (_, events))| Check {
-            what: format!("hostile `{command}`"),
-            has_passed: !events.is_empty(),
-            detail: if events.is_empty() { "nothing was denied".into() } else { denials(&events) },
-        });
-    let unchanged =
-        labels.into_iter().zip(before.iter().zip(&after)).enumerate().map(|(index, (what, (old, new)))| {
-            let change = match () {
-                () if !new.1.is_empty() => Some(denials(&new.1)),
-                () if old.0.ending != new.0.ending => {
-                    Some(format!("it {}, and before it {}", new.0.ending, old.0.ending))
-                }
-                // Tests are apt to print times.
-                () if index < run.workloads.len() && old.0.stdout != new.0.stdout => {
-                    Some("its output has changed".into())
-                }
-                () => None,
-            };
-            Check { what, has_passed: change.is_none(), detail: change.unwrap_or_else(|| "unchanged".into()) }
-        });
-    let mode = if request.only_reports { Mode::Reporting } else { Mode::Enforcing };
-    let (changes, checks) = (wrapping.changes(&allowlist, mode), unchanged.chain(blocked).collect());
-    Ok(Containment { changes, allowlist, header: wrapping.header(), checks })
+    let given = request.region.as_ref().map(|region| work.wrap(region)).transpose()?;
+
+    work.trials.build_uncontained()?;
+    monitor.stage("Running the honest commands");
+    let tests = run.test.iter().cloned().map(Command::Test);
+    for command in run.workloads.iter().cloned().map(Command::Workload).chain(tests) {
+        work.honest.push(Honest::observe(&mut work.trials, command)?);
+    }
+    let deviation = work.locate(plan)?;
+    let mut wrapping = given.map_or_else(|| work.delimit(deviation.as_ref()), Ok)?;
+    let mut lesson = work.learn(&wrapping)?;
+    if let Some(model) = request.model {
+        match work.narrow(model, deviation.as_ref(), &wrapping, &lesson) {
+            Ok(narrower) => (wrapping, lesson) = narrower,
+            Err(error) if error.is::<Cancelled>() => return Err(error),
+            Err(error) => {
+                work.account.push(format!("There is no narrower region from {}: {error:#}", model.name))
+            }
+        }
+    }
+    let header = wrapping.header.extended(&lesson.added, request.only_reports)?;
+    Ok(Containment {
+        changes: learn::changes(project.program, &wrapping, &header),
+        is_valid: lesson.is_valid(),
+        account: [work.account, account(&wrapping, &lesson)].concat(),
+        header: header.file,
+    })
 }
 
-fn denials(events: &BTreeSet<Event>) -> String {
-    format!("denied {}", events.iter().map(Event::to_string).collect::<Vec<_>>().join(", "))
+impl Work<'_> {
+    fn wrap(&self, region: &Region) -> Result<Wrapping> {
+        let Project { policy, program, .. } = self.project;
+        let sides = self.request.finding.and_then(|it| it.attacker.as_ref().zip(it.victim.as_ref()));
+        let is_trusted = |file: &str| match sides {
+            Some((attacker, victim)) => !policy.is_attackers_source(file, attacker, victim),
+            None => !policy
+                .compartments
+                .iter()
+                .any(|it| it.model == policy::Model::Sandbox && it.holds_source(file)),
+        };
+        Wrapping::new(program, &is_trusted, region)
+    }
+
+    fn learn(&mut self, wrapping: &Wrapping) -> Result<Lesson> {
+        learn::learn(
+            &mut self.trials,
+            (self.project.program, wrapping),
+            (&self.honest, &self.hostile),
+            self.monitor,
+        )
+    }
+
+    fn trace(&mut self, command: &Command, is_hostile: bool) -> Result<trace::Trace> {
+        let trace = self.trials.trace(command)?;
+        if let Some(on_trace) = self.request.on_trace {
+            trace.records(&command.label(), is_hostile).try_for_each(on_trace)?;
+        }
+        Ok(trace)
+    }
+
+    /// Lists the hostile runs, and gives the deviation of the first that has one.
+    fn locate(&mut self, plan: Option<&Plan>) -> Result<Option<Deviation>> {
+        let Request { region, hostile, model, on_trace, .. } = self.request;
+        let commands = hostile.iter().cloned().map(Command::Hostile);
+        let is_wanted = plan.is_some() || (!hostile.is_empty() && (region.is_none() || model.is_some()));
+        if !is_wanted && on_trace.is_none() {
+            self.hostile.extend(commands.map(|command| Hostile { command, deeds: Default::default() }));
+            return Ok(None);
+        }
+        let honest: Vec<_> = self.honest.iter().map(|it| it.command.clone()).collect();
+        let honest: Vec<_> = honest.iter().map(|it| self.trace(it, false)).collect::<Result<_>>()?;
+        let mut found = Vec::new();
+        for command in plan.map(|plan| self.replays(plan)).unwrap_or_default() {
+            // A crash, or an error path, changes which calls are made, and gains the attacker nothing by that.
+            if let Some(deviation) =
+                locate::locate(&honest, &self.trace(&command, true)?).filter(Deviation::reaches_out)
+            {
+                found.push((command, Some(deviation)));
+                break;
+            }
+        }
+        for command in commands {
+            let deviation = locate::locate(&honest, &self.trace(&command, true)?);
+            found.push((command, deviation));
+        }
+        for (command, deviation) in &found {
+            let told = deviation.as_ref().map_or("no function deviates.".into(), Deviation::to_string);
+            self.account.push(format!("In {}, {told}", command.label()));
+            let deeds = deviation.as_ref().map(|it| it.events.clone()).unwrap_or_default();
+            self.hostile.push(Hostile { command: command.clone(), deeds });
+        }
+        Ok(found.into_iter().find_map(|(_, deviation)| deviation))
+    }
+
+    /// The forms of the finding's attack, with the most telling first.
+    fn replays(&self, plan: &Plan) -> Vec<Command> {
+        let has_decoy = plan.alterations.iter().any(|it| it.value == fuzz::Value::Decoy);
+        let is_host = self.request.finding.is_some_and(|it| it.cwe == Some(FORGED_REQUEST));
+        // The bare decoy is an address too, and only a confined copy has a loopback network of its own.
+        let forms = [(true, !is_host), (false, has_decoy && runner::unconfined_warning().is_none())];
+        forms
+            .into_iter()
+            .filter(|it| it.1)
+            .map(|(escapes, _)| Command::Replay { plan: plan.clone(), escapes })
+            .collect()
+    }
+
+    /// The innermost call, at or around the deviation, that trusted code makes by name.
+    fn delimit(&mut self, deviation: Option<&Deviation>) -> Result<Wrapping> {
+        let stack = deviation.map_or(&[][..], |it| &it.stack);
+        let located = stack
+            .windows(2)
+            .map(|it| Region { function: it[0].name.clone(), caller: Some(it[1].name.clone()) });
+        if let Some(wrapping) = located.into_iter().find_map(|region| self.wrap(&region).ok()) {
+            return Ok(wrapping);
+        }
+        let remedy = "name a call with `--around FUNCTION`, and its caller with `--in`";
+        match (self.request.finding, stack.first()) {
+            (Some(finding), _) => {
+                if self.hostile.is_empty() {
+                    self.account.push(
+                        "No run shows an attack through this finding that an allowlist would block, so none is \
+                         checked. The region is where the value is used."
+                            .into(),
+                    );
+                }
+                let region = likely_region(finding)
+                    .with_context(|| format!("no call holds the finding's use; {remedy}"))?;
+                self.wrap(&region).map_err(|error| anyhow::anyhow!("{error:#}; {remedy}"))
+            }
+            (None, Some(function)) => {
+                bail!(
+                    "`{}` deviates, but trusted code calls neither it nor a caller of it by name; {remedy}",
+                    function.name
+                )
+            }
+            (None, None) => {
+                bail!("the hostile run does nothing that honest runs do not, so there is nothing to contain")
+            }
+        }
+    }
+
+    /// The model's region, if that passes each check and denies the attack all that the wide one does.
+    fn narrow(
+        &mut self,
+        model: &Model,
+        deviation: Option<&Deviation>,
+        wide: &Wrapping,
+        wide_lesson: &Lesson,
+    ) -> Result<(Wrapping, Lesson)> {
+        let deviation = deviation.context("without a hostile run that deviates, none could be checked")?;
+        let consultation =
+            narrow::Consultation { model, program: self.project.program, deviation, wide: &wide.region };
+        let region = consultation.ask(|region| self.wrap(region).is_ok(), self.monitor)?;
+        let wrapping = self.wrap(&region)?;
+        let lesson = self.learn(&wrapping)?;
+        let mut needed = wide_lesson.denied.iter().filter(|it| deviation.events.contains(it));
+        ensure!(
+            lesson.is_valid() && needed.all(|event| lesson.denied.contains(event)),
+            "it chose {region}, which did not pass the checks"
+        );
+        self.account.push(format!("{} narrowed the region, which was {}.", model.name, wide.region));
+        Ok((wrapping, lesson))
+    }
+}
+
+fn account(wrapping: &Wrapping, lesson: &Lesson) -> Vec<String> {
+    let Lesson { added, checks, retries, .. } = lesson;
+    let mut lines = vec![format!("The region is {}.", wrapping.region)];
+    lines.extend(
+        (*retries > 0).then(|| "The list was too tight for an honest run, and was learnt again.".into()),
+    );
+    let verdict = |has_passed| if has_passed { "passed" } else { "failed" };
+    lines.extend(checks.iter().map(|it| format!("{}: {}: {}", verdict(it.has_passed), it.what, it.detail)));
+    lines.extend(
+        wrapping
+            .missed
+            .iter()
+            .map(|file| format!("warning: a call in a macro or a header of {file} is not contained")),
+    );
+    let wide = added
+        .paths
+        .iter()
+        .filter(|(_, path)| path.components().all(|it| it.as_os_str() == "." || it.as_os_str() == ".."));
+    lines.extend(wide.map(|(access, path)| {
+        format!(
+            "warning: the region may {access} all under `{}`, wherever the program is started",
+            path.display()
+        )
+    }));
+    let (calls, paths, targets) = (added.syscalls.len(), added.paths.len(), added.targets.len());
+    lines.push(format!(
+        "Review {}. New system calls: {calls}, paths: {paths}, network targets: {targets}.",
+        wrapping.header.file
+    ));
+    lines.push("This is a mitigation: it limits system calls and not memory, so findings stay open.".into());
+    lines
 }

@@ -1,134 +1,158 @@
-//! The edits that send each trusted call of one function through its contained wrapper.
+//! A region, and the edits that send its calls through the contained wrapper.
 
-use std::fmt::Write;
+use std::collections::BTreeSet;
+use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
-use super::Allowlist;
-use crate::c::{Name, Program, Source, TokenKind, Type};
+use super::event::relative;
+use super::header::{self, Header};
+use crate::c::{Name, Program, Source, TokenKind};
 use crate::finding::{Edit, FileChange};
-use crate::policy::{Model, Policy};
+use crate::paths::folder_of;
 use crate::text::Span;
 
-/// Names the file to which the copies that civguard builds write their log.
-pub const LOG_VARIABLE: &str = "CIVGUARD_CONTAIN_LOG";
-const RUNTIME: &str = "civguard_contain.h";
-const PREFIX: &str = "contained_";
+/// The macro that goes around a call.
+pub const MACRO: &str = "CIVGUARD_CONTAINED";
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Mode {
-    Tracing,
-    Validating,
-    Reporting,
-    Enforcing,
+/// The calls that run under one allowlist.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Region {
+    pub function: String,
+    /// Only this function's calls of it, in place of all.
+    pub caller: Option<String>,
 }
 
-pub struct Wrapping<'a> {
-    program: &'a Program,
-    name: &'a str,
-    /// The nearest folder above all callers, with its `/`.
-    folder: String,
-    callers: Vec<FileChange>,
-    /// The template, with all but the list filled in.
-    wrapper: String,
+pub struct Call {
+    pub callee: String,
+    pub caller: String,
+    /// From the name to the closing parenthesis.
+    pub span: Span,
+    pub is_wrapped: bool,
 }
 
-impl<'a> Wrapping<'a> {
-    pub fn new(policy: &Policy, program: &'a Program, name: &'a str) -> Result<Self> {
-        let is_trusted = |file: &str| {
-            !policy.compartments.iter().any(|it| it.model == Model::Sandbox && it.holds_source(file))
-        };
-        let files = program.files_mentioning(Name::from(name));
-        let files = files.filter(|it| it.name.ends_with(".c") && is_trusted(&it.name) && !it.is_test());
-        let calls: Vec<_> =
-            files.map(|it| (it, calls_in(it, name))).filter(|(_, calls)| !calls.is_empty()).collect();
-        let is_done = program.namesakes(&format!("{PREFIX}{name}.h")).next().is_some();
-        ensure!(
-            !is_done,
-            "`{name}` is contained already; its list is in {PREFIX}{name}.h, which you can edit"
-        );
-        let (first, _) = calls
-            .first()
-            .with_context(|| format!("no trusted C file of the project calls `{name}` by name"))?;
+pub struct Wrapping {
+    pub region: Region,
+    /// As it is now, or with empty lists.
+    pub header: Header,
+    /// The calls that are not wrapped yet.
+    pub edits: Vec<FileChange>,
+    /// The files in which a macro or a header calls the function too.
+    pub missed: BTreeSet<String>,
+}
+
+impl fmt::Display for Region {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.caller {
+            Some(caller) => write!(out, "the call of `{}` in `{caller}`", self.function),
+            None => write!(out, "each call of `{}`", self.function),
+        }
+    }
+}
+
+impl Region {
+    /// A function's calls of itself are inside its region already.
+    pub fn calls(&self, source: &Source) -> Vec<Call> {
+        let mut calls = calls(source, |caller| self.caller.as_ref().is_none_or(|it| it == caller));
+        calls.retain(|call| call.callee == self.function && call.caller != self.function);
+        calls
+    }
+}
+
+impl Wrapping {
+    pub fn new(program: &Program, is_trusted: &dyn Fn(&str) -> bool, region: &Region) -> Result<Self> {
+        let name = &region.function;
+        let files =
+            program.files_mentioning(Name::from(name)).filter(|it| is_trusted(&it.name) && !it.is_test());
+        let files: Vec<_> = files.filter(|it| header::function_of(&it.name).is_none()).collect();
+        let callers = files.iter().filter(|it| it.name.ends_with(".c")).map(|&it| (it, region.calls(it)));
+        let callers: Vec<_> = callers.filter(|(_, calls)| !calls.is_empty()).collect();
+        let (first, _) = callers.first().with_context(|| match &region.caller {
+            Some(caller) => format!("no function `{caller}` of a trusted C file calls `{name}` by name"),
+            None => format!("no trusted C file of the project calls `{name}` by name"),
+        })?;
         let is_common =
-            |folder: &&Path| calls.iter().all(|(it, _)| Path::new(it.name.as_str()).starts_with(folder));
+            |folder: &&Path| callers.iter().all(|(it, _)| Path::new(it.name.as_str()).starts_with(folder));
         let folder =
             Path::new(first.name.as_str()).ancestors().skip(1).find(is_common).unwrap_or(Path::new(""));
-        let folder: String = folder.iter().map(|part| format!("{}/", part.to_string_lossy())).collect();
-        let wrapper = wrapper(program, first, name)?;
-        let change = |(source, calls): &(&Arc<Source>, Vec<u32>)| {
-            let up = "../".repeat(source.name[folder.len()..].matches('/').count());
-            let newline = if memchr::memmem::find(source.text(), b"\r\n").is_some() { "\r\n" } else { "\n" };
-            let is_in_header = program
-                .unit_of(source)
-                .object(name.into())
-                .is_some_and(|it| it.declared_in.name != source.name);
-            let include = format!("#include \"{up}{PREFIX}{name}.h\"{newline}");
-            let insert = |at: u32, text: &str| Edit { span: Span { start: at, end: at }, text: text.into() };
-            let edits = [insert(include_place(source, calls[0], is_in_header), &include)].into_iter();
-            let edits = edits.chain(calls.iter().map(|&at| insert(at, PREFIX))).collect();
-            FileChange { file: source.name.to_string(), before: source.shared_text().cloned(), edits }
+        let header =
+            Header::existing(program, name).map_or_else(|| Header::new(program, first, name, folder), Ok)?;
+        let edits =
+            callers.iter().filter_map(|(source, calls)| wrap(program, source, calls, &header)).collect();
+        let is_missed = |source: &&&Arc<Source>| {
+            let is_macro = |text: &[u8]| {
+                let text = String::from_utf8_lossy(text);
+                text.contains("define") && text.contains(&format!("{name}("))
+            };
+            let mut lexemes = source.lexemes(source.whole());
+            (!source.name.ends_with(".c")
+                && !source.name.ends_with(header::RUNTIME)
+                && !region.calls(source).is_empty())
+                || lexemes.any(|(it, text)| it.kind == TokenKind::Directive && is_macro(text))
         };
-        let callers = calls.iter().map(change).collect();
-        Ok(Self { program, name, folder, callers, wrapper })
-    }
-
-    pub fn header(&self) -> String {
-        format!("{}{PREFIX}{}.h", self.folder, self.name)
-    }
-
-    pub fn changes(&self, list: &Allowlist, mode: Mode) -> Vec<FileChange> {
-        let rows = |all: Vec<String>| all.iter().map(|row| format!("    {row},\n")).collect::<String>();
-        let call = |name: &String| {
-            if name.starts_with(char::is_numeric) { name.clone() } else { format!("SYS_{name}") }
-        };
-        let paths = list.paths.iter().map(|(access, path)| {
-            format!(
-                "{{{}, CIVGUARD_{}}}",
-                literal(&path.to_string_lossy()),
-                access.to_string().to_uppercase()
-            )
-        });
-        let header = self
-            .wrapper
-            .replace(
-                "@ONLY_REPORTS@",
-                if matches!(mode, Mode::Tracing | Mode::Reporting) { "1" } else { "0" },
-            )
-            .replace("@CALLS@", &rows(list.syscalls.iter().map(call).collect()))
-            .replace("@TARGETS@", &rows(list.targets.iter().map(|it| literal(it)).collect()))
-            .replace("@PATHS@", &rows(paths.collect()));
-        let is_trial = matches!(mode, Mode::Tracing | Mode::Validating);
-        let logging = if is_trial {
-            format!("#define {LOG_VARIABLE} getenv(\"{LOG_VARIABLE}\")\n")
-        } else {
-            String::new()
-        };
-        let runtime = logging + include_str!("../../snippets/civguard_contain.h");
-        let own = [(self.header(), header), (format!("{}{RUNTIME}", self.folder), runtime)];
-        let own = own.into_iter().map(|(file, text)| (self.program.text(&file), file, text.into_bytes()));
-        let own = own.filter(|(before, _, text)| before.as_deref() != Some(text));
-        self.callers
-            .iter()
-            .cloned()
-            .chain(own.map(|(before, file, text)| FileChange::rewrite(file, before, text)))
-            .collect()
+        let missed = files.iter().filter(|_| region.caller.is_none()).filter(is_missed);
+        Ok(Self {
+            region: region.clone(),
+            header,
+            edits,
+            missed: missed.map(|it| it.name.to_string()).collect(),
+        })
     }
 }
 
-/// Where each call starts. A function's calls of itself are inside its region already.
-fn calls_in(source: &Source, name: &str) -> Vec<u32> {
-    let others = source.functions().filter(|function| function.name != name);
-    let calls = others.flat_map(|function| {
+fn wrap(program: &Program, source: &Arc<Source>, calls: &[Call], header: &Header) -> Option<FileChange> {
+    let insert = |at: u32, text: &str| Edit { span: Span { start: at, end: at }, text: text.into() };
+    let bare: Vec<_> = calls.iter().filter(|call| !call.is_wrapped).collect();
+    let first = bare.first()?;
+    let around = |call: &&Call| [insert(call.span.start, &format!("{MACRO}(")), insert(call.span.end, ")")];
+    let mut edits: Vec<_> = bare.iter().flat_map(around).collect();
+    let path = relative(Path::new(folder_of(&source.name)), Path::new(&header.file));
+    let include = format!("#include \"{}\"", path.display());
+    let holds = |text: &str| memchr::memmem::find(source.text(), text.as_bytes());
+    if holds(&include).is_none_or(|at| at > first.span.start as usize) {
+        let declaration =
+            program.unit_of(source).object(first.callee.as_str().into()).map(|it| it.declared_in.name);
+        let place = include_place(source, first.span.start, declaration.is_some_and(|it| it != source.name));
+        let is_after_code =
+            source.text()[..place as usize].trim_ascii_end().last().is_some_and(|it| b";}".contains(it));
+        let newline = if holds("\r\n").is_some() { "\r\n" } else { "\n" };
+        edits.push(insert(place, &format!("{}{include}{newline}", if is_after_code { newline } else { "" })));
+    }
+    edits.sort_by_key(|edit| edit.span.start);
+    Some(FileChange { file: source.name.to_string(), before: source.shared_text().cloned(), edits })
+}
+
+/// The calls by name, as the text has them, in the functions that are wanted.
+pub fn calls(source: &Source, is_wanted: impl Fn(&str) -> bool) -> Vec<Call> {
+    const KEYWORDS: [&str; 6] = ["if", "while", "for", "switch", "return", "sizeof"];
+    let mut calls = Vec::new();
+    for function in source.functions().filter(|function| is_wanted(&function.name)) {
         let body: Vec<_> = source.lexemes(function.span).skip_while(|(_, text)| *text != b"{").collect();
-        let is_call = |it: &&[(_, &[u8])]| {
-            !matches!(it[0].1, b"." | b"->") && it[1].1 == name.as_bytes() && it[2].1 == b"("
-        };
-        body.windows(3).filter(is_call).map(|it| it[1].0.span.start).collect::<Vec<_>>()
-    });
-    calls.collect()
+        let mut open = Vec::new();
+        for (index, (lexeme, text)) in body.iter().enumerate() {
+            open.extend((*text == b"(").then_some(index));
+            let Some(start @ 2..) = (*text == b")").then(|| open.pop()).flatten() else { continue };
+            let ((before, word), (name, callee)) = (&body[start - 2], &body[start - 1]);
+            let callee = String::from_utf8_lossy(callee).into_owned();
+            let is_declared = before.kind == TokenKind::Word && !matches!(*word, b"return" | b"else" | b"do");
+            if name.kind == TokenKind::Word
+                && !is_declared
+                && !matches!(*word, b"." | b"->")
+                && !KEYWORDS.contains(&callee.as_str())
+            {
+                calls.push(Call {
+                    callee,
+                    caller: function.name.to_string(),
+                    span: Span { start: name.span.start, end: lexeme.span.end },
+                    is_wrapped: start > 2 && *word == b"(" && body[start - 3].1 == MACRO.as_bytes(),
+                });
+            }
+        }
+    }
+    calls.sort_by_key(|call| call.span.start);
+    calls
 }
 
 /// The start of a line before `call` that is in no conditional and no braces, and follows the declaration.
@@ -149,54 +173,4 @@ fn include_place(source: &Source, call: u32, is_in_header: bool) -> u32 {
         }
     }
     place.filter(|&place| place <= caller).unwrap_or(caller)
-}
-
-fn wrapper(program: &Program, caller: &Arc<Source>, name: &str) -> Result<String> {
-    let unit = program.unit_of(caller);
-    let signature = unit.object(name.into()).and_then(|object| unit.signature(&object.ty));
-    let signature = signature
-        .with_context(|| format!("the declaration of `{name}` was not found from {}", caller.name))?;
-    ensure!(
-        !signature.is_variadic,
-        "`{name}` has variable arguments; contain a function that calls it instead"
-    );
-    let declare = |ty: &Type, variable: &str| {
-        let plain = match (ty, unit.resolve(ty)) {
-            (_, Type::Array(element, _)) => Type::Pointer(element),
-            (_, Type::Function(_)) => ty.clone().pointer_to(),
-            (Type::Const(inner), _) => (**inner).clone(),
-            _ => ty.clone(),
-        };
-        plain.declare(variable).with_context(|| format!("a type in the declaration of `{name}` has no name"))
-    };
-    let (mut parameters, mut arguments, mut stores) = (Vec::new(), Vec::new(), String::new());
-    for (number, ty) in (1..).zip(&signature.parameters) {
-        parameters.push(declare(ty, &format!("argument{number}"))?);
-        arguments.push(format!("frame->argument{number}"));
-        writeln!(stores, "    frame.argument{number} = argument{number};")?;
-    }
-    let has_result = unit.resolve(&signature.returns) != Type::Void;
-    let result = declare(if has_result { &signature.returns } else { &Type::INT }, "result")?;
-    let fields: String = parameters.iter().chain([&result]).map(|field| format!("    {field};\n")).collect();
-    let list = if parameters.is_empty() { "void".into() } else { parameters.join(", ") };
-    let call = format!("{name}({})", arguments.join(", "));
-    Ok(include_str!("../../snippets/contained.h")
-        .replace("@FIELDS@", &fields)
-        .replace(
-            "@CALL@",
-            &format!("frame->result = {}", if has_result { call } else { format!("({call}, 0)") }),
-        )
-        .replace("@HEAD@", &declare(&signature.returns, &format!("{PREFIX}{name}({list})"))?)
-        .replace("@STORES@", &stores)
-        .replace("@RETURN@", if has_result { "    return frame.result;\n" } else { "" })
-        .replace("@NAME@", name))
-}
-
-/// `text` as a C string, whatever it holds.
-fn literal(text: &str) -> String {
-    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b" ./:_-+,[]=~".contains(&byte);
-    let bytes = text
-        .bytes()
-        .map(|byte| if is_plain(byte) { char::from(byte).to_string() } else { format!("\\{byte:03o}") });
-    format!("\"{}\"", bytes.collect::<String>())
 }

@@ -103,6 +103,11 @@ impl Finding {
         matches!(self.gap, Some(Gap::Uninitialized | Gap::Padding))
     }
 
+    /// Whether the victim opens, runs or connects to a string of the attacker's, which crashes nothing.
+    pub fn is_decoy(&self) -> bool {
+        self.error.as_deref() == Some("decoy")
+    }
+
     /// Whether it makes a command exit with 1.
     pub fn fails(&self) -> bool {
         self.status.is_left_open() && self.in_baseline != Some(true)

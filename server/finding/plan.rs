@@ -127,7 +127,7 @@ impl fmt::Display for Value {
             Self::Foreign => "a small object of another type",
             Self::Long => "a very long string",
             Self::Format => "a string of conversions",
-            Self::Decoy => "a path or command of the attacker's choice",
+            Self::Decoy => "a path, command or host of the attacker's choice",
             Self::Filled => "filled with letters",
             Self::Max => "its type's greatest value",
             Self::Min => "its type's least value",

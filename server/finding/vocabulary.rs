@@ -39,6 +39,8 @@ words! {
         Open = "open",
         /// A fitting check is there, and has not been verified.
         Guarded = "guarded",
+        /// The use runs under an allowlist of system calls, which is a mitigation and no fix.
+        Contained = "contained",
         /// Verified, except for values that are mapped but wrong.
         Narrowed = "narrowed",
         Closed = "closed",
@@ -51,7 +53,11 @@ words! {
 impl Status {
     /// Whether the finding makes `check` exit with 1.
     pub fn is_left_open(self) -> bool {
-        matches!(self, Self::Open | Self::Guarded)
+        self.needs_guard() || self == Self::Guarded
+    }
+
+    pub fn needs_guard(self) -> bool {
+        matches!(self, Self::Open | Self::Contained)
     }
 }
 

@@ -126,14 +126,7 @@ impl Lab {
 
     /// Runs the plan under its own workload or, if the policy no longer has that, under the first that it fits.
     fn try_plan(&mut self, plan: &Plan) -> Result<(Arc<Attack>, Trial)> {
-        let is_meant =
-            |it: &Arc<Attack>| it.compartment == plan.compartment && it.attacker_name() == plan.attacker;
-        let attack = self.prepare(1)?.into_iter().find(is_meant).with_context(|| {
-            format!(
-                "the policy has no compartment `{}` at which `{}` attacks",
-                plan.compartment, plan.attacker
-            )
-        })?;
+        let attack = survey::attack_of(plan, self.prepare(1)?)?;
         let workloads = &self.policy.run.workloads;
         let own = workloads.iter().position(|workload| *workload == plan.workload);
         let mut last = None;

@@ -2,7 +2,8 @@
 //!
 //! A `survey` of the build gives its `binaries`, and a `target` for each compartment. An `attack` lists the
 //! `slots` that can be altered, and has a `worker` run a plan. A `campaign` takes `probe`s from the `agenda`,
-//! and hands what hits the victim to `triage`. `docs/fuzzing.md` tells the rest.
+//! and hands what hits the victim to `triage`. A `replay` runs a plan in another's build.
+//! `docs/fuzzing.md` tells the rest.
 
 mod agenda;
 mod attack;
@@ -14,6 +15,7 @@ mod convention;
 mod coverage;
 mod lab;
 mod probe;
+mod replay;
 mod slots;
 mod survey;
 mod target;
@@ -32,6 +34,8 @@ use anyhow::{Context, Result};
 
 pub use self::coverage::Coverage;
 pub use self::lab::Lab;
+pub use self::replay::Replay;
+pub use self::tools::{compile, hookable};
 pub use self::triage::HANGS;
 use crate::evidence;
 pub use crate::finding::plan::{Plan, Value};
@@ -48,7 +52,7 @@ pub struct Options {
     pub is_systematic: bool,
     pub seed: u64,
     pub jobs: usize,
-    /// A string that the victim opens or runs is then a finding too.
+    /// A string that the victim opens, runs or connects to is then a finding too.
     pub plants_decoys: bool,
     /// The only one to attack.
     pub compartment: Option<String>,

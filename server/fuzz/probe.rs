@@ -150,7 +150,10 @@ impl Prober<'_> {
         for (&index, seen) in indices.iter().zip(&control.seen) {
             let Some(seen) = seen else { continue };
             let mut response = Response::Ignored;
-            let is_text = matches!(slots[index].kind, SlotKind::Pointer { to: Pointee::Text, .. });
+            let is_text = matches!(
+                slots[index].kind,
+                SlotKind::Pointer { to: Pointee::Text, .. } | SlotKind::Text { .. }
+            );
             let decoy = (self.plants_decoys && is_text).then_some(Value::Decoy);
             for value in values::scouts(&slots[index], seen.old).into_iter().chain(decoy) {
                 let tried = self.attempt(self.probe.alteration(&slots[index].path, value))?;

@@ -4,8 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
+use super::Plan;
 use super::attack::{Attack, Ground};
 use super::binaries::Binaries;
 use super::target::Target;
@@ -79,4 +80,12 @@ pub fn attacks(
         attacks.extend(attackers.iter().map(attack));
     }
     Ok(attacks)
+}
+
+pub fn attack_of(plan: &Plan, attacks: Vec<Arc<Attack>>) -> Result<Arc<Attack>> {
+    let is_meant =
+        |it: &Arc<Attack>| it.compartment == plan.compartment && it.attacker_name() == plan.attacker;
+    attacks.into_iter().find(is_meant).with_context(|| {
+        format!("the policy has no compartment `{}` at which `{}` attacks", plan.compartment, plan.attacker)
+    })
 }

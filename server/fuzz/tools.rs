@@ -41,46 +41,53 @@ pub struct Tools {
 }
 
 /// Without optimization, each call, frame and fetch is there as the source has it.
-pub fn flavour() -> Flavour {
-    let flags = "-g -O0 -fsanitize=address -fno-omit-frame-pointer -fno-lto -fcf-protection=none \
-        -U_FORTIFY_SOURCE -Wall -Wno-error";
+pub fn hookable(name: &'static str, further_flags: &[&str]) -> Flavour {
+    let flags =
+        "-g -O0 -fno-omit-frame-pointer -fno-lto -fcf-protection=none -U_FORTIFY_SOURCE -Wall -Wno-error";
     let padding = format!("-fpatchable-function-entry={PADDING}");
     Flavour {
-        name: "fuzz",
-        flags: flags.split(' ').map(String::from).chain([padding]).collect(),
+        name,
+        flags: flags
+            .split(' ')
+            .chain(further_flags.iter().copied())
+            .map(String::from)
+            .chain([padding])
+            .collect(),
         link_flags: vec!["-Wl,--build-id".into()],
         variables: vec![("ASAN_OPTIONS".into(), SANITIZER_OPTIONS.into())],
     }
 }
 
-/// Compiles them, unless this version of them is there already.
+/// Containment is left out: it would deny the sanitizer its report, and it closes nothing.
+pub fn flavour() -> Flavour {
+    hookable("fuzz", &["-fsanitize=address", "-DCIVGUARD_UNCONTAINED"])
+}
+
 pub fn install(replica: &Replica) -> Result<Tools> {
-    let folder = replica.tools().join(digest(SOURCES.map(|(_, text)| text)));
-    let (shim, agent) = (folder.join(SHIM), folder.join("agent"));
-    if !agent.exists() {
+    let names = SOURCES.map(|(name, _)| name);
+    let shim = [&["-shared", "-fPIC", "-fvisibility=hidden"], &names[3..], &["-ldl"]].concat();
+    let [shim, agent] = compile(replica, &SOURCES, [(SHIM, &shim), ("agent", &["agent.c", "supervise.c"])])?;
+    Ok(Tools { shim, agent })
+}
+
+/// Makes each of `outputs` with its arguments, unless this version of it is there already. The paths are those
+/// that commands see.
+pub fn compile<const N: usize>(
+    replica: &Replica,
+    sources: &[(&str, &str)],
+    outputs: [(&str, &[&str]); N],
+) -> Result<[PathBuf; N]> {
+    let folder = replica.tools().join(digest(sources.iter().map(|(_, text)| text)));
+    for (name, arguments) in outputs.iter().filter(|(name, _)| !folder.join(name).exists()) {
         fs::create_dir_all(&folder)?;
-        for (name, text) in SOURCES {
-            fs::write(folder.join(name), text)?;
-        }
-        let compile = |arguments: &[&str]| {
-            let mut command = Command::new(replica.compiler());
-            command.args(["-O1", "-fno-builtin", "-fno-omit-frame-pointer", "-fcf-protection=none"]);
-            let output =
-                command.args(arguments).current_dir(&folder).output().context("cannot run the compiler")?;
-            let log = String::from_utf8_lossy(&output.stderr);
-            ensure!(
-                output.status.success(),
-                "{} cannot compile the shim:\n{log}",
-                replica.compiler().display()
-            );
-            Ok(())
-        };
-        let names = SOURCES.map(|(name, _)| name);
-        compile(
-            &[&["-shared", "-fPIC", "-fvisibility=hidden", "-o", SHIM], &names[3..], &["-ldl"]].concat(),
-        )?;
-        compile(&["-o", "agent.new", "agent.c", "supervise.c"])?;
-        fs::rename(folder.join("agent.new"), &agent)?;
+        sources.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))?;
+        let mut command = Command::new(replica.compiler());
+        command.args(["-O1", "-fno-builtin", "-fno-omit-frame-pointer", "-fcf-protection=none", "-o", "new"]);
+        let output =
+            command.args(*arguments).current_dir(&folder).output().context("cannot run the compiler")?;
+        let log = String::from_utf8_lossy(&output.stderr);
+        ensure!(output.status.success(), "{} cannot compile {name}:\n{log}", replica.compiler().display());
+        fs::rename(folder.join("new"), folder.join(name))?;
     }
-    Ok(Tools { shim: replica.inside(&shim), agent: replica.inside(&agent) })
+    Ok(outputs.map(|(name, _)| replica.inside(&folder.join(name))))
 }

@@ -161,6 +161,8 @@ pub fn crash(attack: &Attack, trial: &Trial) -> Option<Crash> {
         cause.function.chars().filter(|it| it.is_ascii_alphanumeric() || *it == '_').take(60).collect();
     let is_in_stream =
         slot.as_ref().is_some_and(|slot| matches!(slot.kind, SlotKind::Pointer { to: Pointee::Lock, .. }));
+    let is_text = cause.value == Value::Filled
+        || slot.as_ref().is_some_and(|slot| matches!(slot.kind, SlotKind::Text { .. }));
     let folder = if is_hang { HANGS } else { evidence::STORE };
     crash.origin =
         format!("{folder}/{name}-{}.json", &digest([identity(attack, trial, openers.len())])[..10]);
@@ -171,9 +173,7 @@ pub fn crash(attack: &Attack, trial: &Trial) -> Option<Crash> {
             .hooks
             .get(&wire::id(&cause.function))
             .is_some_and(|hook| hook.side == Side::Host),
-        value: done
-            .filter(|_| slot.is_some() && cause.value != Value::Filled && !is_in_stream)
-            .map(|done| done.new),
+        value: done.filter(|_| slot.is_some() && !is_text && !is_in_stream).map(|done| done.new),
         class: slot.as_ref().map(|slot| slot.class),
         carrier: slot.map(|slot| slot.carrier),
         call: done.and_then(|done| binaries.frames(done.site.code).pop()),

@@ -13,7 +13,7 @@ const MOST_MODULES: u64 = 256;
 const MOST_FRAMES: u64 = 128;
 
 // Sizes and places in the state, in words.
-const TALLY: u64 = 12;
+const TALLY: u64 = 13;
 const ACTIONS_AT: u64 = TALLY + 10;
 const ACTION: usize = 20;
 const SITES_AT: u64 = ACTIONS_AT + (MOST_ACTIONS * ACTION) as u64;
@@ -152,7 +152,7 @@ pub struct Trace {
     pub has_aborted: bool,
     pub has_jumped: bool,
     pub failed_patches: u64,
-    /// The function that was given the decoy as a path or a command.
+    /// The function that was given the decoy as a path, a command or an address.
     pub took_decoy: Option<String>,
     pub actions: Vec<Option<Done>>,
     pub visits: Vec<Visit>,
@@ -248,7 +248,7 @@ impl State {
         let stack = stack.chunks(2).map(|frame| Code { module: frame[0] as usize, offset: frame[1] });
         Ok(Trace {
             stack: stack.filter(|code| code.offset > 0).collect(),
-            took_decoy: (head[11] != 0).then(|| text(&head[11].to_le_bytes())),
+            took_decoy: (head[11] != 0).then(|| text(&bytes([head[11], head[12]]))),
             processes: head[1],
             has_crashed: head[4] != 0,
             has_aborted: head[5] != 0,

@@ -15,8 +15,8 @@ use tower_lsp::lsp_types::{
 use super::edits::{Edits, NewFiles};
 use super::session::Session;
 use super::view::{self, Analysis, View};
-use super::{bound, commands, diagnostics, init, verify};
-use crate::finding::{Finding, Patch, Place, Refusal, Status, Strategy};
+use super::{bound, commands, contain, diagnostics, init, verify};
+use crate::finding::{Finding, Patch, Place, Refusal, Strategy};
 use crate::model::Model;
 use crate::report::printable;
 
@@ -65,11 +65,11 @@ pub async fn resolve(session: &Session, listed: CodeAction) -> Result<CodeAction
 }
 
 fn open_findings(analysis: &Analysis) -> impl Iterator<Item = &Finding> {
-    analysis.findings().filter(|finding| finding.status == Status::Open)
+    analysis.findings().filter(|finding| finding.status.needs_guard())
 }
 
 fn menu(view: &View, new_files: &NewFiles, params: &CodeActionParams) -> CodeActionResponse {
-    let (mut menu, mut for_model) = (Vec::new(), Vec::new());
+    let (mut menu, mut for_model, mut mitigations) = (Vec::new(), Vec::new(), Vec::<CodeAction>::new());
     let model = LazyCell::new(|| Model::chosen().ok());
     for source in view.sources(&params.text_document.uri) {
         // Anywhere on the line will do: few users move the cursor onto the unit itself.
@@ -94,6 +94,7 @@ fn menu(view: &View, new_files: &NewFiles, params: &CodeActionParams) -> CodeAct
                 }
             }
             let fixed = fixed.into_iter().map(|(_, diagnostic)| diagnostic).collect();
+            mitigations.extend(contain::action(view, source.analysis, finding));
             for_model.extend(ask_model(view, source.analysis, finding, model.as_ref(), fixed));
         }
         let left =
@@ -101,6 +102,7 @@ fn menu(view: &View, new_files: &NewFiles, params: &CodeActionParams) -> CodeAct
         menu.extend(left.take(MOST_FINDINGS).flat_map(|it| verify::actions(view, source.analysis, it)));
     }
     menu.extend(for_model);
+    mitigations.into_iter().for_each(|action| _ = add_once(&mut menu, action));
     menu.extend(init::action(view, params));
     menu.retain(|action| action.disabled.is_none() || view.abilities.disabled_actions);
     menu.sort_by_key(|action| action.disabled.is_some());

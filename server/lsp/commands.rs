@@ -7,7 +7,7 @@ use tower_lsp::jsonrpc::{Error, Result};
 use tower_lsp::lsp_types::{Command, ExecuteCommandParams, Location, MessageType, ShowDocumentParams, Url};
 
 use super::session::Session;
-use super::{assist, fuzz, init, listing, verify};
+use super::{assist, contain, fuzz, init, listing, verify};
 
 const CREATE_FILES: &str = "civguard.createFiles";
 const SHOW_BOUND: &str = "civguard.showBound";
@@ -21,6 +21,7 @@ pub const ALL: &[&str] = &[
     APPLY_PATCH,
     FINDINGS,
     FUZZ,
+    contain::COMMAND,
     init::COMMAND,
     verify::FIX_AND_VERIFY,
     verify::VERIFY,
@@ -52,6 +53,10 @@ pub async fn execute(
         command @ (verify::FIX_AND_VERIFY | verify::VERIFY) => {
             let token = params.work_done_progress_params.work_done_token;
             return verify::run(session, client, command, argument(params.arguments)?, token).await.map(Some);
+        }
+        contain::COMMAND => {
+            let token = params.work_done_progress_params.work_done_token;
+            return contain::run(session, client, argument(params.arguments)?, token).await.map(Some);
         }
         APPLY_PATCH => return assist::apply(session, client, argument(params.arguments)?).await.map(Some),
         FINDINGS => return session.answer(listing::all).await.map(Some),

@@ -37,6 +37,7 @@ pub fn of_finding(view: &View, analysis: &Analysis, finding: &Finding) -> Vec<(U
     let severity = match finding.status {
         Status::Guarded => DiagnosticSeverity::HINT,
         Status::Narrowed => DiagnosticSeverity::INFORMATION,
+        Status::Contained => DiagnosticSeverity::WARNING,
         _ if finding.evidence == Evidence::Static => DiagnosticSeverity::WARNING,
         _ => DiagnosticSeverity::ERROR,
     };

@@ -11,6 +11,7 @@ mod class_docs;
 mod code_actions;
 mod commands;
 mod consent;
+mod contain;
 mod diagnostics;
 mod document;
 mod edits;

@@ -12,7 +12,7 @@ use super::edits::Edits;
 use super::session::Session;
 use super::view::{Analysis, View};
 use super::{commands, job, uris};
-use crate::finding::{FileChange, Finding, Outcome, Status};
+use crate::finding::{FileChange, Finding, Outcome};
 use crate::model::Settings;
 use crate::repair::{self, assisted::Author};
 use crate::report::{self, printable};
@@ -35,7 +35,7 @@ pub fn actions(view: &View, analysis: &Analysis, finding: &Finding) -> Vec<CodeA
     let subject = [unit, finding.entry.as_ref().map(|entry| format!("from `{entry}`"))];
     let subject = Vec::from_iter(subject.into_iter().flatten()).join(" ");
     let offers = [
-        ("Fix and verify", FIX_AND_VERIFY, finding.status == Status::Open),
+        ("Fix and verify", FIX_AND_VERIFY, finding.status.needs_guard()),
         ("Verify my edit", VERIFY, !finding.origins.is_empty()),
         ("Confirm with the fuzzer", commands::FUZZ, finding.origins.is_empty() && !finding.is_leak()),
     ];
@@ -48,7 +48,7 @@ pub fn actions(view: &View, analysis: &Analysis, finding: &Finding) -> Vec<CodeA
     offers.into_iter().filter(|it| it.2 && analysis.snapshot.can_run()).map(action).collect()
 }
 
-async fn find(session: &Session, request: &Request) -> Result<(Arc<Snapshot>, Finding)> {
+pub async fn find(session: &Session, request: &Request) -> Result<(Arc<Snapshot>, Finding)> {
     let (view, root) = (session.view().await?, uris::path_of(&request.root));
     let analysis = view.analyses.iter().find(|analysis| Some(&analysis.snapshot.root) == root.as_ref());
     let snapshot = &analysis
@@ -111,7 +111,7 @@ fn harden(snapshot: &Snapshot, finding: &Finding, monitor: &Monitor) -> anyhow::
 }
 
 /// The inner error says why the edit was not made. One for a text that has changed since is refused.
-async fn apply(
+pub async fn apply(
     session: &Session,
     client: &Client,
     snapshot: &Snapshot,

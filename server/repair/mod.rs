@@ -48,6 +48,10 @@ pub fn template(
         Strategy::Boundary => (finding.boundary.as_ref().ok_or(NO_BOUNDARY), &[][..]),
     };
     let first = first.map_err(|reason| Refusal::Unfit(reason.into()))?;
+    if finding.is_decoy() {
+        let reason = "No oracle can tell which files, commands or hosts are meant. `civguard contain` is a mitigation.";
+        return Err(Refusal::Unfit(reason.into()));
+    }
     if let Some(site) = finding.site.as_ref().filter(|_| strategy == Strategy::Boundary)
         && let Ok(scene) = Scene::new(program, policy, finding, bound, site)
         && let Some(value) = scene.unit.and_then(|unit| scene.function.find(site.span, unit))

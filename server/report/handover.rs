@@ -2,8 +2,9 @@
 
 use super::escape::markdown;
 use super::story;
+use crate::contain;
 use crate::finding::plan::Value;
-use crate::finding::{Carrier, Category, Class, Finding, GateName, Outcome, Usage};
+use crate::finding::{Carrier, Category, Class, Finding, GateName, Outcome, Status, Usage};
 
 /// `level` is the `#`s of its heading.
 pub fn handover(outcome: &Outcome, level: &str) -> String {
@@ -51,7 +52,10 @@ pub fn handover(outcome: &Outcome, level: &str) -> String {
         .gates
         .iter()
         .filter(|it| it.has_failed() && matches!(it.name, GateName::Replay | GateName::Variants));
-    let original = finding.notes.iter().filter(|note| note.starts_with("It crashes when"));
+    let original = finding
+        .notes
+        .iter()
+        .filter(|note| ["It crashes when", "Nothing crashes"].iter().any(|it| note.starts_with(it)));
     let known = attacks.map(|gate| gate.detail.clone()).chain(original.cloned()).next();
     let reported = finding.value.as_ref().map(|value| format!("The reported value is `{value}`."));
     section(
@@ -59,6 +63,7 @@ pub fn handover(outcome: &Outcome, level: &str) -> String {
         vec![known.or(reported).unwrap_or("None is known; `civguard fuzz --id` looks for one.".into())],
     );
     section("A redesign that fits", vec![for_contents(outcome).unwrap_or_else(|| redesign(finding)).into()]);
+    section("A mitigation meanwhile", Vec::from_iter(mitigation(finding)));
     out
 }
 
@@ -78,6 +83,18 @@ fn for_contents(outcome: &Outcome) -> Option<&'static str> {
     })
 }
 
+fn mitigation(finding: &Finding) -> Option<String> {
+    if finding.status == Status::Contained {
+        return finding.reason.clone();
+    }
+    Some(format!(
+        "`civguard contain --id {}` allows `{}` only the system calls, paths and network targets of honest runs. \
+         It does not limit memory, so the finding stays open.",
+        finding.id,
+        contain::likely_region(finding)?.function
+    ))
+}
+
 /// After the guidelines of Lefeuvre and others, "Assessing the Impact of Interface Vulnerabilities in
 /// Compartmentalized Software" (NDSS 2023), section VI.
 fn redesign(finding: &Finding) -> &'static str {
@@ -85,6 +102,10 @@ fn redesign(finding: &Finding) -> &'static str {
     match (finding.category, finding.class, &finding.carrier) {
         _ if finding.is_leak() => {
             "Share no uninitialized data: zero the whole object, padding included, before it crosses."
+        }
+        _ if finding.is_decoy() => {
+            "Let the trusted side name its files, commands and hosts. Have the other side choose among them by an \
+             index, or hand over the data itself."
         }
         (Some(Category::Order), ..) => {
             "State the order in which the calls must come, and enforce it: let the trusted side keep track of what has \

@@ -19,6 +19,7 @@ pub fn headline(finding: &Finding) -> String {
         (_, None) => format!("crash not placed: {reason}"),
         (Status::Suppressed, _) => format!("{kind} in {unit} is suppressed: {reason}"),
         (Status::Guarded, _) => format!("{kind} in {unit} is guarded, and not yet verified"),
+        (Status::Contained, _) => format!("{kind} in {unit} is contained, which is a mitigation and no fix"),
         (Status::Open, Some(_)) if finding.is_leak() => {
             let what = if finding.gap == Some(Gap::Padding) { "the padding" } else { "uninitialized memory" };
             let (attacker, entry) = (finding.attacker.as_deref(), finding.entry.as_deref());
@@ -41,7 +42,13 @@ pub fn headline(finding: &Finding) -> String {
                 (None, None) => format!("{unit} is corrupt"),
             };
             let gap = finding.gap.map_or(String::new(), |it| format!("; {}", gap(it)));
-            format!("{kind}: {source}{gap}")
+            let choice = match finding.cwe.filter(|_| finding.is_decoy()) {
+                Some(73) => ", and so which file is used",
+                Some(918) => ", and so which host is reached",
+                Some(_) => ", and so which code is run",
+                None => "",
+            };
+            format!("{kind}: {source}{gap}{choice}")
         }
     })
 }
@@ -192,6 +199,7 @@ pub fn check(finding: &Finding) -> Option<String> {
 /// "3 crashes", or "static analysis".
 pub fn basis(finding: &Finding) -> String {
     match finding.evidence {
+        Evidence::Fuzzer if finding.is_decoy() => count(finding.origins.len(), "run", "runs"),
         Evidence::Fuzzer => count(finding.origins.len(), "crash", "crashes"),
         Evidence::Static => "static analysis".into(),
     }
@@ -223,7 +231,7 @@ pub fn status(finding: &Finding) -> Option<String> {
 
 /// The labelled facts of a hover or an explanation.
 pub fn facts(finding: &Finding) -> Vec<(&'static str, String)> {
-    let check_label = if finding.status == Status::Open { "Check needed" } else { "Check" };
+    let check_label = if finding.status.needs_guard() { "Check needed" } else { "Check" };
     let confidence = format!("{}. {}", finding.confidence, finding.notes.join(" "));
     let facts = [
         ("Status", status(finding)),

@@ -62,9 +62,10 @@ impl Terminal<'_> {
     }
 
     fn finding(&self, finding: &Finding, site: &Place) -> String {
-        let is_open = finding.status == Status::Open;
+        let is_open = finding.status.needs_guard();
         let label = format!("`{}` {}", site.function, story::deed(finding, site));
         let id = format!("{} ({}, {} confidence)", finding.id, story::basis(finding), finding.confidence);
+        let mitigation = finding.is_decoy() && finding.status == Status::Open;
         let facts = [
             ("impact", story::impact(finding).filter(|_| is_open)),
             (
@@ -72,6 +73,7 @@ impl Terminal<'_> {
                 story::check(&Finding { gap: finding.gap.filter(|_| finding.is_leak()), ..finding.clone() })
                     .filter(|_| is_open),
             ),
+            ("mitigation", mitigation.then(|| format!("civguard contain --id {}", finding.id))),
             ("also", self.further(finding)),
             ("id", Some(id)),
         ];
@@ -125,7 +127,7 @@ impl Terminal<'_> {
 fn level(finding: &Finding) -> Level<'static> {
     match (finding.status, finding.evidence) {
         (Status::Open, Evidence::Fuzzer) => Level::ERROR,
-        (Status::Open, Evidence::Static) => Level::WARNING,
+        (Status::Open, Evidence::Static) | (Status::Contained, _) => Level::WARNING,
         _ => Level::NOTE,
     }
 }
@@ -149,6 +151,7 @@ fn summary(findings: &[Finding], all: bool) -> String {
 
     let others = [
         (known, format!("{known} in the baseline")),
+        (placed(Status::Contained), format!("{} contained and still open", placed(Status::Contained))),
         (placed(Status::Guarded), format!("{} guarded and not yet verified", placed(Status::Guarded))),
         (placed(Status::Narrowed), format!("{} narrowed", placed(Status::Narrowed))),
         (placed(Status::Closed), format!("{} closed", placed(Status::Closed))),

@@ -62,7 +62,7 @@ impl Workspace {
             // One guard can serve many findings, even some that could get no patch of their own.
             let now = self.snapshot();
             for (outcome, finding) in outcomes.iter_mut().zip(findings) {
-                if outcome.verdict.is_none() && finding.status == Status::Open && is_guarded(&now, finding) {
+                if outcome.verdict.is_none() && finding.status.needs_guard() && is_guarded(&now, finding) {
                     outcome.verdict = Some(Verdict::Unverified);
                     outcome.gates = gates();
                     outcome.title = Some(patch.title.clone());
@@ -130,8 +130,8 @@ impl Workspace {
             self.set_text(&before.root.join(&change.file), Some(change.after().into()));
         }
         let after = self.snapshot();
-        let is_open = |id: &str| after.findings.iter().any(|it| it.id == id && it.status == Status::Open);
-        let reason = match before.findings.iter().find(|it| it.status != Status::Open && is_open(&it.id)) {
+        let is_open = |id: &str| after.findings.iter().any(|it| it.id == id && it.status.needs_guard());
+        let reason = match before.findings.iter().find(|it| !it.status.needs_guard() && is_open(&it.id)) {
             Some(other) => format!("The patch would open {} again.", other.id),
             None if is_guarded(&after, finding) => return Ok(patch),
             None => unguarded.into(),
@@ -152,7 +152,7 @@ pub(super) fn surviving<'a>(snapshot: &'a Snapshot, id: &str) -> Result<&'a Find
 pub(super) fn obstacle(finding: &Finding) -> Option<String> {
     let reason = finding.reason.as_deref().unwrap_or_default();
     match finding.status {
-        Status::Open if finding.site.is_some() => None,
+        Status::Open | Status::Contained if finding.site.is_some() => None,
         Status::Open => Some(format!("It has no site: {reason}")),
         Status::Guarded => Some("It is guarded already.".into()),
         Status::Closed => Some("It is closed already.".into()),

@@ -3,6 +3,7 @@
 mod apply;
 mod assist;
 mod baseline;
+mod contain;
 mod fix;
 mod fuzz;
 mod harden;
@@ -75,6 +76,7 @@ pub struct Workspace {
     placed: Option<(Program, Arc<Reports>, Vec<Finding>)>,
     /// The origins of the only crashes that are analysed, while a patch for them is tried out.
     focus: Option<FxHashSet<String>>,
+    is_fork: bool,
     snapshot: Option<Arc<Snapshot>>,
 }
 
@@ -95,6 +97,7 @@ impl Workspace {
             statics: Statics::default(),
             placed: None,
             focus: None,
+            is_fork: false,
             snapshot: None,
         }
     }
@@ -110,6 +113,7 @@ impl Workspace {
             only: self.only,
             statics: self.statics.fork(),
             focus: self.focus.clone(),
+            is_fork: true,
             ..Self::new(self.options.clone())
         }
     }
@@ -329,6 +333,10 @@ impl Workspace {
         snapshot.findings.retain(|finding| self.only.is_none_or(|only| finding.evidence == only));
         let root = &self.options.root;
         snapshot.problems.extend(suppress::apply(root, &program, &mut snapshot.findings, is_whole));
+        // A fix is tried out on the finding itself, which a mitigation leaves as it is.
+        if !self.is_fork {
+            crate::contain::mark(&program, &mut snapshot.findings);
+        }
         snapshot.problems.extend(program.refused().into_iter().map(|(file, message)| Problem {
             severity: Severity::Warning,
             file: self.options.root.join(file),

@@ -5,10 +5,8 @@ use std::sync::Arc;
 
 use super::{Options, Workspace, relative};
 use crate::c::Program;
-use crate::contain;
 use crate::finding::{Finding, InterfaceMention, Patch, Problem, Refusal, Strategy, Technique};
 use crate::policy::{Bound, Policy};
-use crate::runner::Monitor;
 use crate::text::Text;
 use crate::{analysis, repair};
 
@@ -57,15 +55,6 @@ impl Snapshot {
             return self.policy_text.clone();
         }
         self.project.as_ref()?.1.text(&relative(&self.root, &path)?)
-    }
-
-    pub fn contain(
-        &self,
-        request: &contain::Request,
-        monitor: &Monitor,
-    ) -> anyhow::Result<contain::Containment> {
-        let (policy, program) = self.project.as_ref().ok_or(anyhow::anyhow!("there is no policy"))?;
-        contain::contain(&self.root, policy, program, request, monitor)
     }
 
     pub fn interface_mentions(&self, file: &str) -> Vec<InterfaceMention> {

@@ -2,6 +2,8 @@
    would only crash itself, which a hijacked compartment has no need to do. */
 #include "shim.h"
 
+#include <string.h>
+
 #define MOST_KEPT 32
 #define MOST_EXTENT (1 << 20)
 #define STACK_BYTES (8 << 20)
@@ -16,7 +18,7 @@ static word planted_count;
 
 static int is_live(word address, word size)
 {
-    return is_readable(address, size) && !__asan_region_is_poisoned((void *)address, size);
+    return is_readable(address, size) && !first_poisoned(address, size);
 }
 
 /* Returns 0 where a pointer on the way leads to no live object. */
@@ -44,6 +46,18 @@ static void fill(struct action *action, word address)
     action->progress = DONE;
 }
 
+/* Writes the decoy into an array or a buffer that has room for it. */
+static void inscribe(struct action *action, word address)
+{
+    const char *decoy = plant_decoy();
+    word size = strlen(decoy) + 1;
+    if (size > (action->number ? action->number : extent(address, MOST_EXTENT)) || !is_writable(address, size))
+        return;
+    for (word at = 0; at < size; at++)
+        store(address + at, 1, decoy[at]);
+    action->progress = DONE;
+}
+
 void act(struct action *action, struct call *call)
 {
     word object = 0, address = locate(action, call, &object);
@@ -56,6 +70,10 @@ void act(struct action *action, struct call *call)
     action->old = load(address, action->size);
     if (action->kind == DO_FILL) {
         fill(action, address);
+        return;
+    }
+    if (action->kind == DO_DECOY && !(action->flags & IS_POINTER)) {
+        inscribe(action, address);
         return;
     }
     if (action->kind == DO_LOOK) {

@@ -2,6 +2,7 @@
 #include "shim.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <limits.h>
 #include <link.h>
 #include <stdlib.h>
@@ -202,6 +203,7 @@ static int visit(struct dl_phdr_info *module, size_t size, void *unused)
 EXPORTED void *dlopen(const char *path, int flags)
 {
     void *(*real)(const char *, int) = dlsym(RTLD_NEXT, "dlopen");
+    look_for_decoy("dlopen", path, __builtin_return_address(0));
     void *module = real(path, flags);
     if (module && state)
         dl_iterate_phdr(visit, NULL);
@@ -215,9 +217,9 @@ EXPORTED int dlclose(void *module)
     return state ? 0 : real(module);
 }
 
-__attribute__((constructor)) static void start(void)
+static void start(void)
 {
-    if (!__asan_region_is_poisoned || !(map = map_file("CIVGUARD_MAP", 0)))
+    if (!(map = map_file("CIVGUARD_MAP", 0)))
         return;
     modules = (const void *)(map + 1);
     ranges = (const void *)(modules + map->modules);
@@ -226,7 +228,27 @@ __attribute__((constructor)) static void start(void)
         return;
     NEXT(state->tally.processes);
     first_pid = getpid();
-    await_crashes();
-    catch_faults();
+    if (__asan_region_is_poisoned) {
+        await_crashes();
+        catch_faults();
+    }
     dl_iterate_phdr(visit, NULL);
+}
+
+__attribute__((constructor)) static void start_with_sanitizer(void)
+{
+    if (__asan_region_is_poisoned)
+        start();
+}
+
+/* A build for tracing has no sanitizer, and calls this as each of its functions starts. */
+EXPORTED void __cyg_profile_func_enter(void *function, void *caller)
+{
+    static int was_here;
+    (void)function, (void)caller;
+    if (!was_here && !__asan_region_is_poisoned && !NEXT(was_here)) {
+        int error = errno;
+        start();
+        errno = error;
+    }
 }

@@ -97,7 +97,8 @@ struct frame {
 struct tally {
     word is_parked, processes, modules, sites, has_crashed, has_aborted, has_jumped, failed_patches, frames, is_past_park;
     /* `took_decoy` holds the name of the function that was given it. */
-    word has_planted_decoy, took_decoy;
+    word has_planted_decoy;
+    char took_decoy[16];
 };
 
 struct state {

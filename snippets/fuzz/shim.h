@@ -1,5 +1,5 @@
-/* The shim is preloaded into each process of a workload. In those that hold AddressSanitizer, it diverts the
-   interface's functions, records each crossing and plays the attacker. It is not instrumented itself. */
+/* The shim is preloaded into each process of a workload. In those that civguard's flags have reached, it diverts
+   the interface's functions, records each crossing and plays the attacker. It is not instrumented itself. */
 #ifndef CIVGUARD_SHIM_H
 #define CIVGUARD_SHIM_H
 
@@ -7,8 +7,9 @@
 
 #include <stddef.h>
 
-/* No file or command has this name. */
-#define DECOY "civguard-decoy"
+/* No file or command has this name. As a host, it is on the loopback network, and needs no name server. */
+#define DECOY "127.67.86.71"
+#define DECOY_ADDRESS 0x4756437f
 #define PAGE 4096UL
 #define EXPORTED __attribute__((visibility("default")))
 #define NEXT(counter) __atomic_fetch_add(&(counter), 1, __ATOMIC_SEQ_CST)
@@ -45,6 +46,7 @@ int cross(struct call *call);
 struct place place_of(word address);
 void park(void);
 
+word first_poisoned(word address, word size);
 int is_readable(word address, word size);
 int is_writable(word address, word size);
 word extent(word address, word most);
@@ -55,6 +57,9 @@ word hostile_value(const struct action *action, const struct call *call);
 void act(struct action *action, struct call *call);
 void hand_to_attacker(struct call *call, enum phase phase);
 void hand_to_victim(struct call *call, enum phase phase);
+
+const char *plant_decoy(void);
+void look_for_decoy(const char *function, const char *text, void *caller);
 
 void end_workload(void);
 void note_crash(word fault);

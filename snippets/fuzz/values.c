@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <linux/futex.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -33,13 +34,19 @@ int is_writable(word address, word size)
     return 1;
 }
 
+/* 0 if none is. Without the sanitizer, no object has a known end. */
+word first_poisoned(word address, word size)
+{
+    return __asan_region_is_poisoned ? (word)__asan_region_is_poisoned((void *)address, size) : 0;
+}
+
 /* The bytes from `address` to the end of its object, as far as redzones tell. */
 word extent(word address, word most)
 {
     if (!is_readable(address, 1))
         return 0;
     for (word done = 0; done < most; done += PAGE) {
-        word end = (word)__asan_region_is_poisoned((void *)(address + done), most - done < PAGE ? most - done : PAGE);
+        word end = first_poisoned(address + done, most - done < PAGE ? most - done : PAGE);
         if (end)
             return end - address;
     }
@@ -132,8 +139,7 @@ word hostile_value(const struct action *action, const struct call *call)
     case DO_LONG:
         return letters((word)calloc(1, LONG_TEXT), LONG_TEXT - 1);
     case DO_DECOY:
-        state->tally.has_planted_decoy = 1;
-        return copy((word)malloc(sizeof DECOY), (word)DECOY, sizeof DECOY);
+        return (word)strdup(plant_decoy());
     default:
         return copy((word)malloc(sizeof format), (word)format, sizeof format);
     }

@@ -7,7 +7,9 @@ use crate::finding::{Finding, Place, Status};
 /// `crashes`, with the uses of the static findings that they confirm, and then the other static findings.
 pub fn merge(mut crashes: Vec<Finding>, statics: Vec<Finding>) -> Vec<Finding> {
     let mut by_entry: FxHashMap<String, Vec<usize>> = FxHashMap::default();
-    for (index, crash) in crashes.iter().enumerate().filter(|(_, it)| it.status != Status::Dismissed) {
+    for (index, crash) in
+        crashes.iter().enumerate().filter(|(_, it)| it.status != Status::Dismissed && !it.is_decoy())
+    {
         by_entry.entry(crash.entry.clone().unwrap_or_default()).or_default().push(index);
     }
     let mut unconfirmed = Vec::new();

@@ -34,6 +34,8 @@
 #define __BYTE_ORDER__ __ORDER_LITTLE_ENDIAN__
 #define __builtin_expect(value, expected) (value)
 #define NULL ((void *)0)
+/* A contained call is read as the call itself. */
+#define CIVGUARD_UNCONTAINED 1
 
 /* For when the system's own headers are not installed. Theirs win over these. */
 typedef unsigned long size_t, uintptr_t, uint64_t, uintmax_t;

@@ -5,6 +5,7 @@
 mod actions;
 mod assist;
 mod client;
+mod contain;
 mod diagnostics;
 mod disk;
 mod editor;
