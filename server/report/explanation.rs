@@ -30,7 +30,7 @@ impl Terminal<'_> {
             stop(step.role.to_string(), format!("`{}` {}", step.function, step.action), step.place.as_ref());
         }
         let is_new =
-            |place: &&Place| !finding.path.iter().flat_map(|step| &step.place).any(|it| is_same(it, place));
+            |place: &&Place| !finding.path.iter().flat_map(|step| &step.place).any(|it| it.is_at(place));
         if let Some(site) = finding.site.as_ref().filter(is_new) {
             stop(
                 site.role.to_string(),
@@ -38,7 +38,7 @@ impl Terminal<'_> {
                 Some(site),
             );
         }
-        let is_site = |place: &Place| finding.site.as_ref().is_some_and(|site| is_same(site, place));
+        let is_site = |place: &Place| finding.site.as_ref().is_some_and(|site| site.is_at(place));
         if let Some(place) = finding.boundary.as_ref().filter(is_new).filter(|place| !is_site(place)) {
             stop(
                 "boundary".into(),
@@ -75,15 +75,11 @@ impl Terminal<'_> {
 
     /// The part that `place` plays, if a guard can go there.
     fn part(&self, finding: &Finding, place: &Place) -> &'static str {
-        match [&finding.site, &finding.boundary].map(|it| it.as_ref().is_some_and(|it| is_same(it, place))) {
+        match [&finding.site, &finding.boundary].map(|it| it.as_ref().is_some_and(|it| it.is_at(place))) {
             [true, true] => "the site and the boundary",
             [true, false] => "the site",
             [false, true] => "the boundary",
             [false, false] => "",
         }
     }
-}
-
-fn is_same(a: &Place, b: &Place) -> bool {
-    a.file == b.file && a.span == b.span
 }

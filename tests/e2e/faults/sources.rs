@@ -87,6 +87,7 @@ fn binary_and_huge_files() {
 #[test]
 fn files_that_come_and_go_while_they_are_read() {
     let project = project();
+    project.write("coming/0.c", "");
     let (text, is_done) =
         (SOUND.replace("sound", "other").repeat(50), std::sync::atomic::AtomicBool::new(false));
     std::thread::scope(|scope| {
@@ -96,7 +97,7 @@ fn files_that_come_and_go_while_they_are_read() {
                 let _ = std::fs::remove_file(project.root().join(format!("coming/{}.c", (round + 3) % 7)));
             }
         });
-        let runs: Vec<_> = (0..10).map(|_| capped(&project, "check")).collect();
+        let runs: Vec<_> = (0..10).map(|_| capped(&project, "check --findings coming")).collect();
         is_done.store(true, std::sync::atomic::Ordering::Relaxed);
         runs.iter()
             .for_each(|ran| assert!(ran.status == Some(1) && ran.stdout.contains("`sound`"), "{ran:?}"));
