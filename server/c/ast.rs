@@ -2,6 +2,8 @@
 
 use std::ops::{Index, Range};
 
+use smallvec::{SmallVec, smallvec};
+
 use super::token::Name;
 use super::types::Type;
 use crate::text::Span;
@@ -104,24 +106,26 @@ pub enum ExprKind {
 
 impl ExprKind {
     /// In the order in which they are evaluated.
-    pub fn children(&self) -> Vec<ExprId> {
+    pub fn children(&self) -> SmallVec<[ExprId; 4]> {
         match *self {
-            Self::Local(_) | Self::Global(_) | Self::Constant(_) | Self::String(_) | Self::Block(_) => vec![],
+            Self::Local(_) | Self::Global(_) | Self::Constant(_) | Self::String(_) | Self::Block(_) => {
+                smallvec![]
+            }
             Self::Member { base: only, .. }
             | Self::Deref(only)
             | Self::AddressOf(only)
             | Self::Unary(_, only)
             | Self::Step { target: only, .. }
-            | Self::Cast(_, only) => vec![only],
+            | Self::Cast(_, only) => smallvec![only],
             Self::Index { base: first, index: second }
             | Self::Binary(_, first, second)
             | Self::Assign { value: first, target: second, .. }
-            | Self::Comma(first, second) => vec![first, second],
+            | Self::Comma(first, second) => smallvec![first, second],
             Self::Conditional { condition, then, otherwise } => {
                 [Some(condition), then, Some(otherwise)].into_iter().flatten().collect()
             }
-            Self::Call { callee, ref arguments } => [&[callee], &arguments[..]].concat(),
-            Self::List(ref parts) => parts.clone(),
+            Self::Call { callee, ref arguments } => [callee].iter().chain(arguments).copied().collect(),
+            Self::List(ref parts) => parts[..].into(),
         }
     }
 }

@@ -10,7 +10,7 @@ use super::Settings;
 use super::files::{Files, is_c_file, shared_prefix};
 use super::function::Function;
 use super::lex::{Kind, Lexer};
-use super::preprocess::{Environment, Headers};
+use super::preprocess::{Build, Context, Environment, Headers};
 use super::source::Source;
 use super::syntax;
 use super::token::Name;
@@ -23,12 +23,15 @@ pub struct Program {
     files: Arc<Files>,
     headers: Arc<Headers>,
     units: Arc<DashMap<UnitKey, Arc<Parsed>>>,
+    layers: Arc<DashMap<LayerKey, Arc<OnceLock<Arc<Unit>>>>>,
     /// Set once every file has its summary.
     is_summed_up: Arc<OnceLock<()>>,
 }
 
 /// A file and, where some branch had to be forced, the start of that branch.
 type UnitKey = (Name, Option<u32>);
+/// The flags, and the headers that a file starts with.
+type LayerKey = (Build, Vec<Name>);
 /// Filled by the first thread that asks, while the others wait.
 type Slot = Arc<OnceLock<Option<Arc<Function>>>>;
 
@@ -45,6 +48,7 @@ impl Program {
             files: Arc::new(Files::new(root)),
             headers: Arc::new(Headers::new(root, settings)),
             units: Arc::default(),
+            layers: Arc::default(),
             is_summed_up: Arc::default(),
         }
     }
@@ -84,11 +88,13 @@ impl Program {
             false
         };
         // A new header can change what any `#include` finds.
-        let is_unaffected = |parsed: &Parsed| {
-            !is_new && parsed.unit.get().is_some_and(|unit| unit.sources().all(|source| source.name != file))
+        let is_unaffected = |unit: &OnceLock<Arc<Unit>>| {
+            !is_new && unit.get().is_some_and(|unit| unit.sources().all(|source| source.name != file))
         };
-        let kept = self.units.iter().filter(|entry| is_unaffected(entry.value()));
+        let kept = self.units.iter().filter(|entry| is_unaffected(&entry.value().unit));
         self.units = Arc::new(kept.map(|entry| (*entry.key(), entry.value().clone())).collect());
+        let kept = self.layers.iter().filter(|entry| is_unaffected(entry.value()));
+        self.layers = Arc::new(kept.map(|entry| (entry.key().clone(), entry.value().clone())).collect());
         self.is_summed_up = Arc::default();
     }
 
@@ -226,8 +232,27 @@ impl Program {
     fn unit(&self, source: &Arc<Source>, forced: Option<u32>) -> (Arc<Parsed>, Arc<Unit>) {
         let forced = forced.and_then(|offset| source.outline().branch_around(offset));
         let parsed = self.units.entry((source.name, forced)).or_default().clone();
-        let new = || Arc::new(Unit::new(Environment::new(&self.headers, &self.files, source, forced)));
-        let unit = parsed.unit.get_or_init(new).clone();
+        let unit = parsed.unit.get_or_init(|| Arc::new(self.new_unit(source, forced))).clone();
         (parsed, unit)
+    }
+
+    fn new_unit(&self, source: &Arc<Source>, forced: Option<u32>) -> Unit {
+        let build = self.headers.build(source);
+        let context = Context { headers: &self.headers, files: &self.files, build: &build };
+        let layer = |headers: &[Name], new: &dyn Fn() -> Unit| {
+            let slot = self.layers.entry((build.clone(), headers.to_vec())).or_default().clone();
+            slot.get_or_init(|| Arc::new(new())).clone()
+        };
+        let mut headers = Vec::new();
+        let mut base = layer(&headers, &|| Unit::new(Environment::predefined(context), None));
+        let lowest = base.environment.clone();
+        let mut share = |header: &Arc<Source>| {
+            headers.push(header.name);
+            let read = || Environment::above(base.environment.clone(), context, header, None, None);
+            base = layer(&headers, &|| Unit::new(read(), Some(base.clone())));
+            base.environment.clone()
+        };
+        let environment = Environment::above(lowest, context, source, forced, Some(&mut share));
+        Unit::new(environment, Some(base))
     }
 }

@@ -1,11 +1,12 @@
 //! A translation unit: what a name means in one file, given the headers that it includes.
-//! Only the declarations that are asked for are ever parsed.
+//! Only the declarations that are asked for are ever parsed. Those of a shared layer are parsed once for all units.
 
 use std::cell::RefCell;
 use std::sync::Arc;
 
 use dashmap::DashMap;
 use rustc_hash::FxBuildHasher;
+use smallvec::SmallVec;
 
 use super::declared::Namespace;
 use super::layout::RecordLayout;
@@ -20,9 +21,14 @@ type Cache<K, V> = DashMap<K, V, FxBuildHasher>;
 
 /// How deeply one declaration may need another in order to be parsed, as an array's length needs an enum.
 const MOST_DEPTH: usize = 24;
+/// A layer with no more files than this is searched anew for each name.
+const FEW_INCLUSIONS: usize = 8;
 
 pub struct Unit {
-    pub(super) environment: Environment,
+    pub(super) environment: Arc<Environment>,
+    /// What the environment's next lower layer declares.
+    base: Option<Arc<Unit>>,
+    candidates: Cache<(Namespace, Name), Items>,
     pub(super) layouts: Cache<Name, Arc<RecordLayout>>,
     items: Cache<ItemId, Arc<[Declaration]>>,
     entities: Cache<(Namespace, Name), Option<Entity>>,
@@ -30,7 +36,12 @@ pub struct Unit {
 }
 
 /// An inclusion, and an item of its file.
-type ItemId = (usize, usize);
+type ItemId = (u32, u32);
+type Items = SmallVec<[ItemId; 2]>;
+
+/// An item that may declare some name, in the layer that reads it.
+#[derive(Clone, Copy)]
+struct Candidate<'a>(&'a Unit, ItemId);
 
 pub(super) type Declaration = (Namespace, Name, Entity);
 
@@ -66,24 +77,39 @@ impl Object {
 }
 
 thread_local! {
-    static BEING_PARSED: RefCell<Vec<ItemId>> = const { RefCell::new(Vec::new()) };
+    static BEING_PARSED: RefCell<Vec<(*const Unit, ItemId)>> = const { RefCell::new(Vec::new()) };
 }
 
 impl Unit {
-    pub(super) fn new(environment: Environment) -> Self {
+    pub(super) fn new(environment: Environment, base: Option<Arc<Unit>>) -> Self {
         fn cache<K: std::hash::Hash + Eq, V>() -> Cache<K, V> {
             Cache::with_hasher_and_shard_amount(FxBuildHasher, 4)
         }
-        Self { environment, layouts: cache(), items: cache(), entities: cache(), typedefs: cache() }
+        Self {
+            environment: Arc::new(environment),
+            base,
+            candidates: cache(),
+            layouts: cache(),
+            items: cache(),
+            entities: cache(),
+            typedefs: cache(),
+        }
     }
 
     pub(super) fn main(&self) -> &Inclusion {
-        &self.environment.inclusions[self.environment.main]
+        &self.environment.inclusions[0]
     }
 
     /// The file itself, and every header that it reads.
     pub fn sources(&self) -> impl Iterator<Item = &Arc<Source>> {
-        self.environment.inclusions.iter().map(|inclusion| &inclusion.source)
+        self.layers().flat_map(|layer| &layer.environment.inclusions).map(|inclusion| &inclusion.source)
+    }
+
+    /// From the lowest up.
+    fn layers(&self) -> impl Iterator<Item = &Unit> {
+        let all: SmallVec<[_; 8]> =
+            std::iter::successors(Some(self), |layer| layer.base.as_deref()).collect();
+        all.into_iter().rev()
     }
 
     pub fn object(&self, name: Name) -> Option<Object> {
@@ -106,11 +132,8 @@ impl Unit {
             [Namespace::Typedef, Namespace::Tag, Namespace::Value].into_iter().filter_map(|namespace| {
                 let declares =
                     |all: Arc<[Declaration]>| all.iter().any(|it| (it.0, it.1) == (namespace, name));
-                let mut candidates = self.candidates(namespace, name).filter(|&item| self.is_active(item));
-                let (inclusion, item) =
-                    candidates.find(|&item| self.declarations(item).is_some_and(declares))?;
-                let source = &self.environment.inclusions[inclusion].source;
-                Some((source, source.outline().items[item].span))
+                let mut candidates = self.candidates(namespace, name).filter(|it| it.is_active());
+                Some(candidates.find(|it| it.declarations().is_some_and(declares))?.place())
             });
         let directive = self.environment.defining_directive(name).map(|(source, it)| (source, it.span));
         directive.into_iter().chain(items).collect()
@@ -120,8 +143,7 @@ impl Unit {
         if let Some(known) = self.typedefs.get(&name) {
             return *known;
         }
-        let mut candidates = self.candidates(Namespace::Typedef, name);
-        let answer = candidates.any(|item| self.is_active(item));
+        let answer = self.candidates(Namespace::Typedef, name).any(Candidate::is_active);
         self.typedefs.insert(name, answer);
         answer
     }
@@ -131,22 +153,22 @@ impl Unit {
         if let Some(known) = self.entities.get(&(namespace, name)) {
             return known.clone();
         }
-        let mut candidates: Vec<ItemId> = self.candidates(namespace, name).collect();
+        let mut candidates: Vec<Candidate> = self.candidates(namespace, name).collect();
         if candidates.is_empty() && namespace == Namespace::Typedef {
             // The word `typedef` can itself come from a macro.
             candidates.extend(self.candidates(Namespace::Value, name));
         }
-        candidates.sort_by_key(|&item| self.is_active(item));
+        candidates.sort_by_key(|it| it.is_active());
         let mut found: Option<Entity> = None;
         for &item in candidates.iter().rev() {
-            let declarations = self.declarations(item)?;
+            let declarations = item.declarations()?;
             let mut own = declarations.iter().filter(|it| (it.0, it.1) == (namespace, name)).map(|it| &it.2);
             match (&mut found, own.next_back()) {
                 (None, entity) => found = entity.cloned(),
                 // The attribute is on the prototype, and the prototype is what makes the name usable.
                 (Some(Entity::Object(object)), Some(Entity::Object(earlier))) => {
                     object.never_returns |= earlier.never_returns;
-                    if matches!(object.ty, Type::Function(_)) && self.is_active(item) {
+                    if matches!(object.ty, Type::Function(_)) && item.is_active() {
                         (object.declared_in, object.end) = (earlier.declared_in.clone(), earlier.end);
                     }
                 }
@@ -160,34 +182,65 @@ impl Unit {
         found
     }
 
-    /// The file's own items come last, since they follow what it includes.
-    fn candidates(&self, namespace: Namespace, name: Name) -> impl Iterator<Item = ItemId> {
-        let Environment { inclusions, main, .. } = &self.environment;
-        let order = (0..inclusions.len()).filter(move |index| index != main).chain([*main]);
-        order.flat_map(move |index| {
-            let items = inclusions[index].source.declared().get(&(namespace, name));
-            items.into_iter().flatten().map(move |&item| (index, item as usize))
+    fn candidates(&self, namespace: Namespace, name: Name) -> impl Iterator<Item = Candidate<'_>> {
+        self.layers().flat_map(move |layer| {
+            let key = (namespace, name);
+            let is_kept = !std::ptr::eq(layer, self) && layer.environment.inclusions.len() > FEW_INCLUSIONS;
+            let items = match is_kept.then(|| layer.candidates.get(&key).map(|it| it.clone())) {
+                Some(Some(known)) => known,
+                Some(None) => {
+                    let items = layer.search(key);
+                    layer.candidates.insert(key, items.clone());
+                    items
+                }
+                None => layer.search(key),
+            };
+            items.into_iter().map(move |item| Candidate(layer, item))
         })
     }
 
-    fn is_active(&self, (inclusion, item): ItemId) -> bool {
-        let inclusion = &self.environment.inclusions[inclusion];
-        inclusion.is_active(inclusion.source.outline().items[item].span.end.saturating_sub(1))
+    /// In this layer alone. The file's own items come last, since they follow what it includes.
+    fn search(&self, key: (Namespace, Name)) -> Items {
+        let inclusions = &self.environment.inclusions;
+        let mut found = Items::new();
+        for index in (1..inclusions.len()).chain([0]) {
+            if let Some(items) = inclusions[index].source.declared().get(&key) {
+                found.extend(items.iter().map(|&item| (index as u32, item)));
+            }
+        }
+        found
+    }
+}
+
+impl<'a> Candidate<'a> {
+    fn inclusion(self) -> &'a Inclusion {
+        let Self(layer, (inclusion, _)) = self;
+        &layer.environment.inclusions[inclusion as usize]
+    }
+
+    fn place(self) -> (&'a Arc<Source>, Span) {
+        let (Self(_, (_, item)), source) = (self, &self.inclusion().source);
+        (source, source.outline().items[item as usize].span)
+    }
+
+    fn is_active(self) -> bool {
+        self.inclusion().is_active(self.place().1.end.saturating_sub(1))
     }
 
     /// `None` for an item that needs itself.
-    fn declarations(&self, item: ItemId) -> Option<Arc<[Declaration]>> {
-        if let Some(known) = self.items.get(&item) {
+    fn declarations(self) -> Option<Arc<[Declaration]>> {
+        let Self(layer, item) = self;
+        if let Some(known) = layer.items.get(&item) {
             return Some(known.clone());
         }
-        if BEING_PARSED.with_borrow(|items| items.contains(&item) || items.len() > MOST_DEPTH) {
+        let key = (std::ptr::from_ref(layer), item);
+        if BEING_PARSED.with_borrow(|items| items.contains(&key) || items.len() > MOST_DEPTH) {
             return None;
         }
-        BEING_PARSED.with_borrow_mut(|items| items.push(item));
-        let parsed: Arc<[_]> =
-            syntax::declarations(self, &self.environment.inclusions[item.0], item.1).into();
+        BEING_PARSED.with_borrow_mut(|items| items.push(key));
+        let parsed: Arc<[_]> = syntax::declarations(layer, self.inclusion(), item.1 as usize).into();
         BEING_PARSED.with_borrow_mut(Vec::pop);
-        self.items.insert(item, parsed.clone());
+        layer.items.insert(item, parsed.clone());
         Some(parsed)
     }
 }

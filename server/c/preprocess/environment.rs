@@ -1,6 +1,9 @@
 //! Runs the directives of one translation unit, and remembers the macros at every point of it.
 //! Code between the directives is not looked at.
+//!
+//! The headers that a file starts with are each a layer of their own, which other files can share.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use ustr::{UstrMap, UstrSet};
@@ -17,17 +20,34 @@ use crate::c::token::{Name, Token, text_at};
 
 const MOST_INCLUDE_DEPTH: usize = 48;
 const MOST_INCLUSIONS: usize = 20_000;
+/// Each layer makes the lookup of a name slower, and few files have more of their first headers in common.
+const MOST_LAYERS: usize = 6;
+
+/// Gives the layer that reading a header adds to the one given last.
+pub type Share<'a> = &'a mut dyn FnMut(&Arc<Source>) -> Arc<Environment>;
 
 #[derive(Default)]
 pub struct Environment {
-    /// In the order in which they start. A header that its include guard skipped is not among them.
+    base: Option<Arc<Environment>>,
+    /// Of this layer, in the order in which they start. A header that its include guard skipped is not among them.
     pub inclusions: Vec<Inclusion>,
-    /// The index of the file that is compiled.
-    pub main: usize,
-    /// Every `#define` and `#undef` that ran. An index into it is a moment.
+    /// Every `#define` and `#undef` that ran in this layer. A moment counts them, in all layers.
     history: Vec<Change>,
+    first_moment: u32,
     latest: UstrMap<u32>,
     opaque: UstrSet,
+    /// Files that said `#pragma once`.
+    once: UstrSet,
+    /// A header that `configure` makes is missing, so its `HAVE_` macros are guessed.
+    is_unconfigured: bool,
+}
+
+/// What finds the headers of one translation unit.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub headers: &'a Headers,
+    pub files: &'a Files,
+    pub build: &'a Build,
 }
 
 /// One reading of a file.
@@ -62,50 +82,73 @@ impl Inclusion {
 }
 
 impl Environment {
-    /// The branches of `main` that hold the offset `forced` are taken whatever their conditions say.
-    pub fn new(headers: &Headers, files: &Files, main: &Arc<Source>, forced: Option<u32>) -> Self {
-        let build = headers.build(main);
-        let opaque = headers.opaque_macros().iter().map(|name| Name::from(name)).collect();
-        let mut walk = Walk {
-            environment: Self { opaque, ..Self::default() },
-            headers,
-            files,
-            build: &build,
-            is_unconfigured: false,
-            once: UstrSet::default(),
-        };
-        for prelude in &build.preludes {
-            walk.read(prelude, None, 0);
+    /// The lowest layer: what the compiler and its flags define.
+    pub fn predefined(context: Context) -> Self {
+        let opaque = context.headers.opaque_macros().iter().map(|name| Name::from(name)).collect();
+        let mut walk = Walk { environment: Self { opaque, ..Self::default() }, context, share: None };
+        for prelude in context.headers.preludes(context.build) {
+            walk.read(&prelude, None, 0);
         }
-        walk.environment.main = walk.environment.inclusions.len();
-        walk.read(main, forced, 0);
+        walk.environment
+    }
+
+    /// The layer of a header or, with `share`, of the file that is compiled.
+    /// The branches that hold the offset `forced` are taken whatever their conditions say.
+    pub fn above(
+        base: Arc<Self>,
+        context: Context,
+        source: &Arc<Source>,
+        forced: Option<u32>,
+        share: Option<Share>,
+    ) -> Self {
+        let mut walk = Walk { environment: Self::default(), context, share: share.map(|it| it as _) };
+        walk.environment.rest_on(base);
+        walk.read(source, forced, 0);
         walk.environment.history.shrink_to_fit();
         walk.environment
     }
 
+    fn rest_on(&mut self, base: Arc<Self>) {
+        (self.first_moment, self.opaque) = (base.now(), base.opaque.clone());
+        self.is_unconfigured |= base.is_unconfigured;
+        self.base = Some(base);
+    }
+
+    fn now(&self) -> u32 {
+        self.first_moment + self.history.len() as u32
+    }
+
+    /// From the top down.
+    fn layers(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |layer| layer.base.as_deref())
+    }
+
+    fn directive(&self, name: Name, moment: impl FnOnce() -> u32) -> Option<(&Arc<Source>, &Directive)> {
+        let moment = LazyCell::new(moment);
+        let last = self.layers().find_map(|layer| {
+            let mut index = *layer.latest.get(&name)?;
+            while layer.first_moment + index >= *moment {
+                index = layer.history[index as usize].previous?;
+            }
+            let change = &layer.history[index as usize];
+            let source = &layer.inclusions[change.inclusion as usize].source;
+            Some((source, &source.outline().directives[change.directive as usize]))
+        });
+        last.filter(|(_, directive)| directive.kind == DirectiveKind::Define)
+    }
+
     fn definition(&self, name: Name, moment: impl FnOnce() -> u32) -> Option<&Macro> {
-        let mut index = *self.latest.get(&name)?;
-        let moment = moment();
-        while index >= moment {
-            index = self.history[index as usize].previous?;
-        }
-        let change = &self.history[index as usize];
-        let source = &self.inclusions[change.inclusion as usize].source;
-        let directive = &source.outline().directives[change.directive as usize];
-        (directive.kind == DirectiveKind::Define).then(|| directive.definition(source.text()))
+        self.directive(name, moment).map(|(source, directive)| directive.definition(source.text()))
     }
 
     /// The last `#define` of `name`.
     pub fn defining_directive(&self, name: Name) -> Option<(&Arc<Source>, &Directive)> {
-        let change = &self.history[*self.latest.get(&name)? as usize];
-        let source = &self.inclusions[change.inclusion as usize].source;
-        let directive = &source.outline().directives[change.directive as usize];
-        (directive.kind == DirectiveKind::Define).then_some((source, directive))
+        self.directive(name, || u32::MAX)
     }
 
     /// Whether `name` is a macro at the end of the translation unit.
     pub fn is_macro(&self, name: Name) -> bool {
-        self.definition(name, || u32::MAX).is_some()
+        self.defining_directive(name).is_some()
     }
 
     pub(super) fn expand(&self, inclusion: &Inclusion, tokens: &[Token]) -> Result<Vec<Token>, TooLarge> {
@@ -118,21 +161,13 @@ impl Environment {
 
 struct Walk<'a> {
     environment: Environment,
-    headers: &'a Headers,
-    files: &'a Files,
-    build: &'a Build,
-    /// A header that `configure` makes is missing, so its `HAVE_` macros are guessed.
-    is_unconfigured: bool,
-    /// Files that said `#pragma once`.
-    once: UstrSet,
+    context: Context<'a>,
+    share: Option<Share<'a>>,
 }
 
 impl Walk<'_> {
     fn read(&mut self, source: &Arc<Source>, forced: Option<u32>, depth: usize) {
         let (text, directives) = (source.text(), &source.outline().directives);
-        if self.once.contains(&source.name) || (depth > 0 && self.is_guarded(source)) {
-            return;
-        }
         let inclusion = self.environment.inclusions.len();
         self.environment.inclusions.push(Inclusion { source: source.clone(), marks: Vec::new() });
         let mut marks = Vec::with_capacity(directives.len() + 1);
@@ -165,7 +200,7 @@ impl Walk<'_> {
                 }
                 DirectiveKind::Include => self.include(source, directive, depth),
                 DirectiveKind::Other if &text[directive.subject.range()] == b"once" => {
-                    self.once.insert(source.name);
+                    self.environment.once.insert(source.name);
                 }
                 DirectiveKind::Other => {}
             }
@@ -175,7 +210,7 @@ impl Walk<'_> {
     }
 
     fn mark(&self, is_active: bool) -> Mark {
-        Mark { moment: self.environment.history.len() as u32, is_active }
+        Mark { moment: self.environment.now(), is_active }
     }
 
     /// Whether all of the file is inside an include guard that is already defined.
@@ -199,9 +234,22 @@ impl Walk<'_> {
         let Some(name) = spelled.get(1..).and_then(|rest| rest.split(['"', '>']).next()) else { return };
         let request =
             Request { name, is_quoted: spelled.starts_with('"'), is_next: keyword.is("include_next"), from };
-        match self.headers.find(self.files, self.build, &request) {
-            Some(header) => self.read(&header, None, depth + 1),
-            None => self.is_unconfigured |= name.contains("conf") && !self.build.is_from_database,
+        let Context { headers, files, build } = self.context;
+        let Some(header) = headers.find(files, build, &request) else {
+            return self.environment.is_unconfigured |= name.contains("conf") && !build.is_from_database;
+        };
+        let own = &self.environment;
+        if own.layers().any(|it| it.once.contains(&header.name)) || self.is_guarded(&header) {
+            return;
+        }
+        let is_leading = own.history.is_empty()
+            && own.once.is_empty()
+            && from.outline().items.first().is_none_or(|item| directive.span.end <= item.span.start)
+            && own.inclusions.len() == 1
+            && own.base.as_ref().is_some_and(|base| base.is_unconfigured == own.is_unconfigured);
+        match self.share.as_mut().filter(|_| is_leading && own.layers().count() <= MOST_LAYERS) {
+            Some(share) => self.environment.rest_on(share(&header)),
+            None => self.read(&header, None, depth + 1),
         }
     }
 
@@ -241,13 +289,15 @@ impl Walk<'_> {
 
     /// What `configure` would most likely find: every feature, and the headers that this machine has.
     fn is_assumed(&self, name: Name) -> bool {
-        let Some(feature) = name.strip_prefix("HAVE_").filter(|_| self.is_unconfigured) else {
+        let Some(feature) = name.strip_prefix("HAVE_").filter(|_| self.environment.is_unconfigured) else {
             return matches!(name.as_str(), "__has_attribute" | "__has_include");
         };
         let Some(header) = feature.strip_suffix("_H").map(|stem| stem.to_lowercase() + ".h") else {
             return true;
         };
-        [header.replacen('_', "/", 1), header].iter().any(|name| self.headers.in_system(name, 0).is_some())
+        [header.replacen('_', "/", 1), header]
+            .iter()
+            .any(|name| self.context.headers.in_system(name, 0).is_some())
     }
 }
 

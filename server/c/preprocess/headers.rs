@@ -33,8 +33,9 @@ pub struct Headers {
 }
 
 /// How one translation unit is compiled.
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Build {
-    pub preludes: [Arc<Source>; 2],
+    prelude: String,
     pub is_from_database: bool,
     include_dirs: Vec<PathBuf>,
 }
@@ -80,17 +81,22 @@ impl Headers {
         &self.settings.opaque_macros
     }
 
-    pub(super) fn build(&self, file: &Source) -> Build {
+    pub fn build(&self, file: &Source) -> Build {
         let chosen = self.settings.compile_commands.as_deref();
         let flags = self.commands.get_or_init(|| Commands::load(&self.root, chosen)).flags(&file.path);
         let guessed = Flags { prelude: define("HAVE_CONFIG_H") + &define("_GNU_SOURCE"), ..Flags::default() };
         let used = flags.as_deref().unwrap_or(&guessed);
         let defines: String = self.settings.defines.iter().map(|flag| define(flag)).collect();
         Build {
-            preludes: [self.predefined.clone(), built_in(used.prelude.clone() + &defines)],
+            prelude: used.prelude.clone() + &defines,
             is_from_database: flags.is_some(),
             include_dirs: self.settings.include_dirs.iter().chain(&used.include_dirs).cloned().collect(),
         }
+    }
+
+    /// What is read before the file that is compiled.
+    pub(super) fn preludes(&self, build: &Build) -> [Arc<Source>; 2] {
+        [self.predefined.clone(), built_in(build.prelude.clone())]
     }
 
     pub(super) fn find(&self, files: &Files, build: &Build, request: &Request) -> Option<Arc<Source>> {

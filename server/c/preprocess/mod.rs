@@ -9,6 +9,6 @@ mod headers;
 mod item;
 
 pub use self::condition::{binary, integer, unary};
-pub use self::environment::{Environment, Inclusion};
-pub use self::headers::Headers;
+pub use self::environment::{Context, Environment, Inclusion};
+pub use self::headers::{Build, Headers};
 pub use self::item::Expanded;

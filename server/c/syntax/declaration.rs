@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use tree_sitter::Node;
-
-use super::lower::{Lowering, children};
+use super::lower::Lowering;
 use super::tidy::UNKNOWN_TYPE;
+use super::tree::Node;
 use crate::c::ast::{Var, VarId};
 use crate::c::declared::Namespace;
 use crate::c::token::{Name, Token};
@@ -25,26 +24,22 @@ struct Declarator {
     parameters: Parameters,
 }
 
-fn declarators(node: Node) -> Vec<Node> {
-    node.children_by_field_name("declarator", &mut node.walk()).filter(Node::is_named).collect()
-}
-
 impl Lowering<'_> {
     /// Gives the local variables that it declares.
     pub fn declaration(&mut self, node: Node) -> Vec<VarId> {
         let base = self.base_type(node);
         let (is_static, is_extern) = (self.says(node, "static"), self.says(node, "extern"));
         let mut vars = Vec::new();
-        for declarator in declarators(node) {
+        for declarator in node.fields("declarator") {
             let Declarator { name: Some(name), mut ty, .. } = self.declarator(Some(declarator), base.clone())
             else {
                 continue;
             };
-            let value = declarator.child_by_field_name("value");
+            let value = declarator.field("value");
             if let (Type::Array(_, length @ Length::Missing), Some(value)) = (&mut ty, value) {
                 let is_plain = value.kind() == "initializer_list"
-                    && value.named_children(&mut value.walk()).all(|it| it.kind() != "initializer_pair");
-                let count = Length::Known(value.named_child_count() as u64);
+                    && value.children().all(|it| it.kind() != "initializer_pair");
+                let count = Length::Known(value.children().count() as u64);
                 *length = if is_plain { count } else { Length::Uncomputed };
             }
             if node.kind() == "type_definition" {
@@ -92,12 +87,12 @@ impl Lowering<'_> {
 
     fn parameter(&mut self, node: Node) -> Declarator {
         let base = self.base_type(node);
-        self.declarator(declarators(node).first().copied(), base)
+        self.declarator(node.fields("declarator").next(), base)
     }
 
     fn says(&self, node: Node, word: &str) -> bool {
         let is_modifier = |child: &Node| matches!(child.kind(), "type_qualifier" | "storage_class_specifier");
-        children(node).into_iter().filter(is_modifier).any(|child| self.token(child).text.ends_with(word))
+        node.children().filter(is_modifier).any(|child| self.token(child).text.ends_with(word))
     }
 
     fn qualified(&self, node: Node, ty: Type) -> Type {
@@ -105,15 +100,15 @@ impl Lowering<'_> {
     }
 
     fn base_type(&mut self, node: Node) -> Type {
-        let specifier = node.child_by_field_name("type");
+        let specifier = node.field("type");
         let ty = specifier.and_then(|specifier| self.deeper(|this| this.specifier(specifier)));
         self.qualified(node, ty.unwrap_or_default())
     }
 
     pub fn specifier(&mut self, node: Node) -> Type {
-        let tag = node.child_by_field_name("name").map(|name| self.token(name).text);
-        let body = node.child_by_field_name("body");
-        let tokens = &self.tokens[self.token_range(node)];
+        let tag = node.field("name").map(|name| self.token(name).text);
+        let body = node.field("body");
+        let tokens = &self.tokens[node.tokens()];
         let ty = match (node.kind(), tokens) {
             ("struct_specifier" | "union_specifier", _) => {
                 let is_union = tokens[0].is("union");
@@ -136,14 +131,12 @@ impl Lowering<'_> {
 
     fn record(&mut self, body: Node, tag: Option<Name>, is_union: bool) -> Arc<Record> {
         let mut fields = Vec::new();
-        for member in children(body) {
+        for member in body.children() {
             let base = self.base_type(member);
             let (first, mut is_bare) = (fields.len(), true);
-            for part in
-                children(member).into_iter().filter(|it| Some(*it) != member.child_by_field_name("type"))
-            {
+            for part in member.children().filter(|it| Some(*it) != member.field("type")) {
                 if part.kind() == "bitfield_clause" {
-                    let bits = part.named_child(0).and_then(|width| self.constant(width));
+                    let bits = part.children().next().and_then(|width| self.constant(width));
                     let bits = bits.and_then(|bits| u8::try_from(bits).ok()).map(u64::from);
                     if fields.len() == first {
                         fields.push(Field { name: None, ty: base.clone(), bits: None });
@@ -166,9 +159,8 @@ impl Lowering<'_> {
                 fields.push(Field { name: None, ty: base, bits: None });
             }
         }
-        let place = || {
-            format!("{}:{}:{}", self.source.name, self.token(body).span.start, self.token_range(body).start)
-        };
+        let place =
+            || format!("{}:{}:{}", self.source.name, self.token(body).span.start, body.tokens().start);
         let key = tag.filter(|_| self.scopes.is_empty()).unwrap_or_else(|| place().into());
         Arc::new(Record { key, is_union, is_packed: self.is_packed, fields })
     }
@@ -176,9 +168,9 @@ impl Lowering<'_> {
     fn enumerators(&mut self, body: Node) -> Arc<[Enumerator]> {
         let mut next = Some(0);
         let mut all = Vec::new();
-        for node in children(body).into_iter().filter(|node| node.kind() == "enumerator") {
+        for node in body.children().filter(|node| node.kind() == "enumerator") {
             let name = self.token(node).text;
-            let value = node.child_by_field_name("value").map_or(next, |value| self.constant(value));
+            let value = node.field("value").map_or(next, |value| self.constant(value));
             next = value.and_then(|value| value.checked_add(1));
             self.declare(Namespace::Value, name, Entity::Enumerator(value));
             all.push(Enumerator { name, value });
@@ -191,14 +183,14 @@ impl Lowering<'_> {
         for _ in 0..MOST_DERIVATIONS {
             let Some(node) = next else { break };
             let inner = std::mem::take(&mut declarator.ty);
-            next = node.child_by_field_name("declarator");
+            next = node.field("declarator");
             declarator.ty = match node.kind().trim_start_matches("abstract_") {
                 "pointer_declarator" => self.qualified(node, inner.pointer_to()),
                 "array_declarator" => Type::Array(Arc::new(inner), self.length(node)),
                 "function_declarator" => {
-                    let list = node.child_by_field_name("parameters").map(children).unwrap_or_default();
-                    let is_variadic = list.iter().any(|node| node.kind() == "variadic_parameter");
-                    let list = list.into_iter().filter(|node| node.kind() == "parameter_declaration");
+                    let list = || node.field("parameters").into_iter().flat_map(Node::children);
+                    let is_variadic = list().any(|node| node.kind() == "variadic_parameter");
+                    let list = list().filter(|node| node.kind() == "parameter_declaration");
                     let list = list.filter_map(|node| self.deeper(|this| this.parameter(node)));
                     declarator.parameters =
                         list.filter(|it| it.ty != Type::Void).map(|it| (it.name, it.ty)).collect();
@@ -206,7 +198,7 @@ impl Lowering<'_> {
                     Type::Function(Arc::new(Signature { returns: inner, parameters, is_variadic }))
                 }
                 "parenthesized_declarator" | "attributed_declarator" => {
-                    next = node.named_child(0);
+                    next = node.children().next();
                     inner
                 }
                 "init_declarator" => inner,
@@ -221,7 +213,7 @@ impl Lowering<'_> {
     }
 
     fn length(&mut self, array: Node) -> Length {
-        let Some(size) = array.child_by_field_name("size") else { return Length::Missing };
+        let Some(size) = array.field("size") else { return Length::Missing };
         self.constant(size)
             .and_then(|size| u64::try_from(size).ok())
             .map_or(Length::Uncomputed, Length::Known)

@@ -1,8 +1,7 @@
 //! Lowers expressions.
 
-use tree_sitter::Node;
-
-use super::lower::{Lowering, children};
+use super::lower::Lowering;
+use super::tree::Node;
 use crate::c::ast::{ExprId, ExprKind};
 use crate::c::function::{constant, type_of};
 use crate::c::lex::Kind;
@@ -11,9 +10,9 @@ use crate::c::token::Token;
 
 impl Lowering<'_> {
     pub fn expression(&mut self, node: Node) -> ExprId {
-        let range = self.token_range(node);
+        let range = node.tokens();
         if node.kind() == "parenthesized_expression"
-            && let [only] = children(node)[..]
+            && let Some(only) = node.children().next().filter(|_| node.children().count() == 1)
             && let Some(inner) = self.deeper(|this| this.expression(only))
         {
             self.parenthesize(inner, range);
@@ -24,7 +23,7 @@ impl Lowering<'_> {
     }
 
     pub fn operand(&mut self, node: Node, field: &str) -> Option<ExprId> {
-        node.child_by_field_name(field).map(|child| self.expression(child))
+        node.field(field).map(|child| self.expression(child))
     }
 
     /// The value of an expression that is never run, such as the length of an array.
@@ -45,13 +44,12 @@ impl Lowering<'_> {
     }
 
     fn expression_kind(&mut self, node: Node) -> Option<ExprKind> {
-        let operator =
-            node.child_by_field_name("operator").map_or("", |operator| self.token(operator).as_str());
+        let operator = node.field("operator").map_or("", |operator| self.token(operator).as_str());
         Some(match node.kind() {
             "identifier" | "number_literal" | "string_literal" => self.leaf(self.token(node)),
             "field_expression" => ExprKind::Member {
                 base: self.operand(node, "argument")?,
-                field: self.token(node.child_by_field_name("field")?).text,
+                field: self.token(node.field("field")?).text,
                 is_arrow: operator == "->",
             },
             "subscript_expression" => {
@@ -72,10 +70,9 @@ impl Lowering<'_> {
                 value: self.operand(node, "right")?,
             },
             "comma_expression" => ExprKind::Comma(self.operand(node, "left")?, self.operand(node, "right")?),
-            "cast_expression" | "compound_literal_expression" => ExprKind::Cast(
-                self.type_name(node.child_by_field_name("type")?),
-                self.operand(node, "value")?,
-            ),
+            "cast_expression" | "compound_literal_expression" => {
+                ExprKind::Cast(self.type_name(node.field("type")?), self.operand(node, "value")?)
+            }
             "conditional_expression" => ExprKind::Conditional {
                 condition: self.operand(node, "condition")?,
                 then: self.operand(node, "consequence"),
@@ -83,17 +80,17 @@ impl Lowering<'_> {
             },
             "call_expression" => ExprKind::Call {
                 callee: self.operand(node, "function")?,
-                arguments: self.parts(node.child_by_field_name("arguments")?),
+                arguments: self.parts(node.field("arguments")?),
             },
             "sizeof_expression" => ExprKind::Constant(self.size_of(node)),
-            "initializer_pair" => self.expression_kind(node.child_by_field_name("value")?)?,
+            "initializer_pair" => self.expression_kind(node.field("value")?)?,
             "compound_statement" => ExprKind::Block(self.body(Some(node), node)),
             _ => ExprKind::List(self.parts(node)),
         })
     }
 
     fn parts(&mut self, node: Node) -> Vec<ExprId> {
-        children(node).into_iter().map(|child| self.expression(child)).collect()
+        node.children().map(|child| self.expression(child)).collect()
     }
 
     fn leaf(&self, token: Token) -> ExprKind {
@@ -111,8 +108,8 @@ impl Lowering<'_> {
     }
 
     fn size_of(&mut self, node: Node) -> Option<i128> {
-        let range = self.token_range(node);
-        let ty = match (node.child_by_field_name("type"), &self.tokens[range]) {
+        let range = node.tokens();
+        let ty = match (node.field("type"), &self.tokens[range]) {
             // The grammar takes `sizeof(name)` for either.
             (_, [_, _, name, _]) if name.is_identifier() && self.local(name.text).is_some() => {
                 self.ast[self.local(name.text)?].ty.clone()
@@ -121,9 +118,7 @@ impl Lowering<'_> {
                 self.unit.object(name.text).map_or_else(|| self.typedef(name.text), |object| object.ty)
             }
             (Some(name), _) => self.type_name(name),
-            (None, _) => self.unevaluated(node.child_by_field_name("value")?, |this, it| {
-                type_of(&this.ast, this.unit, it)
-            }),
+            (None, _) => self.unevaluated(node.field("value")?, |this, it| type_of(&this.ast, this.unit, it)),
         };
         self.unit.layout(&ty).map(|layout| layout.size.into())
     }

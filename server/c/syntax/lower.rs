@@ -1,13 +1,12 @@
 //! The state that lowering a tree needs: the tokens behind its nodes, scopes, and the growing `Ast`.
 
-use std::cell::RefCell;
-use std::ops::{ControlFlow, Range};
+use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use tree_sitter::{Node, ParseOptions, Parser, Tree};
 
-use super::render::{Rendered, render};
+use super::render::render;
+use super::tree::{Node, Tree};
 use crate::c::ast::{Ast, Expr, ExprId, ExprKind, Stmt, StmtId, StmtKind, Var, VarId};
 use crate::c::declared::Namespace;
 use crate::c::source::Source;
@@ -20,8 +19,6 @@ use crate::text::Span;
 const MOST_BRACKETS: i32 = 256;
 /// What lies deeper in the tree is left out, which bounds every recursion over an `Ast`.
 const MOST_DEPTH: usize = 400;
-/// How often the parser may report progress, for each thousand tokens. Its recovery from errors can be slow.
-const PROGRESS_REPORTS: usize = 1000;
 
 pub enum Binding {
     Var(VarId),
@@ -32,7 +29,6 @@ pub struct Lowering<'a> {
     pub unit: &'a Unit,
     pub source: &'a Arc<Source>,
     pub tokens: &'a [Token],
-    token_at: Vec<u32>,
     pub ast: Ast,
     /// Empty at file scope, where names go to `declared`.
     pub scopes: Vec<FxHashMap<(Namespace, Name), Binding>>,
@@ -44,16 +40,14 @@ pub struct Lowering<'a> {
     pub is_cut_short: bool,
 }
 
-thread_local! {
-    static PARSER: RefCell<Parser> = RefCell::new({
-        let mut parser = Parser::new();
-        parser.set_language(&tree_sitter_c::LANGUAGE.into()).expect("the grammar fits the library");
-        parser
-    });
-}
-
 impl<'a> Lowering<'a> {
-    pub fn parse(unit: &'a Unit, source: &'a Arc<Source>, tokens: &'a [Token]) -> Option<(Tree, Self)> {
+    /// Statements start at the token `body`, and declarations stand before it.
+    pub fn parse(
+        unit: &'a Unit,
+        source: &'a Arc<Source>,
+        tokens: &'a [Token],
+        body: usize,
+    ) -> Option<(Tree, Self)> {
         let mut depth = 0;
         let is_too_deep = tokens.iter().any(|token| {
             depth += nesting(token.as_str());
@@ -62,22 +56,11 @@ impl<'a> Lowering<'a> {
         if is_too_deep || tokens.is_empty() {
             return None;
         }
-        let Rendered { text, token_at } = render(unit, tokens);
-        let mut reports = PROGRESS_REPORTS * (1 + tokens.len() / 1000);
-        let mut count = |_: &_| {
-            reports = reports.saturating_sub(1);
-            if reports == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-        };
-        let tree = PARSER.with_borrow_mut(|parser| {
-            parser.reset();
-            let options = ParseOptions::new().progress_callback(&mut count);
-            parser.parse_with_options(&mut |at, _| text.get(at..).unwrap_or_default(), None, Some(options))
-        })?;
+        let tree = Tree::new(&render(unit, tokens), body)?;
         let lowering = Self {
             unit,
             source,
             tokens,
-            token_at,
             ast: Ast::default(),
             scopes: Vec::new(),
             declared: Vec::new(),
@@ -90,15 +73,8 @@ impl<'a> Lowering<'a> {
         Some((tree, lowering))
     }
 
-    /// Never empty, even for a node that the parser made up.
-    pub fn token_range(&self, node: Node) -> Range<usize> {
-        let at = |byte: usize| self.token_at[byte.min(self.token_at.len() - 1)] as usize;
-        let first = at(node.start_byte());
-        first..at(node.end_byte().saturating_sub(1)).max(first) + 1
-    }
-
     pub fn token(&self, node: Node) -> Token {
-        self.tokens[self.token_range(node).start]
+        self.tokens[node.tokens().start]
     }
 
     /// Runs `lower` one level deeper, if the limit allows.
@@ -215,8 +191,4 @@ impl<'a> Lowering<'a> {
             _ => None,
         }
     }
-}
-
-pub fn children(node: Node) -> Vec<Node> {
-    node.named_children(&mut node.walk()).collect()
 }

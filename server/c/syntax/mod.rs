@@ -1,15 +1,18 @@
 //! From an item's expanded tokens to declarations or a function, by way of tree-sitter.
 //!
-//! `tidy` removes what the grammar lacks, `render` writes the rest as text that the grammar cannot
-//! misread, and the other files lower the tree. No tree outlives its item.
+//! `tidy` removes what the grammar lacks, and `render` writes the rest in words that it cannot misread. Those are cut
+//! into `pieces`, whose `shape`s make a `tree`. The other files lower that tree, which does not outlive its item.
 
 mod declaration;
 mod expression;
 mod head;
 mod lower;
+mod pieces;
 mod render;
+mod shape;
 mod statement;
 mod tidy;
+mod tree;
 
 use std::sync::{Arc, OnceLock};
 
@@ -36,12 +39,12 @@ pub(super) fn declarations(unit: &Unit, inclusion: &Inclusion, item: usize) -> V
     let tidied = tidy::tidy(unit, &expanded.tokens);
     let head = item.function.and_then(|name| Head::find(unit, &tidied.tokens, &|it| it.span.contains(name)));
     let tokens = head.map_or_else(|| tidy::without_bodies(&tidied.tokens), |head| head.prototype);
-    let Some((tree, mut lowering)) = Lowering::parse(unit, &inclusion.source, &tokens) else {
+    let Some((tree, mut lowering)) = Lowering::parse(unit, &inclusion.source, &tokens, tokens.len()) else {
         return Vec::new();
     };
     (lowering.never_returns, lowering.is_packed, lowering.item_end) =
         (tidied.never_returns, tidied.is_packed, span.end);
-    lowering.statements(tree.root_node());
+    tree.top().for_each(|node| lowering.statement(node, &mut Vec::new()));
     lowering.declared
 }
 
@@ -59,11 +62,10 @@ pub(super) fn function(unit: &Arc<Unit>, item: usize, name: Name) -> Option<Func
     let head = Head::find(unit, &tidied, &|token| token.text == name)
         .or_else(|| Head::find(unit, &tidied, &is_renamed))?;
     let tokens = [&head.prototype[..], &head.old_style_declarations, &tidied[head.body.clone()]].concat();
-    let (tree, mut lowering) = Lowering::parse(unit, source, &tokens).ok_or_else(refuse).ok()?;
-    let root = tree.root_node();
-    let nodes: Vec<_> = root.named_children(&mut root.walk()).collect();
     let body_start = tokens.len() - head.body.len();
-    let in_head = nodes.iter().take_while(|node| lowering.token_range(**node).start < body_start).count();
+    let (tree, mut lowering) = Lowering::parse(unit, source, &tokens, body_start).ok_or_else(refuse).ok()?;
+    let nodes: Vec<_> = tree.top().collect();
+    let in_head = nodes.iter().take_while(|node| node.tokens().start < body_start).count();
 
     let (returns, named) = lowering.prototype(*nodes.first()?);
     lowering.scopes.push(Default::default());
@@ -101,7 +103,7 @@ pub(super) fn function(unit: &Arc<Unit>, item: usize, name: Name) -> Option<Func
         returns,
         parameters,
         body,
-        has_errors: root.has_error() || lowering.is_cut_short,
+        has_errors: tree.has_error || lowering.is_cut_short,
         ast: lowering.ast,
         dropped,
         tokens: tokens.iter().map(|token| token.text).collect(),

@@ -1,4 +1,4 @@
-//! Writes tokens as text for tree-sitter. The grammar knows no typedefs and so guesses at casts and
+//! Writes tokens as words for tree-sitter. The grammar knows no typedefs and so guesses at casts and
 //! declarations. We do know them, and write each as `int`. Lowering reads the real tokens back.
 
 use ustr::UstrSet;
@@ -8,13 +8,8 @@ use crate::c::lex::Kind;
 use crate::c::token::{Keyword, Token, keyword, text_at};
 use crate::c::unit::Unit;
 
-pub struct Rendered {
-    pub text: Vec<u8>,
-    /// For each byte of `text`, the index of its token.
-    pub token_at: Vec<u32>,
-}
-
-pub fn render(unit: &Unit, tokens: &[Token]) -> Rendered {
+/// One word for each token. Operators that the grammar treats alike are written alike.
+pub fn render(unit: &Unit, tokens: &[Token]) -> Vec<&'static str> {
     let before = |at: usize, distance: usize| text_at(tokens, at.wrapping_sub(distance));
     let kind_before = |at: usize| keyword(before(at, 1).as_bytes());
     // A name that directly follows a type is being declared, and then hides any typedef.
@@ -38,15 +33,15 @@ pub fn render(unit: &Unit, tokens: &[Token]) -> Rendered {
     };
     let used_as_type: UstrSet = (0..tokens.len()).filter(is_used_as_type).map(|at| tokens[at].text).collect();
 
-    let mut rendered = Rendered { text: Vec::new(), token_at: Vec::new() };
+    let mut rendered = Vec::with_capacity(tokens.len());
     for (at, token) in tokens.iter().enumerate() {
         let next = text_at(tokens, at + 1);
         let text = match token.kind {
-            Kind::Number | Kind::Char => "0",
-            Kind::String => "\"\"",
+            Kind::String if before(at, 1) == "extern" => "\"\"",
+            Kind::Number | Kind::Char | Kind::String => "0",
             Kind::Directive => "x;",
             Kind::Word if token.is_identifier() => {
-                let is_type = unit.is_typedef(token.text) || used_as_type.contains(&token.text);
+                let is_type = || used_as_type.contains(&token.text) || unit.is_typedef(token.text);
                 let is_name = matches!(before(at, 1), "." | "->" | "goto" | "*" | "}")
                     || matches!(kind_before(at), Some(Keyword::Tag | Keyword::Basic))
                     || declared.contains(&token.text);
@@ -56,11 +51,11 @@ pub fn render(unit: &Unit, tokens: &[Token]) -> Rendered {
                     && next == ")"
                     && matches!(text_at(tokens, at + 2), "*" | "&" | "-" | "+" | "(");
                 let opens_call = at >= 2 && tokens[at - 2].is_identifier();
-                if is_type
-                    && !is_name
+                if !is_name
                     && can_be_type
                     && !(opens_call && next != "*" && matches!(next, ")" | ","))
                     && before(at, 1) != ","
+                    && is_type()
                 {
                     "int"
                 } else if is_cast_like && !opens_call && is_operand(unit, token, &declared) {
@@ -73,11 +68,19 @@ pub fn render(unit: &Unit, tokens: &[Token]) -> Rendered {
                 "_Bool" | "__int128" | UNKNOWN_TYPE => "int",
                 "__signed__" | "__signed" => "signed",
                 "__const" => "const",
+                "->" => ".",
+                "!=" => "==",
+                ">" | "<=" | ">=" => "<",
+                ">>" => "<<",
+                "%" => "/",
+                "--" => "++",
+                "~" => "!",
+                "-" => "+",
+                "-=" | "*=" | "/=" | "%=" | "&=" | "|=" | "^=" | "<<=" | ">>=" => "+=",
                 other => other,
             },
         };
-        rendered.text.extend(text.bytes().chain([b' ']));
-        rendered.token_at.resize(rendered.text.len(), at as u32);
+        rendered.push(text);
     }
     rendered
 }

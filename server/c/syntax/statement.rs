@@ -1,15 +1,14 @@
 //! Lowers statements.
 
-use tree_sitter::Node;
-
-use super::lower::{Lowering, children};
+use super::lower::Lowering;
+use super::tree::Node;
 use crate::c::ast::{ExprId, ExprKind, StmtId, StmtKind};
 use crate::c::lex::Kind;
 
 impl Lowering<'_> {
     pub fn statements(&mut self, node: Node) -> Vec<StmtId> {
         let mut statements = Vec::new();
-        for child in children(node) {
+        for child in node.children() {
             self.statement(child, &mut statements);
         }
         statements
@@ -18,7 +17,7 @@ impl Lowering<'_> {
     /// Adds none, one or, for a label and what follows it, several.
     pub fn statement(&mut self, node: Node, out: &mut Vec<StmtId>) {
         self.deeper(|this| {
-            let range = this.token_range(node);
+            let range = node.tokens();
             match node.kind() {
                 "case_statement" | "labeled_statement" => this.labeled(node, out),
                 // An undefined macro before a block, such as a loop over a list, looks like a definition.
@@ -34,15 +33,15 @@ impl Lowering<'_> {
     }
 
     fn labeled(&mut self, node: Node, out: &mut Vec<StmtId>) {
-        let range = self.token_range(node);
-        let (label, value) = (node.child_by_field_name("label"), node.child_by_field_name("value"));
+        let range = node.tokens();
+        let (label, value) = (node.field("label"), node.field("value"));
         let kind = match label {
             Some(label) => StmtKind::Label(self.token(label).text),
             None => StmtKind::Case(value.map(|value| self.expression(value))),
         };
-        let colon = label.or(value).map_or(range.start + 1, |head| self.token_range(head).end);
+        let colon = label.or(value).map_or(range.start + 1, |head| head.tokens().end);
         out.push(self.add_stmt(kind, range.start..range.end.min(colon + 1)));
-        for child in children(node).into_iter().filter(|child| Some(*child) != label.or(value)) {
+        for child in node.children().filter(|child| Some(*child) != label.or(value)) {
             self.statement(child, out);
         }
     }
@@ -55,17 +54,17 @@ impl Lowering<'_> {
         }
         match statements[..] {
             [only] => only,
-            _ => self.add_stmt(StmtKind::Block(statements), self.token_range(node.unwrap_or(parent))),
+            _ => self.add_stmt(StmtKind::Block(statements), node.unwrap_or(parent).tokens()),
         }
     }
 
     fn condition(&mut self, node: Node) -> ExprId {
         let condition = self.operand(node, "condition");
-        condition.unwrap_or_else(|| self.add_expr(ExprKind::List(Vec::new()), self.token_range(node)))
+        condition.unwrap_or_else(|| self.add_expr(ExprKind::List(Vec::new()), node.tokens()))
     }
 
     fn statement_kind(&mut self, node: Node) -> StmtKind {
-        let field = |name| node.child_by_field_name(name);
+        let field = |name| node.field(name);
         let first = self.token(node);
         match node.kind() {
             "compound_statement" => self.scoped(|this| StmtKind::Block(this.statements(node))),
@@ -76,12 +75,12 @@ impl Lowering<'_> {
             }
             "expression_statement" if first.kind == Kind::Directive => StmtKind::Directive(first.as_str()),
             "expression_statement" => {
-                node.named_child(0).map_or(StmtKind::Empty, |only| StmtKind::Expr(self.expression(only)))
+                node.children().next().map_or(StmtKind::Empty, |only| StmtKind::Expr(self.expression(only)))
             }
             "if_statement" => StmtKind::If {
                 condition: self.condition(node),
                 then: self.body(field("consequence"), node),
-                otherwise: field("alternative").map(|clause| self.body(clause.named_child(0), clause)),
+                otherwise: field("alternative").map(|clause| self.body(clause.children().next(), clause)),
             },
             "while_statement" => {
                 StmtKind::While { condition: self.condition(node), body: self.body(field("body"), node) }
@@ -98,7 +97,9 @@ impl Lowering<'_> {
             "switch_statement" => {
                 StmtKind::Switch { value: self.condition(node), body: self.body(field("body"), node) }
             }
-            "return_statement" => StmtKind::Return(node.named_child(0).map(|value| self.expression(value))),
+            "return_statement" => {
+                StmtKind::Return(node.children().next().map(|value| self.expression(value)))
+            }
             "goto_statement" => {
                 field("label").map_or(StmtKind::Empty, |it| StmtKind::Goto(self.token(it).text))
             }
