@@ -4,7 +4,7 @@ use std::ops::{Index, Range};
 
 use smallvec::{SmallVec, smallvec};
 
-use super::token::Name;
+use super::name::Name;
 use super::types::Type;
 use crate::text::Span;
 

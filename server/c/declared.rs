@@ -4,9 +4,11 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::lex::Kind;
+use super::keyword::{Keyword, keyword};
+use super::lex::{Kind, Lexeme, Lexer};
+use super::name::Name;
 use super::outline::Outline;
-use super::token::{Keyword, Name, Token, keyword, text_at, tokens};
+use super::token::{Token, text_at};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Namespace {
@@ -20,6 +22,7 @@ pub type Declared = FxHashMap<(Namespace, Name), SmallVec<[u32; 2]>>;
 
 pub fn declared(text: &[u8], outline: &Outline) -> Declared {
     let mut all = Declared::default();
+    let mut head: Vec<Token> = Vec::new();
     for (index, item) in outline.items.iter().enumerate() {
         let mut add = |namespace, name| {
             let items: &mut SmallVec<_> = all.entry((namespace, name)).or_default();
@@ -28,21 +31,27 @@ pub fn declared(text: &[u8], outline: &Outline) -> Declared {
             }
         };
         if let Some(name) = item.function {
-            add(Namespace::Value, Name::from(&String::from_utf8_lossy(&text[name.range()])));
+            add(Namespace::Value, Name::of(&text[name.range()]));
             continue;
         }
-        let mut code = tokens(text, item.span).filter(|token| token.kind != Kind::Directive);
-        let mut head: Vec<Token> = Vec::new();
-        while let Some(token) = code.next() {
-            if token.is("{") && head.last().is_some_and(|last| last.is("=")) {
+        let code = Lexer::within(text, item.span);
+        let mut code = code.filter(|it| !matches!(it.kind, Kind::Directive | Kind::Comment));
+        let brace = |lexeme: &Lexeme| match &text[lexeme.span.range()] {
+            b"{" => 1,
+            b"}" => -1,
+            _ => 0,
+        };
+        head.clear();
+        while let Some(lexeme) = code.next() {
+            if brace(&lexeme) > 0 && head.last().is_some_and(|last| last.is("=")) {
                 // Tables can be huge, and declare nothing.
                 let mut depth = 1;
-                code.find(|token| {
-                    depth += super::token::nesting(token.as_str());
+                code.find(|lexeme| {
+                    depth += brace(lexeme);
                     depth == 0
                 });
             } else {
-                head.push(token);
+                head.push(Token::of(lexeme, text));
             }
         }
         candidates(&head, &mut add);

@@ -3,7 +3,8 @@
 use std::sync::OnceLock;
 
 use super::lex::Kind;
-use super::token::{Name, Token, text_at, tokens};
+use super::name::Name;
+use super::token::{Token, text_at, tokens};
 use crate::text::Span;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,7 +66,7 @@ impl Directive {
 
     /// The macro that a `#define` or `#undef` is about.
     pub fn name(&self, text: &[u8]) -> Name {
-        *self.name.get_or_init(|| Name::from(&String::from_utf8_lossy(&text[self.subject.range()])))
+        *self.name.get_or_init(|| Name::of(&text[self.subject.range()]))
     }
 
     /// From the keyword on.

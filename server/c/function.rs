@@ -5,9 +5,10 @@ use std::sync::{Arc, OnceLock};
 
 use super::ast::{Ast, ExprId, ExprKind, StmtId, StmtKind, VarId};
 use super::flow::Facts;
+use super::name::Name;
 use super::preprocess::{binary, unary};
 use super::source::Source;
-use super::token::{Name, spell};
+use super::token::spell;
 use super::types::{Length, Signature, Type};
 use super::unit::Unit;
 use crate::text::Span;

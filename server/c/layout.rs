@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::declared::Namespace;
-use super::token::Name;
+use super::name::Name;
 use super::types::{Enumerator, Length, Record, Signature, Type};
 use super::unit::{Entity, Unit};
 

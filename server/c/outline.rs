@@ -2,8 +2,8 @@
 //! works on any file by itself, and at the speed of the lexer.
 
 use super::directive::{Directive, DirectiveKind};
+use super::keyword::{Keyword, keyword};
 use super::lex::{Kind, Lexeme, Lexer};
-use super::token::{Keyword, keyword};
 use crate::text::Span;
 
 #[derive(Debug, Default)]
@@ -44,6 +44,7 @@ impl Outline {
             previous = lexeme;
         }
         scan.finish(text.len() as u32);
+        scan.outline.directives.shrink_to_fit();
         scan.outline
     }
 

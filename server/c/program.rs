@@ -10,12 +10,15 @@ use super::Settings;
 use super::files::{Files, is_c_file, shared_prefix};
 use super::function::Function;
 use super::lex::{Kind, Lexer};
+use super::name::Name;
 use super::preprocess::{Build, Context, Environment, Headers};
 use super::source::Source;
 use super::syntax;
-use super::token::Name;
 use super::unit::Unit;
 use crate::text::{Span, Text};
+
+/// So many files keep their texts and outlines when they are summed up. Of more, few are needed again.
+const FEW_FILES: usize = 300;
 
 /// Parsed on demand. A clone is cheap, and shares all that has been parsed.
 #[derive(Clone)]
@@ -138,6 +141,9 @@ impl Program {
             let next = AtomicUsize::new(0);
             let work = || {
                 while let Some(source) = missing.get(next.fetch_add(1, Ordering::Relaxed)) {
+                    if missing.len() <= FEW_FILES {
+                        source.shared_text();
+                    }
                     source.summary();
                 }
             };

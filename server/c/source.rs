@@ -4,14 +4,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use ustr::UstrSet;
+use rustc_hash::FxHashSet;
 
 use super::declared::{Declared, Namespace, declared};
 use super::directive::DirectiveKind;
 use super::history;
 use super::lex::{Kind, Lexeme, Lexer};
+use super::name::Name;
 use super::outline::Outline;
-use super::token::Name;
 use super::words::Words;
 use crate::text::{Lines, Span, Text};
 
@@ -41,9 +41,9 @@ pub struct Source {
 /// What a search of the whole project needs of a file.
 #[derive(Debug, Default)]
 pub struct Summary {
-    pub defined: UstrSet,
+    pub defined: FxHashSet<Name>,
     /// Every word that a parenthesis follows.
-    pub mentioned: UstrSet,
+    pub mentioned: FxHashSet<Name>,
     pub refusal: Option<String>,
 }
 
@@ -182,13 +182,12 @@ impl Source {
 
     /// Each field and function of a `.field = function` or `->field = function`, where it defines the function.
     pub fn hooks(&self) -> Vec<(Name, Name)> {
-        let name = |word: &[u8]| Name::from(&String::from_utf8_lossy(word));
         let (mut recent, mut hooks): ([&[u8]; 3], _) = ([b""; 3], Vec::new());
         for (lexeme, text) in self.lexemes(self.whole()).filter(|(_, text)| *text != b"&") {
             if let ([b"." | b"->", field, b"="], Kind::Word) = (recent, lexeme.kind)
-                && self.defines(name(text))
+                && self.defines(Name::of(text))
             {
-                hooks.push((name(field), name(text)));
+                hooks.push((Name::of(field), Name::of(text)));
             }
             recent = [recent[1], recent[2], text];
         }
@@ -240,25 +239,21 @@ impl Source {
         self.summary.get().is_some()
     }
 
-    /// Does not keep the text, so that summing up a large project takes little memory.
+    /// Reads the file if need be, and does not keep it for that, so that summing up a large project takes little memory.
     pub(super) fn summary(&self) -> &Summary {
         self.summary.get_or_init(|| {
             let text = match self.text.get().cloned().unwrap_or_else(|| read(&self.path)) {
                 Ok(text) => text,
                 Err(reason) => return Summary { refusal: Some(reason), ..Summary::default() },
             };
-            let mut mentioned = rustc_hash::FxHashSet::default();
-            let outline = Outline::new(&text, |word| _ = mentioned.insert(&text[word.range()]));
-            let name = |word: &[u8]| Name::from(&String::from_utf8_lossy(word));
-            Summary {
-                defined: outline
-                    .items
-                    .iter()
-                    .filter_map(|it| Some(name(&text[it.function?.range()])))
-                    .collect(),
-                mentioned: mentioned.into_iter().map(name).collect(),
-                refusal: None,
+            let mut mentioned = FxHashSet::default();
+            let outline = Outline::new(&text, |word| _ = mentioned.insert(Name::of(&text[word.range()])));
+            let defined = outline.items.iter().filter_map(|it| Some(Name::of(&text[it.function?.range()])));
+            let defined = defined.collect();
+            if self.text.get().is_some() {
+                self.outline.get_or_init(|| outline);
             }
+            Summary { defined, mentioned, refusal: None }
         })
     }
 }

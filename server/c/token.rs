@@ -1,10 +1,8 @@
 //! A token with its text and its origin, as the preprocessor and the parser see it.
 
 use super::lex::{Kind, Lexeme, Lexer};
+use super::name::Name;
 use crate::text::Span;
-
-/// An interned identifier, or the text of another token.
-pub type Name = ustr::Ustr;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Token {
@@ -23,7 +21,8 @@ impl Token {
     }
 
     pub fn of(lexeme: Lexeme, text: &[u8]) -> Self {
-        Self::new(lexeme.kind, &String::from_utf8_lossy(&text[lexeme.span.range()]), lexeme.span)
+        let Lexeme { kind, span } = lexeme;
+        Self { kind, text: Name::of(&text[span.range()]), span, from_macro: false, is_painted: false }
     }
 
     pub fn as_str(&self) -> &'static str {
@@ -36,7 +35,7 @@ impl Token {
 
     /// A word that is no keyword.
     pub fn is_identifier(&self) -> bool {
-        self.kind == Kind::Word && keyword(self.text.as_bytes()).is_none()
+        self.kind == Kind::Word && self.text.keyword().is_none()
     }
 }
 
@@ -83,42 +82,4 @@ pub fn spell(tokens: &[Name]) -> String {
         previous = token;
     }
     spelled
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Keyword {
-    /// `int`, `unsigned` and their like.
-    Basic,
-    /// `struct`, `union` or `enum`.
-    Tag,
-    /// `const`, `static` and their like.
-    Qualifier,
-    /// Means nothing to the analysis.
-    Noise,
-    /// The same, with a parenthesized operand.
-    Annotation,
-    TypeOf,
-    /// Statements and operators.
-    Other,
-}
-
-pub fn keyword(word: &[u8]) -> Option<Keyword> {
-    Some(match word {
-        b"void" | b"char" | b"short" | b"int" | b"long" | b"float" | b"double" | b"signed" | b"unsigned"
-        | b"_Bool" | b"__signed__" | b"__signed" | b"__int128" => Keyword::Basic,
-        b"struct" | b"union" | b"enum" => Keyword::Tag,
-        b"const" | b"volatile" | b"static" | b"extern" | b"typedef" | b"register" | b"__const" => {
-            Keyword::Qualifier
-        }
-        b"inline" | b"__inline" | b"__inline__" | b"__forceinline" | b"restrict" | b"__restrict"
-        | b"__restrict__" | b"__extension__" | b"__volatile__" | b"_Noreturn" | b"__thread" | b"auto"
-        | b"_Thread_local" | b"_Complex" | b"_Atomic" | b"_Nonnull" | b"_Nullable" | b"__cdecl"
-        | b"__stdcall" => Keyword::Noise,
-        b"__attribute__" | b"__attribute" | b"__declspec" | b"_Alignas" | b"_Pragma" | b"_Static_assert"
-        | b"asm" | b"__asm" | b"__asm__" => Keyword::Annotation,
-        b"typeof" | b"__typeof" | b"__typeof__" => Keyword::TypeOf,
-        b"if" | b"else" | b"while" | b"do" | b"for" | b"switch" | b"case" | b"default" | b"break"
-        | b"continue" | b"return" | b"goto" | b"sizeof" => Keyword::Other,
-        _ => return None,
-    })
 }

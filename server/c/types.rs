@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::token::Name;
+use super::name::Name;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Type {

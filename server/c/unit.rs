@@ -10,10 +10,10 @@ use smallvec::SmallVec;
 
 use super::declared::Namespace;
 use super::layout::RecordLayout;
+use super::name::Name;
 use super::preprocess::{Environment, Inclusion};
 use super::source::Source;
 use super::syntax;
-use super::token::Name;
 use super::types::Type;
 use crate::text::Span;
 

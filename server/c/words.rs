@@ -7,8 +7,8 @@ use rustc_hash::FxBuildHasher;
 
 use super::directive::DirectiveKind;
 use super::lex::{Kind, Lexer};
+use super::name::Name;
 use super::outline::Outline;
-use super::token::Name;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Word {
@@ -61,7 +61,7 @@ impl Words {
             // The first two words are `define` and the macro's name.
             let mut body = keys(directive.span).skip(2).peekable();
             if body.peek().is_some() {
-                let name = Name::from(&String::from_utf8_lossy(&text[directive.subject.range()]));
+                let name = Name::of(&text[directive.subject.range()]);
                 in_macros.extend(body.map(|key| (key, name)));
             }
         }

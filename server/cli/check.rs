@@ -44,7 +44,8 @@ enum Format {
 
 pub fn run(arguments: Check) -> Result<ExitCode> {
     let only = arguments.only.map(Only::evidence);
-    let (session, _) = Session::open_for(arguments.project, only)?;
+    // The process is about to end, which frees all that was parsed much faster than dropping it would.
+    let (session, _) = &*Box::leak(Box::new(Session::open_for(arguments.project, only)?));
     let snapshot = &session.snapshot;
     if only == Some(Evidence::Fuzzer) {
         session.warn_if_no_crashes();

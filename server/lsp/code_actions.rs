@@ -9,7 +9,7 @@ use serde_json::json;
 use tower_lsp::jsonrpc::{Error, Result};
 use tower_lsp::lsp_types::{
     CodeAction, CodeActionDisabled, CodeActionKind, CodeActionOrCommand, CodeActionParams,
-    CodeActionResponse, Command, Diagnostic,
+    CodeActionResponse, Command, Diagnostic, Range,
 };
 
 use super::edits::{Edits, NewFiles};
@@ -73,16 +73,19 @@ fn menu(view: &View, new_files: &NewFiles, params: &CodeActionParams) -> CodeAct
     let model = LazyCell::new(|| Model::chosen().ok());
     for source in view.sources(&params.text_document.uri) {
         // Anywhere on the line will do: few users move the cursor onto the unit itself.
-        let is_here = |place: &Place| {
-            place.file == source.file && {
-                let range = source.positions.range(place.span);
-                range.start.line <= params.range.end.line && params.range.start.line <= range.end.line
-            }
+        let is_on_lines = |range: Range| {
+            range.start.line <= params.range.end.line && params.range.start.line <= range.end.line
         };
+        let is_here =
+            |place: &Place| place.file == source.file && is_on_lines(source.positions.range(place.span));
         let here = open_findings(source.analysis).filter(|finding| view::places(finding).any(is_here));
         for finding in here.take(MOST_FINDINGS) {
             let mut fixed = diagnostics::of_finding(view, source.analysis, finding);
             fixed.retain(|(uri, _)| *uri == params.text_document.uri);
+            // At the boundary, all of them are what the action is for.
+            if fixed.iter().any(|(_, it)| is_on_lines(it.range)) {
+                fixed.retain(|(_, it)| is_on_lines(it.range));
+            }
             for strategy in STRATEGIES {
                 let listed =
                     add_once(&mut menu, listing(view, new_files, source.analysis, finding, strategy));

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 use tower_lsp::lsp_types::{
-    CodeDescription, Diagnostic, DiagnosticRelatedInformation, DiagnosticSeverity, NumberOrString, Range, Url,
+    CodeDescription, Diagnostic, DiagnosticRelatedInformation, DiagnosticSeverity, Location, NumberOrString,
+    Range, Url,
 };
 
 use super::view::{Analysis, View};
@@ -44,7 +45,6 @@ pub fn of_finding(view: &View, analysis: &Analysis, finding: &Finding) -> Vec<(U
     let diagnostic = Diagnostic {
         code: finding.class.map(|class| NumberOrString::String(class.to_string())),
         code_description: finding.class.and_then(class_docs::link).map(|href| CodeDescription { href }),
-        related_information: Some(path(view, analysis, finding)),
         data: Some(json!({"id": finding.id})),
         ..bare(Range::default(), severity, report::headline(finding))
     };
@@ -52,8 +52,15 @@ pub fn of_finding(view: &View, analysis: &Analysis, finding: &Finding) -> Vec<(U
     let is_wide = finding.site.as_ref().is_some_and(|site| site.role == Role::Presence);
     let places =
         finding.places().take(if is_wide || finding.status == Status::Narrowed { 1 } else { usize::MAX });
+    let mut steps = path(view, analysis, finding);
     let locations = places.filter_map(|place| view.location(analysis, place));
-    locations.map(|at| (at.uri, Diagnostic { range: at.range, ..diagnostic.clone() })).collect()
+    let at = |at: Location| {
+        let related_information = Some(steps.clone());
+        // The path leads to the site. A further use shares only its first step.
+        steps.truncate(1);
+        (at.uri, Diagnostic { range: at.range, related_information, ..diagnostic.clone() })
+    };
+    locations.map(at).collect()
 }
 
 fn path(view: &View, analysis: &Analysis, finding: &Finding) -> Vec<DiagnosticRelatedInformation> {

@@ -47,9 +47,10 @@ pub fn unmatched_sources(policy: &Policy, files: &[&str]) -> Vec<Mistake> {
 pub fn unmatched_interface<'a>(
     policy: &Policy,
     reported: &[&'a str],
+    mentioned: impl FnOnce() -> Vec<&'a str>,
     declared: impl FnOnce() -> Vec<&'a str>,
 ) -> Vec<Mistake> {
-    let declared = std::cell::LazyCell::new(declared);
+    let (mentioned, declared) = (std::cell::LazyCell::new(mentioned), std::cell::LazyCell::new(declared));
     let mut mistakes = Vec::new();
     for compartment in &policy.compartments {
         let mut tally = Tally::new(&compartment.interface);
@@ -57,10 +58,21 @@ pub fn unmatched_interface<'a>(
         if tally.is_done() {
             continue;
         }
+        tally.count(&mentioned);
+        if tally.is_done() {
+            continue;
+        }
         tally.count(&declared);
         mistakes.extend(tally.idle("function in the project or its crash reports", |text| {
             // A function that the interface holds already is not what a further pattern was meant for.
-            let names = || declared.iter().chain(reported).copied().filter(|name| !compartment.exports(name));
+            let names = || {
+                mentioned
+                    .iter()
+                    .chain(&*declared)
+                    .chain(reported)
+                    .copied()
+                    .filter(|name| !compartment.exports(name))
+            };
             if text.ends_with('_') && names().any(|name| name.starts_with(text)) {
                 return format!("did you mean `{text}*`?");
             }

@@ -63,7 +63,10 @@ pub fn idle_patterns(
     let modules = distinct(frames().filter_map(|frame| frame.module.as_deref()));
 
     let mut mistakes = policy::unmatched_sources(policy, &files(program));
-    mistakes.extend(policy::unmatched_interface(policy, &functions, || declared_functions(policy, program)));
+    let mentioned = || distinct(program.function_names());
+    mistakes.extend(policy::unmatched_interface(policy, &functions, mentioned, || {
+        declared_functions(policy, program)
+    }));
     mistakes.extend(policy::unmatched_libraries(policy, &modules));
     let missing = policy.expected_paths.iter().filter(|(path, _)| !options.root.join(path).exists());
     mistakes.extend(missing.map(|(path, span)| Mistake {
@@ -74,11 +77,10 @@ pub fn idle_patterns(
     problems(&options.policy, Severity::Warning, mistakes)
 }
 
-/// Those of the project, and of the libraries' headers that the callers of an interface include.
+/// Those of the project's C++ files, and of the libraries' headers that the callers of an interface include.
 fn declared_functions<'a>(policy: &Policy, program: &'a Program) -> Vec<&'a str> {
-    let mut names: Vec<&str> = program.function_names().collect();
-    names.extend(program.cpp().all().flat_map(|it| it.mentioned()).map(|it| it.as_str()));
-    let entries = distinct(names.iter().copied());
+    let mut names = Vec::from_iter(program.cpp().all().flat_map(|it| it.mentioned()).map(|it| it.as_str()));
+    let entries = distinct(program.function_names().chain(names.iter().copied()));
     let entries = entries.into_iter().filter(|name| policy.compartments.iter().any(|it| it.exports(name)));
     let mut pending: Vec<_> =
         entries.flat_map(|it| program.files_mentioning(it.into()).take(2)).cloned().collect();

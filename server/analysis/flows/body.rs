@@ -1,12 +1,13 @@
 //! One function, indexed for following values forwards: where each is read, and where it then goes.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use dashmap::DashMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use super::fact::Fact;
+use super::flood::Shortcuts;
 use super::walk::Outcome;
 use crate::c::{
     Event, ExprId, ExprKind, Function, Operand, Path, Point, Root, Step, StmtId, StmtKind, Use, UseKind,
@@ -25,6 +26,7 @@ pub struct Body {
     outcomes: FxHashMap<ExprId, SmallVec<[Point; 2]>>,
     /// The calls that end a branch of each statement, as a call of `die` would.
     last_calls: FxHashMap<StmtId, Vec<Point>>,
+    shortcuts: OnceLock<Shortcuts>,
     /// The function's summaries: what becomes of each fact that has been followed from some point.
     pub summaries: DashMap<(Point, Fact), Arc<[Outcome]>, FxBuildHasher>,
 }
@@ -40,7 +42,7 @@ pub enum Fate {
     Used(Use),
     /// It goes into `to`, and is there after `point`.
     Copied {
-        to: Path,
+        to: Box<Path>,
         point: Point,
         value: ExprId,
         target: Target,
@@ -68,6 +70,7 @@ impl Body {
             changes: FxHashMap::default(),
             outcomes: FxHashMap::default(),
             last_calls: FxHashMap::default(),
+            shortcuts: OnceLock::new(),
             summaries: DashMap::with_hasher_and_shard_amount(FxBuildHasher, 2),
         };
         let graph = function.graph();
@@ -158,7 +161,7 @@ impl Body {
                 elements.iter().flat_map(|&it| self.function.operands(it).into_iter().map(move |at| (it, at)))
             {
                 let fate = Fate::Copied {
-                    to: to.clone(),
+                    to: to.clone().into(),
                     point,
                     value,
                     target: Target::Expr(value),
@@ -169,9 +172,13 @@ impl Body {
         }
         for operand in self.function.operands(value) {
             let is_changed = operand.is_changed || is_adjusted;
-            let fate = Fate::Copied { to: to.clone(), point, value, target, is_changed };
+            let fate = Fate::Copied { to: to.clone().into(), point, value, target, is_changed };
             self.fates.entry(operand.expr).or_default().push(fate);
         }
+    }
+
+    pub fn shortcuts(&self) -> &Shortcuts {
+        self.shortcuts.get_or_init(|| Shortcuts::of(&self.function))
     }
 
     pub fn mentions(&self, root: Root) -> &[Mention] {

@@ -137,7 +137,7 @@ fn lent_by_table(function: &Function, argument: ExprId) -> Vec<Path> {
             let Some(object) = unit.object(name) else { return lent };
             let words: Vec<&[u8]> = object.declared_in.lexemes(object.span()).map(|(_, text)| text).collect();
             let taken = words.windows(3).filter(|it| it[0] == b"&" && matches!(it[2], b"," | b"}"));
-            let names = taken.map(|it| Name::from(&String::from_utf8_lossy(it[1])));
+            let names = taken.map(|it| Name::of(it[1]));
             let names = names.filter(|&it| unit.object(it).is_some_and(|it| can_do_harm(unit, &it.ty)));
             lent.extend(names.map(|it| Path::new(Root::Global(it))));
         }

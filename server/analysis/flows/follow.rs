@@ -275,19 +275,14 @@ impl Follower<'_> {
             (&Outcome::Returned(value, ..), _) => Move::Returned(value),
             _ => return,
         };
-        for caller in callers {
+        for body in callers {
+            let caller = &body.function;
             let is_this = |it: Arc<Function>| it.source.name == function.source.name;
             for call in caller.calls().filter(|&it| caller.callee(it) == Some(function.name)) {
-                if self.scope.definition(function.name, &caller).is_some_and(is_this)
-                    && let Some(fact) = self.fact_after(exit, outcome, &caller, call)
+                if self.scope.definition(function.name, caller).is_some_and(is_this)
+                    && let Some(fact) = self.fact_after(exit, outcome, caller, call)
                 {
-                    self.add(
-                        self.scope.body(&caller),
-                        caller.graph().point(call),
-                        fact,
-                        None,
-                        Some((exit, how)),
-                    );
+                    self.add(body.clone(), caller.graph().point(call), fact, None, Some((exit, how)));
                 }
             }
         }
@@ -314,7 +309,7 @@ impl Follower<'_> {
         let (readers, is_all) = self.scope.nearest_readers(word, &function.source, is_private);
         self.reach.is_cut_short |= !is_all;
         let (Word::Plain(name) | Word::Field(name)) = word;
-        for body in readers.iter().map(|it| self.scope.body(it)) {
+        for body in readers {
             let mut paths: Vec<(ExprId, Path)> = match (word, field) {
                 (Word::Field(_), Some(at)) => {
                     let same = body.all_mentions().filter(|it| {

@@ -8,6 +8,7 @@ pub mod confirm;
 mod contents;
 mod crossing;
 mod fact;
+mod flood;
 mod fold;
 mod follow;
 mod helper;

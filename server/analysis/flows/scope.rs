@@ -131,14 +131,16 @@ impl<'a> Scope<'a> {
     }
 
     /// Those nearest to `near`, and whether that is all of them.
-    pub fn nearest_readers(&self, word: Word, near: &Source, is_private: bool) -> (Vec<Arc<Function>>, bool) {
+    pub fn nearest_readers(&self, word: Word, near: &Source, is_private: bool) -> (Vec<Arc<Body>>, bool) {
         let all = self.readers(word);
         let mut readers: Vec<&Reader> =
             all.iter().filter(|(source, _)| !is_private || source.name == near.name).collect();
         readers.sort_by_cached_key(|(source, _)| Reverse(shared_prefix(&source.name, &near.name)));
         let most = if let Word::Field(_) = word { MOST_FIELD_READERS } else { MOST_READERS };
-        let parse = |(source, start): &&Reader| self.interface.program.function_at(source, *start);
-        (readers.iter().take(most).filter_map(parse).collect(), readers.len() <= most)
+        let parse = |(source, start): &&Reader| {
+            self.interface.program.function_at(source, *start).map(|function| self.body(&function))
+        };
+        (readers.par_iter().take(most).filter_map(parse).collect(), readers.len() <= most)
     }
 
     /// The function that a call of `name` in `caller` reaches, on either side, if the project has its source.

@@ -4,6 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::body::{Body, Fate, Mention, Target, has_deref};
 use super::fact::{Fact, MOST_STEPS, Standing, Steps, Taint};
+use super::flood::Flood;
 use super::proof::{Proof, Tests};
 use super::scope::Scope;
 use super::{contents, helper};
@@ -95,33 +96,25 @@ impl Walk<'_> {
             && (is_global || has_deref(&path.steps));
 
         // Nothing happens to the fact at any other point.
-        let mut matters = vec![false; graph.points().len()];
-        let calls = (lasts && is_global).then(|| function.calls()).into_iter().flatten();
-        let points = (mentions.keys().copied().chain(calls).map(|it| graph.point(it)))
+        let points = (mentions.keys().map(|&it| graph.point(it)))
             .chain(tested.iter().flat_map(|&it| body.outcomes(it)))
             .chain(requirements.iter().chain(&counts).map(|&it| graph.point(it)))
             .chain(body.changes(path.root))
             .chain(last_calls.iter().copied());
-        points.chain([Point::EXIT]).for_each(|point| matters[point.index()] = true);
+        let mut flood = Flood::new(function, body.shortcuts(), points.chain([Point::EXIT]));
 
         let mut seen: FxHashMap<State, Vec<bool>> = FxHashMap::default();
         let mut pending: Vec<(Point, State)> = Vec::new();
-        let mut plain: Vec<Point> = Vec::new();
+        // Gives the proof with which a global variable is left to some callee on the way.
         let mut leave = |point: Point, mut state: State, pending: &mut Vec<(Point, State)>| {
             if seen.len() > MOST_PROOFS && !seen.contains_key(&state) {
                 state.0 = state.0.blurred();
             }
-            let marks = seen.entry(state).or_insert_with(|| vec![false; matters.len()]);
-            plain.extend(graph.successors(point));
-            while let Some(next) = plain.pop() {
-                match std::mem::replace(&mut marks[next.index()], true) {
-                    true => {}
-                    false if matters[next.index()] => pending.push((next, state)),
-                    false => plain.extend(graph.successors(next)),
-                }
-            }
+            let marks = seen.entry(state).or_insert_with(|| vec![false; graph.points().len()]);
+            let passes_call = flood.from(point, marks, |next| pending.push((next, state)));
+            (passes_call && lasts && is_global).then_some(state.0)
         };
-        leave(start, (self.fact.taint.proof, false), &mut pending);
+        self.left.extend(leave(start, (self.fact.taint.proof, false), &mut pending));
         while let Some((point, (mut proof, mut is_reported))) = pending.pop() {
             let mut is_leaving = point == Point::EXIT;
             match graph.event(point) {
@@ -166,8 +159,11 @@ impl Walk<'_> {
             if lasts && is_leaving && !self.left.contains(&proof) {
                 self.left.push(proof);
             }
-            if let Some(state) = self.after_effects(point, (proof, is_reported)) {
-                leave(point, state, &mut pending);
+            if let Some(state) = self.after_effects(point, (proof, is_reported))
+                && let Some(proof) = leave(point, state, &mut pending)
+                && !self.left.contains(&proof)
+            {
+                self.left.push(proof);
             }
         }
         self.is_own &= !leans.get();
@@ -348,7 +344,7 @@ impl Walk<'_> {
                     }
                     _ => {}
                 }
-                self.next(point, to.clone(), copy);
+                self.next(point, Path::clone(to), copy);
             }
             Fate::Returned { .. } => self.outcomes.push(Outcome::Returned(operand, Steps::new(), copy)),
         }
@@ -362,7 +358,7 @@ impl Walk<'_> {
                 self.copy_memory(used, steps, Taint { is_shared: false, ..taint });
             }
             Fate::Used(_) => {}
-            Fate::Copied { ref to, point, .. } => self.next(point, to.clone().then(steps), taint),
+            Fate::Copied { ref to, point, .. } => self.next(point, Path::clone(to).then(steps), taint),
             Fate::Returned { value, .. } => {
                 self.outcomes.push(Outcome::Returned(value, steps.clone(), taint))
             }

@@ -1,13 +1,12 @@
 //! The control-flow graph, with a point for each expression and for each outcome of a test.
 
-use std::sync::OnceLock;
+use rustc_hash::FxHashMap;
 
-use smallvec::SmallVec;
-use ustr::UstrMap;
-
+use super::table::Table;
 use crate::c::ast::{ExprId, ExprKind, StmtId, StmtKind, VarId};
 use crate::c::function::Function;
 use crate::c::library;
+use crate::c::name::Name;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Point(u32);
@@ -39,31 +38,30 @@ pub enum Event {
 
 pub struct Graph {
     events: Vec<Event>,
-    predecessors: Vec<SmallVec<[Point; 2]>>,
-    successors: OnceLock<Vec<SmallVec<[Point; 2]>>>,
+    predecessors: Table<Point>,
+    successors: Table<Point>,
     /// For each expression. Those that are never evaluated have `Point::ENTRY`.
     points: Vec<Point>,
 }
 
 impl Graph {
     pub(super) fn of(function: &Function) -> Self {
-        let graph = Graph {
-            events: vec![Event::None; 2],
-            predecessors: vec![SmallVec::new(); 2],
-            successors: OnceLock::new(),
-            points: vec![Point::ENTRY; function.ast.exprs.len()],
-        };
         let mut builder = Builder {
             function,
-            graph,
+            events: vec![Event::None; 2],
+            edges: Vec::new(),
+            points: vec![Point::ENTRY; function.ast.exprs.len()],
             current: Some(Point::ENTRY),
-            labels: UstrMap::default(),
+            labels: FxHashMap::default(),
             targets: Targets::default(),
             conditionals: Vec::new(),
         };
         builder.statement(function.body);
         builder.jump(Some(Point::EXIT));
-        builder.graph
+        let Builder { mut events, edges, points, .. } = builder;
+        events.shrink_to_fit();
+        let predecessors = Table::new(events.len(), edges.iter().map(|&(from, to)| (to, from)).collect());
+        Self { predecessors, successors: Table::new(events.len(), edges), events, points }
     }
 
     pub fn event(&self, point: Point) -> Event {
@@ -79,27 +77,16 @@ impl Graph {
     }
 
     pub fn successors(&self, point: Point) -> &[Point] {
-        let all = self.successors.get_or_init(|| {
-            let mut all = vec![SmallVec::new(); self.events.len()];
-            for later in self.points() {
-                self.predecessors[later.index()].iter().for_each(|earlier| all[earlier.index()].push(later));
-            }
-            all
-        });
-        &all[point.index()]
-    }
-
-    pub(super) fn all(&self) -> impl Iterator<Item = Event> {
-        self.events.iter().copied()
+        &self.successors[point]
     }
 
     /// Visits, once each, the points from which `start` is reached. Where `visit` says false, it stops there.
     pub fn walk_back(&self, start: Point, mut visit: impl FnMut(Point) -> bool) {
         let mut is_seen = vec![false; self.events.len()];
-        let mut pending: Vec<Point> = self.predecessors[start.index()].to_vec();
+        let mut pending: Vec<Point> = self.predecessors[start].to_vec();
         while let Some(point) = pending.pop() {
             if !std::mem::replace(&mut is_seen[point.index()], true) && visit(point) {
-                pending.extend(&self.predecessors[point.index()]);
+                pending.extend(&self.predecessors[point]);
             }
         }
     }
@@ -145,19 +132,20 @@ struct Conditional {
 
 struct Builder<'a> {
     function: &'a Function,
-    graph: Graph,
+    events: Vec<Event>,
+    edges: Vec<(Point, Point)>,
+    points: Vec<Point>,
     /// `None` in code that cannot be reached.
     current: Option<Point>,
-    labels: UstrMap<Point>,
+    labels: FxHashMap<Name, Point>,
     targets: Targets,
     conditionals: Vec<Conditional>,
 }
 
 impl Builder<'_> {
     fn add(&mut self, event: Event) -> Point {
-        self.graph.events.push(event);
-        self.graph.predecessors.push(SmallVec::new());
-        Point(self.graph.events.len() as u32 - 1)
+        self.events.push(event);
+        Point(self.events.len() as u32 - 1)
     }
 
     fn junction(&mut self) -> Point {
@@ -166,7 +154,7 @@ impl Builder<'_> {
 
     fn jump(&mut self, to: Option<Point>) {
         if let (Some(from), Some(to)) = (self.current.take(), to) {
-            self.graph.predecessors[to.index()].push(from);
+            self.edges.push((from, to));
         }
     }
 
@@ -340,7 +328,7 @@ impl Builder<'_> {
             ExprKind::Block(block) => self.statement(block),
             ref kind => kind.children().into_iter().for_each(|child| self.expression(child)),
         }
-        self.graph.points[id.0 as usize] = self.append(Event::Evaluate(id));
+        self.points[id.0 as usize] = self.append(Event::Evaluate(id));
         let never_returns = |name| {
             function.unit.object(name).is_some_and(|it| it.never_returns)
                 || library::never_returns(&name)

@@ -3,6 +3,7 @@
 mod graph;
 mod path;
 mod reach;
+mod table;
 mod uses;
 
 use std::sync::{Arc, Mutex, OnceLock};
@@ -18,7 +19,7 @@ use super::function::Function;
 pub struct Facts {
     graph: Graph,
     /// For each point, what it may change.
-    changes: OnceLock<Vec<Vec<reach::Change>>>,
+    changes: OnceLock<table::Table<reach::Change>>,
     reaching: Mutex<FxHashMap<(Point, Path), Arc<Reaching>>>,
     uses: OnceLock<Vec<Use>>,
 }

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use crate::c::ast::{ExprId, ExprKind, StmtKind, VarId};
 use crate::c::function::Function;
-use crate::c::token::Name;
+use crate::c::name::Name;
 use crate::c::types::Type;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

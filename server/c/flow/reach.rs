@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::graph::{Event, Point};
 use super::path::{Path, Root, Step};
+use super::table::Table;
 use crate::c::ast::{ExprId, ExprKind};
 use crate::c::function::Function;
 
@@ -80,8 +81,12 @@ impl Function {
     }
 
     fn changes_at(&self, point: Point) -> &[Change] {
-        let all = || self.graph().all().map(|it| self.changes(it)).collect();
-        &self.facts().changes.get_or_init(all)[point.index()]
+        let all = self.facts().changes.get_or_init(|| {
+            let graph = self.graph();
+            let at = |point| self.changes(graph.event(point)).into_iter().map(move |change| (point, change));
+            Table::new(graph.points().len(), graph.points().flat_map(at).collect())
+        });
+        &all[point]
     }
 
     /// The roots of the paths on which `point` has an effect.

@@ -49,6 +49,7 @@ impl Function {
             }
             let bounds: Vec<Use> = uses.iter().flat_map(|&access| self.loop_bounds(access)).collect();
             uses.extend(bounds);
+            uses.shrink_to_fit();
             uses
         })
     }

@@ -1,7 +1,8 @@
 //! Integer constant expressions: the value of an `#if`, and the arithmetic that the parser shares.
 
 use crate::c::lex::Kind;
-use crate::c::token::{Name, Token, closing, text_at};
+use crate::c::name::Name;
+use crate::c::token::{Token, closing, text_at};
 
 const MOST_DEPTH: usize = 128;
 

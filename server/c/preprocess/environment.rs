@@ -6,7 +6,7 @@
 use std::cell::LazyCell;
 use std::sync::Arc;
 
-use ustr::{UstrMap, UstrSet};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::condition::evaluate;
 use super::expand::{Expander, TooLarge};
@@ -15,8 +15,9 @@ use crate::c::directive::{Directive, DirectiveKind, Macro};
 use crate::c::files::Files;
 use crate::c::lex::Kind;
 use crate::c::library::is_opaque_macro;
+use crate::c::name::Name;
 use crate::c::source::Source;
-use crate::c::token::{Name, Token, text_at};
+use crate::c::token::{Token, text_at};
 
 const MOST_INCLUDE_DEPTH: usize = 48;
 const MOST_INCLUSIONS: usize = 20_000;
@@ -34,10 +35,10 @@ pub struct Environment {
     /// Every `#define` and `#undef` that ran in this layer. A moment counts them, in all layers.
     history: Vec<Change>,
     first_moment: u32,
-    latest: UstrMap<u32>,
-    opaque: UstrSet,
+    latest: FxHashMap<Name, u32>,
+    opaque: FxHashSet<Name>,
     /// Files that said `#pragma once`.
-    once: UstrSet,
+    once: FxHashSet<Name>,
     /// A header that `configure` makes is missing, so its `HAVE_` macros are guessed.
     is_unconfigured: bool,
 }

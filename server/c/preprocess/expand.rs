@@ -2,7 +2,8 @@
 
 use crate::c::directive::Macro;
 use crate::c::lex::{Kind, Lexer};
-use crate::c::token::{Name, Token, closing, text_at};
+use crate::c::name::Name;
+use crate::c::token::{Token, closing, text_at};
 use crate::text::Span;
 
 /// The most tokens that the macros of one item may copy, and the deepest that their arguments may nest.

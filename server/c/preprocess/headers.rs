@@ -11,8 +11,8 @@ use super::commands::{Commands, Flags, define};
 use crate::c::Settings;
 use crate::c::directive::{Directive, DirectiveKind};
 use crate::c::files::{Files, shared_prefix, shared_suffix};
+use crate::c::name::Name;
 use crate::c::source::Source;
-use crate::c::token::Name;
 use crate::text::Span;
 
 /// Folders that hold another platform's version of a header.

@@ -7,7 +7,8 @@ use super::tidy::UNKNOWN_TYPE;
 use super::tree::Node;
 use crate::c::ast::{Var, VarId};
 use crate::c::declared::Namespace;
-use crate::c::token::{Name, Token};
+use crate::c::name::Name;
+use crate::c::token::Token;
 use crate::c::types::{Enumerator, Field, Length, Record, Signature, Type};
 use crate::c::unit::{Entity, Object};
 
@@ -161,7 +162,7 @@ impl Lowering<'_> {
         }
         let place =
             || format!("{}:{}:{}", self.source.name, self.token(body).span.start, body.tokens().start);
-        let key = tag.filter(|_| self.scopes.is_empty()).unwrap_or_else(|| place().into());
+        let key = tag.filter(|_| self.scopes.is_empty()).unwrap_or_else(|| Name::from(&place()));
         Arc::new(Record { key, is_union, is_packed: self.is_packed, fields })
     }
 

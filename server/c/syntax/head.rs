@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use crate::c::keyword::{Keyword, keyword};
 use crate::c::lex::Kind;
-use crate::c::token::{Keyword, Token, closing, keyword, text_at};
+use crate::c::token::{Token, closing, text_at};
 use crate::c::unit::Unit;
 
 pub struct Head {
@@ -81,7 +82,7 @@ impl Head {
 /// The tokens before a function's name, without the macros that no header defines.
 fn return_type(unit: &Unit, tokens: &[Token], name: Token) -> Vec<Token> {
     let is_type = |token: &Token| {
-        matches!(keyword(token.text.as_bytes()), Some(Keyword::Basic | Keyword::Tag))
+        matches!(token.text.keyword(), Some(Keyword::Basic | Keyword::Tag))
             || (token.is_identifier() && unit.is_typedef(token.text))
     };
     let mut kept: Vec<Token> = Vec::new();

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::render::render;
+use super::render::{render, settle_values};
 use super::tree::{Node, Tree};
 use crate::c::ast::{Ast, Expr, ExprId, ExprKind, Stmt, StmtId, StmtKind, Var, VarId};
 use crate::c::declared::Namespace;
+use crate::c::name::Name;
 use crate::c::source::Source;
-use crate::c::token::{Name, Token, nesting};
+use crate::c::token::{Token, nesting};
 use crate::c::types::Type;
 use crate::c::unit::{Declaration, Entity, Unit};
 use crate::text::Span;
@@ -56,7 +57,9 @@ impl<'a> Lowering<'a> {
         if is_too_deep || tokens.is_empty() {
             return None;
         }
-        let tree = Tree::new(&render(unit, tokens), body)?;
+        let mut words = render(unit, tokens);
+        settle_values(&mut words[body..]);
+        let tree = Tree::new(&words, body)?;
         let lowering = Self {
             unit,
             source,

@@ -1,7 +1,8 @@
 //! Takes out of expanded tokens what tree-sitter's grammar lacks or the analysis has no use for.
 
+use crate::c::keyword::Keyword;
 use crate::c::lex::Kind;
-use crate::c::token::{Keyword, Token, closing, keyword, nesting, text_at};
+use crate::c::token::{Token, closing, nesting, text_at};
 use crate::c::unit::Unit;
 
 #[derive(Default)]
@@ -15,9 +16,9 @@ pub struct Tidied {
 pub const UNKNOWN_TYPE: &str = "typeof";
 
 pub fn tidy(unit: &Unit, tokens: &[Token]) -> Tidied {
-    let mut tidied = Tidied::default();
+    let mut tidied = Tidied { tokens: Vec::with_capacity(tokens.len()), ..Tidied::default() };
     let starts_type = |at: usize| {
-        tokens.get(at).is_some_and(|token| match keyword(token.text.as_bytes()) {
+        tokens.get(at).is_some_and(|token| match token.text.keyword() {
             Some(kind) => matches!(kind, Keyword::Basic | Keyword::Tag | Keyword::Qualifier),
             None => token.kind == Kind::Word && unit.is_typedef(token.text),
         })
@@ -34,7 +35,7 @@ pub fn tidy(unit: &Unit, tokens: &[Token]) -> Tidied {
             from_macro: token.from_macro,
             ..Token::new(kind, text, token.span)
         };
-        match (token.as_str(), keyword(token.text.as_bytes())) {
+        match (token.as_str(), token.text.keyword()) {
             (word, Some(Keyword::Noise)) => tidied.never_returns |= word == "_Noreturn",
             (_, Some(Keyword::Annotation)) | ("[", _) if !token.is("[") || next == "[" => {
                 let open = (at..tokens.len().min(at + 4)).find(|&it| nesting(tokens[it].as_str()) > 0);
@@ -82,25 +83,29 @@ pub fn tidy(unit: &Unit, tokens: &[Token]) -> Tidied {
             }
             // An attribute macro that no header defines.
             (word, None)
-                if token.kind == Kind::Word && !unit.is_typedef(token.text) && {
-                    let is_macro_like = word.starts_with("__") || !word.contains(char::is_lowercase);
-                    let is_before =
-                        matches!(previous, "" | ";" | "{" | "}" | "(" | "," | "static" | "extern")
-                            && starts_type(at + 1)
-                            && next != "const"
-                            && !matches!(text_at(tokens, at + 2), ";" | "," | ")" | "=" | "[");
-                    let follows_name = out.len() > 1
-                        && out[out.len() - 1].is_identifier()
-                        && !unit.is_typedef(out[out.len() - 1].text)
-                        && (out[out.len() - 2].is("*") || starts_type(at.wrapping_sub(2)))
-                        && !matches!(
-                            out[out.len() - 2].as_str(),
-                            "struct" | "union" | "enum" | "const" | "static" | "typedef" | "extern"
-                        );
-                    let follows_prototype =
-                        brackets.is_empty() && previous == ")" && matches!(next, ";" | "(");
-                    is_before || (is_macro_like && (follows_name || follows_prototype))
-                } =>
+                if token.kind == Kind::Word
+                    && {
+                        let is_macro_like = word.starts_with("__") || !word.contains(char::is_lowercase);
+                        let is_before =
+                            matches!(previous, "" | ";" | "{" | "}" | "(" | "," | "static" | "extern")
+                                && starts_type(at + 1)
+                                && next != "const"
+                                && !matches!(text_at(tokens, at + 2), ";" | "," | ")" | "=" | "[");
+                        let follows_name = || {
+                            out.len() > 1
+                                && out[out.len() - 1].is_identifier()
+                                && !unit.is_typedef(out[out.len() - 1].text)
+                                && (out[out.len() - 2].is("*") || starts_type(at.wrapping_sub(2)))
+                                && !matches!(
+                                    out[out.len() - 2].as_str(),
+                                    "struct" | "union" | "enum" | "const" | "static" | "typedef" | "extern"
+                                )
+                        };
+                        let follows_prototype =
+                            brackets.is_empty() && previous == ")" && matches!(next, ";" | "(");
+                        is_before || (is_macro_like && (follows_prototype || follows_name()))
+                    }
+                    && !unit.is_typedef(token.text) =>
             {
                 if next == "(" {
                     at = closing(tokens, at + 1);
@@ -111,7 +116,7 @@ pub fn tidy(unit: &Unit, tokens: &[Token]) -> Tidied {
                     let before = text_at(out, out.len().wrapping_sub(2));
                     let is_call = out.last().is_some_and(Token::is_identifier)
                         && (before == "return"
-                            || !before.ends_with(|it: char| it.is_alphanumeric() || "_*".contains(it)));
+                            || !before.ends_with(|it: char| it.is_alphanumeric() || matches!(it, '_' | '*')));
                     brackets.push(
                         text == "(" && is_call && !brackets.is_empty() && !starts_type(at.wrapping_sub(1)),
                     );

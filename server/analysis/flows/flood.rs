@@ -1,0 +1,110 @@
+//! Finds the next points that matter to a fact. Few points of a long function do, so stretches that hold
+//! none are crossed in one step, by shortcuts that all facts share.
+
+use rustc_hash::FxHashMap;
+
+use crate::c::library::ORACLES;
+use crate::c::{Event, ExprKind, Function, Point};
+
+/// How many points the stretches hold, from the longest down.
+const LENGTHS: [usize; 3] = [2048, 256, 32];
+
+/// For each length of stretch, where each way into one leads out.
+pub struct Shortcuts([FxHashMap<Point, Shortcut>; LENGTHS.len()]);
+
+#[derive(Default)]
+struct Shortcut {
+    exits: Vec<Point>,
+    passes_call: bool,
+}
+
+impl Shortcuts {
+    pub fn of(function: &Function) -> Self {
+        let graph = function.graph();
+        let count = graph.points().len();
+        Self(LENGTHS.map(|length| {
+            let mut shortcuts = FxHashMap::default();
+            if count < 8 * LENGTHS[LENGTHS.len() - 1] || count < 2 * length {
+                return shortcuts;
+            }
+            let is_apart = |one: Point, other: Point| one.index() / length != other.index() / length;
+            let edges =
+                graph.points().flat_map(|from| graph.successors(from).iter().map(move |&to| (from, to)));
+            let (mut seen_from, mut pending) = (vec![None; count], Vec::new());
+            for (_, entry) in edges.filter(|&(from, to)| is_apart(from, to)) {
+                shortcuts.entry(entry).or_insert_with(|| {
+                    let mut shortcut = Shortcut::default();
+                    pending.push(entry);
+                    while let Some(point) = pending.pop() {
+                        if seen_from[point.index()].replace(entry) == Some(entry) {
+                            continue;
+                        }
+                        if is_apart(point, entry) {
+                            shortcut.exits.push(point);
+                        } else {
+                            shortcut.passes_call |= is_call(function, point);
+                            pending.extend(graph.successors(point));
+                        }
+                    }
+                    shortcut
+                });
+            }
+            shortcuts
+        }))
+    }
+}
+
+pub struct Flood<'a> {
+    function: &'a Function,
+    shortcuts: &'a Shortcuts,
+    matters: Vec<bool>,
+    /// For each length, the stretches that hold a point that matters.
+    busy: [Vec<bool>; LENGTHS.len()],
+    pending: Vec<Point>,
+}
+
+impl<'a> Flood<'a> {
+    pub fn new(
+        function: &'a Function,
+        shortcuts: &'a Shortcuts,
+        that_matter: impl Iterator<Item = Point>,
+    ) -> Self {
+        let count = function.graph().points().len();
+        let (mut matters, mut busy) = (vec![false; count], LENGTHS.map(|it| vec![false; count.div_ceil(it)]));
+        for point in that_matter {
+            matters[point.index()] = true;
+            busy.iter_mut().zip(LENGTHS).for_each(|(busy, length)| busy[point.index() / length] = true);
+        }
+        Self { function, shortcuts, matters, busy, pending: Vec::new() }
+    }
+
+    /// Reports each point that matters, follows `start` with none between, and is not marked in `seen`.
+    /// Returns whether some call was passed on the way.
+    pub fn from(&mut self, start: Point, seen: &mut [bool], mut report: impl FnMut(Point)) -> bool {
+        let (graph, mut passes_call) = (self.function.graph(), false);
+        self.pending.extend(graph.successors(start));
+        while let Some(point) = self.pending.pop() {
+            if std::mem::replace(&mut seen[point.index()], true) {
+                continue;
+            }
+            let mut quiet = (0..LENGTHS.len()).filter(|&it| !self.busy[it][point.index() / LENGTHS[it]]);
+            if self.matters[point.index()] {
+                report(point);
+            } else if let Some(shortcut) = quiet.find_map(|it| self.shortcuts.0[it].get(&point)) {
+                passes_call |= shortcut.passes_call;
+                self.pending.extend(&shortcut.exits);
+            } else {
+                passes_call = passes_call || is_call(self.function, point);
+                self.pending.extend(graph.successors(point));
+            }
+        }
+        passes_call
+    }
+}
+
+/// Whether other code may run at `point`. An oracle reads nothing but its arguments.
+pub fn is_call(function: &Function, point: Point) -> bool {
+    let Event::Evaluate(expr) = function.graph().event(point) else { return false };
+    matches!(function[expr].kind, ExprKind::Call { .. })
+        && !function.callee(expr).is_some_and(|name| ORACLES.contains(&name.as_str()))
+}
