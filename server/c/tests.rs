@@ -92,8 +92,49 @@ proptest! {
     }
 }
 
+/// A statement in which each call is of `g`.
+fn statement() -> impl Strategy<Value = String> {
+    let leaf = [
+        "g(n);",
+        "n = g(n), g(1);",
+        "{ int a[] = { g(2) }; }",
+        "n = ((struct s){ g(3) }).a;",
+        "n = ({ g(4); });",
+    ];
+    prop::sample::select(leaf.to_vec()).prop_map(String::from).prop_recursive(4, 24, 2, |inner| {
+        let forms = [
+            "{ @ $ }",
+            "if (g(n)) { @ } else $",
+            "do @ while (n);",
+            "for (;n;) @",
+            "switch (n) { case 1: @ default: $ }",
+            "{ PRAGMA { @ } }",
+        ];
+        (prop::sample::select(forms.to_vec()), inner.clone(), inner)
+            .prop_map(|(form, a, b)| form.replace('@', &a).replace('$', &b))
+    })
+}
+
 proptest! {
     #![proptest_config(seeded(300))]
+
+    #[test]
+    fn statements_that_are_parsed_apart_keep_their_nesting(first in statement(), second in statement()) {
+        let body = format!("{first} {second}");
+        let function = &functions(&format!("struct s {{ int a; }};\nvoid f(int n) {{ {body} }}"))[0];
+        prop_assert!(!function.has_errors);
+        prop_assert_eq!(function.calls().count(), body.matches("g(").count());
+        for (_, statement) in function.ast.stmts().filter(|(id, _)| *id != function.body) {
+            prop_assert!(function[statement.parent.unwrap()].span.contains(statement.span));
+        }
+        prop_assert_eq!(function[function.body].kind.children().len(), 2);
+    }
+
+    #[test]
+    fn a_mistake_spoils_no_other_statement(first in statement(), mistake in "n [-+=.?,n ]{1,6};", last in statement()) {
+        let function = &functions(&format!("struct s {{ int a; }};\nvoid f(int n) {{ {first} {mistake} {last} }}"))[0];
+        prop_assert_eq!(function.calls().count(), format!("{first}{last}").matches("g(").count());
+    }
 
     #[test]
     fn lexemes_are_in_order_and_inside_the_text(text in "[a-c0-9 \r\n\\\\#/*\"'(){}.é]{0,60}") {
@@ -135,4 +176,29 @@ fn line_ends_and_a_byte_order_mark_change_nothing() {
     );
     assert!(clean[0].2.contains(&"NAME(item)[n]".to_owned()), "{clean:?}");
     assert_eq!(read(&format!("\u{feff}{}", REAL.replace('\n', "\r\n"))), clean);
+}
+
+#[test]
+fn files_that_start_alike_share_no_macro_of_their_own_and_follow_an_edited_header() {
+    let folder = tempfile::tempdir().unwrap();
+    let code = "int f(void) { return SIZE + sizeof(item); }\n";
+    for (name, text) in [
+        ("common.h", "#ifndef SIZE\n#define SIZE 10\n#endif\ntypedef char item;\n".to_owned()),
+        ("plain.c", format!("#include \"common.h\"\n{code}")),
+        ("before.c", format!("#define SIZE 20\n#include \"common.h\"\n{code}")),
+        ("after.c", format!("#include \"common.h\"\n#undef SIZE\n#define SIZE 30\n{code}")),
+    ] {
+        std::fs::write(folder.path().join(name), text).unwrap();
+    }
+    let values = |program: &Program| {
+        ["after.c", "before.c", "plain.c"].map(|file| {
+            let function = program.function(program.source(file).unwrap(), "f".into(), None).unwrap();
+            function.constant(function.returned_values().next().unwrap()).unwrap()
+        })
+    };
+    let mut program = Program::new(folder.path(), &Settings::default());
+    assert_eq!(values(&program), [31, 21, 11]);
+    program
+        .set_text("common.h", Some(b"#ifndef SIZE\n#define SIZE 40\n#endif\ntypedef int item;\n"[..].into()));
+    assert_eq!(values(&program), [34, 24, 44]);
 }

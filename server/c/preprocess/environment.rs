@@ -16,6 +16,7 @@ use crate::c::files::Files;
 use crate::c::lex::Kind;
 use crate::c::library::is_opaque_macro;
 use crate::c::name::Name;
+use crate::c::outline::Outline;
 use crate::c::source::Source;
 use crate::c::token::{Token, text_at};
 
@@ -216,9 +217,14 @@ impl Walk<'_> {
 
     /// Whether all of the file is inside an include guard that is already defined.
     fn is_guarded(&self, source: &Source) -> bool {
-        let directives = &source.outline().directives;
-        let [first, second, ..] = &directives[..] else { return false };
+        let Outline { directives, items } = source.outline();
+        let [first, second, .., last] = &directives[..] else { return false };
         first.branch_end == directives.len() - 1
+            && items
+                .first()
+                .into_iter()
+                .chain(items.last())
+                .all(|it| first.span.cover(last.span).contains(it.span))
             && second.kind == DirectiveKind::Define
             && text_at(first.tokens(source.text()), 0) == "ifndef"
             && self.environment.is_macro(first.name(source.text()))

@@ -103,7 +103,11 @@ pub fn tidy(unit: &Unit, tokens: &[Token]) -> Tidied {
                         };
                         let follows_prototype =
                             brackets.is_empty() && previous == ")" && matches!(next, ";" | "(");
-                        is_before || (is_macro_like && (follows_prototype || follows_name()))
+                        is_before
+                            || (is_macro_like
+                                && (follows_prototype
+                                    || follows_name()
+                                    || is_between_statements(out, tokens, at)))
                     }
                     && !unit.is_typedef(token.text) =>
             {
@@ -129,6 +133,18 @@ pub fn tidy(unit: &Unit, tokens: &[Token]) -> Tidied {
         at += 1;
     }
     tidied
+}
+
+/// Whether the word at `at` stands alone before a statement, as a macro for a pragma does.
+fn is_between_statements(before: &[Token], tokens: &[Token], at: usize) -> bool {
+    let Some((previous, next)) = before.last().zip(tokens.get(at + 1)) else { return false };
+    let starts_statement =
+        next.is("{") || (next.text.keyword() == Some(Keyword::Other) && !next.is("sizeof"));
+    match previous.as_str() {
+        ";" => starts_statement || next.is("}") || next.kind == Kind::Directive,
+        "{" | "}" => starts_statement,
+        _ => previous.kind == Kind::Directive && (starts_statement || next.kind == Kind::Directive),
+    }
 }
 
 fn is_string(tokens: &[Token], at: usize) -> bool {
