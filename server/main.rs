@@ -24,5 +24,7 @@ mod workspace;
 fn main() -> std::process::ExitCode {
     // SAFETY: nothing has started a thread yet.
     unsafe { model::hide_key() };
+    // This fails only where no thread can be started, and the first use of the pool then says so.
+    let _ = rayon::ThreadPoolBuilder::new().stack_size(c::STACK_SIZE).build_global();
     cli::run()
 }

@@ -136,8 +136,9 @@ fn root<'a>(path: &'a str, source: &Source) -> Option<&'a str> {
 
 fn holds_line(source: &Source, frame: &Frame) -> bool {
     let Some(offset) = frame.line.and_then(|line| source.lines().start(line)) else { return false };
-    let mut around = source.functions().filter(|it| it.span.start <= offset && offset < it.span.end);
-    around.any(|function| frame.function.as_ref().is_none_or(|name| *name == function.name))
+    source
+        .function_around(offset)
+        .is_some_and(|function| frame.function.as_ref().is_none_or(|name| *name == function.name))
 }
 
 pub fn keep_best<T, K: Ord>(items: &mut Vec<T>, key: impl Fn(&T) -> K) {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use rustc_hash::FxHashMap;
 use sha2::{Digest, Sha256};
 
 use crate::finding::{Confidence, Evidence, Finding, Role, Status};
@@ -83,11 +84,13 @@ fn fold_untraced(findings: &mut Vec<Finding>) {
         (it.entry.clone(), it.carrier.clone(), place, it.is_decoy())
     };
     let untraced: Vec<Finding> = findings.extract_if(.., |it| is_untraced(it)).collect();
+    let mut traced = FxHashMap::default();
+    for (index, finding) in findings.iter().enumerate().filter(|(_, it)| it.evidence == Evidence::Fuzzer) {
+        traced.entry(crossing(finding)).or_insert(index);
+    }
     for finding in untraced {
-        match findings
-            .iter_mut()
-            .find(|traced| traced.evidence == finding.evidence && crossing(traced) == crossing(&finding))
-        {
+        let index = *traced.entry(crossing(&finding)).or_insert(findings.len());
+        match findings.get_mut(index) {
             Some(traced) => traced.origins.extend(finding.origins),
             None => findings.push(finding),
         }

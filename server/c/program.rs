@@ -186,8 +186,7 @@ impl Program {
     pub fn function(&self, source: &Arc<Source>, name: Name, focus: Option<u32>) -> Option<Arc<Function>> {
         let outline = source.outline();
         let focused = focus.and_then(|offset| outline.item_at(offset));
-        let named: Vec<usize> =
-            source.functions().filter(|it| it.name == name.as_str()).map(|it| it.item).collect();
+        let named: Vec<usize> = source.functions_named(name).map(|it| it.item).collect();
         let is_active =
             |&item: &usize| self.unit(source, None).1.main().is_active(outline.items[item].span.end - 1);
         let chosen = focused.filter(|item| named.contains(item)).or(named.iter().copied().find(is_active));

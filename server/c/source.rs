@@ -11,7 +11,7 @@ use super::directive::DirectiveKind;
 use super::history;
 use super::lex::{Kind, Lexeme, Lexer};
 use super::name::Name;
-use super::outline::Outline;
+use super::outline::{Item, Outline};
 use super::words::Words;
 use crate::text::{Lines, Span, Text};
 
@@ -28,6 +28,8 @@ pub struct Source {
     lines: OnceLock<Lines>,
     outline: OnceLock<Outline>,
     declared: OnceLock<Declared>,
+    /// Sorted. Each function's name, and its item.
+    by_name: OnceLock<Box<[(Name, usize)]>>,
     summary: OnceLock<Summary>,
     words: OnceLock<Words>,
     /// For a text that is not saved, the file as it is on disk.
@@ -64,6 +66,7 @@ impl Source {
             lines: OnceLock::new(),
             outline: OnceLock::new(),
             declared: OnceLock::new(),
+            by_name: OnceLock::new(),
             summary: OnceLock::new(),
             words: OnceLock::new(),
             saved: None,
@@ -125,10 +128,27 @@ impl Source {
 
     /// The functions that the file spells out, in any branch of its conditionals. None is parsed for this.
     pub fn functions(&self) -> impl Iterator<Item = Definition<'_>> {
-        self.outline().items.iter().enumerate().filter_map(|(item, it)| {
-            let name_span = it.function?;
-            Some(Definition { name: self.slice(name_span), name_span, span: it.span, item })
-        })
+        (0..self.outline().items.len()).filter_map(|item| self.definition(item))
+    }
+
+    /// There can be one in each branch of a conditional.
+    pub fn functions_named(&self, name: Name) -> impl Iterator<Item = Definition<'_>> {
+        let by_name = self.by_name.get_or_init(|| {
+            let mut all: Vec<_> = self.functions().map(|it| (Name::from(&it.name), it.item)).collect();
+            all.sort_unstable();
+            all.into()
+        });
+        let named = by_name[by_name.partition_point(|(own, _)| *own < name)..].iter();
+        named.take_while(move |(own, _)| *own == name).filter_map(|&(_, item)| self.definition(item))
+    }
+
+    pub fn function_around(&self, offset: u32) -> Option<Definition<'_>> {
+        self.definition(self.outline().item_at(offset)?)
+    }
+
+    fn definition(&self, item: usize) -> Option<Definition<'_>> {
+        let Item { span, function } = self.outline().items[item];
+        function.map(|name_span| Definition { name: self.slice(name_span), name_span, span, item })
     }
 
     /// Whether the file has a function such as `die` that ends in `exit`, and no attribute says so.
@@ -142,7 +162,7 @@ impl Source {
                 && !body.iter().any(|it| *it == b"return" || it.starts_with(b"#"))
         };
         words.iter().any(|word| name.contains(word))
-            && self.functions().find(|it| it.name == name).is_some_and(ends_in_exit)
+            && self.functions_named(name.into()).next().is_some_and(ends_in_exit)
     }
 
     pub fn defines(&self, name: Name) -> bool {
@@ -196,7 +216,7 @@ impl Source {
 
     /// Whether it defines the function, and not as `static`.
     pub fn exports(&self, name: Name) -> bool {
-        self.functions().filter(|function| function.name == name.as_str()).any(|function| {
+        self.functions_named(name).any(|function| {
             let head = Span { start: function.span.start, end: function.name_span.start };
             self.lexemes(head).all(|(_, text)| text != b"static")
         })
@@ -222,6 +242,14 @@ impl Source {
 
     pub(super) fn declared(&self) -> &Declared {
         self.declared.get_or_init(|| declared(self.text(), self.outline()))
+    }
+
+    /// Lets an idle core find out what the file declares, which the first lookup of any name will ask.
+    pub(super) fn prepare_lookups(self: &Arc<Self>) {
+        if self.declared.get().is_none() {
+            let source = Arc::downgrade(self);
+            rayon::spawn(move || _ = source.upgrade().map(|it| it.declared().len()));
+        }
     }
 
     /// Like the summary, this does not keep the text.

@@ -202,3 +202,14 @@ fn files_that_start_alike_share_no_macro_of_their_own_and_follow_an_edited_heade
         .set_text("common.h", Some(b"#ifndef SIZE\n#define SIZE 40\n#endif\ntypedef int item;\n"[..].into()));
     assert_eq!(values(&program), [34, 24, 44]);
 }
+
+#[test]
+fn a_table_is_as_long_as_gcc_makes_it() {
+    let text = "#define TWO {1}, {2}\nstruct row { int a; };\nstruct row plain[] = { {1}, /* {2}, */ { {3} }, };\n\
+        struct row hidden[] = { {0}, TWO };\nstruct row cut[] = { {0},\n#if 0\n{1},\n#endif\n};\n";
+    let function = &functions(&format!(
+        "{text}void f(void) {{ return sizeof plain; return sizeof hidden; return sizeof cut; }}"
+    ))[0];
+    let sizes = function.returned_values().map(|it| function.constant(it).unwrap());
+    confirm(text, ["plain", "hidden", "cut"].map(|it| format!("sizeof {it}")).into_iter().zip(sizes));
+}

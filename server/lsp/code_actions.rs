@@ -86,9 +86,9 @@ fn menu(view: &View, new_files: &NewFiles, params: &CodeActionParams) -> CodeAct
             if fixed.iter().any(|(_, it)| is_on_lines(it.range)) {
                 fixed.retain(|(_, it)| is_on_lines(it.range));
             }
-            for strategy in STRATEGIES {
-                let listed =
-                    add_once(&mut menu, listing(view, new_files, source.analysis, finding, strategy));
+            let list = |strategy| listing(view, new_files, source.analysis, finding, strategy);
+            for action in <[_; 2]>::from(rayon::join(|| list(Strategy::Site), || list(Strategy::Boundary))) {
+                let listed = add_once(&mut menu, action);
                 let diagnostics = listed.diagnostics.get_or_insert_default();
                 for (_, diagnostic) in &fixed {
                     if !diagnostics.contains(diagnostic) {

@@ -1,5 +1,6 @@
 //! What the server tells the client unasked: the diagnostics that differ, and that hints are out of date.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
@@ -55,7 +56,10 @@ impl Publisher {
                 self.send(uri, &[], None);
             }
         }
-        for (uri, new) in &current {
+        // The user is waiting for the document that was touched last.
+        let mut in_order = Vec::from_iter(&current);
+        in_order.sort_by_key(|(_, new)| Reverse(new.revision));
+        for (uri, new) in in_order {
             if self.published.get(uri) != Some(new) {
                 self.send(uri, &new.diagnostics, view.version(uri));
             }

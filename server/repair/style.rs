@@ -2,7 +2,7 @@
 
 use super::code;
 use crate::c::{Source, TokenKind};
-use crate::text::Span;
+use crate::text::without_bom;
 
 /// A space at which a line that is too long may be broken. No byte maps to it.
 pub const BREAK: char = '\u{2009}';
@@ -259,6 +259,6 @@ pub fn indent_at(source: &Source, offset: u32) -> String {
 }
 
 pub fn starts_line(source: &Source, offset: u32) -> bool {
-    let before = Span { start: line_start(source, offset), end: offset };
-    source.text()[before.range()].iter().rev().all(u8::is_ascii_whitespace)
+    let before = without_bom(&source.text()[..offset as usize]).iter().rev();
+    before.take_while(|it| !matches!(it, b'\n' | b'\r')).all(u8::is_ascii_whitespace)
 }

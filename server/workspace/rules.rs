@@ -3,6 +3,8 @@
 use std::io::ErrorKind;
 use std::path::Path;
 
+use rayon::prelude::*;
+
 use super::Options;
 use crate::c::Program;
 use crate::disk;
@@ -85,14 +87,15 @@ fn declared_functions<'a>(policy: &Policy, program: &'a Program) -> Vec<&'a str>
     let mut pending: Vec<_> =
         entries.flat_map(|it| program.files_mentioning(it.into()).take(2)).cloned().collect();
     let mut seen = rustc_hash::FxHashSet::default();
-    while let Some(source) = pending.pop() {
-        if seen.insert(source.name) {
-            if !source.name.ends_with(".c") {
-                names.extend(source.declared_names().chain(source.macro_names()).map(|it| it.as_str()));
-            }
-            let own = program.includes(&source).into_iter().filter(|(name, _)| !is_standard_header(name));
-            pending.extend(own.filter_map(|(_, header)| header));
-        }
+    while !pending.is_empty() {
+        pending.retain(|source| seen.insert(source.name));
+        let headers = pending.par_iter().filter(|source| !source.name.ends_with(".c"));
+        names.par_extend(
+            headers.flat_map_iter(|it| it.declared_names().chain(it.macro_names()).map(|it| it.as_str())),
+        );
+        let includes = pending.par_iter().flat_map_iter(|source| program.includes(source));
+        pending =
+            includes.filter(|(name, _)| !is_standard_header(name)).filter_map(|(_, header)| header).collect();
     }
     names
 }

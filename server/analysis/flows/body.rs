@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::fact::Fact;
 use super::flood::Shortcuts;
 use super::walk::Outcome;
+use crate::analysis::site::callee;
 use crate::c::{
     Event, ExprId, ExprKind, Function, Operand, Path, Point, Root, Step, StmtId, StmtKind, Use, UseKind,
     VarId,
@@ -20,12 +21,14 @@ pub struct Body {
     fates: FxHashMap<ExprId, SmallVec<[Fate; 1]>>,
     /// For each variable, the values other than constants that it is given. `None` is a step or its like.
     values: FxHashMap<VarId, SmallVec<[Option<ExprId>; 1]>>,
+    holders: FxHashMap<ExprId, SmallVec<[VarId; 2]>>,
     /// Where each variable, or what lies behind it, may change.
     changes: FxHashMap<Root, Vec<Point>>,
     /// Where each condition has turned out one way or another.
     outcomes: FxHashMap<ExprId, SmallVec<[Point; 2]>>,
     /// The calls that end a branch of each statement, as a call of `die` would.
     last_calls: FxHashMap<StmtId, Vec<Point>>,
+    ordinals: OnceLock<FxHashMap<ExprId, usize>>,
     shortcuts: OnceLock<Shortcuts>,
     /// The function's summaries: what becomes of each fact that has been followed from some point.
     pub summaries: DashMap<(Point, Fact), Arc<[Outcome]>, FxBuildHasher>,
@@ -70,6 +73,8 @@ impl Body {
             changes: FxHashMap::default(),
             outcomes: FxHashMap::default(),
             last_calls: FxHashMap::default(),
+            holders: FxHashMap::default(),
+            ordinals: OnceLock::new(),
             shortcuts: OnceLock::new(),
             summaries: DashMap::with_hasher_and_shard_amount(FxBuildHasher, 2),
         };
@@ -110,6 +115,11 @@ impl Body {
             for operand in function.operands(value) {
                 let fate = Fate::Returned { value, is_changed: operand.is_changed };
                 body.fates.entry(operand.expr).or_default().push(fate);
+            }
+        }
+        for (var, _) in function.ast.vars() {
+            if let Some(value) = body.only_value(var) {
+                body.holders.entry(function.uncast(value)).or_default().push(var);
             }
         }
         body.mentions.values_mut().for_each(Vec::shrink_to_fit);
@@ -219,9 +229,20 @@ impl Body {
         }
     }
 
-    /// The variables that are given one value, with that value.
-    pub fn aliases(&self) -> impl Iterator<Item = (VarId, ExprId)> {
-        self.values.keys().filter_map(|&var| Some((var, self.only_value(var)?)))
+    /// The variables whose one value is `expr`, or a cast of it.
+    pub fn holders(&self, expr: ExprId) -> impl Iterator<Item = VarId> {
+        self.holders.get(&self.function.uncast(expr)).into_iter().flatten().copied()
+    }
+
+    /// How many calls of the same function stand before `call`.
+    pub fn ordinal(&self, call: ExprId) -> usize {
+        let all = self.ordinals.get_or_init(|| {
+            let mut counts: FxHashMap<String, usize> = FxHashMap::default();
+            let mut count =
+                |call| *counts.entry(callee(&self.function, call)).and_modify(|it| *it += 1).or_default();
+            self.function.calls().map(|call| (call, count(call))).collect()
+        });
+        all[&call]
     }
 }
 

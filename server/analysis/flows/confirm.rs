@@ -1,22 +1,27 @@
 //! Makes one finding of a static one and the crashes that confirm it.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::FxHashMap;
 
+use super::fold::{Spot, spot};
 use crate::finding::{Finding, Place, Status};
 
 /// `crashes`, with the uses of the static findings that they confirm, and then the other static findings.
 pub fn merge(mut crashes: Vec<Finding>, statics: Vec<Finding>) -> Vec<Finding> {
-    let mut by_entry: FxHashMap<String, Vec<usize>> = FxHashMap::default();
+    // A crash confirms only a finding with which it shares a place.
+    let mut by_place: FxHashMap<Spot, Vec<usize>> = FxHashMap::default();
     for (index, crash) in
         crashes.iter().enumerate().filter(|(_, it)| it.status != Status::Dismissed && !it.is_decoy())
     {
-        by_entry.entry(crash.entry.clone().unwrap_or_default()).or_default().push(index);
+        spots(crash).for_each(|spot| by_place.entry(spot).or_default().push(index));
     }
     let mut unconfirmed = Vec::new();
     for finding in statics {
-        let namesakes = by_entry.get(finding.entry.as_deref().unwrap_or_default()).into_iter().flatten();
+        let near: BTreeSet<usize> =
+            spots(&finding).filter_map(|it| by_place.get(&it)).flatten().copied().collect();
         let confirming: Vec<usize> =
-            namesakes.copied().filter(|&it| confirms(&crashes[it], &finding)).collect();
+            near.into_iter().filter(|&it| confirms(&crashes[it], &finding)).collect();
         let Some(&first) = confirming.first() else {
             unconfirmed.push(finding);
             continue;
@@ -26,12 +31,17 @@ pub fn merge(mut crashes: Vec<Finding>, statics: Vec<Finding>) -> Vec<Finding> {
         };
         let further: Vec<Place> = finding.places().filter(is_new).cloned().collect();
         if finding.check.is_some() {
+            further.iter().for_each(|place| by_place.entry(spot(place)).or_default().push(first));
             crashes[first].uses.extend(further);
         }
         confirming.iter().for_each(|&it| crashes[it].confirms.extend(finding.ids().map(String::from)));
     }
     crashes.extend(unconfirmed);
     crashes
+}
+
+fn spots(finding: &Finding) -> impl Iterator<Item = Spot> {
+    finding.places().chain(&finding.boundary).map(spot)
 }
 
 fn is_same(a: &Place, b: &Place) -> bool {
@@ -42,7 +52,7 @@ fn is_same(a: &Place, b: &Place) -> bool {
 fn confirms(crash: &Finding, finding: &Finding) -> bool {
     let is_same_crossing = crash.boundary.as_ref().zip(finding.boundary.as_ref()).map(|(a, b)| is_same(a, b));
     let is_same_use = || crash.places().any(|own| finding.places().any(|it| is_same(own, it)));
-    crash.attacker == finding.attacker
+    (&crash.attacker, &crash.entry) == (&finding.attacker, &finding.entry)
         && crash.status == Status::Open
         && !finding.is_leak()
         && match is_same_crossing {

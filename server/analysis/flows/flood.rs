@@ -3,7 +3,6 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::c::library::ORACLES;
 use crate::c::{Event, ExprKind, Function, Point};
 
 /// How many points the stretches hold, from the longest down.
@@ -102,9 +101,6 @@ impl<'a> Flood<'a> {
     }
 }
 
-/// Whether other code may run at `point`. An oracle reads nothing but its arguments.
-pub fn is_call(function: &Function, point: Point) -> bool {
-    let Event::Evaluate(expr) = function.graph().event(point) else { return false };
-    matches!(function[expr].kind, ExprKind::Call { .. })
-        && !function.callee(expr).is_some_and(|name| ORACLES.contains(&name.as_str()))
+fn is_call(function: &Function, point: Point) -> bool {
+    matches!(function.graph().event(point), Event::Evaluate(it) if matches!(function[it].kind, ExprKind::Call { .. }))
 }

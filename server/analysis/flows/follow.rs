@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::body::{Body, has_deref};
@@ -21,6 +22,9 @@ pub const MOST_FIELDS: usize = 8;
 pub const MOST_USES: usize = 50;
 /// The most facts that are followed for the value itself, and for what lies behind it.
 const MOST_FACTS: [usize; 2] = [1500, 600];
+/// The least and the most facts whose summaries are made at once.
+const FEW_AHEAD: usize = 16;
+const MOST_AHEAD: usize = 48;
 
 /// How a fact got from one function to another.
 #[derive(Clone, Copy)]
@@ -92,13 +96,23 @@ pub fn follow(scope: &Scope, arrival: &Arrival) -> Reach {
     for fact in &arrival.facts {
         follower.add(scope.body(&arrival.function), arrival.start, fact.clone(), None, None);
     }
-    while let Some(index) = follower.pending.iter_mut().find_map(VecDeque::pop_front) {
-        let Node { body, start, fact, .. } = &follower.reach.nodes[index];
-        if follower.has_enough(fact.taint.part) || scope.extent.is_cancelled() {
+    // Summaries are made side by side, and taken in turn, so that the result does not depend on the threads.
+    let mut ready: FxHashMap<usize, Arc<[Outcome]>> = FxHashMap::default();
+    while let Some(rank) = follower.pending.iter().position(|queue| !queue.is_empty()) {
+        let (queue, nodes) = (&follower.pending[rank], &follower.reach.nodes);
+        let index = queue[0];
+        if follower.has_enough(nodes[index].fact.taint.part) || scope.extent.is_cancelled() {
             follower.reach.is_cut_short = true;
-            continue;
+        } else {
+            let summary =
+                |&at: &usize| (at, scope.summary(&nodes[at].body, nodes[at].start, &nodes[at].fact));
+            if queue.len() >= FEW_AHEAD && !ready.contains_key(&index) {
+                ready.par_extend(queue.par_iter().take(MOST_AHEAD).map(summary));
+            }
+            let outcomes = ready.remove(&index).unwrap_or_else(|| summary(&index).1);
+            outcomes.iter().for_each(|outcome| follower.take(index, outcome));
         }
-        scope.summary(body, *start, fact).iter().for_each(|outcome| follower.take(index, outcome));
+        follower.pending[rank].pop_front();
     }
     follower.reach
 }

@@ -199,10 +199,7 @@ impl<'a> Scope<'a> {
     /// Whether `name` is a function of the project's that lies outside the focus.
     pub fn is_out_of_focus(&self, name: Name) -> bool {
         let is_held = |source: &Arc<Source>| {
-            source.defines(name)
-                && source
-                    .functions()
-                    .any(|it| it.name == *name && self.extent.holds(source.name, it.name_span.start))
+            source.functions_named(name).any(|it| self.extent.holds(source.name, it.name_span.start))
         };
         self.extent.focus.is_some()
             && !self.files.iter().any(is_held)

@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::body::Body;
 use super::contents::record_name;
 use super::crossing::Arrival;
 use super::fact::Part;
@@ -11,7 +12,7 @@ use crate::analysis::site::callee;
 use crate::analysis::story::{self, place, place_of};
 use crate::analysis::suspect::class_of;
 use crate::analysis::{classify, merge};
-use crate::c::{ExprId, Function, Type};
+use crate::c::{ExprId, Type};
 use crate::finding::{
     Carrier, Category, Class, Confidence, Crash, Evidence, Finding, Gap, Place, Role, Step,
 };
@@ -47,7 +48,10 @@ impl Teller<'_> {
             findings.push(self.wide(fields, &hits));
         }
         let Arrival { function, call, .. } = self.arrival;
-        findings.into_iter().map(|it| merge::by_crossing(it, &mark(function, *call))).collect()
+        findings
+            .into_iter()
+            .map(|it| merge::by_crossing(it, &mark(&self.scope.body(function), *call)))
+            .collect()
     }
 
     fn finding(&self, part: Part, hits: &[&Hit]) -> Finding {
@@ -197,13 +201,6 @@ fn places(hits: &[&Hit]) -> Vec<Place> {
 }
 
 /// What tells a crossing from the others with the same entry, and survives edits and guards.
-pub fn mark(function: &Function, call: Option<ExprId>) -> String {
-    let earlier = |call| {
-        function
-            .calls()
-            .take_while(|&it| it != call)
-            .filter(|&it| callee(function, it) == callee(function, call))
-            .count()
-    };
-    format!("{} {}", function.name, call.map_or(0, earlier))
+pub fn mark(body: &Body, call: Option<ExprId>) -> String {
+    format!("{} {}", body.function.name, call.map_or(0, |call| body.ordinal(call)))
 }

@@ -185,20 +185,15 @@ impl Walk<'_> {
                 function.path(inner).filter(|_| target == it.expr)
             },
         ));
-        for (var, value) in self.body.aliases() {
-            let variable = Path::new(Root::Local(var));
-            let is_plain = matches!(function[function.uncast(value)].kind, ExprKind::Local(_));
-            if variable == *path && is_plain {
-                names.extend(function.path(value));
-            } else if self
-                .body
-                .mentions(path.root)
-                .iter()
-                .any(|it| it.expr == function.uncast(value) && !it.is_address && it.object.is_same(path))
-            {
-                names.push(variable);
-            }
+        if let (Root::Local(var), []) = (path.root, &path.steps[..])
+            && let Some(value) = self.body.only_value(var)
+            && matches!(function[function.uncast(value)].kind, ExprKind::Local(_))
+        {
+            names.extend(function.path(value));
         }
+        let reads =
+            self.body.mentions(path.root).iter().filter(|it| !it.is_address && it.object.is_same(path));
+        names.extend(reads.flat_map(|it| self.body.holders(it.expr)).map(|var| Path::new(Root::Local(var))));
         names
     }
 
@@ -214,8 +209,8 @@ impl Walk<'_> {
             _ => None,
         });
         tested.extend(excuses.collect::<Vec<_>>());
-        let flags: Vec<_> = body.aliases().filter(|(_, value)| tested.contains(value)).collect();
-        let flags = flags.iter().flat_map(|(var, _)| body.mentions(Root::Local(*var)));
+        let flags: Vec<_> = tested.iter().flat_map(|&it| body.holders(it)).collect();
+        let flags = flags.iter().flat_map(|&var| body.mentions(Root::Local(var)));
         tested.extend(flags.flat_map(|it| function.ancestors(it.expr)));
         tested
     }

@@ -170,6 +170,7 @@ struct Walk<'a> {
 impl Walk<'_> {
     fn read(&mut self, source: &Arc<Source>, forced: Option<u32>, depth: usize) {
         let (text, directives) = (source.text(), &source.outline().directives);
+        source.prepare_lookups();
         let inclusion = self.environment.inclusions.len();
         self.environment.inclusions.push(Inclusion { source: source.clone(), marks: Vec::new() });
         let mut marks = Vec::with_capacity(directives.len() + 1);

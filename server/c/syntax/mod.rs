@@ -11,6 +11,7 @@ mod pieces;
 mod render;
 mod shape;
 mod statement;
+mod table;
 mod tidy;
 mod tree;
 
@@ -36,7 +37,12 @@ pub(super) fn declarations(unit: &Unit, inclusion: &Inclusion, item: usize) -> V
         let mut rest = tokens(inclusion.source.text(), Span { start: name.end, end: span.end });
         span.end = rest.find(|token| token.is("{")).map_or(span.end, |brace| brace.span.end);
     }
-    let Some(expanded) = unit.environment.expand_item(inclusion, span, false) else { return Vec::new() };
+    let table = table::find(inclusion.source.text(), span);
+    let wanted = Span { end: table.as_ref().map_or(span.end, |it| it.start), ..span };
+    let Some(mut expanded) = unit.environment.expand_item(inclusion, wanted, false) else {
+        return Vec::new();
+    };
+    expanded.tokens.extend(table.iter().flat_map(table::Table::stand_in));
     let tidied = tidy::tidy(unit, &expanded.tokens);
     let head = item.function.and_then(|name| Head::find(unit, &tidied.tokens, &|it| it.span.contains(name)));
     let tokens = head.map_or_else(|| tidy::without_bodies(&tidied.tokens), |head| head.prototype);
