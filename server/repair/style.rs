@@ -2,7 +2,7 @@
 
 use super::code;
 use crate::c::{Source, TokenKind};
-use crate::text::without_bom;
+use crate::text::{Span, without_bom};
 
 /// A space at which a line that is too long may be broken. No byte maps to it.
 pub const BREAK: char = '\u{2009}';
