@@ -235,7 +235,8 @@ static long civguard_limit_calls(const struct civguard_helper *helper)
     for (list = 0; list < 2; list++) {
         call = list ? helper->region->calls : civguard_basic_calls;
         for (; *call >= 0 && at < steps + 2 * CIVGUARD_MOST_CALLS; call++) {
-            if (!civguard_use_of(*call) && !civguard_starts_task(*call) && *call != SYS_connect && *call != SYS_sendto) {
+            int has_address = *call == SYS_connect || *call == SYS_sendto;
+            if (!civguard_use_of(*call) && !civguard_starts_task(*call) && !has_address) {
                 at = civguard_step(at, equals, (unsigned)*call, 0, 1);
                 at = civguard_step(at, BPF_RET | BPF_K, SECCOMP_RET_ALLOW, 0, 0);
             }

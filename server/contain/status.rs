@@ -8,8 +8,10 @@ use crate::finding::{Finding, Status, Usage};
 /// The region that holds the finding's use, as far as that shows without a run.
 pub fn likely_region(finding: &Finding) -> Option<Region> {
     let site = finding.site.as_ref().filter(|_| !finding.is_leak())?;
+    // Trusted code calls neither `main` nor the function by which the attacker comes in.
+    let is_called = site.function != "main" && finding.entry.as_ref() != Some(&site.function);
     match &finding.usage {
-        _ if site.function != "main" => Some(Region { function: site.function.clone(), caller: None }),
+        _ if is_called => Some(Region { function: site.function.clone(), caller: None }),
         Some(Usage::Pass { callee }) if finding.is_decoy() => {
             Some(Region { function: callee.clone(), caller: Some(site.function.clone()) })
         }
