@@ -308,13 +308,14 @@ static unsigned civguard_unlisted(const struct civguard_helper *helper, const ch
 /* Spares most opens the way through /proc. Once the kernel has read the helper's string, this thread can too. */
 static int civguard_is_plainly_listed(const struct civguard_helper *helper, const char *given, unsigned wanted)
 {
-    /* For openat2, with RESOLVE_NO_SYMLINKS. */
-    const __u64 how[3] = {CIVGUARD_O_PATH, 0, 4};
+    /* For openat2, with RESOLVE_NO_SYMLINKS. With O_DIRECTORY, a file is found and yet need not be closed. */
+    const __u64 how[3] = {CIVGUARD_O_PATH | 0200000, 0, 4};
     char path[2 * CIVGUARD_PATH_MAX];
-    long length, file = civguard_system(437, (long)CIVGUARD_CWD, given, how, sizeof how);
-    if (file < 0)
+    long length, folder = civguard_system(437, (long)CIVGUARD_CWD, given, how, sizeof how);
+    if (folder >= 0)
+        civguard_system(SYS_close, folder);
+    else if (errno != ENOTDIR)
         return 0;
-    civguard_system(SYS_close, file);
     length = *given == '/' ? 0 : civguard_system(SYS_getcwd, path, (long)CIVGUARD_PATH_MAX);
     if (length < 0 || strstr(given, ".."))
         return 0;
