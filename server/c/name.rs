@@ -14,6 +14,8 @@ use super::keyword::{Keyword, keyword};
 
 /// How many names a thread finds again without a lock.
 const RECENT: usize = 2048;
+/// About as many as the C library's headers and a small project spell.
+const USUAL: usize = 24_000;
 
 /// An identifier, or the text of another token.
 #[derive(Clone, Copy)]
@@ -26,7 +28,8 @@ struct Entry {
     keyword: Option<Keyword>,
 }
 
-static ALL: LazyLock<DashMap<&'static str, Name, FxBuildHasher>> = LazyLock::new(DashMap::default);
+static ALL: LazyLock<DashMap<&'static str, Name, FxBuildHasher>> =
+    LazyLock::new(|| DashMap::with_capacity_and_hasher(USUAL, FxBuildHasher));
 
 thread_local! {
     static RECENTLY_USED: [Cell<Option<Name>>; RECENT] = const { [const { Cell::new(None) }; RECENT] };

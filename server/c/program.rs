@@ -101,6 +101,11 @@ impl Program {
         self.is_summed_up = Arc::default();
     }
 
+    /// A clone that keeps nothing alive that was parsed.
+    pub fn unparsed(&self) -> Self {
+        Self { units: Arc::default(), layers: Arc::default(), ..self.clone() }
+    }
+
     /// Whether nothing has changed since one was cloned from the other.
     pub fn is_same(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.files, &other.files)

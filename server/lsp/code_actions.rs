@@ -53,8 +53,9 @@ pub async fn resolve(session: &Session, listed: CodeAction) -> Result<CodeAction
         let analysis = view.analyses.iter().find(|analysis| analysis.snapshot.root == recipe.root)?;
         let finding = open_findings(analysis).find(|finding| finding.id == recipe.id)?;
         let strategy = STRATEGIES.into_iter().find(|strategy| strategy.to_string() == recipe.strategy)?;
-        let whole = action(view, &new_files, analysis, finding, strategy);
-        Some(CodeAction { title: listing(view, &new_files, analysis, finding, strategy).title, ..whole })
+        let [listed, whole] = [view.abilities.resolves_edits, false]
+            .map(|it| action(view, &new_files, analysis, finding, strategy, it));
+        Some(CodeAction { title: listed.title, ..whole })
     });
     match remade.await? {
         Some(remade) if remade.title == listed.title && remade.disabled == listed.disabled => {
@@ -86,9 +87,11 @@ fn menu(view: &View, new_files: &NewFiles, params: &CodeActionParams) -> CodeAct
             if fixed.iter().any(|(_, it)| is_on_lines(it.range)) {
                 fixed.retain(|(_, it)| is_on_lines(it.range));
             }
-            let list = |strategy| listing(view, new_files, source.analysis, finding, strategy);
-            for action in <[_; 2]>::from(rayon::join(|| list(Strategy::Site), || list(Strategy::Boundary))) {
-                let listed = add_once(&mut menu, action);
+            let list = |strategy| {
+                action(view, new_files, source.analysis, finding, strategy, view.abilities.resolves_edits)
+            };
+            for made in <[_; 2]>::from(rayon::join(|| list(Strategy::Site), || list(Strategy::Boundary))) {
+                let listed = add_once(&mut menu, made);
                 let diagnostics = listed.diagnostics.get_or_insert_default();
                 for (_, diagnostic) in &fixed {
                     if !diagnostics.contains(diagnostic) {
@@ -152,27 +155,17 @@ fn add_once(menu: &mut Vec<CodeAction>, new: CodeAction) -> &mut CodeAction {
     &mut menu[index]
 }
 
-/// Where the edit is made later, the site alone tells what the action is called, and whether there is one.
-fn listing(
-    view: &View,
-    new_files: &NewFiles,
-    analysis: &Analysis,
-    finding: &Finding,
-    strategy: Strategy,
-) -> CodeAction {
-    let uses = if view.abilities.resolves_edits { Vec::new() } else { finding.uses.clone() };
-    action(view, new_files, analysis, &Finding { uses, ..finding.clone() }, strategy)
-}
-
+/// Where the edit is made later, a sketch tells what the action is called, and whether there is one.
 fn action(
     view: &View,
     new_files: &NewFiles,
     analysis: &Analysis,
     finding: &Finding,
     strategy: Strategy,
+    is_sketch: bool,
 ) -> CodeAction {
     let edits = Edits::new(view, new_files);
-    let made = match analysis.template(finding, strategy) {
+    let made = match analysis.template(finding, strategy, is_sketch) {
         Ok(patch) => apply(edits, analysis, patch),
         Err(Refusal::NeedsBound { function, unit }) => bound::ask(edits, view, analysis, &function, &unit),
         Err(Refusal::Unfit(reason)) => Err(reason),

@@ -18,7 +18,7 @@ pub struct Analysis {
     pub snapshot: Arc<Snapshot>,
     pub policy: PathBuf,
     mentions: DashMap<String, Arc<[InterfaceMention]>>,
-    templates: DashMap<(String, Strategy, usize), Result<Patch, Refusal>>,
+    templates: DashMap<(String, Strategy, bool), Result<Patch, Refusal>>,
     positions: DashMap<PathBuf, Option<Arc<Positions>>>,
 }
 
@@ -37,9 +37,11 @@ impl Analysis {
         cached(&self.mentions, file.to_owned(), || self.snapshot.interface_mentions(file).into())
     }
 
-    pub fn template(&self, finding: &Finding, strategy: Strategy) -> Result<Patch, Refusal> {
-        let key = (finding.id.clone(), strategy, finding.uses.len());
-        cached(&self.templates, key, || self.snapshot.template(finding, strategy, None))
+    pub fn template(&self, finding: &Finding, strategy: Strategy, is_sketch: bool) -> Result<Patch, Refusal> {
+        cached(&self.templates, (finding.id.clone(), strategy, is_sketch), || match is_sketch {
+            true => self.snapshot.sketch(finding, strategy),
+            false => self.snapshot.template(finding, strategy, None),
+        })
     }
 }
 

@@ -134,7 +134,8 @@ impl Worker {
         let (analyses, failures) = self.projects.analyse(&inputs);
         let uris = self.projects.uris(&inputs);
         let view = Arc::new(View { abilities: self.abilities, inputs, uris, analyses, failures });
-        self.views.send_replace(Arc::clone(&view));
+        // Freeing what the last view held can wait until the diagnostics are out.
+        let _last = self.views.send_replace(Arc::clone(&view));
         if let Some(trouble) = self.watches.follow(&view, started) {
             self.publisher.log(trouble);
         }

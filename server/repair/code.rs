@@ -116,5 +116,12 @@ pub fn says(name: &str, list: &str) -> bool {
         (_, Some(start)) => word.starts_with(start),
         _ => word == entry,
     };
-    words(name).iter().any(|word| list.split_whitespace().any(|entry| fits(word, entry)))
+    // Most names hold no entry at all, which is seen without taking them apart.
+    let may_fit = |entry: &str| {
+        let entry = entry.trim_matches('*').as_bytes();
+        name.as_bytes().windows(entry.len()).any(|part| part.eq_ignore_ascii_case(entry))
+    };
+    list.split_ascii_whitespace()
+        .filter(|entry| may_fit(entry))
+        .any(|entry| words(name).iter().any(|word| fits(word, entry)))
 }

@@ -43,6 +43,29 @@ pub fn template(
     strategy: Strategy,
     bound: Option<&Bound>,
 ) -> Result<Patch, Refusal> {
+    write(program, policy, finding, strategy, bound, Style::of_function)
+}
+
+/// Tells quickly whether there is a template, and its title. The patch guards one place and is not in the file's style.
+pub fn sketch(
+    program: &Program,
+    policy: &Policy,
+    finding: &Finding,
+    strategy: Strategy,
+) -> Result<Patch, Refusal> {
+    write(program, policy, &Finding { uses: Vec::new(), ..finding.clone() }, strategy, None, |_| {
+        Style::plain()
+    })
+}
+
+fn write(
+    program: &Program,
+    policy: &Policy,
+    finding: &Finding,
+    strategy: Strategy,
+    bound: Option<&Bound>,
+    style: fn(&Function) -> Style,
+) -> Result<Patch, Refusal> {
     let (first, further) = match strategy {
         Strategy::Site => (finding.site.as_ref().ok_or("The finding has no site."), &finding.uses[..]),
         Strategy::Boundary => (finding.boundary.as_ref().ok_or(NO_BOUNDARY), &[][..]),
@@ -53,7 +76,7 @@ pub fn template(
         return Err(Refusal::Unfit(reason.into()));
     }
     if let Some(site) = finding.site.as_ref().filter(|_| strategy == Strategy::Boundary)
-        && let Ok(scene) = Scene::new(program, policy, finding, bound, site)
+        && let Ok(scene) = Scene::styled(program, policy, finding, bound, site, |_| Style::plain())
         && let Some(value) = scene.unit.and_then(|unit| scene.function.find(site.span, unit))
         && shape::format::argument(&scene, value).is_some()
     {
@@ -63,7 +86,7 @@ pub fn template(
     }
     if finding.is_leak() {
         let (edits, title) =
-            shape::clear::edits(&Scene::new(program, policy, finding, bound, first)?, first)?;
+            shape::clear::edits(&Scene::styled(program, policy, finding, bound, first, style)?, first)?;
         let mut draft = Draft::new(program);
         draft.edit(&first.file, edits, true)?;
         return Ok(Patch { title, strategy, files: draft.finish() });
@@ -78,7 +101,7 @@ pub fn template(
     for (index, &original) in places.iter().enumerate() {
         let Some(place) = draft.follow(original) else { continue };
         let program = draft.program.clone();
-        let added = Scene::new(&program, policy, finding, bound, &place).and_then(|scene| {
+        let added = Scene::styled(&program, policy, finding, bound, &place, style).and_then(|scene| {
             let value = place.unit.as_deref().and_then(|unit| scene.function.find(place.span, unit));
             let guard = match (strategy, value) {
                 (Strategy::Site, Some(value)) if index > 0 && is_checked(&scene, value) => return Ok(None),
@@ -218,12 +241,23 @@ impl<'a> Scene<'a> {
         bound: Option<&'a Bound>,
         place: &'a Place,
     ) -> Result<Self, Refusal> {
+        Self::styled(program, policy, finding, bound, place, Style::of_function)
+    }
+
+    fn styled(
+        program: &'a Program,
+        policy: &'a Policy,
+        finding: &'a Finding,
+        bound: Option<&'a Bound>,
+        place: &'a Place,
+        style: fn(&Function) -> Style,
+    ) -> Result<Self, Refusal> {
         let source = program.source(&place.file);
         let function = source.and_then(|source| program.function_at(source, place.span.start));
         let function = function.ok_or_else(|| {
             Refusal::Unfit(format!("A macro writes `{}`, or its source cannot be parsed.", place.function))
         })?;
-        let style = Rc::new(Style::of(&function.source).within(&function.source, function.span));
+        let style = Rc::new(style(&function));
         let scene = Self { program, policy, finding, bound, unit: place.unit.as_deref(), function, style };
         if scene.is_attackers(&place.file) {
             return Err(Refusal::Unfit(format!(

@@ -1,8 +1,10 @@
 //! How a file is laid out, and code laid out in the same way.
 
+use std::path::PathBuf;
+
 use super::code;
-use crate::c::{Source, TokenKind};
-use crate::text::{Span, without_bom};
+use crate::c::{Function, Source, TokenKind};
+use crate::text::{Span, Text, without_bom};
 
 /// A space at which a line that is too long may be broken. No byte maps to it.
 pub const BREAK: char = '\u{2009}';
@@ -66,6 +68,15 @@ impl Vote {
 }
 
 impl Style {
+    pub fn of_function(function: &Function) -> Self {
+        Self::of(&function.source).within(&function.source, function.span)
+    }
+
+    /// That of a file with no habits.
+    pub fn plain() -> Self {
+        Self::of(&Source::new("", PathBuf::new(), false, Some(Text::default())))
+    }
+
     pub fn of(source: &Source) -> Self {
         let tokens: Vec<_> = source.lexemes(source.whole()).collect();
         let text = |at: usize| tokens.get(at).map_or(&[][..], |token| token.1);

@@ -63,8 +63,17 @@ impl Snapshot {
     }
 
     pub(super) fn strict_template(&self, finding: &Finding, technique: Technique) -> Result<Patch, Refusal> {
-        let (policy, program) = self.project.as_ref().ok_or(Refusal::Unfit("There is no policy.".into()))?;
+        let (policy, program) = self.project()?;
         repair::strict_template(program, policy, finding, technique)
+    }
+
+    pub fn sketch(&self, finding: &Finding, strategy: Strategy) -> Result<Patch, Refusal> {
+        let (policy, program) = self.project()?;
+        repair::sketch(program, policy, finding, strategy)
+    }
+
+    fn project(&self) -> Result<&(Arc<Policy>, Program), Refusal> {
+        self.project.as_ref().ok_or(Refusal::Unfit("There is no policy.".into()))
     }
 
     pub fn template(
@@ -73,7 +82,7 @@ impl Snapshot {
         strategy: Strategy,
         bound: Option<&Bound>,
     ) -> Result<Patch, Refusal> {
-        let (policy, program) = self.project.as_ref().ok_or(Refusal::Unfit("There is no policy.".into()))?;
+        let (policy, program) = self.project()?;
         repair::template(program, policy, finding, strategy, bound)
     }
 }

@@ -77,7 +77,7 @@ impl Statics {
             match job.result.lock().map_or(Err(TryRecvError::Disconnected), |it| it.try_recv()) {
                 Ok((findings, summaries)) => {
                     (self.done, self.summaries) =
-                        (Some(Arc::new((job.program.clone(), findings))), summaries);
+                        (Some(Arc::new((job.program.unparsed(), findings))), summaries);
                 }
                 // It has panicked, and will do so again here, where that is reported.
                 Err(_) => self.wake = None,
@@ -87,6 +87,7 @@ impl Statics {
         if let Some((_, findings)) = self.done.as_deref().filter(|(done, _)| done.is_same(program)) {
             return (findings.clone(), true);
         }
+        self.summaries.drop_edited(program);
         let wake = self.wake.clone().filter(|_| program.files().count() > FEW_FILES);
         if let Some(wake) = wake {
             let findings =
@@ -97,7 +98,7 @@ impl Statics {
             }
         }
         let findings = analysis::static_findings(program, policy, &mut self.summaries, &Extent::default());
-        self.done = Some(Arc::new((program.clone(), findings.clone())));
+        self.done = Some(Arc::new((program.unparsed(), findings.clone())));
         (findings, true)
     }
 

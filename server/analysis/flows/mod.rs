@@ -20,6 +20,7 @@ mod sink;
 mod tell;
 mod walk;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rayon::prelude::*;
@@ -29,7 +30,7 @@ use self::scope::{Bodies, Scope};
 use super::attack::Attack;
 use super::interface::Interface;
 use super::merge;
-use crate::c::{Name, Program};
+use crate::c::{Name, Program, Source};
 use crate::finding::{Finding, Role};
 use crate::policy::Policy;
 use crate::text::Span;
@@ -37,6 +38,14 @@ use crate::text::Span;
 /// What one run leaves for the next with the same policy: the summaries of each attack.
 #[derive(Clone, Default)]
 pub struct Summaries(Vec<Bodies>);
+
+impl Summaries {
+    /// Lets go of the functions of files that `program` has another text of.
+    pub fn drop_edited(&mut self, program: &Program) {
+        let is_current = |old: &Arc<Source>| program.source(&old.name).is_some_and(|it| Arc::ptr_eq(it, old));
+        self.0.iter().for_each(|bodies| bodies.retain(|_, body| is_current(&body.function.source)));
+    }
+}
 
 /// How much is analysed. By default, all is.
 #[derive(Default)]
