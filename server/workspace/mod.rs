@@ -300,8 +300,8 @@ impl Workspace {
             (inputs, Arc::new(reports))
         });
 
-        // The spans of these warnings are in the text of the policy in force.
-        if is_current {
+        // The spans of these warnings are in the text of the policy in force. The open files do not wait for them.
+        if is_current && !self.statics.will_be_first(&program) {
             let idle = self.idle_patterns.get_or_insert_with(|| {
                 rules::idle_patterns(&self.options, &policy, &program, &reports.crashes)
             });

@@ -61,6 +61,11 @@ impl Statics {
         self.job.is_some() && self.done.is_none()
     }
 
+    /// Whether the next findings of `program` will be only those of the open files.
+    pub fn will_be_first(&self, program: &Program) -> bool {
+        self.wake.is_some() && is_large(program) && self.done.is_none() && !self.has_news()
+    }
+
     pub fn has_news(&self) -> bool {
         self.job.as_ref().is_some_and(|job| job.is_over.load(Ordering::Acquire))
     }
@@ -88,7 +93,7 @@ impl Statics {
             return (findings.clone(), true);
         }
         self.summaries.drop_edited(program);
-        let wake = self.wake.clone().filter(|_| program.files().count() > FEW_FILES);
+        let wake = self.wake.clone().filter(|_| is_large(program));
         if let Some(wake) = wake {
             let findings =
                 analysis::interim_findings(program, policy, &self.summaries, self.done.as_deref(), open);
@@ -125,4 +130,8 @@ impl Statics {
         });
         Some(job)
     }
+}
+
+fn is_large(program: &Program) -> bool {
+    program.files().count() > FEW_FILES
 }
