@@ -44,7 +44,7 @@ impl Consultation<'_> {
                 choices.extend((!choices.contains(&region) && can_wrap(&region)).then_some(region));
             }
             for definition in
-                source.functions().filter(|it| it.name == function.name && choices.len() > known)
+                source.functions_named(function.name.as_str().into()).filter(|_| choices.len() > known)
             {
                 writeln!(code, "/* {} */\n{}\n", function.file, source.slice(definition.span))?;
             }

@@ -278,6 +278,14 @@ impl<'a> Scene<'a> {
         Self { function, unit: None, ..self.clone() }
     }
 
+    /// The functions of the file that are nearest to this one, itself first. Each is parsed when it is reached.
+    fn neighbours(&self, most: usize) -> impl Iterator<Item = Arc<Function>> {
+        let source = &self.function.source;
+        let mut starts: Vec<_> = source.functions().map(|it| it.name_span.start).collect();
+        starts.sort_by_key(|it| it.abs_diff(self.function.name_span.start));
+        starts.into_iter().take(most).filter_map(|at| self.program.function_at(source, at))
+    }
+
     /// The declaration of what `call` calls, or else its definition, since a build may write the header.
     fn callee(&self, call: ExprId) -> Option<(Object, Arc<Signature>)> {
         let name = self.function.callee(call)?;

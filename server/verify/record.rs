@@ -187,7 +187,6 @@ fn fingerprint(program: &Program, file: &str, name: &str) -> Option<String> {
 /// What the function's own file, or a header of the project, says `word` is.
 fn definitions<'a>(function: &'a Function, word: &str) -> Vec<(&'a Source, Span)> {
     let spellings = function.unit.spellings(word.into()).into_iter().filter(|(it, _)| it.is_in_project);
-    let bodies =
-        function.source.functions().filter(|it| it.name == word).map(|it| (&function.source, it.span));
+    let bodies = function.source.functions_named(word.into()).map(|it| (&function.source, it.span));
     spellings.chain(bodies).map(|(source, span)| (&**source, span)).collect()
 }

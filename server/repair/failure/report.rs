@@ -23,16 +23,12 @@ pub fn message(scene: &Scene, test: &Test) -> String {
 
 /// For a failure of which no caller learns: a report like any in the function, or like the nearest in the file.
 pub fn borrowed(scene: &Scene, spot: Spot, test: &Test) -> Option<String> {
-    let (function, source) = (&*scene.function, &scene.function.source);
+    let function = &*scene.function;
     let word =
         |model: &Scene, call| reworded_from(scene, model, call, spot, test).filter(|it| it.contains('"'));
     let mut own = function.calls().filter(|&it| exits::is_report(function, it) && !is_fatal(scene, it));
     own.find_map(|call| word(scene, call)).or_else(|| {
-        let mut starts: Vec<_> = source.functions().map(|it| it.name_span.start).collect();
-        starts.sort_by_key(|it| it.abs_diff(function.name_span.start));
-        let neighbours =
-            starts.into_iter().take(MOST_NEIGHBOURS).filter_map(|at| scene.program.function_at(source, at));
-        neighbours.map(|it| scene.within(it)).find_map(|model| {
+        scene.neighbours(MOST_NEIGHBOURS).map(|it| scene.within(it)).find_map(|model| {
             // Only that function's callers print what it leaves in a buffer.
             let is_printed = |&call: &ExprId| {
                 !code::says(&model.function.callee(call).unwrap_or_default(), "*sprintf *snprintf")

@@ -213,16 +213,11 @@ fn is_amount(scene: &Scene, function: &Function, value: ExprId, depth: usize) ->
 /// The named failure that other functions of the file with the same return type use most.
 fn of_neighbours(scene: &Scene) -> Option<String> {
     let function = &*scene.function;
-    let source = &function.source;
     let family = |text: &str| text.split('_').next().unwrap_or_default().to_owned();
     let own: Vec<_> =
         returns(function).filter(|&it| is_fixed(function, it)).map(|it| function.text(it)).collect();
-    let mut definitions: Vec<_> = source.functions().map(|it| it.name_span.start).collect();
-    definitions.sort_by_key(|it| it.abs_diff(function.name_span.start));
-    let neighbours =
-        definitions.into_iter().take(MOST_WITNESSES).filter_map(|at| scene.program.function_at(source, at));
     let mut found: Vec<String> = Vec::new();
-    for other in neighbours.filter(|it| it.returns == function.returns) {
+    for other in scene.neighbours(MOST_WITNESSES).filter(|it| it.returns == function.returns) {
         let values: Vec<_> = returns(&other).filter(|&it| is_fixed(&other, it)).collect();
         // A plain `int` says nothing, so the two have to share a status.
         let is_kin = matches!(other.returns, Type::Typedef(_))
