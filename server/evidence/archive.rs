@@ -9,7 +9,7 @@ use flate2::read::MultiGzDecoder;
 use lzma_rust2::XzReader;
 
 use super::conffuzz::{CrashFolder, Packed, name};
-use super::limits::{EXPANDED_BYTES, MEMBER_HEADER_BYTES, PACKING_LAYERS, REPORTS_PER_FILE, XZ_MEMORY_KIB};
+use super::limits::{self, EXPANDED_BYTES, MEMBER_HEADER_BYTES, PACKING_LAYERS, XZ_MEMORY_KIB};
 use super::lines::{Lines, looks_binary};
 use super::log::Log;
 use super::{Origin, Reports, sarif};
@@ -94,11 +94,15 @@ impl Unpacker<'_> {
         let left = &Cell::new(MEMBER_HEADER_BYTES);
         let limit = || format!("past the limit of {} MiB for a member's header", MEMBER_HEADER_BYTES >> 20);
         let mut tar = tar::Archive::new(Metered { input, left, limit });
+        let (mut counted, mut stack_bytes) = (0, 0);
         for entry in tar.entries()? {
             let mut entry = entry?;
             left.set(u64::MAX);
-            if self.reports.crashes.len() + self.packed.len() >= REPORTS_PER_FILE {
-                return Err(too_large(format!("past the limit of {REPORTS_PER_FILE} reports in one file")));
+            let crashes = &self.reports.crashes;
+            stack_bytes += crashes.iter().skip(counted).map(limits::stack_bytes).sum::<usize>();
+            counted = crashes.len();
+            if let Some(reason) = limits::full(counted + self.packed.len(), stack_bytes) {
+                return Err(too_large(reason));
             }
             let member = archive.member(&String::from_utf8_lossy(&entry.path_bytes()));
             let kind = entry.header().entry_type();

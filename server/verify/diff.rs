@@ -17,7 +17,7 @@ static HUNK: LazyLock<Regex> = LazyLock::new(|| {
 /// `read` gives the text of a file of the project, if it is there.
 pub fn read_patch(patch: &[u8], read: &dyn Fn(&str) -> Option<Text>) -> Result<Vec<FileChange>> {
     let patch = match without_bom(patch) {
-        coloured if coloured.starts_with(b"\x1b[") => {
+        coloured if coloured.lines().any(|line| line.starts_with(b"\x1b[")) => {
             Regex::new(r"\x1b\[[0-9;]*m")?.replace_all(coloured, &b""[..]).into_owned()
         }
         plain => plain.to_vec(),
@@ -148,6 +148,7 @@ mod tests {
             patch.replace('\n', "\r\n"),
             format!("\u{feff}{patch}"),
             format!("\x1b[1m{patch}").replace("+c", "\x1b[32m+c\x1b[m"),
+            patch.replace("+c", "\x1b[32m+c\x1b[m"),
         ] {
             assert_eq!(patched(&saved, "x\na\n\nb\n").unwrap(), "x\na\n\nc\n");
         }

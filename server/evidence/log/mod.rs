@@ -13,7 +13,7 @@ use std::io;
 pub use self::frame::{c_name, parse as parse_frame};
 pub use self::runtime::is_sanitizer;
 pub use self::stack::Stack;
-use super::limits::{LINE_BYTES, REPORTS_PER_FILE};
+use super::limits::{self, LINE_BYTES};
 use super::lines::Lines;
 use super::{Origin, Reports};
 use crate::finding::{Crash, Fault};
@@ -52,7 +52,9 @@ pub struct Log {
     /// Each with the number of its first line, and without its origin.
     pub crashes: Vec<(usize, Crash)>,
     first_too_long: Option<usize>,
-    first_past_limit: Option<usize>,
+    stack_bytes: usize,
+    /// The line of the first report that was refused, and why.
+    first_past_limit: Option<(usize, String)>,
 }
 
 impl Log {
@@ -81,10 +83,11 @@ impl Log {
 
     fn close(&mut self, report: Option<(usize, Box<dyn Reader>)>) {
         let Some((line, Some(crash))) = report.map(|(line, reader)| (line, reader.finish())) else { return };
-        if self.crashes.len() < REPORTS_PER_FILE {
-            self.crashes.push((line, crash));
+        if let Some(reason) = limits::full(self.crashes.len(), self.stack_bytes) {
+            self.first_past_limit.get_or_insert((line, reason));
         } else {
-            self.first_past_limit.get_or_insert(line);
+            self.stack_bytes += limits::stack_bytes(&crash);
+            self.crashes.push((line, crash));
         }
     }
 
@@ -101,11 +104,8 @@ impl Log {
                 "keep reports apart from other output, with the sanitizer's `log_path` option",
             );
         }
-        if let Some(line) = self.first_past_limit {
-            let message = format!(
-                "not read from line {line} on: past the limit of {REPORTS_PER_FILE} reports in one file"
-            );
-            reports.warn(origin, message, "split the log");
+        if let Some((line, reason)) = self.first_past_limit {
+            reports.warn(origin, format!("not read from line {line} on: {reason}"), "split the log");
         }
         let (file, is_alone) = (origin.text(), self.crashes.len() == 1);
         reports.crashes.extend(self.crashes.into_iter().map(|(line, crash)| Crash {

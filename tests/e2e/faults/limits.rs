@@ -69,6 +69,17 @@ fn reports_past_the_count_are_refused_by_name() {
 }
 
 #[test]
+fn stacks_past_their_size_are_refused_by_name() {
+    let project = project();
+    let frames: String =
+        (1..500).map(|it| format!("    #{it} 0x1 in {} far.c:1\n", "f".repeat(60_000))).collect();
+    project.write("wide.log", format!("{}\n{frames}\n", REPORT.trim_end()).repeat(6));
+    let ran = capped(&project, "check --findings wide.log");
+    assert!(ran.stderr.contains("wide.log") && ran.stderr.contains("128 MiB of stacks"), "{}", ran.stderr);
+    assert!(ran.stdout.contains("5 crashes read") && ran.stdout.contains("`sound`"));
+}
+
+#[test]
 fn the_largest_numbers_in_a_report_overflow_nothing() {
     let (project, most) = (Project::with_logs(), u32::MAX);
     let log = |place: String| REPORT.replace("far far.c:1", &format!("draw_preview src/preview.c:{place}"));
