@@ -39,9 +39,9 @@ impl From<Range<usize>> for Span {
 }
 
 /// Where each line starts. As in compilers and LSP, `\n`, `\r\n` and a lone `\r` each end a line.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Lines {
-    starts: Vec<u32>,
+    starts: Arc<[u32]>,
 }
 
 impl Lines {

@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use dashmap::DashMap;
+use rustc_hash::FxHashSet;
 
 use super::attack::Attack;
 use crate::c::{ExprId, ExprKind, Function, Name, Program, Source, Unit, shared_prefix};
@@ -55,12 +56,15 @@ impl<'a> Interface<'a> {
 
     /// Every interface function that the project names.
     pub fn entries(&self) -> &[Name] {
-        self.entries.get_or_init(|| {
-            let mut names: Vec<&str> = self.program.function_names().collect();
-            names.sort_unstable();
-            names.dedup();
-            names.into_iter().filter(|name| self.attack.compartment.exports(name)).map(Name::from).collect()
-        })
+        self.entries.get_or_init(|| self.entries_in(self.program.summed_up()))
+    }
+
+    /// Those that `sources` name, in order.
+    pub fn entries_in<'s>(&self, sources: impl Iterator<Item = &'s Arc<Source>>) -> Vec<Name> {
+        let names = FxHashSet::from_iter(sources.flat_map(|it| it.mentioned().chain(it.defined())));
+        let mut entries = Vec::from_iter(names.into_iter().filter(|it| self.attack.compartment.exports(it)));
+        entries.sort_unstable();
+        entries
     }
 
     /// The fields through which the victim calls the compartment.
@@ -74,7 +78,10 @@ impl<'a> Interface<'a> {
             let compartment = self.attack.compartment;
             let own = self.program.summed_up().filter(|source| compartment.holds_source(&source.name));
             let own = own.filter(|source| source.defined().any(|name| compartment.exports(&name)));
-            own.flat_map(|source| source.hooks()).filter(|(_, entry)| compartment.exports(entry)).collect()
+            own.flat_map(|source| source.hooks())
+                .filter(|(_, entry)| compartment.exports(entry))
+                .copied()
+                .collect()
         })
     }
 

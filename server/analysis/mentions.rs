@@ -3,13 +3,21 @@
 use crate::c::{Program, TokenKind};
 use crate::finding::InterfaceMention;
 use crate::policy::Policy;
+use crate::text::Span;
 
-/// Where `file` declares, defines or calls an interface function. It only lexes, so it is quick on any text.
-pub fn interface_mentions(program: &Program, policy: &Policy, file: &str) -> Vec<InterfaceMention> {
+/// Where `file` declares, defines or calls an interface function, by a name that touches `within`.
+/// It only lexes, so it is quick on any text.
+pub fn interface_mentions(
+    program: &Program,
+    policy: &Policy,
+    file: &str,
+    within: Span,
+) -> Vec<InterfaceMention> {
     let Some(source) = program.source(file) else { return Vec::new() };
-    let lexemes: Vec<_> = source.lexemes(source.whole()).collect();
+    let start = source.function_around(within.start).map_or(0, |it| it.span.start);
+    let end = source.function_around(within.end).map_or(source.whole().end, |it| it.span.end);
+    let lexemes: Vec<_> = source.lexemes(Span { start, end: end.max(start) }).collect();
     let text = |at: usize| lexemes.get(at).map_or(&b""[..], |(_, text)| text);
-    let functions: Vec<_> = source.functions().map(|function| (function.name_span, function.span)).collect();
     let mention = |at: usize| {
         let span = lexemes[at].0.span;
         // An export macro may wrap the name, as in `API(name)(void)`.
@@ -27,8 +35,7 @@ pub fn interface_mentions(program: &Program, policy: &Policy, file: &str) -> Vec
         let is_own = source.defines(function.as_ref().into())
             && file.ends_with(".c")
             && !compartment.holds_source(file);
-        let around = functions.get(functions.partition_point(|(_, whole)| whole.end <= span.start));
-        let is_call = around.is_some_and(|(name, whole)| whole.contains(span) && name.end < span.start);
+        let is_call = source.function_around(span.start).is_some_and(|it| it.name_span.end < span.start);
         (!is_own || source.exports(function.as_ref().into())).then(|| InterfaceMention {
             span,
             function: function.into_owned(),
@@ -37,5 +44,6 @@ pub fn interface_mentions(program: &Program, policy: &Policy, file: &str) -> Vec
             is_call,
         })
     };
-    (0..lexemes.len()).filter_map(mention).collect()
+    let first = lexemes.partition_point(|(it, _)| it.span.end < within.start);
+    (first..lexemes.partition_point(|(it, _)| it.span.start <= within.end)).filter_map(mention).collect()
 }

@@ -13,6 +13,12 @@ macro_rules! id {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
         pub struct $id(pub(super) u32);
 
+        impl From<$id> for usize {
+            fn from(id: $id) -> Self {
+                id.0 as usize
+            }
+        }
+
         impl Index<$id> for Ast {
             type Output = $item;
 
@@ -22,7 +28,7 @@ macro_rules! id {
         }
 
         impl Ast {
-            pub fn $field(&self) -> impl DoubleEndedIterator<Item = ($id, &$item)> {
+            pub fn $field(&self) -> impl DoubleEndedIterator<Item = ($id, &$item)> + ExactSizeIterator {
                 self.$field.iter().enumerate().map(|(index, item)| ($id(index as u32), item))
             }
         }
@@ -53,13 +59,18 @@ pub struct Expr {
     pub(super) tokens: Range<u32>,
 }
 
+/// The alignment of a bare `i128` would make every expression larger.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(Rust, packed(4))]
+pub struct Integer(pub i128);
+
 #[derive(Debug)]
 pub enum ExprKind {
     Local(VarId),
     /// A function, a variable at file scope, or a name that is declared nowhere.
     Global(Name),
     /// A literal, an enumerator or a `sizeof`. `None` where the value cannot be worked out.
-    Constant(Option<i128>),
+    Constant(Option<Integer>),
     /// What is between the quotes, with escapes as written.
     String(Name),
     Member {
@@ -86,7 +97,7 @@ pub enum ExprKind {
         target: ExprId,
         value: ExprId,
     },
-    Cast(Type, ExprId),
+    Cast(Box<Type>, ExprId),
     /// GNU's `a ?: b` has no `then`.
     Conditional {
         condition: ExprId,
@@ -96,10 +107,10 @@ pub enum ExprKind {
     Comma(ExprId, ExprId),
     Call {
         callee: ExprId,
-        arguments: Vec<ExprId>,
+        arguments: Box<[ExprId]>,
     },
     /// An initializer list, or the parts of what could not be parsed.
-    List(Vec<ExprId>),
+    List(Box<[ExprId]>),
     /// GNU's `({ ... })`.
     Block(StmtId),
 }

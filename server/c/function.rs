@@ -28,7 +28,7 @@ pub struct Function {
     /// Branches of conditionals that are missing from `ast`.
     pub dropped: Vec<Span>,
     pub(super) tokens: Vec<Name>,
-    pub(super) facts: OnceLock<Facts>,
+    pub(super) facts: Facts,
     /// The variables at file scope that it calls through.
     pub(super) called_pointers: OnceLock<Vec<Name>>,
 }
@@ -181,7 +181,7 @@ pub(super) fn type_of(ast: &Ast, unit: &Unit, expr: ExprId) -> Type {
         | ExprKind::Step { target: inner, .. }
         | ExprKind::Assign { target: inner, .. }
         | ExprKind::Comma(_, inner) => of(inner),
-        ExprKind::Cast(ref ty, _) => ty.clone(),
+        ExprKind::Cast(ref ty, _) => Type::clone(ty),
         ExprKind::Conditional { condition, then, otherwise } => {
             let then = then.unwrap_or(condition);
             decayed(of(if constant(ast, then).is_some() { otherwise } else { then }))
@@ -201,7 +201,7 @@ fn evaluate(ast: &Ast, expr: ExprId, given: Option<(ExprId, i128)>) -> Option<i1
     let of = |inner| evaluate(ast, inner, given);
     match ast[expr].kind {
         _ if given.is_some_and(|(part, _)| part == expr) => given.map(|(_, value)| value),
-        ExprKind::Constant(value) => value,
+        ExprKind::Constant(value) => value.map(|it| it.0),
         ExprKind::Cast(_, inner) => of(inner),
         ExprKind::Unary(operator, inner) => unary(operator, of(inner)?),
         ExprKind::Binary(operator, left, right) => binary(operator, of(left)?, of(right)?),

@@ -219,3 +219,10 @@ pub(super) fn is_opaque_macro(name: &str) -> bool {
     matches!(name, "assert" | "va_start" | "va_arg" | "va_copy" | "va_end" | "offsetof")
         || ORACLES.contains(&name)
 }
+
+/// Whether a project's own function of this name may well end the program.
+pub fn sounds_fatal(name: &str) -> bool {
+    ["die", "fatal", "exit", "err", "panic", "abort", "bail", "quit", "fail"]
+        .iter()
+        .any(|it| name.contains(it))
+}

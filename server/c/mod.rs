@@ -21,6 +21,7 @@ mod preprocess;
 mod program;
 mod source;
 mod syntax;
+mod table;
 #[cfg(test)]
 mod tests;
 mod token;
@@ -38,6 +39,7 @@ pub use self::lex::Kind as TokenKind;
 pub use self::name::Name;
 pub use self::program::Program;
 pub use self::source::Source;
+pub use self::table::Table;
 pub use self::types::{Length, Signature, Type};
 pub use self::unit::{Object, Unit};
 pub use self::words::Word;

@@ -1,5 +1,6 @@
 //! The project's C files, and the way from a name or a place to a parsed function.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -29,6 +30,8 @@ pub struct Program {
     layers: Arc<DashMap<LayerKey, Arc<OnceLock<Arc<Unit>>>>>,
     /// Set once every file has its summary.
     is_summed_up: Arc<OnceLock<()>>,
+    /// Where it is set, a search of the project looks at no other files.
+    searched: Option<Arc<[Arc<Source>]>>,
 }
 
 /// A file and, where some branch had to be forced, the start of that branch.
@@ -53,6 +56,7 @@ impl Program {
             units: Arc::default(),
             layers: Arc::default(),
             is_summed_up: Arc::default(),
+            searched: None,
         }
     }
 
@@ -106,6 +110,18 @@ impl Program {
         Self { units: Arc::default(), layers: Arc::default(), ..self.clone() }
     }
 
+    /// A clone whose searches read only `sources` and the project's headers that they include.
+    pub fn confined_to(&self, sources: &[&Arc<Source>]) -> Self {
+        let units = Vec::from_iter(sources.iter().map(|source| self.unit_of(source)));
+        let read = units.iter().flat_map(|unit| unit.sources()).filter(|it| it.is_in_project);
+        let by_name = BTreeMap::from_iter(read.map(|it| (it.name, it.clone())));
+        Self { searched: Some(by_name.into_values().collect()), ..self.clone() }
+    }
+
+    pub fn is_confined(&self) -> bool {
+        self.searched.is_some()
+    }
+
     /// Whether nothing has changed since one was cloned from the other.
     pub fn is_same(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.files, &other.files)
@@ -138,8 +154,13 @@ impl Program {
         sources.chain(self.headers.refusal()).collect()
     }
 
-    /// All files, after one lexical pass over them on every core.
+    /// The files that a search looks at, after one lexical pass over them.
     pub fn summed_up(&self) -> impl Iterator<Item = &Arc<Source>> {
+        let all = self.searched.is_none().then(|| self.sum_up_all());
+        all.into_iter().flatten().chain(self.searched.as_deref().unwrap_or_default())
+    }
+
+    fn sum_up_all(&self) -> impl Iterator<Item = &Arc<Source>> {
         // Threads of its own, since a pool's worker that waits here could be handed a task that waits here too.
         self.is_summed_up.get_or_init(|| {
             let missing: Vec<_> = self.files.all().filter(|source| !source.has_summary()).collect();

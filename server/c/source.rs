@@ -32,12 +32,13 @@ pub struct Source {
     by_name: OnceLock<Box<[(Name, usize)]>>,
     summary: OnceLock<Summary>,
     words: OnceLock<Words>,
+    hooks: OnceLock<Vec<(Name, Name)>>,
     /// For a text that is not saved, the file as it is on disk.
     saved: Option<Arc<Source>>,
     saved_lines: OnceLock<Vec<u32>>,
     guards: OnceLock<Vec<(u32, u32)>>,
-    /// The first function that was needed, and is past a limit of the parser.
-    pub(super) too_deep: OnceLock<Name>,
+    /// Tells of the first part that was needed, and is past a limit of the preprocessor or the parser.
+    pub(super) cut_short: OnceLock<String>,
 }
 
 /// What a search of the whole project needs of a file.
@@ -69,10 +70,11 @@ impl Source {
             by_name: OnceLock::new(),
             summary: OnceLock::new(),
             words: OnceLock::new(),
+            hooks: OnceLock::new(),
             saved: None,
             saved_lines: OnceLock::new(),
             guards: OnceLock::new(),
-            too_deep: OnceLock::new(),
+            cut_short: OnceLock::new(),
         }
     }
 
@@ -116,14 +118,13 @@ impl Source {
         self.lines.get_or_init(|| Lines::new(self.text()))
     }
 
-    /// Why the file, or a function in it, was left out, if it has been looked at.
+    /// Why the file, or a part of it, was left out, if it has been looked at.
     pub fn refusal(&self) -> Option<String> {
-        let too_deep = self.too_deep.get().map(|name| {
-            format!("`{name}` is not analysed in full: it nests too deeply, or its macros expand too far")
-        });
         let unread = self.text.get().and_then(|text| text.as_ref().err());
         let unread = unread.or_else(|| self.summary.get()?.refusal.as_ref());
-        unread.map(|reason| format!("the file is left out: {reason}")).or(too_deep)
+        unread
+            .map(|reason| format!("the file is left out: {reason}"))
+            .or_else(|| self.cut_short.get().cloned())
     }
 
     /// The functions that the file spells out, in any branch of its conditionals. None is parsed for this.
@@ -153,7 +154,6 @@ impl Source {
 
     /// Whether the file has a function such as `die` that ends in `exit`, and no attribute says so.
     pub(super) fn always_exits(&self, name: &str) -> bool {
-        let words = ["die", "fatal", "exit", "err", "panic", "abort", "bail", "quit", "fail"];
         let ends_in_exit = |function: Definition| {
             let tokens: Vec<_> = self.lexemes(function.span).map(|(_, text)| text).collect();
             let [body @ .., b")", b";", b"}"] = &tokens[..] else { return false };
@@ -161,7 +161,7 @@ impl Source {
             last.first().is_some_and(|it| super::library::never_returns(&String::from_utf8_lossy(it)))
                 && !body.iter().any(|it| *it == b"return" || it.starts_with(b"#"))
         };
-        words.iter().any(|word| name.contains(word))
+        super::library::sounds_fatal(name)
             && self.functions_named(name.into()).next().is_some_and(ends_in_exit)
     }
 
@@ -201,7 +201,11 @@ impl Source {
     }
 
     /// Each field and function of a `.field = function` or `->field = function`, where it defines the function.
-    pub fn hooks(&self) -> Vec<(Name, Name)> {
+    pub fn hooks(&self) -> &[(Name, Name)] {
+        self.hooks.get_or_init(|| self.find_hooks())
+    }
+
+    fn find_hooks(&self) -> Vec<(Name, Name)> {
         let (mut recent, mut hooks): ([&[u8]; 3], _) = ([b""; 3], Vec::new());
         for (lexeme, text) in self.lexemes(self.whole()).filter(|(_, text)| *text != b"&") {
             if let ([b"." | b"->", field, b"="], Kind::Word) = (recent, lexeme.kind)
@@ -224,12 +228,29 @@ impl Source {
 
     /// Each token in `span` with its text, without comments. No macro is expanded.
     pub fn lexemes(&self, span: Span) -> impl Iterator<Item = (Lexeme, &[u8])> {
-        let lexer = if span.start == 0 {
-            Lexer::new(&self.text()[..span.end as usize])
-        } else {
-            Lexer::within(self.text(), span)
-        };
-        lexer.filter(|lexeme| lexeme.kind != Kind::Comment).map(|it| (it, &self.text()[it.span.range()]))
+        self.lexer(span)
+            .filter(|lexeme| lexeme.kind != Kind::Comment)
+            .map(|it| (it, &self.text()[it.span.range()]))
+    }
+
+    /// The directives among those tokens, found without reading the others.
+    pub fn directives(&self, span: Span) -> impl Iterator<Item = (Lexeme, &[u8])> {
+        let outline = self.outline();
+        let later = outline.directives[outline.directives_before(span.start)..].iter();
+        let inside = later.take_while(move |it| it.span.start < span.end);
+        inside.map(|it| (Lexeme { kind: Kind::Directive, span: it.span }, &self.text()[it.span.range()]))
+    }
+
+    /// The comments in `span`, which starts at a token or where the file does.
+    pub fn comments(&self, span: Span) -> impl Iterator<Item = Span> {
+        self.lexer(span).filter(|lexeme| lexeme.kind == Kind::Comment).map(|lexeme| lexeme.span)
+    }
+
+    fn lexer(&self, span: Span) -> Lexer<'_> {
+        match span.start {
+            0 => Lexer::new(&self.text()[..span.end as usize]),
+            _ => Lexer::within(self.text(), span),
+        }
     }
 
     pub fn whole(&self) -> Span {
@@ -237,7 +258,14 @@ impl Source {
     }
 
     pub(super) fn outline(&self) -> &Outline {
-        self.outline.get_or_init(|| Outline::new(self.text(), |_| {}))
+        self.outline.get_or_init(|| {
+            if !self.is_in_project || self.has_summary() || self.shared_text().is_none() {
+                return Outline::new(self.text(), |_| {});
+            }
+            let (outline, summary) = sum_up(self.text());
+            self.summary.get_or_init(|| summary);
+            outline
+        })
     }
 
     pub(super) fn declared(&self) -> &Declared {
@@ -269,21 +297,22 @@ impl Source {
 
     /// Reads the file if need be, and does not keep it for that, so that summing up a large project takes little memory.
     pub(super) fn summary(&self) -> &Summary {
-        self.summary.get_or_init(|| {
-            let text = match self.text.get().cloned().unwrap_or_else(|| read(&self.path)) {
-                Ok(text) => text,
-                Err(reason) => return Summary { refusal: Some(reason), ..Summary::default() },
-            };
-            let mut mentioned = FxHashSet::default();
-            let outline = Outline::new(&text, |word| _ = mentioned.insert(Name::of(&text[word.range()])));
-            let defined = outline.items.iter().filter_map(|it| Some(Name::of(&text[it.function?.range()])));
-            let defined = defined.collect();
-            if self.text.get().is_some() {
-                self.outline.get_or_init(|| outline);
-            }
-            Summary { defined, mentioned, refusal: None }
+        if !self.has_summary() && self.text.get().is_some() {
+            self.outline();
+        }
+        self.summary.get_or_init(|| match self.text.get().cloned().unwrap_or_else(|| read(&self.path)) {
+            Ok(text) => sum_up(&text).1,
+            Err(reason) => Summary { refusal: Some(reason), ..Summary::default() },
         })
     }
+}
+
+/// One pass gives both.
+fn sum_up(text: &[u8]) -> (Outline, Summary) {
+    let mut mentioned = FxHashSet::default();
+    let outline = Outline::new(text, |word| _ = mentioned.insert(Name::of(&text[word.range()])));
+    let defined = outline.items.iter().filter_map(|it| Some(Name::of(&text[it.function?.range()]))).collect();
+    (outline, Summary { defined, mentioned, refusal: None })
 }
 
 fn read(path: &Path) -> Result<Text, String> {

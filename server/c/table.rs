@@ -1,34 +1,36 @@
-//! A short list for each point of a graph, all in one allocation.
+//! A short list for each point or expression of a function, all in one allocation.
 
+use std::marker::PhantomData;
 use std::ops::Index;
 
-use super::graph::Point;
-
-pub struct Table<T> {
-    /// Where each point's list starts, and where the last one ends.
+pub struct Table<K, T> {
+    /// Where each key's list starts, and where the last one ends.
     starts: Box<[u32]>,
     items: Box<[T]>,
+    key: PhantomData<K>,
 }
 
-impl<T> Table<T> {
-    /// A point's items keep their order.
-    pub fn new(points: usize, mut pairs: Vec<(Point, T)>) -> Self {
-        pairs.sort_by_key(|(point, _)| *point);
-        let mut starts = vec![0; points + 1];
-        for (point, _) in &pairs {
-            starts[point.index() + 1] += 1;
+impl<K: Copy + Into<usize>, T> Table<K, T> {
+    /// A key's items keep their order.
+    pub fn new(keys: usize, mut pairs: Vec<(K, T)>) -> Self {
+        pairs.sort_by_key(|&(key, _)| key.into());
+        let mut starts = vec![0; keys + 1];
+        for &(key, _) in &pairs {
+            starts[key.into() + 1] += 1;
         }
-        for index in 0..points {
+        for index in 0..keys {
             starts[index + 1] += starts[index];
         }
-        Self { starts: starts.into(), items: pairs.into_iter().map(|(_, item)| item).collect() }
+        let items = pairs.into_iter().map(|(_, item)| item).collect();
+        Self { starts: starts.into(), items, key: PhantomData }
     }
 }
 
-impl<T> Index<Point> for Table<T> {
+impl<K: Into<usize>, T> Index<K> for Table<K, T> {
     type Output = [T];
 
-    fn index(&self, point: Point) -> &[T] {
-        &self.items[self.starts[point.index()] as usize..self.starts[point.index() + 1] as usize]
+    fn index(&self, key: K) -> &[T] {
+        let index = key.into();
+        &self.items[self.starts[index] as usize..self.starts[index + 1] as usize]
     }
 }

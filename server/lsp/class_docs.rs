@@ -24,5 +24,9 @@ pub fn link(class: Class) -> Option<Url> {
 fn write(class: Class) -> Result<PathBuf> {
     let cache = dirs::cache_dir().context("the user has no cache folder")?;
     let page = cache.join("civguard").join(env!("CARGO_PKG_VERSION")).join(format!("{class}.md"));
-    disk::write(&page, report::class_doc(class).as_bytes()).map(|()| page)
+    let text = report::class_doc(class);
+    if std::fs::read(&page).is_ok_and(|known| known == text.as_bytes()) {
+        return Ok(page);
+    }
+    disk::write(&page, text.as_bytes()).map(|()| page)
 }

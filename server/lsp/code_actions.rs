@@ -81,25 +81,23 @@ fn menu(view: &View, new_files: &NewFiles, params: &CodeActionParams) -> CodeAct
             |place: &Place| place.file == source.file && is_on_lines(source.positions.range(place.span));
         let here = open_findings(source.analysis).filter(|finding| view::places(finding).any(is_here));
         for finding in here.take(MOST_FINDINGS) {
-            let mut fixed = diagnostics::of_finding(view, source.analysis, finding);
-            fixed.retain(|(uri, _)| *uri == params.text_document.uri);
+            let mut fixed = diagnostics::of_finding(view, source.analysis, finding, &source.file);
             // At the boundary, all of them are what the action is for.
-            if fixed.iter().any(|(_, it)| is_on_lines(it.range)) {
-                fixed.retain(|(_, it)| is_on_lines(it.range));
+            if fixed.iter().any(|it| is_on_lines(it.range)) {
+                fixed.retain(|it| is_on_lines(it.range));
             }
             let list = |strategy| {
                 action(view, new_files, source.analysis, finding, strategy, view.abilities.resolves_edits)
             };
-            for made in <[_; 2]>::from(rayon::join(|| list(Strategy::Site), || list(Strategy::Boundary))) {
+            for made in STRATEGIES.map(list) {
                 let listed = add_once(&mut menu, made);
                 let diagnostics = listed.diagnostics.get_or_insert_default();
-                for (_, diagnostic) in &fixed {
+                for diagnostic in &fixed {
                     if !diagnostics.contains(diagnostic) {
                         diagnostics.push(diagnostic.clone());
                     }
                 }
             }
-            let fixed = fixed.into_iter().map(|(_, diagnostic)| diagnostic).collect();
             mitigations.extend(contain::action(view, source.analysis, finding));
             for_model.extend(ask_model(view, source.analysis, finding, model.as_ref(), fixed));
         }

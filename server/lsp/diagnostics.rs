@@ -1,40 +1,76 @@
 //! Findings and problems as diagnostics.
 
-use std::collections::BTreeSet;
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
 use tower_lsp::lsp_types::{
-    CodeDescription, Diagnostic, DiagnosticRelatedInformation, DiagnosticSeverity, Location, NumberOrString,
-    Range, Url,
+    CodeDescription, Diagnostic, DiagnosticRelatedInformation, DiagnosticSeverity, NumberOrString, Range, Url,
 };
 
 use super::view::{Analysis, View};
 use super::{SOURCE, class_docs};
-use crate::finding::{Evidence, Finding, Problem, Role, Severity, Status};
+use crate::finding::{Evidence, Finding, Place, Problem, Role, Severity, Status};
 use crate::report;
 
 /// How many crashes without a site are named in their summary.
 const NAMED_CRASHES: usize = 5;
 
-pub fn all(view: &View) -> Vec<(Url, Diagnostic)> {
-    let mut all = Vec::new();
-    for analysis in &view.analyses {
-        all.extend(analysis.findings().flat_map(|finding| of_finding(view, analysis, finding)));
-        all.extend(
-            analysis.snapshot.problems.iter().filter_map(|problem| of_problem(view, analysis, problem)),
-        );
-        all.extend(view.uris.of(&analysis.policy).zip(of_unplaced(analysis)));
+/// One document's diagnostics. Those of findings are many, and are made only when their turn comes.
+#[derive(Default)]
+pub struct Pending<'a> {
+    /// Each finding with the name that its project has for the document.
+    findings: Vec<(&'a Analysis, &'a Finding, &'a str)>,
+    others: Vec<Diagnostic>,
+}
+
+impl Pending<'_> {
+    pub fn make(self, view: &View) -> Vec<Diagnostic> {
+        let made =
+            self.findings.into_iter().flat_map(|(analysis, it, file)| of_finding(view, analysis, it, file));
+        let mut all = Vec::from_iter(made.chain(self.others));
+        // An analysis that finds the same in another order then has nothing to publish.
+        all.sort_by_key(|it| (it.range.start, it.range.end));
+        all
+    }
+}
+
+pub fn by_document(view: &View) -> BTreeMap<Url, Pending<'_>> {
+    let (mut all, mut others) = (BTreeMap::<Url, Pending>::new(), Vec::new());
+    for analysis in view.analyses.iter().map(|it| &**it) {
+        let mut by_file = BTreeMap::<&str, Vec<_>>::new();
+        for finding in analysis.findings() {
+            for file in BTreeSet::from_iter(marked(finding).map(|place| place.file.as_str())) {
+                by_file.entry(file).or_default().push((analysis, finding, file));
+            }
+        }
+        for (file, findings) in by_file {
+            if let Some(uri) = view.uris.of(&analysis.snapshot.root.join(file)) {
+                all.entry(uri).or_default().findings.extend(findings);
+            }
+        }
+        others.extend(analysis.snapshot.problems.iter().filter_map(|it| of_problem(view, analysis, it)));
+        others.extend(view.uris.of(&analysis.policy).zip(of_unplaced(analysis)));
     }
     // Without these, a failed analysis would look like a clean project.
     for failure in &view.failures {
         let diagnostic = bare(Range::default(), DiagnosticSeverity::ERROR, failure.message.clone());
-        all.extend(view.uris.of(&failure.policy).zip(Some(diagnostic)));
+        others.extend(view.uris.of(&failure.policy).zip(Some(diagnostic)));
+    }
+    for (uri, diagnostic) in others {
+        all.entry(uri).or_default().others.push(diagnostic);
     }
     all
 }
 
-/// One diagnostic for the site, and one for each further use.
-pub fn of_finding(view: &View, analysis: &Analysis, finding: &Finding) -> Vec<(Url, Diagnostic)> {
+/// The site and each further use. A whole struct that is shared is marked once, where that happens.
+fn marked(finding: &Finding) -> impl Iterator<Item = &Place> {
+    let is_wide = finding.site.as_ref().is_some_and(|site| site.role == Role::Presence);
+    finding.places().take(if is_wide || finding.status == Status::Narrowed { 1 } else { usize::MAX })
+}
+
+/// One diagnostic for each place in `file` at which the finding is marked.
+pub fn of_finding(view: &View, analysis: &Analysis, finding: &Finding, file: &str) -> Vec<Diagnostic> {
     let severity = match finding.status {
         Status::Guarded => DiagnosticSeverity::HINT,
         Status::Narrowed => DiagnosticSeverity::INFORMATION,
@@ -48,29 +84,27 @@ pub fn of_finding(view: &View, analysis: &Analysis, finding: &Finding) -> Vec<(U
         data: Some(json!({"id": finding.id})),
         ..bare(Range::default(), severity, report::headline(finding))
     };
-    // A whole struct that is shared is marked once, where that happens.
-    let is_wide = finding.site.as_ref().is_some_and(|site| site.role == Role::Presence);
-    let places =
-        finding.places().take(if is_wide || finding.status == Status::Narrowed { 1 } else { usize::MAX });
-    let mut steps = path(view, analysis, finding);
-    let locations = places.filter_map(|place| view.location(analysis, place));
-    let at = |at: Location| {
-        let related_information = Some(steps.clone());
+    let first_step = LazyCell::new(|| Vec::from_iter(path(view, analysis, finding).take(1)));
+    let at = |(index, place): (usize, &Place)| {
         // The path leads to the site. A further use shares only its first step.
-        steps.truncate(1);
-        (at.uri, Diagnostic { range: at.range, related_information, ..diagnostic.clone() })
+        let steps = if index == 0 { path(view, analysis, finding).collect() } else { first_step.clone() };
+        let range = view.location(analysis, place)?.range;
+        Some(Diagnostic { range, related_information: Some(steps), ..diagnostic.clone() })
     };
-    locations.map(at).collect()
+    marked(finding).enumerate().filter(|(_, place)| place.file == file).filter_map(at).collect()
 }
 
-fn path(view: &View, analysis: &Analysis, finding: &Finding) -> Vec<DiagnosticRelatedInformation> {
-    let steps = finding.path.iter().filter_map(|step| {
+fn path(
+    view: &View,
+    analysis: &Analysis,
+    finding: &Finding,
+) -> impl Iterator<Item = DiagnosticRelatedInformation> {
+    finding.path.iter().filter_map(|step| {
         // Related information needs a location, also for a function whose source is elsewhere.
         let place = step.place.as_ref().or(finding.boundary.as_ref()).or(finding.site.as_ref())?;
         let message = report::printable(&format!("{}: `{}` {}", step.role, step.function, step.action));
         Some(DiagnosticRelatedInformation { location: view.location(analysis, place)?, message })
-    });
-    steps.collect()
+    })
 }
 
 fn of_problem(view: &View, analysis: &Analysis, problem: &Problem) -> Option<(Url, Diagnostic)> {

@@ -32,7 +32,7 @@ pub struct Request {
 pub fn lenses(view: &View, uri: &Url) -> Vec<CodeLens> {
     let mut lenses = Vec::new();
     for source in view.sources(uri).into_iter().filter(|source| source.analysis.snapshot.can_run()) {
-        let mentions = source.analysis.mentions(&source.file);
+        let mentions = source.mentions(Span::new(0, source.positions.text().len()));
         for compartment in
             source.analysis.snapshot.policy().into_iter().flat_map(|policy| &policy.compartments)
         {

@@ -24,8 +24,8 @@ pub fn hover(view: &View, uri: &Url, position: Position) -> Option<Hover> {
             findings
                 .extend(here.find(|place| is_under_cursor(place.span)).map(|place| (place.span, finding)));
         }
-        let all = source.analysis.mentions(&source.file);
-        mentions.extend(all.iter().filter(|mention| is_under_cursor(mention.span)).cloned());
+        let near = source.mentions(Span { start: offset, end: offset });
+        mentions.extend(near.into_iter().filter(|mention| is_under_cursor(mention.span)));
     }
     // The innermost expression is the one that the user points at.
     findings.sort_by_key(|(span, _)| span.range().len());

@@ -8,15 +8,14 @@ use super::hover;
 use super::view::View;
 use crate::finding::InterfaceMention;
 use crate::report;
+use crate::text::Span;
 
 pub fn hints(view: &View, params: &InlayHintParams) -> Vec<InlayHint> {
     let mut marks = Vec::new();
     for source in view.sources(&params.text_document.uri) {
-        let shown = source.positions.offset(params.range.start)..=source.positions.offset(params.range.end);
-        let mentions = source.analysis.mentions(&source.file);
-        let mentions = mentions.iter().filter(|mention| shown.contains(&mention.span.start));
-        marks
-            .extend(mentions.map(|mention| (source.positions.position(mention.span.start), mention.clone())));
+        let [start, end] = [params.range.start, params.range.end].map(|it| source.positions.offset(it));
+        let mentions = source.mentions(Span { start, end }).into_iter().filter(|it| start <= it.span.start);
+        marks.extend(mentions.map(|mention| (source.positions.position(mention.span.start), mention)));
     }
     marks.sort_by_key(|(position, _)| *position);
     // Nested projects can name the same compartment.

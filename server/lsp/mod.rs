@@ -24,6 +24,7 @@ mod inputs;
 mod job;
 mod layer;
 mod listing;
+mod output;
 mod position;
 mod progress;
 mod projects;
@@ -86,7 +87,7 @@ async fn converse(lifecycle: &Arc<Lifecycle>) {
         tokio::time::sleep(LAST_ANSWERS).await;
     };
     // With any limit, that many requests that wait for an analysis would hold up the edits behind them.
-    let server = Server::new(input, tokio::io::stdout(), socket).concurrency_level(usize::MAX);
+    let server = Server::new(input, output::writer(), socket).concurrency_level(usize::MAX);
     tokio::select! {
         () = server.serve(Protected::new(service, Arc::clone(lifecycle))) => {}
         () = feeding => {}

@@ -31,7 +31,11 @@ pub struct Positions {
 impl Positions {
     /// Editors drop a byte order mark on opening a file, so one counts only in a text that `is_open`.
     pub fn new(text: Text, encoding: Encoding, is_open: bool) -> Self {
-        Self { lines: Lines::new(&text), text, encoding, is_open }
+        Self::with_lines(Lines::new(&text), text, encoding, is_open)
+    }
+
+    pub fn with_lines(lines: Lines, text: Text, encoding: Encoding, is_open: bool) -> Self {
+        Self { lines, text, encoding, is_open }
     }
 
     pub fn text(&self) -> &Text {

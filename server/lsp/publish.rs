@@ -6,11 +6,13 @@ use std::path::PathBuf;
 
 use tokio::runtime::Handle;
 use tower_lsp::Client;
-use tower_lsp::lsp_types::{Diagnostic, MessageType, Url};
+use tower_lsp::lsp_types::notification::{Notification, PublishDiagnostics};
+use tower_lsp::lsp_types::{Diagnostic, MessageType, PublishDiagnosticsParams, Url};
 
-use super::diagnostics;
+use super::document::Document;
 use super::inputs::SharedInputs;
 use super::view::View;
+use super::{diagnostics, output};
 use crate::text::Text;
 
 pub struct Publisher {
@@ -22,11 +24,27 @@ pub struct Publisher {
     hinted: Option<Vec<(PathBuf, Option<Text>)>>,
 }
 
-#[derive(Default, PartialEq)]
+#[derive(PartialEq)]
 struct Published {
-    diagnostics: Vec<Diagnostic>,
+    /// The notification's parameters, as JSON.
+    params: Vec<u8>,
+    is_empty: bool,
     /// That of an open document, so that each change to it is answered.
     revision: Option<u64>,
+}
+
+impl Published {
+    fn new(uri: Url, diagnostics: Vec<Diagnostic>, document: Option<&Document>) -> Self {
+        let is_empty = diagnostics.is_empty();
+        let params = PublishDiagnosticsParams::new(uri, diagnostics, document.map(|it| it.version));
+        let params = serde_json::to_vec(&params).expect("every key of a diagnostic is a string");
+        Self { params, is_empty, revision: document.map(|it| it.revision) }
+    }
+
+    fn send(&self) {
+        // A client that has gone ends the session by the end of its input.
+        let _ = output::notify(PublishDiagnostics::METHOD, &self.params);
+    }
 }
 
 impl Publisher {
@@ -39,37 +57,30 @@ impl Publisher {
     }
 
     pub fn publish(&mut self, view: &View) {
-        let mut current = BTreeMap::<Url, Published>::new();
-        for (uri, diagnostic) in diagnostics::all(view) {
-            current.entry(uri).or_default().diagnostics.push(diagnostic);
-        }
-        for (uri, document) in &view.inputs.documents {
-            current.entry(uri.clone()).or_default().revision = Some(document.revision);
-        }
         // The view is of texts that are gone, and the worker is about to make another.
         if !self.inputs.lock().has_documents_of(&view.inputs) {
             return;
         }
+        let mut current = diagnostics::by_document(view);
+        view.inputs.documents.keys().for_each(|uri| _ = current.entry(uri.clone()).or_default());
         // Clearing comes first, as the client may take an old spelling of a URI and a new one for the same.
-        for (uri, old) in &self.published {
-            if !current.contains_key(uri) && !old.diagnostics.is_empty() {
-                self.send(uri, &[], None);
+        for (uri, old) in self.published.extract_if(.., |uri, _| !current.contains_key(uri)) {
+            if !old.is_empty {
+                Published::new(uri, Vec::new(), None).send();
             }
         }
         // The user is waiting for the document that was touched last.
-        let mut in_order = Vec::from_iter(&current);
-        in_order.sort_by_key(|(_, new)| Reverse(new.revision));
-        for (uri, new) in in_order {
-            if self.published.get(uri) != Some(new) {
-                self.send(uri, &new.diagnostics, view.version(uri));
+        let document = |uri: &Url| view.inputs.documents.get(uri);
+        let mut in_order = Vec::from_iter(current);
+        in_order.sort_by_key(|(uri, _)| Reverse(document(uri).map(|it| it.revision)));
+        for (uri, pending) in in_order {
+            let new = Published::new(uri.clone(), pending.make(view), document(&uri));
+            if self.published.get(&uri) != Some(&new) {
+                new.send();
+                self.published.insert(uri, new);
             }
         }
-        self.published = current;
         self.refresh_hints(view);
-    }
-
-    fn send(&self, uri: &Url, diagnostics: &[Diagnostic], version: Option<i32>) {
-        self.runtime.block_on(self.client.publish_diagnostics(uri.clone(), diagnostics.to_vec(), version));
     }
 
     fn refresh_hints(&mut self, view: &View) {

@@ -1,40 +1,39 @@
 //! All projects at one moment, with the inputs that they were made from. Requests read nothing else.
 
+use std::hash::{BuildHasher, Hash};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use dashmap::DashMap;
+use rustc_hash::FxBuildHasher;
 use tower_lsp::lsp_types::{Location, Url};
 
 use super::capabilities::Abilities;
 use super::inputs::Inputs;
 use super::position::Positions;
 use super::uris::Uris;
+use crate::c::Name;
 use crate::finding::{Finding, InterfaceMention, Patch, Place, Refusal, Status, Strategy};
+use crate::text::{Lines, Span};
 use crate::workspace::Snapshot;
 
 /// A project's snapshot, and what has been worked out from it so far.
 pub struct Analysis {
     pub snapshot: Arc<Snapshot>,
     pub policy: PathBuf,
-    mentions: DashMap<String, Arc<[InterfaceMention]>>,
     templates: DashMap<(String, Strategy, bool), Result<Patch, Refusal>>,
     positions: DashMap<PathBuf, Option<Arc<Positions>>>,
 }
 
 impl Analysis {
     pub fn new(snapshot: Arc<Snapshot>, policy: PathBuf) -> Self {
-        let (mentions, templates, positions) = Default::default();
-        Self { snapshot, policy, mentions, templates, positions }
+        let (templates, positions) = Default::default();
+        Self { snapshot, policy, templates, positions }
     }
 
     /// The findings that an editor shows: neither closed, suppressed nor dismissed.
     pub fn findings(&self) -> impl Iterator<Item = &Finding> {
         self.snapshot.findings.iter().filter(|it| it.status.is_left_open() || it.status == Status::Narrowed)
-    }
-
-    pub fn mentions(&self, file: &str) -> Arc<[InterfaceMention]> {
-        cached(&self.mentions, file.to_owned(), || self.snapshot.interface_mentions(file).into())
     }
 
     pub fn template(&self, finding: &Finding, strategy: Strategy, is_sketch: bool) -> Result<Patch, Refusal> {
@@ -46,7 +45,11 @@ impl Analysis {
 }
 
 /// Computes outside the map's lock, so that a slow entry holds up no other.
-fn cached<K: Eq + std::hash::Hash, V: Clone>(map: &DashMap<K, V>, key: K, compute: impl FnOnce() -> V) -> V {
+fn cached<K: Eq + Hash, V: Clone, S: BuildHasher + Clone>(
+    map: &DashMap<K, V, S>,
+    key: K,
+    compute: impl FnOnce() -> V,
+) -> V {
     let known = map.get(&key).map(|value| value.clone());
     known.unwrap_or_else(|| map.entry(key).insert(compute()).clone())
 }
@@ -69,7 +72,12 @@ pub struct View {
     pub uris: Uris,
     pub analyses: Vec<Arc<Analysis>>,
     pub failures: Vec<Failure>,
+    /// By the address of a project's analysis, and a file's name in it.
+    located: DashMap<(usize, Name), Option<Located>, FxBuildHasher>,
 }
+
+/// How a file's places are told to the client.
+type Located = (Url, Arc<Positions>);
 
 /// An open document as a source file of one project.
 pub struct Source<'a> {
@@ -79,9 +87,26 @@ pub struct Source<'a> {
     pub positions: Arc<Positions>,
 }
 
+impl Source<'_> {
+    /// Of interface functions, by names that touch `within`.
+    pub fn mentions(&self, within: Span) -> Vec<InterfaceMention> {
+        self.analysis.snapshot.interface_mentions(&self.file, within)
+    }
+}
+
 impl View {
+    pub fn new(
+        abilities: Abilities,
+        inputs: Inputs,
+        uris: Uris,
+        analyses: Vec<Arc<Analysis>>,
+        failures: Vec<Failure>,
+    ) -> Self {
+        Self { abilities, inputs, uris, analyses, failures, located: DashMap::default() }
+    }
+
     pub fn empty(abilities: Abilities, inputs: Inputs) -> Self {
-        Self { abilities, inputs, uris: Uris::default(), analyses: Vec::new(), failures: Vec::new() }
+        Self::new(abilities, inputs, Uris::default(), Vec::new(), Vec::new())
     }
 
     /// The document at `uri` in each project that holds it. Projects can be nested.
@@ -107,12 +132,18 @@ impl View {
     pub fn positions(&self, analysis: &Analysis, path: &Path) -> Option<Arc<Positions>> {
         cached(&analysis.positions, path.to_owned(), || {
             let is_open = self.inputs.documents.values().any(|document| document.path == path);
-            Some(Arc::new(Positions::new(analysis.snapshot.text(path)?, self.abilities.encoding, is_open)))
+            let text = analysis.snapshot.text(path)?;
+            let lines = analysis.snapshot.lines(path).unwrap_or_else(|| Lines::new(&text));
+            Some(Arc::new(Positions::with_lines(lines, text, self.abilities.encoding, is_open)))
         })
     }
 
     pub fn location(&self, analysis: &Analysis, place: &Place) -> Option<Location> {
-        let path = analysis.snapshot.root.join(&place.file);
-        Some(Location::new(self.uris.of(&path)?, self.positions(analysis, &path)?.range(place.span)))
+        let (uri, positions) =
+            cached(&self.located, (std::ptr::from_ref(analysis).addr(), Name::from(&place.file)), || {
+                let path = analysis.snapshot.root.join(&place.file);
+                self.uris.of(&path).zip(self.positions(analysis, &path))
+            })?;
+        Some(Location::new(uri, positions.range(place.span)))
     }
 }

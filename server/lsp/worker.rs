@@ -133,7 +133,7 @@ impl Worker {
         self.projects.discover(&inputs);
         let (analyses, failures) = self.projects.analyse(&inputs);
         let uris = self.projects.uris(&inputs);
-        let view = Arc::new(View { abilities: self.abilities, inputs, uris, analyses, failures });
+        let view = Arc::new(View::new(self.abilities, inputs, uris, analyses, failures));
         // Freeing what the last view held can wait until the diagnostics are out.
         let _last = self.views.send_replace(Arc::clone(&view));
         if let Some(trouble) = self.watches.follow(&view, started) {

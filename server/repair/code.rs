@@ -39,20 +39,22 @@ fn is_word(letter: char) -> bool {
 
 /// Words, and each other character that is not white space.
 fn pieces(code: &str) -> Vec<&str> {
-    let mut pieces = Vec::new();
-    let is_space = |it: char| it.is_ascii_whitespace() || it == super::style::BREAK;
-    let mut rest = code.trim_start_matches(is_space);
-    while let Some(first) = rest.chars().next() {
+    each_piece(code).collect()
+}
+
+fn each_piece(mut rest: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        rest = rest.trim_start_matches(|it: char| it.is_ascii_whitespace() || it == super::style::BREAK);
+        let first = rest.chars().next()?;
         let word = rest.find(|it| !is_word(it)).unwrap_or(rest.len());
-        let length = if rest.starts_with("->") { 2 } else { word.max(first.len_utf8()) };
-        pieces.push(&rest[..length]);
-        rest = rest[length..].trim_start_matches(is_space);
-    }
-    pieces
+        let piece;
+        (piece, rest) = rest.split_at(if rest.starts_with("->") { 2 } else { word.max(first.len_utf8()) });
+        Some(piece)
+    })
 }
 
 pub fn is_same(a: &str, b: &str) -> bool {
-    pieces(a) == pieces(b)
+    each_piece(a).eq(each_piece(b))
 }
 
 /// Whether `part` is a subexpression of `code`, as far as the spelling tells.
@@ -119,7 +121,8 @@ pub fn says(name: &str, list: &str) -> bool {
     // Most names hold no entry at all, which is seen without taking them apart.
     let may_fit = |entry: &str| {
         let entry = entry.trim_matches('*').as_bytes();
-        name.as_bytes().windows(entry.len()).any(|part| part.eq_ignore_ascii_case(entry))
+        let mut parts = name.as_bytes().windows(entry.len());
+        parts.any(|part| part[0].eq_ignore_ascii_case(&entry[0]) && part.eq_ignore_ascii_case(entry))
     };
     list.split_ascii_whitespace()
         .filter(|entry| may_fit(entry))

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use bstr::ByteSlice;
 use similar::{Algorithm, DiffOp, capture_diff_slices};
 
 use crate::c::Program;
@@ -83,8 +84,9 @@ fn moved(span: Span, edits: &[Edit]) -> Option<Span> {
 }
 
 pub fn line_edits(before: &[u8], after: &[u8]) -> Vec<Edit> {
-    let [old, new] = [before, after].map(|text| text.split_inclusive(|&it| it == b'\n').collect::<Vec<_>>());
-    let offset = |line: usize| old[..line].iter().map(|it| it.len()).sum();
+    let [old, new] = [before, after].map(|text| text.lines_with_terminator().collect::<Vec<_>>());
+    let offset =
+        |line: usize| old.get(line).map_or(before.len(), |it| it.as_ptr().addr() - before.as_ptr().addr());
     let changes = capture_diff_slices(Algorithm::Myers, &old, &new).into_iter();
     let edit = |change: DiffOp| Edit {
         span: Span::new(offset(change.old_range().start), offset(change.old_range().end)),

@@ -59,13 +59,20 @@ pub fn include(scene: &Scene, header: &str) -> Option<Edit> {
         return None;
     }
     let line = code::from_bytes(format!("#include \"{}\"", relative(&source.name, header)).as_bytes());
-    Some(include_line(scene, base_name, &line))
+    Some(insert_line(scene, lines.last, &line))
 }
 
 /// Puts `line`, which includes the header called `base_name`, after the file's other includes.
 pub fn include_line(scene: &Scene, base_name: &[u8], line: &str) -> Edit {
+    insert_line(
+        scene,
+        Includes::before(&scene.function.source, scene.function.name_span.start, base_name).last,
+        line,
+    )
+}
+
+fn insert_line(scene: &Scene, last: Option<u32>, line: &str) -> Edit {
     let (source, newline) = (&scene.function.source, scene.style.newline);
-    let last = Includes::before(source, scene.function.name_span.start, base_name).last;
     match (last, preamble_end(source)) {
         (Some(end), _) => code::insert(line_end(source, end), &format!("{newline}{line}")),
         (None, Some(end)) => code::insert(end, &format!("{newline}{newline}{line}")),
@@ -89,7 +96,8 @@ impl Includes {
         // Each with the conditionals around it.
         let (mut places, mut copies) = (Vec::new(), Vec::new());
         let (mut has_hidden_include, mut has_hidden_settings) = (false, false);
-        for (lexeme, text) in source.lexemes(Span { start: 0, end: offset }) {
+        let later = source.directives(Span { start: first_function, end: offset });
+        for (lexeme, text) in source.lexemes(Span { start: 0, end: first_function }).chain(later) {
             braces += i32::from(text == b"{") - i32::from(text == b"}");
             track_conditional(&mut open, lexeme.span.start, text);
             let holds = |part: &[u8]| memchr::memmem::find(text, part).is_some();

@@ -270,7 +270,8 @@ impl<'a> Scene<'a> {
 
     /// The scene at another place of the same finding, which writes code in the style of this one.
     fn at(&self, place: &'a Place) -> Result<Self, Refusal> {
-        let scene = Self::new(self.program, self.policy, self.finding, self.bound, place)?;
+        let scene =
+            Self::styled(self.program, self.policy, self.finding, self.bound, place, |_| Style::plain())?;
         Ok(Self { style: self.style.clone(), ..scene })
     }
 

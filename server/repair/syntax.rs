@@ -56,8 +56,9 @@ pub fn is_text(function: &Function, ty: &Type) -> bool {
 
 /// Whether the function declares `name` as a `va_list`, which its type as a parameter no longer shows.
 pub fn is_argument_list(function: &Function, name: &str) -> bool {
-    let tokens: Vec<_> = function.source.lexemes(function.span).map(|(_, text)| text).collect();
-    tokens.windows(2).any(|it| it[0].ends_with(b"va_list") && it[1] == name.as_bytes())
+    let tokens = || Vec::from_iter(function.source.lexemes(function.span).map(|(_, text)| text));
+    memchr::memmem::find(&function.source.text()[function.span.range()], b"va_list").is_some()
+        && tokens().windows(2).any(|it| it[0].ends_with(b"va_list") && it[1] == name.as_bytes())
 }
 
 pub fn is_value(function: &Function, expr: ExprId, value: &str) -> bool {
@@ -312,9 +313,8 @@ pub fn can_name(function: &Function, code: &str, offset: u32) -> bool {
 /// Where each branch of a preprocessor conditional starts that is opened in `span` and not closed.
 pub fn open_conditionals(function: &Function, span: Span) -> Vec<u32> {
     let mut open = Vec::new();
-    // From the start of the function, since a directive is only known as one at the start of its line.
-    let lexemes = function.source.lexemes(Span { start: function.name_span.start, end: span.end });
-    for (lexeme, text) in lexemes.filter(|(it, _)| it.span.start >= span.start) {
+    let span = Span { start: span.start.max(function.name_span.start), ..span };
+    for (lexeme, text) in function.source.directives(span) {
         track_conditional(&mut open, lexeme.span.start, text);
     }
     open

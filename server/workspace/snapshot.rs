@@ -7,7 +7,7 @@ use super::{Options, Workspace, relative};
 use crate::c::Program;
 use crate::finding::{Finding, InterfaceMention, Patch, Problem, Refusal, Strategy, Technique};
 use crate::policy::{Bound, Policy};
-use crate::text::Text;
+use crate::text::{Lines, Span, Text};
 use crate::{analysis, repair};
 
 /// Spans in a snapshot refer to the texts that it gives.
@@ -57,9 +57,14 @@ impl Snapshot {
         self.project.as_ref()?.1.text(&relative(&self.root, &path)?)
     }
 
-    pub fn interface_mentions(&self, file: &str) -> Vec<InterfaceMention> {
+    /// Those of a C file, which are kept for as long as its text is.
+    pub fn lines(&self, path: &Path) -> Option<Lines> {
+        Some(self.project.as_ref()?.1.source(&relative(&self.root, path)?)?.lines().clone())
+    }
+
+    pub fn interface_mentions(&self, file: &str, within: Span) -> Vec<InterfaceMention> {
         let Some((policy, program)) = &self.project else { return Vec::new() };
-        analysis::interface_mentions(program, policy, file)
+        analysis::interface_mentions(program, policy, file, within)
     }
 
     pub(super) fn strict_template(&self, finding: &Finding, technique: Technique) -> Result<Patch, Refusal> {

@@ -92,22 +92,31 @@ impl Statics {
         if let Some((_, findings)) = self.done.as_deref().filter(|(done, _)| done.is_same(program)) {
             return (findings.clone(), true);
         }
-        self.summaries.drop_edited(program);
+        let edited = self.summaries.take_edited(program);
         let wake = self.wake.clone().filter(|_| is_large(program));
         if let Some(wake) = wake {
             let findings =
                 analysis::interim_findings(program, policy, &self.summaries, self.done.as_deref(), open);
-            self.job = self.job.take().or_else(|| self.start(program, policy, wake));
+            self.job = self.job.take().or_else(|| self.start(program, policy, wake, edited));
             if self.job.is_some() {
                 return (findings, false);
             }
+        } else {
+            drop(edited);
         }
         let findings = analysis::static_findings(program, policy, &mut self.summaries, &Extent::default());
         self.done = Some(Arc::new((program.unparsed(), findings.clone())));
         (findings, true)
     }
 
-    fn start(&self, program: &Program, policy: &Arc<Policy>, wake: Wake) -> Option<Job> {
+    /// `garbage` is freed once nobody waits for that.
+    fn start(
+        &self,
+        program: &Program,
+        policy: &Arc<Policy>,
+        wake: Wake,
+        garbage: impl Send + 'static,
+    ) -> Option<Job> {
         let (sender, result) = mpsc::channel();
         let job = Job { program: program.clone(), result: result.into(), is_over: Arc::default() };
         let (program, policy, is_over) = (program.clone(), policy.clone(), job.is_over.clone());
@@ -118,6 +127,7 @@ impl Statics {
             rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_SIZE).build().ok()?;
         pool.spawn(move || {
             std::thread::sleep(HEAD_START);
+            drop(garbage);
             let extent = Extent { is_cancelled: Some(&is_over), ..Extent::default() };
             let analyse = || analysis::static_findings(&program, &policy, &mut summaries, &extent);
             if let Ok(findings) = std::panic::catch_unwind(std::panic::AssertUnwindSafe(analyse)) {

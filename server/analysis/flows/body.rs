@@ -11,21 +11,21 @@ use super::flood::Shortcuts;
 use super::walk::Outcome;
 use crate::analysis::site::callee;
 use crate::c::{
-    Event, ExprId, ExprKind, Function, Operand, Path, Point, Root, Step, StmtId, StmtKind, Use, UseKind,
-    VarId,
+    Event, ExprId, ExprKind, Function, Operand, Path, Point, Root, Step, StmtId, StmtKind, Table, Use,
+    UseKind, VarId,
 };
 
 pub struct Body {
     pub function: Arc<Function>,
     mentions: FxHashMap<Root, Vec<Mention>>,
-    fates: FxHashMap<ExprId, SmallVec<[Fate; 1]>>,
+    fates: Table<ExprId, Fate>,
     /// For each variable, the values other than constants that it is given. `None` is a step or its like.
     values: FxHashMap<VarId, SmallVec<[Option<ExprId>; 1]>>,
     holders: FxHashMap<ExprId, SmallVec<[VarId; 2]>>,
     /// Where each variable, or what lies behind it, may change.
     changes: FxHashMap<Root, Vec<Point>>,
     /// Where each condition has turned out one way or another.
-    outcomes: FxHashMap<ExprId, SmallVec<[Point; 2]>>,
+    outcomes: Table<ExprId, Point>,
     /// The calls that end a branch of each statement, as a call of `die` would.
     last_calls: FxHashMap<StmtId, Vec<Point>>,
     ordinals: OnceLock<FxHashMap<ExprId, usize>>,
@@ -63,31 +63,25 @@ pub enum Target {
     Expr(ExprId),
 }
 
-impl Body {
-    pub fn new(function: Arc<Function>) -> Self {
-        let mut body = Self {
-            function: function.clone(),
-            mentions: FxHashMap::default(),
-            fates: FxHashMap::default(),
-            values: FxHashMap::default(),
-            changes: FxHashMap::default(),
-            outcomes: FxHashMap::default(),
-            last_calls: FxHashMap::default(),
-            holders: FxHashMap::default(),
-            ordinals: OnceLock::new(),
-            shortcuts: OnceLock::new(),
-            summaries: DashMap::with_hasher_and_shard_amount(FxBuildHasher, 2),
-        };
-        let graph = function.graph();
+/// What one pass over a function's points collects.
+struct Survey<'a> {
+    function: &'a Function,
+    mentions: FxHashMap<Root, Vec<Mention>>,
+    fates: Vec<(ExprId, Fate)>,
+    values: FxHashMap<VarId, SmallVec<[Option<ExprId>; 1]>>,
+    outcomes: Vec<(ExprId, Point)>,
+}
+
+impl<'a> Survey<'a> {
+    fn of(function: &'a Function) -> Self {
+        let (mentions, fates, values, outcomes) = Default::default();
+        let (mut survey, graph) = (Self { function, mentions, fates, values, outcomes }, function.graph());
         for point in graph.points() {
-            function.changed_roots(point).for_each(|root| body.changes.entry(root).or_default().push(point));
             match graph.event(point) {
-                Event::Assume(value, _) | Event::Select { value, .. } => {
-                    body.outcomes.entry(value).or_default().push(point);
-                }
+                Event::Assume(value, _) | Event::Select { value, .. } => survey.outcomes.push((value, point)),
                 Event::Declare(var) => {
                     if let Some(value) = function[var].init {
-                        body.add_copy(
+                        survey.add_copy(
                             Path::new(Root::Local(var)),
                             point,
                             Target::Variable(var),
@@ -96,38 +90,23 @@ impl Body {
                         );
                     }
                 }
-                Event::Evaluate(expr) => body.add(expr, point),
-                _ => {}
+                Event::Evaluate(expr) => survey.add(expr, point),
+                Event::None => {}
             }
         }
-        for call in function.calls() {
-            if let Some(statement) = ended_by(&function, call) {
-                body.last_calls.entry(statement).or_default().push(graph.point(call));
-            }
-        }
-        for &used in function.uses() {
-            body.fates.entry(used.operand).or_default().push(Fate::Used(used));
-        }
-        for used in function.ast.exprs().flat_map(|(at, _)| masked_indexes(&function, at)) {
-            body.fates.entry(used.operand).or_default().push(Fate::Used(used));
-        }
+        let masked = function.ast.exprs().flat_map(|(at, _)| masked_indexes(function, at));
+        let uses = function.uses().iter().copied().chain(masked);
+        survey.fates.extend(uses.map(|used| (used.operand, Fate::Used(used))));
         for value in function.returned_values() {
-            for operand in function.operands(value) {
-                let fate = Fate::Returned { value, is_changed: operand.is_changed };
-                body.fates.entry(operand.expr).or_default().push(fate);
-            }
+            let returned = |it: Operand| (it.expr, Fate::Returned { value, is_changed: it.is_changed });
+            survey.fates.extend(function.operands(value).into_iter().map(returned));
         }
-        for (var, _) in function.ast.vars() {
-            if let Some(value) = body.only_value(var) {
-                body.holders.entry(function.uncast(value)).or_default().push(var);
-            }
-        }
-        body.mentions.values_mut().for_each(Vec::shrink_to_fit);
-        body
+        survey.mentions.values_mut().for_each(Vec::shrink_to_fit);
+        survey
     }
 
     fn add(&mut self, expr: ExprId, point: Point) {
-        let function = self.function.clone();
+        let function = self.function;
         match function[expr].kind {
             ExprKind::Assign { operator, target, value } => {
                 if let Some(to) = function.path(target) {
@@ -177,14 +156,53 @@ impl Body {
                     target: Target::Expr(value),
                     is_changed: operand.is_changed,
                 };
-                self.fates.entry(operand.expr).or_default().push(fate);
+                self.fates.push((operand.expr, fate));
             }
         }
         for operand in self.function.operands(value) {
             let is_changed = operand.is_changed || is_adjusted;
             let fate = Fate::Copied { to: to.clone().into(), point, value, target, is_changed };
-            self.fates.entry(operand.expr).or_default().push(fate);
+            self.fates.push((operand.expr, fate));
         }
+    }
+}
+
+impl Body {
+    pub fn new(function: Arc<Function>) -> Self {
+        let Survey { mentions, fates, values, outcomes, .. } = Survey::of(&function);
+        let (graph, count) = (function.graph(), function.ast.exprs().len());
+        let mut body = Self {
+            function: function.clone(),
+            mentions,
+            fates: Table::new(count, fates),
+            values,
+            changes: FxHashMap::default(),
+            outcomes: Table::new(count, outcomes),
+            last_calls: FxHashMap::default(),
+            holders: FxHashMap::default(),
+            ordinals: OnceLock::new(),
+            shortcuts: OnceLock::new(),
+            summaries: DashMap::with_hasher_and_shard_amount(FxBuildHasher, 2),
+        };
+        for point in graph.points() {
+            function.changed_roots(point).for_each(|root| body.changes.entry(root).or_default().push(point));
+        }
+        for call in function.calls() {
+            if let Some(statement) = ended_by(&function, call) {
+                body.last_calls.entry(statement).or_default().push(graph.point(call));
+            }
+        }
+        for (var, _) in function.ast.vars() {
+            if let Some(value) = body.only_value(var) {
+                body.holders.entry(function.uncast(value)).or_default().push(var);
+            }
+        }
+        body
+    }
+
+    /// Whether anything at or behind `root` is used, copied, passed or returned here.
+    pub fn relies_on(&self, root: Root) -> bool {
+        self.mentions(root).iter().any(|it| !self.fates(it.expr).is_empty())
     }
 
     pub fn shortcuts(&self) -> &Shortcuts {
@@ -200,7 +218,7 @@ impl Body {
     }
 
     pub fn outcomes(&self, condition: ExprId) -> impl Iterator<Item = Point> {
-        self.outcomes.get(&condition).into_iter().flatten().copied()
+        self.outcomes[condition].iter().copied()
     }
 
     /// The calls that end a branch of the statement that `condition` is in.
@@ -213,7 +231,7 @@ impl Body {
     }
 
     pub fn fates(&self, operand: ExprId) -> &[Fate] {
-        self.fates.get(&operand).map_or(&[], |fates| fates)
+        &self.fates[operand]
     }
 
     /// Everything but constants that `var` is ever given.

@@ -11,6 +11,7 @@ use super::scope::Scope;
 use crate::analysis::story::{place, place_of};
 use crate::c::{ExprId, ExprKind, Function, Name, Path, Point, Root, Step, TokenKind, Type, VarId, Word};
 use crate::finding::{Carrier, Place, Role};
+use crate::text::Span;
 
 /// One value that comes over the interface.
 pub struct Arrival {
@@ -26,6 +27,11 @@ pub struct Arrival {
 }
 
 impl Arrival {
+    /// The file and the span of its boundary.
+    pub fn spot(&self) -> (Name, Span) {
+        (self.function.source.name, self.boundary(Role::Presence).span)
+    }
+
     pub fn boundary(&self, role: Role) -> Place {
         let Arrival { function, call, carrier, .. } = self;
         match (*call, carrier) {
@@ -43,11 +49,11 @@ impl Arrival {
 }
 
 /// The victim's functions that call the attacker's interface, or are the interface that it calls.
-pub fn border(scope: &Scope) -> Vec<Arc<Function>> {
+pub fn border(scope: &Scope, entries: &[Name]) -> Vec<Arc<Function>> {
     let (interface, program) = (scope.interface, scope.interface.program);
     let mut starts = Vec::new();
     if interface.attack.is_outward {
-        let names = interface.entries().iter().map(|&name| Word::Plain(name));
+        let names = entries.iter().map(|&name| Word::Plain(name));
         let words: Vec<Word> = names.chain(interface.hook_fields().map(Word::Field)).collect();
         starts.par_extend(words.par_iter().flat_map_iter(|&word| scope.readers(word).to_vec()));
     } else {
@@ -199,7 +205,7 @@ fn handed_over(scope: &Scope, function: &Function, argument: ExprId) -> Vec<Arc<
     }
     let is_function =
         |name: &Name| unit.object(*name).is_some_and(|it| matches!(unit.resolve(&it.ty), Type::Function(_)));
-    names.retain(|name| is_function(name) && !scope.is_out_of_focus(*name));
+    names.retain(|name| is_function(name) && !scope.is_out_of_focus(*name, function));
     let defined = names.into_iter().filter_map(|name| scope.definition(name, function));
     defined.filter(|it| scope.interface.attack.is_victims(&it.source)).collect()
 }

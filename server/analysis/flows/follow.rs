@@ -65,6 +65,19 @@ pub struct Reach {
     pub is_cut_short: bool,
 }
 
+impl Reach {
+    /// What `function` calls the variables and the callees that hold the value. A callee without a name is empty.
+    pub fn names_in(&self, function: &Arc<Function>) -> FxHashSet<Name> {
+        let own = self.nodes.iter().filter(|node| Arc::ptr_eq(&node.body.function, function));
+        let name = |node: &Node| match node.fact.path.root {
+            Root::Local(var) => function[var].name,
+            Root::Global(name) => name,
+            Root::Result(call) => function.callee(call).unwrap_or_default(),
+        };
+        own.map(name).collect()
+    }
+}
+
 type Key = (*const Body, Point, Fact);
 
 struct Follower<'a> {
@@ -93,8 +106,9 @@ pub fn follow(scope: &Scope, arrival: &Arrival) -> Reach {
         frames: Vec::new(),
         entered: FxHashMap::default(),
     };
-    for fact in &arrival.facts {
-        follower.add(scope.body(&arrival.function), arrival.start, fact.clone(), None, None);
+    let body = scope.body(&arrival.function);
+    for fact in arrival.facts.iter().filter(|fact| !scope.is_idle(&body, fact)) {
+        follower.add(body.clone(), arrival.start, fact.clone(), None, None);
     }
     // Summaries are made side by side, and taken in turn, so that the result does not depend on the threads.
     let mut ready: FxHashMap<usize, Arc<[Outcome]>> = FxHashMap::default();
@@ -210,12 +224,13 @@ impl Follower<'_> {
             return;
         }
         if name.is_some_and(|name| {
-            function.library_parameter(used.at, argument).is_none() && scope.is_out_of_focus(name)
+            function.library_parameter(used.at, argument).is_none() && scope.is_out_of_focus(name, &function)
         }) {
             return;
         }
-        let callee =
-            name.filter(|&it| !scope.is_out_of_focus(it)).and_then(|name| scope.definition(name, &function));
+        let callee = name
+            .filter(|&it| !scope.is_out_of_focus(it, &function))
+            .and_then(|name| scope.definition(name, &function));
         let is_owners = match &callee {
             Some(callee) => !scope.interface.attack.is_victims(&callee.source),
             None => name.is_some_and(|name| self.is_declared_beside_entry(&function, name)),

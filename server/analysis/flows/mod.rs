@@ -4,6 +4,7 @@
 //! tests as a `proof`, and `follow` joins those summaries. `sink` judges each use, and `tell` and `fold` make the findings.
 
 mod body;
+mod change;
 pub mod confirm;
 mod contents;
 mod crossing;
@@ -20,13 +21,13 @@ mod sink;
 mod tell;
 mod walk;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use rayon::prelude::*;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::scope::{Bodies, Scope};
+use self::scope::{Kept, Scope};
 use super::attack::Attack;
 use super::interface::Interface;
 use super::merge;
@@ -35,15 +36,27 @@ use crate::finding::{Finding, Role};
 use crate::policy::Policy;
 use crate::text::Span;
 
-/// What one run leaves for the next with the same policy: the summaries of each attack.
+/// What one run leaves for the next with the same policy.
 #[derive(Clone, Default)]
-pub struct Summaries(Vec<Bodies>);
+pub struct Summaries {
+    attacks: Vec<Kept>,
+    /// For each boundary, the names that its values go by in its function.
+    names: Arc<FxHashMap<(Name, Span), FxHashSet<Name>>>,
+}
 
 impl Summaries {
-    /// Lets go of the functions of files that `program` has another text of.
-    pub fn drop_edited(&mut self, program: &Program) {
+    /// Takes out the functions of files that `program` has another text of. Freeing them is the caller's.
+    pub fn take_edited(&mut self, program: &Program) -> impl Send + use<> {
         let is_current = |old: &Arc<Source>| program.source(&old.name).is_some_and(|it| Arc::ptr_eq(it, old));
-        self.0.iter().for_each(|bodies| bodies.retain(|_, body| is_current(&body.function.source)));
+        let mut edited = Vec::new();
+        for kept in &self.attacks {
+            kept.bodies.retain(|_, body| {
+                let stays = is_current(&body.function.source);
+                edited.extend((!stays).then(|| body.clone()));
+                stays
+            });
+        }
+        edited
     }
 }
 
@@ -52,6 +65,8 @@ impl Summaries {
 pub struct Extent<'a> {
     /// The only stretches of files whose functions are read.
     pub focus: Option<&'a [(Name, Span)]>,
+    /// The boundaries there whose values are not followed.
+    pub spared: FxHashSet<(Name, Span)>,
     /// Once it is set, the findings are of no more use to anyone.
     pub is_cancelled: Option<&'a AtomicBool>,
 }
@@ -77,20 +92,28 @@ pub fn findings(
     if extent.is_cancelled() {
         return Vec::new();
     }
-    let mut earlier = std::mem::take(&mut summaries.0).into_iter();
+    let mut earlier = std::mem::take(&mut summaries.attacks).into_iter();
     let (mut all, mut shared) = (Vec::new(), FxHashSet::default());
+    let names = Mutex::new(FxHashMap::<_, FxHashSet<_>>::default());
     for attack in Attack::all(policy) {
         let interface = Interface::new(program, attack);
         let scope = Scope::new(policy, &interface, extent, earlier.next().unwrap_or_default());
-        let border = crossing::border(&scope);
+        let entries = scope.entries();
+        let border = crossing::border(&scope, &entries);
         let arrivals = crossing::arrivals(&scope, &border);
         let passed = arrivals.iter().filter(|arrival| arrival.facts[0].taint.is_shared);
         shared.extend(passed.map(|arrival| fold::spot(&arrival.boundary(Role::Presence))));
-        all.par_extend(arrivals.par_iter().flat_map_iter(|arrival| {
-            tell::Teller { scope: &scope, arrival, reach: &follow::follow(&scope, arrival) }.findings()
-        }));
-        all.par_extend(border.par_iter().flat_map_iter(|function| leak::findings(&scope, function)));
-        summaries.0.push(scope.bodies);
+        let followed = arrivals.par_iter().filter(|arrival| !extent.spared.contains(&arrival.spot()));
+        let flows = followed.flat_map_iter(|arrival| {
+            let reach = follow::follow(&scope, arrival);
+            let (spot, own) = (arrival.spot(), reach.names_in(&arrival.function));
+            names.lock().unwrap_or_else(PoisonError::into_inner).entry(spot).or_default().extend(own);
+            tell::Teller { scope: &scope, arrival, reach: &reach }.findings()
+        });
+        let leaks = border.par_iter().flat_map_iter(|function| leak::findings(&scope, function));
+        all.par_extend(flows.chain(leaks));
+        summaries.attacks.push(Kept { bodies: scope.bodies, entries: Some(entries) });
     }
+    summaries.names = Arc::new(names.into_inner().unwrap_or_else(PoisonError::into_inner));
     fold::fold(merge::merge(all), &shared)
 }

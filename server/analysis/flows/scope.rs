@@ -13,18 +13,29 @@ use super::contents::can_do_harm;
 use super::fact::Fact;
 use super::walk::{Outcome, walk};
 use crate::analysis::interface::Interface;
-use crate::c::{ExprId, ExprKind, Function, Name, Point, Root, Source, Type, Word, shared_prefix};
+use crate::c::{ExprId, ExprKind, Function, Name, Point, Root, Source, Type, Word, library, shared_prefix};
 use crate::policy::Policy;
 
 /// Of the functions that call a function or name a variable, only the nearest so many are followed.
 const MOST_READERS: usize = 48;
 /// The same for a field. Those further away are mostly about other structs of the type.
 const MOST_FIELD_READERS: usize = 12;
+/// Fewer are not worth handing to other threads.
+const FEW_READERS: usize = 2;
 /// How many macros may stand between a function and a word.
 const MOST_MACROS: usize = 3;
 
 /// Indexed functions, by the address of the parsed function, which each keeps alive.
 pub type Bodies = DashMap<usize, Arc<Body>, FxBuildHasher>;
+
+/// What one run of an attack leaves for the next.
+#[derive(Clone, Default)]
+pub struct Kept {
+    /// A function that no edit has touched keeps its summaries.
+    pub bodies: Bodies,
+    /// The interface functions that the project names.
+    pub entries: Option<Vec<Name>>,
+}
 
 /// A file, and where a function's name starts in it.
 type Reader = (Arc<Source>, u32);
@@ -34,8 +45,7 @@ pub struct Scope<'a> {
     pub interface: &'a Interface<'a>,
     pub extent: &'a Extent<'a>,
     pub bodies: Bodies,
-    /// Those of the last run. A function that no edit has touched keeps its summaries.
-    earlier: Bodies,
+    earlier: Kept,
     files: Vec<Arc<Source>>,
     /// Those files, and the project's headers.
     with_macros: Vec<Arc<Source>>,
@@ -44,12 +54,7 @@ pub struct Scope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    pub fn new(
-        policy: &'a Policy,
-        interface: &'a Interface<'a>,
-        extent: &'a Extent,
-        earlier: Bodies,
-    ) -> Self {
+    pub fn new(policy: &'a Policy, interface: &'a Interface<'a>, extent: &'a Extent, earlier: Kept) -> Self {
         let victims = interface.program.summed_up().filter(|it| interface.attack.is_victims(it));
         let is_wanted = |source: &&Arc<Source>| {
             extent.focus.is_none_or(|focus| focus.iter().any(|(file, _)| *file == source.name))
@@ -59,7 +64,7 @@ impl<'a> Scope<'a> {
         let headers = interface.program.summed_up().filter(|it| !it.name.ends_with(".c"));
         let with_macros: Vec<_> =
             headers.chain(files.iter().filter(|it| it.name.ends_with(".c"))).cloned().collect();
-        with_macros.par_iter().for_each(|source| _ = source.words());
+        with_macros.par_iter().with_min_len(16).for_each(|source| _ = source.words());
         Self {
             policy,
             interface,
@@ -78,12 +83,28 @@ impl<'a> Scope<'a> {
         &self.files
     }
 
+    /// The attacker's interface functions that the project names. With a focus, only that can have gained one.
+    pub fn entries(&self) -> Vec<Name> {
+        match self.earlier.entries.as_ref().filter(|_| self.extent.focus.is_some()) {
+            _ if !self.interface.attack.is_outward => Vec::new(),
+            Some(known) => [&known[..], &self.interface.entries_in(self.files.iter())].concat(),
+            None => self.interface.entries().to_vec(),
+        }
+    }
+
+    /// Whether `fact` is about a global variable that the functions in focus only test and set.
+    pub fn is_idle(&self, body: &Body, fact: &Fact) -> bool {
+        let (Some(_), root @ Root::Global(name)) = (self.extent.focus, fact.path.root) else { return false };
+        let readers = || self.nearest_readers(Word::Plain(name), &body.function.source, false).0;
+        !body.relies_on(root) && !readers().iter().any(|reader| reader.relies_on(root))
+    }
+
     pub fn body(&self, function: &Arc<Function>) -> Arc<Body> {
         let key = Arc::as_ptr(function) as usize;
         if let Some(known) = self.bodies.get(&key) {
             return known.clone();
         }
-        let earlier = self.earlier.get(&key).map(|it| it.clone());
+        let earlier = self.earlier.bodies.get(&key).map(|it| it.clone());
         let body = earlier.unwrap_or_else(|| Arc::new(Body::new(function.clone())));
         self.bodies.entry(key).or_insert(body).clone()
     }
@@ -140,7 +161,11 @@ impl<'a> Scope<'a> {
         let parse = |(source, start): &&Reader| {
             self.interface.program.function_at(source, *start).map(|function| self.body(&function))
         };
-        (readers.par_iter().take(most).filter_map(parse).collect(), readers.len() <= most)
+        let bodies = match readers.len() {
+            ..FEW_READERS => readers.iter().filter_map(parse).collect(),
+            _ => readers.par_iter().take(most).filter_map(parse).collect(),
+        };
+        (bodies, readers.len() <= most)
     }
 
     /// The function that a call of `name` in `caller` reaches, on either side, if the project has its source.
@@ -196,19 +221,31 @@ impl<'a> Scope<'a> {
         })
     }
 
-    /// Whether `name` is a function of the project's that lies outside the focus.
-    pub fn is_out_of_focus(&self, name: Name) -> bool {
+    /// Whether `name`, in `caller`, is a function of the project's that lies outside the focus.
+    pub fn is_out_of_focus(&self, name: Name, caller: &Function) -> bool {
         let is_held = |source: &Arc<Source>| {
             source.functions_named(name).any(|it| self.extent.holds(source.name, it.name_span.start))
         };
         self.extent.focus.is_some()
             && !self.files.iter().any(is_held)
-            && self.interface.program.files_defining(name).next().is_some()
+            && (self.is_unread(name, caller) || self.interface.program.files_defining(name).next().is_some())
+    }
+
+    /// Whether a file that has not been read yet may define the function.
+    fn is_unread(&self, name: Name, caller: &Function) -> bool {
+        let program = self.interface.program;
+        program.is_confined()
+            && caller.unit.object(name).is_none_or(|it| it.declared_in.is_in_project)
+            && program.files_defining(name).next().is_none()
     }
 
     pub fn never_returns(&self, function: &Function, call: ExprId) -> bool {
-        let callee = function.callee(call).and_then(|name| self.definition(name, function));
-        callee.is_some_and(|it| !it.has_errors && !it.graph().connects(Point::ENTRY, Point::EXIT, |_| false))
+        let Some(name) = function.callee(call) else { return false };
+        match self.definition(name, function) {
+            Some(it) => !it.has_errors && !it.graph().connects(Point::ENTRY, Point::EXIT, |_| false),
+            // A warning that comes later is better than one that is taken back.
+            None => library::sounds_fatal(&name) && self.is_unread(name, function),
+        }
     }
 }
 

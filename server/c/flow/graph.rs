@@ -1,12 +1,14 @@
 //! The control-flow graph, with a point for each expression and for each outcome of a test.
 
+use std::sync::OnceLock;
+
 use rustc_hash::FxHashMap;
 
-use super::table::Table;
 use crate::c::ast::{ExprId, ExprKind, StmtId, StmtKind, VarId};
 use crate::c::function::Function;
 use crate::c::library;
 use crate::c::name::Name;
+use crate::c::table::Table;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Point(u32);
@@ -17,6 +19,12 @@ impl Point {
 
     pub fn index(self) -> usize {
         self.0 as usize
+    }
+}
+
+impl From<Point> for usize {
+    fn from(point: Point) -> Self {
+        point.index()
     }
 }
 
@@ -38,8 +46,9 @@ pub enum Event {
 
 pub struct Graph {
     events: Vec<Event>,
-    predecessors: Table<Point>,
-    successors: Table<Point>,
+    /// Most graphs are only ever walked forwards.
+    predecessors: OnceLock<Table<Point, Point>>,
+    successors: Table<Point, Point>,
     /// For each expression. Those that are never evaluated have `Point::ENTRY`.
     points: Vec<Point>,
 }
@@ -60,8 +69,7 @@ impl Graph {
         builder.jump(Some(Point::EXIT));
         let Builder { mut events, edges, points, .. } = builder;
         events.shrink_to_fit();
-        let predecessors = Table::new(events.len(), edges.iter().map(|&(from, to)| (to, from)).collect());
-        Self { predecessors, successors: Table::new(events.len(), edges), events, points }
+        Self { predecessors: OnceLock::new(), successors: Table::new(events.len(), edges), events, points }
     }
 
     pub fn event(&self, point: Point) -> Event {
@@ -83,10 +91,15 @@ impl Graph {
     /// Visits, once each, the points from which `start` is reached. Where `visit` says false, it stops there.
     pub fn walk_back(&self, start: Point, mut visit: impl FnMut(Point) -> bool) {
         let mut is_seen = vec![false; self.events.len()];
-        let mut pending: Vec<Point> = self.predecessors[start].to_vec();
+        let predecessors = self.predecessors.get_or_init(|| {
+            let edges =
+                self.points().flat_map(|from| self.successors(from).iter().map(move |&to| (to, from)));
+            Table::new(self.events.len(), edges.collect())
+        });
+        let mut pending: Vec<Point> = predecessors[start].to_vec();
         while let Some(point) = pending.pop() {
             if !std::mem::replace(&mut is_seen[point.index()], true) && visit(point) {
-                pending.extend(&self.predecessors[point]);
+                pending.extend(&predecessors[point]);
             }
         }
     }

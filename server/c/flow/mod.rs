@@ -3,7 +3,6 @@
 mod graph;
 mod path;
 mod reach;
-mod table;
 mod uses;
 
 use std::sync::{Arc, Mutex, OnceLock};
@@ -15,26 +14,19 @@ pub use self::path::{Operand, Path, Root, Step};
 pub use self::reach::{Effect, Reaching};
 pub use self::uses::{Use, UseKind};
 use super::function::Function;
+use super::table::Table;
 
+#[derive(Default)]
 pub struct Facts {
-    graph: Graph,
+    graph: OnceLock<Graph>,
     /// For each point, what it may change.
-    changes: OnceLock<table::Table<reach::Change>>,
+    changes: OnceLock<Table<Point, reach::Change>>,
     reaching: Mutex<FxHashMap<(Point, Path), Arc<Reaching>>>,
     uses: OnceLock<Vec<Use>>,
 }
 
 impl Function {
-    fn facts(&self) -> &Facts {
-        self.facts.get_or_init(|| Facts {
-            graph: Graph::of(self),
-            changes: OnceLock::new(),
-            reaching: Mutex::default(),
-            uses: OnceLock::new(),
-        })
-    }
-
     pub fn graph(&self) -> &Graph {
-        &self.facts().graph
+        self.facts.graph.get_or_init(|| Graph::of(self))
     }
 }

@@ -6,9 +6,9 @@ use smallvec::SmallVec;
 
 use super::graph::{Event, Point};
 use super::path::{Path, Root, Step};
-use super::table::Table;
 use crate::c::ast::{ExprId, ExprKind};
 use crate::c::function::Function;
+use crate::c::table::Table;
 
 pub(super) struct Change {
     target: Path,
@@ -60,7 +60,7 @@ impl Reaching {
 
 impl Function {
     pub fn reaching(&self, point: Point, path: &Path) -> Arc<Reaching> {
-        let cache = &self.facts().reaching;
+        let cache = &self.facts.reaching;
         let key = (point, path.clone());
         if let Some(known) = cache.lock().ok().and_then(|cache| cache.get(&key).cloned()) {
             return known;
@@ -81,7 +81,7 @@ impl Function {
     }
 
     fn changes_at(&self, point: Point) -> &[Change] {
-        let all = self.facts().changes.get_or_init(|| {
+        let all = self.facts.changes.get_or_init(|| {
             let graph = self.graph();
             let at = |point| self.changes(graph.event(point)).into_iter().map(move |change| (point, change));
             Table::new(graph.points().len(), graph.points().flat_map(at).collect())

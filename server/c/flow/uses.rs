@@ -42,7 +42,7 @@ pub enum UseKind {
 impl Function {
     /// In the order of evaluation, apart from loop bounds.
     pub fn uses(&self) -> &[Use] {
-        self.facts().uses.get_or_init(|| {
+        self.facts.uses.get_or_init(|| {
             let mut uses = Vec::new();
             for (at, _) in self.ast.exprs().filter(|(_, expr)| expr.stmt.is_some()) {
                 self.add_uses(at, &mut uses);

@@ -233,6 +233,10 @@ impl Walk<'_> {
 
     fn include(&mut self, from: &Source, directive: &Directive, depth: usize) {
         if depth >= MOST_INCLUDE_DEPTH || self.environment.inclusions.len() >= MOST_INCLUSIONS {
+            self.environment.inclusions[0].source.cut_short.get_or_init(|| {
+                let limit = format!("{MOST_INCLUDE_DEPTH} nested includes, or of {MOST_INCLUSIONS} in all");
+                format!("not all of its headers are read: `{}` goes past the limit of {limit}", from.name)
+            });
             return;
         }
         let [keyword, operand @ ..] = directive.tokens(from.text()) else { return };

@@ -2,7 +2,7 @@
 
 use super::lower::Lowering;
 use super::tree::Node;
-use crate::c::ast::{ExprId, ExprKind};
+use crate::c::ast::{ExprId, ExprKind, Integer};
 use crate::c::function::{constant, type_of};
 use crate::c::lex::Kind;
 use crate::c::preprocess::integer;
@@ -19,7 +19,7 @@ impl Lowering<'_> {
             return inner;
         }
         let kind = self.deeper(|this| this.expression_kind(node)).flatten();
-        self.add_expr(kind.unwrap_or(ExprKind::List(Vec::new())), range)
+        self.add_expr(kind.unwrap_or(ExprKind::List(Box::default())), range)
     }
 
     pub fn operand(&mut self, node: Node, field: &str) -> Option<ExprId> {
@@ -71,7 +71,7 @@ impl Lowering<'_> {
             },
             "comma_expression" => ExprKind::Comma(self.operand(node, "left")?, self.operand(node, "right")?),
             "cast_expression" | "compound_literal_expression" => {
-                ExprKind::Cast(self.type_name(node.field("type")?), self.operand(node, "value")?)
+                ExprKind::Cast(self.type_name(node.field("type")?).into(), self.operand(node, "value")?)
             }
             "conditional_expression" => ExprKind::Conditional {
                 condition: self.operand(node, "condition")?,
@@ -82,14 +82,14 @@ impl Lowering<'_> {
                 callee: self.operand(node, "function")?,
                 arguments: self.parts(node.field("arguments")?),
             },
-            "sizeof_expression" => ExprKind::Constant(self.size_of(node)),
+            "sizeof_expression" => ExprKind::Constant(self.size_of(node).map(Integer)),
             "initializer_pair" => self.expression_kind(node.field("value")?)?,
             "compound_statement" => ExprKind::Block(self.body(Some(node), node)),
             _ => ExprKind::List(self.parts(node)),
         })
     }
 
-    fn parts(&mut self, node: Node) -> Vec<ExprId> {
+    fn parts(&mut self, node: Node) -> Box<[ExprId]> {
         node.children().map(|child| self.expression(child)).collect()
     }
 
@@ -101,9 +101,11 @@ impl Lowering<'_> {
             }
             Kind::Word => match self.local(token.text) {
                 Some(var) => ExprKind::Local(var),
-                None => self.enumerator(token.text).map_or(ExprKind::Global(token.text), ExprKind::Constant),
+                None => self
+                    .enumerator(token.text)
+                    .map_or(ExprKind::Global(token.text), |value| ExprKind::Constant(value.map(Integer))),
             },
-            _ => ExprKind::Constant(integer(&token.text)),
+            _ => ExprKind::Constant(integer(&token.text).map(Integer)),
         }
     }
 

@@ -17,6 +17,8 @@ mod tree;
 
 use std::sync::{Arc, OnceLock};
 
+use rustc_hash::FxHashSet;
+
 use self::head::Head;
 use self::lower::Lowering;
 use super::ast::{StmtKind, Var};
@@ -28,6 +30,9 @@ use super::token::{Token, tokens};
 use super::types::Type;
 use super::unit::{Declaration, Unit};
 use crate::text::Span;
+
+/// With more tokens than this, a function is worth the help of another core.
+const MANY_TOKENS: usize = 4000;
 
 /// What an item declares at file scope.
 pub(super) fn declarations(unit: &Unit, inclusion: &Inclusion, item: usize) -> Vec<Declaration> {
@@ -59,9 +64,15 @@ pub(super) fn declarations(unit: &Unit, inclusion: &Inclusion, item: usize) -> V
 pub(super) fn function(unit: &Arc<Unit>, item: usize, name: Name) -> Option<Function> {
     let source = &unit.main().source;
     let item = source.outline().items[item];
-    let refuse = || _ = source.too_deep.set(name);
+    let refuse = || {
+        let reason = "is not analysed in full: it nests too deeply, or its macros expand too far";
+        source.cut_short.get_or_init(|| format!("`{name}` {reason}"));
+    };
     let expanded = unit.environment.expand_item(unit.main(), item.span, true);
     let Expanded { tokens, dropped } = expanded.ok_or_else(refuse).ok()?;
+    if tokens.len() > MANY_TOKENS {
+        prepare_names(unit, &tokens);
+    }
     let tidied = tidy::tidy(unit, &tokens).tokens;
     let written = item.function.filter(|span| source.slice(*span) == name.as_str());
     let is_renamed =
@@ -114,7 +125,20 @@ pub(super) fn function(unit: &Arc<Unit>, item: usize, name: Name) -> Option<Func
         ast: lowering.ast,
         dropped,
         tokens: tokens.iter().map(|token| token.text).collect(),
-        facts: OnceLock::new(),
+        facts: Default::default(),
         called_pointers: OnceLock::new(),
     })
+}
+
+/// Lets an idle core parse the declarations that lowering `tokens` will ask for. It starts at their other end.
+fn prepare_names(unit: &Arc<Unit>, tokens: &[Token]) {
+    let named =
+        tokens.windows(2).rev().filter(|it| it[1].is_identifier() && !it[0].is(".") && !it[0].is("->"));
+    let (names, unit) = (Vec::from_iter(named.map(|it| it[1].text)), Arc::downgrade(unit));
+    rayon::spawn(move || {
+        if let Some(unit) = unit.upgrade() {
+            let mut seen = FxHashSet::default();
+            names.into_iter().filter(|&name| seen.insert(name)).for_each(|name| _ = unit.object(name));
+        }
+    });
 }

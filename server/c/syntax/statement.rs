@@ -60,7 +60,7 @@ impl Lowering<'_> {
 
     fn condition(&mut self, node: Node) -> ExprId {
         let condition = self.operand(node, "condition");
-        condition.unwrap_or_else(|| self.add_expr(ExprKind::List(Vec::new()), node.tokens()))
+        condition.unwrap_or_else(|| self.add_expr(ExprKind::List(Box::default()), node.tokens()))
     }
 
     fn statement_kind(&mut self, node: Node) -> StmtKind {

@@ -1,5 +1,7 @@
 //! What a function holds at some spot and gives back later: memory, files and locks.
 
+use rustc_hash::FxHashMap;
+
 use super::Spot;
 use crate::c::{ExprId, ExprKind, Function, StmtId, StmtKind, VarId};
 use crate::finding::Refusal;
@@ -83,28 +85,32 @@ pub fn is_set(function: &Function, var: VarId, spot: Spot) -> bool {
         || syntax::exprs_in(function, function.span).any(sets)
 }
 
-/// Whether `expr` takes what `release` gives back.
-fn acquires(function: &Function, expr: ExprId, release: ExprId) -> bool {
-    let ExprKind::Call { .. } = function[expr].kind else { return false };
-    let (wanted, name) = (resource(function, release), function.callee(expr).unwrap_or_default());
-    let release = function.callee(release).unwrap_or_default();
-    if is_release(function, expr) {
-        return false;
-    }
-    if code::says(&release, "*unlock leave") || (wanted.is_empty() && code::says(&release, "*release")) {
-        return code::says(&name, "lock *lock acquire enter")
-            && code::is_same(&resource(function, expr), &wanted);
-    }
-    let is_filled = |&argument: &ExprId| matches!(function[function.uncast(argument)].kind, ExprKind::AddressOf(it) if syntax::is_value(function, it, &wanted));
+/// The calls that take what `release` gives back.
+fn takings(function: &Function, release: ExprId) -> Vec<ExprId> {
+    let (wanted, release) = (resource(function, release), function.callee(release).unwrap_or_default());
+    let is_lock =
+        code::says(&release, "*unlock leave") || (wanted.is_empty() && code::says(&release, "*release"));
     let is_local = function.ast.vars().any(|(_, var)| var.name == wanted.as_str());
-    let is_first =
-        |value| function.arguments(expr).first().is_some_and(|&it| syntax::is_value(function, it, value));
-    (is_local && crate::repair::boundary::receiver(function, expr).is_some_and(|it| it == wanted))
-        || (is_local
-            && code::says(&name, "init* *open create new *alloc *asprintf getline")
-            && function.arguments(expr).iter().any(is_filled))
-        || (is_local && code::says(&name, "init*") && is_ended_by(&name, &release) && is_first(&wanted))
-        || (name.ends_with("va_start") && code::is_same(&resource(function, expr), &wanted))
+    let acquires = |&call: &ExprId| {
+        let name = function.callee(call).unwrap_or_default();
+        let is_same = || code::is_same(&resource(function, call), &wanted);
+        if is_lock {
+            return code::says(&name, "lock *lock acquire enter") && is_same();
+        }
+        (is_local && fills(function, call, &wanted, &release)) || (name.ends_with("va_start") && is_same())
+    };
+    function.calls().filter(acquires).filter(|&it| !is_release(function, it)).collect()
+}
+
+/// Whether `call` puts into the variable `wanted` what the function `release` gives back.
+fn fills(function: &Function, call: ExprId, wanted: &str, release: &str) -> bool {
+    let (name, arguments) = (function.callee(call).unwrap_or_default(), function.arguments(call));
+    let is_filled = |&argument: &ExprId| matches!(function[function.uncast(argument)].kind, ExprKind::AddressOf(it) if syntax::is_value(function, it, wanted));
+    let is_first = || arguments.first().is_some_and(|&it| syntax::is_value(function, it, wanted));
+    crate::repair::boundary::receiver(function, call).is_some_and(|it| it == wanted)
+        || (arguments.iter().any(is_filled)
+            && code::says(&name, "init* *open create new *alloc *asprintf getline"))
+        || (code::says(&name, "init*") && is_ended_by(&name, release) && is_first())
 }
 
 /// As `inflateInit` is by `inflateEnd`.
@@ -114,7 +120,9 @@ fn is_ended_by(start: &str, end: &str) -> bool {
 
 /// The hostile `value` is never among them, since giving it back would be a use of it.
 pub fn held(function: &Function, spot: Spot, value: &str) -> Vec<Held> {
-    let releases: Vec<_> = function.calls().filter(|&it| is_release(function, it)).collect();
+    let mut by_callee = FxHashMap::default();
+    let mut releases = Vec::from_iter(function.calls());
+    releases.retain(|&it| *by_callee.entry(function.callee(it)).or_insert_with(|| is_release(function, it)));
     let mut held: Vec<Held> = Vec::new();
     for &release in releases.iter().filter(|&&it| function[it].span.start >= spot.offset) {
         if code::holds(&resource(function, release), value)
@@ -122,7 +130,7 @@ pub fn held(function: &Function, spot: Spot, value: &str) -> Vec<Held> {
         {
             continue;
         }
-        let takings = function.calls().filter(|&it| acquires(function, it, release));
+        let takings = takings(function, release).into_iter();
         let takings: Vec<_> = takings.filter_map(|it| Some((it, has_run(function, it, spot)?))).collect();
         let Some(&(last, _)) = takings.last() else { continue };
         let this = Held { release, is_certain: takings.iter().any(|(_, is_sure)| *is_sure) };
@@ -138,7 +146,7 @@ pub fn held(function: &Function, spot: Spot, value: &str) -> Vec<Held> {
 pub fn unlocks_too_much(function: &Function, span: Span, held: &[Held]) -> bool {
     let unlocks = syntax::exprs_in(function, span).filter(|&it| {
         function.callee(it).is_some_and(|name| code::says(&name, "*unlock"))
-            && function.calls().any(|taking| acquires(function, taking, it))
+            && !takings(function, it).is_empty()
     });
     unlocks.into_iter().any(|unlock| !held.iter().any(|it| it.is_released_by(function, unlock)))
 }

@@ -77,7 +77,7 @@ fn exit(scene: &Scene, mut steps: Vec<StmtId>, test: Option<(ExprId, bool)>) -> 
         _ => None,
     });
     let sets_errno =
-        steps.iter().any(|&it| code::slice(&function.source, function[it].span).starts_with("errno"));
+        steps.iter().any(|&it| function.source.text()[function[it].span.range()].starts_with(b"errno"));
     let is_failure = report.is_some()
         || sets_errno
         || test.is_some_and(|(condition, outcome)| tests_for_failure(function, condition, outcome));
@@ -86,7 +86,12 @@ fn exit(scene: &Scene, mut steps: Vec<StmtId>, test: Option<(ExprId, bool)>) -> 
 
 /// The name as the file spells it, which may be a macro's.
 fn spelled_name(function: &Function, call: ExprId) -> String {
-    code::names(&code::of(function, call)).first().map(|it| it.to_string()).unwrap_or_default()
+    let text = code::of(function, call);
+    let before_arguments = text.split_once('(').filter(|(name, _)| !code::names(name).is_empty());
+    code::names(before_arguments.map_or(&text, |(name, _)| name))
+        .first()
+        .map(|it| it.to_string())
+        .unwrap_or_default()
 }
 
 pub fn is_fatal(scene: &Scene, call: ExprId) -> bool {
@@ -107,11 +112,15 @@ pub fn is_fatal(scene: &Scene, call: ExprId) -> bool {
 }
 
 pub fn is_report(function: &Function, call: ExprId) -> bool {
-    let (name, text) = (spelled_name(function, call), function.text(call));
+    let name = spelled_name(function, call);
+    if function.callee(call).is_none() || !code::says(&name, REPORTING) {
+        return false;
+    }
+    let text = function.text(call);
     let is_plain_output = name.ends_with("printf") && !code::says(&text, "*err *error err* warn*");
     let is_chatter =
         code::says(text.split('"').next().unwrap_or_default(), "debug trace* info verbose notice");
-    function.callee(call).is_some() && code::says(&name, REPORTING) && !is_plain_output && !is_chatter
+    !is_plain_output && !is_chatter
 }
 
 /// Whether the condition has this outcome when a call has failed.

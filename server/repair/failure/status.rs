@@ -1,6 +1,9 @@
 //! The value with which a function reports failure.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
 
 use super::Spot;
 use super::exits::{Exit, FAILING, Way};
@@ -16,7 +19,7 @@ const MOST_WITNESSES: usize = 40;
 /// A value that is the same wherever the function returns it.
 fn is_fixed(function: &Function, value: ExprId) -> bool {
     let is_capital = |name: &str| !name.contains(char::is_lowercase);
-    let text = function.text(value);
+    let text = LazyCell::new(|| function.text(value));
     function[value].is_spelled
         && (function.constant(value).is_some()
             || (!code::names(&text).is_empty()
@@ -52,7 +55,8 @@ pub fn reads_as_failure(function: &Function, value: ExprId) -> bool {
 
 /// The best of `values` to stand for a hostile value, given in order of preference.
 pub fn pick(function: &Function, values: impl Iterator<Item = ExprId>) -> Option<String> {
-    let texts = values.map(|it| code::of(function, it));
+    let mut seen = FxHashSet::default();
+    let texts = values.map(|it| code::of(function, it)).filter(|it| seen.insert(it.clone()));
     texts.min_by_key(|it| (code::says(it, SPECIFIC), !code::says(it, GENERAL)))
 }
 

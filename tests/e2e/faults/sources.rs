@@ -69,6 +69,7 @@ fn loops_of_includes_and_links() {
     assert_eq!(project.exec("mkfifo", &["pipe.c"]).status, Some(0));
     let warnings = survives(&project, "--findings .");
     assert!(["zero.c", "gone.c", "pipe.c"].iter().all(|file| warnings.contains(file)), "{warnings}");
+    assert!(warnings.contains("48 nested includes"), "{warnings}");
     assert_eq!(project.findings().len(), 2);
     assert_ne!(capped(&project, "init --list").status, None);
 }

@@ -141,6 +141,68 @@ fn in_a_large_project_the_open_file_does_not_wait_for_the_rest() {
 }
 
 #[test]
+fn the_first_diagnostics_hold_none_that_other_files_will_take_back() {
+    let main = "#include \"api.h\"\nint sizes[4];\nint near(void) { return sizes[KIND]; }\n\
+        int checked(void) { int kind = lib_kind(); if (kind < 0 || kind > 3) die(); return sizes[kind]; }\n\
+        int passed(void) { return note(lib_name()); }\n";
+    let project = crate::support::Project::new(&[
+        (POLICY, "[[compartment]]\nname = 'lib'\nmodel = 'sandbox'\ninterface = ['lib_*']\n"),
+        (
+            "api.h",
+            "int lib_kind(void), note(char *);\nchar *lib_name(void);\nvoid die(void);\n#define KIND lib_kind()\n",
+        ),
+        ("main.c", main),
+        (
+            "util.c",
+            "#include <stdlib.h>\nvoid die(void) { exit(1); }\nint note(char *name) { return *name; }\n",
+        ),
+    ]);
+    (0..50).for_each(|count| project.write(&format!("other{count}.c"), ""));
+    let mut editor = Editor::start(project.root(), json!({}));
+    assert_eq!(only(editor.open("main.c"))["range"]["start"]["line"], 2);
+    assert_eq!(only(editor.diagnostics("util.c"))["range"]["start"]["line"], 2);
+}
+
+#[test]
+fn the_first_diagnostics_after_an_edit_are_those_of_a_whole_analysis_of_its_function() {
+    let main = "int lib_a(void), lib_b(void);\nvoid lib_fill(int *), lib_table(int **), exit(int);\n\
+        int sizes[4], level, flag, *table[] = {&level, &flag};\n#define LAST sizes[b]\n\
+        int run(void) {\n  int a = lib_a();\n  int b = lib_b(), c = 0;\n  lib_table(table);\n\
+        if (a < 0 || a > 3) {\n    c++;\n  }\n  c += sizes[a];\n  if (flag) c += sizes[level];\n  return c;\n}\n";
+    let policy = "[[compartment]]\nname = 'lib'\nmodel = 'sandbox'\ninterface = ['lib_*']\n";
+    let project = crate::support::Project::new(&[(POLICY, policy), ("main.c", main)]);
+    let small = crate::support::Project::new(&[(POLICY, policy), ("main.c", main)]);
+    (0..50).for_each(|count| project.write(&format!("other{count}.c"), ""));
+    let marks = |all: Vec<serde_json::Value>| {
+        Vec::from_iter(all.iter().map(|it| format!("{} {}", it["range"], it["message"])))
+    };
+    let edits = [
+        ("  return c;", "  c += sizes[b];\n  return c;"),
+        ("  return c;", "  c += LAST;\n  return c;"),
+        ("  return c;", "  c += sizes[flag];\n  return c;"),
+        ("c++;", "exit(1);"),
+        ("c++;", "return 0;"),
+        ("  c += sizes[a];\n", ""),
+        ("int a = lib_a()", "int a = lib_a() & 1"),
+        ("  c += sizes[a]", "  a = 0;\n  c += sizes[a]"),
+        ("  c += sizes[a]", "  // c += sizes[a]"),
+        ("  lib_table(table);", "  lib_fill(&c);\n  sizes[c] = 1;"),
+    ];
+    for (old, new) in edits {
+        let [interim, whole] = [&project, &small].map(|project| {
+            let mut editor = Editor::start(project.root(), json!({}));
+            // With nothing open, the first findings are those of the whole analysis.
+            assert_eq!(editor.diagnostics("main.c").len(), 2);
+            let before = marks(editor.open("main.c"));
+            let after = marks(editor.replace("main.c", old, new));
+            assert_ne!(before, after, "{new}");
+            after
+        });
+        assert_eq!(interim, whole, "{new}");
+    }
+}
+
+#[test]
 fn a_crash_in_cpp_marks_its_line_and_follows_edits() {
     let (project, file) = (fixture(), "src/app.cpp");
     std::fs::rename(project.root().join(APP), project.root().join(file)).unwrap();
