@@ -61,6 +61,16 @@ impl Draft {
         Some(Place { span, ..place.clone() })
     }
 
+    /// The edits as they were given, where `finish` gives whole lines.
+    pub fn first_round(self) -> Vec<FileChange> {
+        let change = |(file, mut changed): (String, Changed)| FileChange {
+            file,
+            before: changed.before,
+            edits: changed.rounds.swap_remove(0),
+        };
+        self.files.into_iter().map(change).collect()
+    }
+
     pub fn finish(self) -> Vec<FileChange> {
         let change = |(file, changed): (String, Changed)| match changed.before {
             Some(before) => {

@@ -43,19 +43,24 @@ pub fn template(
     strategy: Strategy,
     bound: Option<&Bound>,
 ) -> Result<Patch, Refusal> {
-    write(program, policy, finding, strategy, bound, Style::of_function)
+    write(program, policy, finding, strategy, bound, Finish::Whole)
 }
 
-/// Tells quickly whether there is a template, and its title. The patch guards one place and is not in the file's style.
+/// Tells quickly whether there is a template, and its title. The patch only tells it from others.
 pub fn sketch(
     program: &Program,
     policy: &Policy,
     finding: &Finding,
     strategy: Strategy,
 ) -> Result<Patch, Refusal> {
-    write(program, policy, &Finding { uses: Vec::new(), ..finding.clone() }, strategy, None, |_| {
-        Style::plain()
-    })
+    write(program, policy, &Finding { uses: Vec::new(), ..finding.clone() }, strategy, None, Finish::Sketch)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Finish {
+    Whole,
+    /// Without the file's style, the `#include` and the error path.
+    Sketch,
 }
 
 fn write(
@@ -64,7 +69,7 @@ fn write(
     finding: &Finding,
     strategy: Strategy,
     bound: Option<&Bound>,
-    style: fn(&Function) -> Style,
+    finish: Finish,
 ) -> Result<Patch, Refusal> {
     let (first, further) = match strategy {
         Strategy::Site => (finding.site.as_ref().ok_or("The finding has no site."), &finding.uses[..]),
@@ -76,7 +81,7 @@ fn write(
         return Err(Refusal::Unfit(reason.into()));
     }
     if let Some(site) = finding.site.as_ref().filter(|_| strategy == Strategy::Boundary)
-        && let Ok(scene) = Scene::styled(program, policy, finding, bound, site, |_| Style::plain())
+        && let Ok(scene) = Scene::finished(program, policy, finding, bound, site, Finish::Sketch)
         && let Some(value) = scene.unit.and_then(|unit| scene.function.find(site.span, unit))
         && shape::format::argument(&scene, value).is_some()
     {
@@ -86,7 +91,7 @@ fn write(
     }
     if finding.is_leak() {
         let (edits, title) =
-            shape::clear::edits(&Scene::styled(program, policy, finding, bound, first, style)?, first)?;
+            shape::clear::edits(&Scene::finished(program, policy, finding, bound, first, finish)?, first)?;
         let mut draft = Draft::new(program);
         draft.edit(&first.file, edits, true)?;
         return Ok(Patch { title, strategy, files: draft.finish() });
@@ -101,7 +106,7 @@ fn write(
     for (index, &original) in places.iter().enumerate() {
         let Some(place) = draft.follow(original) else { continue };
         let program = draft.program.clone();
-        let added = Scene::styled(&program, policy, finding, bound, &place, style).and_then(|scene| {
+        let added = Scene::finished(&program, policy, finding, bound, &place, finish).and_then(|scene| {
             let value = place.unit.as_deref().and_then(|unit| scene.function.find(place.span, unit));
             let guard = match (strategy, value) {
                 (Strategy::Site, Some(value)) if index > 0 && is_checked(&scene, value) => return Ok(None),
@@ -129,7 +134,8 @@ fn write(
             });
         }
     }
-    Ok(Patch { title: title.unwrap_or_default(), strategy, files: draft.finish() })
+    let files = if finish == Finish::Whole { draft.finish() } else { draft.first_round() };
+    Ok(Patch { title: title.unwrap_or_default(), strategy, files })
 }
 
 /// A patch at the boundary that accepts only the one right value, where a check accepts any that is mapped.
@@ -195,7 +201,9 @@ fn add(draft: &mut Draft, scene: &Scene, guard: Guard, is_last: bool) -> Result<
     let needs_header = library::ORACLES.contains(&checker.as_str())
         || edits.iter().any(|it| code::from_bytes(&it.text).contains("CIVGUARD_"));
     let header = needs_header.then(|| header::location(scene));
-    edits.extend(header.as_ref().and_then(|header| header::include(scene, header)));
+    edits.extend(
+        header.as_ref().filter(|_| scene.finish == Finish::Whole).and_then(|it| header::include(scene, it)),
+    );
     draft.edit(&scene.function.source.name, edits, is_last)?;
     if let Some(header) = header.filter(|it| !draft.has(it)) {
         draft.edit(&header, vec![Edit { span: Span::default(), text: header::TEXT.to_vec() }], is_last)?;
@@ -231,6 +239,7 @@ struct Scene<'a> {
     unit: Option<&'a str>,
     function: Arc<Function>,
     style: Rc<Style>,
+    finish: Finish,
 }
 
 impl<'a> Scene<'a> {
@@ -241,24 +250,26 @@ impl<'a> Scene<'a> {
         bound: Option<&'a Bound>,
         place: &'a Place,
     ) -> Result<Self, Refusal> {
-        Self::styled(program, policy, finding, bound, place, Style::of_function)
+        Self::finished(program, policy, finding, bound, place, Finish::Whole)
     }
 
-    fn styled(
+    fn finished(
         program: &'a Program,
         policy: &'a Policy,
         finding: &'a Finding,
         bound: Option<&'a Bound>,
         place: &'a Place,
-        style: fn(&Function) -> Style,
+        finish: Finish,
     ) -> Result<Self, Refusal> {
         let source = program.source(&place.file);
         let function = source.and_then(|source| program.function_at(source, place.span.start));
         let function = function.ok_or_else(|| {
             Refusal::Unfit(format!("A macro writes `{}`, or its source cannot be parsed.", place.function))
         })?;
-        let style = Rc::new(style(&function));
-        let scene = Self { program, policy, finding, bound, unit: place.unit.as_deref(), function, style };
+        let style =
+            Rc::new(if finish == Finish::Whole { Style::of_function(&function) } else { Style::plain() });
+        let scene =
+            Self { program, policy, finding, bound, unit: place.unit.as_deref(), function, style, finish };
         if scene.is_attackers(&place.file) {
             return Err(Refusal::Unfit(format!(
                 "The guard would go in `{}`, which is the attacker's code.",
@@ -271,8 +282,8 @@ impl<'a> Scene<'a> {
     /// The scene at another place of the same finding, which writes code in the style of this one.
     fn at(&self, place: &'a Place) -> Result<Self, Refusal> {
         let scene =
-            Self::styled(self.program, self.policy, self.finding, self.bound, place, |_| Style::plain())?;
-        Ok(Self { style: self.style.clone(), ..scene })
+            Self::finished(self.program, self.policy, self.finding, self.bound, place, Finish::Sketch)?;
+        Ok(Self { style: self.style.clone(), finish: self.finish, ..scene })
     }
 
     fn within(&self, function: Arc<Function>) -> Self {

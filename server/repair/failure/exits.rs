@@ -1,6 +1,6 @@
 //! The branches by which a function already gives up, and whether each of them is a failure.
 
-use crate::c::{ExprId, ExprKind, Function, Name, Point, StmtId, StmtKind};
+use crate::c::{ExprId, ExprKind, Function, Name, Point, Stmt, StmtId, StmtKind};
 use crate::repair::{Scene, code, syntax};
 
 /// Words in the names of constants and variables that stand for a failure.
@@ -26,29 +26,22 @@ pub enum Way {
     Fatal(ExprId),
 }
 
-pub fn all(scene: &Scene) -> Vec<Exit> {
+pub fn all<'a>(scene: &'a Scene) -> impl Iterator<Item = Exit> + 'a {
     let function = &*scene.function;
-    let mut exits = Vec::new();
-    for (_, stmt) in function.ast.stmts() {
-        match stmt.kind {
-            StmtKind::If { condition, then, otherwise } => {
-                exits.extend(exit(scene, syntax::statements(function, then), Some((condition, true))));
-                let otherwise = otherwise.map(|it| syntax::statements(function, it)).unwrap_or_default();
-                exits.extend(exit(scene, otherwise, Some((condition, false))));
-            }
-            StmtKind::Case(None) => {
-                let block = stmt.parent.map(|it| syntax::statements(function, it)).unwrap_or_default();
-                let rest = block.into_iter().filter(|&it| function[it].span.start >= stmt.span.end);
-                exits.extend(exit(
-                    scene,
-                    rest.take_while(|&it| !syntax::is_label(function, it)).collect(),
-                    None,
-                ));
-            }
-            _ => {}
+    let of = move |stmt: &Stmt| match stmt.kind {
+        StmtKind::If { condition, then, otherwise } => {
+            [(Some(then), true), (otherwise, false)].map(|(branch, outcome)| {
+                exit(scene, syntax::statements(function, branch?), Some((condition, outcome)))
+            })
         }
-    }
-    exits
+        StmtKind::Case(None) => {
+            let block = stmt.parent.map(|it| syntax::statements(function, it)).unwrap_or_default();
+            let rest = block.into_iter().filter(|&it| function[it].span.start >= stmt.span.end);
+            [exit(scene, rest.take_while(|&it| !syntax::is_label(function, it)).collect(), None), None]
+        }
+        _ => [None, None],
+    };
+    function.ast.stmts().flat_map(move |(_, stmt)| of(stmt)).flatten()
 }
 
 /// Whether the `then` branch of an `if` gives up because something went wrong.

@@ -8,13 +8,16 @@ mod status;
 
 use self::exits::{Exit, Way};
 use super::test::Test;
-use super::{Scene, code, syntax};
+use super::{Finish, Scene, code, syntax};
 use crate::c::{ExprKind, Function, StmtId, StmtKind, Type};
 use crate::finding::Refusal;
 use crate::text::Span;
 
 pub use self::cleanup::is_release;
 pub use self::exits::is_failure;
+
+/// So many mostly show how a function fails.
+const FEW_EXITS: usize = 8;
 
 /// Where a guard stands: at `offset`, just before or after `stmt`.
 #[derive(Clone, Copy)]
@@ -29,15 +32,20 @@ pub fn statements(scene: &Scene, spot: Spot, test: &Test) -> Result<Vec<String>,
         return Ok(action);
     }
     let function = &*scene.function;
-    let mut exits = exits::all(scene);
+    let held = cleanup::held(function, spot, &test.value);
+    let is_void = function.unit.resolve(&function.returns) == Type::Void;
+    // With nothing to give back and a value to return, there is surely an error path.
+    let has_value = || status::own(scene, &Vec::from_iter(exits::all(scene).take(FEW_EXITS)), spot).is_some();
+    if scene.finish == Finish::Sketch && held.is_empty() && (is_void || has_value()) {
+        return Ok(vec!["return;".into()]);
+    }
+    let mut exits = Vec::from_iter(exits::all(scene));
     // The nearest is the likeliest to fit, and one that has been passed more so than one to come.
     exits.sort_by_key(|it| (it.offset > spot.offset, it.offset.abs_diff(spot.offset)));
     let report = |is_like: &dyn Fn(&Exit) -> bool| {
         let mut models = exits.iter().filter(|it| is_like(it)).filter_map(|it| it.report);
         models.find_map(|call| report::reworded(scene, call, spot, test))
     };
-    let held = cleanup::held(function, spot, &test.value);
-    let is_void = function.unit.resolve(&function.returns) == Type::Void;
     let own = status::own(scene, &exits, spot);
 
     if let Some((label, jump)) = jump::to_cleanup(scene, &exits, spot, &held, test, own.as_deref()) {

@@ -34,7 +34,7 @@ pub fn borrowed(scene: &Scene, spot: Spot, test: &Test) -> Option<String> {
                 !code::says(&model.function.callee(call).unwrap_or_default(), "*sprintf *snprintf")
                     && !is_fatal(&model, call)
             };
-            let reports = exits::all(&model).into_iter().filter_map(|it| it.report);
+            let reports = exits::all(&model).filter_map(|it| it.report);
             reports.filter(is_printed).find_map(|call| word(&model, call))
         })
     })
