@@ -151,7 +151,9 @@ impl Program {
     /// The files that were needed and had to be left out, each with the reason.
     pub fn refused(&self) -> Vec<(PathBuf, String)> {
         let sources = self.files.all().filter_map(|it| Some((it.path.clone(), it.refusal()?)));
-        sources.chain(self.headers.refusal()).collect()
+        let units = self.units.iter().filter_map(|it| it.unit.get().cloned());
+        let cut = units.filter_map(|it| Some((it.main().source.path.clone(), it.environment.refusal()?)));
+        sources.chain(BTreeMap::from_iter(cut)).chain(self.headers.refusal()).collect()
     }
 
     /// The files that a search looks at, after one lexical pass over them.

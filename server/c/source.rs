@@ -37,7 +37,7 @@ pub struct Source {
     saved: Option<Arc<Source>>,
     saved_lines: OnceLock<Vec<u32>>,
     guards: OnceLock<Vec<(u32, u32)>>,
-    /// Tells of the first part that was needed, and is past a limit of the preprocessor or the parser.
+    /// Tells of the first function that was needed, and is past a limit of the parser.
     pub(super) cut_short: OnceLock<String>,
 }
 
@@ -118,7 +118,7 @@ impl Source {
         self.lines.get_or_init(|| Lines::new(self.text()))
     }
 
-    /// Why the file, or a part of it, was left out, if it has been looked at.
+    /// Why the file, or a function in it, was left out, if it has been looked at.
     pub fn refusal(&self) -> Option<String> {
         let unread = self.text.get().and_then(|text| text.as_ref().err());
         let unread = unread.or_else(|| self.summary.get()?.refusal.as_ref());

@@ -61,7 +61,12 @@ impl<'a> Change<'a> {
             let start = lines.start(lines.line(span.start))?.min(span.start);
             let end = lines.start(lines.line(span.end) + 1).unwrap_or(source.whole().end);
             let whole_lines = Span { start, end };
-            if text[span.range()].find_byteset(b"{}/").is_some() || text[whole_lines.range()].contains(&b'#')
+            let is_near_slash = text
+                [span.start.saturating_sub(1) as usize..text.len().min(span.end as usize + 1)]
+                .contains(&b'/');
+            if is_near_slash
+                || text[span.range()].find_byteset(b"{}").is_some()
+                || text[whole_lines.range()].contains(&b'#')
             {
                 return None;
             }

@@ -42,6 +42,8 @@ pub struct Environment {
     once: FxHashSet<Name>,
     /// A header that `configure` makes is missing, so its `HAVE_` macros are guessed.
     is_unconfigured: bool,
+    /// The first file with an `#include` that was past a limit.
+    past_limit: Option<Name>,
 }
 
 /// What finds the headers of one translation unit.
@@ -114,6 +116,13 @@ impl Environment {
         (self.first_moment, self.opaque) = (base.now(), base.opaque.clone());
         self.is_unconfigured |= base.is_unconfigured;
         self.base = Some(base);
+    }
+
+    /// Why some headers were not read.
+    pub fn refusal(&self) -> Option<String> {
+        let file = self.layers().find_map(|layer| layer.past_limit)?;
+        let limit = format!("{MOST_INCLUDE_DEPTH} nested includes, or of {MOST_INCLUSIONS} in all");
+        Some(format!("not all of its headers are read: `{file}` goes past the limit of {limit}"))
     }
 
     fn now(&self) -> u32 {
@@ -233,10 +242,7 @@ impl Walk<'_> {
 
     fn include(&mut self, from: &Source, directive: &Directive, depth: usize) {
         if depth >= MOST_INCLUDE_DEPTH || self.environment.inclusions.len() >= MOST_INCLUSIONS {
-            self.environment.inclusions[0].source.cut_short.get_or_init(|| {
-                let limit = format!("{MOST_INCLUDE_DEPTH} nested includes, or of {MOST_INCLUSIONS} in all");
-                format!("not all of its headers are read: `{}` goes past the limit of {limit}", from.name)
-            });
+            self.environment.past_limit.get_or_insert(from.name);
             return;
         }
         let [keyword, operand @ ..] = directive.tokens(from.text()) else { return };

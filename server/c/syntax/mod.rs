@@ -130,10 +130,10 @@ pub(super) fn function(unit: &Arc<Unit>, item: usize, name: Name) -> Option<Func
     })
 }
 
-/// Lets an idle core parse the declarations that lowering `tokens` will ask for. It starts at their other end.
+/// Lets an idle core parse the declarations that lowering `tokens` will ask for. It takes them in the same order,
+/// since what a long chain of declarations gives depends on how much of it is known.
 fn prepare_names(unit: &Arc<Unit>, tokens: &[Token]) {
-    let named =
-        tokens.windows(2).rev().filter(|it| it[1].is_identifier() && !it[0].is(".") && !it[0].is("->"));
+    let named = tokens.windows(2).filter(|it| it[1].is_identifier() && !it[0].is(".") && !it[0].is("->"));
     let (names, unit) = (Vec::from_iter(named.map(|it| it[1].text)), Arc::downgrade(unit));
     rayon::spawn(move || {
         if let Some(unit) = unit.upgrade() {

@@ -34,7 +34,7 @@ pub fn statements(scene: &Scene, spot: Spot, test: &Test) -> Result<Vec<String>,
     let function = &*scene.function;
     let held = cleanup::held(function, spot, &test.value);
     let is_void = function.unit.resolve(&function.returns) == Type::Void;
-    // With nothing to give back and a value to return, there is surely an error path.
+    // With nothing to give back and a value to return, there is an error path.
     let has_value = || status::own(scene, &Vec::from_iter(exits::all(scene).take(FEW_EXITS)), spot).is_some();
     if scene.finish == Finish::Sketch && held.is_empty() && (is_void || has_value()) {
         return Ok(vec!["return;".into()]);

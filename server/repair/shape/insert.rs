@@ -39,7 +39,7 @@ pub fn start_of_comment(scene: &Scene, offset: u32) -> u32 {
     let source = &scene.function.source;
     let mut start = offset;
     let ends = scene.function.ast.stmts().map(|(_, it)| it.span.end).filter(|&end| end <= offset);
-    let since = ends.max().unwrap_or(scene.function.name_span.start).min(offset);
+    let since = ends.max().unwrap_or(0);
     for comment in Vec::from_iter(source.comments(Span { start: since, end: offset })).into_iter().rev() {
         let gap = code::slice(source, Span { start: comment.end, end: start });
         let is_above = gap.trim_ascii().is_empty()

@@ -57,6 +57,15 @@ fn macros_that_recur_or_explode() {
 }
 
 #[test]
+fn a_long_chain_of_declarations_gives_the_same_findings_in_each_run() {
+    let chain: String = (1..60).map(|it| format!("enum {{ E{it} = E{} + 1 }};\n", it - 1)).collect();
+    let uses: String = (0..1200).map(|it| format!("*all += E{};\n", it.min(59))).collect();
+    let body = format!("{uses}if (a < 0 || a > E59) return 0; return few[a];");
+    let project = with_body(&format!("int few[8]; enum {{ E0 = 1 }};\n{chain}"), &body);
+    (0..8).for_each(|_| assert_eq!(project.findings().len(), 2));
+}
+
+#[test]
 fn loops_of_includes_and_links() {
     let project =
         with_body("#include \"a.h\"\n#include \"self.h\"\n#include \"/dev/zero\"", "return all[a];");

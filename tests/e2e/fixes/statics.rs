@@ -60,3 +60,17 @@ fn a_list_of_arguments_gets_no_guard() {
     assert_eq!(patched, code);
     assert!(reasons.contains("no portable code can check"), "{reasons}");
 }
+
+#[test]
+fn a_ledger_stands_above_the_comment_of_its_function() {
+    let policy =
+        "[[compartment]]\nname = 'lib'\nmodel = 'safebox'\ninterface = ['lib_*']\nsources = ['lib.c']\n";
+    let take = "/* Hands out a block. */\nvoid *lib_take(size_t size)\n{\n";
+    let give = "void lib_give(void *block)\n{\n    free(block);\n}\n";
+    let code = format!("#include <stdlib.h>\n\n{take}    return malloc(size);\n}}\n\n{give}");
+    let project = Project::new(&[("civguard.toml", policy), ("lib.c", &code)]);
+    let finding = project.findings().into_iter().find(|it| it["entry"] == "lib_give").unwrap();
+    project.civguard(&["fix", "--id", finding["id"].as_str().unwrap(), "--guard", "ledger", "--apply"]);
+    let patched = project.read("lib.c");
+    assert!(patched.contains("struct civguard_ledger") && patched.contains(take), "{patched}");
+}

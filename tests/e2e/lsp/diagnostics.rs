@@ -168,7 +168,7 @@ fn the_first_diagnostics_after_an_edit_are_those_of_a_whole_analysis_of_its_func
     let main = "int lib_a(void), lib_b(void);\nvoid lib_fill(int *), lib_table(int **), exit(int);\n\
         int sizes[4], level, flag, *table[] = {&level, &flag};\n#define LAST sizes[b]\n\
         int run(void) {\n  int a = lib_a();\n  int b = lib_b(), c = 0;\n  lib_table(table);\n\
-        if (a < 0 || a > 3) {\n    c++;\n  }\n  c += sizes[a];\n  if (flag) c += sizes[level];\n  return c;\n}\n";
+        if (a < 0 || a > 3) {\n    c++;\n  }\n  c = c / 2;\n  c += sizes[a];\n  /* x */;\n  if (flag) c += sizes[level];\n  return c;\n}\n";
     let policy = "[[compartment]]\nname = 'lib'\nmodel = 'sandbox'\ninterface = ['lib_*']\n";
     let project = crate::support::Project::new(&[(POLICY, policy), ("main.c", main)]);
     let small = crate::support::Project::new(&[(POLICY, policy), ("main.c", main)]);
@@ -180,6 +180,7 @@ fn the_first_diagnostics_after_an_edit_are_those_of_a_whole_analysis_of_its_func
         ("  return c;", "  c += sizes[b];\n  return c;"),
         ("  return c;", "  c += LAST;\n  return c;"),
         ("  return c;", "  c += sizes[flag];\n  return c;"),
+        ("/ 2", "/* 2"),
         ("c++;", "exit(1);"),
         ("c++;", "return 0;"),
         ("  c += sizes[a];\n", ""),
@@ -200,6 +201,20 @@ fn the_first_diagnostics_after_an_edit_are_those_of_a_whole_analysis_of_its_func
         });
         assert_eq!(interim, whole, "{new}");
     }
+}
+
+#[test]
+fn a_warning_of_includes_ends_with_their_loop() {
+    let project = crate::support::Project::new(&[
+        (POLICY, "[[compartment]]\nname = 'lib'\nmodel = 'sandbox'\ninterface = ['lib_*']\n"),
+        ("main.c", "#include \"a.h\"\nint lib_kind(void);\nint kind(void) { return lib_kind(); }\n"),
+        ("a.h", "#include \"a.h\"\n"),
+    ]);
+    let mut editor = Editor::start(project.root(), json!({}));
+    assert!(only(editor.diagnostics("main.c"))["message"].as_str().unwrap().contains("`a.h` goes past"));
+    editor.open("a.h");
+    editor.replace("a.h", "#include", "//");
+    assert_eq!(editor.diagnostics("main.c"), [] as [serde_json::Value; 0]);
 }
 
 #[test]
