@@ -2,6 +2,7 @@
 //!
 //! `crossing` finds where values arrive. `walk` sums up what one function does with one `fact`, reading its
 //! tests as a `proof`, and `follow` joins those summaries. `sink` judges each use, and `tell` and `fold` make the findings.
+//! In an editor, `interim` does only as much of that as a `change` calls for.
 
 mod body;
 mod change;
