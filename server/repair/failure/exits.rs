@@ -79,12 +79,7 @@ fn exit(scene: &Scene, mut steps: Vec<StmtId>, test: Option<(ExprId, bool)>) -> 
 
 /// The name as the file spells it, which may be a macro's.
 fn spelled_name(function: &Function, call: ExprId) -> String {
-    let text = code::of(function, call);
-    let before_arguments = text.split_once('(').filter(|(name, _)| !code::names(name).is_empty());
-    code::names(before_arguments.map_or(&text, |(name, _)| name))
-        .first()
-        .map(|it| it.to_string())
-        .unwrap_or_default()
+    code::names(&code::of(function, call)).first().map(|it| it.to_string()).unwrap_or_default()
 }
 
 pub fn is_fatal(scene: &Scene, call: ExprId) -> bool {

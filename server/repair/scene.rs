@@ -1,0 +1,125 @@
+//! The function that a guard is written for, with the finding and the project around it.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::code;
+use super::style::{self, Style};
+use crate::c::{ExprId, Function, Object, Program, Signature, StmtId, Unit};
+use crate::finding::{Finding, Place, Refusal};
+use crate::policy::{Bound, Policy};
+use crate::text::Span;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Finish {
+    Whole,
+    /// Without the file's style, the `#include` and the error path.
+    Sketch,
+}
+
+/// One function that is to get a guard, and all that is known about why.
+#[derive(Clone)]
+pub struct Scene<'a> {
+    pub program: &'a Program,
+    pub policy: &'a Policy,
+    pub finding: &'a Finding,
+    pub bound: Option<&'a Bound>,
+    /// As the finding names it.
+    pub unit: Option<&'a str>,
+    pub function: Arc<Function>,
+    pub style: Rc<Style>,
+    pub finish: Finish,
+}
+
+impl<'a> Scene<'a> {
+    pub fn new(
+        program: &'a Program,
+        policy: &'a Policy,
+        finding: &'a Finding,
+        bound: Option<&'a Bound>,
+        place: &'a Place,
+    ) -> Result<Self, Refusal> {
+        Self::finished(program, policy, finding, bound, place, Finish::Whole)
+    }
+
+    pub fn finished(
+        program: &'a Program,
+        policy: &'a Policy,
+        finding: &'a Finding,
+        bound: Option<&'a Bound>,
+        place: &'a Place,
+        finish: Finish,
+    ) -> Result<Self, Refusal> {
+        let source = program.source(&place.file);
+        let function = source.and_then(|source| program.function_at(source, place.span.start));
+        let function = function.ok_or_else(|| {
+            Refusal::Unfit(format!("A macro writes `{}`, or its source cannot be parsed.", place.function))
+        })?;
+        let style =
+            Rc::new(if finish == Finish::Whole { Style::of_function(&function) } else { Style::plain() });
+        let scene =
+            Self { program, policy, finding, bound, unit: place.unit.as_deref(), function, style, finish };
+        if scene.is_attackers(&place.file) {
+            return Err(Refusal::Unfit(format!(
+                "The guard would go in `{}`, which is the attacker's code.",
+                place.file
+            )));
+        }
+        Ok(scene)
+    }
+
+    /// The scene at another place of the same finding, which writes code in the style of this one.
+    pub fn at(&self, place: &'a Place) -> Result<Self, Refusal> {
+        let scene =
+            Self::finished(self.program, self.policy, self.finding, self.bound, place, Finish::Sketch)?;
+        Ok(Self { style: self.style.clone(), finish: self.finish, ..scene })
+    }
+
+    pub fn within(&self, function: Arc<Function>) -> Self {
+        Self { function, unit: None, ..self.clone() }
+    }
+
+    /// The functions of the file that are nearest to this one, itself first. Each is parsed when it is reached.
+    pub fn neighbours(&self, most: usize) -> impl Iterator<Item = Arc<Function>> {
+        let source = &self.function.source;
+        let mut starts: Vec<_> = source.functions().map(|it| it.name_span.start).collect();
+        starts.sort_by_key(|it| it.abs_diff(self.function.name_span.start));
+        starts.into_iter().take(most).filter_map(|at| self.program.function_at(source, at))
+    }
+
+    /// The declaration of what `call` calls, or else its definition, since a build may write the header.
+    pub fn callee(&self, call: ExprId) -> Option<(Object, Arc<Signature>)> {
+        let name = self.function.callee(call)?;
+        let declared =
+            |unit: &Unit| unit.object(name).and_then(|it| Some((it.clone(), unit.signature(&it.ty)?)));
+        declared(&self.function.unit)
+            .or_else(|| declared(&self.program.definition(name, &self.function)?.unit))
+    }
+
+    pub fn is_attackers(&self, file: &str) -> bool {
+        let sides = self.finding.attacker.as_deref().zip(self.finding.victim.as_deref());
+        sides.is_some_and(|(attacker, victim)| self.policy.is_attackers_source(file, attacker, victim))
+    }
+
+    /// Whether the folder that holds `file` has the attacker's C files, and none of the victim's.
+    pub fn is_in_attackers_folder(&self, file: &str) -> bool {
+        let folder = &file[..file.rfind('/').map_or(0, |at| at + 1)];
+        let mut sources =
+            self.program.files().filter(|it| it.starts_with(folder) && it.ends_with(".c")).peekable();
+        if sources.peek().is_none() {
+            self.is_attackers(file)
+        } else {
+            sources.all(|it| self.is_attackers(it))
+        }
+    }
+
+    /// Breaks the lines of `code`, which goes at `offset` inside `stmt`.
+    pub fn fit(&self, code: &str, offset: u32, stmt: StmtId) -> String {
+        let source = &self.function.source;
+        let before = code::slice(source, Span { start: style::line_start(source, offset), end: offset });
+        let start = self.function[stmt].span.start;
+        let indent = style::columns(&style::indent_at(source, offset));
+        let is_continued = style::line_start(source, offset) > start;
+        self.style.fit(code, style::columns(&before), if is_continued { indent } else { indent + 4 })
+    }
+}
