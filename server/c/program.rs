@@ -10,7 +10,6 @@ use dashmap::DashMap;
 use super::Settings;
 use super::files::{Files, is_c_file, shared_prefix};
 use super::function::Function;
-use super::lex::{Kind, Lexer};
 use super::name::Name;
 use super::preprocess::{Build, Context, Environment, Headers};
 use super::source::Source;
@@ -79,7 +78,11 @@ impl Program {
     }
 
     pub fn text(&self, file: &str) -> Option<Text> {
-        self.source(file).or_else(|| self.cpp().get(file))?.shared_text().cloned()
+        self.c_or_cpp(file)?.shared_text().cloned()
+    }
+
+    fn c_or_cpp(&self, file: &str) -> Option<&Arc<Source>> {
+        self.source(file).or_else(|| self.cpp().get(file))
     }
 
     /// Replaces or adds a file's text. `None` goes back to what the disk now holds.
@@ -135,9 +138,7 @@ impl Program {
     }
 
     pub fn comments(&self, file: &str) -> Vec<Span> {
-        let text = self.text(file).unwrap_or_default();
-        let lexemes = Lexer::new(&text);
-        lexemes.filter(|lexeme| lexeme.kind == Kind::Comment).map(|lexeme| lexeme.span).collect()
+        self.c_or_cpp(file).map(|source| source.comments(source.whole()).collect()).unwrap_or_default()
     }
 
     /// Every name that some file declares, defines or calls as a function.

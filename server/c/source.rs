@@ -37,8 +37,8 @@ pub struct Source {
     saved: Option<Arc<Source>>,
     saved_lines: OnceLock<Vec<u32>>,
     guards: OnceLock<Vec<(u32, u32)>>,
-    /// Tells of the first function that was needed, and is past a limit of the parser.
-    pub(super) cut_short: OnceLock<String>,
+    /// The first function that was needed, and is past a limit of the parser.
+    pub(super) too_deep: OnceLock<Name>,
 }
 
 /// What a search of the whole project needs of a file.
@@ -74,7 +74,7 @@ impl Source {
             saved: None,
             saved_lines: OnceLock::new(),
             guards: OnceLock::new(),
-            cut_short: OnceLock::new(),
+            too_deep: OnceLock::new(),
         }
     }
 
@@ -120,11 +120,12 @@ impl Source {
 
     /// Why the file, or a function in it, was left out, if it has been looked at.
     pub fn refusal(&self) -> Option<String> {
+        let too_deep = self.too_deep.get().map(|name| {
+            format!("`{name}` is not analysed in full: it nests too deeply, or its macros expand too far")
+        });
         let unread = self.text.get().and_then(|text| text.as_ref().err());
         let unread = unread.or_else(|| self.summary.get()?.refusal.as_ref());
-        unread
-            .map(|reason| format!("the file is left out: {reason}"))
-            .or_else(|| self.cut_short.get().cloned())
+        unread.map(|reason| format!("the file is left out: {reason}")).or(too_deep)
     }
 
     /// The functions that the file spells out, in any branch of its conditionals. None is parsed for this.

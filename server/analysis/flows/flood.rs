@@ -27,10 +27,8 @@ impl Shortcuts {
                 return shortcuts;
             }
             let is_apart = |one: Point, other: Point| one.index() / length != other.index() / length;
-            let edges =
-                graph.points().flat_map(|from| graph.successors(from).iter().map(move |&to| (from, to)));
             let (mut seen_from, mut pending) = (vec![None; count], Vec::new());
-            for (_, entry) in edges.filter(|&(from, to)| is_apart(from, to)) {
+            for (_, entry) in graph.edges().filter(|&(from, to)| is_apart(from, to)) {
                 shortcuts.entry(entry).or_insert_with(|| {
                     let mut shortcut = Shortcut::default();
                     pending.push(entry);

@@ -104,10 +104,11 @@ pub fn findings(
         let arrivals = crossing::arrivals(&scope, &border);
         let passed = arrivals.iter().filter(|arrival| arrival.facts[0].taint.is_shared);
         shared.extend(passed.map(|arrival| fold::spot(&arrival.boundary(Role::Presence))));
-        let followed = arrivals.par_iter().filter(|arrival| !extent.spared.contains(&arrival.spot()));
-        let flows = followed.flat_map_iter(|arrival| {
+        let spotted = arrivals.par_iter().map(|arrival| (arrival.spot(), arrival));
+        let followed = spotted.filter(|(spot, _)| !extent.spared.contains(spot));
+        let flows = followed.flat_map_iter(|(spot, arrival)| {
             let reach = follow::follow(&scope, arrival);
-            let (spot, own) = (arrival.spot(), reach.names_in(&arrival.function));
+            let own = reach.names_in(&arrival.function);
             names.lock().unwrap_or_else(PoisonError::into_inner).entry(spot).or_default().extend(own);
             tell::Teller { scope: &scope, arrival, reach: &reach }.findings()
         });

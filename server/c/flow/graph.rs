@@ -88,14 +88,15 @@ impl Graph {
         &self.successors[point]
     }
 
+    pub fn edges(&self) -> impl Iterator<Item = (Point, Point)> {
+        self.points().flat_map(|from| self.successors(from).iter().map(move |&to| (from, to)))
+    }
+
     /// Visits, once each, the points from which `start` is reached. Where `visit` says false, it stops there.
     pub fn walk_back(&self, start: Point, mut visit: impl FnMut(Point) -> bool) {
         let mut is_seen = vec![false; self.events.len()];
-        let predecessors = self.predecessors.get_or_init(|| {
-            let edges =
-                self.points().flat_map(|from| self.successors(from).iter().map(move |&to| (to, from)));
-            Table::new(self.events.len(), edges.collect())
-        });
+        let reversed = || self.edges().map(|(from, to)| (to, from)).collect();
+        let predecessors = self.predecessors.get_or_init(|| Table::new(self.events.len(), reversed()));
         let mut pending: Vec<Point> = predecessors[start].to_vec();
         while let Some(point) = pending.pop() {
             if !std::mem::replace(&mut is_seen[point.index()], true) && visit(point) {

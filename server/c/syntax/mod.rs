@@ -64,10 +64,7 @@ pub(super) fn declarations(unit: &Unit, inclusion: &Inclusion, item: usize) -> V
 pub(super) fn function(unit: &Arc<Unit>, item: usize, name: Name) -> Option<Function> {
     let source = &unit.main().source;
     let item = source.outline().items[item];
-    let refuse = || {
-        let reason = "is not analysed in full: it nests too deeply, or its macros expand too far";
-        source.cut_short.get_or_init(|| format!("`{name}` {reason}"));
-    };
+    let refuse = || _ = source.too_deep.set(name);
     let expanded = unit.environment.expand_item(unit.main(), item.span, true);
     let Expanded { tokens, dropped } = expanded.ok_or_else(refuse).ok()?;
     if tokens.len() > MANY_TOKENS {

@@ -8,6 +8,8 @@ use tower_lsp::lsp_types::Url;
 use super::editor::Editor;
 use super::{APP, GUARD, LOG, POLICY, USE, assert_says, editing, fixture, only, range};
 
+const SANDBOX: &str = "[[compartment]]\nname = 'lib'\nmodel = 'sandbox'\ninterface = ['lib_*']\n";
+
 #[test]
 fn a_crash_is_an_error_on_its_unit_before_any_file_is_opened() {
     let project = fixture();
@@ -117,7 +119,7 @@ fn in_a_large_project_the_open_file_does_not_wait_for_the_rest() {
         int near(void) { return sizes[lib_kind()]; }\nint far(void) { return weigh(lib_kind()); }\n\
         int last(void) { return sizes[1 + lib_kind()]; }\n";
     let project = crate::support::Project::new(&[
-        (POLICY, "[[compartment]]\nname = 'lib'\nmodel = 'sandbox'\ninterface = ['lib_*']\n"),
+        (POLICY, SANDBOX),
         ("main.c", main),
         ("weigh.c", "int weights[4];\nint weigh(int kind) { return weights[kind]; }\n"),
     ]);
@@ -146,7 +148,7 @@ fn the_first_diagnostics_hold_none_that_other_files_will_take_back() {
         int checked(void) { int kind = lib_kind(); if (kind < 0 || kind > 3) die(); return sizes[kind]; }\n\
         int passed(void) { return note(lib_name()); }\n";
     let project = crate::support::Project::new(&[
-        (POLICY, "[[compartment]]\nname = 'lib'\nmodel = 'sandbox'\ninterface = ['lib_*']\n"),
+        (POLICY, SANDBOX),
         (
             "api.h",
             "int lib_kind(void), note(char *);\nchar *lib_name(void);\nvoid die(void);\n#define KIND lib_kind()\n",
@@ -169,9 +171,8 @@ fn the_first_diagnostics_after_an_edit_are_those_of_a_whole_analysis_of_its_func
         int sizes[4], level, flag, *table[] = {&level, &flag};\n#define LAST sizes[b]\n\
         int run(void) {\n  int a = lib_a();\n  int b = lib_b(), c = 0;\n  lib_table(table);\n\
         if (a < 0 || a > 3) {\n    c++;\n  }\n  c = c / 2;\n  c += sizes[a];\n  /* x */;\n  if (flag) c += sizes[level];\n  return c;\n}\n";
-    let policy = "[[compartment]]\nname = 'lib'\nmodel = 'sandbox'\ninterface = ['lib_*']\n";
-    let project = crate::support::Project::new(&[(POLICY, policy), ("main.c", main)]);
-    let small = crate::support::Project::new(&[(POLICY, policy), ("main.c", main)]);
+    let project = crate::support::Project::new(&[(POLICY, SANDBOX), ("main.c", main)]);
+    let small = crate::support::Project::new(&[(POLICY, SANDBOX), ("main.c", main)]);
     (0..50).for_each(|count| project.write(&format!("other{count}.c"), ""));
     let marks = |all: Vec<serde_json::Value>| {
         Vec::from_iter(all.iter().map(|it| format!("{} {}", it["range"], it["message"])))
@@ -206,7 +207,7 @@ fn the_first_diagnostics_after_an_edit_are_those_of_a_whole_analysis_of_its_func
 #[test]
 fn a_warning_of_includes_ends_with_their_loop() {
     let project = crate::support::Project::new(&[
-        (POLICY, "[[compartment]]\nname = 'lib'\nmodel = 'sandbox'\ninterface = ['lib_*']\n"),
+        (POLICY, SANDBOX),
         ("main.c", "#include \"a.h\"\nint lib_kind(void);\nint kind(void) { return lib_kind(); }\n"),
         ("a.h", "#include \"a.h\"\n"),
     ]);
