@@ -2,7 +2,6 @@
 //! streamed, and nothing is written to disk.
 
 use std::cell::Cell;
-use std::fs::File;
 use std::io::{self, BufReader, Read};
 
 use flate2::read::MultiGzDecoder;
@@ -19,7 +18,7 @@ const TAR_MAGIC_AT: usize = 257;
 
 /// Adds the file's crashes to `reports`, also those that came before an error. A file that the user
 /// named is read even where it looks binary.
-pub fn read(file: File, origin: &Origin, is_named: bool, reports: &mut Reports) -> io::Result<()> {
+pub fn read(file: impl Read, origin: &Origin, is_named: bool, reports: &mut Reports) -> io::Result<()> {
     let mut packed = Packed::default();
     if origin.path.ends_with(name::PACKED_RUNS) {
         packed.insert(origin, CrashFolder::new(origin.text(), ""));
@@ -40,7 +39,7 @@ pub fn read_runs(archive: &Origin, folder: CrashFolder, reports: &mut Reports) -
 }
 
 fn unpack(
-    mut file: File,
+    mut file: impl Read,
     origin: &Origin,
     is_named: bool,
     packed: &mut Packed,

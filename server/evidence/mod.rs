@@ -20,6 +20,7 @@ mod tests;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 
 use rayon::prelude::*;
 
@@ -37,7 +38,8 @@ pub struct Reports {
 
 /// Reads every report in `paths`, each a file, an archive or a folder that is searched by content.
 /// Origins under `root` are relative to it. `binaries` are files or folders to symbolize with.
-pub fn read(root: &Path, paths: &[PathBuf], binaries: &[PathBuf]) -> Reports {
+/// Once `is_cancelled` is set, it returns soon, and the result is of no use.
+pub fn read(root: &Path, paths: &[PathBuf], binaries: &[PathBuf], is_cancelled: &AtomicBool) -> Reports {
     let mut reports = Reports::default();
     let mut given = Vec::new();
     for path in paths {
@@ -67,7 +69,8 @@ pub fn read(root: &Path, paths: &[PathBuf], binaries: &[PathBuf]) -> Reports {
     given.sort_by(|a, b| a.0.cmp(&b.0));
     given.dedup_by(|inner, outer| inner.0.starts_with(&outer.0));
 
-    let found: Vec<_> = given.par_iter().map(|(real, origin)| search::given(real, origin)).collect();
+    let found: Vec<_> =
+        given.par_iter().map(|(real, origin)| search::given(real, origin, is_cancelled)).collect();
     reports.extend(found);
     reports.crashes.sort_by_cached_key(|crash| origin::natural_order(&crash.origin));
     symbolize::raw_frames(root, binaries, &mut reports);

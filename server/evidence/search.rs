@@ -1,8 +1,9 @@
 //! Searches files and folders on disk for reports, by their content.
 
 use std::fs::{self, File, FileType};
-use std::io;
+use std::io::{self, Read};
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rayon::prelude::*;
 
@@ -12,16 +13,18 @@ use super::origin::natural_order;
 use super::{Origin, Reports, archive, stored};
 
 /// Reads a path that the user named. `real` is its canonical form.
-pub fn given(real: &Path, origin: &Origin) -> Reports {
+pub fn given(real: &Path, origin: &Origin, is_cancelled: &AtomicBool) -> Reports {
     let mut reports = Reports::default();
     if real.is_dir() {
         // A part of a ConfFuzz folder still has its prototypes beside the group that it is in.
         let group = real.ancestors().take(3).find(|folder| conffuzz::is_group(&last_part(folder)));
         let prototypes = group.and_then(|group| open(&group.with_file_name(name::PROTOTYPES)).ok());
         let prototypes = prototypes.and_then(|file| Prototypes::read(file).ok()).unwrap_or_default();
-        reports = Search { top: real, prototypes: &prototypes }.folder(real, origin, 0);
+        reports = Search { top: real, prototypes: &prototypes, is_cancelled }.folder(real, origin, 0);
     } else if !stored::read(origin, &mut reports) {
-        reports.read_file(origin, |file, reports| archive::read(file, origin, true, reports));
+        reports.read_file(origin, |file, reports| {
+            archive::read(Cancellable { file, is_cancelled }, origin, true, reports)
+        });
     }
     if reports.crashes.is_empty() && reports.problems.is_empty() {
         let remedy = "give a ConfFuzz folder, SARIF, or a log of a sanitizer, Valgrind or gdb; \
@@ -35,6 +38,19 @@ pub fn given(real: &Path, origin: &Origin) -> Reports {
 struct Search<'a> {
     top: &'a Path,
     prototypes: &'a Prototypes,
+    is_cancelled: &'a AtomicBool,
+}
+
+/// A file that ends early once the search is cancelled.
+struct Cancellable<'a> {
+    file: File,
+    is_cancelled: &'a AtomicBool,
+}
+
+impl Read for Cancellable<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.is_cancelled.load(Ordering::Relaxed) { Ok(0) } else { self.file.read(buffer) }
+    }
 }
 
 struct Entry {
@@ -70,10 +86,16 @@ impl Search<'_> {
 
     fn entry(self, folder: &Path, Entry { name, origin, kind }: &Entry, depth: usize) -> Reports {
         let mut reports = Reports::default();
+        let is_cancelled = self.is_cancelled;
+        if is_cancelled.load(Ordering::Relaxed) {
+            return reports;
+        }
         if kind.is_dir() && name != ".git" {
             return self.folder(&folder.join(name), origin, depth + 1);
         } else if kind.is_file() && !stored::read(origin, &mut reports) {
-            reports.read_file(origin, |file, reports| archive::read(file, origin, false, reports));
+            reports.read_file(origin, |file, reports| {
+                archive::read(Cancellable { file, is_cancelled }, origin, false, reports)
+            });
         } else if kind.is_symlink() && origin.path.canonicalize().is_ok_and(|to| !to.starts_with(self.top)) {
             let message = "not followed: a symbolic link that leads out of the findings folder";
             reports.warn(origin, message.into(), "give it as a findings path of its own");

@@ -8,6 +8,8 @@ mod fix;
 mod fuzz;
 mod harden;
 mod intent;
+mod job;
+mod reading;
 mod rules;
 mod search;
 mod snapshot;
@@ -28,19 +30,20 @@ pub use self::baseline::Baseline;
 pub use self::fix::FixRequest;
 pub use self::harden::{Hardened, Hardening};
 pub use self::intent::{interruption, recover};
+pub use self::job::Wake;
+use self::reading::{Paths, Reading};
 use self::rules::Rules;
 use self::search::Search;
 pub use self::snapshot::Snapshot;
 use self::statics::Statics;
-pub use self::statics::Wake;
 pub use self::verify::Verified;
+use crate::analysis;
 use crate::c::{Program, Settings};
 use crate::evidence::Reports;
 use crate::finding::{Crash, Evidence, Finding, Problem, Severity};
 use crate::policy::{self, Policy};
 use crate::text::Text;
 use crate::verify::record;
-use crate::{analysis, evidence};
 
 /// All paths are absolute.
 #[derive(Clone, Debug)]
@@ -68,8 +71,7 @@ pub struct Workspace {
     rules: Option<Rules>,
     program: Option<(Settings, Program)>,
     search: Option<Search>,
-    /// With the paths and the binaries that they were read from.
-    reports: Option<([Vec<PathBuf>; 2], Arc<Reports>)>,
+    reading: Reading,
     idle_patterns: Option<Vec<Problem>>,
     statics: Statics,
     /// The findings from the reports, with the program and the reports that they were made from.
@@ -92,7 +94,7 @@ impl Workspace {
             rules: None,
             program: None,
             search: None,
-            reports: None,
+            reading: Reading::default(),
             idle_patterns: None,
             statics: Statics::default(),
             placed: None,
@@ -109,7 +111,7 @@ impl Workspace {
             unsaved_sources: self.unsaved_sources.clone(),
             policy: self.policy.clone(),
             program: self.program.clone(),
-            reports: self.reports.clone(),
+            reading: self.reading.fork(),
             only: self.only,
             statics: self.statics.fork(),
             focus: self.focus.clone(),
@@ -123,14 +125,14 @@ impl Workspace {
         Self { only, ..self }
     }
 
-    /// Lets a large project's snapshots come before its static analysis is complete.
+    /// Lets snapshots come before a large project's static analysis, or a long reading of reports, is complete.
     pub fn in_background(self, wake: Wake) -> Self {
-        Self { statics: Statics::in_background(wake), ..self }
+        Self { reading: Reading::in_background(wake.clone()), statics: Statics::in_background(wake), ..self }
     }
 
     /// Takes in what the background has finished. Returns whether there was any.
     pub fn catch_up(&mut self) -> bool {
-        let has_news = self.statics.has_news();
+        let has_news = self.statics.has_news() || self.reading.has_news();
         self.snapshot.take_if(|_| has_news);
         has_news
     }
@@ -168,7 +170,8 @@ impl Workspace {
             }
         } else {
             if self.search.as_ref().is_some_and(|search| search.covers(path)) {
-                (self.search, self.reports) = (None, None);
+                self.search = None;
+                self.reading.outdate();
                 matters = true;
             }
             let mut expected = self.policy.iter().flat_map(|policy| &policy.expected_paths);
@@ -264,6 +267,7 @@ impl Workspace {
         let (mut rules, policy) = Rules::read(&self.options.policy, self.unsaved_policy.clone());
         if rules.text.is_none() {
             self.policy = None;
+            self.reading.update(&self.options.root, Paths::default());
             return rules;
         }
         if policy.compartments.len() > 1 {
@@ -289,26 +293,24 @@ impl Workspace {
         let program = self.program(&policy);
 
         let search = self.search.get_or_insert_with(|| Search::new(&self.options, &policy));
-        let inputs = match self.only {
-            Some(Evidence::Static) => Default::default(),
-            _ => [search.found.clone(), search.binaries.clone()],
+        let paths = match self.only {
+            Some(Evidence::Static) => Paths::default(),
+            _ => Paths { reports: search.found.clone(), binaries: search.binaries.clone() },
         };
-        self.reports.take_if(|(kept, _)| *kept != inputs);
-        let (_, reports) = self.reports.get_or_insert_with(|| {
+        if self.reading.update(&self.options.root, paths) {
             self.idle_patterns = None;
-            let reports = evidence::read(&self.options.root, &inputs[0], &inputs[1]);
-            (inputs, Arc::new(reports))
-        });
+        }
+        let (reports, unfinished) = (&self.reading.reports, self.reading.unfinished(&self.options.policy));
 
         // The spans of these warnings are in the text of the policy in force. The open files do not wait for them.
-        if is_current && !self.statics.will_be_first(&program) {
+        if is_current && unfinished.is_none() && !self.statics.will_be_first(&program) {
             let idle = self.idle_patterns.get_or_insert_with(|| {
                 rules::idle_patterns(&self.options, &policy, &program, &reports.crashes)
             });
             snapshot.problems.extend(idle.iter().chain(&search.warnings).cloned());
             snapshot.problems.sort_by_key(|problem| problem.span);
         }
-        snapshot.problems.extend(search.errors.iter().chain(&reports.problems).cloned());
+        snapshot.problems.extend(search.errors.iter().chain(&unfinished).chain(&reports.problems).cloned());
         snapshot.evidence_paths = search.watched();
         let is_wanted = |crash: &Crash| self.focus.as_ref().is_none_or(|it| it.contains(&crash.origin));
         let is_same =
@@ -319,7 +321,7 @@ impl Workspace {
         };
         self.placed =
             self.focus.is_none().then(|| (program.clone(), reports.clone(), snapshot.findings.clone()));
-        let mut is_whole = self.only.is_none();
+        let mut is_whole = self.only.is_none() && unfinished.is_none();
         if self.only != Some(Evidence::Fuzzer) {
             let open: Vec<&str> = self.unsaved_sources.keys().map(String::as_str).collect();
             let (statics, is_complete) = self.statics.findings(&program, &policy, &open);

@@ -24,7 +24,7 @@ impl Snapshot {
     }
 
     pub(super) fn crashes(&self) -> &[Crash] {
-        self.origin.reports.as_ref().map_or(&[], |(_, reports)| &reports.crashes)
+        &self.origin.reading.reports.crashes
     }
 
     /// The project with `changes` made in memory, and with further crashes.
@@ -33,8 +33,8 @@ impl Snapshot {
         for change in changes {
             fork.set_text(&self.root.join(&change.file), Some(change.after().into()));
         }
-        if let Some((_, reports)) = fork.reports.as_mut().filter(|_| !crashes.is_empty()) {
-            Arc::make_mut(reports).crashes.extend_from_slice(crashes);
+        if !crashes.is_empty() {
+            Arc::make_mut(&mut fork.reading.reports).crashes.extend_from_slice(crashes);
         }
         fork.snapshot()
     }

@@ -143,8 +143,9 @@ fn a_binary_outside_the_project_is_used_only_when_given() {
     let (project, outside) = (Scratch::new(), Scratch::new());
     outside.build("gcc", "-fsanitize=address", "bin/app").provoke("bin/app", "stale", RAW);
     symlink(outside.path("bin/app"), project.path("app")).unwrap();
-    let crash =
-        |binaries: &[PathBuf]| read(project.0.path(), &[outside.path("log")], binaries).crashes.remove(0);
+    let crash = |binaries: &[PathBuf]| {
+        read(project.0.path(), &[outside.path("log")], binaries, &Default::default()).crashes.remove(0)
+    };
 
     assert_eq!(crash(&[]).stack[0].function, None);
     assert_gap(&crash(&[]), "Frames in app are not symbolized: the binary was not found");
@@ -166,7 +167,8 @@ fn the_build_id_decides_between_builds() {
     fs::rename(scratch.path("b/app"), scratch.path("b/renamed")).unwrap();
     assert_eq!(scratch.crash("log").stack[0].function, None);
     assert_gap(&scratch.crash("log"), "another build");
-    let given = read(scratch.0.path(), &[scratch.path("log")], &[scratch.path("b/renamed")]);
+    let given =
+        read(scratch.0.path(), &[scratch.path("log")], &[scratch.path("b/renamed")], &Default::default());
     assert_at(&given.crashes[0].stack, "stale");
 }
 

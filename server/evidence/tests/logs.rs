@@ -217,7 +217,7 @@ fn paths_that_overlap_are_read_once_and_in_order() {
     outside.write("log", segv(1));
     let paths =
         [scratch.path("logs/a10"), scratch.path("logs"), scratch.path("./logs/"), outside.path("log")];
-    let reports = read(scratch.0.path(), &paths, &[]);
+    let reports = read(scratch.0.path(), &paths, &[], &Default::default());
     assert_eq!(origins(&reports.crashes), [outside.path("log").to_str().unwrap(), "logs/a2", "logs/a10"]);
 }
 

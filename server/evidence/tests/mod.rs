@@ -33,7 +33,7 @@ impl Scratch {
     }
 
     fn read(&self, path: &str) -> Reports {
-        read(self.0.path(), &[self.path(path)], &[])
+        read(self.0.path(), &[self.path(path)], &[], &Default::default())
     }
 
     /// The crashes at `path`, which must give no problem.

@@ -82,7 +82,11 @@ impl Journal {
         };
         monitor.stage(&format!("Resuming an interrupted run, after patch {}", kept.steps.len()));
         let store = Vec::from_iter(Some(folder.join(evidence::STORE)).filter(|it| it.is_dir()));
-        Self { found: evidence::read(&folder, &store, &[]).crashes, folder: Some(folder), ..kept }
+        Self {
+            found: evidence::read(&folder, &store, &[], &Default::default()).crashes,
+            folder: Some(folder),
+            ..kept
+        }
     }
 
     pub fn notes(&mut self, finding: &Finding) -> &mut Notes {

@@ -25,6 +25,8 @@ pub struct Client {
     /// Messages that go out in one write, before the next wait.
     unsent: Vec<u8>,
     last_id: u64,
+    /// A method whose messages may be left untaken.
+    pub ignored: Option<&'static str>,
     /// The server's home folder, which also holds its log.
     pub home: TempDir,
 }
@@ -53,7 +55,16 @@ impl Client {
         let (sender, output) = mpsc::channel();
         thread::spawn(move || while read(&mut stdout).is_some_and(|message| sender.send(message).is_ok()) {});
         let input = server.stdin.take();
-        Self { server, input, output, untaken: VecDeque::new(), unsent: Vec::new(), last_id: 0, home }
+        Self {
+            server,
+            input,
+            output,
+            untaken: VecDeque::new(),
+            unsent: Vec::new(),
+            last_id: 0,
+            ignored: None,
+            home,
+        }
     }
 
     pub fn send(&mut self, mut message: Value) {
@@ -121,6 +132,11 @@ impl Client {
         }
     }
 
+    pub fn has_open(&self, name: &str) -> bool {
+        let files = fs::read_dir(format!("/proc/{}/fd", self.server.id())).unwrap();
+        files.flatten().any(|file| fs::read_link(file.path()).is_ok_and(|path| path.ends_with(name)))
+    }
+
     pub fn close_input(&mut self) {
         self.flush();
         self.input = None;
@@ -138,6 +154,7 @@ impl Client {
             }
         }
         let status = self.server.wait().unwrap().code();
+        self.untaken.retain(|message| self.ignored.is_none_or(|method| message["method"] != method));
         assert!(self.untaken.is_empty(), "unexpected messages: {:#}", json!(self.untaken));
         assert_eq!(self.log(), "");
         status

@@ -14,6 +14,7 @@ mod hover;
 mod malformed;
 mod projects;
 mod protocol;
+mod reading;
 mod sync;
 mod verify;
 

@@ -1,0 +1,106 @@
+//! Keeps the crash reports up to date. In an editor, a reading that takes long goes on in the background,
+//! and until it ends the reports are those of the last one.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::{Duration, Instant};
+
+use super::job::{Job, Wake};
+use crate::evidence::{self, Reports};
+use crate::finding::{Problem, Severity};
+
+/// Most readings end well within this, and their findings then come with the first diagnostics.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Paths {
+    /// Sorted.
+    pub reports: Vec<PathBuf>,
+    pub binaries: Vec<PathBuf>,
+}
+
+#[derive(Default)]
+pub struct Reading {
+    pub reports: Arc<Reports>,
+    paths: Paths,
+    /// Whether the paths, or what they hold, have changed since the latest reading began.
+    is_stale: bool,
+    /// Whether the latest reading took so long that the next is not waited for.
+    is_slow: bool,
+    wake: Option<Wake>,
+    job: Option<Job<(Reports, Duration)>>,
+}
+
+impl Reading {
+    pub fn in_background(wake: Wake) -> Self {
+        Self { wake: Some(wake), ..Self::default() }
+    }
+
+    /// A copy that keeps the reports so far, so that a patch is judged by those that its finding came from.
+    pub fn fork(&self) -> Self {
+        Self { reports: Arc::clone(&self.reports), paths: self.paths.clone(), ..Self::default() }
+    }
+
+    /// For a change on disk. A reading under way goes on, since a growing log would else never be shown.
+    pub fn outdate(&mut self) {
+        self.is_stale = true;
+    }
+
+    pub fn has_news(&self) -> bool {
+        self.job.as_ref().is_some_and(Job::is_finished)
+    }
+
+    /// Brings `reports` up to date, as far as that is quick. Returns whether they have changed.
+    pub fn update(&mut self, root: &Path, paths: Paths) -> bool {
+        let before = Arc::clone(&self.reports);
+        if self.paths.reports.iter().any(|path| paths.reports.binary_search(path).is_err()) {
+            (self.job, self.is_slow) = (None, false);
+        }
+        self.is_stale |= self.paths != paths;
+        self.paths = paths;
+        self.collect(root);
+        if self.job.is_none() && std::mem::take(&mut self.is_stale) {
+            self.job = self.start(root);
+            match &self.job {
+                Some(job) => job.wait(if self.is_slow { Duration::ZERO } else { PATIENCE }),
+                None => self.read_at_once(root),
+            }
+            self.collect(root);
+        }
+        !Arc::ptr_eq(&before, &self.reports)
+    }
+
+    /// A warning, for as long as the reports are not those on disk.
+    pub fn unfinished(&self, policy: &Path) -> Option<Problem> {
+        self.job.is_some().then(|| Problem {
+            severity: Severity::Warning,
+            file: policy.into(),
+            span: None,
+            message: "crash reports are still being read, so findings may be missing or out of date".into(),
+            remedy: Some("if this lasts, name only the files and folders that hold reports".into()),
+        })
+    }
+
+    fn start(&self, root: &Path) -> Option<Job<(Reports, Duration)>> {
+        let wake = self.wake.clone().filter(|_| !self.paths.reports.is_empty())?;
+        let (root, paths, started) = (root.to_owned(), self.paths.clone(), Instant::now());
+        Job::start(rayon::current_num_threads(), wake, move |is_cancelled| {
+            (evidence::read(&root, &paths.reports, &paths.binaries, is_cancelled), started.elapsed())
+        })
+    }
+
+    fn collect(&mut self, root: &Path) {
+        match self.job.take_if(|job| job.is_finished()).map(Job::result) {
+            Some(Some((reports, took))) => (self.reports, self.is_slow) = (reports.into(), took > PATIENCE),
+            // It has panicked, and will do so again here, where that is reported.
+            Some(None) => self.read_at_once(root),
+            None => {}
+        }
+    }
+
+    fn read_at_once(&mut self, root: &Path) {
+        let Paths { reports, binaries } = &self.paths;
+        self.reports = evidence::read(root, reports, binaries, &AtomicBool::default()).into();
+    }
+}
