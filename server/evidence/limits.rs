@@ -24,7 +24,7 @@ pub fn stack_bytes(crash: &Crash) -> usize {
         let texts = [&frame.function, &frame.file, &frame.module, &frame.build_id];
         size_of::<Frame>() + texts.into_iter().flatten().map(String::len).sum::<usize>()
     };
-    [&crash.stack, &crash.freed_by, &crash.allocated_by].into_iter().flatten().map(bytes).sum()
+    crash.frames().map(bytes).sum()
 }
 
 /// Why a file that has given so many reports, with such stacks, may give no more.

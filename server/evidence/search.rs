@@ -21,10 +21,8 @@ pub fn given(real: &Path, origin: &Origin, is_cancelled: &AtomicBool) -> Reports
         let prototypes = group.and_then(|group| open(&group.with_file_name(name::PROTOTYPES)).ok());
         let prototypes = prototypes.and_then(|file| Prototypes::read(file).ok()).unwrap_or_default();
         reports = Search { top: real, prototypes: &prototypes, is_cancelled }.folder(real, origin, 0);
-    } else if !stored::read(origin, &mut reports) {
-        reports.read_file(origin, |file, reports| {
-            archive::read(Cancellable { file, is_cancelled }, origin, true, reports)
-        });
+    } else {
+        single_file(origin, true, is_cancelled, &mut reports);
     }
     if reports.crashes.is_empty() && reports.problems.is_empty() {
         let remedy = "give a ConfFuzz folder, SARIF, or a log of a sanitizer, Valgrind or gdb; \
@@ -86,21 +84,26 @@ impl Search<'_> {
 
     fn entry(self, folder: &Path, Entry { name, origin, kind }: &Entry, depth: usize) -> Reports {
         let mut reports = Reports::default();
-        let is_cancelled = self.is_cancelled;
-        if is_cancelled.load(Ordering::Relaxed) {
+        if self.is_cancelled.load(Ordering::Relaxed) {
             return reports;
         }
         if kind.is_dir() && name != ".git" {
             return self.folder(&folder.join(name), origin, depth + 1);
-        } else if kind.is_file() && !stored::read(origin, &mut reports) {
-            reports.read_file(origin, |file, reports| {
-                archive::read(Cancellable { file, is_cancelled }, origin, false, reports)
-            });
+        } else if kind.is_file() {
+            single_file(origin, false, self.is_cancelled, &mut reports);
         } else if kind.is_symlink() && origin.path.canonicalize().is_ok_and(|to| !to.starts_with(self.top)) {
             let message = "not followed: a symbolic link that leads out of the findings folder";
             reports.warn(origin, message.into(), "give it as a findings path of its own");
         }
         reports
+    }
+}
+
+fn single_file(origin: &Origin, is_named: bool, is_cancelled: &AtomicBool, reports: &mut Reports) {
+    if !stored::read(origin, reports) {
+        reports.read_file(origin, |file, reports| {
+            archive::read(Cancellable { file, is_cancelled }, origin, is_named, reports)
+        });
     }
 }
 

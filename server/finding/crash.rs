@@ -37,6 +37,13 @@ pub struct Crash {
     pub gaps: Vec<String>,
 }
 
+impl Crash {
+    /// Those of all its stacks.
+    pub fn frames(&self) -> impl Iterator<Item = &Frame> {
+        self.stack.iter().chain(&self.freed_by).chain(&self.allocated_by)
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Fault {

@@ -57,8 +57,7 @@ pub fn idle_patterns(
     program: &Program,
     crashes: &[Crash],
 ) -> Vec<Problem> {
-    let frames =
-        || crashes.iter().flat_map(|crash| [&crash.stack, &crash.freed_by, &crash.allocated_by]).flatten();
+    let frames = || crashes.iter().flat_map(Crash::frames);
     let crossed =
         crashes.iter().flat_map(|crash| &crash.crossings).map(|crossing| crossing.function.as_str());
     let functions = distinct(crossed.chain(frames().filter_map(|frame| frame.function.as_deref())));

@@ -26,9 +26,7 @@ struct Symbols {
 pub fn raw_frames(root: &Path, binaries: &[PathBuf], reports: &mut Reports) {
     let mut wanted: BTreeMap<Module, BTreeSet<u64>> = BTreeMap::new();
     for crash in &reports.crashes {
-        for (module, offset) in
-            crash.stack.iter().chain(&crash.freed_by).chain(&crash.allocated_by).filter_map(raw)
-        {
+        for (module, offset) in crash.frames().filter_map(raw) {
             wanted.entry(module).or_default().insert(offset);
         }
     }

@@ -11,10 +11,10 @@ use crate::support::Project;
 const ENDLESS: &str = "endless.log";
 const UNFINISHED: &str = "crash reports are still being read";
 
-/// Text, and then a hole of a terabyte. It is in the root, and takes no room.
-fn endless_log(project: &Project) -> File {
-    project.write(ENDLESS, "the server has started\n".repeat(10_000));
-    let file = File::options().write(true).open(project.root().join(ENDLESS)).unwrap();
+/// Text, and then a hole of a terabyte. It takes no room.
+fn endless_log(project: &Project, path: &str) -> File {
+    project.write(path, "the server has started\n".repeat(10_000));
+    let file = File::options().write(true).open(project.root().join(path)).unwrap();
     file.set_len(1 << 40).unwrap();
     file
 }
@@ -22,8 +22,7 @@ fn endless_log(project: &Project) -> File {
 #[test]
 fn edits_and_requests_do_not_wait_for_a_long_reading() {
     let project = fixture();
-    let log = endless_log(&project);
-    std::fs::rename(project.root().join(ENDLESS), project.root().join("crashes").join(ENDLESS)).unwrap();
+    let log = endless_log(&project, &format!("crashes/{ENDLESS}"));
     let mut editor = Editor::start(project.root(), json!({}));
     assert_says(&only(editor.diagnostics(POLICY))["message"], UNFINISHED);
     assert_eq!(only(editor.diagnostics(APP))["severity"], 2);
@@ -42,7 +41,7 @@ fn edits_and_requests_do_not_wait_for_a_long_reading() {
 #[test]
 fn the_last_reports_stand_in_and_a_reading_that_is_not_wanted_stops() {
     let project = fixture();
-    endless_log(&project);
+    endless_log(&project, ENDLESS);
     let mut editor = editing(&project, json!({}));
     editor.open(POLICY);
     let more = format!("\"{LOG}\", \"{ENDLESS}\"");
