@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tower_lsp::jsonrpc::{Error, Result};
+use tower_lsp::jsonrpc::{Error, ErrorCode, Result};
 use tower_lsp::lsp_types::{
     CodeAction, CodeActionDisabled, CodeActionKind, CodeActionOrCommand, CodeActionParams,
     CodeActionResponse, Command, Diagnostic, Range,
@@ -23,6 +23,8 @@ use crate::report::printable;
 const STRATEGIES: [Strategy; 2] = [Strategy::Site, Strategy::Boundary];
 /// Editors also ask when a whole file is selected, and no menu is of use beyond this.
 const MOST_FINDINGS: usize = 12;
+/// Editors show its message, where they may drop that of `ContentModified`.
+const REQUEST_FAILED: ErrorCode = ErrorCode::ServerError(-32803);
 
 /// An action's `data`: what it takes to make the action again.
 #[derive(Serialize, Deserialize)]
@@ -60,6 +62,10 @@ pub async fn resolve(session: &Session, listed: CodeAction) -> Result<CodeAction
     match remade.await? {
         Some(remade) if remade.title == listed.title && remade.disabled == listed.disabled => {
             Ok(CodeAction { diagnostics: listed.diagnostics, ..remade })
+        }
+        // A sketch tries only the first place, so a further use can still stand in the way.
+        Some(CodeAction { title, disabled: Some(disabled), .. }) if title == listed.title => {
+            Err(Error { message: disabled.reason.into(), ..Error::new(REQUEST_FAILED) })
         }
         _ => Err(Error { message: "This fix no longer fits the code.".into(), ..Error::content_modified() }),
     }

@@ -128,6 +128,30 @@ fn a_fix_that_cannot_be_made_says_why_to_clients_that_can_show_it() {
 }
 
 #[test]
+fn a_listed_fix_that_cannot_be_made_whole_says_why() {
+    let project = fixture();
+    // The listing looks at the site alone. A further use is in a file that is not UTF-8, and is not open.
+    let file = "src/area.c";
+    let include = "#include \"../lib/shape.h\"\n";
+    let site = "int height_of(const struct shape *q);\n\nint area(int wide)\n{\n    \
+        struct shape *p = shape_load(\"box\");\n    if (wide)\n        return p->width;\n    \
+        return height_of(p);\n}\n";
+    let further = b"/* \xe9 */\nint height_of(const struct shape *q)\n{\n    return q->height;\n}\n";
+    project.write(file, [include, site].concat());
+    project.write("src/height.c", [include.as_bytes(), further].concat());
+
+    let mut editor = editing(&project, resolving());
+    assert_eq!([file, "src/height.c"].map(|it| editor.diagnostics(it).len()), [1, 1]);
+    editor.open(file);
+    let listed = editor.actions(file, "p->").remove(0);
+    assert_says(&listed["title"], "before it is used");
+    let id = editor.client.ask("codeAction/resolve", listed);
+    let error = &editor.client.response(id)["error"];
+    assert_says(&error["message"], "src/height.c is not UTF-8");
+    assert_eq!(error["code"], -32803);
+}
+
+#[test]
 fn a_bound_that_the_source_does_not_show_is_asked_for() {
     let file = "src/corner.c";
     let project = fixture();
