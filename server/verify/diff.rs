@@ -1,11 +1,12 @@
 //! Reads a unified diff, as `git diff` and `diff -u` write it, and applies it in memory.
 
+use std::borrow::Cow;
 use std::path::{Component, Path};
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail, ensure};
 use bstr::ByteSlice;
-use regex::bytes::Regex;
+use regex::bytes::{Captures, Regex};
 
 use crate::finding::FileChange;
 use crate::text::{Text, without_bom};
@@ -13,6 +14,8 @@ use crate::text::{Text, without_bom};
 static HUNK: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^@@ -(\d+)(?:,(\d+))? \+\d+(?:,(\d+))? @@").expect("it is a fixed pattern")
 });
+static ESCAPE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"\\([0-3][0-7]{2}|[abtnvfr"\\])"#).expect("it is a fixed pattern"));
 
 /// `read` gives the text of a file of the project, if it is there.
 pub fn read_patch(patch: &[u8], read: &dyn Fn(&str) -> Option<Text>) -> Result<Vec<FileChange>> {
@@ -51,20 +54,26 @@ pub fn read_patch(patch: &[u8], read: &dyn Fn(&str) -> Option<Text>) -> Result<V
 
 /// The path from the root, without the `b/` or the like that stands for the whole tree.
 fn name(header: &[u8], exists: &dyn Fn(&str) -> bool) -> Result<String> {
-    let path = header
-        .split_str("\t")
-        .next()
-        .unwrap_or_default()
-        .trim()
-        .to_str()
-        .context("a file's name is not UTF-8")?;
+    let path = unquoted(header.split_str("\t").next().unwrap_or_default().trim());
+    let path = path.to_str().context("a file's name is not UTF-8")?;
     ensure!(path != "/dev/null", "it removes a file, and a fix can only change and add text");
-    let path = path.trim_matches('"').trim_start_matches("./");
+    let path = path.trim_start_matches("./");
     let is_inside = Path::new(path).components().all(|part| matches!(part, Component::Normal(_)));
     ensure!(is_inside, "`{path}` is not a path inside the project");
     Ok(match path.split_once('/') {
         Some((top, inner)) if !exists(path) && (top == "b" || exists(inner)) => inner.into(),
         _ => path.into(),
+    })
+}
+
+/// git writes a name that is not plain ASCII as a string of C.
+fn unquoted(name: &[u8]) -> Cow<'_, [u8]> {
+    let Some(inner) = name.strip_prefix(b"\"").and_then(|it| it.strip_suffix(b"\"")) else {
+        return name.into();
+    };
+    ESCAPE.replace_all(inner, |escape: &Captures| match &escape[1] {
+        &[letter] => [b"abtnvfr".find_byte(letter).map_or(letter, |index| b'\x07' + index as u8)],
+        octal => [octal.iter().fold(0, |byte, digit| byte * 8 + (digit - b'0'))],
     })
 }
 
@@ -162,6 +171,18 @@ mod tests {
         ] {
             assert!(patched(&bad, "a\n\nb\n").unwrap_err().to_string().contains(why), "{why}");
         }
+    }
+
+    #[test]
+    fn a_name_is_read_as_git_quotes_it() {
+        for (written, file) in [
+            (r#""b/n\303\251w.c""#, "néw.c"),
+            (r#""b/a\t\"b\\303\r.c""#, "a\t\"b\\303\r.c"),
+            ("b/a b.c\t", "a b.c"),
+        ] {
+            assert_eq!(name(written.as_bytes(), &|_| false).unwrap(), file);
+        }
+        assert!(name(br#""\056\056/a.c""#, &|_| false).is_err());
     }
 
     proptest! {
