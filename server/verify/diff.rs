@@ -1,24 +1,22 @@
 //! Reads a unified diff, as `git diff` and `diff -u` write it, and applies it in memory.
 
-use std::borrow::Cow;
-use std::path::{Component, Path};
+use std::path::Path;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail, ensure};
 use bstr::ByteSlice;
-use regex::bytes::{Captures, Regex};
+use regex::bytes::Regex;
 
+use super::diff_names::Names;
 use crate::finding::FileChange;
 use crate::text::{Text, without_bom};
 
 static HUNK: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"^@@ -(\d+)(?:,(\d+))? \+\d+(?:,(\d+))? @@").expect("it is a fixed pattern")
 });
-static ESCAPE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"\\([0-3][0-7]{2}|[abtnvfr"\\])"#).expect("it is a fixed pattern"));
 
 /// `read` gives the text of a file of the project, if it is there.
-pub fn read_patch(patch: &[u8], read: &dyn Fn(&str) -> Option<Text>) -> Result<Vec<FileChange>> {
+pub fn read_patch(patch: &[u8], root: &Path, read: &dyn Fn(&str) -> Option<Text>) -> Result<Vec<FileChange>> {
     let patch = match without_bom(patch) {
         coloured if coloured.lines().any(|line| line.starts_with(b"\x1b[")) => {
             Regex::new(r"\x1b\[[0-9;]*m")?.replace_all(coloured, &b""[..]).into_owned()
@@ -26,6 +24,8 @@ pub fn read_patch(patch: &[u8], read: &dyn Fn(&str) -> Option<Text>) -> Result<V
         plain => plain.to_vec(),
     };
     let lines: Vec<_> = patch.lines_with_terminator().collect();
+    let exists = |file: &str| read(file).is_some();
+    let names = Names::new(root, lines.iter().filter_map(|it| it.strip_prefix(b"+++ ")), &exists);
     let (mut changes, mut rest) = (Vec::<FileChange>::new(), &lines[..]);
     while let [first, others @ ..] = rest {
         let is_odd = ["rename from ", "deleted file", "GIT binary", "Binary files", "old mode"]
@@ -38,43 +38,22 @@ pub fn read_patch(patch: &[u8], read: &dyn Fn(&str) -> Option<Text>) -> Result<V
             rest = others;
             continue;
         };
-        let file = name(new, &|file| read(file).is_some())?;
+        let file = names.file(new)?;
         let earlier = changes.iter().position(|it| it.file == file).map(|at| changes.remove(at));
         let before = earlier.as_ref().map_or_else(|| read(&file), |it| it.before.clone());
         let text = earlier.map(|it| it.after()).or(before.as_deref().map(<[u8]>::to_vec));
         ensure!(text.is_none() || !old.starts_with(b"/dev/null"), "it adds `{file}`, which is there already");
         rest = &others[1..];
-        let after = apply(&text.unwrap_or_default(), &mut rest)
-            .with_context(|| format!("it does not apply to `{file}`"))?;
+        let after = apply(text.as_deref().unwrap_or_default(), &mut rest);
+        ensure!(
+            after.is_ok() || text.is_some() || old.starts_with(b"/dev/null"),
+            "it changes `{file}`, which is not in the project"
+        );
+        let after = after.with_context(|| format!("it does not apply to `{file}`"))?;
         changes.push(FileChange::rewrite(file, before, after));
     }
     ensure!(!changes.is_empty(), "it holds no unified diff; make one with `git diff` or `diff -u`");
     Ok(changes)
-}
-
-/// The path from the root, without the `b/` or the like that stands for the whole tree.
-fn name(header: &[u8], exists: &dyn Fn(&str) -> bool) -> Result<String> {
-    let path = unquoted(header.split_str("\t").next().unwrap_or_default().trim());
-    let path = path.to_str().context("a file's name is not UTF-8")?;
-    ensure!(path != "/dev/null", "it removes a file, and a fix can only change and add text");
-    let path = path.trim_start_matches("./");
-    let is_inside = Path::new(path).components().all(|part| matches!(part, Component::Normal(_)));
-    ensure!(is_inside, "`{path}` is not a path inside the project");
-    Ok(match path.split_once('/') {
-        Some((top, inner)) if !exists(path) && (top == "b" || exists(inner)) => inner.into(),
-        _ => path.into(),
-    })
-}
-
-/// git writes a name that is not plain ASCII as a string of C.
-fn unquoted(name: &[u8]) -> Cow<'_, [u8]> {
-    let Some(inner) = name.strip_prefix(b"\"").and_then(|it| it.strip_suffix(b"\"")) else {
-        return name.into();
-    };
-    ESCAPE.replace_all(inner, |escape: &Captures| match &escape[1] {
-        &[letter] => [b"abtnvfr".find_byte(letter).map_or(letter, |index| b'\x07' + index as u8)],
-        octal => [octal.iter().fold(0, |byte, digit| byte * 8 + (digit - b'0'))],
-    })
 }
 
 /// Takes the hunks from the start of `patch`. Each goes where its old lines are, nearest to where it says.
@@ -143,8 +122,9 @@ mod tests {
     use super::*;
 
     fn patched(patch: &str, text: &str) -> Result<String> {
-        let changes =
-            read_patch(patch.as_bytes(), &|file| (file == "src/a.c").then(|| text.as_bytes().into()))?;
+        let changes = read_patch(patch.as_bytes(), "/app".as_ref(), &|file| {
+            (file == "src/a.c").then(|| text.as_bytes().into())
+        })?;
         Ok(changes[0].after().to_str_lossy().into_owned())
     }
 
@@ -164,6 +144,7 @@ mod tests {
         for (bad, why) in [
             (patch.replace("-b", "-z"), "does not apply"),
             (patch.replace("-b", "-z").replace("-1,", &format!("-{},", usize::MAX)), "does not apply"),
+            (patch.replace("a.c", "b.c"), "`src/b.c`, which is not in the project"),
             (patch.replace("b/src", "../src"), "not a path inside"),
             (patch.replace("b/src/a.c", "/dev/null"), "removes a file"),
             (patch.replace("+c\n-- \n", ""), "does not apply"),
@@ -171,18 +152,6 @@ mod tests {
         ] {
             assert!(patched(&bad, "a\n\nb\n").unwrap_err().to_string().contains(why), "{why}");
         }
-    }
-
-    #[test]
-    fn a_name_is_read_as_git_quotes_it() {
-        for (written, file) in [
-            (r#""b/n\303\251w.c""#, "néw.c"),
-            (r#""b/a\t\"b\\303\r.c""#, "a\t\"b\\303\r.c"),
-            ("b/a b.c\t", "a b.c"),
-        ] {
-            assert_eq!(name(written.as_bytes(), &|_| false).unwrap(), file);
-        }
-        assert!(name(br#""\056\056/a.c""#, &|_| false).is_err());
     }
 
     proptest! {

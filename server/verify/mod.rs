@@ -2,11 +2,12 @@
 //!
 //! A `Bench` holds the confined copy and the `facts` of the project before any patch. Each gate has a file:
 //! `reproduce`, `placement`, `build`, `attack` (replay and variants), `workload` and `regressions`.
-//! `record` keeps a verdict for as long as the guarded code stays as it is.
+//! `record` keeps a verdict for as long as the guarded code stays as it is. `diff` and `diff_names` read a patch.
 
 mod attack;
 mod build;
 mod diff;
+mod diff_names;
 mod facts;
 mod memory;
 mod placement;

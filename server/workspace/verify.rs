@@ -70,7 +70,7 @@ impl Snapshot {
             let path = self.root.join(file).canonicalize().ok().filter(|it| it.starts_with(&self.root))?;
             Some(std::fs::read(path).ok()?.into())
         };
-        verify::read_patch(patch, &read)
+        verify::read_patch(patch, &self.root, &read)
     }
 
     /// Without a `patch`, the project is judged as it stands.
