@@ -93,7 +93,10 @@ impl Reader for Report {
 fn numbered(line: &str) -> Option<(usize, Frame)> {
     line.match_indices('#').find_map(|(at, _)| {
         let (index, rest) = line[at + 1..].split_once(' ')?;
-        Some((index.parse().ok()?, parse_frame(rest.trim_start())?))
+        // Docker starts each line with its step and a time: `#12 0.008`.
+        let is_time = |word: &str| word.parse::<f32>().is_ok() && word.contains('.');
+        let rest = Some(rest.trim_start()).filter(|it| !it.split(' ').next().is_some_and(is_time))?;
+        Some((index.parse().ok()?, parse_frame(rest)?))
     })
 }
 

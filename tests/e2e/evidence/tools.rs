@@ -42,10 +42,14 @@ fn finding(project: &Project, log: &str) -> Value {
     };
     let finding = read(log.into());
     assert_eq!(read(format!("\u{feff}{}", log.replace('\n', "\r\n"))), finding);
-    assert_eq!(
-        read(log.lines().map(|line| format!("2026-01-02T03:04:05Z {line}\n")).collect())["site"],
-        finding["site"]
-    );
+    for prefix in ["2026-01-02T03:04:05Z", "#12 0.008", "#0 10.51", "app-1  |"] {
+        let prefixed = read(log.lines().map(|line| format!("{prefix} {line}\n")).collect());
+        assert_eq!(
+            [&prefixed["site"], &prefixed["stack"]],
+            [&finding["site"], &finding["stack"]],
+            "{prefix}"
+        );
+    }
     let site = &finding["site"];
     assert_eq!([&site["function"], &site["unit"], &finding["entry"]], ["width", "name", "lib_name"], "{log}");
     finding
