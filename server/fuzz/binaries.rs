@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use dashmap::DashMap;
 use tempfile::TempDir;
 
@@ -34,6 +34,11 @@ pub struct Binaries {
 
 impl Binaries {
     pub fn new(root: &Path, tree: PathBuf, scratch: &Path) -> Result<Self> {
+        // The paths in debug information and in reports are read as text.
+        ensure!(
+            root.to_str().is_some(),
+            "the path {root:?} is not UTF-8; rename the folder, or move the project"
+        );
         let copies = tempfile::tempdir_in(scratch)?;
         Ok(Self { list: Vec::new(), roots: [tree, root.into()], copies, frames: DashMap::new() })
     }

@@ -24,8 +24,13 @@ pub struct Flavour {
     pub variables: Vec<(String, String)>,
 }
 
-/// The compilers that the build may call, by name. `cc` is the user's `CC`, if that is set.
-pub struct Compilers(BTreeMap<String, PathBuf>);
+/// The compilers that the build may call.
+pub struct Compilers {
+    /// By name. `cc` is the user's `CC`, if that is set.
+    all: BTreeMap<String, PathBuf>,
+    /// Those that `CC` gives its compiler.
+    pub own_flags: Vec<String>,
+}
 
 impl Compilers {
     pub fn find() -> Result<Self> {
@@ -36,32 +41,36 @@ impl Compilers {
                 all.entry(name.to_owned()).or_insert_with(|| entry.path());
             }
         }
-        let chosen =
-            match std::env::var("CC").ok().and_then(|it| Some(it.split_whitespace().last()?.to_owned())) {
-                Some(name) => find(&name)
-                    .with_context(|| format!("the compiler `{name}`, which CC names, is not on PATH"))?,
-                None => ["cc", "gcc", "clang"]
-                    .into_iter()
-                    .find_map(find)
-                    .context("no C compiler is on PATH; install gcc or clang, or name one with CC")?,
-            };
+        let mut words = shlex::split(&std::env::var("CC").unwrap_or_default())
+            .context("CC has a quote that is not closed")?;
+        let own_flags =
+            words.split_off(words.iter().position(|it| it.starts_with('-')).unwrap_or(words.len()));
+        // A launcher such as ccache, which stands before the compiler, is left out.
+        let chosen = match words.last() {
+            Some(name) => find(name)
+                .with_context(|| format!("the compiler `{name}`, which CC names, is not on PATH"))?,
+            None => ["cc", "gcc", "clang"]
+                .into_iter()
+                .find_map(find)
+                .context("no C compiler is on PATH; install gcc or clang, or name one with CC")?,
+        };
         all.insert("cc".into(), chosen);
-        Ok(Self(all))
+        Ok(Self { all, own_flags })
     }
 
     /// The real `cc`.
     pub fn chosen(&self) -> &Path {
-        &self.0["cc"]
+        &self.all["cc"]
     }
 
-    /// Changes when the compiler is replaced.
+    /// Changes when the compiler is replaced, or `CC` gives it other flags.
     pub fn identity(&self) -> String {
         let real = self.chosen().canonicalize().ok();
-        format!("{real:?} {:?}", self.chosen().metadata().and_then(|it| it.modified()).ok())
+        let modified = self.chosen().metadata().and_then(|it| it.modified()).ok();
+        format!("{real:?} {modified:?}{}", words(&self.own_flags))
     }
 
     pub fn write_stand_ins(&self, folder: &Path, flavour: &Flavour) -> Result<()> {
-        let words = |flags: &[String]| flags.iter().map(|flag| quote(flag)).collect::<Vec<_>>().join(" ");
         let path = std::env::join_paths(search_path())?;
         let script = include_str!("../../snippets/run/compiler.sh")
             .replace("@FLAGS@", &words(&flavour.flags))
@@ -69,12 +78,18 @@ impl Compilers {
             .replace("@PATH@", &quote(&path.to_string_lossy()));
         super::mirror::remove(folder)?;
         fs::create_dir_all(folder)?;
-        for (name, real) in &self.0 {
-            fs::write(folder.join(name), script.replace("@COMPILER@", &quote(&real.to_string_lossy())))?;
+        for (name, real) in &self.all {
+            let own_flags = if name == "cc" { words(&self.own_flags) } else { String::new() };
+            let command = format!("{} {own_flags}", quote(&real.to_string_lossy()));
+            fs::write(folder.join(name), script.replace("@COMPILER@", &command))?;
             system::open_to_owner(&folder.join(name))?;
         }
         Ok(())
     }
+}
+
+fn words(flags: &[String]) -> String {
+    flags.iter().map(|flag| quote(flag)).collect::<Vec<_>>().join(" ")
 }
 
 impl Flavour {

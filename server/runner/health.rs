@@ -27,7 +27,9 @@ pub fn compiler() -> Result<String> {
 pub fn sanitizer() -> Result<String> {
     let folder = tempfile::tempdir()?;
     std::fs::write(folder.path().join("trial.c"), OVERFLOW)?;
-    let mut build = Command::new(Compilers::find()?.chosen());
+    let compilers = Compilers::find()?;
+    let mut build = Command::new(compilers.chosen());
+    build.args(&compilers.own_flags);
     let built = build.args(["-fsanitize=address", "trial.c", "-o", "trial"]).current_dir(&folder).output()?;
     ensure!(built.status.success(), "a program does not build with it: {}", first_line(&built.stderr));
     let ran = Command::new(folder.path().join("trial")).env("ASAN_OPTIONS", "symbolize=0").output()?;

@@ -3,7 +3,7 @@
 use std::net::TcpListener;
 
 use super::{BUILD, tiny};
-use crate::support::Ran;
+use crate::support::{BINARY, Ran};
 
 fn assert_works(build: &str, workload: &str, files: &[(&str, &str)]) {
     let subject = tiny(build, workload);
@@ -17,6 +17,26 @@ fn assert_works(build: &str, workload: &str, files: &[(&str, &str)]) {
 fn a_makefile_that_ignores_the_environment_and_strips() {
     let makefile = "CC=gcc\nCFLAGS=-O2 -flto\nLDFLAGS=-s\napp: app.o tiny.o\n";
     assert_works("make", "./app", &[("Makefile", makefile)]);
+}
+
+#[test]
+fn the_flags_in_cc_reach_the_build() {
+    let subject = tiny(BUILD, "./app");
+    subject.edit("tiny.c", "\"tiny\"", "NAME");
+    let compiler = r#"ccache gcc -std=gnu11 -D 'NAME="a b"'"#;
+    subject.assert_finds_marks(&subject.campaign(compiler, "--runs 3"), &["app.c"]);
+    let without = subject.fuzz("--runs 3");
+    assert!(without.status == Some(2) && without.stderr.contains("NAME"), "{without:?}");
+}
+
+#[test]
+fn a_folder_whose_name_is_not_utf8_is_refused_by_name() {
+    let subject = tiny(BUILD, "./app");
+    let script = format!(
+        "odd=$(printf 'caf\\351'); mkdir $odd; cp *.* $odd; XDG_CACHE_HOME=$PWD/cache '{BINARY}' fuzz $odd"
+    );
+    let ran = subject.project.exec("sh", &["-c", &script]);
+    assert!(ran.status == Some(2) && ran.stderr.contains(r#"caf\xE9" is not UTF-8"#), "{ran:?}");
 }
 
 #[test]
