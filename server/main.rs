@@ -1,6 +1,8 @@
 //! civguard finds compartment interface vulnerabilities in C, shows them and fixes them.
 //! `docs/architecture.md` is the map of these modules.
 
+#![cfg_attr(fuzzing, no_main)]
+
 mod analysis;
 mod c;
 mod cli;
@@ -9,6 +11,9 @@ mod disk;
 mod evidence;
 mod finding;
 mod fuzz;
+#[cfg(any(test, fuzzing))]
+#[path = "../tests/parsers/harness.rs"]
+mod harness;
 mod init;
 mod lsp;
 mod model;
