@@ -25,7 +25,8 @@ pub fn read_patch(patch: &[u8], root: &Path, read: &dyn Fn(&str) -> Option<Text>
     };
     let lines: Vec<_> = patch.lines_with_terminator().collect();
     let exists = |file: &str| read(file).is_some();
-    let names = Names::new(root, lines.iter().filter_map(|it| it.strip_prefix(b"+++ ")), &exists);
+    let heads = lines.windows(3).filter(|it| it[0].starts_with(b"--- ") && it[2].starts_with(b"@@ "));
+    let names = Names::new(root, heads.filter_map(|it| it[1].strip_prefix(b"+++ ")), &exists);
     let (mut changes, mut rest) = (Vec::<FileChange>::new(), &lines[..]);
     while let [first, others @ ..] = rest {
         let is_odd = ["rename from ", "deleted file", "GIT binary", "Binary files", "old mode"]
@@ -152,6 +153,12 @@ mod tests {
         ] {
             assert!(patched(&bad, "a\n\nb\n").unwrap_err().to_string().contains(why), "{why}");
         }
+    }
+
+    #[test]
+    fn an_added_line_is_not_taken_for_a_header() {
+        let patch = "--- /dev/null\n+++ b/new.h\n@@ -0,0 +1 @@\n+++ w/src/a.c\n";
+        assert_eq!(patched(patch, "").unwrap(), "++ w/src/a.c\n");
     }
 
     proptest! {
