@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use tempfile::NamedTempFile;
 
@@ -60,11 +60,17 @@ pub fn create(path: &Path, text: &str) -> Result<()> {
     Ok(())
 }
 
+/// The names in a path from the root, which is refused if it is absolute or leads upwards.
+pub fn parts_inside(file: &str) -> Result<Vec<&str>> {
+    let name = |part| if let Component::Normal(name) = part { name.to_str() } else { None };
+    let names: Option<_> = Path::new(file).components().map(name).collect();
+    names.with_context(|| format!("`{file}` is not a path inside the project"))
+}
+
 /// Where `file` really is, or will be, with every link followed. `root` is canonical.
 pub fn resolve(root: &Path, file: &str) -> Result<PathBuf> {
     let mut path = root.to_path_buf();
-    for part in Path::new(file).components() {
-        let Component::Normal(name) = part else { bail!("`{file}` is not a path inside the project") };
+    for name in parts_inside(file)? {
         path.push(name);
         if path.symlink_metadata().is_ok() {
             path = path.canonicalize().with_context(|| format!("cannot follow the link to `{file}`"))?;

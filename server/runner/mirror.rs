@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
-use std::path::{Component, Path};
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 
 use super::{Monitor, digest, system};
+use crate::disk;
 use crate::finding::FileChange;
 
 /// For each file that was put in the copy, something that changes when it does.
@@ -30,8 +31,7 @@ pub fn sync(
     let mut wanted = list(root, tree, monitor)?;
     let overlay: BTreeMap<&str, Vec<u8>> = overlay.iter().map(|it| (it.file.as_str(), it.after())).collect();
     for (&file, text) in &overlay {
-        let is_inside = Path::new(file).components().all(|part| matches!(part, Component::Normal(_)));
-        ensure!(is_inside, "`{file}` is not a path inside the project");
+        disk::parts_inside(file)?;
         wanted.insert(file.into(), digest([text]));
     }
     let is_first = manifest.is_empty();

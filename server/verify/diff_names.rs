@@ -2,12 +2,14 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
-use std::path::{Component, Path};
+use std::path::Path;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
 use regex::bytes::{Captures, Regex};
+
+use crate::disk;
 
 static ESCAPE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"\\([0-3][0-7]{2}|[abtnvfr"\\])"#).expect("it is a fixed pattern"));
@@ -65,10 +67,8 @@ fn path(header: &[u8]) -> Result<String> {
     let path = unquoted(written.trim_ascii_start());
     let path = path.to_str().context("a file's name is not UTF-8")?.trim_start_matches("./");
     ensure!(path != "/dev/null", "it removes a file, and a fix can only change and add text");
-    let part = |it| if let Component::Normal(name) = it { name.to_str() } else { None };
-    let parts: Option<Vec<_>> = Path::new(path).components().map(part).collect();
-    let parts = parts.filter(|it| !it.is_empty());
-    Ok(parts.with_context(|| format!("`{path}` is not a path inside the project"))?.join("/"))
+    ensure!(!path.is_empty(), "a file has no name");
+    Ok(disk::parts_inside(path)?.join("/"))
 }
 
 /// git writes a name that is not plain ASCII as a string of C.
@@ -97,7 +97,7 @@ mod tests {
     fn a_name_is_read_as_git_quotes_it() {
         let written = [r#""b/n\303\251w.c""#, r#""b/a\t\"b\\303\r.c""#, "b/a b \t", "b//c/./d\r\n"];
         assert_eq!(files(&written).unwrap(), ["néw.c", "a\t\"b\\303\r.c", "a b ", "c/d"]);
-        for outside in [r#""\056\056/a.c""#, "b/../a.c", "/src/a.c"] {
+        for outside in [r#""\056\056/a.c""#, "b/../a.c", "/src/a.c", "./"] {
             assert!(files(&[outside]).is_err(), "{outside}");
         }
     }
