@@ -29,12 +29,12 @@ sources = ["vault.c"]
 "#;
 const HEADER: &[u8] = include_bytes!("../e2e/fixes/project/lib/pix.h");
 const CRASH_FILES: [&str; 6] = [
-    "minimal/app.log",
-    "minimal/input.log",
-    "minimal/mappings.txt",
-    "crash_info.txt",
-    "crash_trace.txt",
-    "instrumented_functions.txt",
+    "crash0/minimal/app.log",
+    "crash0/minimal/input.log",
+    "crash0/minimal/mappings.txt",
+    "crash0/crash_info.txt",
+    "crash0/crash_trace.txt",
+    "crash0/instrumented_functions.txt",
 ];
 
 /// Each returns how many results the input gave.
@@ -81,7 +81,6 @@ fn edits(input: &[u8]) -> usize {
         program
     };
     let analyse = |program: &Program, summaries: &mut Summaries| {
-        drop(summaries.take_edited(program));
         analysis::static_findings(program, &policy, summaries, &Extent::default())
     };
     let interim = |program: &Program, summaries: &Summaries, earlier| {
@@ -152,8 +151,7 @@ fn place<'a>(files: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> usize {
     let folder = tempfile::tempdir().unwrap();
     fs::create_dir_all(folder.path().join("crash0/minimal")).unwrap();
     for (file, text) in files {
-        let is_alone = !CRASH_FILES.contains(&file);
-        fs::write(folder.path().join(if is_alone { "" } else { "crash0" }).join(file), text).unwrap();
+        fs::write(folder.path().join(file), text).unwrap();
     }
     let reports = evidence::read(&EXAMPLE, &[folder.path().into()], &[], &Default::default());
     let policy: &Policy = THUMBNAIL.policy().unwrap();

@@ -18,6 +18,9 @@ REPOSITORY = Path(__file__).resolve().parents[2]
 EXAMPLE = REPOSITORY / "examples/thumbnail"
 SEEDS = REPOSITORY / "tests/parsers/seeds"
 BATCH = 100
+#: An input can name any path, so a trial sees the system's programs, and no more than is added to this command.
+CONFINED = ["bwrap", "--unshare-all", "--die-with-parent", "--dev", "/dev"]
+CONFINED += [word for it in ["/usr", "/lib", "/lib64", "/bin"] for word in ["--ro-bind-try", it, it]]
 CHECK = ["check", "--only", "fuzzer", "--all", "--findings", "in"]
 FIX = ["fix", "--all", "--no-verify", "--with", "template", "--format", "json"]
 STORED = ["--findings", "stored"]
