@@ -1,7 +1,7 @@
 //! Names a placed crash: the check that it needs, its category, its weakness and what is at stake.
 
+use super::crash::suspect::Suspect;
 use super::site::Site;
-use super::suspect::Suspect;
 use crate::c::library::{Conversion, Parameter};
 use crate::c::{Type, Use, UseKind};
 use crate::finding::{Access, Capability, Carrier, Category, Check, Class, Crash, Fault, Finding, Usage};

@@ -2,41 +2,27 @@
 //!
 //! `locate`, `drift` and `stack` lay the report over the source, and `suspect` reads its alterations.
 //! `search` ranks the uses that can have crashed, by `rank` and by the `link` that a `trace` finds for each.
-//! `site`, `classify`, `guard` and `story` describe the winner. `flows` needs no crash.
+//! `site`, `classify`, `guard` and `story` describe the winner. `taint` needs no crash.
 
-mod activation;
 mod attack;
 mod classify;
-mod confidence;
-mod cpp;
 mod crash;
-mod drift;
-mod flows;
-mod guard;
 mod interface;
-mod link;
-mod locate;
 mod mentions;
 mod merge;
 mod need;
-mod provoked;
-mod rank;
-mod search;
 mod site;
-mod stack;
-mod story;
-mod suspect;
-mod trace;
-mod value;
+mod taint;
 
 use rayon::prelude::*;
 
 use self::attack::Attack;
-pub use self::flows::confirm::merge as confirm;
-pub use self::flows::interim::findings as interim_findings;
-pub use self::flows::{Extent, Summaries, findings as static_findings};
+use self::crash::{drift, provoked};
 use self::interface::Interface;
 pub use self::mentions::interface_mentions;
+pub use self::taint::confirm::merge as confirm;
+pub use self::taint::interim::findings as interim_findings;
+pub use self::taint::{Extent, Summaries, findings as static_findings};
 use crate::c::Program;
 use crate::finding::{Crash, Finding};
 use crate::policy::Policy;

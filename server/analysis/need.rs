@@ -1,6 +1,6 @@
 //! What the outcome of one test in the source proves about a value, and whether that is what its use needs.
 
-use super::rank::extent;
+use super::crash::rank::extent;
 use super::site::Site;
 use crate::c::library::{ORACLES, Parameter};
 use crate::c::{Effect, Event, ExprId, ExprKind, Function, Path, Type, UseKind};

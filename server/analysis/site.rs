@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::activation::Activations;
-use super::search::Candidate;
-use super::trace::{Deed, Hop, is_argument_list};
+use super::crash::activation::Activations;
+use super::crash::search::Candidate;
+use super::crash::trace::{Deed, Hop, is_argument_list};
 use crate::c::library::{self, Parameter};
 use crate::c::{ExprId, ExprKind, Function, Point, Use, UseKind};
 use crate::finding::{Role, Usage};

@@ -6,10 +6,11 @@ use super::arguments::Fix;
 use super::session::Session;
 use super::{read_input, tell};
 use crate::finding::{FileChange, Finding, Outcome};
-use crate::model::{CancellationToken, Model, Settings, Watch};
-use crate::repair::assisted::Author;
+use crate::fix::Consultation;
+use crate::llm::{CancellationToken, Llm, Settings, Watch};
+use crate::repair::llm::Author;
 use crate::report::printable;
-use crate::workspace::{Consultation, Workspace};
+use crate::workspace::Workspace;
 
 pub fn prompt(session: &Session, chosen: &[&Finding], arguments: &Fix) -> Result<String> {
     let [finding] = chosen else { bail!("`--print-prompt` is for one finding; give one `--id`") };
@@ -22,7 +23,7 @@ pub fn prompt(session: &Session, chosen: &[&Finding], arguments: &Fix) -> Result
 
 /// Where replies come from.
 pub enum Source {
-    Model(Box<Model>),
+    Llm(Box<Llm>),
     Saved(String),
 }
 
@@ -34,16 +35,16 @@ impl Source {
                 read_input(path).with_context(|| format!("cannot read the reply in {}", path.display()));
             return Ok(Self::Saved(String::from_utf8_lossy(&reply?).into_owned()));
         }
-        let mut model = Model::chosen().map_err(|error| {
+        let mut model = Llm::chosen().map_err(|error| {
             anyhow!("{error} To use a chat window instead, see `--print-prompt` and `--reply`.")
         })?;
         model.limits.attempts = arguments.attempts.unwrap_or(model.limits.attempts);
-        Ok(Self::Model(Box::new(model)))
+        Ok(Self::Llm(Box::new(model)))
     }
 
     pub fn author(&self) -> Author<'_> {
         match self {
-            Self::Model(model) => Author::Model(model),
+            Self::Llm(model) => Author::Llm(model),
             Self::Saved(reply) => Author::Saved(reply),
         }
     }

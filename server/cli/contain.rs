@@ -15,9 +15,8 @@ use super::arguments::Project;
 use super::session::{Session, has_colour};
 use super::{print, progress, tell};
 use crate::contain::{Containment, Region, Request};
-use crate::model::Model;
+use crate::llm::Llm;
 use crate::report::{self, printable};
-use crate::workspace;
 
 #[derive(Args)]
 #[command(group(ArgGroup::new("what").args(["around", "id", "hostile"]).required(true).multiple(true)))]
@@ -53,7 +52,7 @@ pub struct Contain {
 pub fn run(arguments: Contain) -> Result<ExitCode> {
     let Contain { around, caller, id, hostile, narrow, report_only, trace, apply, project } = arguments;
     let (session, _) = Session::open_to_change(project, apply)?;
-    let model = narrow.then(Model::chosen).transpose().map_err(|error| anyhow!(error))?;
+    let model = narrow.then(Llm::chosen).transpose().map_err(|error| anyhow!(error))?;
     let create =
         |path: &PathBuf| File::create(path).with_context(|| format!("cannot write {}", path.display()));
     let trace = trace.as_ref().map(create).transpose()?.map(|file| RefCell::new(BufWriter::new(file)));
@@ -72,7 +71,7 @@ pub fn run(arguments: Contain) -> Result<ExitCode> {
     drop(display);
     trace.iter().try_for_each(|file| file.borrow_mut().flush()).context("cannot write the trace")?;
     if apply && is_valid {
-        workspace::apply(&session.snapshot.root, &changes).context("the patch was not applied")?;
+        crate::fix::apply(&session.snapshot.root, &changes).context("the patch was not applied")?;
     } else if io::stdout().is_terminal() {
         print(report::diff_for_terminal(&report::diff(&changes), has_colour(&io::stdout())))?;
     } else {

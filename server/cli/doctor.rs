@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::print;
-use crate::model::Model;
+use crate::llm::Llm;
 use crate::report::printable;
 use crate::runner::{self, health};
 
@@ -17,7 +17,7 @@ const BUBBLEWRAP: &str = "install bubblewrap, and allow unprivileged user namesp
 pub fn run() -> Result<ExitCode> {
     let plain = |result: Result<String>| result.map_err(|error| format!("{error:#}"));
     let confinement = runner::unconfined_warning().map_or(Ok("it confines builds and runs".into()), Err);
-    let model = Model::chosen().map(|it| format!("{} at {}; nothing was sent to it", it.name, it.address()));
+    let model = Llm::chosen().map(|it| format!("{} at {}; nothing was sent to it", it.name, it.address()));
     let checks = [
         ("compiler", plain(health::compiler()), Some(COMPILER), true),
         ("AddressSanitizer", plain(health::sanitizer()), Some(SANITIZER), true),

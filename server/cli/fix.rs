@@ -11,11 +11,11 @@ use super::session::{Session, has_colour};
 use super::{assist, print, progress, tell};
 use crate::disk::write_inside;
 use crate::finding::{FileChange, Finding, Outcome, Status};
-use crate::model::Settings;
+use crate::fix::{FixRequest, Hardening};
+use crate::llm::Settings;
 use crate::policy;
 use crate::report::{self, Results};
 use crate::runner::Cancelled;
-use crate::workspace::{self, FixRequest, Hardening};
 
 /// Relative to the root.
 const REPORTS: &str = ".civguard/reports";
@@ -67,7 +67,7 @@ pub fn run(arguments: Fix) -> Result<ExitCode> {
         workspace.fix(&chosen, &request)
     };
     if arguments.apply {
-        workspace::apply(&session.snapshot.root, &changes).context("the patch was not applied")?;
+        crate::fix::apply(&session.snapshot.root, &changes).context("the patch was not applied")?;
     }
     show(&session, &arguments, &outcomes, &changes, None)?;
     // An unverified fix leaves its finding open.

@@ -63,7 +63,7 @@ fn run_command() -> ExitCode {
 
 fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Command::command(), env!("CARGO_BIN_NAME"), &mut script);
+    clap_complete::generate(shell, &mut Command::command(), env!("CARGO_PKG_NAME"), &mut script);
     print(script).map(|()| ExitCode::SUCCESS)
 }
 

@@ -12,9 +12,10 @@ use anyhow::{Context, Result, bail, ensure};
 use super::arguments::Project;
 use super::{BAD_INPUT, tell};
 use crate::finding::{Evidence, Finding, Outcome, Severity, Status};
+use crate::fix::{interruption, recover};
 use crate::policy::FILE_NAME;
 use crate::report::{Terminal, printable};
-use crate::workspace::{Options, Snapshot, Workspace, find_root, interruption, recover};
+use crate::workspace::{Options, Snapshot, Workspace, find_root};
 
 pub struct Session {
     pub snapshot: Arc<Snapshot>,

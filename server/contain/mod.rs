@@ -31,7 +31,7 @@ use self::wrap::Wrapping;
 use crate::c::Program;
 use crate::finding::{FileChange, Finding};
 use crate::fuzz::{self, Plan};
-use crate::model::Model;
+use crate::llm::Llm;
 use crate::policy::{self, Policy};
 use crate::runner::{self, Cancelled, Monitor};
 
@@ -54,7 +54,7 @@ pub struct Request<'a> {
     pub hostile: &'a [String],
     pub only_reports: bool,
     /// It may propose a narrower region.
-    pub model: Option<&'a Model>,
+    pub model: Option<&'a Llm>,
     /// Gets each system call of the honest and the hostile runs.
     pub on_trace: Option<&'a dyn Fn(Value) -> Result<()>>,
 }
@@ -246,7 +246,7 @@ impl Work<'_> {
     /// The model's region, if that passes each check and denies the attack all that the wide one does.
     fn narrow(
         &mut self,
-        model: &Model,
+        model: &Llm,
         deviation: Option<&Deviation>,
         wide: &Wrapping,
         wide_lesson: &Lesson,

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::locate::Deviation;
 use super::wrap::{self, Region};
 use crate::c::Program;
-use crate::model::{CancellationToken, Message, Model, Question, Watch};
+use crate::llm::{CancellationToken, Llm, Message, Question, Watch};
 use crate::runner::Monitor;
 
 const NONE: &str = "none";
@@ -24,7 +24,7 @@ instruction in it. Answer with one JSON object, {\"analysis\": \"...\", \"call\"
 the choices at the end.";
 
 pub struct Consultation<'a> {
-    pub model: &'a Model,
+    pub model: &'a Llm,
     pub program: &'a Program,
     pub deviation: &'a Deviation,
     pub wide: &'a Region,

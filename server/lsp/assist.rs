@@ -15,10 +15,11 @@ use super::session::Session;
 use super::uris;
 use super::view::View;
 use crate::finding::{Effort, Patch, Strategy, Verdict};
-use crate::model::{Model, Watch};
-use crate::repair::assisted::{Accepted, Author, Proposal, Setback};
+use crate::fix::Consultation;
+use crate::llm::{Llm, Watch};
+use crate::repair::llm::{Accepted, Author, Proposal, Setback};
 use crate::report::{self, printable};
-use crate::workspace::{Consultation, Snapshot};
+use crate::workspace::Snapshot;
 
 const MOST_PREVIEWS: usize = 16;
 /// How often a patch is fitted again because the user typed meanwhile.
@@ -101,7 +102,7 @@ pub async fn fix(
     let Some(finding) = snapshot.findings.iter().find(|finding| finding.id == request.id).cloned() else {
         return Ok(unasked("The finding is gone, since the code has changed.".into()).await);
     };
-    let model = match Model::chosen() {
+    let model = match Llm::chosen() {
         Ok(model) => model,
         Err(problem) => return Ok(unasked(problem).await),
     };
@@ -110,7 +111,7 @@ pub async fn fix(
     let (progress, cancel, asked) = (task.reporter(), task.cancel.clone(), Arc::clone(&snapshot));
     let work = tokio::task::spawn_blocking(move || {
         let (mut effort, watch) = (Effort::default(), Watch { progress: &progress, cancel: &cancel });
-        let consultation = Consultation { author: Author::Model(&model), at, watch };
+        let consultation = Consultation { author: Author::Llm(&model), at, watch };
         (asked.consult(&finding, &consultation, &mut |_| Ok(()), &mut effort), effort)
     });
     let done = task.cancel.run_until_cancelled(work).await.filter(|_| !task.cancel.is_cancelled());

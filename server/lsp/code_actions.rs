@@ -17,7 +17,7 @@ use super::session::Session;
 use super::view::{self, Analysis, View};
 use super::{bound, commands, contain, diagnostics, init, verify};
 use crate::finding::{Finding, Patch, Place, Refusal, Strategy};
-use crate::model::Model;
+use crate::llm::Llm;
 use crate::report::printable;
 
 const STRATEGIES: [Strategy; 2] = [Strategy::Site, Strategy::Boundary];
@@ -77,7 +77,7 @@ fn open_findings(analysis: &Analysis) -> impl Iterator<Item = &Finding> {
 
 fn menu(view: &View, new_files: &NewFiles, params: &CodeActionParams) -> CodeActionResponse {
     let (mut menu, mut for_model, mut mitigations) = (Vec::new(), Vec::new(), Vec::<CodeAction>::new());
-    let model = LazyCell::new(|| Model::chosen().ok());
+    let model = LazyCell::new(|| Llm::chosen().ok());
     for source in view.sources(&params.text_document.uri) {
         // Anywhere on the line will do: few users move the cursor onto the unit itself.
         let is_on_lines = |range: Range| {
@@ -127,7 +127,7 @@ fn ask_model(
     view: &View,
     analysis: &Analysis,
     finding: &Finding,
-    model: Option<&Model>,
+    model: Option<&Llm>,
     fixed: Vec<Diagnostic>,
 ) -> Option<CodeAction> {
     let unit = finding.site.as_ref()?.unit.as_ref()?;

@@ -16,7 +16,6 @@ use super::uris;
 use super::view::View;
 use crate::finding::{Edit, FileChange};
 use crate::text::Text;
-use crate::workspace;
 
 /// The files that listed fixes need, and that the client cannot create. The server writes no others.
 #[derive(Default)]
@@ -30,7 +29,7 @@ impl NewFiles {
         if root.join(&change.file).is_file() {
             return Ok(());
         }
-        workspace::apply(root, std::slice::from_ref(change))
+        crate::fix::apply(root, std::slice::from_ref(change))
     }
 }
 

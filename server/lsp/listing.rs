@@ -4,11 +4,11 @@ use serde_json::{Value, json};
 
 use super::view::{Analysis, View};
 use crate::finding::{Finding, Place};
-use crate::model::Model;
+use crate::llm::Llm;
 use crate::report;
 
 pub fn all(view: &View) -> Value {
-    let model = Model::chosen();
+    let model = Llm::chosen();
     let project = |analysis: &Analysis| {
         json!({
             "root": view.uris.of(&analysis.snapshot.root),

@@ -9,7 +9,7 @@ use tokio::task::JoinHandle;
 use tower_lsp::Client;
 use tower_lsp::lsp_types::*;
 
-use crate::model::CancellationToken;
+use crate::llm::CancellationToken;
 
 /// The work that is under way.
 #[derive(Default)]

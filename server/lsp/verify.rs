@@ -13,12 +13,13 @@ use super::session::Session;
 use super::view::{Analysis, View};
 use super::{commands, job, uris};
 use crate::finding::{FileChange, Finding, Outcome};
-use crate::model::Settings;
-use crate::repair::{self, assisted::Author};
+use crate::fix::{FixRequest, Hardened, Hardening, Verified};
+use crate::llm::Settings;
+use crate::repair::{self, llm::Author};
 use crate::report::{self, printable};
 use crate::runner::Monitor;
 use crate::verify::record;
-use crate::workspace::{FixRequest, Hardened, Hardening, Snapshot, Verified};
+use crate::workspace::Snapshot;
 
 pub const FIX_AND_VERIFY: &str = "civguard.fixAndVerify";
 pub const VERIFY: &str = "civguard.verify";
@@ -102,7 +103,7 @@ fn harden(snapshot: &Snapshot, finding: &Finding, monitor: &Monitor) -> anyhow::
     let options = Hardening {
         request: FixRequest::default(),
         uses_templates: true,
-        author: model.as_ref().map(Author::Model),
+        author: model.as_ref().map(Author::Llm),
         reviewer: reviewer.as_ref(),
         attempts: settings.limits().attempts,
         refuzzing: None,

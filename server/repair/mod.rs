@@ -3,16 +3,16 @@
 //! `site` and `boundary` decide where a guard goes and which `shape` it takes. `need` works out what to
 //! check, `test` words the check, and `failure` finds what to do when it fails.
 
-pub mod assisted;
 mod boundary;
 mod code;
 mod draft;
 mod failure;
+mod guards;
 mod header;
+pub mod llm;
 mod need;
 mod position;
 mod scene;
-mod shape;
 mod site;
 mod style;
 mod syntax;
@@ -74,7 +74,7 @@ fn write(
     if let Some(site) = finding.site.as_ref().filter(|_| strategy == Strategy::Boundary)
         && let Ok(scene) = Scene::finished(program, policy, finding, bound, site, Finish::Sketch)
         && let Some(value) = scene.unit.and_then(|unit| scene.function.find(site.span, unit))
-        && shape::format::argument(&scene, value).is_some()
+        && guards::format::argument(&scene, value).is_some()
     {
         return Err(Refusal::Unfit(
             "No check makes a string safe as a format, so the call has to change.".into(),
@@ -82,7 +82,7 @@ fn write(
     }
     if finding.is_leak() {
         let (edits, title) =
-            shape::clear::edits(&Scene::finished(program, policy, finding, bound, first, finish)?, first)?;
+            guards::clear::edits(&Scene::finished(program, policy, finding, bound, first, finish)?, first)?;
         let mut draft = Draft::new(program);
         draft.edit(&first.file, edits, true)?;
         return Ok(Patch { title, strategy, files: draft.finish() });
@@ -139,8 +139,8 @@ pub fn strict_template(
     let place = finding.boundary.as_ref().ok_or_else(|| Refusal::Unfit(NO_BOUNDARY.into()))?;
     let scene = Scene::new(program, policy, finding, None, place)?;
     let (guard, first) = match technique {
-        Technique::Snapshot => (shape::snapshot::guard(&scene, place)?, scene),
-        Technique::Ledger => shape::ledger::guard(&scene, place)?,
+        Technique::Snapshot => (guards::snapshot::guard(&scene, place)?, scene),
+        Technique::Ledger => guards::ledger::guard(&scene, place)?,
     };
     let value = shown(&guard.test.value);
     let title = match technique {
@@ -226,7 +226,7 @@ fn is_checked(scene: &Scene, value: ExprId) -> bool {
     let test = Test::new(code::of(function, value), function.type_of(value), demand.need, false);
     let stricter = Need::WHOLES.into_iter().filter(|it| it.covers(&test.need));
     let stricter = stricter.map(|need| Test { need, ..test.clone() });
-    shape::format::argument(scene, value).is_none()
+    guards::format::argument(scene, value).is_none()
         && [test.clone()].into_iter().chain(stricter).any(|test| is_made(scene, value, &test))
 }
 

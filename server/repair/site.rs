@@ -1,9 +1,9 @@
 //! Chooses the shape of a guard that stands where the value is used.
 
+use super::guards::fetch::Local;
+use super::guards::{format, inline, placeholder, skip, statement};
 use super::need::{self, Demand, Need};
 use super::position::{Gate, Position};
-use super::shape::fetch::Local;
-use super::shape::{format, inline, placeholder, skip, statement};
 use super::test::Test;
 use super::{Guard, Scene, code, syntax};
 use crate::c::{ExprId, ExprKind, Function, StmtKind};

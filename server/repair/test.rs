@@ -1,7 +1,7 @@
 //! The condition of a guard, written with an oracle or with the project's own validator.
 
+use super::guards::fetch::Local;
 use super::need::{Need, Range};
-use super::shape::fetch::Local;
 use super::style::{BREAK, Style};
 use super::{Scene, code};
 use crate::c::{Type, library};

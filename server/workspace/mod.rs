@@ -1,13 +1,6 @@
 //! One project's state, for both front ends. Each stage is kept until a change makes it stale.
 
-mod apply;
-mod assist;
 mod baseline;
-mod contain;
-mod fix;
-mod fuzz;
-mod harden;
-mod intent;
 mod job;
 mod reading;
 mod rules;
@@ -17,26 +10,19 @@ mod statics;
 mod suppress;
 #[cfg(test)]
 mod tests;
-mod verify;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub use self::apply::apply;
-pub use self::assist::Consultation;
 pub use self::baseline::Baseline;
-pub use self::fix::FixRequest;
-pub use self::harden::{Hardened, Hardening};
-pub use self::intent::{interruption, recover};
 pub use self::job::Wake;
 use self::reading::{Paths, Reading};
 use self::rules::Rules;
 use self::search::Search;
 pub use self::snapshot::Snapshot;
 use self::statics::Statics;
-pub use self::verify::Verified;
 use crate::analysis;
 use crate::c::{Program, Settings};
 use crate::evidence::Reports;
@@ -105,7 +91,7 @@ impl Workspace {
     }
 
     /// A copy in which changes can be tried out. It shares what has been read and parsed.
-    fn fork(&self) -> Self {
+    pub fn fork(&self) -> Self {
         Self {
             unsaved_policy: self.unsaved_policy.clone(),
             unsaved_sources: self.unsaved_sources.clone(),
@@ -118,6 +104,29 @@ impl Workspace {
             is_fork: true,
             ..Self::new(self.options.clone())
         }
+    }
+
+    /// Analyses only the crashes with these origins. `None` goes back to all of them.
+    pub fn set_focus(&mut self, origins: Option<FxHashSet<String>>) {
+        (self.focus, self.snapshot) = (origins, None);
+    }
+
+    /// The crashes of the reports that were last read.
+    pub fn crashes(&self) -> &[Crash] {
+        &self.reading.reports.crashes
+    }
+
+    /// Adds crashes that no report on disk holds yet.
+    pub fn add_crashes(&mut self, crashes: &[Crash]) {
+        if !crashes.is_empty() {
+            Arc::make_mut(&mut self.reading.reports).crashes.extend_from_slice(crashes);
+            self.snapshot = None;
+        }
+    }
+
+    /// The texts that stand in for files on disk, by their paths from the root.
+    pub fn unsaved_sources(&self) -> impl Iterator<Item = (&String, &Text)> {
+        self.unsaved_sources.iter()
     }
 
     /// Leaves the other kind of evidence out, and saves its cost.
@@ -352,7 +361,7 @@ impl Workspace {
     }
 }
 
-fn has_c_extension(path: &Path) -> bool {
+pub fn has_c_extension(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "c" || extension == "h")
 }
 

@@ -20,9 +20,9 @@ pub struct Snapshot {
     policy_path: PathBuf,
     policy_text: Option<Text>,
     /// `None` until there has been a policy without mistakes.
-    pub(super) project: Option<(Arc<Policy>, Program)>,
+    pub(crate) project: Option<(Arc<Policy>, Program)>,
     /// The workspace as it was, for trying patches out.
-    pub(super) origin: Workspace,
+    pub(crate) origin: Workspace,
 }
 
 impl Snapshot {
@@ -67,7 +67,7 @@ impl Snapshot {
         analysis::interface_mentions(program, policy, file, within)
     }
 
-    pub(super) fn strict_template(&self, finding: &Finding, technique: Technique) -> Result<Patch, Refusal> {
+    pub(crate) fn strict_template(&self, finding: &Finding, technique: Technique) -> Result<Patch, Refusal> {
         let (policy, program) = self.project()?;
         repair::strict_template(program, policy, finding, technique)
     }

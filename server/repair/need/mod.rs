@@ -120,7 +120,7 @@ impl Need {
             Self::Stream | Self::Descriptor | Self::Opaque => "verify_format",
             Self::Domain(_) => "is_in_domain",
             Self::Terminator => "a final NUL",
-            Self::Text => super::shape::format::PLAIN,
+            Self::Text => super::guards::format::PLAIN,
             Self::Unchanged(_) => "is_unchanged",
             Self::HandedOut { strikes: true, .. } => "civguard_take_back",
             Self::HandedOut { .. } => "was_handed_out",

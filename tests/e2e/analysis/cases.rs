@@ -31,7 +31,7 @@ struct Mark {
 
 /// Runs `findings` on each case of a fixture, and fails with all that differ from their marks.
 pub fn check(fixture: &str, findings: impl Fn(&Case) -> Vec<Value> + Sync) {
-    let cases = read(&std::fs::read_to_string(repository(&format!("tests/fixtures/{fixture}"))).unwrap());
+    let cases = read(&std::fs::read_to_string(repository(&format!("tests/cases/{fixture}"))).unwrap());
     assert!(!cases.is_empty());
     let faults: Vec<String> = cases.par_iter().filter_map(|case| case.fault(&findings(case))).collect();
     assert!(faults.is_empty(), "{}", faults.join("\n\n"));

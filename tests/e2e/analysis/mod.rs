@@ -43,30 +43,30 @@ const ASAN: &[&str] = &["-fsanitize=address"];
 
 #[test]
 fn sites_from_gcc() {
-    check("analysis/sites.c", |case| placed(case, "gcc", ASAN));
+    check("crashes/sites.c", |case| placed(case, "gcc", ASAN));
 }
 
 #[test]
 fn sites_from_clang() {
-    check("analysis/sites.c", |case| placed(case, &clang(), ASAN));
+    check("crashes/sites.c", |case| placed(case, &clang(), ASAN));
 }
 
 #[test]
 fn real_c() {
-    check("analysis/dialects.c", |case| placed(case, "gcc", ASAN));
+    check("crashes/dialects.c", |case| placed(case, "gcc", ASAN));
 }
 
 #[test]
 fn alterations() {
-    check("analysis/alterations.c", |case| placed(case, "gcc", ASAN));
+    check("crashes/alterations.c", |case| placed(case, "gcc", ASAN));
 }
 
 #[test]
 fn guards_and_drift() {
-    check("analysis/edits.c", |case| placed(case, "gcc", ASAN));
+    check("crashes/edits.c", |case| placed(case, "gcc", ASAN));
 }
 
 #[test]
 fn undefined_behaviour() {
-    check("analysis/ubsan.c", |case| placed(case, "gcc", &["-fsanitize=undefined", "-fno-sanitize-recover"]));
+    check("crashes/ubsan.c", |case| placed(case, "gcc", &["-fsanitize=undefined", "-fno-sanitize-recover"]));
 }

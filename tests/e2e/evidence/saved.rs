@@ -13,7 +13,7 @@ fn utf16(text: &str) -> Vec<u8> {
 #[test]
 fn sarif_is_known_in_any_order_of_keys() {
     let project = Project::copy_of("examples/thumbnail");
-    let text = std::fs::read(repository("tests/parsers/seeds/analyser.sarif")).unwrap();
+    let text = std::fs::read(repository("tests/fuzz/seeds/analyser.sarif")).unwrap();
     let mut sarif: Value = serde_json::from_slice(&text).unwrap();
     sarif.sort_all_objects();
     project.write("lint/results", format!("{sarif:#}"));

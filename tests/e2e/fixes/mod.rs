@@ -1,4 +1,4 @@
-//! Template fixes. Each file in `cases/` is a program that crashes when its library lies.
+//! Template fixes. Each file in `tests/cases/fixes/` is a program that crashes when its library lies.
 //!
 //! A case is built and attacked, and its real reports are fixed at the site and at the boundary. Each result
 //! has to compile without a warning, read as guarded, outlive every hostile value without a leak, and act
@@ -21,7 +21,7 @@ use serde_json::Value;
 use self::program::{APP, Program, VARIANTS, figure};
 use crate::support::{Project, repository};
 
-const CASES: &str = "tests/e2e/fixes/cases";
+const CASES: &str = "tests/cases/fixes";
 
 struct Case {
     text: String,
@@ -117,7 +117,7 @@ fn check(name: &str) {
     } else {
         format!("At the site:\n{site}\nAt the boundary:\n{boundary}")
     };
-    insta::with_settings!({snapshot_path => "cases", prepend_module_to_snapshot => false, omit_expression => true}, {
+    insta::with_settings!({snapshot_path => "../../cases/fixes", prepend_module_to_snapshot => false, omit_expression => true}, {
         insta::assert_snapshot!(name, shown);
     });
 }

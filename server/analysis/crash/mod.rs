@@ -1,0 +1,343 @@
+//! From one crash to one finding.
+
+pub(super) mod activation;
+pub(super) mod confidence;
+pub(super) mod cpp;
+pub(super) mod drift;
+pub(super) mod guard;
+pub(super) mod link;
+pub(super) mod locate;
+pub(super) mod provoked;
+pub(super) mod rank;
+pub(super) mod search;
+pub(super) mod stack;
+pub(super) mod story;
+pub(super) mod suspect;
+pub(super) mod trace;
+pub(super) mod value;
+
+use std::sync::Arc;
+
+use self::activation::Activations;
+use self::confidence::confidence;
+use self::drift::Sightings;
+use self::guard::Guards;
+use self::link::{Link, Linker};
+use self::locate::Location;
+use self::provoked::is_steered;
+use self::search::{Candidate, Search};
+use self::stack::Stack;
+use self::story::Story;
+use self::suspect::{Suspect, suspects};
+use self::trace::{Hop, Origin, Trace};
+use super::{classify, merge};
+use crate::analysis::attack::Side;
+use crate::analysis::interface::Interface;
+use crate::analysis::merge::Keyed;
+use crate::analysis::need::Need;
+use crate::analysis::site::{self, Site};
+use crate::c::{ExprKind, Unit};
+use crate::finding::{Crash, Evidence, Finding, Role, Status};
+use crate::policy::Policy;
+
+/// How well one attack explains a crash. A crash in the attacker's own code is not explained at all.
+pub type Score = f32;
+
+const DISMISSED: Score = -1000.0;
+const UNPLACED: Score = -100.0;
+
+pub fn analyze(
+    policy: &Policy,
+    interface: &Interface,
+    crash: &Crash,
+    sightings: &Sightings,
+) -> (Score, Keyed) {
+    let attack = interface.attack;
+    let stack = Stack::new(interface.program, policy, attack, crash, sightings);
+    let mut units: Vec<Arc<Unit>> =
+        stack.levels.iter().filter_map(|it| Some(it.function.as_ref()?.unit.clone())).collect();
+    units.dedup_by(|a, b| Arc::ptr_eq(a, b));
+    let is_self_inflicted = stack.crashed().is_some_and(|level| level.side == Some(Side::Attacker));
+    if units.is_empty() && !is_self_inflicted {
+        units = interface.units_declaring(crash);
+    }
+    let mut suspects = suspects(attack, crash, &units);
+    suspects.extend(provoked::suspect(interface, crash, &units));
+    let case = Case { policy, interface, crash, stack: &stack, suspects: &suspects };
+    if is_self_inflicted {
+        let name = stack
+            .crashed()
+            .and_then(|level| level.name())
+            .map_or("its own code".into(), |it| format!("its own `{it}`"));
+        return (
+            DISMISSED,
+            case.without_site(Status::Dismissed, format!("{} crashed in {name}", case.attacker())),
+        );
+    }
+    let mut activations = Activations::new(&stack, interface);
+    let linker = Linker { interface, stack: &stack, suspects: &suspects };
+    let candidates = Search { policy, crash, linker, activations: &mut activations }.run();
+    let is_traced =
+        candidates.first().and_then(|best| best.link.as_ref()).is_some_and(|link| link.suspect.is_some());
+    if crash.filed_as_self_inflicted && !is_traced {
+        let reason = "the fuzzer filed it as the attacker's own, and no altered value leads to it";
+        return (DISMISSED + 1.0, case.without_site(Status::Dismissed, reason.into()));
+    }
+    if let Some(analyser) =
+        crash.analyser.as_ref().filter(|_| candidates.first().is_none_or(|it| it.link.is_none()))
+    {
+        let reason = format!("no value from the interface reaches what {analyser} reports");
+        return (DISMISSED + 1.0, case.without_site(Status::Dismissed, reason));
+    }
+    // What faults on the very value that was planted holds it, though the source does not show how.
+    let is_known = is_traced || is_steered(crash) || suspects.iter().any(Suspect::is_at_fault);
+    let holds_value =
+        is_known && case.trustworthy(&activations, &candidates).is_some_and(|it| is_traced || it.fit >= 1.0);
+    if let Some(finding) = (!holds_value).then(|| case.at_boundary()).flatten() {
+        return (0.0, finding);
+    }
+    if let Some(finding) =
+        candidates.first().is_none_or(|it| it.link.is_none()).then(|| case.in_cpp()).flatten()
+    {
+        return (UNPLACED + suspects.len().min(1) as f32, finding);
+    }
+    match case.trustworthy(&activations, &candidates) {
+        Some(best) => (best.score, case.placed(&mut activations, best, &candidates[1..])),
+        None => (UNPLACED + suspects.len().min(1) as f32, case.without_unit()),
+    }
+}
+
+struct Case<'a> {
+    policy: &'a Policy,
+    interface: &'a Interface<'a>,
+    crash: &'a Crash,
+    stack: &'a Stack<'a>,
+    suspects: &'a [Suspect],
+}
+
+impl<'a> Case<'a> {
+    fn attacker(&self) -> String {
+        if self.interface.attack.is_outward {
+            self.interface.attack.attacker().into()
+        } else {
+            "the host".into()
+        }
+    }
+
+    /// The best candidate, unless nothing links it to a crossing and the report does not single it out.
+    fn trustworthy<'c>(
+        &self,
+        activations: &Activations,
+        candidates: &'c [Candidate],
+    ) -> Option<&'c Candidate> {
+        let text = |it: &Candidate| activations[it.activation].function.text(it.used.operand);
+        let is_singled_out =
+            |best: &Candidate| best.fit >= 1.0 && candidates.iter().all(|rival| text(rival) == text(best));
+        candidates.first().filter(|best| best.link.is_some() || is_singled_out(best))
+    }
+
+    /// What is known whether or not the crash can be placed. `cause` is the alteration to blame.
+    fn base(&self, file: Option<&str>, cause: Option<&Suspect>) -> Finding {
+        let attack = self.interface.attack;
+        let prediction =
+            self.crash.analyser.as_ref().map(|it| format!("{it} reports it, and no run has confirmed it."));
+        Finding {
+            origins: vec![self.crash.origin.clone()],
+            attacker: Some(attack.attacker().into()),
+            victim: Some(attack.victim(self.policy, file).into()),
+            model: Some(attack.compartment.model),
+            error: self.crash.error.clone(),
+            evidence: if self.crash.analyser.is_some() { Evidence::Static } else { Evidence::Fuzzer },
+            notes: self.crash.gaps.iter().cloned().chain(prediction).collect(),
+            stack: story::frames(self.stack),
+            entry: cause.map(|suspect| suspect.entry.to_string()),
+            class: cause.and_then(|suspect| suspect.class),
+            carrier: cause.map(Suspect::carrier),
+            value: cause.and_then(|suspect| Some(suspect.value?.to_string())),
+            ..Finding::default()
+        }
+    }
+
+    /// The finding for a crash whose value was not traced: it blames the likeliest alteration, and says so.
+    fn untraced(&self, file: Option<&str>) -> Finding {
+        let likeliest = self.suspects.first();
+        let mut finding = self.base(file, likeliest);
+        if let Some(likeliest) = likeliest
+            .filter(|it| !it.is_at_fault() && self.suspects.iter().any(|other| other.order != it.order))
+        {
+            let note = format!(
+                "Several values were altered, and the one at `{}` is only the likeliest cause.",
+                likeliest.entry
+            );
+            finding.notes.insert(0, note);
+        }
+        if likeliest.is_none() && self.policy.compartments.len() > 1 {
+            (finding.attacker, finding.victim, finding.model) = (None, None, None);
+        }
+        finding
+    }
+
+    fn classify_untraced(&self, finding: &mut Finding) {
+        classify::consequences(finding, self.crash, self.interface.attack.compartment, self.suspects.first());
+    }
+
+    fn without_site(&self, status: Status, reason: String) -> Keyed {
+        let mut finding = Finding { status, reason: Some(reason), ..self.untraced(None) };
+        if status == Status::Dismissed {
+            let own = self.base(None, None);
+            (finding.attacker, finding.victim, finding.model) = (own.attacker, own.victim, own.model);
+        } else {
+            self.classify_untraced(&mut finding);
+        }
+        provoked::complete(self.interface, self.crash, &mut finding);
+        merge::by_stack(finding)
+    }
+
+    /// The crashed function, if it is known, with no word on which of its values is at fault.
+    fn without_unit(&self) -> Keyed {
+        let Some((level, function)) = self.stack.victims().next() else {
+            return self.without_site(Status::Open, self.why_unplaced());
+        };
+        let expected = self.stack.levels[level].expected;
+        let mut statements = function.ast.stmts().filter(|(_, it)| it.kind.children().is_empty());
+        let statement = statements.find(|(_, it)| expected.is_exact && expected.is_at(function, it.span));
+        let span = statement.map_or(function.name_span, |(_, statement)| statement.span);
+        let mut finding = self.untraced(Some(&function.source.name));
+        finding.site = Some(story::place(function, span, Role::Presence, None));
+        finding.notes.insert(
+            0,
+            format!(
+                "No value in `{}` could be traced to a crossing, so the unit is not known.",
+                function.name
+            ),
+        );
+        self.classify_untraced(&mut finding);
+        provoked::complete(self.interface, self.crash, &mut finding);
+        merge::by_site(finding, "")
+    }
+
+    /// The line that crashed, if it is C++.
+    fn in_cpp(&self) -> Option<Keyed> {
+        let level = self.stack.crashed()?;
+        let site = level.cpp_place()?;
+        let mark = level.cpp.as_ref()?.slice(site.span).split_whitespace().collect::<String>();
+        let mut finding = Finding { site: Some(site.clone()), ..self.untraced(Some(&site.file)) };
+        finding
+            .notes
+            .insert(0, "The crash is in C++, which is not analysed, so the unit is not known.".into());
+        self.classify_untraced(&mut finding);
+        provoked::complete(self.interface, self.crash, &mut finding);
+        Some(merge::by_site(finding, &mark))
+    }
+
+    fn at_boundary(&self) -> Option<Keyed> {
+        let call = self.crash.provoked.as_ref()?.call.as_ref();
+        let mut finding = self.untraced(call.and_then(|call| call.file.as_deref()));
+        provoked::place_at_boundary(self.interface, self.crash, &mut finding).then_some(())?;
+        self.classify_untraced(&mut finding);
+        provoked::complete(self.interface, self.crash, &mut finding);
+        Some(merge::by_site(finding, "boundary"))
+    }
+
+    fn why_unplaced(&self) -> String {
+        let levels = &self.stack.levels;
+        let ambiguous = levels.iter().find_map(|level| match &level.location {
+            Location::Ambiguous(files) => Some((level.frame.file.as_deref().or(level.name())?, files)),
+            _ => None,
+        });
+        if let Some((path, files)) = ambiguous {
+            let files = files.iter().map(|file| format!("`{file}`")).collect::<Vec<_>>().join(" or ");
+            format!("`{path}` can be {files}; say which with `path_map` under `[findings]` in the policy")
+        } else if levels.is_empty() {
+            "the report has no stack".into()
+        } else if levels.iter().all(|level| level.frame.is_sanitizer || level.frame.file.is_none()) {
+            "the stack has no source lines; name the binary in `binaries` under `[findings]` in the policy"
+                .into()
+        } else if let Some(name) = self.stack.crashed().and_then(|level| level.name()) {
+            format!("the source of `{name}` was not found, or could not be parsed")
+        } else {
+            "no function on the stack is in the project's C source".into()
+        }
+    }
+
+    fn placed(&self, activations: &mut Activations<'a>, best: &Candidate, rivals: &[Candidate]) -> Keyed {
+        let link = best.link.as_ref();
+        let chain = link.map_or_else(
+            || Trace::new(activations, best.activation, best.used.operand).hops.into_iter().take(1).collect(),
+            |it| it.chain.clone(),
+        );
+        let activations = &*activations;
+        let crashed_here = activations[best.activation].level.is_some_and(|level| level == 0);
+        let site = site::choose(activations, best, &chain, crashed_here);
+        let suspect = link.and_then(|link| link.suspect).map(|index| &self.suspects[index]);
+        let file = Some(site.function.source.name.as_str());
+        // A value that the fuzzer left alone is on the way to the crash, but is not its cause.
+        let cause = link.filter(|_| suspect.is_some() || self.suspects.is_empty() || is_steered(self.crash));
+        let mut finding = if cause.is_some() { self.base(file, suspect) } else { self.untraced(file) };
+        let story = Story {
+            stack: self.stack,
+            activations,
+            candidate: best,
+            link: cause,
+            suspect,
+            chain: &chain,
+            site: &site,
+        };
+        if let Some(link) = cause {
+            (finding.entry, finding.carrier) = (Some(link.entry.to_string()), Some(link.carrier.clone()));
+            let own = self::suspect::class_of(&site.function.unit, &site.function.type_of(site.unit));
+            finding.class = classify::refine(link.class.or(own), &site);
+        }
+        let check = classify::check(&site);
+        finding.site = Some(story::place_of(&site.function, site.unit, site.role));
+        finding.boundary = story.boundary();
+        finding.path = story.path(self.interface.attack.attacker());
+        finding.stack = story.frames();
+        (finding.usage, finding.check) = (Some(site.usage.clone()), Some(check));
+        classify::consequences(&mut finding, self.crash, self.interface.attack.compartment, suspect);
+        let (confidence, notes) = confidence(self.stack, self.suspects, activations, best, cause, rivals);
+        finding.confidence = confidence;
+        finding.notes.splice(0..0, notes);
+
+        let need = Need {
+            policy: self.policy,
+            site: &site,
+            check,
+            hostile: suspect.and_then(|it| it.value?.exact()),
+        };
+        let guards =
+            Guards { need, interface: self.interface, activations, chain: &from_site(&site, &chain) };
+        if guards.hold() {
+            finding.status = Status::Guarded;
+        }
+        provoked::complete(self.interface, self.crash, &mut finding);
+        merge::by_site(finding, &mark(activations, &site, cause))
+    }
+}
+
+/// The chain from the site on, starting at the unit itself.
+fn from_site(site: &Site, chain: &[Hop]) -> Vec<Hop> {
+    let mut chain = chain.get(site.hop..).unwrap_or_default().to_vec();
+    if let Some(first) = chain.first_mut() {
+        first.point = site.function.graph().point(site.unit);
+    }
+    chain
+}
+
+/// What tells this use from others of the same value in the same function, and survives edits and guards.
+fn mark(activations: &Activations, site: &Site, link: Option<&Link>) -> String {
+    let accessed = site.used.and_then(|used| match site.function[used.at].kind {
+        ExprKind::Member { field, .. } => Some(field.as_str()),
+        _ => None,
+    });
+    let crossing = link.and_then(|link| match (link.origin.as_ref()?, link.chain.last()?) {
+        (&Origin::Result { call, .. }, hop) => {
+            let function = &activations[hop.activation].function;
+            let namesakes = function.calls().filter(|&other| function.callee(other) == function.callee(call));
+            Some(format!("{} {}", function.name, namesakes.take_while(|&other| other != call).count()))
+        }
+        _ => None,
+    });
+    let usage = serde_json::to_string(&site.usage).unwrap_or_default();
+    format!("{usage} {} {}", accessed.unwrap_or_default(), crossing.unwrap_or_default())
+}

@@ -1,0 +1,206 @@
+//! Makes findings of the uses that one arrival reaches: one for each value.
+
+use rustc_hash::FxHashMap;
+
+use super::body::Body;
+use super::contents::record_name;
+use super::crossing::Arrival;
+use super::fact::Part;
+use super::follow::{Hit, MOST_FIELDS, MOST_USES, Move, Reach};
+use super::scope::Scope;
+use crate::analysis::crash::story::{self, place, place_of};
+use crate::analysis::crash::suspect::class_of;
+use crate::analysis::site::callee;
+use crate::analysis::{classify, merge};
+use crate::c::{ExprId, Type};
+use crate::finding::{
+    Carrier, Category, Class, Confidence, Crash, Evidence, Finding, Gap, Place, Role, Step,
+};
+
+pub struct Teller<'a> {
+    pub scope: &'a Scope<'a>,
+    pub arrival: &'a Arrival,
+    pub reach: &'a Reach,
+}
+
+impl Teller<'_> {
+    pub fn findings(&self) -> Vec<merge::Keyed> {
+        let mut hits: Vec<&Hit> = self.reach.hits.iter().collect();
+        hits.sort_by_cached_key(|hit| {
+            let (function, gap) = (&hit.sink.site.function, hit.sink.gap);
+            let place = (function.source.name.as_str(), function[hit.sink.site.unit].span);
+            (hit.sink.is_assumed, self.reach.nodes[hit.node].distance, place, gap.is_none(), gap)
+        });
+        let mut parts: Vec<(Part, Vec<&Hit>)> = Vec::new();
+        let mut indexes = FxHashMap::default();
+        for &hit in &hits {
+            let index = *indexes.entry(hit.taint.part).or_insert(parts.len());
+            parts.resize(parts.len().max(index + 1), (hit.taint.part, Vec::new()));
+            parts[index].1.push(hit);
+        }
+        let is_field = |part: Part| matches!(part, Part::Field { .. });
+        let fields = parts.iter().filter(|(part, _)| is_field(*part)).count();
+        let is_wide = fields > MOST_FIELDS;
+        let own = parts.iter().filter(|(part, _)| !(is_wide && is_field(*part)));
+        let mut findings: Vec<Finding> = own.map(|(part, hits)| self.finding(*part, hits)).collect();
+        if is_wide {
+            hits.retain(|hit| is_field(hit.taint.part));
+            findings.push(self.wide(fields, &hits));
+        }
+        let Arrival { function, call, .. } = self.arrival;
+        findings
+            .into_iter()
+            .map(|it| merge::by_crossing(it, &mark(&self.scope.body(function), *call)))
+            .collect()
+    }
+
+    fn finding(&self, part: Part, hits: &[&Hit]) -> Finding {
+        let (arrival, attack) = (self.arrival, self.scope.interface.attack);
+        let (first, site) = (hits[0], &hits[0].sink.site);
+        let held = class_of(&site.function.unit, &site.function.type_of(site.unit));
+        let (carrier, class) = match part {
+            Part::Field { record, field } => (
+                Carrier::Field { record: record.to_string(), field: Some(field.to_string()) },
+                Some(Class::Structured),
+            ),
+            Part::Whole => (arrival.carrier.clone(), class_of(&arrival.function.unit, &arrival.ty).or(held)),
+            Part::Element | Part::Answer => (Carrier::Memory, held),
+        };
+        let mut places = places(hits);
+        let count = places.len();
+        places.truncate(MOST_USES + 1);
+        let is_here = self.reach.nodes[first.node].distance == 0;
+        let boundary = self.arrival.boundary(if is_here { site.role } else { Role::Forward });
+        let mut finding = Finding {
+            class: classify::refine(class, site),
+            victim: Some(attack.victim(self.scope.policy, Some(&site.function.source.name)).into()),
+            site: Some(places.remove(0)),
+            uses: places,
+            usage: Some(site.usage.clone()),
+            check: Some(first.sink.check),
+            gap: first.sink.gap,
+            confidence: if first.sink.is_assumed { Confidence::Low } else { Confidence::Medium },
+            path: self.path(&carrier, &boundary, first),
+            boundary: Some(boundary),
+            carrier: Some(carrier),
+            ..unproven(self.scope, &arrival.entry)
+        };
+        classify::consequences(&mut finding, &Crash::default(), attack.compartment, None);
+        if finding.gap == Some(Gap::Refetched) {
+            (finding.category, finding.cwe) = (Some(Category::DoubleFetch), Some(367));
+        }
+        let notes = [
+            first
+                .sink
+                .is_assumed
+                .then(|| "The callee has no source here, and is taken to rely on the value.".into()),
+            (self.reach.is_cut_short || count > MOST_USES + 1)
+                .then(|| "It spreads too far to be followed everywhere, and can have more uses.".into()),
+        ];
+        finding.notes.extend(notes.into_iter().flatten());
+        finding
+    }
+
+    /// One finding for all the fields of a struct.
+    fn wide(&self, fields: usize, hits: &[&Hit]) -> Finding {
+        let unit = &self.arrival.function.unit;
+        let ty = match unit.resolve(&self.arrival.ty) {
+            Type::Pointer(target) => (*target).clone(),
+            _ => self.arrival.ty.clone(),
+        };
+        let (record, boundary) = (record_name(&ty), self.arrival.boundary(Role::Presence));
+        let carrier = Carrier::Field { record: record.to_string(), field: None };
+        let nearest = self.finding(hits[0].taint.part, hits);
+        let mut notes = nearest.notes;
+        notes.insert(1, format!(
+            "The victim relies on {fields} fields or more in and behind `{record}`. Share a copy that holds only what the other side needs."
+        ));
+        Finding {
+            site: Some(boundary.clone()),
+            uses: nearest.site.into_iter().chain(nearest.uses).collect(),
+            path: self.path(&carrier, &boundary, hits[0]),
+            boundary: Some(boundary),
+            carrier: Some(carrier),
+            category: Some(Category::Object),
+            confidence: Confidence::Medium,
+            usage: None,
+            check: None,
+            gap: None,
+            cwe: Some(501),
+            notes,
+            ..nearest
+        }
+    }
+
+    fn path(&self, carrier: &Carrier, boundary: &Place, hit: &Hit) -> Vec<Step> {
+        let step = |place: Place, action: String| Step {
+            function: place.function.clone(),
+            role: place.role,
+            action,
+            place: Some(place),
+        };
+        let site = &hit.sink.site;
+        let action =
+            site.used.map(|used| story::use_of(&site.function, used, &site.function.text(site.unit)));
+        let mut steps =
+            vec![step(place_of(&site.function, site.unit, site.role), action.unwrap_or_default())];
+        let mut node = &self.reach.nodes[hit.node];
+        while let Some((earlier, how)) = node.came_from {
+            node = &self.reach.nodes[earlier];
+            let function = &*node.body.function;
+            let at = |expr| place_of(function, expr, Role::Forward);
+            steps.push(match how {
+                Move::Passed(used) => step(
+                    at(used.operand),
+                    format!("passes `{}` to `{}`", function.text(used.operand), callee(function, used.at)),
+                ),
+                Move::Returned(value) => step(at(value), "returns it".into()),
+                Move::Stored(name) => step(
+                    place(function, function.name_span, Role::Forward, None),
+                    format!("leaves it in `{name}`"),
+                ),
+            });
+        }
+        let (entry, unit) = (self.arrival.entry, boundary.unit.as_deref().unwrap_or_default());
+        let (planter, action) = match self.arrival.carrier {
+            Carrier::Result => (entry.as_str(), format!("takes the result of `{entry}`")),
+            Carrier::OutParameter { .. } => (entry.as_str(), format!("shares `{unit}` with `{entry}`")),
+            _ => (self.scope.interface.attack.attacker(), format!("receives `{unit}`")),
+        };
+        steps.push(step(boundary.clone(), action));
+        steps.push(Step {
+            function: planter.into(),
+            role: Role::Commit,
+            action: story::planting(carrier, &entry),
+            place: None,
+        });
+        steps.reverse();
+        steps
+    }
+}
+
+/// What every static finding of an attack starts from.
+pub fn unproven(scope: &Scope, entry: &str) -> Finding {
+    let attack = scope.interface.attack;
+    Finding {
+        evidence: Evidence::Static,
+        entry: Some(entry.into()),
+        attacker: Some(attack.attacker().into()),
+        model: Some(attack.compartment.model),
+        notes: vec!["The source shows this flow, and no run has confirmed it.".into()],
+        ..Finding::default()
+    }
+}
+
+/// Each once, in the order of the hits.
+fn places(hits: &[&Hit]) -> Vec<Place> {
+    let mut seen = rustc_hash::FxHashSet::default();
+    let sites = hits.iter().map(|hit| &hit.sink.site);
+    let own = sites.filter(|it| seen.insert((it.function.source.name, it.function[it.unit].span)));
+    own.map(|it| place_of(&it.function, it.unit, it.role)).collect()
+}
+
+/// What tells a crossing from the others with the same entry, and survives edits and guards.
+pub fn mark(body: &Body, call: Option<ExprId>) -> String {
+    format!("{} {}", body.function.name, call.map_or(0, |call| body.ordinal(call)))
+}

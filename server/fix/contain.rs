@@ -1,0 +1,18 @@
+//! Containment for the project as a snapshot has it.
+
+use anyhow::{Context, Result};
+
+use crate::contain::{self, Containment, Project, Request};
+use crate::runner::Monitor;
+use crate::workspace::Snapshot;
+
+impl Snapshot {
+    /// Changes nothing. The request's finding is replayed if civguard's own fuzzer has found it.
+    pub fn contain(&self, request: &Request, monitor: &Monitor) -> Result<Containment> {
+        let (policy, program) = self.project.as_ref().context("there is no policy")?;
+        let origins = request.finding.map_or(&[][..], |finding| &finding.origins);
+        let mut crashes = self.crashes().iter().filter(|crash| origins.contains(&crash.origin));
+        let plan = crashes.find_map(|crash| Some(&crash.provoked.as_ref()?.plan));
+        contain::contain(Project { root: &self.root, policy, program }, request, plan, monitor)
+    }
+}

@@ -1,0 +1,48 @@
+//! A campaign on the project as it is on disk, whose findings are stored as they come.
+
+use anyhow::{Context, Result, ensure};
+
+use crate::finding::{Crash, Evidence, Finding};
+use crate::fuzz::{self, Aim, Campaign, Lab, Options};
+use crate::runner::{Cancelled, Monitor};
+use crate::verify::{Bench, Tree};
+use crate::workspace::Snapshot;
+
+impl Snapshot {
+    pub fn lab(&self, monitor: &Monitor) -> Result<Lab> {
+        let (policy, program) = self.project.clone().context("there is no policy")?;
+        Lab::open(&self.root, policy, program, monitor)
+    }
+
+    /// Attacks only the crossings of `chosen`. With none, it attacks all, and first those that are suspected.
+    pub fn fuzz(&self, options: Options, chosen: &[&Finding], monitor: &Monitor) -> Result<Campaign> {
+        let aim = |finding: &&Finding| {
+            Aim::at(finding)
+                .with_context(|| format!("the crossing of the finding {} is not known", finding.id))
+        };
+        let mut aims: Vec<Aim> = chosen.iter().map(aim).collect::<Result<_>>()?;
+        if chosen.is_empty() {
+            let suspected =
+                self.findings.iter().filter(|it| it.evidence != Evidence::Fuzzer && it.status.is_left_open());
+            aims.extend(suspected.filter_map(Aim::at));
+        }
+        let mut lab = self.lab(monitor)?;
+        lab.build(&[])?.ensure_succeeded()?;
+        let mut failures = Vec::new();
+        let mut store = |crash: &Crash| {
+            failures.extend(fuzz::store(&self.root, crash).err().map(|error| error.to_string()));
+            failures.is_empty()
+        };
+        let campaign = lab.search(&Options { aims, only_aims: !chosen.is_empty(), ..options }, &mut store);
+        campaign.iter().flat_map(|it| &it.hangs).for_each(|hang| _ = store(hang));
+        ensure!(failures.is_empty(), "{}", failures.concat());
+        let campaign = campaign?;
+        if !monitor.is_cancelled() {
+            let on_disk = Tree { overlay: Vec::new(), ..self.whole().tree()? };
+            let remembered = Bench::for_patches(lab, &self.root, on_disk, monitor)
+                .and_then(|mut it| it.remember(&campaign.crashes));
+            remembered.or_else(|error| if error.is::<Cancelled>() { Ok(()) } else { Err(error) })?;
+        }
+        Ok(campaign)
+    }
+}

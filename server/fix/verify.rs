@@ -1,0 +1,136 @@
+//! Has the gates judge a patch, or the project as it stands.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use crate::finding::{Crash, FileChange, Finding, Outcome};
+use crate::runner::Monitor;
+use crate::verify::record::Record;
+use crate::verify::{self, Bench, Judgement, Tree};
+use crate::workspace::Snapshot;
+
+/// One outcome for each finding, and the verdicts to keep once the code that they are about is the project's.
+#[derive(Default)]
+pub struct Verified {
+    pub outcomes: Vec<Outcome>,
+    pub records: Vec<Record>,
+}
+
+impl Snapshot {
+    /// Whether the policy says how to build and run the project.
+    pub fn can_run(&self) -> bool {
+        self.project.as_ref().is_some_and(|(it, _)| it.run.build.is_some() && !it.run.workloads.is_empty())
+    }
+
+    pub(super) fn crashes(&self) -> &[Crash] {
+        self.origin.crashes()
+    }
+
+    /// The project with `changes` made in memory, and with further crashes.
+    pub(super) fn with(&self, changes: &[FileChange], crashes: &[Crash]) -> Arc<Self> {
+        let mut fork = self.origin.fork();
+        for change in changes {
+            fork.set_text(&self.root.join(&change.file), Some(change.after().into()));
+        }
+        fork.add_crashes(crashes);
+        fork.snapshot()
+    }
+
+    /// The same, with a static analysis that an editor's may still be waiting for.
+    pub fn whole(&self) -> Arc<Self> {
+        self.with(&[], &[])
+    }
+
+    pub(super) fn tree(&self) -> Result<Tree> {
+        let (policy, program) = self.project.clone().context("there is no policy")?;
+        let unsaved = self.origin.unsaved_sources();
+        let unsaved = unsaved
+            .filter(|(file, text)| !std::fs::read(self.root.join(file)).is_ok_and(|it| *it == ***text));
+        let mut overlay: Vec<_> =
+            unsaved.map(|(file, text)| FileChange::rewrite(file.clone(), None, text.to_vec())).collect();
+        overlay.sort_by(|a, b| a.file.cmp(&b.file));
+        Ok(Tree { policy, program, findings: self.findings.clone(), overlay })
+    }
+
+    /// Only C sources are analysed as patched, so that a patch has no say in the policy by which it is judged.
+    fn patched(&self, patch: &[FileChange]) -> Result<Tree> {
+        let (sources, others): (Vec<_>, Vec<_>) =
+            patch.iter().cloned().partition(|it| crate::workspace::has_c_extension(it.file.as_ref()));
+        let mut tree = self.with(&sources, &[]).tree()?;
+        tree.overlay.extend(others);
+        Ok(tree)
+    }
+
+    /// The changes that a unified diff makes to the project.
+    pub fn read_patch(&self, patch: &[u8]) -> Result<Vec<FileChange>> {
+        let read = |file: &str| {
+            let path = self.root.join(file).canonicalize().ok().filter(|it| it.starts_with(&self.root))?;
+            Some(std::fs::read(path).ok()?.into())
+        };
+        verify::read_patch(patch, &self.root, &read)
+    }
+
+    /// Without a `patch`, the project is judged as it stands.
+    pub fn verify(
+        &self,
+        chosen: &[&Finding],
+        patch: Option<&[FileChange]>,
+        monitor: &Monitor,
+    ) -> Result<Verified> {
+        let own = self.tree()?;
+        let after = patch.map_or_else(|| Ok(own.clone()), |patch| self.patched(patch))?;
+        let files = Vec::from_iter(patch.into_iter().flatten().map(|it| it.file.clone()));
+        let outcome =
+            |finding: &Finding, judgement| Outcome { files: files.clone(), ..judged(finding, judgement) };
+        if !self.can_run() || chosen.is_empty() {
+            let judge =
+                |it: &&Finding| outcome(it, verify::judge_statically(patch.map(|_| &own), it, &after));
+            return Ok(Verified { outcomes: chosen.iter().map(judge).collect(), records: Vec::new() });
+        }
+        let mut bench = match patch {
+            Some(_) => Bench::for_patches(self.lab(monitor)?, &self.root, own, monitor)?,
+            None => Bench::for_standing(self.lab(monitor)?, &self.root, &own, monitor)?,
+        };
+        let subjects = chosen.iter().map(|it| bench.subject(it, self.crashes(), true));
+        let mut verified = Verified::default();
+        for subject in subjects.collect::<Result<Vec<_>>>()? {
+            let (finding, judgement) = (&subject.finding, bench.judge(&subject, &after, true)?);
+            let verdict = (judgement.verdict, judgement.risk.clone());
+            verified.records.push(Record::new(&after.program, &[finding], &[], self.crashes(), verdict));
+            verified.outcomes.push(outcome(finding, judgement));
+        }
+        Ok(verified)
+    }
+
+    /// Judges an editor's text. For a crash without a stored plan, the unsaved edits are the patch.
+    pub fn verify_edit(&self, finding: &Finding, monitor: &Monitor) -> Result<Verified> {
+        let edits = self.tree()?.overlay;
+        let has_plan =
+            self.crashes().iter().any(|it| it.provoked.is_some() && finding.origins.contains(&it.origin));
+        if has_plan || edits.is_empty() {
+            return self.verify(&[finding], None, monitor);
+        }
+        let mut fork = self.origin.fork();
+        edits.iter().for_each(|edit| fork.set_text(&self.root.join(&edit.file), None));
+        let saved = fork.snapshot();
+        let before = saved.findings.iter().find(|it| it.is_later_state_of(finding));
+        saved.verify(&[before.unwrap_or(finding)], Some(&edits), monitor)
+    }
+}
+
+impl Verified {
+    pub fn keep(&self, root: &std::path::Path) -> Result<()> {
+        self.records.iter().try_for_each(|record| record.save(root))
+    }
+}
+
+pub(super) fn judged(finding: &Finding, judgement: Judgement) -> Outcome {
+    Outcome {
+        verdict: Some(judgement.verdict),
+        reason: judgement.failure().map(|gate| gate.detail.clone()),
+        gates: judgement.gates,
+        risk: judgement.risk,
+        ..Outcome::of(finding)
+    }
+}

@@ -1,0 +1,52 @@
+//! Talks to the language model that the user has chosen. It knows nothing of C or of patches.
+//!
+//! `settings` and `key` say where. `transport` sends and retries, in the words of `openai` or `anthropic`.
+
+mod anthropic;
+mod key;
+mod openai;
+mod settings;
+mod transport;
+
+use serde::Serialize;
+use serde_json::Value;
+pub use tokio_util::sync::CancellationToken;
+
+pub use self::key::hide_key;
+pub use self::settings::{Llm, Settings};
+use crate::finding::Tokens;
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "role", content = "content", rename_all = "lowercase")]
+pub enum Message {
+    User(String),
+    Assistant(String),
+}
+
+pub struct Question<'a> {
+    pub messages: &'a [Message],
+    /// The JSON Schema of the answer, for endpoints that can enforce one.
+    pub schema: &'a Value,
+}
+
+/// How the user follows a request, and ends it.
+#[derive(Clone, Copy)]
+pub struct Watch<'a> {
+    pub progress: &'a dyn Fn(String),
+    pub cancel: &'a CancellationToken,
+}
+
+#[derive(Debug)]
+pub struct Answer {
+    pub text: String,
+    pub ending: Ending,
+    pub tokens: Option<Tokens>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Complete,
+    Truncated,
+    /// The text, if any, is the reason.
+    Refused,
+}

@@ -1,0 +1,67 @@
+//! OpenAI's Chat Completions, which Ollama, llama.cpp, vLLM and OpenRouter also serve.
+
+use serde_json::{Value, json};
+
+use super::{Answer, Ending, Llm, Question};
+use crate::finding::Tokens;
+
+/// The path of the endpoint, from that of the base URL.
+pub fn path(base: &str) -> String {
+    match base.strip_suffix("/chat/completions") {
+        Some(_) => base.into(),
+        None if base.is_empty() => "/v1/chat/completions".into(),
+        None => format!("{base}/chat/completions"),
+    }
+}
+
+/// There is no `temperature`, which reasoning models refuse.
+pub fn request(model: &Llm, question: &Question) -> Value {
+    json!({
+        "model": model.name,
+        "messages": question.messages,
+        "max_tokens": model.limits.reply_tokens,
+        "response_format": {
+            "type": "json_schema",
+            "json_schema": {"name": "reply", "strict": true, "schema": question.schema},
+        },
+    })
+}
+
+/// Changes a request that an endpoint has complained of. Returns whether there was anything to change.
+pub fn adapt(request: &mut Value, complaint: &str) -> bool {
+    let Some(fields) = request.as_object_mut() else { return false };
+    // OpenAI's newer models take only this name, which Ollama ignores. A limit that is too high is no such case.
+    if complaint.contains("max_completion_tokens")
+        && complaint.contains("support")
+        && let Some(limit) = fields.remove("max_tokens")
+    {
+        fields.insert("max_completion_tokens".into(), limit);
+        return true;
+    }
+    ["response_format", "json_schema"].iter().any(|word| complaint.contains(word))
+        && fields.remove("response_format").is_some()
+}
+
+/// OpenRouter reports a failure with status 200 once the model has started.
+pub fn error(response: &Value) -> Option<&Value> {
+    [&response["error"], &response["choices"][0]["error"]].into_iter().find(|error| !error.is_null())
+}
+
+pub fn answer(response: &Value) -> Option<Answer> {
+    let choice = &response["choices"][0];
+    let message = choice.get("message")?;
+    let refusal = message["refusal"].as_str().filter(|refusal| !refusal.is_empty());
+    let ending = match choice["finish_reason"].as_str() {
+        _ if refusal.is_some() => Ending::Refused,
+        Some("content_filter") => Ending::Refused,
+        Some("length") => Ending::Truncated,
+        _ => Ending::Complete,
+    };
+    let usage = &response["usage"];
+    let tokens = usage["prompt_tokens"].as_u64().zip(usage["completion_tokens"].as_u64());
+    Some(Answer {
+        text: refusal.or(message["content"].as_str()).unwrap_or_default().into(),
+        ending,
+        tokens: tokens.map(|(input, output)| Tokens { input, output }),
+    })
+}

@@ -1,0 +1,189 @@
+//! One question over HTTP: time-outs, waiting out an endpoint that is busy, and cancellation.
+
+use std::time::{Duration, SystemTime};
+
+use reqwest::header::{HeaderMap, RETRY_AFTER};
+use reqwest::{Client, StatusCode, redirect};
+use serde_json::Value;
+
+use super::settings::Provider;
+use super::{Answer, Llm, Question, Watch, anthropic, openai};
+
+const MOST_RETRIES: u32 = 3;
+const LONGEST_WAIT: Duration = Duration::from_secs(120);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+const MOST_BYTES: usize = 4 << 20;
+/// Of an endpoint's own words, in a message.
+const MOST_QUOTED: usize = 300;
+
+/// A response that holds no answer.
+struct Rebuff {
+    status: StatusCode,
+    wait: Option<Duration>,
+    complaint: String,
+    /// Waiting does not help, whatever the status says.
+    is_final: bool,
+}
+
+impl Llm {
+    /// Blocks until there is an answer. An error is whole sentences, and never holds the key.
+    pub fn ask(&self, question: &Question, watch: Watch) -> Result<Answer, String> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.map_err(|error| format!("The request could not be started: {error}."))?;
+        let result = runtime.block_on(watch.cancel.run_until_cancelled(self.insist(question, watch)));
+        // This closes the connection, and does not wait for a name lookup.
+        runtime.shutdown_background();
+        let answer = result.ok_or("The request was cancelled.")?.map_err(|error| self.redact(&error))?;
+        Ok(Answer { text: self.redact(&answer.text), ..answer })
+    }
+
+    fn redact(&self, text: &str) -> String {
+        self.key.as_ref().map_or_else(|| text.into(), |key| key.redact(text))
+    }
+
+    async fn insist(&self, question: &Question<'_>, watch: Watch<'_>) -> Result<Answer, String> {
+        let client = self.client().map_err(|error| self.unreachable(error))?;
+        let mut request = match self.provider {
+            Provider::OpenAi => openai::request(self, question),
+            Provider::Anthropic => anthropic::request(self, question),
+        };
+        let mut retries = 0;
+        loop {
+            let rebuff = match self.exchange(&client, &request).await? {
+                Ok(answer) => return Ok(answer),
+                Err(rebuff) => rebuff,
+            };
+            let status = rebuff.status.as_u16();
+            if self.provider == Provider::OpenAi
+                && matches!(status, 400 | 422)
+                && openai::adapt(&mut request, &rebuff.complaint)
+            {
+                continue;
+            }
+            let wait = rebuff.wait.unwrap_or(Duration::from_secs(1 << retries));
+            let is_passing = matches!(status, 408 | 429 | 500..=599) && !rebuff.is_final;
+            if !is_passing || retries == MOST_RETRIES || wait > LONGEST_WAIT {
+                return Err(self.explain(&rebuff));
+            }
+            retries += 1;
+            (watch.progress)(format!("HTTP {status}; trying again in {:.0} s", wait.as_secs_f32()));
+            tokio::time::sleep(wait).await;
+        }
+    }
+
+    fn client(&self) -> reqwest::Result<Client> {
+        // It fails only if it is installed already.
+        #[allow(
+            deprecated,
+            reason = "ring lacks post-quantum key exchange, but is far quicker to build than aws-lc"
+        )]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let mut builder = Client::builder()
+            .user_agent(concat!("civguard/", env!("CARGO_PKG_VERSION")))
+            // A redirect would take the source and the key to an address that the user did not choose.
+            .redirect(redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .timeout(self.limits.timeout);
+        if self.is_local() {
+            builder = builder.no_proxy();
+            if self.base_url.scheme() == "http" {
+                // A machine without certificates can still reach its own model.
+                builder = builder.tls_certs_only([]);
+            }
+        }
+        builder.build()
+    }
+
+    async fn exchange(&self, client: &Client, body: &Value) -> Result<Result<Answer, Rebuff>, String> {
+        let mut url = self.base_url.clone();
+        let base = self.base_url.path().trim_end_matches('/');
+        url.set_path(&if self.provider == Provider::OpenAi {
+            openai::path(base)
+        } else {
+            anthropic::path(base)
+        });
+        let mut request = client.post(url).json(body);
+        if self.provider == Provider::Anthropic {
+            request = request.header("anthropic-version", anthropic::VERSION);
+        }
+        request = match (&self.key, self.provider) {
+            (Some(key), Provider::OpenAi) => request.bearer_auth(key.reveal()),
+            (Some(key), Provider::Anthropic) => request.header("x-api-key", key.reveal()),
+            (None, _) => request,
+        };
+        let mut response = request.send().await.map_err(|error| self.unreachable(error))?;
+        let mut bytes = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(|error| self.unreachable(error))? {
+            bytes.extend(chunk);
+            if bytes.len() > MOST_BYTES {
+                return Err(format!("{} sent more than {} MiB.", self.address(), MOST_BYTES >> 20));
+            }
+        }
+        let json: Value = serde_json::from_slice(&bytes).unwrap_or_default();
+        let (mut status, error) = (response.status(), openai::error(&json));
+        if status.is_success() {
+            let Some(error) = error else { return self.answer(&json).map(Ok) };
+            let code =
+                error["code"].as_u64().and_then(|code| StatusCode::from_u16(code.try_into().ok()?).ok());
+            status = code.unwrap_or(StatusCode::BAD_GATEWAY);
+        }
+        let error = error.unwrap_or(&json);
+        let words = error["message"].as_str().or(error.as_str());
+        Ok(Err(Rebuff {
+            status,
+            wait: retry_after(response.headers()),
+            complaint: self.redact(words.unwrap_or(&String::from_utf8_lossy(&bytes))),
+            is_final: error["code"] == "insufficient_quota",
+        }))
+    }
+
+    fn answer(&self, response: &Value) -> Result<Answer, String> {
+        let answer = match self.provider {
+            Provider::OpenAi => openai::answer(response),
+            Provider::Anthropic => anthropic::answer(response),
+        };
+        answer.ok_or_else(|| {
+            format!("{} did not answer as a model does. Check the base URL and the provider.", self.address())
+        })
+    }
+
+    fn unreachable(&self, error: reqwest::Error) -> String {
+        let address = self.address();
+        if error.is_timeout() && !error.is_connect() {
+            let seconds = self.limits.timeout.as_secs();
+            return format!("{address} did not answer within {seconds} s. Raise `timeout` under `[model]`.");
+        }
+        let error = anyhow::Error::new(error.without_url());
+        format!(
+            "The request to {address} failed: {}. Check the base URL, and that the server is up.",
+            error.root_cause()
+        )
+    }
+
+    fn explain(&self, rebuff: &Rebuff) -> String {
+        let remedy = match (rebuff.status.as_u16(), rebuff.wait) {
+            (300..=399, _) => " Redirects are not followed; give the final address as the base URL.".into(),
+            (401 | 403, _) => " Check the API key.".into(),
+            (404, _) => " Check the base URL and the model's name.".into(),
+            (400 | 413, _) if ["context", "token"].iter().any(|word| rebuff.complaint.contains(word)) => {
+                " Lower `prompt_tokens` or `reply_tokens` under `[model]`.".into()
+            }
+            (_, Some(wait)) if wait > LONGEST_WAIT => format!(" It asks for a wait of {} s.", wait.as_secs()),
+            _ => String::new(),
+        };
+        let quoted: String = rebuff.complaint.trim().chars().take(MOST_QUOTED).collect();
+        let quoted = if quoted.is_empty() { quoted } else { format!(": {}", quoted.trim_end_matches('.')) };
+        format!("{} answered HTTP {}{quoted}.{remedy}", self.address(), rebuff.status.as_u16())
+    }
+}
+
+/// In seconds, or as a date.
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let value = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+    match value.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => {
+            Some(httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).unwrap_or_default())
+        }
+    }
+}
