@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use sha2::{Digest, Sha256};
 
+use super::site::callee;
+use crate::c::{ExprId, Function};
 use crate::finding::{Confidence, Evidence, Finding, Role, Status};
 
 /// A finding with its ID.
@@ -31,8 +33,13 @@ pub fn by_site(finding: Finding, mark: &str) -> Keyed {
 }
 
 /// For a static finding, whose site moves on when its first use is guarded.
-pub fn by_crossing(finding: Finding, mark: &str) -> Keyed {
-    keyed(finding, &["static", mark])
+pub fn by_crossing(finding: Finding, function: &Function, call: Option<ExprId>) -> Keyed {
+    let ordinal = call.map_or(0, |call| {
+        let name = callee(function, call);
+        function.calls().take_while(|&it| it != call).filter(|&it| callee(function, it) == name).count()
+    });
+    let mark = format!("{} {ordinal}{}", function.name, if finding.is_leak() { " leak" } else { "" });
+    keyed(finding, &["static", &mark])
 }
 
 pub fn by_stack(finding: Finding) -> Keyed {

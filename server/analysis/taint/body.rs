@@ -9,7 +9,6 @@ use smallvec::SmallVec;
 use super::fact::Fact;
 use super::flood::Shortcuts;
 use super::walk::Outcome;
-use crate::analysis::site::callee;
 use crate::c::{
     Event, ExprId, ExprKind, Function, Operand, Path, Point, Root, Step, StmtId, StmtKind, Table, Use,
     UseKind, VarId,
@@ -28,7 +27,6 @@ pub struct Body {
     outcomes: Table<ExprId, Point>,
     /// The calls that end a branch of each statement, as a call of `die` would.
     last_calls: FxHashMap<StmtId, Vec<Point>>,
-    ordinals: OnceLock<FxHashMap<ExprId, usize>>,
     shortcuts: OnceLock<Shortcuts>,
     /// The function's summaries: what becomes of each fact that has been followed from some point.
     pub summaries: DashMap<(Point, Fact), Arc<[Outcome]>, FxBuildHasher>,
@@ -180,7 +178,6 @@ impl Body {
             outcomes: Table::new(count, outcomes),
             last_calls: FxHashMap::default(),
             holders: FxHashMap::default(),
-            ordinals: OnceLock::new(),
             shortcuts: OnceLock::new(),
             summaries: DashMap::with_hasher_and_shard_amount(FxBuildHasher, 2),
         };
@@ -250,17 +247,6 @@ impl Body {
     /// The variables whose one value is `expr`, or a cast of it.
     pub fn holders(&self, expr: ExprId) -> impl Iterator<Item = VarId> {
         self.holders.get(&self.function.uncast(expr)).into_iter().flatten().copied()
-    }
-
-    /// How many calls of the same function stand before `call`.
-    pub fn ordinal(&self, call: ExprId) -> usize {
-        let all = self.ordinals.get_or_init(|| {
-            let mut counts: FxHashMap<String, usize> = FxHashMap::default();
-            let mut count =
-                |call| *counts.entry(callee(&self.function, call)).and_modify(|it| *it += 1).or_default();
-            self.function.calls().map(|call| (call, count(call))).collect()
-        });
-        all[&call]
     }
 }
 

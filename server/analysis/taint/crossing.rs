@@ -89,6 +89,18 @@ pub fn arrivals(scope: &Scope, border: &[Arc<Function>]) -> Vec<Arrival> {
     arrivals.into_iter().flatten().chain(callbacks.flat_map(|it| parameters(&it, true))).collect()
 }
 
+/// The calls that give `arrivals`, and the names of the functions that the attacker enters.
+pub fn analysed(scope: &Scope, border: &[Arc<Function>], arrivals: &[Arrival]) -> Vec<(Name, Span)> {
+    let entered = border.iter().filter(|_| !scope.interface.attack.is_outward).map(|it| (it, None));
+    let all = arrivals.iter().map(|it| (&it.function, it.call)).chain(entered);
+    let mut places = Vec::from_iter(all.map(|(function, call)| {
+        (function.source.name, call.map_or(function.name_span, |call| function[call].span))
+    }));
+    places.sort_unstable();
+    places.dedup();
+    places
+}
+
 fn stored(path: Path, taint: Taint) -> Fact {
     Fact { path, taint, standing: Standing::Stored }
 }

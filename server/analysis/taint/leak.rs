@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::scope::Scope;
-use super::tell::{mark, unproven};
+use super::tell::unproven;
 use crate::analysis::crash::story::place_of;
 use crate::analysis::merge::{self, Keyed};
 use crate::c::library;
@@ -52,7 +52,7 @@ pub fn findings(scope: &Scope, function: &Arc<Function>) -> Vec<Keyed> {
         };
         finding.notes.insert(0, note);
         let call = attack.is_outward.then_some(handover.at);
-        Some(merge::by_crossing(finding, &format!("{} leak", mark(&scope.body(function), call))))
+        Some(merge::by_crossing(finding, function, call))
     };
     handovers.into_iter().filter_map(finding).collect()
 }

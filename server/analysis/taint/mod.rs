@@ -41,6 +41,8 @@ use crate::text::Span;
 #[derive(Clone, Default)]
 pub struct Summaries {
     attacks: Vec<Kept>,
+    /// The crossings that the run analysed: each call of an interface function, or the name of an entry.
+    pub crossings: Arc<[(Name, Span)]>,
     /// For each boundary, the names that its values go by in its function.
     names: Arc<FxHashMap<(Name, Span), FxHashSet<Name>>>,
 }
@@ -95,6 +97,7 @@ pub fn findings(
     }
     let mut earlier = std::mem::take(&mut summaries.attacks).into_iter();
     let (mut all, mut shared) = (Vec::new(), FxHashSet::default());
+    let mut crossings = Vec::new();
     let names = Mutex::new(FxHashMap::<_, FxHashSet<_>>::default());
     for attack in Attack::all(policy) {
         let interface = Interface::new(program, attack);
@@ -102,6 +105,7 @@ pub fn findings(
         let entries = scope.entries();
         let border = crossing::border(&scope, &entries);
         let arrivals = crossing::arrivals(&scope, &border);
+        crossings.extend(crossing::analysed(&scope, &border, &arrivals));
         let passed = arrivals.iter().filter(|arrival| arrival.facts[0].taint.is_shared);
         shared.extend(passed.map(|arrival| fold::spot(&arrival.boundary(Role::Presence))));
         let spotted = arrivals.par_iter().map(|arrival| (arrival.spot(), arrival));
@@ -116,6 +120,7 @@ pub fn findings(
         all.par_extend(flows.chain(leaks));
         summaries.attacks.push(Kept { bodies: scope.bodies, entries: Some(entries) });
     }
+    summaries.crossings = crossings.into();
     summaries.names = Arc::new(names.into_inner().unwrap_or_else(PoisonError::into_inner));
     fold::fold(merge::merge(all), &shared)
 }

@@ -2,7 +2,6 @@
 
 use rustc_hash::FxHashMap;
 
-use super::body::Body;
 use super::contents::record_name;
 use super::crossing::Arrival;
 use super::fact::Part;
@@ -12,7 +11,7 @@ use crate::analysis::crash::story::{self, place, place_of};
 use crate::analysis::crash::suspect::class_of;
 use crate::analysis::site::callee;
 use crate::analysis::{classify, merge};
-use crate::c::{ExprId, Type};
+use crate::c::Type;
 use crate::finding::{
     Carrier, Category, Class, Confidence, Crash, Evidence, Finding, Gap, Place, Role, Step,
 };
@@ -48,10 +47,7 @@ impl Teller<'_> {
             findings.push(self.wide(fields, &hits));
         }
         let Arrival { function, call, .. } = self.arrival;
-        findings
-            .into_iter()
-            .map(|it| merge::by_crossing(it, &mark(&self.scope.body(function), *call)))
-            .collect()
+        findings.into_iter().map(|it| merge::by_crossing(it, function, *call)).collect()
     }
 
     fn finding(&self, part: Part, hits: &[&Hit]) -> Finding {
@@ -198,9 +194,4 @@ fn places(hits: &[&Hit]) -> Vec<Place> {
     let sites = hits.iter().map(|hit| &hit.sink.site);
     let own = sites.filter(|it| seen.insert((it.function.source.name, it.function[it.unit].span)));
     own.map(|it| place_of(&it.function, it.unit, it.role)).collect()
-}
-
-/// What tells a crossing from the others with the same entry, and survives edits and guards.
-pub fn mark(body: &Body, call: Option<ExprId>) -> String {
-    format!("{} {}", body.function.name, call.map_or(0, |call| body.ordinal(call)))
 }
