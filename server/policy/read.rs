@@ -1,7 +1,5 @@
 //! Turns the policy's text into a `Policy`.
 
-use toml::de::DeTable;
-
 use super::patterns::{Kind, Patterns};
 use super::table::{Table, Written};
 use super::*;
@@ -25,12 +23,11 @@ const CHECKED: [(&str, Checked); 4] = [
 /// The policy, and its mistakes in the order of the text. With any mistake, the policy lacks
 /// something that its author meant it to have.
 pub fn read(bytes: &[u8]) -> (Policy, Vec<Mistake>) {
-    let text = match decode(bytes) {
-        Ok(text) => text,
+    let document = match decode(bytes).and_then(syntax::parse) {
+        Ok(document) => document,
         Err(mistake) => return (Policy::default(), vec![mistake]),
     };
-    let (text, mut mistakes) = syntax::salvage(text);
-    let document = DeTable::parse(&text).map(toml::Spanned::into_inner).unwrap_or_default();
+    let mut mistakes = Vec::new();
     let top = bytes.len() - without_bom(bytes).len();
     let policy = Table::root(Span::new(top, top), &document, &mut mistakes).read(policy);
     mistakes.sort_by_key(|mistake| mistake.span.start);
@@ -242,6 +239,7 @@ mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
     use serde_json::Value;
+    use toml::de::DeTable;
 
     use super::*;
 
@@ -353,7 +351,7 @@ test = "make check"
             let mistakes = read(&text).1;
             prop_assert!(mistakes.iter().all(|it| it.span.end as usize <= text.len()));
             let is_toml = str::from_utf8(&text).is_ok_and(|text| DeTable::parse(text).is_ok());
-            prop_assert!(is_toml || !mistakes.is_empty());
+            prop_assert!(is_toml || mistakes.len() == 1);
         }
     }
 }

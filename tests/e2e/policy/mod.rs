@@ -112,19 +112,16 @@ interface = ["pix_open()"] #: error: a function's name cannot hold `(` => bare n
 }
 
 #[test]
-fn bad_syntax_hides_no_other_mistake_and_invents_none() {
-    check(
-        r#"[[compartment]]
-name = "pix #: error: bad TOML => double quotes
-model = sandbox #: error: bad TOML => double quotes
-interface = ["a" "b"] #: error: bad TOML: missing comma => ["one", "two"]
-sources = ["lib\pix.c"] #: error: bad TOML => with `/`
-librarys = [] #: error: unknown key => `libraries`
-protect = [ #: error: bad TOML: this list is not closed => `]`
-    "integrity"
-[findings]
-paths = ["logs"]"#,
-    );
+fn the_first_error_of_syntax_is_the_only_mistake() {
+    for line in [
+        r#"name = "pix #: error: bad TOML: this string is not closed => double quotes"#,
+        "model = sandbox #: error: bad TOML => double quotes",
+        r#"interface = ["a" "b"] #: error: bad TOML: missing comma => ["one", "two"]"#,
+        r#"sources = ["lib\pix.c"] #: error: bad TOML => with `/`"#,
+        "protect = [\"integrity\"\nname = \"pix\" #: error: bad TOML => end it with `]`",
+    ] {
+        check(&format!("[[compartment]]\nlibrarys = []\n{line}\n[findings]\npaths = logs"));
+    }
     check("[[compartment] #: error: bad TOML => `[[table]]`\nname = \"pix\"");
     check(
         "[[compartment]]\nname = \"a\"\nname = \"b\" #: error: bad TOML: duplicate key => its own `[[compartment]]`",
