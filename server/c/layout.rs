@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 use super::declared::Namespace;
 use super::name::Name;
 use super::types::{Enumerator, Length, Record, Signature, Type};
 use super::unit::{Entity, Unit};
 
 /// The longest chain of typedefs, and the deepest nesting of records, that is followed.
-const MOST_DEPTH: usize = 32;
+const MOST_DEPTH: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Layout {
@@ -16,12 +18,15 @@ pub struct Layout {
     pub align: u64,
 }
 
-#[derive(Debug)]
-pub struct RecordLayout {
+struct RecordLayout {
     /// One for each field, up to the first whose place cannot be known.
-    pub offsets: Vec<u64>,
-    pub whole: Option<Layout>,
+    offsets: Vec<u64>,
+    whole: Option<Layout>,
 }
+
+/// The records that one question has laid out so far, by their addresses. It holds them, so that no address is reused.
+/// Nothing is kept for the next question, for which a tag can mean another record, or lie at another depth.
+type LaidOut = FxHashMap<*const Record, (Arc<Record>, Option<Layout>)>;
 
 /// A named field, found through any anonymous members.
 #[derive(Clone, Debug)]
@@ -66,7 +71,7 @@ impl Unit {
         }
     }
 
-    /// Of a function, or of a pointer to one.
+    /// The signature of a function, or of a pointer to one.
     pub fn signature(&self, ty: &Type) -> Option<Arc<Signature>> {
         match self.resolve(&self.pointee(ty).unwrap_or_else(|| ty.clone())) {
             Type::Function(signature) => Some(signature),
@@ -139,7 +144,7 @@ impl Unit {
     }
 
     pub fn members(&self, record: &Record) -> Vec<Member> {
-        let layout = self.record_layout(record, 0);
+        let layout = self.record_layout(record, 0, &mut LaidOut::default());
         let mut members = Vec::new();
         for (index, field) in record.fields.iter().enumerate() {
             let offset = layout.offsets.get(index).copied();
@@ -157,10 +162,10 @@ impl Unit {
     }
 
     pub fn layout(&self, ty: &Type) -> Option<Layout> {
-        self.layout_within(ty, 0)
+        self.layout_within(ty, 0, &mut LaidOut::default())
     }
 
-    fn layout_within(&self, ty: &Type, depth: usize) -> Option<Layout> {
+    fn layout_within(&self, ty: &Type, depth: usize, known: &mut LaidOut) -> Option<Layout> {
         let square = |size| Some(Layout { size, align: size });
         match self.resolve(ty) {
             _ if depth > MOST_DEPTH => None,
@@ -168,7 +173,7 @@ impl Unit {
             Type::Pointer(_) => square(8),
             Type::Enum { .. } => square(4),
             Type::Array(element, length) => {
-                let element = self.layout_within(&element, depth + 1)?;
+                let element = self.layout_within(&element, depth + 1, known)?;
                 let count = match length {
                     Length::Known(count) => count,
                     Length::Missing => 0,
@@ -177,20 +182,25 @@ impl Unit {
                 let size = element.size.checked_mul(count).filter(|size| *size < 1 << 40)?;
                 Some(Layout { size, ..element })
             }
-            Type::Record { .. } => self.record_layout(&*self.record(ty)?, depth + 1).whole,
+            Type::Record { .. } => {
+                let record = self.record(ty)?;
+                if let Some((_, whole)) = known.get(&Arc::as_ptr(&record)) {
+                    return *whole;
+                }
+                let whole = self.record_layout(&record, depth + 1, known).whole;
+                known.insert(Arc::as_ptr(&record), (record, whole));
+                whole
+            }
             _ => None,
         }
     }
 
-    fn record_layout(&self, record: &Record, depth: usize) -> Arc<RecordLayout> {
-        if let Some(known) = self.layouts.get(&record.key) {
-            return known.clone();
-        }
+    fn record_layout(&self, record: &Record, depth: usize, known: &mut LaidOut) -> RecordLayout {
         let mut offsets = Vec::new();
         // Counted in bits, for the sake of bit-fields.
         let (mut next, mut end, mut align) = (0u64, 0u64, 1);
         for field in &record.fields {
-            let Some(own) = self.layout_within(&field.ty, depth) else { break };
+            let Some(own) = self.layout_within(&field.ty, depth, known) else { break };
             let unit = if record.is_packed { 8 } else { own.align * 8 };
             let start = match field.bits {
                 _ if record.is_union => 0,
@@ -203,8 +213,6 @@ impl Unit {
         }
         let size = end.div_ceil(8).next_multiple_of(align);
         let whole = (offsets.len() == record.fields.len()).then_some(Layout { size, align });
-        let layout = Arc::new(RecordLayout { offsets, whole });
-        self.layouts.insert(record.key, layout.clone());
-        layout
+        RecordLayout { offsets, whole }
     }
 }

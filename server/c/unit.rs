@@ -1,5 +1,9 @@
 //! A translation unit: what a name means in one file, given the headers that it includes.
 //! Only the declarations that are asked for are ever parsed. Those of a shared layer are parsed once for all units.
+//!
+//! An answer never depends on what was asked before it. Parsing one declaration can need others, as an array's
+//! length needs an enumerator. As in C, it sees only those before it, so none can need itself. Where such a chain is
+//! too long for the stack, the attempt is dropped with nothing kept, and the chain is parsed from its far end.
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -9,7 +13,6 @@ use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
 use super::declared::Namespace;
-use super::layout::RecordLayout;
 use super::name::Name;
 use super::preprocess::{Environment, Inclusion};
 use super::source::Source;
@@ -19,8 +22,8 @@ use crate::text::Span;
 
 type Cache<K, V> = DashMap<K, V, FxBuildHasher>;
 
-/// How deeply one declaration may need another in order to be parsed, as an array's length needs an enum.
-const MOST_DEPTH: usize = 24;
+/// How many items are being parsed on one thread's stack at most.
+const MOST_NESTED: usize = 24;
 /// A layer with no more files than this is searched anew for each name.
 const FEW_INCLUSIONS: usize = 8;
 
@@ -29,14 +32,16 @@ pub struct Unit {
     /// What the environment's next lower layer declares.
     base: Option<Arc<Unit>>,
     candidates: Cache<(Namespace, Name), Items>,
-    pub(super) layouts: Cache<Name, Arc<RecordLayout>>,
     items: Cache<ItemId, Arc<[Declaration]>>,
-    entities: Cache<(Namespace, Name), Option<Entity>>,
+    /// What a name means to all code after the given position, which is that of its last candidate in this layer.
+    entities: Cache<(Namespace, Name), (Option<Position>, Option<Entity>)>,
     typedefs: Cache<Name, bool>,
 }
 
 /// An inclusion, and an item of its file.
 type ItemId = (u32, u32);
+/// Sorts the items of one layer into the order in which the compiler reads them.
+type Position = (u32, u32);
 type Items = SmallVec<[ItemId; 2]>;
 
 /// An item that may declare some name, in the layer that reads it.
@@ -63,7 +68,7 @@ pub struct Object {
 }
 
 impl Object {
-    /// Of the item that declares it.
+    /// The span of the item that declares the object.
     pub fn span(&self) -> Span {
         let outline = self.declared_in.outline();
         outline.item_at(self.end.saturating_sub(1)).map_or(Span::default(), |item| outline.items[item].span)
@@ -76,8 +81,26 @@ impl Object {
     }
 }
 
+/// The items that a thread is in the middle of parsing. A layer's address only identifies it.
+#[derive(Default)]
+struct Parsing {
+    /// Each is needed by the one before it.
+    nested: Vec<(*const Unit, Position)>,
+    /// The items of an attempt that nested too deeply, the innermost first.
+    postponed: Vec<(*const Unit, ItemId)>,
+}
+
 thread_local! {
-    static BEING_PARSED: RefCell<Vec<(*const Unit, ItemId)>> = const { RefCell::new(Vec::new()) };
+    static PARSING: RefCell<Parsing> = RefCell::default();
+}
+
+/// Clears the thread's `Parsing` when it is dropped, so that a panic leaves nothing for the next request.
+struct ClearParsing;
+
+impl Drop for ClearParsing {
+    fn drop(&mut self) {
+        PARSING.take();
+    }
 }
 
 impl Unit {
@@ -89,7 +112,6 @@ impl Unit {
             environment: Arc::new(environment),
             base,
             candidates: cache(),
-            layouts: cache(),
             items: cache(),
             entities: cache(),
             typedefs: cache(),
@@ -149,15 +171,22 @@ impl Unit {
     }
 
     /// The last declaration in code that is compiled, or else the last in any branch.
+    /// While an item is being parsed, only the declarations before it count.
     pub(super) fn entity(&self, namespace: Namespace, name: Name) -> Option<Entity> {
-        if let Some(known) = self.entities.get(&(namespace, name)) {
-            return known.clone();
+        let asker = PARSING.with_borrow(|it| it.nested.last().copied()).filter(|it| std::ptr::eq(it.0, self));
+        let is_visible = |position: Option<Position>| asker.is_none_or(|(_, asker)| position < Some(asker));
+        if let Some(known) = self.entities.get(&(namespace, name)).filter(|it| is_visible(it.0)) {
+            return known.1.clone();
         }
         let mut candidates: Vec<Candidate> = self.candidates(namespace, name).collect();
         if candidates.is_empty() && namespace == Namespace::Typedef {
             // The word `typedef` can itself come from a macro.
             candidates.extend(self.candidates(Namespace::Value, name));
         }
+        // The lower layers come before all of this one.
+        let position = |it: &Candidate| std::ptr::eq(it.0, self).then(|| it.position());
+        let last = candidates.iter().filter_map(position).max();
+        candidates.retain(|it| is_visible(position(it)));
         candidates.sort_by_key(|it| it.is_active());
         let mut found: Option<Entity> = None;
         for &item in candidates.iter().rev() {
@@ -178,7 +207,9 @@ impl Unit {
                 break;
             }
         }
-        self.entities.insert((namespace, name), found.clone());
+        if is_visible(last) {
+            self.entities.insert((namespace, name), (last, found.clone()));
+        }
         found
     }
 
@@ -203,7 +234,9 @@ impl Unit {
     fn search(&self, key: (Namespace, Name)) -> Items {
         let inclusions = &self.environment.inclusions;
         let mut found = Items::new();
-        for index in (1..inclusions.len()).chain([0]) {
+        // The lowest layer has no file of its own.
+        let own = usize::from(self.base.is_some());
+        for index in (own..inclusions.len()).chain(0..own) {
             if let Some(items) = inclusions[index].source.declared().get(&key) {
                 found.extend(items.iter().map(|&item| (index as u32, item)));
             }
@@ -227,20 +260,45 @@ impl<'a> Candidate<'a> {
         self.inclusion().is_active(self.place().1.end.saturating_sub(1))
     }
 
-    /// `None` for an item that needs itself.
+    fn position(self) -> Position {
+        self.inclusion().reading_order(self.place().1.end.saturating_sub(1))
+    }
+
+    /// `None` only within an attempt to parse another item, which is then dropped and made again.
     fn declarations(self) -> Option<Arc<[Declaration]>> {
-        let Self(layer, item) = self;
-        if let Some(known) = layer.items.get(&item) {
+        if let Some(known) = self.0.items.get(&self.1) {
             return Some(known.clone());
         }
-        let key = (std::ptr::from_ref(layer), item);
-        if BEING_PARSED.with_borrow(|items| items.contains(&key) || items.len() > MOST_DEPTH) {
+        if PARSING.with_borrow(|it| !it.nested.is_empty()) {
+            return self.try_parse();
+        }
+        let (_clear, mut pending, mut parsed) = (ClearParsing, vec![self], None);
+        while let Some(next) = pending.pop() {
+            parsed = next.try_parse();
+            let postponed = PARSING.take().postponed.into_iter().rev();
+            pending.extend(postponed.filter_map(|(address, item)| {
+                Some(Candidate(self.0.layers().find(|layer| std::ptr::eq(*layer, address))?, item))
+            }));
+        }
+        parsed
+    }
+
+    /// `None` if this item, or one that it needs, had to be postponed.
+    fn try_parse(self) -> Option<Arc<[Declaration]>> {
+        let Self(layer, item) = self;
+        let is_dropped = || PARSING.with_borrow(|it| !it.postponed.is_empty());
+        if is_dropped() {
             return None;
         }
-        BEING_PARSED.with_borrow_mut(|items| items.push(key));
-        let parsed: Arc<[_]> = syntax::declarations(layer, self.inclusion(), item.1 as usize).into();
-        BEING_PARSED.with_borrow_mut(Vec::pop);
-        layer.items.insert(item, parsed.clone());
-        Some(parsed)
+        if PARSING.with_borrow(|it| it.nested.len() < MOST_NESTED) {
+            PARSING.with_borrow_mut(|it| it.nested.push((layer, self.position())));
+            let parsed = syntax::declarations(layer, self.inclusion(), item.1 as usize);
+            PARSING.with_borrow_mut(|it| it.nested.pop());
+            if !is_dropped() {
+                return Some(layer.items.entry(item).or_insert(parsed.into()).clone());
+            }
+        }
+        PARSING.with_borrow_mut(|it| it.postponed.push((layer, item)));
+        None
     }
 }

@@ -13,5 +13,6 @@ mod lsp;
 mod model;
 mod oracles;
 mod policy;
+mod preprocess;
 mod support;
 mod verify;

@@ -8,9 +8,10 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::compiler::is_processor_macro;
 use super::condition::evaluate;
 use super::expand::{Expander, TooLarge};
-use super::headers::{Build, Headers, Request};
+use super::headers::{Build, Headers, Origin, Request};
 use crate::c::directive::{Directive, DirectiveKind, Macro};
 use crate::c::files::Files;
 use crate::c::lex::Kind;
@@ -18,7 +19,7 @@ use crate::c::library::is_opaque_macro;
 use crate::c::name::Name;
 use crate::c::outline::Outline;
 use crate::c::source::Source;
-use crate::c::token::{Token, text_at};
+use crate::c::token::{Token, closing, text_at};
 
 const MOST_INCLUDE_DEPTH: usize = 48;
 const MOST_INCLUSIONS: usize = 20_000;
@@ -42,8 +43,8 @@ pub struct Environment {
     once: FxHashSet<Name>,
     /// A header that `configure` makes is missing, so its `HAVE_` macros are guessed.
     is_unconfigured: bool,
-    /// The first file with an `#include` that was past a limit.
-    past_limit: Option<Name>,
+    /// The first reason why this layer is not what the compiler would read.
+    refusal: Option<String>,
 }
 
 /// What finds the headers of one translation unit.
@@ -64,6 +65,8 @@ pub struct Inclusion {
 #[derive(Clone, Copy)]
 struct Mark {
     moment: u32,
+    /// Counts the marks of the layer, in the order in which the compiler passes them.
+    step: u32,
     is_active: bool,
 }
 
@@ -83,13 +86,22 @@ impl Inclusion {
     pub fn is_active(&self, offset: u32) -> bool {
         self.mark(offset).is_active
     }
+
+    /// Sorts the places in all files of one layer into the order in which the compiler reads them.
+    pub fn reading_order(&self, offset: u32) -> (u32, u32) {
+        (self.mark(offset).step, offset)
+    }
 }
 
 impl Environment {
     /// The lowest layer: what the compiler and its flags define.
     pub fn predefined(context: Context) -> Self {
         let opaque = context.headers.opaque_macros().iter().map(|name| Name::from(name)).collect();
-        let mut walk = Walk { environment: Self { opaque, ..Self::default() }, context, share: None };
+        let mut walk =
+            Walk { environment: Self { opaque, ..Self::default() }, context, share: None, steps: 0 };
+        if let Some(reason) = &context.build.flags.refusal {
+            walk.refuse_flags(reason);
+        }
         for prelude in context.headers.preludes(context.build) {
             walk.read(&prelude, None, 0);
         }
@@ -105,9 +117,16 @@ impl Environment {
         forced: Option<u32>,
         share: Option<Share>,
     ) -> Self {
-        let mut walk = Walk { environment: Self::default(), context, share: share.map(|it| it as _) };
+        let is_compiled_file = share.is_some() && forced.is_none();
+        let mut walk =
+            Walk { environment: Self::default(), context, share: share.map(|it| it as _), steps: 0 };
         walk.environment.rest_on(base);
         walk.read(source, forced, 0);
+        if is_compiled_file && walk.environment.differs_in_another_build(context, source) {
+            walk.refuse_flags(
+                "it is compiled several times, into different code, and only the first is analysed",
+            );
+        }
         walk.environment.history.shrink_to_fit();
         walk.environment
     }
@@ -118,11 +137,31 @@ impl Environment {
         self.base = Some(base);
     }
 
-    /// Why some headers were not read.
+    /// Why the unit is not what the compiler would read.
     pub fn refusal(&self) -> Option<String> {
-        let file = self.layers().find_map(|layer| layer.past_limit)?;
-        let limit = format!("{MOST_INCLUDE_DEPTH} nested includes, or of {MOST_INCLUSIONS} in all");
-        Some(format!("not all of its headers are read: `{file}` goes past the limit of {limit}"))
+        self.layers().filter_map(|layer| layer.refusal.clone()).last()
+    }
+
+    /// Whether another entry of the database gives other code. Most do not, such as that for a shared library.
+    fn differs_in_another_build(&self, context: Context, source: &Arc<Source>) -> bool {
+        let own = LazyCell::new(|| self.project_code());
+        context.headers.listed_builds(source).filter(|build| build != context.build).any(|build| {
+            let context = Context { build: &build, ..context };
+            let other = Self::above(Arc::new(Self::predefined(context)), context, source, None, None);
+            other.project_code() != *own || other.refusal() != self.refusal()
+        })
+    }
+
+    /// The expanded tokens of each item that is compiled from the project's own files.
+    fn project_code(&self) -> FxHashSet<Vec<Name>> {
+        let inclusions =
+            self.layers().flat_map(|layer| &layer.inclusions).filter(|it| it.source.is_in_project);
+        let items = inclusions.flat_map(|inclusion| {
+            let compiled = inclusion.source.outline().items.iter();
+            let compiled = compiled.filter(|item| inclusion.is_active(item.span.end.saturating_sub(1)));
+            compiled.filter_map(|item| self.expand_item(inclusion, item.span, false))
+        });
+        items.map(|item| item.tokens.iter().map(|token| token.text).collect()).collect()
     }
 
     fn now(&self) -> u32 {
@@ -174,6 +213,8 @@ struct Walk<'a> {
     environment: Environment,
     context: Context<'a>,
     share: Option<Share<'a>>,
+    /// How many marks have been made.
+    steps: u32,
 }
 
 impl Walk<'_> {
@@ -198,7 +239,7 @@ impl Walk<'_> {
                     let is_done = taken.pop().unwrap_or_default();
                     let chosen = forced.and_then(|offset| branch_holding(directives, index, offset));
                     is_active =
-                        !is_done && chosen.map_or_else(|| self.holds(directive, text), |it| it == index);
+                        !is_done && chosen.map_or_else(|| self.holds(directive, source), |it| it == index);
                     taken.push(is_done || is_active);
                     if !is_active {
                         marks.resize(directive.branch_end.min(directives.len()), self.mark(false));
@@ -221,8 +262,15 @@ impl Walk<'_> {
         self.environment.inclusions[inclusion].marks = marks;
     }
 
-    fn mark(&self, is_active: bool) -> Mark {
-        Mark { moment: self.environment.now(), is_active }
+    fn mark(&mut self, is_active: bool) -> Mark {
+        self.steps += 1;
+        Mark { moment: self.environment.now(), step: self.steps, is_active }
+    }
+
+    fn refuse_flags(&mut self, reason: &str) {
+        self.environment
+            .refusal
+            .get_or_insert(format!("it is not read as `compile_commands.json` says: {reason}"));
     }
 
     /// Whether all of the file is inside an include guard that is already defined.
@@ -242,19 +290,30 @@ impl Walk<'_> {
 
     fn include(&mut self, from: &Source, directive: &Directive, depth: usize) {
         if depth >= MOST_INCLUDE_DEPTH || self.environment.inclusions.len() >= MOST_INCLUSIONS {
-            self.environment.past_limit.get_or_insert(from.name);
+            let (file, limit) =
+                (from.name, format!("{MOST_INCLUDE_DEPTH} nested includes, or of {MOST_INCLUSIONS} in all"));
+            let reason = format!("not all of its headers are read: `{file}` goes past the limit of {limit}");
+            self.environment.refusal.get_or_insert(reason);
             return;
         }
         let [keyword, operand @ ..] = directive.tokens(from.text()) else { return };
-        let is_computed = operand.first().is_some_and(|token| token.kind == Kind::Word);
-        let operand = if is_computed { self.expand(operand) } else { operand.to_vec() };
-        let spelled: String = operand.iter().map(Token::as_str).collect();
-        let Some(name) = spelled.get(1..).and_then(|rest| rest.split(['"', '>']).next()) else { return };
-        let request =
-            Request { name, is_quoted: spelled.starts_with('"'), is_next: keyword.is("include_next"), from };
-        let Context { headers, files, build } = self.context;
-        let Some(header) = headers.find(files, build, &request) else {
-            return self.environment.is_unconfigured |= name.contains("conf") && !build.is_from_database;
+        let Some((name, is_quoted)) = self.header_name(operand) else { return };
+        // In the compiled file itself, `#include_next` is a plain `#include`.
+        let is_next = keyword.is("include_next") && (depth > 0 || self.share.is_none());
+        let (Context { headers, files, build }, request) =
+            (self.context, Request { name: &name, is_quoted, is_next, from });
+        let is_forced = from.path.as_os_str().is_empty();
+        let found = if is_forced {
+            headers.search(files, build, &request)
+        } else {
+            headers.find(files, build, &request)
+        };
+        let Some(header) = found else {
+            if is_forced {
+                self.refuse_flags(&format!("the header `{name}`, which its command includes, is not found"));
+            }
+            return self.environment.is_unconfigured |=
+                name.contains("conf") && build.origin == Origin::Guessed;
         };
         let own = &self.environment;
         if own.layers().any(|it| it.once.contains(&header.name)) || self.is_guarded(&header) {
@@ -271,16 +330,32 @@ impl Walk<'_> {
         }
     }
 
+    /// The name in `"name"`, in `<name>` or in a macro that gives either, and whether it is quoted.
+    fn header_name(&self, operand: &[Token]) -> Option<(String, bool)> {
+        let is_computed = operand.first().is_some_and(|token| token.kind == Kind::Word);
+        let operand = if is_computed { self.expand(operand) } else { operand.to_vec() };
+        let spelled: String = operand.iter().map(Token::as_str).collect();
+        Some((spelled.get(1..)?.split(['"', '>']).next()?.into(), spelled.starts_with('"')))
+    }
+
     fn expand(&self, tokens: &[Token]) -> Vec<Token> {
         let lookup = |name, _| self.environment.definition(name, || u32::MAX);
         Expander::expand(tokens, &lookup).unwrap_or_default()
     }
 
-    fn holds(&self, directive: &Directive, text: &[u8]) -> bool {
-        let [keyword, condition @ ..] = directive.tokens(text) else { return false };
-        let is_defined = |token: Option<&Token>| {
-            token.is_some_and(|token| self.environment.is_macro(token.text) || self.is_assumed(token.text))
-        };
+    fn holds(&mut self, directive: &Directive, source: &Source) -> bool {
+        let [keyword, condition @ ..] = directive.tokens(source.text()) else { return false };
+        let Context { headers, files, build } = self.context;
+        if let Some(option) = build.flags.unknown_processor.as_ref().filter(|_| source.is_in_project)
+            && let Some(tested) = condition.iter().find(|it| is_processor_macro(it.as_str()))
+        {
+            self.refuse_flags(&format!(
+                "only the compiler knows whether `{option}` defines `{}`",
+                tested.text
+            ));
+        }
+        let is_defined =
+            |token: Option<&Token>| token.is_some_and(|token| self.is_defined(token.text, source));
         match keyword.as_str() {
             "else" => true,
             "ifdef" | "elifdef" => is_defined(condition.first()),
@@ -295,6 +370,24 @@ impl Walk<'_> {
                             if is_defined(condition.get(at + 1 + has_parentheses)) { "1" } else { "0" };
                         resolved.push(Token::new(Kind::Number, answer, token.span));
                         at += 1 + 2 * has_parentheses;
+                    } else if build.origin == Origin::Listed
+                        && matches!(token.as_str(), "__has_include" | "__has_include_next")
+                        && text_at(condition, at + 1) == "("
+                    {
+                        let end = closing(condition, at + 1);
+                        let is_found = self
+                            .header_name(condition.get(at + 2..end).unwrap_or_default())
+                            .is_some_and(|(name, is_quoted)| {
+                                let request = Request {
+                                    name: &name,
+                                    is_quoted,
+                                    is_next: token.is("__has_include_next"),
+                                    from: source,
+                                };
+                                headers.search(files, build, &request).is_some()
+                            });
+                        resolved.push(Token::new(Kind::Number, if is_found { "1" } else { "0" }, token.span));
+                        at = end;
                     } else {
                         resolved.push(token);
                     }
@@ -305,6 +398,18 @@ impl Walk<'_> {
         }
     }
 
+    fn is_defined(&self, name: Name, tested_in: &Source) -> bool {
+        // When it is optimized, the C library swaps calls such as `sprintf` and `ntohl` for internal ones that do the
+        // same. The analysis knows them by their public names.
+        let folders = self.context.build.flags.search.standard_folders();
+        if name == "__OPTIMIZE__"
+            && folders.iter().any(|it| tested_in.path.starts_with(it) && !tested_in.is_in_project)
+        {
+            return false;
+        }
+        self.environment.is_macro(name) || self.is_assumed(name)
+    }
+
     /// What `configure` would most likely find: every feature, and the headers that this machine has.
     fn is_assumed(&self, name: Name) -> bool {
         let Some(feature) = name.strip_prefix("HAVE_").filter(|_| self.environment.is_unconfigured) else {
@@ -313,9 +418,7 @@ impl Walk<'_> {
         let Some(header) = feature.strip_suffix("_H").map(|stem| stem.to_lowercase() + ".h") else {
             return true;
         };
-        [header.replacen('_', "/", 1), header]
-            .iter()
-            .any(|name| self.context.headers.in_system(name, 0).is_some())
+        [header.replacen('_', "/", 1), header].iter().any(|name| self.context.headers.is_installed(name))
     }
 }
 

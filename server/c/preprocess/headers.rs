@@ -1,17 +1,17 @@
 //! Finds the file behind an `#include`, with or without the flags of a build.
 
 use std::cmp::Reverse;
-use std::fs;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use dashmap::DashMap;
 
-use super::commands::{Commands, Flags, define};
+use super::database::Database;
+use super::flags::Flags;
+use super::search::subfolders;
 use crate::c::Settings;
 use crate::c::directive::{Directive, DirectiveKind};
 use crate::c::files::{Files, shared_prefix, shared_suffix};
-use crate::c::name::Name;
 use crate::c::source::Source;
 use crate::text::Span;
 
@@ -23,23 +23,33 @@ const OTHER_PLATFORMS: [&str; 10] =
 pub struct Headers {
     settings: Settings,
     root: PathBuf,
-    commands: OnceLock<Commands>,
-    system_dirs: OnceLock<Vec<PathBuf>>,
-    package_dirs: OnceLock<Vec<PathBuf>>,
+    database: OnceLock<Database>,
+    guessed_flags: OnceLock<Arc<Flags>>,
+    package_folders: OnceLock<Vec<PathBuf>>,
+    /// The files that are not among the project's sources, by their paths.
     outside: DashMap<PathBuf, Option<Arc<Source>>>,
-    /// Answers from the system's folders, by the header's name and the number of folders to pass over.
-    in_system: DashMap<(Name, usize), Option<Arc<Source>>>,
     predefined: Arc<Source>,
 }
 
 /// How one translation unit is compiled.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Build {
-    prelude: String,
-    pub is_from_database: bool,
-    include_dirs: Vec<PathBuf>,
+    pub(super) flags: Arc<Flags>,
+    pub(super) origin: Origin,
 }
 
+/// Where a file's flags come from.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Origin {
+    /// The file's own entry in the compilation database.
+    Listed,
+    /// The entry of a file near it.
+    Borrowed,
+    /// There is no database.
+    Guessed,
+}
+
+#[derive(Clone, Copy)]
 pub struct Request<'a> {
     pub name: &'a str,
     pub is_quoted: bool,
@@ -54,67 +64,94 @@ fn built_in(text: String) -> Arc<Source> {
 
 impl Headers {
     pub fn new(root: &Path, settings: &Settings) -> Self {
-        let architecture = if cfg!(target_arch = "aarch64") { "__aarch64__" } else { "__x86_64__" };
-        let system: &[&str] = if cfg!(target_os = "macos") {
-            &["__APPLE__", "__MACH__"]
-        } else {
-            &["__linux__", "__linux", "__gnu_linux__", "__unix__", "__ELF__"]
-        };
-        let platform: String = system.iter().chain([&architecture]).map(|name| define(name)).collect();
         Self {
             settings: settings.clone(),
             root: root.to_owned(),
-            commands: OnceLock::new(),
-            system_dirs: OnceLock::new(),
-            package_dirs: OnceLock::new(),
+            database: OnceLock::new(),
+            guessed_flags: OnceLock::new(),
+            package_folders: OnceLock::new(),
             outside: DashMap::new(),
-            in_system: DashMap::new(),
-            predefined: built_in(platform + include_str!("predefined.h")),
+            predefined: built_in(include_str!("predefined.h").into()),
         }
     }
 
     pub fn refusal(&self) -> Option<(PathBuf, String)> {
-        self.commands.get()?.refusal.clone()
+        self.database.get()?.refusal.clone()
     }
 
     pub fn opaque_macros(&self) -> &[String] {
         &self.settings.opaque_macros
     }
 
+    fn database(&self) -> &Database {
+        self.database.get_or_init(|| Database::load(&self.root, self.settings.compile_commands.as_deref()))
+    }
+
+    fn guessed_flags(&self) -> &Arc<Flags> {
+        self.guessed_flags.get_or_init(|| Arc::new(Flags::guessed(&self.settings)))
+    }
+
+    /// Of a file that is compiled several times, the first build.
     pub fn build(&self, file: &Source) -> Build {
-        let chosen = self.settings.compile_commands.as_deref();
-        let flags = self.commands.get_or_init(|| Commands::load(&self.root, chosen)).flags(&file.path);
-        let guessed = Flags { prelude: define("HAVE_CONFIG_H") + &define("_GNU_SOURCE"), ..Flags::default() };
-        let used = flags.as_deref().unwrap_or(&guessed);
-        let defines: String = self.settings.defines.iter().map(|flag| define(flag)).collect();
-        Build {
-            prelude: used.prelude.clone() + &defines,
-            is_from_database: flags.is_some(),
-            include_dirs: self.settings.include_dirs.iter().chain(&used.include_dirs).cloned().collect(),
-        }
+        self.listed_builds(file).next().unwrap_or_else(|| match self.database().nearest(&file.path) {
+            Some(entry) => Build { flags: entry.flags(&self.root, &self.settings), origin: Origin::Borrowed },
+            None => Build { flags: self.guessed_flags().clone(), origin: Origin::Guessed },
+        })
+    }
+
+    /// One for each entry that the database has for the file.
+    pub(super) fn listed_builds(&self, file: &Source) -> impl Iterator<Item = Build> {
+        let entries = self.database().entries(&file.path).iter();
+        entries.map(|entry| Build { flags: entry.flags(&self.root, &self.settings), origin: Origin::Listed })
     }
 
     /// What is read before the file that is compiled.
     pub(super) fn preludes(&self, build: &Build) -> [Arc<Source>; 2] {
-        [self.predefined.clone(), built_in(build.prelude.clone())]
+        [self.predefined.clone(), built_in(build.flags.prelude.clone())]
     }
 
+    /// The header that the compiler finds with these flags.
+    pub(super) fn search(&self, files: &Files, build: &Build, request: &Request) -> Option<Arc<Source>> {
+        self.search_before(build.flags.search.folders.len(), files, build, request)
+    }
+
+    /// The same, with only the first `end` folders of the search path.
+    fn search_before(
+        &self,
+        end: usize,
+        files: &Files,
+        build: &Build,
+        request: &Request,
+    ) -> Option<Arc<Source>> {
+        let (Request { name, is_quoted, is_next, from }, path) = (*request, &build.flags.search);
+        if Path::new(name).is_absolute() {
+            return self.at(files, Path::new(name));
+        }
+        let next = is_next.then(|| path.after(&from.path, name)).flatten();
+        let start = next.unwrap_or(if is_quoted { 0 } else { path.angled });
+        let beside = from.path.parent().filter(|_| is_quoted && !is_next && path.starts_beside);
+        let mut folders =
+            beside.into_iter().chain(path.folders[..end].iter().skip(start).map(PathBuf::as_path));
+        folders.find_map(|folder| self.at(files, &folder.join(name)))
+    }
+
+    /// The header that the compiler finds, or else the one that a complete build would most likely have.
     pub(super) fn find(&self, files: &Files, build: &Build, request: &Request) -> Option<Arc<Source>> {
         let Request { name, is_quoted, is_next, from } = *request;
+        let searched = || self.search(files, build, request);
         if is_next {
-            let own = self.system_dirs().iter().position(|dir| dir.join(name) == from.path);
-            return self.in_system(name, own.map_or(0, |index| index + 1));
+            return searched();
         }
-        let beside = || self.at(files, &from.path.parent()?.join(name));
         let in_project = || from.is_in_project.then(|| guess(files, name, from)).flatten();
-        let flagged = || build.include_dirs.iter().find_map(|dir| self.at(files, &dir.join(name)));
-        let in_package = || self.package_dirs().iter().find_map(|dir| self.at(files, &dir.join(name)));
-        let found = if is_quoted {
-            beside().or_else(flagged).or_else(in_project).or_else(|| self.in_system(name, 0))
+        let found = if is_quoted && build.origin != Origin::Listed {
+            // The real flags are unknown, and would put the project's folders before the system's.
+            let flagged = self.search_before(build.flags.search.standard.start, files, build, request);
+            flagged.or_else(in_project).or_else(searched)
         } else {
-            let system = flagged().or_else(|| self.in_system(name, 0));
-            system.or_else(in_project).or_else(|| beside().filter(|_| !from.is_in_project))
+            let beside = || self.at(files, &from.path.parent().filter(|_| !from.is_in_project)?.join(name));
+            searched().or_else(in_project).or_else(beside)
         };
+        let in_package = || self.package_folders().iter().find_map(|it| self.at(files, &it.join(name)));
         // Some other package's `config.h` is worse than none.
         let is_config = name.ends_with("config.h") && !name.contains(['/', '_']);
         found.or_else(|| (!is_config).then(|| template(files, name, from).or_else(in_package)).flatten())
@@ -132,13 +169,9 @@ impl Headers {
         directives.filter_map(include).collect()
     }
 
-    pub(super) fn in_system(&self, name: &str, skip: usize) -> Option<Arc<Source>> {
-        if let Some(known) = self.in_system.get(&(name.into(), skip)) {
-            return known.clone();
-        }
-        let found = self.system_dirs().iter().skip(skip).find_map(|dir| self.outside(&dir.join(name)));
-        self.in_system.insert((name.into(), skip), found.clone());
-        found
+    /// Whether this machine has the header in one of the system's folders.
+    pub(super) fn is_installed(&self, name: &str) -> bool {
+        self.guessed_flags().search.standard_folders().iter().any(|it| self.outside(&it.join(name)).is_some())
     }
 
     fn at(&self, files: &Files, path: &Path) -> Option<Arc<Source>> {
@@ -148,53 +181,31 @@ impl Headers {
                 plain.push(part);
             }
         }
-        match plain.strip_prefix(&self.root).ok().and_then(Path::to_str) {
-            Some(name) => files.get(&name.replace(std::path::MAIN_SEPARATOR, "/")).cloned(),
-            None => self.outside(&plain),
-        }
+        let name = plain.strip_prefix(&self.root).ok().and_then(Path::to_str);
+        let listed = name.and_then(|name| files.get(&name.replace(std::path::MAIN_SEPARATOR, "/")));
+        // A header can have any ending, and lie in a hidden folder.
+        listed.cloned().or_else(|| self.outside(&plain))
     }
 
     fn outside(&self, path: &Path) -> Option<Arc<Source>> {
+        if let Some(known) = self.outside.get(path) {
+            return known.clone();
+        }
         let open = || Arc::new(Source::new(&path.to_string_lossy(), path.to_owned(), false, None));
         self.outside.entry(path.to_owned()).or_insert_with(|| path.is_file().then(open)).clone()
     }
 
-    fn system_dirs(&self) -> &[PathBuf] {
-        self.system_dirs.get_or_init(|| {
-            let gcc = folders(Path::new("/usr/lib/gcc")).into_iter().flat_map(|target| folders(&target));
-            let compiler =
-                gcc.map(|version| version.join("include")).rfind(|it| it.join("stddef.h").exists());
-            let from_environment = ["CPATH", "C_INCLUDE_PATH"].into_iter().filter_map(std::env::var_os);
-            let fixed = [
-                "/usr/local/include".to_owned(),
-                format!("/usr/include/{}-linux-gnu", std::env::consts::ARCH),
-                "/usr/include".to_owned(),
-                "/opt/homebrew/include".to_owned(),
-                "/Library/Developer/CommandLineTools/SDKs/MacOSX.sdk/usr/include".to_owned(),
-            ];
-            let all = from_environment.flat_map(|paths| std::env::split_paths(&paths).collect::<Vec<_>>());
-            all.chain(compiler).chain(fixed.map(PathBuf::from)).filter(|dir| dir.is_dir()).collect()
-        })
-    }
-
     /// Folders such as `/usr/include/glib-2.0`, which a build gets from pkg-config. They carry a version.
-    fn package_dirs(&self) -> &[PathBuf] {
-        self.package_dirs.get_or_init(|| {
-            let is_versioned = |dir: &PathBuf| {
-                let name = dir.file_name().unwrap_or_default().to_string_lossy();
+    fn package_folders(&self) -> &[PathBuf] {
+        self.package_folders.get_or_init(|| {
+            let is_versioned = |folder: &PathBuf| {
+                let name = folder.file_name().unwrap_or_default().to_string_lossy();
                 name.ends_with(|last: char| last.is_ascii_digit()) && !name.starts_with("llvm")
             };
-            self.system_dirs().iter().flat_map(|dir| folders(dir)).filter(is_versioned).collect()
+            let standard = self.guessed_flags().search.standard_folders();
+            standard.iter().flat_map(|it| subfolders(it)).filter(is_versioned).collect()
         })
     }
-}
-
-fn folders(parent: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(parent).into_iter().flatten().flatten();
-    let mut folders: Vec<_> =
-        entries.filter(|it| it.file_type().is_ok_and(|kind| !kind.is_file())).map(|it| it.path()).collect();
-    folders.sort();
-    folders
 }
 
 /// The project's file that some `-I` flag would most likely lead to.
