@@ -1,6 +1,7 @@
 //! `civguard fix`.
 
 use std::io::{self, IsTerminal};
+use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -10,8 +11,8 @@ use super::arguments::{Fix, FixFormat, Writer};
 use super::session::{Session, has_colour};
 use super::{assist, print, progress, tell};
 use crate::disk::write_inside;
-use crate::finding::{FileChange, Finding, Outcome, Status};
-use crate::fix::{FixRequest, Hardening};
+use crate::finding::{Finding, Status};
+use crate::fix::{FixOptions, FixRequest, Fixed, Verification};
 use crate::llm::Settings;
 use crate::policy;
 use crate::report::{self, Results};
@@ -37,7 +38,7 @@ pub fn run(arguments: Fix) -> Result<ExitCode> {
     if let Some((min, max)) = &request.range {
         ensure!(!policy::is_empty_range(min, max), "`--min {min}` is greater than `--max {max}`");
     }
-    let (session, mut workspace) = Session::open_to_change(arguments.project.clone(), arguments.apply)?;
+    let (session, _) = Session::open_to_change(arguments.project.clone(), arguments.apply)?;
     let is_verified = !arguments.no_verify && session.snapshot.can_run();
     let is_wanted =
         |it: &Finding| arguments.all && arguments.only.is_none_or(|only| only.evidence() == it.evidence);
@@ -49,97 +50,86 @@ pub fn run(arguments: Fix) -> Result<ExitCode> {
         let prompt = assist::prompt(&session, &chosen, &arguments)?;
         print(if io::stdout().is_terminal() { report::lines_for_terminal(&prompt) } else { prompt })?;
         return Ok(ExitCode::SUCCESS);
-    } else if is_verified && !chosen.is_empty() {
-        return match harden(&session, &chosen, &arguments, request, is_model) {
-            Err(error) if error.is::<Cancelled>() => {
-                let resume = if arguments.all { " The same command goes on from here." } else { "" };
-                tell(&format!("Interrupted. No file was changed.{resume}\n"));
-                Ok(ExitCode::FAILURE)
-            }
-            result => result,
-        };
     }
-    // Without the gates, only a model has more than one attempt.
-    let is_model = is_model || (arguments.attempts.is_some() && arguments.with.is_none());
-    let (outcomes, changes) = if is_model {
-        assist::fix(&mut workspace, &chosen, &arguments)?
-    } else {
-        workspace.fix(&chosen, &request)
+    let is_verified = is_verified && !chosen.is_empty();
+    let fixed = match fix(&session, &chosen, &arguments, request, (is_model, is_verified)) {
+        Err(error) if error.is::<Cancelled>() => {
+            let resume =
+                if arguments.all && is_verified { " The same command goes on from here." } else { "" };
+            tell(&format!("Interrupted. No file was changed.{resume}\n"));
+            return Ok(ExitCode::FAILURE);
+        }
+        result => result?,
     };
-    if arguments.apply {
-        crate::fix::apply(&session.snapshot.root, &changes).context("the patch was not applied")?;
-    }
-    show(&session, &arguments, &outcomes, &changes, None)?;
-    // An unverified fix leaves its finding open.
-    Ok(session.exit_code(session.snapshot.findings.iter().filter(|it| is_wanted(it)).chain(chosen)))
+    show(&session, &arguments, &fixed, is_verified && arguments.all)?;
+    Ok(match is_verified {
+        true => session.exit_code_after(&fixed.verified.outcomes),
+        // An unverified fix leaves its finding open.
+        false => session.exit_code(session.snapshot.findings.iter().filter(|it| is_wanted(it)).chain(chosen)),
+    })
 }
 
-fn harden(
+/// Runs the loop, and applies its patch if that is asked for.
+fn fix(
     session: &Session,
     chosen: &[&Finding],
     arguments: &Fix,
     request: FixRequest,
-    is_model: bool,
-) -> Result<ExitCode> {
-    let settings = Settings::read().map_err(|error| anyhow!(error))?;
-    let is_asked =
-        is_model || (arguments.with.is_none() && request.range.is_none() && settings.names_model());
-    let source = is_asked.then(|| assist::Source::new(chosen, arguments)).transpose()?;
-    let reviewer = settings.reviewer().map_err(|error| anyhow!(error))?;
-    let options = Hardening {
+    (is_model, is_verified): (bool, bool),
+) -> Result<Fixed> {
+    let settings = is_verified.then(Settings::read).transpose().map_err(|error| anyhow!(error))?;
+    let is_free = arguments.with.is_none();
+    // Without the gates, only a model has more than one attempt.
+    let is_model = is_model || (is_free && !is_verified && arguments.attempts.is_some());
+    let is_fallback =
+        is_free && request.range.is_none() && settings.as_ref().is_some_and(Settings::names_model);
+    let source = (is_model || is_fallback).then(|| assist::Source::new(chosen, arguments)).transpose()?;
+    let reviewer = settings.as_ref().map_or(Ok(None), Settings::reviewer).map_err(|error| anyhow!(error))?;
+    let options = FixOptions {
         request,
         uses_templates: !is_model,
         author: source.as_ref().map(assist::Source::author),
-        reviewer: reviewer.as_ref(),
-        attempts: arguments.attempts.unwrap_or(settings.limits().attempts),
-        refuzzing: arguments.all.then(|| Duration::from_secs(arguments.time.into())),
+        verification: settings.map(|settings| Verification {
+            reviewer: reviewer.as_ref(),
+            attempts: arguments.attempts.unwrap_or(settings.limits().attempts),
+            refuzzing: arguments.all.then(|| Duration::from_secs(arguments.time.into())),
+        }),
     };
-    let (snapshot, (monitor, display)) = (&session.snapshot, progress::monitor()?);
-    let hardened = snapshot.harden(chosen, &options, &monitor)?;
-    if arguments.apply {
-        snapshot.apply_hardened(&hardened, &monitor)?;
+    let (snapshot, (monitor, _display)) = (&session.snapshot, progress::monitor()?);
+    let fixed = snapshot.fix(chosen, &options, &monitor)?;
+    if arguments.apply && is_verified {
+        snapshot.apply_verified(&fixed, &monitor)?;
+    } else if arguments.apply {
+        crate::fix::apply(&snapshot.root, &fixed.changes).context("the patch was not applied")?;
     }
-    drop(display);
-    let outcomes = &hardened.verified.outcomes;
-    show(session, arguments, outcomes, &hardened.changes, hardened.is_settled)?;
-    if arguments.all {
-        let diff = report::diff(&hardened.changes);
-        let results = Results {
-            outcomes,
-            diff: Some(&diff),
-            applied: arguments.apply,
-            is_settled: hardened.is_settled,
-        };
-        write_inside(&snapshot.root, &format!("{REPORTS}/summary.md"), &results.markdown(false))?;
-        for outcome in outcomes {
-            let file = format!("{REPORTS}/{}.md", outcome.id);
-            if !outcome.is_kept() {
-                write_inside(&snapshot.root, &file, &report::handover(outcome, "#"))?;
-            } else if snapshot.root.join(&file).is_file()
-                && outcomes.iter().all(|it| it.id != outcome.id || it.is_kept())
-            {
-                std::fs::remove_file(snapshot.root.join(&file))?;
-            }
-        }
-        tell(&format!(
-            "{REPORTS} has a summary, and a hand-over report for each finding that is left open.\n"
-        ));
-    }
-    Ok(session.exit_code_after(outcomes))
+    Ok(fixed)
 }
 
-fn show(
-    session: &Session,
-    arguments: &Fix,
-    outcomes: &[Outcome],
-    changes: &[FileChange],
-    is_settled: Option<bool>,
-) -> Result<()> {
+/// Leaves a summary in the project, and a hand-over report for each finding that is left open.
+fn write_reports(root: &Path, results: &Results) -> Result<()> {
+    write_inside(root, &format!("{REPORTS}/summary.md"), &results.markdown(false))?;
+    for outcome in results.outcomes {
+        let file = format!("{REPORTS}/{}.md", outcome.id);
+        if !outcome.is_kept() {
+            write_inside(root, &file, &report::handover(outcome, "#"))?;
+        } else if root.join(&file).is_file()
+            && results.outcomes.iter().all(|it| it.id != outcome.id || it.is_kept())
+        {
+            std::fs::remove_file(root.join(&file))?;
+        }
+    }
+    tell(&format!("{REPORTS} has a summary, and a hand-over report for each finding that is left open.\n"));
+    Ok(())
+}
+
+fn show(session: &Session, arguments: &Fix, fixed: &Fixed, has_reports: bool) -> Result<()> {
+    let Fixed { verified, changes, is_settled, .. } = fixed;
     let (diff, applied) = (report::diff(changes), arguments.apply && !changes.is_empty());
-    let results = Results { outcomes, diff: Some(&diff), applied, is_settled };
+    let results =
+        Results { outcomes: &verified.outcomes, diff: Some(&diff), applied, is_settled: *is_settled };
     match arguments.format {
-        FixFormat::Json => print(results.json()),
-        FixFormat::Markdown => print(results.markdown(true)),
+        FixFormat::Json => print(results.json())?,
+        FixFormat::Markdown => print(results.markdown(true))?,
         FixFormat::Text => {
             if !applied && io::stdout().is_terminal() {
                 print(report::diff_for_terminal(&diff, has_colour(&io::stdout())))?;
@@ -147,7 +137,7 @@ fn show(
                 print(&diff)?;
             }
             tell(&session.show(&io::stderr(), |terminal| terminal.results(&results)));
-            Ok(())
         }
     }
+    if has_reports { write_reports(&session.snapshot.root, &results) } else { Ok(()) }
 }

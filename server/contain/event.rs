@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use regex::Regex;
 
 use super::header::RUNTIME_TEXT;
-use crate::runner::Room;
+use crate::runner::Scratch;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Access {
@@ -53,7 +53,7 @@ pub struct Reader {
 
 impl Reader {
     /// The names come from the headers that the generated C will be compiled with.
-    pub fn new(compiler: &Path, room: &Room, tools: PathBuf) -> Result<Self> {
+    pub fn new(compiler: &Path, scratch: &Scratch, tools: PathBuf) -> Result<Self> {
         let mut command = Command::new(compiler);
         command.args(["-E", "-dM", "-include", "sys/syscall.h", "-xc", "-"]).stdin(Stdio::null());
         let macros = command.output().context("cannot run the compiler")?.stdout;
@@ -66,8 +66,8 @@ impl Reader {
         Ok(Self {
             names: pattern.captures_iter(&macros).map(|it| (it[2].into(), it[1].into())).collect(),
             basic: basic.map(String::from).collect(),
-            root: room.inside(&room.tree()),
-            tmp: room.inside(&room.tree().with_file_name("tmp")),
+            root: scratch.inside(&scratch.tree()),
+            tmp: scratch.inside(&scratch.tree().with_file_name("tmp")),
             tools,
         })
     }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::event::{Event, Reader};
 use super::header::{RUNTIME, RUNTIME_TEXT};
-use crate::runner::{Job, Replica, Room, quote};
+use crate::runner::{Job, Replica, Scratch, quote};
 use crate::{evidence, fuzz};
 
 const SOURCES: [(&str, &str); 4] = [
@@ -62,8 +62,8 @@ pub fn traced(replica: &Replica, job: &Job, log: &Path) -> Result<Job> {
 }
 
 impl Trace {
-    /// `room` still holds the binaries that the run has built. The log ends at the first line that is not whole.
-    pub fn read(log: &str, reader: &Reader, room: &Room, built_in: &Path) -> Self {
+    /// `scratch` still holds the binaries that the run has built. The log ends at the first line that is not whole.
+    pub fn read(log: &str, reader: &Reader, scratch: &Scratch, built_in: &Path) -> Self {
         let (mut calls, mut syscalls) = (Vec::<(Option<usize>, &str, u64)>::new(), Vec::new());
         let mut take = |line| {
             let known =
@@ -92,7 +92,7 @@ impl Trace {
         let symbols = offsets.into_iter().map(|(binary, offsets)| {
             (
                 binary,
-                evidence::symbolize_binary(&room.outside(Path::new(binary)), &offsets).unwrap_or_default(),
+                evidence::symbolize_binary(&scratch.outside(Path::new(binary)), &offsets).unwrap_or_default(),
             )
         });
         let symbols: BTreeMap<_, _> = symbols.collect();

@@ -14,7 +14,7 @@ use super::trace::{self, Trace};
 use super::wrap::MACRO;
 use crate::finding::FileChange;
 use crate::fuzz::{self, Plan, Replay};
-use crate::runner::{Job, Monitor, Output, Replica, Room, digest};
+use crate::runner::{Job, Monitor, Output, Replica, Scratch, digest};
 
 /// Names the file to which the runtime logs in these builds.
 const LOG_VARIABLE: &str = "CIVGUARD_CONTAIN_LOG";
@@ -52,8 +52,8 @@ pub type Unlisted = BTreeMap<PathBuf, BTreeSet<Event>>;
 pub struct Trials<'a> {
     project: Project<'a>,
     monitor: &'a Monitor,
-    /// These belong to one build. The room goes before the copy's lock does.
-    built: Option<(Room, Reader)>,
+    /// These belong to one build. The scratch goes before the copy's lock does.
+    built: Option<(Scratch, Reader)>,
     replica: Replica,
 }
 
@@ -91,13 +91,14 @@ impl<'a> Trials<'a> {
         });
         self.built = None;
         self.replica.build(&Vec::from_iter(overlay), self.monitor)?.ensure_succeeded()?;
-        let room = self.replica.room()?;
-        let reader = Reader::new(self.replica.compiler(), &room, self.replica.inside(self.replica.tools()))?;
-        self.built = Some((room, reader));
+        let scratch = self.replica.scratch()?;
+        let reader =
+            Reader::new(self.replica.compiler(), &scratch, self.replica.inside(self.replica.tools()))?;
+        self.built = Some((scratch, reader));
         Ok(())
     }
 
-    fn built(&self) -> &(Room, Reader) {
+    fn built(&self) -> &(Scratch, Reader) {
         self.built.as_ref().expect("a build comes before any run")
     }
 
@@ -112,23 +113,27 @@ impl<'a> Trials<'a> {
         command: &Command,
         prepare: impl Fn(&Replica, Job, &Path) -> Result<Job>,
     ) -> Result<(Output, String)> {
-        self.built.iter_mut().try_for_each(|(room, _)| room.reset())?;
-        let (Project { root, policy, program }, room) = (self.project, &self.built().0);
+        self.built.iter_mut().try_for_each(|(scratch, _)| scratch.reset())?;
+        let (Project { root, policy, program }, scratch) = (self.project, &self.built().0);
         let mut replay = None;
         let job = match command {
             Command::Workload(script) => Job::workload(&policy.run, script),
             Command::Test(script) => Job::new(script, policy.run.long_timeout()),
             Command::Hostile(script) => Job::workload(&policy.run, script),
             Command::Replay { plan, escapes } => {
-                let decoy = if *escapes { escaping_decoy(room)? } else { String::new() };
-                let made =
-                    Replay::new((root, policy, program), (&self.replica, room), (plan, &decoy), self.monitor);
+                let decoy = if *escapes { escaping_decoy(scratch)? } else { String::new() };
+                let made = Replay::new(
+                    (root, policy, program),
+                    (&self.replica, scratch),
+                    (plan, &decoy),
+                    self.monitor,
+                );
                 replay.insert(made?).job.clone()
             }
         };
         // It stays open, since the command could put a link in its place.
-        let log = tempfile::NamedTempFile::new_in(room.share())?;
-        let output = room.run(&prepare(&self.replica, job, &room.inside(log.path()))?, self.monitor)?;
+        let log = tempfile::NamedTempFile::new_in(scratch.share())?;
+        let output = scratch.run(&prepare(&self.replica, job, &scratch.inside(log.path()))?, self.monitor)?;
         if let Some(mut replay) = replay {
             ensure!(
                 replay.has_fired()?,
@@ -149,15 +154,15 @@ impl<'a> Trials<'a> {
         self.monitor.report("Tracing", command.label(), None);
         let (output, log) = self.run_with(command, |replica, job, log| trace::traced(replica, &job, log))?;
         ensure!(!log.is_empty(), "the system does not let civguard trace its own children: {}", output.log());
-        let (room, reader) = self.built();
-        Ok(Trace::read(&log, reader, room, &self.replica.inside(&self.replica.tree())))
+        let (scratch, reader) = self.built();
+        Ok(Trace::read(&log, reader, scratch, &self.replica.inside(&self.replica.tree())))
     }
 
     /// The command's output, with what the region of `function` did that its list does not allow.
     pub fn run(&mut self, command: &Command, function: &str) -> Result<(Output, Unlisted)> {
         let (output, log) =
             self.run_with(command, |_, job, log| Ok(job.with(LOG_VARIABLE, log.to_string_lossy())))?;
-        let (room, reader) = self.built();
+        let (scratch, reader) = self.built();
         let (mut folders, mut unlisted) = (BTreeMap::new(), Unlisted::new());
         let lines = log.lines().filter_map(|line| {
             let (process, rest) = line.split_once(&format!(": {function}: "))?;
@@ -171,7 +176,7 @@ impl<'a> Trials<'a> {
             let events = unlisted.entry(folders.get(process).cloned().unwrap_or(".".into())).or_default();
             let is_new = reader.event(kind, what).is_some_and(|event| events.insert(event));
             let interpreter =
-                (is_new && kind == "execute").then(|| interpreter(&room.outside(Path::new(what))));
+                (is_new && kind == "execute").then(|| interpreter(&scratch.outside(Path::new(what))));
             events.extend(interpreter.flatten().map(|path| Event::Path(Access::Execute, path)));
         }
         Ok((output, unlisted))
@@ -187,13 +192,13 @@ fn interpreter(script: &Path) -> Option<PathBuf> {
 }
 
 /// A path that leads to the decoy from any folder, and also behind a folder's name.
-fn escaping_decoy(room: &Room) -> Result<String> {
-    let file = room.share().join(DECOY);
-    let mut new = tempfile::NamedTempFile::new_in(room.share())?;
+fn escaping_decoy(scratch: &Scratch) -> Result<String> {
+    let file = scratch.share().join(DECOY);
+    let mut new = tempfile::NamedTempFile::new_in(scratch.share())?;
     new.write_all(b"#!/bin/sh\n")?;
     // It is to be run as the shell may be.
     new.as_file().set_permissions(fs::metadata("/bin/sh")?.permissions())?;
     new.persist(&file)?;
-    let depth = room.inside(&room.tree()).components().count() + 4;
-    Ok(format!("{}{}", vec![".."; depth].join("/"), room.inside(&file).display()))
+    let depth = scratch.inside(&scratch.tree()).components().count() + 4;
+    Ok(format!("{}{}", vec![".."; depth].join("/"), scratch.inside(&file).display()))
 }

@@ -5,7 +5,7 @@ use anyhow::{Context, Result, ensure};
 use crate::finding::{Crash, Evidence, Finding};
 use crate::fuzz::{self, Aim, Campaign, Lab, Options};
 use crate::runner::{Cancelled, Monitor};
-use crate::verify::{Bench, Tree};
+use crate::verify::{Tree, Verifier};
 use crate::workspace::Snapshot;
 
 impl Snapshot {
@@ -39,7 +39,7 @@ impl Snapshot {
         let campaign = campaign?;
         if !monitor.is_cancelled() {
             let on_disk = Tree { overlay: Vec::new(), ..self.whole().tree()? };
-            let remembered = Bench::for_patches(lab, &self.root, on_disk, monitor)
+            let remembered = Verifier::for_patches(lab, &self.root, on_disk, monitor)
                 .and_then(|mut it| it.remember(&campaign.crashes));
             remembered.or_else(|error| if error.is::<Cancelled>() { Ok(()) } else { Err(error) })?;
         }

@@ -1,17 +1,37 @@
 //! The loop that fixes findings, and the other jobs that both front ends run on a snapshot.
+//!
+//! `run` takes the findings in turn, and lays each patch on the last, so that none collides with another and none
+//! repeats a check. An `attempt` looks for one finding's `candidate`: among the `templates`, and then from the `model`.
+//! `placement` judges a candidate by its source alone. The `journal` holds what has been decided, and `outcome` turns
+//! that into results.
+//!
+//! Verification is optional. With it, the gates judge each candidate, `refine` improves a template's patch by its
+//! counter-examples, a second model can `review` it, and `refuzz` looks for the findings that the first ones hid.
+//!
+//! `apply` writes a patch, under a note of its `intent`. `consult`, `verify`, `fuzz` and `contain` are the other jobs.
 
 mod apply;
-mod assist;
+mod attempt;
+mod candidate;
+mod consult;
 mod contain;
 mod fuzz;
-mod harden;
 mod intent;
+mod journal;
+mod model;
+mod outcome;
+mod placement;
+mod refine;
+mod refuzz;
+mod review;
+mod run;
 mod templates;
 mod verify;
 
 pub use self::apply::apply;
-pub use self::assist::Consultation;
-pub use self::harden::{Hardened, Hardening};
+pub use self::consult::Consultation;
 pub use self::intent::{interruption, recover};
+pub use self::outcome::Fixed;
+pub use self::run::{FixOptions, Verification};
 pub use self::templates::FixRequest;
 pub use self::verify::Verified;

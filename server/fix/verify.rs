@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use crate::finding::{Crash, FileChange, Finding, Outcome};
 use crate::runner::Monitor;
 use crate::verify::record::Record;
-use crate::verify::{self, Bench, Judgement, Tree};
+use crate::verify::{self, Judgement, Tree, Verifier};
 use crate::workspace::Snapshot;
 
 /// One outcome for each finding, and the verdicts to keep once the code that they are about is the project's.
@@ -27,19 +27,18 @@ impl Snapshot {
         self.origin.crashes()
     }
 
-    /// The project with `changes` made in memory, and with further crashes.
-    pub(super) fn with(&self, changes: &[FileChange], crashes: &[Crash]) -> Arc<Self> {
+    /// The project with `changes` made in memory.
+    pub(super) fn with(&self, changes: &[FileChange]) -> Arc<Self> {
         let mut fork = self.origin.fork();
         for change in changes {
             fork.set_text(&self.root.join(&change.file), Some(change.after().into()));
         }
-        fork.add_crashes(crashes);
         fork.snapshot()
     }
 
     /// The same, with a static analysis that an editor's may still be waiting for.
     pub fn whole(&self) -> Arc<Self> {
-        self.with(&[], &[])
+        self.with(&[])
     }
 
     pub(super) fn tree(&self) -> Result<Tree> {
@@ -57,7 +56,7 @@ impl Snapshot {
     fn patched(&self, patch: &[FileChange]) -> Result<Tree> {
         let (sources, others): (Vec<_>, Vec<_>) =
             patch.iter().cloned().partition(|it| crate::workspace::has_c_extension(it.file.as_ref()));
-        let mut tree = self.with(&sources, &[]).tree()?;
+        let mut tree = self.with(&sources).tree()?;
         tree.overlay.extend(others);
         Ok(tree)
     }
@@ -88,14 +87,14 @@ impl Snapshot {
                 |it: &&Finding| outcome(it, verify::judge_statically(patch.map(|_| &own), it, &after));
             return Ok(Verified { outcomes: chosen.iter().map(judge).collect(), records: Vec::new() });
         }
-        let mut bench = match patch {
-            Some(_) => Bench::for_patches(self.lab(monitor)?, &self.root, own, monitor)?,
-            None => Bench::for_standing(self.lab(monitor)?, &self.root, &own, monitor)?,
+        let mut verifier = match patch {
+            Some(_) => Verifier::for_patches(self.lab(monitor)?, &self.root, own, monitor)?,
+            None => Verifier::for_standing(self.lab(monitor)?, &self.root, &own, monitor)?,
         };
-        let subjects = chosen.iter().map(|it| bench.subject(it, self.crashes(), true));
+        let subjects = chosen.iter().map(|it| verifier.subject(it, self.crashes(), true));
         let mut verified = Verified::default();
         for subject in subjects.collect::<Result<Vec<_>>>()? {
-            let (finding, judgement) = (&subject.finding, bench.judge(&subject, &after, true)?);
+            let (finding, judgement) = (&subject.finding, verifier.judge(&subject, &after, true)?);
             let verdict = (judgement.verdict, judgement.risk.clone());
             verified.records.push(Record::new(&after.program, &[finding], &[], self.crashes(), verdict));
             verified.outcomes.push(outcome(finding, judgement));

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use super::wire::{Code, Loaded};
 use crate::evidence;
 use crate::finding::Frame;
-use crate::runner::Room;
+use crate::runner::Scratch;
 
 pub const SHIM: &str = "civguard-shim.so";
 
@@ -44,7 +44,7 @@ impl Binaries {
     }
 
     /// `room` still holds what the run that loaded it has left.
-    pub fn add(&mut self, loaded: Loaded, room: &Room) -> Result<()> {
+    pub fn add(&mut self, loaded: Loaded, room: &Scratch) -> Result<()> {
         let mut file = room.outside(&loaded.path);
         if self.list.iter().any(|known| known.loaded.key == loaded.key) || !file.is_file() {
             return Ok(());

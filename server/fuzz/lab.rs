@@ -81,7 +81,7 @@ impl Lab {
     }
 
     fn worker(&self, purpose: Purpose) -> Result<Worker> {
-        Worker::new(self.replica.room()?, &self.tools, &self.policy.run, purpose, &self.monitor)
+        Worker::new(self.replica.scratch()?, &self.tools, &self.policy.run, purpose, &self.monitor)
     }
 
     fn prepare(&mut self, workers: usize) -> Result<Vec<Arc<Attack>>> {
@@ -120,7 +120,7 @@ impl Lab {
             .run
             .test
             .as_ref()
-            .map(|test| self.replica.room()?.run(&job(test), &self.monitor))
+            .map(|test| self.replica.scratch()?.run(&job(test), &self.monitor))
             .transpose()
     }
 

@@ -10,7 +10,7 @@ use super::worker::{Purpose, Worker};
 use super::{Plan, survey, tools};
 use crate::c::Program;
 use crate::policy::Policy;
-use crate::runner::{Job, Monitor, Replica, Room};
+use crate::runner::{Job, Monitor, Replica, Scratch};
 
 pub struct Replay {
     pub job: Job,
@@ -23,12 +23,12 @@ impl Replay {
     /// takes the place of the fuzzer's own, unless it is empty.
     pub fn new(
         (root, policy, program): (&Path, &Policy, &Program),
-        (replica, room): (&Replica, &Room),
+        (replica, room): (&Replica, &Scratch),
         (plan, decoy): (&Plan, &str),
         monitor: &Monitor,
     ) -> Result<Self> {
         let (tools, run) = (tools::install(replica)?, &policy.run);
-        let mut worker = Worker::new(replica.room()?, &tools, run, Purpose::Crashes, monitor)?;
+        let mut worker = Worker::new(replica.scratch()?, &tools, run, Purpose::Crashes, monitor)?;
         let attacks = survey::attacks(root, policy, program.clone(), replica, &mut worker)?;
         let attack = survey::attack_of(plan, attacks)?;
         let workload = run.workloads.iter().position(|it| *it == plan.workload).unwrap_or_default();

@@ -13,7 +13,7 @@ use super::tools::{SANITIZER_OPTIONS, Tools};
 use super::wire::{Loaded, Order, REPLY_PARKED, REPLY_TIMED_OUT, Request, State, Trace};
 use crate::c::STACK_SIZE;
 use crate::policy::RunSettings;
-use crate::runner::{Job, Monitor, Process, Room, quote};
+use crate::runner::{Job, Monitor, Process, Scratch, quote};
 
 const POLL: Duration = Duration::from_millis(50);
 /// How long after a run's own limit the agent is given up on.
@@ -64,7 +64,7 @@ struct Parked {
 pub struct Worker {
     /// It goes before the room does.
     agent: Option<Agent>,
-    pub room: Room,
+    pub room: Scratch,
     job: Job,
     purpose: Purpose,
     // These stay open, since the workload could put a link in the place of any of them.
@@ -77,7 +77,7 @@ pub struct Worker {
 
 impl Worker {
     pub fn new(
-        room: Room,
+        room: Scratch,
         tools: &Tools,
         run: &RunSettings,
         purpose: Purpose,

@@ -13,7 +13,7 @@ use super::session::Session;
 use super::view::{Analysis, View};
 use super::{commands, job, uris};
 use crate::finding::{FileChange, Finding, Outcome};
-use crate::fix::{FixRequest, Hardened, Hardening, Verified};
+use crate::fix::{FixOptions, FixRequest, Fixed, Verification, Verified};
 use crate::llm::Settings;
 use crate::repair::{self, llm::Author};
 use crate::report::{self, printable};
@@ -77,9 +77,8 @@ pub async fn run(
         };
         return conclude(session, client, &snapshot, &verified, None).await;
     }
-    let work = move |it: &Snapshot, monitor: &Monitor| harden(it, &finding, monitor);
-    let Some(mut hardened) =
-        job::run(session, client, &snapshot, ("Fixing and verifying", token), work).await?
+    let work = move |it: &Snapshot, monitor: &Monitor| fix(it, &finding, monitor);
+    let Some(mut fixed) = job::run(session, client, &snapshot, ("Fixing and verifying", token), work).await?
     else {
         return Ok(Value::Null);
     };
@@ -87,28 +86,30 @@ pub async fn run(
         Some(before) => FileChange { edits: repair::line_edits(before, &change.after()), ..change.clone() },
         None => change.clone(),
     };
-    let changes: Vec<_> = hardened.changes.iter().map(by_lines).collect();
+    let changes: Vec<_> = fixed.changes.iter().map(by_lines).collect();
     let applied =
         if changes.is_empty() { Ok(false) } else { apply(session, client, &snapshot, changes).await? };
     if applied.is_err() {
-        hardened.verified.records.clear();
+        fixed.verified.records.clear();
     }
-    conclude(session, client, &snapshot, &hardened.verified, Some(applied)).await
+    conclude(session, client, &snapshot, &fixed.verified, Some(applied)).await
 }
 
-fn harden(snapshot: &Snapshot, finding: &Finding, monitor: &Monitor) -> anyhow::Result<Hardened> {
+fn fix(snapshot: &Snapshot, finding: &Finding, monitor: &Monitor) -> anyhow::Result<Fixed> {
     let settings = Settings::read().map_err(anyhow::Error::msg)?;
-    let model = settings.names_model().then(|| settings.model()).transpose().map_err(anyhow::Error::msg)?;
+    let llm = settings.names_model().then(|| settings.model()).transpose().map_err(anyhow::Error::msg)?;
     let reviewer = settings.reviewer().map_err(anyhow::Error::msg)?;
-    let options = Hardening {
+    let options = FixOptions {
         request: FixRequest::default(),
         uses_templates: true,
-        author: model.as_ref().map(Author::Llm),
-        reviewer: reviewer.as_ref(),
-        attempts: settings.limits().attempts,
-        refuzzing: None,
+        author: llm.as_ref().map(Author::Llm),
+        verification: Some(Verification {
+            reviewer: reviewer.as_ref(),
+            attempts: settings.limits().attempts,
+            refuzzing: None,
+        }),
     };
-    snapshot.whole().harden(&[finding], &options, monitor)
+    snapshot.whole().fix(&[finding], &options, monitor)
 }
 
 /// The inner error says why the edit was not made. One for a text that has changed since is refused.

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::compiler::Compilers;
 use super::confine::{Cell, toolchains};
 use super::mirror::{self, Manifest};
-use super::{Flavour, Job, Monitor, Output, Room, digest, system, unconfined_warning};
+use super::{Flavour, Job, Monitor, Output, Scratch, digest, system, unconfined_warning};
 use crate::finding::FileChange;
 use crate::policy::RunSettings;
 
@@ -160,13 +160,13 @@ impl Replica {
         Ok(fs::write(self.cell.home.join("state.json"), serde_json::to_vec(&self.state)?)?)
     }
 
-    /// Runs a command in the built copy itself, which keeps what it does. Workloads belong in a `Room`.
+    /// Runs a command in the built copy itself, which keeps what it does. Workloads belong in a `Scratch`.
     pub fn run(&self, job: &Job, monitor: &Monitor) -> Result<Output> {
         self.cell.start(job)?.finish(job.timeout, monitor)
     }
 
-    pub fn room(&self) -> Result<Room> {
-        Room::new(&self.cell, &self.state.files).context("cannot clone the built copy")
+    pub fn scratch(&self) -> Result<Scratch> {
+        Scratch::new(&self.cell, &self.state.files).context("cannot clone the built copy")
     }
 
     /// Changes when a file of the project does, or the way in which it is built.

@@ -1,6 +1,6 @@
 //! Runs the policy's commands in a confined copy of the project, never in the project itself.
 //!
-//! A `Replica` is the copy that is built, and is kept between commands. A `Room` is a throwaway clone of
+//! A `Replica` is the copy that is built, and is kept between commands. A `Scratch` is a throwaway clone of
 //! the built copy, in which workloads and tests run. `mirror` copies, `compiler` gets the flags in, `confine`
 //! has the rules for bubblewrap, and `system` holds all that needs Linux.
 
@@ -11,7 +11,7 @@ pub mod health;
 mod job;
 mod mirror;
 mod monitor;
-mod room;
+mod scratch;
 #[cfg_attr(not(target_os = "linux"), path = "system/elsewhere.rs")]
 #[cfg_attr(target_os = "linux", path = "system/linux.rs")]
 mod system;
@@ -21,7 +21,7 @@ pub use self::compiler::Flavour;
 pub use self::confine::unconfined_warning;
 pub use self::job::{Ending, Job, Output, Process, quote};
 pub use self::monitor::{Cancelled, Monitor, Progress};
-pub use self::room::Room;
+pub use self::scratch::Scratch;
 
 /// A name for `parts` that is the same on every machine.
 pub fn digest<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {

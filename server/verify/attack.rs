@@ -6,7 +6,7 @@ use std::rc::Rc;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
-use super::{Bench, Subject, Tree};
+use super::{Subject, Tree, Verifier};
 use crate::c::Program;
 use crate::finding::plan::Alteration;
 use crate::finding::{Access, Crash, Fault, Finding, Frame, Gate, GateName, Place};
@@ -90,7 +90,7 @@ pub fn with_saved_lines(tree: &Tree, mut crash: Crash) -> Crash {
     crash
 }
 
-impl Bench {
+impl Verifier {
     pub(super) fn attack(&mut self, subject: &Subject, after: &Tree) -> Result<Attacked> {
         let why = "There is no plan to replay.";
         let mut attacked = Attacked {

@@ -4,17 +4,17 @@ use anyhow::Result;
 use bstr::ByteSlice;
 
 use super::facts;
-use super::{Bench, Tree};
+use super::{Tree, Verifier};
 use crate::finding::{Gate, GateName};
 use crate::paths::base_name;
 
 const NAME: GateName = GateName::Build;
 const MOST_ERRORS: usize = 3;
 
-impl Bench {
+impl Verifier {
     /// Where the tree is judged as it stands, only the warnings in `files` count.
     pub(super) fn build_gate(&mut self, tree: &Tree, files: &[String]) -> Result<Gate> {
-        let known = self.memory.facts.as_ref().map(|facts| facts.warnings.clone());
+        let known = self.unpatched.facts.as_ref().map(|facts| facts.warnings.clone());
         let (is_patch, build) = (self.before.is_some(), &self.build(tree)?.build);
         if let Some(output) = &build.failure {
             let lines = output.stderr.lines().chain(output.stdout.lines());

@@ -1,6 +1,6 @@
 //! Judges a patch, whoever wrote it. `docs/verification.md` describes the gates.
 //!
-//! A `Bench` holds the confined copy and the `facts` of the project before any patch. Each gate has a file:
+//! A `Verifier` holds the confined copy and the `facts` of the project before any patch. Each gate has a file:
 //! `reproduce`, `placement`, `build`, `attack` (replay and variants), `workload` and `regressions`.
 //! `record` keeps a verdict for as long as the guarded code stays as it is. `diff` and `diff_names` read a patch.
 
@@ -9,11 +9,11 @@ mod build;
 mod diff;
 mod diff_names;
 mod facts;
-mod memory;
 mod placement;
 pub mod record;
 mod regressions;
 mod reproduce;
+mod unpatched;
 mod workload;
 
 use std::path::{Path, PathBuf};
@@ -25,10 +25,10 @@ use self::attack::Attacks;
 pub use self::attack::is_mapped_but_wrong;
 pub use self::diff::read_patch;
 use self::facts::Facts;
-use self::memory::Memory;
+use self::unpatched::Unpatched;
 use self::workload::Tests;
 use crate::c::Program;
-use crate::finding::{Crash, FileChange, Finding, Gate, GateName, GateStatus, Verdict};
+use crate::finding::{Crash, FileChange, Finding, Gate, GateName, GateStatus, Tried, Verdict};
 use crate::fuzz::{Lab, Options, Plan};
 use crate::policy::Policy;
 use crate::runner::{self, Build, Monitor};
@@ -59,13 +59,13 @@ pub struct Judgement {
     pub risk: Option<String>,
 }
 
-pub struct Bench {
+pub struct Verifier {
     lab: Lab,
     root: PathBuf,
     monitor: Monitor,
     /// `None` where the tree is judged as it stands.
     before: Option<Tree>,
-    memory: Memory,
+    unpatched: Unpatched,
     built: Option<Built>,
     /// How many findings it has been given. With several, the gates are only details of the progress.
     subjects: usize,
@@ -100,6 +100,13 @@ impl Tree {
 }
 
 impl Subject {
+    /// A finding that no attack is known for.
+    pub fn unattacked(finding: &Finding) -> Self {
+        let reproduce =
+            Gate::not_run(GateName::Reproduce, "No crash is known: the workloads may not reach this code.");
+        Self { finding: finding.clone(), plans: Vec::new(), reproduce }
+    }
+
     pub fn is_reproduced(&self) -> bool {
         !self.plans.is_empty()
     }
@@ -111,37 +118,49 @@ impl Subject {
 }
 
 impl Judgement {
+    /// The record of a failed attempt with the patch called `title`.
+    pub fn as_tried(&self, title: &str) -> Tried {
+        let cause = self.survivors.first().and_then(|it| it.provoked.as_ref()?.plan.cause());
+        Tried {
+            title: title.into(),
+            verdict: Some(self.verdict),
+            failure: self.failure().map(|gate| gate.detail.clone()).unwrap_or_default(),
+            survivor: cause.map(|it| it.value),
+            gates: self.gates.clone(),
+        }
+    }
+
     /// The first gate that failed.
     pub fn failure(&self) -> Option<&Gate> {
         self.gates.iter().find(|gate| gate.status == GateStatus::Failed)
     }
 }
 
-impl Bench {
+impl Verifier {
     /// For patches to `before`, which has to build.
     pub fn for_patches(lab: Lab, root: &Path, before: Tree, monitor: &Monitor) -> Result<Self> {
-        let mut bench = Self::new(lab, root, &before, monitor)?;
-        if bench.memory.facts.is_none() {
-            bench.learn(&before)?;
+        let mut verifier = Self::new(lab, root, &before, monitor)?;
+        if verifier.unpatched.facts.is_none() {
+            verifier.learn(&before)?;
         }
-        Ok(Self { before: Some(before), ..bench })
+        Ok(Self { before: Some(before), ..verifier })
     }
 
     /// For a tree that may have been patched already. What was true before is what `remember` has stored.
     pub fn for_standing(lab: Lab, root: &Path, tree: &Tree, monitor: &Monitor) -> Result<Self> {
-        let bench = Self::new(lab, root, tree, monitor)?;
-        Ok(Self { memory: Memory::stored(root)?, ..bench })
+        let verifier = Self::new(lab, root, tree, monitor)?;
+        Ok(Self { unpatched: Unpatched::stored(root)?, ..verifier })
     }
 
     fn new(mut lab: Lab, root: &Path, tree: &Tree, monitor: &Monitor) -> Result<Self> {
         lab.hush();
-        let memory = Memory::cached(&lab, tree)?;
+        let unpatched = Unpatched::cached(&lab, tree)?;
         Ok(Self {
             lab,
             root: root.into(),
             monitor: monitor.clone(),
             before: None,
-            memory,
+            unpatched,
             built: None,
             subjects: 0,
         })
@@ -151,8 +170,8 @@ impl Bench {
         self.monitor.stage("Recording what the unpatched project does");
         self.build(tree)?.build.ensure_succeeded()?;
         let warnings = &self.built.as_ref().expect("it was just built").build.warnings;
-        self.memory.facts = Some(Facts::gather(&mut self.lab, tree, warnings)?);
-        self.memory.save()
+        self.unpatched.facts = Some(Facts::gather(&mut self.lab, tree, warnings)?);
+        self.unpatched.save()
     }
 
     /// Stores what the unpatched tree does, for a later `for_standing`. `crashes` have just been seen in it.
@@ -160,17 +179,17 @@ impl Bench {
         let sure =
             crashes.iter().filter(|it| it.provoked.as_ref().is_some_and(|it| it.reproduces == Some(true)));
         sure.for_each(|crash| {
-            self.memory.learn_plan(crash, crash.provoked.as_ref().map(|it| it.plan.clone()))
+            self.unpatched.learn_plan(crash, crash.provoked.as_ref().map(|it| it.plan.clone()))
         });
-        self.memory.save()?;
+        self.unpatched.save()?;
         self.before
             .as_ref()
-            .map_or(Ok(()), |before| self.memory.store(&self.root, &self.lab, before, crashes))
+            .map_or(Ok(()), |before| self.unpatched.store(&self.root, &self.lab, before, crashes))
     }
 
     /// Names the unpatched tree, and a folder in which things about it can be kept.
     pub fn cache(&self) -> (&str, &Path) {
-        (&self.memory.stamp, self.lab.folder())
+        (&self.unpatched.stamp, self.lab.folder())
     }
 
     fn build(&mut self, tree: &Tree) -> Result<&mut Built> {
@@ -235,7 +254,7 @@ impl Bench {
     ) -> Result<bool> {
         let files = self.files_of(subject, after);
         self.announce(GateName::Placement, subject);
-        into.gates.push(placement::gate(self.before.as_ref(), self.memory.facts.as_ref(), subject, after));
+        into.gates.push(placement::gate(self.before.as_ref(), self.unpatched.facts.as_ref(), subject, after));
         if into.failure().is_some() {
             return Ok(false);
         }
@@ -291,8 +310,8 @@ pub fn judge_statically(before: Option<&Tree>, finding: &Finding, after: &Tree) 
     let why = "The policy has no `build` and `workload` under `[run]`.";
     let mut gates = GateName::ALL.map(|name| Gate::not_run(name, why)).to_vec();
     if before.is_some() {
-        let subject = Subject { finding: finding.clone(), plans: Vec::new(), reproduce: gates[0].clone() };
-        gates[GateName::Placement as usize] = placement::gate(before, None, &subject, after);
+        gates[GateName::Placement as usize] =
+            placement::gate(before, None, &Subject::unattacked(finding), after);
     }
     let has_failed = gates.iter().any(|gate| gate.status == GateStatus::Failed);
     let verdict = if has_failed { Verdict::Rejected } else { Verdict::Unverified };

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::attack::Attacked;
 use super::facts::{self, Tally};
-use super::{Bench, Tree};
+use super::{Tree, Verifier};
 use crate::finding::{Evidence, Finding, Gate, GateName, Status};
 use crate::fuzz::{Ending, Plan, Run, Value};
 
@@ -26,10 +26,10 @@ pub fn unchecked_values(tree: &Tree) -> Tally {
     facts::tally(all)
 }
 
-impl Bench {
+impl Verifier {
     /// Tells of a finding in `files`, or else in any that is patched, which was not there before. It needs no build.
     pub fn new_finding(&self, tree: &Tree, files: Option<&[String]>) -> Option<String> {
-        let (known, now) = (self.memory.facts.as_ref()?, unchecked_values(tree));
+        let (known, now) = (self.unpatched.facts.as_ref()?, unchecked_values(tree));
         // A finding that has absorbed one of another file lets go of it when it is fixed.
         let has_stranger = |entry: &str| {
             let own = tree.findings.iter().filter(|it| it.entry.as_deref() == Some(entry));
@@ -53,7 +53,7 @@ impl Bench {
         if let Some(detail) = self.new_finding(after, Some(files)) {
             return Ok(Gate::failed(NAME, detail));
         }
-        let is_known = self.memory.facts.is_some();
+        let is_known = self.unpatched.facts.is_some();
         let action = after.policy.fix.on_failure.as_deref().unwrap_or_default();
         let may_abort = ["abort", "assert", "trap"].iter().any(|word| action.to_lowercase().contains(word));
         for (replay, variants) in &attacked.runs {

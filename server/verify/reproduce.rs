@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::attack::with_saved_lines;
-use super::{Bench, Subject, Tree};
+use super::{Subject, Tree, Verifier};
 use crate::analysis;
 use crate::finding::{Crash, Evidence, Finding, Gate, GateName};
 use crate::fuzz::{Aim, Ending, Options, Plan};
@@ -14,21 +14,17 @@ const MOST_RUNS: u64 = 1500;
 /// Of the crashes behind one finding, so many are replayed. The search around each covers the rest.
 const MOST_PLANS: usize = 4;
 
-impl Bench {
+impl Verifier {
     /// `crashes` are all that the project has. A static finding is attacked only if it `is_chosen` by name.
     pub fn subject(&mut self, finding: &Finding, crashes: &[Crash], is_chosen: bool) -> Result<Subject> {
         let mut own: Vec<_> = crashes.iter().filter(|it| finding.origins.contains(&it.origin)).collect();
         own.sort_by_key(|it| it.provoked.is_none());
-        let mut subject = Subject {
-            finding: finding.clone(),
-            plans: Vec::new(),
-            reproduce: Gate::not_run(NAME, "No crash is known: the workloads may not reach this code."),
-        };
+        let mut subject = Subject::unattacked(finding);
         self.subjects += 1;
         self.announce(NAME, &subject);
         let mut is_searched = false;
         for &crash in own.iter().take(MOST_PLANS) {
-            let plan = match (self.memory.plan(crash).cloned(), self.before.clone(), &crash.provoked) {
+            let plan = match (self.unpatched.plan(crash).cloned(), self.before.clone(), &crash.provoked) {
                 (Some(plan), ..) => Some(plan),
                 (_, None, provoked) => {
                     provoked.as_ref().filter(|it| it.reproduces == Some(true)).map(|it| it.plan.clone())
@@ -43,7 +39,7 @@ impl Bench {
                 }
                 (_, Some(before), None) => self.find_plan(&before, finding, crash)?,
             };
-            self.memory.learn_plan(crash, plan.clone());
+            self.unpatched.learn_plan(crash, plan.clone());
             subject.plans.extend(plan.filter(|it| !subject.plans.contains(it)));
         }
         if let Some(before) =
@@ -51,7 +47,7 @@ impl Bench {
         {
             subject.plans.extend(self.find_plan(&before, finding, &Crash::default())?);
         }
-        self.memory.save()?;
+        self.unpatched.save()?;
         let has_plan = own.first().is_some_and(|it| it.provoked.is_some());
         subject.reproduce = match (subject.plans.first(), self.before.is_some()) {
             (Some(plan), true) => Gate::passed(NAME, format!("It crashes when {plan}.")),

@@ -8,7 +8,7 @@ use bstr::ByteSlice;
 use regex::bytes::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::{Bench, Memory, Tree};
+use super::{Tree, Unpatched, Verifier};
 use crate::finding::{Gate, GateName};
 use crate::fuzz::{Ending, Run};
 use crate::runner::{Output, digest};
@@ -128,7 +128,7 @@ impl Tests {
     }
 }
 
-impl Bench {
+impl Verifier {
     pub(super) fn workload_gate(&mut self, tree: &Tree, with_tests: bool) -> Result<Gate> {
         let mut gate = match self.build(tree)?.workloads.clone() {
             Some(gate) => gate,
@@ -173,20 +173,20 @@ impl Bench {
 
     /// Asked for only when a test has failed, since it takes two more builds.
     fn tests_before(&mut self, tree: &Tree) -> Result<Option<Tests>> {
-        let old = || Some(Tree { overlay: Memory::sources(&self.lab)?, ..tree.clone() });
-        if let Some(before) = self.before.clone().or_else(old).filter(|_| self.memory.tests.is_none())
+        let old = || Some(Tree { overlay: Unpatched::sources(&self.lab)?, ..tree.clone() });
+        if let Some(before) = self.before.clone().or_else(old).filter(|_| self.unpatched.tests.is_none())
             && self.build(&before)?.build.failure.is_none()
         {
-            self.memory.tests = self.run_tests()?;
-            self.memory.save()?;
+            self.unpatched.tests = self.run_tests()?;
+            self.unpatched.save()?;
         }
         self.build(tree)?;
-        Ok(self.memory.tests.clone())
+        Ok(self.unpatched.tests.clone())
     }
 
     fn compare_workloads(&mut self) -> Result<Gate> {
         let runs = self.lab.honest()?;
-        let known = self.memory.facts.as_ref().map_or(&[][..], |facts| &facts.workloads);
+        let known = self.unpatched.facts.as_ref().map_or(&[][..], |facts| &facts.workloads);
         let (mut unknown, mut unsteady) = (None, false);
         for run in &runs {
             let (command, before) =

@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::{Options, Workspace, relative};
+use crate::analysis;
 use crate::c::Program;
-use crate::finding::{Finding, InterfaceMention, Patch, Problem, Refusal, Strategy, Technique};
-use crate::policy::{Bound, Policy};
+use crate::finding::{Finding, InterfaceMention, Problem};
+use crate::policy::Policy;
 use crate::text::{Lines, Span, Text};
-use crate::{analysis, repair};
 
 /// Spans in a snapshot refer to the texts that it gives.
 pub struct Snapshot {
@@ -57,7 +57,7 @@ impl Snapshot {
         self.project.as_ref()?.1.text(&relative(&self.root, &path)?)
     }
 
-    /// Those of a C file, which are kept for as long as its text is.
+    /// The line starts of a C file, which are kept for as long as its text is.
     pub fn lines(&self, path: &Path) -> Option<Lines> {
         Some(self.project.as_ref()?.1.source(&relative(&self.root, path)?)?.lines().clone())
     }
@@ -65,29 +65,5 @@ impl Snapshot {
     pub fn interface_mentions(&self, file: &str, within: Span) -> Vec<InterfaceMention> {
         let Some((policy, program)) = &self.project else { return Vec::new() };
         analysis::interface_mentions(program, policy, file, within)
-    }
-
-    pub(crate) fn strict_template(&self, finding: &Finding, technique: Technique) -> Result<Patch, Refusal> {
-        let (policy, program) = self.project()?;
-        repair::strict_template(program, policy, finding, technique)
-    }
-
-    pub fn sketch(&self, finding: &Finding, strategy: Strategy) -> Result<Patch, Refusal> {
-        let (policy, program) = self.project()?;
-        repair::sketch(program, policy, finding, strategy)
-    }
-
-    fn project(&self) -> Result<&(Arc<Policy>, Program), Refusal> {
-        self.project.as_ref().ok_or(Refusal::Unfit("There is no policy.".into()))
-    }
-
-    pub fn template(
-        &self,
-        finding: &Finding,
-        strategy: Strategy,
-        bound: Option<&Bound>,
-    ) -> Result<Patch, Refusal> {
-        let (policy, program) = self.project()?;
-        repair::template(program, policy, finding, strategy, bound)
     }
 }

@@ -8,11 +8,12 @@ use std::sync::{Arc, LazyLock};
 use civguard::analysis::{self, Extent, Summaries};
 use civguard::c::Program;
 use civguard::finding::{Effort, FileChange, Finding, Strategy};
-use civguard::fix::{Consultation, FixRequest};
+use civguard::fix::{Consultation, FixOptions, FixRequest};
 use civguard::llm::{CancellationToken, Watch};
 use civguard::policy::{self, Policy};
 use civguard::repair::llm::Author;
 use civguard::report::{self, Terminal};
+use civguard::runner::Monitor;
 use civguard::text::Text;
 use civguard::workspace::{Options, Snapshot, Workspace};
 use civguard::{evidence, verify};
@@ -185,7 +186,9 @@ fn show_and_fix(mut workspace: Workspace) -> usize {
             let _ = snapshot.template(finding, strategy, None);
         }
     }
-    let (_, changes) = workspace.fix(&few, &FixRequest::default());
+    let options =
+        FixOptions { request: FixRequest::default(), uses_templates: true, author: None, verification: None };
+    let changes = snapshot.fix(&few, &options, &Monitor::new(drop)).unwrap().changes;
     assert_diff_applies(&changes, &snapshot);
     changes.len()
 }

@@ -1,16 +1,14 @@
 //! A second model reads a patch that has passed the gates. It can only refuse it.
 
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
-
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::Loop;
 use super::candidate::Candidate;
+use super::consult::watching;
+use super::run::Loop;
 use crate::finding::{Finding, Tried, Verdict};
-use crate::llm::{CancellationToken, Llm, Message, Question, Watch};
+use crate::llm::{Llm, Message, Question};
 use crate::repair;
 use crate::runner::Monitor;
 use crate::text::Text;
@@ -33,8 +31,8 @@ struct Review {
 
 impl Loop<'_> {
     /// Asked only about a patch that no gate has refused.
-    pub(super) fn is_approved(&mut self, subject: &Subject, candidate: &Candidate) -> Result<bool> {
-        let Some(reviewer) = self.options.reviewer else { return Ok(true) };
+    pub fn is_approved(&mut self, subject: &Subject, candidate: &Candidate) -> Result<bool> {
+        let Some(reviewer) = self.options.verification.and_then(|it| it.reviewer) else { return Ok(true) };
         let texts = candidate.files.iter().filter_map(|file| {
             let new = candidate.snapshot.text(file.as_ref()).filter(|it| !repair::is_header(it))?;
             Some((file.as_str(), self.current.text(file.as_ref()).unwrap_or_default(), new))
@@ -49,22 +47,6 @@ impl Loop<'_> {
         );
         Ok(false)
     }
-}
-
-/// Runs `ask` so that it reports to the monitor, and ends when that is cancelled.
-pub fn watching<T>(monitor: &Monitor, ask: impl FnOnce(Watch) -> T) -> T {
-    let (cancel, (done, waiting)) = (&CancellationToken::new(), mpsc::channel::<()>());
-    std::thread::scope(|scope| {
-        scope.spawn(move || {
-            while !monitor.is_cancelled()
-                && waiting.recv_timeout(Duration::from_millis(50)) == Err(RecvTimeoutError::Timeout)
-            {
-            }
-            cancel.cancel();
-        });
-        let _done = done;
-        ask(Watch { progress: &|step| monitor.stage(&step), cancel })
-    })
 }
 
 /// Why the patch is refused. A reviewer that gives no answer refuses nothing, and the user is told so.

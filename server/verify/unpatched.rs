@@ -20,7 +20,7 @@ const STORED: &str = ".civguard/before.json";
 const VERSION: u32 = 1;
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Memory {
+pub struct Unpatched {
     version: u32,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub stamp: String,
@@ -33,7 +33,7 @@ pub struct Memory {
     path: Option<PathBuf>,
 }
 
-impl Memory {
+impl Unpatched {
     /// Empty unless the tree and the policy are just as they were.
     pub fn cached(lab: &Lab, tree: &Tree) -> Result<Self> {
         let policy = &tree.policy;

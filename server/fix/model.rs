@@ -3,32 +3,36 @@
 use anyhow::Result;
 
 use super::candidate::Candidate;
-use super::{Loop, key, review, tried};
+use super::consult::{Consultation, watching};
+use super::journal::key;
+use super::run::Loop;
 use crate::finding::{Effort, Finding, Objection, Patch, Tried};
-use crate::fix::Consultation;
 use crate::repair::llm::Setback;
-use crate::verify::Subject;
+use crate::verify::{Subject, Verifier};
 
 impl Loop<'_> {
-    pub(super) fn ask_model(
+    pub fn ask_model(
         &mut self,
         subject: &Subject,
         finding: &Finding,
-        is_allowed: bool,
+        mut verifier: Option<&mut Verifier>,
     ) -> Result<Option<Candidate>> {
-        let Some(author) = self.options.author.filter(|_| is_allowed && !self.is_model_down) else {
+        let Some(author) = self.options.author else { return Ok(None) };
+        if self.is_model_down {
+            let reason = "The model was not asked, since the request for an earlier finding failed.";
+            self.note(subject, Tried::refused("The model".into(), reason.into()));
             return Ok(None);
-        };
+        }
         let earlier = self.journal.notes(&subject.finding).tried.iter();
-        let lessons: Vec<_> = earlier
+        let failures: Vec<_> = earlier
             .filter(|it| it.verdict.is_some())
             .map(|it| format!("{}: {}", it.title, it.failure))
             .collect();
         let (current, monitor, at) = (self.current.clone(), self.monitor, self.options.request.at);
         let (mut effort, mut passed, mut broken) = (Effort::default(), None, Ok(()));
         let mut judge = |patch: &Patch| {
-            let candidate = Candidate::new(&current, patch.clone());
-            match self.object_to(subject, &candidate) {
+            let candidate = self.trials.candidate(&current, patch);
+            match verifier.as_deref_mut().map_or(Ok(None), |it| self.object_to(subject, &candidate, it)) {
                 Ok(Some(objection)) => Err(objection),
                 Ok(None) => {
                     passed = Some(candidate);
@@ -41,9 +45,9 @@ impl Loop<'_> {
                 }
             }
         };
-        let result = review::watching(monitor, |watch| {
+        let result = watching(monitor, |watch| {
             current.consult_after(
-                &lessons,
+                &failures,
                 finding,
                 &Consultation { author, at, watch },
                 &mut judge,
@@ -60,10 +64,15 @@ impl Loop<'_> {
         Ok(passed)
     }
 
-    fn object_to(&mut self, subject: &Subject, candidate: &Candidate) -> Result<Option<Objection>> {
-        let judgement = self.bench.judge(subject, &candidate.snapshot.tree()?, true)?;
+    fn object_to(
+        &mut self,
+        subject: &Subject,
+        candidate: &Candidate,
+        verifier: &mut Verifier,
+    ) -> Result<Option<Objection>> {
+        let judgement = verifier.judge(subject, &candidate.snapshot.tree()?, true)?;
         if let Some(gate) = judgement.failure() {
-            self.note(subject, tried(&candidate.title, &judgement));
+            self.note(subject, judgement.as_tried(&candidate.title));
             return Ok(Some(Objection::new(gate.name.word(), gate.detail.clone())));
         }
         let is_approved = self.is_approved(subject, candidate)?;

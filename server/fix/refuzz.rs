@@ -5,19 +5,19 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::journal::State;
-use super::{Loop, worst_first};
+use super::run::{Loop, worst_first};
 use crate::analysis;
 use crate::finding::{Crash, Evidence, Finding, Status};
 use crate::fuzz::{Aim, Options};
-use crate::verify::is_mapped_but_wrong;
+use crate::verify::{Verifier, is_mapped_but_wrong};
 
-/// Of one campaign. It ends sooner if its systematic search does.
+/// The longest that one campaign takes. It ends sooner if its systematic search does.
 const LONGEST_ROUND: Duration = Duration::from_secs(90);
 
 impl Loop<'_> {
     /// Returns whether there are new findings.
-    pub(super) fn refuzz(&mut self) -> Result<bool> {
-        let left = self.options.refuzzing.unwrap_or_default().saturating_sub(self.journal.spent);
+    pub fn refuzz(&mut self, verifier: &mut Verifier) -> Result<bool> {
+        let left = self.options.refuzzing().unwrap_or_default().saturating_sub(self.journal.spent);
         if left.is_zero() || self.journal.is_settled {
             return Ok(false);
         }
@@ -33,7 +33,7 @@ impl Loop<'_> {
         };
         self.monitor.stage("Fuzzing the patched project");
         let started = Instant::now();
-        let mut crashes = self.bench.search(&tree, &options)?;
+        let mut crashes = verifier.search(&tree, &options)?;
         (self.journal.spent, self.journal.rounds) =
             (self.journal.spent + started.elapsed(), self.journal.rounds + 1);
 
@@ -58,15 +58,17 @@ impl Loop<'_> {
             }
         }
         self.journal.is_settled = crashes.is_empty();
+        tracing::info!(round = self.journal.rounds, new = crashes.len(), "fuzzed the patched project");
+        self.trials.add_crashes(&crashes);
         self.journal.found.extend(crashes);
         self.current = self.after(self.journal.steps.len());
-        self.adopt_found();
+        self.adopt_found(verifier);
         self.journal.save()?;
         Ok(!self.journal.is_settled)
     }
 
     /// Makes a subject of each crash that has been found. A static finding that one confirms gives way to it.
-    pub(super) fn adopt_found(&mut self) {
+    pub fn adopt_found(&mut self, verifier: &mut Verifier) {
         let is_adopted =
             |it: &&Crash| self.subjects.iter().any(|own| own.finding.origins.contains(&it.origin));
         let new: Vec<_> = self.journal.found.iter().filter(|it| !is_adopted(it)).cloned().collect();
@@ -79,7 +81,7 @@ impl Loop<'_> {
             self.subjects.retain(|it| {
                 it.finding.evidence != Evidence::Static || !finding.confirms.contains(&it.finding.id)
             });
-            self.subjects.push(self.bench.found_subject(finding, &new));
+            self.subjects.push(verifier.found_subject(finding, &new));
         }
     }
 }

@@ -1,9 +1,14 @@
 //! Puts a finding to a model, and tries each patch out on a copy of the project before anyone sees it.
 
-use crate::finding::{Effort, FileChange, Finding, Objection, Outcome, Patch, Strategy};
-use crate::llm::Watch;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use super::placement;
+use crate::finding::{Effort, Finding, Objection, Patch, Strategy};
+use crate::llm::{CancellationToken, Watch};
 use crate::repair::llm::{Accepted, Author, Case, Judge, Proposal, Setback};
-use crate::workspace::{Snapshot, Workspace};
+use crate::runner::Monitor;
+use crate::workspace::Snapshot;
 
 pub struct Consultation<'a> {
     pub author: Author<'a>,
@@ -53,7 +58,7 @@ impl Snapshot {
     }
 
     fn case<'a>(&'a self, finding: &'a Finding, at: Option<Strategy>) -> Result<Case<'a>, String> {
-        if let Some(obstacle) = super::templates::obstacle(finding) {
+        if let Some(obstacle) = placement::obstacle(finding) {
             return Err(obstacle);
         }
         let (policy, program) = self.project.as_ref().ok_or("There is no policy.")?;
@@ -61,37 +66,24 @@ impl Snapshot {
     }
 
     fn place(&self, case: &Case, finding: &Finding, patch: &Patch) -> Result<(), Objection> {
-        let tried = self.origin.fork().try_out(self, finding, patch.clone(), &case.unguarded());
-        tried.map(drop).map_err(|reason| Objection::new("placement", reason))
+        let objection =
+            placement::objection(self, &self.with(&patch.files), finding, patch, &case.unguarded());
+        objection.map_or(Ok(()), |reason| Err(Objection::new("placement", reason)))
     }
 }
 
-impl Workspace {
-    /// As `fix`, with a model's patches. `judge` is given the project as it is before each of them.
-    pub fn fix_with_model(
-        &mut self,
-        findings: &[&Finding],
-        consultation: &Consultation,
-        judge: &mut dyn FnMut(&Snapshot, &Finding, &Patch) -> Result<(), Objection>,
-    ) -> (Vec<Outcome>, Vec<FileChange>) {
-        let mut is_unavailable = false;
-        self.fix_each(findings, |workspace, outcome| {
-            if is_unavailable {
-                return Err(
-                    "The model was not asked, since the request for an earlier finding failed.".into()
-                );
+/// Runs `ask` so that it reports to the monitor, and ends when that is cancelled.
+pub fn watching<T>(monitor: &Monitor, ask: impl FnOnce(Watch) -> T) -> T {
+    let (cancel, (done, waiting)) = (&CancellationToken::new(), mpsc::channel::<()>());
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            while !monitor.is_cancelled()
+                && waiting.recv_timeout(Duration::from_millis(50)) == Err(RecvTimeoutError::Timeout)
+            {
             }
-            let snapshot = workspace.snapshot();
-            let finding = super::templates::surviving(&snapshot, &outcome.id)?;
-            let effort = outcome.model.insert(Effort::default());
-            let result =
-                snapshot.consult(finding, consultation, &mut |it| judge(&snapshot, finding, it), effort);
-            is_unavailable = matches!(result, Err(Setback::Unavailable(_)));
-            let patch = result.map_err(Setback::reason)?.patch;
-            for change in &patch.files {
-                workspace.set_text(&snapshot.root.join(&change.file), Some(change.after().into()));
-            }
-            Ok(patch)
-        })
-    }
+            cancel.cancel();
+        });
+        let _done = done;
+        ask(Watch { progress: &|step| monitor.stage(&step), cancel })
+    })
 }

@@ -1,17 +1,15 @@
-//! All that a hardening has decided so far. It is kept in the cache until the run ends.
+//! All that the loop has decided so far. A verified `fix --all` keeps it in the cache, so that it can be resumed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Hardening, key};
 use crate::finding::{Crash, FileChange, Finding, Strategy, Tried};
-use crate::runner::{Monitor, digest};
-use crate::verify::Bench;
+use crate::runner::Monitor;
 use crate::workspace::Snapshot;
 use crate::{evidence, fuzz};
 
@@ -36,13 +34,15 @@ pub struct Journal {
 /// One accepted patch.
 #[derive(Serialize, Deserialize)]
 pub struct Step {
+    /// The key of the finding that it was written for.
     pub owner: String,
-    /// How it was written.
-    pub way: String,
+    /// The name of its template, or of the model.
+    pub writer: String,
     pub title: String,
     pub at: Strategy,
-    /// The files that it changes, as it leaves them, with a character for each byte.
-    pub texts: BTreeMap<String, String>,
+    /// The files that it changes, as it leaves them.
+    pub texts: Vec<(String, Vec<u8>)>,
+    /// The file and the name of each function that it changes.
     pub functions: Vec<(String, String)>,
 }
 
@@ -50,7 +50,7 @@ pub struct Step {
 pub struct Notes {
     pub state: State,
     pub tried: Vec<Tried>,
-    /// The ways whose patch passed at first, and was taken back.
+    /// The writers whose patch passed at first, and was taken back.
     pub banned: BTreeSet<String>,
 }
 
@@ -58,20 +58,20 @@ pub struct Notes {
 pub enum State {
     #[default]
     Waiting,
-    /// By this step, or by what the code had already.
+    /// Guarded by this step, or by what the code had already.
     Patched(Option<usize>),
-    /// With the reason, if nothing could be tried.
+    /// Left without a patch. It holds the reason if nothing could be tried.
     Left(Option<String>),
 }
 
+/// Names a finding in the journal. Unlike an ID, it survives a patch that makes one call of two.
+pub fn key(finding: &Finding) -> &String {
+    finding.origins.iter().min().unwrap_or(&finding.id)
+}
+
 impl Journal {
-    pub fn open(bench: &Bench, chosen: &[&Finding], options: &Hardening, monitor: &Monitor) -> Self {
-        if options.refuzzing.is_none() {
-            return Self::default();
-        }
-        let (tree, cache) = bench.cache();
-        let how = format!("{:?} {} {}", options.request, options.uses_templates, options.author.is_some());
-        let stamp = digest([tree, &how].into_iter().chain(chosen.iter().map(|it| it.id.as_str())));
+    /// The journal that an interrupted run with the same `stamp` has left in `cache`, or else a new one.
+    pub fn open(cache: &Path, stamp: String, monitor: &Monitor) -> Self {
         let folder = cache.join("hardening");
         let kept =
             fs::read(folder.join(FILE)).ok().and_then(|text| serde_json::from_slice::<Self>(&text).ok());
@@ -95,13 +95,10 @@ impl Journal {
 
     /// The first `steps` as one change to each file.
     pub fn changes(&self, base: &Snapshot, steps: usize) -> Vec<FileChange> {
-        let texts: BTreeMap<_, _> = self.steps[..steps].iter().flat_map(|step| &step.texts).collect();
-        let change = |(file, text): (&String, &String)| {
-            FileChange::rewrite(
-                file.clone(),
-                base.text(file.as_ref()),
-                text.chars().map(|it| it as u8).collect(),
-            )
+        let texts = self.steps[..steps].iter().flat_map(|step| &step.texts);
+        let texts = BTreeMap::from_iter(texts.map(|(file, text)| (file, text)));
+        let change = |(file, text): (&String, &Vec<u8>)| {
+            FileChange::rewrite(file.clone(), base.text(file.as_ref()), text.clone())
         };
         texts.into_iter().map(change).collect()
     }

@@ -13,7 +13,7 @@ use super::system::Changes;
 use super::{Job, Monitor, Output, Process};
 
 /// Make a new one after each build.
-pub struct Room {
+pub struct Scratch {
     cell: Cell,
     original: PathBuf,
     /// `None` where the system has no watches left. All is then cloned again after each run.
@@ -22,13 +22,13 @@ pub struct Room {
     touched: Option<BTreeSet<PathBuf>>,
 }
 
-impl Room {
+impl Scratch {
     pub(super) fn new(built: &Cell, sources: &Manifest) -> io::Result<Self> {
         let home = built.home.join(format!("rooms/{:08x}", fastrand::u32(..)));
         let cell = Cell { home, ..built.clone() };
         fs::create_dir_all(cell.share())?;
         fs::create_dir(cell.tmp())?;
-        let mut room = Self {
+        let mut scratch = Self {
             cell,
             original: built.tree(),
             changes: Changes::new().ok(),
@@ -39,10 +39,10 @@ impl Room {
             let name = file.strip_prefix(built.tree()).ok().and_then(Path::to_str);
             name.is_some_and(|name| !sources.contains_key(name)) && mirror::is_compiled(file)
         };
-        room.clone_into(&built.tree(), &room.tree(), &is_shared)?;
-        room.watch(&room.cell.tmp());
-        room.changes.as_mut().map(Changes::take);
-        Ok(room)
+        scratch.clone_into(&built.tree(), &scratch.tree(), &is_shared)?;
+        scratch.watch(&scratch.cell.tmp());
+        scratch.changes.as_mut().map(Changes::take);
+        Ok(scratch)
     }
 
     pub fn run(&self, job: &Job, monitor: &Monitor) -> Result<Output> {
@@ -140,7 +140,7 @@ impl Room {
     }
 }
 
-impl Drop for Room {
+impl Drop for Scratch {
     fn drop(&mut self) {
         // What stays is removed when the copy is next opened.
         let _ = mirror::remove(&self.cell.home);

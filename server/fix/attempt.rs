@@ -1,0 +1,173 @@
+//! Finds a patch for one finding: the templates first, and then the model.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::candidate::Candidate;
+use super::journal::{State, Step, key};
+use super::placement;
+use super::run::Loop;
+use super::templates::Template;
+use crate::finding::{Finding, Patch, Status, Tried};
+use crate::verify::{Subject, Verifier};
+use crate::workspace::Snapshot;
+
+/// Names the model among the writers of patches, beside the templates.
+const MODEL: &str = "model";
+const UNGUARDED: &str = "The finding would still be open with the template's check in place.";
+
+impl Loop<'_> {
+    pub fn attempt(&mut self, subject: &Subject, mut verifier: Option<&mut Verifier>) -> Result<State> {
+        // The gates need all findings, and `placement` only those near this one.
+        if verifier.is_none() {
+            self.trials.focus_on(&subject.finding, &self.base.findings);
+            self.current = self.trials.snapshot(&self.current, &[]);
+        }
+        let current = self.current.clone();
+        let now = current.findings.iter().find(|it| it.is_later_state_of(&subject.finding));
+        let mut replayed = None;
+        if let Some(verifier) = verifier.as_deref_mut().filter(|_| subject.is_reproduced()) {
+            let (tree, earlier) = (current.tree()?, self.step_near(&subject.finding));
+            let may_be_served = earlier.is_some() || now.is_none_or(|it| it.status != Status::Open);
+            if may_be_served && verifier.judge(subject, &tree, false)?.verdict.is_kept() {
+                return Ok(State::Patched(earlier));
+            } else if now.is_some_and(|it| it.boundary.is_none()) {
+                replayed = verifier.replayed(subject, &tree)?;
+            }
+        }
+        let Some(finding) = now else {
+            let changed = "An earlier patch changed its site. Apply that, and run `fix` again.";
+            return Ok(State::Left(placement::obstacle(&subject.finding).or(Some(changed.into()))));
+        };
+        let replayed = replayed.map(|it| Finding { id: finding.id.clone(), ..it });
+        let finding = replayed.as_ref().unwrap_or(finding);
+        // A check that the source shows, and that the attack gets past, is none.
+        let status = if subject.is_reproduced() && finding.status == Status::Guarded {
+            Status::Open
+        } else {
+            finding.status
+        };
+        let finding = &Finding { status, ..finding.clone() };
+        if let Some(obstacle) = placement::obstacle(finding).or_else(|| subject.obstacle()) {
+            return Ok(State::Left(Some(obstacle)));
+        }
+        let (options, banned, mut seen) =
+            (self.options, self.journal.notes(&subject.finding).banned.clone(), Vec::new());
+        let templates = options.request.templates(&current, finding, verifier.is_some());
+        for template in templates.into_iter().filter(|_| options.uses_templates) {
+            let patch = match options.request.write(template, &current, finding) {
+                Ok(patch) if seen.contains(&patch.files) => continue,
+                Ok(patch) => patch,
+                Err(reason) => {
+                    tracing::debug!(%template, "the template does not fit");
+                    // The other templates seldom fit, so their reasons would be noise.
+                    if matches!(template, Template::Check(_)) || options.request.technique.is_some() {
+                        self.note(subject, Tried::refused(format!("A template at the {template}"), reason));
+                    }
+                    continue;
+                }
+            };
+            seen.push(patch.files.clone());
+            if banned.contains(&template.to_string()) {
+                continue;
+            }
+            let candidate = match verifier.as_deref_mut() {
+                Some(verifier) if subject.is_reproduced() => {
+                    self.refine(subject, finding, (template, patch), verifier)?
+                }
+                verifier => self.judge_source(subject, finding, &patch, verifier.as_deref())?,
+            };
+            tracing::debug!(%template, has_passed = candidate.is_some(), "judged a template's patch");
+            if let Some(candidate) = candidate
+                && self.is_approved(subject, &candidate)?
+            {
+                return Ok(self.accept(subject, template.to_string(), candidate));
+            }
+        }
+        let candidate =
+            if banned.contains(MODEL) { None } else { self.ask_model(subject, finding, verifier)? };
+        Ok(candidate.map_or(State::Left(None), |it| self.accept(subject, MODEL.into(), it)))
+    }
+
+    /// With no attack to repeat, the source has to show the guard. Any other gates run later, on the whole patch.
+    fn judge_source(
+        &mut self,
+        subject: &Subject,
+        finding: &Finding,
+        patch: &Patch,
+        verifier: Option<&Verifier>,
+    ) -> Result<Option<Candidate>> {
+        let candidate = self.trials.candidate(&self.current, patch);
+        let objection = placement::objection(&self.current, &candidate.snapshot, finding, patch, UNGUARDED);
+        let failure = match verifier.filter(|_| objection.is_none()) {
+            Some(verifier) => verifier.new_finding(&candidate.snapshot.tree()?, None),
+            None => objection,
+        };
+        let Some(failure) = failure else { return Ok(Some(candidate)) };
+        self.note(subject, Tried::refused(candidate.title, failure));
+        Ok(None)
+    }
+
+    /// The last patch that has changed a function which the value passes.
+    fn step_near(&self, finding: &Finding) -> Option<usize> {
+        let steps = finding.path.iter().filter_map(|step| step.place.as_ref());
+        let own: Vec<_> = finding.places().chain(&finding.boundary).chain(steps).collect();
+        let touches = |step: &Step| {
+            step.functions
+                .iter()
+                .any(|(file, name)| own.iter().any(|it| (&it.file, &it.function) == (file, name)))
+        };
+        let is_related = |&step: &usize| {
+            self.owner(step).map(|it| &it.finding).is_some_and(|it| {
+                it.shares_cause_with(finding) || it.places().any(|it| own.iter().any(|own| own.is_at(it)))
+            })
+        };
+        let steps = &self.journal.steps;
+        (0..steps.len()).rfind(is_related).or_else(|| steps.iter().rposition(touches))
+    }
+
+    /// Records an attempt that has failed, unless another failed in the same way.
+    pub fn note(&mut self, subject: &Subject, attempt: Tried) {
+        let all = &mut self.journal.notes(&subject.finding).tried;
+        if !all.iter().any(|it| it.failure == attempt.failure) {
+            all.push(attempt);
+        }
+    }
+
+    fn accept(&mut self, subject: &Subject, writer: String, candidate: Candidate) -> State {
+        let Candidate { title, at, files, snapshot } = candidate;
+        let functions = changed_functions(&self.current, &snapshot, &files);
+        let texts = files
+            .into_iter()
+            .filter_map(|file| Some((file.clone(), snapshot.text(file.as_ref())?.to_vec())))
+            .collect();
+        let (owner, step) = (key(&subject.finding).clone(), self.journal.steps.len());
+        tracing::info!(step, writer, "accepted a patch");
+        self.journal.steps.push(Step { owner, writer, title, at, texts, functions });
+        // One guard can serve many findings, even some that got no patch of their own. An attack has to show that itself.
+        for other in self.subjects.iter().filter(|it| !it.is_reproduced() && it.finding.status.needs_guard())
+        {
+            let notes = self.journal.notes(&other.finding);
+            if !matches!(notes.state, State::Patched(_)) && placement::is_guarded(&snapshot, &other.finding) {
+                notes.state = State::Patched(Some(step));
+            }
+        }
+        self.current = snapshot;
+        State::Patched(Some(step))
+    }
+}
+
+/// The file and the name of each function in `files` whose text is new.
+fn changed_functions(before: &Snapshot, after: &Snapshot, files: &BTreeSet<String>) -> Vec<(String, String)> {
+    let sources = files
+        .iter()
+        .filter_map(|file| Some((after.project.as_ref()?.1.source(file)?, before.text(file.as_ref())?)));
+    let changed = sources.flat_map(|(source, old)| {
+        let functions = source
+            .functions()
+            .filter(move |it| memchr::memmem::find(&old, &source.text()[it.span.range()]).is_none());
+        functions.map(|it| (source.name.to_string(), it.name.into_owned()))
+    });
+    changed.collect()
+}

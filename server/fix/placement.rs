@@ -1,0 +1,61 @@
+//! What the source alone tells: whether a finding can be patched, and whether a patch guards it.
+
+use std::path::Path;
+
+use crate::finding::{Evidence, Finding, Patch, Status};
+use crate::workspace::Snapshot;
+
+/// Why `finding` is not one to patch.
+pub fn obstacle(finding: &Finding) -> Option<String> {
+    let reason = finding.reason.as_deref().unwrap_or_default();
+    match finding.status {
+        Status::Open | Status::Contained if finding.site.is_some() => None,
+        Status::Open => Some(format!("It has no site: {reason}")),
+        Status::Guarded => Some("It is guarded already.".into()),
+        Status::Closed => Some("It is closed already.".into()),
+        status => Some(format!("It is {status}: {reason}")),
+    }
+}
+
+/// Why the patch that turns `before` into `after` is refused. `unguarded` is the reason if the finding stays open.
+pub fn objection(
+    before: &Snapshot,
+    after: &Snapshot,
+    finding: &Finding,
+    patch: &Patch,
+    unguarded: &str,
+) -> Option<String> {
+    if let Some(file) = attackers_file(before, finding, patch) {
+        return Some(format!("The guard would go in `{file}`, which is the attacker's code."));
+    }
+    let is_open = |id: &str| after.findings.iter().any(|it| it.id == id && it.status.needs_guard());
+    match before.findings.iter().find(|it| !it.status.needs_guard() && is_open(&it.id)) {
+        Some(other) => Some(format!("The patch would open {} again.", other.id)),
+        None => (!is_guarded(after, finding)).then(|| unguarded.into()),
+    }
+}
+
+fn attackers_file<'a>(snapshot: &Snapshot, finding: &Finding, patch: &'a Patch) -> Option<&'a str> {
+    let (policy, _) = snapshot.project.as_ref()?;
+    let (attacker, victim) = (finding.attacker.as_ref()?, finding.victim.as_ref()?);
+    // The vendored header is the victim's, wherever it lies.
+    let holds_guard = |file: &&str| {
+        Path::new(file).extension().is_some_and(|extension| extension == "c")
+            || finding.site.iter().chain(&finding.boundary).any(|place| place.file == *file)
+    };
+    let files = patch.files.iter().map(|change| change.file.as_str());
+    files.filter(holds_guard).find(|file| policy.is_attackers_source(file, attacker, victim))
+}
+
+/// A static finding is gone once all its uses are guarded.
+pub fn is_guarded(snapshot: &Snapshot, finding: &Finding) -> bool {
+    let same = snapshot.findings.iter().find(|now| now.ids().any(|id| id == finding.id));
+    // A patch that makes one call of two gives the crash another ID.
+    let origin = finding.origins.first();
+    match same
+        .or_else(|| snapshot.findings.iter().find(|now| origin.is_some_and(|it| now.origins.contains(it))))
+    {
+        Some(now) => matches!(now.status, Status::Guarded | Status::Closed | Status::Narrowed),
+        None => finding.evidence == Evidence::Static,
+    }
+}

@@ -1,0 +1,245 @@
+//! The loop of `fix`: each finding in turn, and with verification, all gates on the whole patch.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::candidate::Trials;
+use super::journal::{Journal, State, key};
+use super::outcome::Fixed;
+use super::templates::FixRequest;
+use crate::finding::{Effort, Evidence, Finding, Gap, Status};
+use crate::llm::Llm;
+use crate::repair::llm::Author;
+use crate::runner::{Monitor, digest};
+use crate::verify::{Judgement, Subject, Verifier};
+use crate::workspace::Snapshot;
+
+pub struct FixOptions<'a> {
+    pub request: FixRequest,
+    pub uses_templates: bool,
+    /// Asked where no template's patch passes.
+    pub author: Option<Author<'a>>,
+    /// Without it, nothing is built or run.
+    pub verification: Option<Verification<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Verification<'a> {
+    pub reviewer: Option<&'a Llm>,
+    /// How often a template's patch is judged, and refined by its counter-examples.
+    pub attempts: u32,
+    /// With a time for fuzzing the result again, the whole project is meant, and a run can be resumed.
+    pub refuzzing: Option<Duration>,
+}
+
+impl FixOptions<'_> {
+    pub(super) fn refuzzing(&self) -> Option<Duration> {
+        self.verification?.refuzzing
+    }
+}
+
+/// The state of one run. The steps that build and run code are also given a `Verifier`.
+pub(super) struct Loop<'a> {
+    pub options: &'a FixOptions<'a>,
+    pub monitor: &'a Monitor,
+    pub base: &'a Snapshot,
+    /// The base, with the journal's patches and crashes.
+    pub current: Arc<Snapshot>,
+    pub trials: Trials,
+    pub subjects: Vec<Subject>,
+    pub journal: Journal,
+    pub efforts: BTreeMap<String, Effort>,
+    pub is_model_down: bool,
+}
+
+impl Snapshot {
+    /// Changes nothing in the project.
+    pub fn fix(&self, chosen: &[&Finding], options: &FixOptions, monitor: &Monitor) -> Result<Fixed> {
+        if options.verification.is_none() {
+            let subjects = chosen.iter().map(|it| Subject::unattacked(it)).collect();
+            let mut work = Loop::new(self, subjects, Journal::default(), options, monitor);
+            work.attempt_all(None, None)?;
+            return work.finish(Vec::new());
+        }
+        let mut verifier = Verifier::for_patches(self.lab(monitor)?, &self.root, self.tree()?, monitor)?;
+        let is_by_name = options.refuzzing().is_none();
+        let subjects =
+            worst_first(chosen).into_iter().map(|it| verifier.subject(it, self.crashes(), is_by_name));
+        let subjects = subjects.collect::<Result<Vec<_>>>()?;
+        let (tree, cache) = verifier.cache();
+        let how = format!("{:?} {} {}", options.request, options.uses_templates, options.author.is_some());
+        let stamp = digest([tree, &how].into_iter().chain(chosen.iter().map(|it| it.id.as_str())));
+        let journal = if is_by_name { Journal::default() } else { Journal::open(cache, stamp, monitor) };
+        let mut work = Loop::new(self, subjects, journal, options, monitor);
+        let judgements = work.run_verified(chosen, &mut verifier)?;
+        work.finish(judgements)
+    }
+
+    /// Writes a verified patch, and what `verify` needs to judge it again.
+    pub fn apply_verified(&self, fixed: &Fixed, monitor: &Monitor) -> Result<()> {
+        Verifier::for_patches(self.lab(monitor)?, &self.root, self.tree()?, monitor)?.remember(&[])?;
+        fixed.found.iter().try_for_each(|crash| crate::fuzz::store(&self.root, crash))?;
+        super::apply(&self.root, &fixed.changes)?;
+        fixed.verified.keep(&self.root)
+    }
+}
+
+/// Findings with one root cause stay together, at the place of their worst.
+pub(super) fn worst_first<'a>(findings: &[&'a Finding]) -> Vec<&'a Finding> {
+    let rank =
+        |it: &Finding| (it.evidence, it.capabilities.is_empty(), it.capabilities.iter().min().copied());
+    let mut sorted = findings.to_vec();
+    sorted.sort_by_key(|it| rank(it));
+    let leaders = sorted.clone();
+    sorted.sort_by_key(|it| {
+        leaders.iter().position(|leader| leader.id == it.id || leader.shares_cause_with(it))
+    });
+    sorted
+}
+
+impl<'a> Loop<'a> {
+    fn new(
+        base: &'a Snapshot,
+        subjects: Vec<Subject>,
+        journal: Journal,
+        options: &'a FixOptions,
+        monitor: &'a Monitor,
+    ) -> Self {
+        let mut trials = Trials::new(base);
+        trials.add_crashes(&journal.found);
+        let current = trials.snapshot(base, &journal.changes(base, journal.steps.len()));
+        let (efforts, is_model_down) = (BTreeMap::new(), false);
+        Self { options, monitor, base, current, trials, subjects, journal, efforts, is_model_down }
+    }
+
+    /// Crashes go first, since their patches often guard static findings too. Returns the judgements of the whole patch.
+    fn run_verified(
+        &mut self,
+        chosen: &[&Finding],
+        verifier: &mut Verifier,
+    ) -> Result<Vec<Option<Judgement>>> {
+        // A run that is resumed has steps for findings that it adopted on the way.
+        self.adopt_found(verifier);
+        for step in 0..self.journal.steps.len() {
+            if self.owner(step).is_none() {
+                let before = self.after(step);
+                self.adopt_uncovered(chosen, &before, verifier)?;
+            }
+        }
+        loop {
+            self.attempt_all(Some(Evidence::Fuzzer), Some(verifier))?;
+            if self.refuzz(verifier)? {
+                continue;
+            }
+            self.attempt_all(Some(Evidence::Static), Some(verifier))?;
+            while self.adopt_uncovered(chosen, &self.current.clone(), verifier)? {
+                self.attempt_all(Some(Evidence::Static), Some(verifier))?;
+            }
+            if let Some(judgements) = self.conclude(verifier)? {
+                return Ok(judgements);
+            }
+        }
+    }
+
+    fn attempt_all(&mut self, only: Option<Evidence>, mut verifier: Option<&mut Verifier>) -> Result<()> {
+        for subject in
+            self.subjects.clone().iter().filter(|it| only.is_none_or(|only| it.finding.evidence == only))
+        {
+            self.monitor.check()?;
+            if matches!(self.journal.notes(&subject.finding).state, State::Waiting) {
+                let _span = tracing::info_span!("attempt", id = subject.finding.id).entered();
+                self.journal.notes(&subject.finding).state =
+                    self.attempt(subject, verifier.as_deref_mut())?;
+                self.journal.save()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The subject that a step's patch was written for.
+    pub fn owner(&self, step: usize) -> Option<&Subject> {
+        self.subjects.iter().find(|it| *key(&it.finding) == self.journal.steps[step].owner)
+    }
+
+    /// Makes a subject of each static finding that a chosen one had absorbed, and that its patch has left open.
+    /// Returns whether there is any.
+    fn adopt_uncovered(
+        &mut self,
+        chosen: &[&Finding],
+        snapshot: &Snapshot,
+        verifier: &mut Verifier,
+    ) -> Result<bool> {
+        let known = self.subjects.len();
+        for finding in snapshot.findings.iter().filter(|_| self.options.refuzzing().is_some()) {
+            if (finding.evidence, finding.status) == (Evidence::Static, Status::Open)
+                // A guard that accepts one value only is there, and a second check would add nothing.
+                && finding.gap != Some(Gap::Refetched)
+                && chosen.iter().any(|it| it.confirms.contains(&finding.id))
+                && !self.subjects.iter().any(|it| it.finding.id == finding.id)
+            {
+                self.subjects.push(verifier.subject(finding, &[], false)?);
+            }
+        }
+        Ok(self.subjects.len() > known)
+    }
+
+    /// The base with the journal's first `steps` patches.
+    pub fn after(&mut self, steps: usize) -> Arc<Snapshot> {
+        self.trials.snapshot(self.base, &self.journal.changes(self.base, steps))
+    }
+
+    /// Runs all gates on the whole patch. `None` if a part of it had to be taken back.
+    fn conclude(&mut self, verifier: &mut Verifier) -> Result<Option<Vec<Option<Judgement>>>> {
+        let tree = self.current.tree()?;
+        if !self.journal.steps.is_empty() && !verifier.is_sound(&tree)? {
+            let (mut sound, mut broken) = (0, self.journal.steps.len());
+            while broken - sound > 1 {
+                let middle = sound.midpoint(broken);
+                *if verifier.is_sound(&self.after(middle).tree()?)? { &mut sound } else { &mut broken } =
+                    middle;
+            }
+            let (owner, tree) = (self.owner(sound).cloned(), self.after(broken).tree()?);
+            let judgement = owner.map(|it| verifier.judge(&it, &tree, true)).transpose()?;
+            self.take_back(sound, judgement)?;
+            return Ok(None);
+        }
+        let mut judgements = Vec::new();
+        for subject in self.subjects.clone() {
+            let state = self.journal.notes(&subject.finding).state.clone();
+            // Another finding's patch may have closed one that got none.
+            let is_wanted = matches!(state, State::Patched(_))
+                || (subject.is_reproduced() && !self.journal.steps.is_empty());
+            let judgement = is_wanted.then(|| verifier.judge(&subject, &tree, true)).transpose()?;
+            let is_kept = judgement.as_ref().is_some_and(|it| it.verdict.is_kept());
+            match state {
+                State::Patched(Some(step))
+                    if !is_kept && self.journal.steps[step].owner == *key(&subject.finding) =>
+                {
+                    self.take_back(step, judgement)?;
+                    return Ok(None);
+                }
+                _ => judgements.push(judgement.filter(|_| is_kept || matches!(state, State::Patched(_)))),
+            }
+        }
+        Ok(Some(judgements))
+    }
+
+    /// Undoes a step and those after it, and sees to it that its patch is not chosen again.
+    fn take_back(&mut self, step: usize, judgement: Option<Judgement>) -> Result<()> {
+        let undone = self.journal.steps.drain(step..).next().expect("the step is there");
+        tracing::info!(step, "took a patch back");
+        for notes in self.journal.notes.values_mut() {
+            if matches!(notes.state, State::Patched(Some(own)) if own >= step) {
+                notes.state = State::Waiting;
+            }
+        }
+        let notes = self.journal.notes.entry(undone.owner).or_default();
+        notes.tried.extend(judgement.map(|it| it.as_tried(&undone.title)));
+        notes.banned.insert(undone.writer);
+        self.current = self.after(step);
+        self.journal.save()
+    }
+}
