@@ -35,7 +35,7 @@ pub use self::ast::{ExprId, ExprKind, Stmt, StmtId, StmtKind, VarId};
 pub use self::files::{shared_prefix, shared_suffix};
 pub use self::flow::{Effect, Event, Operand, Path, Point, Root, Step, Use, UseKind};
 pub use self::function::Function;
-pub use self::lex::Kind as TokenKind;
+pub use self::lex::{Kind as TokenKind, Lexer};
 pub use self::name::Name;
 pub use self::program::Program;
 pub use self::source::Source;

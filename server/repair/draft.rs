@@ -26,7 +26,7 @@ impl Draft {
         Self { program: program.clone(), files: BTreeMap::new() }
     }
 
-    /// Insertions at one offset keep their order. `is_last` saves reading the result.
+    /// Insertions at one offset keep their order. With `is_last`, the new text is not parsed.
     pub fn edit(&mut self, file: &str, mut edits: Vec<Edit>, is_last: bool) -> Result<(), Refusal> {
         edits.sort_by_key(|it| it.span);
         if edits.windows(2).any(|pair| pair[0].span.end > pair[1].span.start) {
@@ -61,7 +61,7 @@ impl Draft {
         Some(Place { span, ..place.clone() })
     }
 
-    /// The edits as they were given, where `finish` gives whole lines.
+    /// The first edits of each file, as they were given. `finish` widens edits to whole lines.
     pub fn first_round(self) -> Vec<FileChange> {
         let change = |(file, mut changed): (String, Changed)| FileChange {
             file,
@@ -135,37 +135,32 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(seeded())]
+    #![proptest_config(seeded())]
 
-        #[test]
-        fn line_edits_give_the_new_text_and_split_no_line(before in text(), after in text()) {
-            let edits = line_edits(&before, &after);
-            let is_line_start = |at: u32| at == 0 || at as usize == before.len() || before[at as usize - 1] == b'\n';
-            prop_assert!(edits.iter().all(|it| is_line_start(it.span.start) && is_line_start(it.span.end)));
-            prop_assert!(edits.windows(2).all(|pair| pair[0].span.end <= pair[1].span.start));
-            prop_assert_eq!(apply(&before, edits), after);
-        }
+    #[test]
+    fn line_edits_give_the_new_text_and_split_no_line(before in text(), after in text()) {
+        let edits = line_edits(&before, &after);
+        let is_line_start = |at: u32| at == 0 || at as usize == before.len() || before[at as usize - 1] == b'\n';
+        prop_assert!(edits.iter().all(|it| is_line_start(it.span.start) && is_line_start(it.span.end)));
+        prop_assert!(edits.windows(2).all(|pair| pair[0].span.end <= pair[1].span.start));
+        prop_assert_eq!(apply(&before, edits), after);
+    }
 
-        #[test]
-        fn a_span_that_is_followed_keeps_its_text(
-            before in text(),
-            cuts in prop::collection::vec(any::<usize>(), 0..8),
-            texts in prop::collection::vec(text(), 4),
-            (start, length) in (any::<usize>(), 1..4usize),
-        ) {
-            prop_assume!(before.len() > length);
-            let start = start % (before.len() - length);
-            let (span, edits) = (Span::new(start, start + length), edits(before.len(), cuts, texts));
-            match moved(span, &edits) {
-                Some(now) => prop_assert_eq!(&apply(&before, edits)[now.range()], &before[span.range()]),
-                None => prop_assert!(edits.iter().any(|it| it.span.start < span.end && span.start < it.span.end)),
-            }
+    #[test]
+    fn a_span_that_is_followed_keeps_its_text(
+        before in text(),
+        cuts in prop::collection::vec(any::<usize>(), 0..8),
+        texts in prop::collection::vec(text(), 4),
+        (start, length) in (any::<usize>(), 1..4usize),
+    ) {
+        prop_assume!(before.len() > length);
+        let start = start % (before.len() - length);
+        let (span, edits) = (Span::new(start, start + length), edits(before.len(), cuts, texts));
+        match moved(span, &edits) {
+            Some(now) => prop_assert_eq!(&apply(&before, edits)[now.range()], &before[span.range()]),
+            None => prop_assert!(edits.iter().any(|it| it.span.start < span.end && span.start < it.span.end)),
         }
+    }
 
-        #[test]
-        fn code_keeps_every_byte(bytes in prop::collection::vec(any::<u8>(), 0..40)) {
-            use crate::repair::code;
-            prop_assert_eq!(code::insert(0, &code::from_bytes(&bytes)).text, bytes);
-        }
     }
 }

@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
+use super::context::Context;
+use super::edit;
 use super::style::line_end;
 use super::syntax::{directive, track_conditional};
-use super::{Scene, code};
 use crate::c::{Source, TokenKind};
 use crate::finding::Edit;
 use crate::text::{Span, without_bom};
@@ -23,22 +24,26 @@ pub fn has_oracles(text: &[u8]) -> bool {
 }
 
 /// Where the project has the header, or is to get it. Relative to the root.
-pub fn location(scene: &Scene) -> String {
-    let file = scene.function.source.name.as_str();
-    if let Some(header) = &scene.policy.fix.header {
+pub fn location(context: &Context) -> String {
+    let file = context.function.source.name.as_str();
+    if let Some(header) = &context.policy.fix.header {
         return header.trim_start_matches("./").to_owned();
     }
     let beside = |file: &str| format!("{}{NAME}", &file[..file.rfind('/').map_or(0, |at| at + 1)]);
-    let copies = scene.program.namesakes(NAME).map(|source| source.name.as_str());
+    let copies = context.program.namesakes(NAME).map(|source| source.name.as_str());
     // The attacker's own copy is the attacker's to change.
-    let copies = copies.filter(|copy| *copy == beside(file) || !scene.is_in_attackers_folder(copy));
+    let copies = copies.filter(|copy| *copy == beside(file) || !context.is_in_attackers_folder(copy));
     if let Some(copy) = copies.min_by_key(|copy| (relative(file, copy).matches('/').count(), *copy)) {
         return copy.to_owned();
     }
-    let headers = scene.function.unit.sources().filter(|source| source.is_in_project);
+    let headers = context.function.unit.sources().filter(|source| source.is_in_project);
     let shared = headers.map(|source| beside(&source.name)).find(|it| *it == format!("include/{NAME}"));
     let top = file.split_once('/').map(|(folder, _)| format!("{folder}/{NAME}"));
-    shared.into_iter().chain(top).find(|it| !scene.is_in_attackers_folder(it)).unwrap_or_else(|| beside(file))
+    shared
+        .into_iter()
+        .chain(top)
+        .find(|it| !context.is_in_attackers_folder(it))
+        .unwrap_or_else(|| beside(file))
 }
 
 /// `header` as `file` has to name it, so that the compiler needs no `-I`.
@@ -49,36 +54,36 @@ fn relative(file: &str, header: &str) -> String {
     "../".repeat(folders.len() - shared) + &header[shared..].join("/")
 }
 
-/// The edit that makes the oracles usable in the scene's function, unless they are.
-pub fn include(scene: &Scene, header: &str) -> Option<Edit> {
-    let source = &scene.function.source;
+/// The edit that makes the oracles usable in the context's function, unless they are.
+pub fn include(context: &Context, header: &str) -> Option<Edit> {
+    let source = &context.function.source;
     let base_name = Path::new(header).file_name()?.as_encoded_bytes();
-    let lines = Includes::before(source, scene.function.name_span.start, base_name);
+    let lines = Includes::before(source, context.function.name_span.start, base_name);
     let is_spelled_out = memchr::memmem::find(source.text(), base_name).is_some();
-    if lines.has_header || (!is_spelled_out && scene.function.unit.sources().any(|it| it.name == header)) {
+    if lines.has_header || (!is_spelled_out && context.function.unit.sources().any(|it| it.name == header)) {
         return None;
     }
-    let line = code::from_bytes(format!("#include \"{}\"", relative(&source.name, header)).as_bytes());
-    Some(insert_line(scene, lines.last, &line))
+    let line = format!("#include \"{}\"", relative(&source.name, header));
+    Some(insert_line(context, lines.last, &line))
 }
 
 /// Puts `line`, which includes the header called `base_name`, after the file's other includes.
-pub fn include_line(scene: &Scene, base_name: &[u8], line: &str) -> Edit {
+pub fn include_line(context: &Context, base_name: &[u8], line: &str) -> Edit {
     insert_line(
-        scene,
-        Includes::before(&scene.function.source, scene.function.name_span.start, base_name).last,
+        context,
+        Includes::before(&context.function.source, context.function.name_span.start, base_name).last,
         line,
     )
 }
 
-fn insert_line(scene: &Scene, last: Option<u32>, line: &str) -> Edit {
-    let (source, newline) = (&scene.function.source, scene.style.newline);
+fn insert_line(context: &Context, last: Option<u32>, line: &str) -> Edit {
+    let (source, newline) = (&context.function.source, context.style.newline);
     match (last, preamble_end(source)) {
-        (Some(end), _) => code::insert(line_end(source, end), &format!("{newline}{line}")),
-        (None, Some(end)) => code::insert(end, &format!("{newline}{newline}{line}")),
+        (Some(end), _) => edit::insert(line_end(source, end), &format!("{newline}{line}")),
+        (None, Some(end)) => edit::insert(end, &format!("{newline}{newline}{line}")),
         (None, None) => {
             let start = source.text().len() - without_bom(source.text()).len();
-            code::insert(start as u32, &format!("{line}{newline}{newline}"))
+            edit::insert(start as u32, &format!("{line}{newline}{newline}"))
         }
     }
 }

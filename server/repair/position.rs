@@ -7,35 +7,36 @@ pub struct Position {
     /// The innermost statement around the expression that code can be put before.
     pub stmt: StmtId,
     /// What decides whether the expression runs, from the inside out.
-    pub gates: Vec<Gate>,
+    pub preconditions: Vec<Precondition>,
     /// It is in a loop's condition or step, and so runs on every turn.
     pub is_repeated: bool,
     /// It runs only after the loop's body.
     pub is_step: bool,
 }
 
+/// Something that has to be so for an expression to run.
 #[derive(Clone, Copy)]
-pub enum Gate {
+pub enum Precondition {
     /// The condition has to have this outcome.
-    Test(ExprId, bool),
-    /// The statements of a macro.
+    Outcome(ExprId, bool),
+    /// Statements of a macro, which no guard can go between, may keep it from running.
     Hidden,
 }
 
 impl Position {
     pub fn of(function: &Function, expr: ExprId) -> Option<Self> {
-        let mut gates = Vec::new();
+        let mut preconditions = Vec::new();
         let mut top = expr;
         for outer in function.ancestors(expr).skip(1) {
             match function[outer].kind {
                 ExprKind::Binary(operator @ ("&&" | "||"), first, second) if second == top => {
-                    gates.push(Gate::Test(first, operator == "&&"));
+                    preconditions.push(Precondition::Outcome(first, operator == "&&"));
                 }
                 ExprKind::Conditional { condition, then, .. } if condition != top => {
-                    gates.push(Gate::Test(condition, then == Some(top)));
+                    preconditions.push(Precondition::Outcome(condition, then == Some(top)));
                 }
                 ExprKind::Comma(first, second) if second == top && !syntax::is_pure(function, first) => {
-                    gates.push(Gate::Hidden);
+                    preconditions.push(Precondition::Hidden);
                 }
                 _ => {}
             }
@@ -52,7 +53,9 @@ impl Position {
         while !can_precede(function, stmt) {
             let outer = function[stmt].parent?;
             match function[outer].kind {
-                StmtKind::If { condition, then, .. } => gates.push(Gate::Test(condition, then == stmt)),
+                StmtKind::If { condition, then, .. } => {
+                    preconditions.push(Precondition::Outcome(condition, then == stmt))
+                }
                 StmtKind::For { init, .. } if init == Some(stmt) => {}
                 StmtKind::DoWhile { .. } if syntax::loop_body(function, outer).is_none() => {}
                 StmtKind::Block(ref all) => {
@@ -61,24 +64,24 @@ impl Position {
                         // One macro gives several statements.
                         let start = function[stmt].span.start;
                         stmt = *earlier.find(|&&it| function[it].span.end > start)?;
-                        gates.push(Gate::Hidden);
+                        preconditions.push(Precondition::Hidden);
                         break;
                     }
                     if earlier.any(|&it| syntax::may_jump(function, it)) {
-                        gates.push(Gate::Hidden);
+                        preconditions.push(Precondition::Hidden);
                     }
                 }
-                _ => gates.push(Gate::Hidden),
+                _ => preconditions.push(Precondition::Hidden),
             }
             stmt = outer;
         }
         if is_repeated && stmt != own {
-            gates.push(Gate::Hidden);
+            preconditions.push(Precondition::Hidden);
         }
-        // A test that the compiler decides is no gate.
-        let is_open = |gate: &Gate| matches!(*gate, Gate::Test(test, outcome) if function.constant(test).is_some_and(|it| (it != 0) == outcome));
-        gates.retain(|gate| !is_open(gate));
-        Some(Self { stmt, gates, is_repeated, is_step })
+        // A test that the compiler decides is no precondition.
+        let always_holds = |precondition: &Precondition| matches!(*precondition, Precondition::Outcome(test, outcome) if function.constant(test).is_some_and(|it| (it != 0) == outcome));
+        preconditions.retain(|precondition| !always_holds(precondition));
+        Some(Self { stmt, preconditions, is_repeated, is_step })
     }
 }
 

@@ -2,19 +2,18 @@
 
 use std::path::PathBuf;
 
-use super::code;
+use super::edit::{Code, code};
+use super::expr::{self, Expr, Spacing};
 use crate::c::{Function, Source, TokenKind};
 use crate::text::{Span, Text, without_bom};
 
-/// A space at which a line that is too long may be broken. No byte maps to it.
-pub const BREAK: char = '\u{2009}';
 const TAB: usize = 8;
 const WIDTHS: (usize, usize) = (80, 120);
 /// One line in so many may be wider than its file means lines to be.
 const LINES_PER_OUTLIER: usize = 150;
 
 /// Lines of code, each with its depth below the first.
-pub type Lines = Vec<(usize, String)>;
+pub type Lines = Vec<(usize, Code)>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Braces {
@@ -37,9 +36,7 @@ pub struct Style {
     /// `} else`.
     pub cuddles_else: bool,
     spaces_keywords: bool,
-    spaces_calls: bool,
-    parenthesizes_sizeof: bool,
-    leads_with_operators: bool,
+    pub spacing: Spacing,
 }
 
 /// Counts how often a habit is kept and broken.
@@ -72,7 +69,7 @@ impl Style {
         Self::of(&function.source).within(&function.source, function.span)
     }
 
-    /// That of a file with no habits.
+    /// The style of a file that shows no habits.
     pub fn plain() -> Self {
         Self::of(&Source::new("", PathBuf::new(), false, Some(Text::default())))
     }
@@ -149,9 +146,11 @@ impl Style {
             always_braces: always.0 > 0,
             cuddles_else: braces == Braces::SameLine && cuddles.0 >= 0,
             spaces_keywords: keywords.0 >= 0,
-            spaces_calls: calls.0 > 0,
-            parenthesizes_sizeof: sizeof.0 > 0,
-            leads_with_operators: leads.0 > 0,
+            spacing: Spacing {
+                spaces_calls: calls.0 > 0,
+                parenthesizes_sizeof: sizeof.0 > 0,
+                leads_with_operators: leads.0 > 0,
+            },
         }
     }
 
@@ -161,7 +160,7 @@ impl Style {
         Self { uses_tabs: if vote == 0 { self.uses_tabs } else { vote > 0 }, ..self }
     }
 
-    /// It has this style's tabs or spaces, even if `indent` has not.
+    /// The indentation `levels` below `indent`, in this style's tabs or spaces.
     pub fn deeper(&self, indent: &str, levels: usize) -> String {
         self.indent(columns(indent) + levels * self.step)
     }
@@ -171,30 +170,25 @@ impl Style {
         "\t".repeat(tabs) + &" ".repeat(columns - tabs * TAB)
     }
 
-    pub fn call(&self, function: &str, arguments: &[&str]) -> String {
-        format!("{function}{}({})", if self.spaces_calls { " " } else { "" }, arguments.join(", "))
+    pub fn print(&self, expr: &Expr) -> Code {
+        expr.print(self.spacing)
     }
 
-    pub fn size_of(&self, object: &str) -> String {
-        if self.parenthesizes_sizeof { self.call("sizeof", &[object]) } else { format!("sizeof {object}") }
+    pub fn statement(&self, expr: &Expr) -> Code {
+        code![self.print(expr), ";"]
     }
 
-    /// Joins conditions by `&&` or `||`, with a place to break the line at each.
-    pub fn join(&self, terms: &[String], operator: &str) -> String {
-        let (before, after) = if self.leads_with_operators { (BREAK, ' ') } else { (' ', BREAK) };
-        terms.join(&format!("{before}{operator}{after}"))
+    pub fn if_head(&self, condition: &Expr) -> Code {
+        code![if self.spaces_keywords { "if (" } else { "if(" }, self.print(condition), ")"]
     }
 
-    pub fn if_head(&self, condition: &str) -> String {
-        format!("if{}({condition})", if self.spaces_keywords { " " } else { "" })
+    fn needs_braces(&self, statements: &[Code]) -> bool {
+        // A line from the policy may hold several statements.
+        let is_single = |line: &Code| expr::tokens_in(line).filter(|(_, token)| *token == b";").count() == 1;
+        self.always_braces || !matches!(statements, [only] if is_single(only))
     }
 
-    pub fn needs_braces(&self, statements: &[String]) -> bool {
-        // One string may hold several statements, when it comes from the policy.
-        self.always_braces || statements.len() != 1 || statements[0].matches(';').count() != 1
-    }
-
-    pub fn if_statement(&self, condition: &str, statements: &[String]) -> Lines {
+    pub fn if_statement(&self, condition: &Expr, statements: &[Code]) -> Lines {
         let head = self.if_head(condition);
         let body = |depth| statements.iter().map(move |it| (depth, it.clone()));
         if !self.needs_braces(statements) {
@@ -202,40 +196,38 @@ impl Style {
         }
         let depth = usize::from(self.braces == Braces::Gnu);
         let open = match self.braces {
-            Braces::SameLine => vec![(0, head + " {")],
-            _ => vec![(0, head), (depth, "{".into())],
+            Braces::SameLine => vec![(0, code![head, " {"])],
+            _ => vec![(0, head), (depth, code!["{"])],
         };
-        open.into_iter().chain(body(depth + 1)).chain([(depth, "}".into())]).collect()
+        open.into_iter().chain(body(depth + 1)).chain([(depth, code!["}"])]).collect()
     }
 
     /// The lines, of which the first is taken to be indented already and the last is not ended.
-    pub fn lay_out(&self, lines: &[(usize, String)], indent: &str) -> String {
-        let mut out = String::new();
+    pub fn lay_out(&self, lines: &[(usize, Code)], indent: &str) -> Code {
+        let mut out = Code::default();
         for (index, (depth, line)) in lines.iter().enumerate() {
             let indent = self.deeper(indent, *depth);
             if index > 0 {
-                out += self.newline;
-                out += if line.is_empty() { "" } else { &indent };
+                out.push(&code![self.newline, if line.is_empty() { "" } else { &indent }]);
             }
-            out += &self.fit(line, columns(&indent), columns(&indent) + 4);
+            out.push(&self.fit(line, columns(&indent), columns(&indent) + 4));
         }
         out
     }
 
     /// Breaks `code`, which starts at `column`, where it would get too wide.
-    pub fn fit(&self, code: &str, mut column: usize, continuation: usize) -> String {
-        let mut out = String::new();
-        for (index, piece) in code.split(BREAK).enumerate() {
-            if index > 0 && column + 1 + piece.len() > self.width {
-                out += self.newline;
-                out += &self.indent(continuation);
+    pub fn fit(&self, code: &Code, mut column: usize, continuation: usize) -> Code {
+        let mut out = Code::default();
+        for (index, part) in code.unbreakable_parts().enumerate() {
+            if index > 0 && column + 1 + part.len() > self.width {
+                out.push(&code![self.newline, self.indent(continuation)]);
                 column = continuation;
             } else if index > 0 {
-                out.push(' ');
+                out.push(" ");
                 column += 1;
             }
-            out += piece;
-            column += piece.len();
+            out.push(part);
+            column += part.len();
         }
         out
     }
@@ -243,14 +235,16 @@ impl Style {
 
 fn width(source: &Source) -> usize {
     let lines = source.text().split(|&it| it == b'\n');
-    let mut widths: Vec<_> = lines.map(|it| columns(&code::from_bytes(it.trim_ascii_end()))).collect();
+    let mut widths: Vec<_> = lines.map(|it| columns(it.trim_ascii_end())).collect();
     widths.sort_unstable();
     let usual = widths.iter().rev().nth(widths.len() / LINES_PER_OUTLIER + 2);
     usual.map_or(WIDTHS.0, |&it| it.clamp(WIDTHS.0, WIDTHS.1))
 }
 
-pub fn columns(text: &str) -> usize {
-    text.chars().fold(0, |column, it| if it == '\t' { column / TAB * TAB + TAB } else { column + 1 })
+pub fn columns(text: impl AsRef<[u8]>) -> usize {
+    text.as_ref()
+        .iter()
+        .fold(0, |column, &it| if it == b'\t' { column / TAB * TAB + TAB } else { column + 1 })
 }
 
 pub fn line_start(source: &Source, offset: u32) -> u32 {
@@ -266,7 +260,7 @@ pub fn line_end(source: &Source, offset: u32) -> u32 {
 /// The white space that the line around `offset` starts with.
 pub fn indent_at(source: &Source, offset: u32) -> String {
     let line = &source.text()[line_start(source, offset) as usize..];
-    code::from_bytes(&line[..line.iter().take_while(|it| matches!(it, b' ' | b'\t')).count()])
+    line.iter().take_while(|it| matches!(it, b' ' | b'\t')).map(|&it| char::from(it)).collect()
 }
 
 pub fn starts_line(source: &Source, offset: u32) -> bool {

@@ -1,6 +1,6 @@
 //! Questions about the structure of a function that every kind of guard asks.
 
-use super::code;
+use super::expr::Expr;
 use crate::c::{ExprId, ExprKind, Function, StmtId, StmtKind, Type, VarId, library};
 use crate::text::Span;
 
@@ -54,37 +54,25 @@ pub fn is_text(function: &Function, ty: &Type) -> bool {
     function.unit.pointee(ty).is_some_and(|target| function.unit.resolve(&target) == Type::CHAR)
 }
 
-/// Whether the function declares `name` as a `va_list`, which its type as a parameter no longer shows.
-pub fn is_argument_list(function: &Function, name: &str) -> bool {
-    let tokens = || Vec::from_iter(function.source.lexemes(function.span).map(|(_, text)| text));
-    memchr::memmem::find(&function.source.text()[function.span.range()], b"va_list").is_some()
-        && tokens().windows(2).any(|it| it[0].ends_with(b"va_list") && it[1] == name.as_bytes())
+/// Whether `value` is a variable that is declared as a `va_list`, which a parameter's type no longer shows.
+pub fn is_argument_list(function: &Function, value: &Expr) -> bool {
+    value.as_local(function).is_some_and(|var| {
+        let before = Span { start: function.span.start, end: function[var].span.start };
+        function.source.lexemes(before).last().is_some_and(|(_, word)| word.ends_with(b"va_list"))
+    })
 }
 
-pub fn is_value(function: &Function, expr: ExprId, value: &str) -> bool {
-    let is_named = matches!(
-        function[expr].kind,
-        ExprKind::Local(_)
-            | ExprKind::Global(_)
-            | ExprKind::Member { .. }
-            | ExprKind::Index { .. }
-            | ExprKind::Deref(_)
-            | ExprKind::Call { .. }
-    );
-    is_named && code::is_same(&code::of(function, expr), value)
-}
-
-pub fn mentions(function: &Function, span: Span, value: &str) -> bool {
-    exprs_in(function, span).any(|expr| is_value(function, expr, value))
+pub fn mentions(function: &Function, span: Span, value: &Expr) -> bool {
+    exprs_in(function, span).any(|expr| value.is_at(function, expr))
 }
 
 /// `expr` and the other evaluations that a macro makes of the same argument, in order.
-pub fn twins(function: &Function, expr: ExprId) -> Vec<ExprId> {
+pub fn evaluations(function: &Function, expr: ExprId) -> Vec<ExprId> {
     let span = function[expr].span;
-    let is_twin = |&it: &ExprId| {
+    let is_same_argument = |&it: &ExprId| {
         it == expr || (function[it].span == span && function[it].is_spelled && function[expr].is_spelled)
     };
-    exprs_in(function, span).filter(is_twin).collect()
+    exprs_in(function, span).filter(is_same_argument).collect()
 }
 
 /// The outermost of the casts around `expr`, or itself.
@@ -106,26 +94,26 @@ pub fn target(function: &Function, expr: ExprId) -> Option<ExprId> {
     }
 }
 
-/// Whether `expr` changes something that `code` reads.
-pub fn disturbs(function: &Function, expr: ExprId, code: &str) -> bool {
-    target(function, expr).is_some_and(|target| code::holds(code, &code::of(function, target)))
+/// Whether `expr` changes something that `value` reads.
+pub fn modifies(function: &Function, expr: ExprId, value: &Expr) -> bool {
+    target(function, expr).is_some_and(|target| value.reads(&Expr::of(function, target)))
 }
 
-/// Whether `code` has one value throughout `span`.
-pub fn is_steady(function: &Function, span: Span, code: &str) -> bool {
-    let is_private = !code.contains(['*', '[']) && !code.contains("->");
+pub fn is_modified_in(function: &Function, span: Span, value: &Expr) -> bool {
+    exprs_in(function, span).any(|it| modifies(function, it, value))
+}
+
+/// Whether `value` is the same throughout `span`.
+pub fn is_invariant(function: &Function, span: Span, value: &Expr) -> bool {
     let is_foreign_call = |expr: ExprId| {
         matches!(function[expr].kind, ExprKind::Call { .. })
             && function.callee(expr).is_none_or(|name| {
                 library::parameters(&name).is_none() && !library::ORACLES.contains(&name.as_str())
             })
     };
-    let is_declared_here =
-        |name: &str| function.ast.vars().any(|(_, var)| var.name == name && span.contains(var.span));
-    let is_size = code.starts_with("sizeof");
-    !code::names(code).into_iter().any(is_declared_here)
-        && !exprs_in(function, span)
-            .any(|it| disturbs(function, it, code) || (!is_private && !is_size && is_foreign_call(it)))
+    let is_declared_here = value.locals(function).concat().iter().any(|&it| span.contains(function[it].span));
+    let may_be_written = value.follows_pointer() && exprs_in(function, span).any(is_foreign_call);
+    !is_declared_here && !may_be_written && !is_modified_in(function, span, value)
 }
 
 /// For a test against NULL or 0, what is tested, and the outcome that means it is not NULL.
@@ -152,7 +140,7 @@ pub fn null_test(function: &Function, condition: ExprId) -> (ExprId, bool) {
 }
 
 /// Whether `value` cannot be NULL once `condition` has had this `outcome`.
-pub fn rules_out_null(function: &Function, condition: ExprId, outcome: bool, value: &str) -> bool {
+pub fn rules_out_null(function: &Function, condition: ExprId, outcome: bool, value: &Expr) -> bool {
     let (tested, when) = null_test(function, condition);
     match function[tested].kind {
         ExprKind::Binary(operator @ ("&&" | "||"), a, b) => {
@@ -160,7 +148,7 @@ pub fn rules_out_null(function: &Function, condition: ExprId, outcome: bool, val
             outcome == (operator == "&&")
                 && [a, b].into_iter().any(|side| rules_out_null(function, side, outcome, value))
         }
-        _ => outcome == when && is_value(function, tested, value),
+        _ => outcome == when && value.is_at(function, tested),
     }
 }
 
@@ -180,10 +168,10 @@ pub fn is_null_tested(function: &Function, expr: ExprId) -> bool {
 }
 
 /// Whether a test on the way to `stmt` has shown that `value` is not NULL.
-pub fn is_known_not_null(function: &Function, stmt: StmtId, value: &str) -> bool {
+pub fn is_known_not_null(function: &Function, stmt: StmtId, value: &Expr) -> bool {
     let since = |test: ExprId| {
         let span = Span { start: function[test].span.end, end: function[stmt].span.start };
-        span.start > span.end || !exprs_in(function, span).any(|it| disturbs(function, it, value))
+        span.start > span.end || !is_modified_in(function, span, value)
     };
     let shows = |test, outcome| rules_out_null(function, test, outcome, value) && since(test);
     around(function, stmt).any(|inner| {
@@ -302,12 +290,11 @@ pub fn is_in_scope(function: &Function, var: VarId, offset: u32) -> bool {
         || scope.is_some_and(|scope| function[var].span.end <= offset && offset < function[scope].span.end)
 }
 
-/// Whether every local that `code` names is declared at `offset`.
-pub fn can_name(function: &Function, code: &str, offset: u32) -> bool {
-    code::names(code).into_iter().all(|name| {
-        let mut namesakes = function.ast.vars().filter(|(_, var)| var.name == name).peekable();
-        namesakes.peek().is_none() || namesakes.any(|(var, _)| is_in_scope(function, var, offset))
-    })
+/// Whether every local that `expr` names is declared at `offset`.
+pub fn can_name(function: &Function, expr: &Expr, offset: u32) -> bool {
+    expr.locals(function)
+        .iter()
+        .all(|namesakes| namesakes.iter().any(|&var| is_in_scope(function, var, offset)))
 }
 
 /// Where each branch of a preprocessor conditional starts that is opened in `span` and not closed.

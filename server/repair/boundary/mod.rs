@@ -1,22 +1,23 @@
 //! Places a guard just after the crossing, where the value first is in trusted hands.
 //!
-//! `holder` names the value there, and `slot` finds the place. `demand` and `null` say what is to pass.
+//! `placement` finds the statement beside which it stands. `need` and `null` say what is to pass.
 
-mod demand;
-mod holder;
+mod need;
 mod null;
-mod slot;
+mod placement;
 
-use self::demand::{has_strings, need_at};
-use self::holder::stored;
-pub use self::holder::{member, parameter, receiver, written_through};
-use self::slot::Slot;
-use super::guards::{sequel, statement};
-use super::need::{self, Demand, Need};
-use super::test::Test;
-use super::{Guard, Scene, code, site, syntax};
+use self::need::{has_strings, need_at};
+use self::placement::Placement;
+use super::guards::{after_call, statement};
+use super::holder::{member, stored, written_through};
+use super::need::{Need, UseNeed};
+use super::value_check::ValueCheck;
 use crate::c::{ExprId, ExprKind, StmtKind, VarId};
-use crate::finding::{Carrier, Place, Refusal};
+use crate::finding::{Carrier, Refusal};
+use crate::repair::context::Context;
+use crate::repair::expr::Expr;
+use crate::repair::guards::Guard;
+use crate::repair::{site, syntax};
 
 /// How the value gets into the function.
 enum Arrival {
@@ -24,30 +25,29 @@ enum Arrival {
     Call(ExprId),
 }
 
-pub fn guard(scene: &Scene, place: &Place) -> Result<Guard, Refusal> {
-    let function = &*scene.function;
-    let unit = place.unit.as_deref().unwrap_or_default();
-    let expr = function.find(place.span, unit);
-    let carrier = scene.finding.carrier.as_ref();
+pub fn guard(context: &Context) -> Result<Guard, Refusal> {
+    let function = &*context.function;
+    let (unit, expr) = (context.unit().unwrap_or_default(), context.value);
+    let carrier = context.finding.carrier.as_ref();
     let passed_to = expr.and_then(|it| function[syntax::with_casts(function, it)].parent).filter(|&call| {
         matches!(function[call].kind, ExprKind::Call { .. })
             && !matches!(carrier, Some(Carrier::Argument { .. } | Carrier::Result))
-            && scene.finding.entry.as_deref() != Some(function.name.as_str())
+            && context.finding.entry.as_deref() != Some(function.name.as_str())
     });
-    if let Some(guard) = expr.filter(|_| passed_to.is_some()).and_then(|it| sequel::guard(scene, it)) {
+    if let Some(guard) = expr.filter(|_| passed_to.is_some()).and_then(|it| after_call::guard(context, it)) {
         return guard;
     }
     let is_call = expr.filter(|&it| matches!(function[it].kind, ExprKind::Call { .. }));
-    let (arrival, (holder, ty)) = match (is_call, expr.zip(passed_to), parameter(function, place)) {
+    let (arrival, (holder, ty)) = match (is_call, expr.zip(passed_to), context.parameter()) {
         (Some(call), ..) => match stored(function, call) {
             Some(stored) => (Arrival::Call(call), stored),
             None if matches!(carrier, Some(Carrier::Field { .. })) => return Err(not_held(unit)),
-            None => return unnamed_result(scene, call),
+            None => return unnamed_result(context, call),
         },
         (_, Some((argument, call)), _) => {
             (Arrival::Call(call), written_through(function, argument).ok_or_else(|| not_held(unit))?)
         }
-        (_, _, Some(var)) => (Arrival::Parameter, (function[var].name.to_string(), function[var].ty.clone())),
+        (_, _, Some(var)) => (Arrival::Parameter, (Expr::variable(function, var), function[var].ty.clone())),
         _ => return Err(not_held(unit)),
     };
     let (value, ty, pointer) = match carrier {
@@ -62,48 +62,58 @@ pub fn guard(scene: &Scene, place: &Place) -> Result<Guard, Refusal> {
         }
         _ => (holder.clone(), ty, None),
     };
-    let watched = pointer.as_deref().unwrap_or(if matches!(carrier, Some(Carrier::Field { .. })) {
+    let watched = pointer.as_ref().unwrap_or(if matches!(carrier, Some(Carrier::Field { .. })) {
         &holder
     } else {
         &value
     });
-    let slot = match arrival {
-        Arrival::Parameter => Slot::among(scene, None, syntax::statements(function, function.body), watched),
-        Arrival::Call(call) => Slot::after_call(scene, call, watched),
+    let placement = match arrival {
+        Arrival::Parameter => {
+            Placement::among(context, None, syntax::statements(function, function.body), watched)
+        }
+        Arrival::Call(call) => Placement::after_call(context, call, watched),
     };
-    let slot = slot.ok_or_else(|| {
+    let placement = placement.ok_or_else(|| {
         Refusal::Unfit(format!("`{value}` is used in the very statement in which it arrives."))
     })?;
-    let need = need_at(scene, &value, &ty, slot.surroundings(function).1)?;
-    let allows_null = !is_call.is_some_and(|call| value == holder && null::is_ruled_out(scene, call));
-    guard_in(scene, slot, Test { holder: pointer, ..Test::new(value, ty, need, allows_null) })
+    let need = need_at(context, &value, &ty, placement.surroundings(function).1)?;
+    let allows_null = !is_call.is_some_and(|call| value == holder && null::is_ruled_out(context, call));
+    guard_in(
+        context,
+        placement,
+        ValueCheck { holder: pointer, ..ValueCheck::new(value, ty, need, allows_null) },
+    )
 }
 
 /// A guard of a parameter, where the function starts.
-pub fn on_entry(scene: &Scene, parameter: VarId, need: Need) -> Result<Guard, Refusal> {
-    let function = &*scene.function;
-    let (name, ty) = (function[parameter].name.to_string(), function[parameter].ty.clone());
-    let slot = Slot::among(scene, None, syntax::statements(function, function.body), &name);
-    guard_in(scene, slot.ok_or_else(|| not_held(&name))?, Test::new(name, ty, need, true))
+pub fn on_entry(context: &Context, parameter: VarId, need: Need) -> Result<Guard, Refusal> {
+    let function = &*context.function;
+    let (name, ty) = (Expr::variable(function, parameter), function[parameter].ty.clone());
+    let placement = Placement::among(context, None, syntax::statements(function, function.body), &name);
+    guard_in(
+        context,
+        placement.ok_or_else(|| not_held(&function[parameter].name))?,
+        ValueCheck::new(name, ty, need, true),
+    )
 }
 
-fn guard_in(scene: &Scene, slot: Slot, mut test: Test) -> Result<Guard, Refusal> {
-    let function = &*scene.function;
-    let (stmt, offset, rest) = slot.surroundings(function);
-    let is_not_null = |value: &str| match slot {
-        Slot::After(test) if matches!(function[test].kind, StmtKind::If { condition, then, .. } if syntax::leaves(function, then) && syntax::rules_out_null(function, condition, false, value)) => {
+fn guard_in(context: &Context, placement: Placement, mut check: ValueCheck) -> Result<Guard, Refusal> {
+    let function = &*context.function;
+    let (stmt, offset, rest) = placement.surroundings(function);
+    let is_not_null = |value: &Expr| match placement {
+        Placement::After(previous) if matches!(function[previous].kind, StmtKind::If { condition, then, .. } if syntax::leaves(function, then) && syntax::rules_out_null(function, condition, false, value)) => {
             true
         }
         _ => syntax::is_known_not_null(function, stmt, value),
     };
-    let may_be_null = |value: &str| !is_not_null(value) && !need::rejects_null(scene, &rest, value);
-    test.allows_null &= may_be_null(&test.value) && null::is_expected(scene, &test.value, offset);
-    test.holder = test.holder.filter(|it| may_be_null(it));
-    let edits = match slot {
-        Slot::Before(stmt) => statement::before(scene, stmt, test.clone(), None)?,
-        Slot::After(stmt) => statement::after(scene, stmt, &test)?,
+    let may_be_null = |value: &Expr| !is_not_null(value) && !super::need::rejects_null(context, &rest, value);
+    check.allows_null &= may_be_null(&check.value) && null::is_expected(context, &check.value, offset);
+    check.holder = check.holder.filter(|it| may_be_null(it));
+    let edits = match placement {
+        Placement::Before(stmt) => statement::before(context, stmt, check.clone(), None)?,
+        Placement::After(stmt) => statement::after(context, stmt, &check)?,
     };
-    Ok(Guard { edits, test })
+    Ok(Guard { edits, check })
 }
 
 fn not_held(unit: &str) -> Refusal {
@@ -111,20 +121,21 @@ fn not_held(unit: &str) -> Refusal {
 }
 
 /// A result that is passed on, returned or used without being stored.
-fn unnamed_result(scene: &Scene, call: ExprId) -> Result<Guard, Refusal> {
-    let function = &*scene.function;
-    if scene
+fn unnamed_result(context: &Context, call: ExprId) -> Result<Guard, Refusal> {
+    let function = &*context.function;
+    if context
         .finding
         .site
         .as_ref()
         .is_some_and(|it| it.file == function.source.name.as_str() && it.span == function[call].span)
     {
-        return site::guard(scene, call);
+        return site::guard(context, call);
     }
-    let need = need_at(scene, &code::of(function, call), &function.type_of(call), function[call].span.start)?;
-    let accepts_null = !need::crashed_on_null(scene)
-        && !null::is_ruled_out(scene, call)
-        && (need::use_of(function, call).is_none()
-            || need::demand(scene, call).is_ok_and(|it| it.accepts_null));
-    site::guard_for(scene, call, Demand { need, accepts_null, whole_loop: None })
+    let need =
+        need_at(context, &Expr::of(function, call), &function.type_of(call), function[call].span.start)?;
+    let accepts_null = !super::need::crashed_on_null(context)
+        && !null::is_ruled_out(context, call)
+        && (super::need::use_of(function, call).is_none()
+            || super::need::demand(context, call).is_ok_and(|it| it.accepts_null));
+    site::guard_for(context, call, UseNeed { need, accepts_null, whole_loop: None })
 }

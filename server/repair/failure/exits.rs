@@ -1,14 +1,16 @@
 //! The branches by which a function already gives up, and whether each of them is a failure.
 
 use crate::c::{ExprId, ExprKind, Function, Name, Point, Stmt, StmtId, StmtKind};
-use crate::repair::{Scene, code, syntax};
+use crate::repair::context::Context;
+use crate::repair::expr::Expr;
+use crate::repair::{syntax, words};
 
 /// Words in the names of constants and variables that stand for a failure.
 pub const FAILING: &str = "err* *error *err fail* bad* inval* einval egeneral fatal abort* corrupt* denied";
 const REPORTING: &str = "*err *error *errx *warn *warnx warning *log *printf report complain *msg message";
 
 pub struct Exit {
-    pub way: Way,
+    pub kind: ExitKind,
     pub offset: u32,
     /// The statements of its branch, before the last.
     pub steps: Vec<StmtId>,
@@ -18,26 +20,27 @@ pub struct Exit {
     pub is_failure: bool,
 }
 
+/// The last statement of such a branch.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Way {
+pub enum ExitKind {
     Return(Option<ExprId>),
     Goto(Name),
     /// A call that does not return.
     Fatal(ExprId),
 }
 
-pub fn all<'a>(scene: &'a Scene) -> impl Iterator<Item = Exit> + 'a {
-    let function = &*scene.function;
+pub fn all<'a>(context: &'a Context) -> impl Iterator<Item = Exit> + 'a {
+    let function = &*context.function;
     let of = move |stmt: &Stmt| match stmt.kind {
         StmtKind::If { condition, then, otherwise } => {
             [(Some(then), true), (otherwise, false)].map(|(branch, outcome)| {
-                exit(scene, syntax::statements(function, branch?), Some((condition, outcome)))
+                exit(context, syntax::statements(function, branch?), Some((condition, outcome)))
             })
         }
         StmtKind::Case(None) => {
             let block = stmt.parent.map(|it| syntax::statements(function, it)).unwrap_or_default();
             let rest = block.into_iter().filter(|&it| function[it].span.start >= stmt.span.end);
-            [exit(scene, rest.take_while(|&it| !syntax::is_label(function, it)).collect(), None), None]
+            [exit(context, rest.take_while(|&it| !syntax::is_label(function, it)).collect(), None), None]
         }
         _ => [None, None],
     };
@@ -45,24 +48,24 @@ pub fn all<'a>(scene: &'a Scene) -> impl Iterator<Item = Exit> + 'a {
 }
 
 /// Whether the `then` branch of an `if` gives up because something went wrong.
-pub fn is_failure(scene: &Scene, stmt: StmtId) -> bool {
-    let function = &*scene.function;
+pub fn is_failure(context: &Context, stmt: StmtId) -> bool {
+    let function = &*context.function;
     let StmtKind::If { then, .. } = function[stmt].kind else { return false };
-    exit(scene, syntax::statements(function, then), None).is_some_and(|exit| match exit.way {
+    exit(context, syntax::statements(function, then), None).is_some_and(|exit| match exit.kind {
         _ if exit.is_failure => true,
-        Way::Return(value) => value.is_some_and(|it| super::status::reads_as_failure(function, it)),
-        Way::Goto(label) => code::says(&label, FAILING),
-        Way::Fatal(_) => true,
+        ExitKind::Return(value) => value.is_some_and(|it| super::status::reads_as_failure(function, it)),
+        ExitKind::Goto(label) => words::says(&label, FAILING),
+        ExitKind::Fatal(_) => true,
     })
 }
 
-fn exit(scene: &Scene, mut steps: Vec<StmtId>, test: Option<(ExprId, bool)>) -> Option<Exit> {
-    let function = &*scene.function;
+fn exit(context: &Context, mut steps: Vec<StmtId>, test: Option<(ExprId, bool)>) -> Option<Exit> {
+    let function = &*context.function;
     let last = steps.pop()?;
-    let way = match function[last].kind {
-        StmtKind::Return(value) => Way::Return(value),
-        StmtKind::Goto(label) => Way::Goto(label),
-        StmtKind::Expr(call) if is_fatal(scene, call) => Way::Fatal(call),
+    let kind = match function[last].kind {
+        StmtKind::Return(value) => ExitKind::Return(value),
+        StmtKind::Goto(label) => ExitKind::Goto(label),
+        StmtKind::Expr(call) if is_fatal(context, call) => ExitKind::Fatal(call),
         _ => return None,
     };
     let report = steps.iter().find_map(|&step| match function[step].kind {
@@ -74,16 +77,16 @@ fn exit(scene: &Scene, mut steps: Vec<StmtId>, test: Option<(ExprId, bool)>) -> 
     let is_failure = report.is_some()
         || sets_errno
         || test.is_some_and(|(condition, outcome)| tests_for_failure(function, condition, outcome));
-    Some(Exit { way, offset: function[last].span.start, steps, report, is_failure })
+    Some(Exit { kind, offset: function[last].span.start, steps, report, is_failure })
 }
 
 /// The name as the file spells it, which may be a macro's.
-fn spelled_name(function: &Function, call: ExprId) -> String {
-    code::names(&code::of(function, call)).first().map(|it| it.to_string()).unwrap_or_default()
+fn spelled_name(function: &Function, call: ExprId) -> Name {
+    Expr::of(function, call).names().first().copied().unwrap_or_default()
 }
 
-pub fn is_fatal(scene: &Scene, call: ExprId) -> bool {
-    let function = &*scene.function;
+pub fn is_fatal(context: &Context, call: ExprId) -> bool {
+    let function = &*context.function;
     let Some(name) = function.callee(call) else { return false };
     let spelled = spelled_name(function, call);
     let has_no_exit = |it: std::sync::Arc<Function>| {
@@ -92,22 +95,25 @@ pub fn is_fatal(scene: &Scene, call: ExprId) -> bool {
     let succeeds =
         name.ends_with("exit") && function.arguments(call).iter().all(|&it| function.constant(it) == Some(0));
     !succeeds
-        && !code::says(&spelled, "mem memory oom nomem *alloc usage help version unreachable assert *longjmp")
+        && !words::says(
+            &spelled,
+            "mem memory oom nomem *alloc usage help version unreachable assert *longjmp",
+        )
         && (syntax::never_returns(function, call)
-            || scene.callee(call).is_some_and(|(it, _)| it.never_returns)
-            || (code::says(&spelled, "die *die fatal panic *exit bail quit abort *err *error")
-                && scene.program.definition(name, function).is_some_and(has_no_exit)))
+            || context.callee(call).is_some_and(|(it, _)| it.never_returns)
+            || (words::says(&spelled, "die *die fatal panic *exit bail quit abort *err *error")
+                && context.program.definition(name, function).is_some_and(has_no_exit)))
 }
 
 pub fn is_report(function: &Function, call: ExprId) -> bool {
     let name = spelled_name(function, call);
-    if function.callee(call).is_none() || !code::says(&name, REPORTING) {
+    if function.callee(call).is_none() || !words::says(&name, REPORTING) {
         return false;
     }
     let text = function.text(call);
-    let is_plain_output = name.ends_with("printf") && !code::says(&text, "*err *error err* warn*");
+    let is_plain_output = name.ends_with("printf") && !words::says(&text, "*err *error err* warn*");
     let is_chatter =
-        code::says(text.split('"').next().unwrap_or_default(), "debug trace* info verbose notice");
+        words::says(text.split('"').next().unwrap_or_default(), "debug trace* info verbose notice");
     !is_plain_output && !is_chatter
 }
 
@@ -126,7 +132,7 @@ fn tests_for_failure(function: &Function, condition: ExprId, outcome: bool) -> b
         }
         ExprKind::Binary("<", a, b) if outcome && function.constant(b) == Some(0) => is_result(a),
         ExprKind::Binary("==", _, b) if outcome && function.constant(b).is_some_and(|it| it < 0) => true,
-        ExprKind::Binary("!=", _, b) if outcome && code::says(&function.text(b), "ok success") => true,
+        ExprKind::Binary("!=", _, b) if outcome && words::says(&function.text(b), "ok success") => true,
         _ => {
             let (tested, when) = syntax::null_test(function, condition);
             when != outcome && function.unit.is_pointer(&function.type_of(tested)) && is_result(tested)

@@ -1,11 +1,14 @@
 //! Failing by a `goto` to the function's own cleanup.
 
 use super::cleanup::{self, Held};
-use super::exits::{Exit, FAILING, Way, is_report};
-use super::{Spot, status};
+use super::exits::{Exit, ExitKind, FAILING, is_report};
+use super::{GuardPoint, status};
 use crate::c::{Effect, ExprId, ExprKind, Function, Name, Path, Root, StmtId, StmtKind, Type, VarId};
-use crate::repair::test::Test;
-use crate::repair::{Scene, code, syntax};
+use crate::repair::context::Context;
+use crate::repair::edit::{Code, code};
+use crate::repair::expr::Expr;
+use crate::repair::value_check::ValueCheck;
+use crate::repair::{syntax, words};
 use crate::text::Span;
 
 const ENDING: &str =
@@ -13,86 +16,88 @@ const ENDING: &str =
 
 /// The label, and the statements that end in the jump to it. `own` is what the function's failures return.
 pub fn to_cleanup(
-    scene: &Scene,
+    context: &Context,
     exits: &[Exit],
-    spot: Spot,
+    point: GuardPoint,
     held: &[Held],
-    test: &Test,
-    own: Option<&str>,
-) -> Option<(Name, Vec<String>)> {
-    let function = &*scene.function;
-    let used = exits.iter().filter_map(|exit| match exit.way {
-        Way::Goto(label) => Some((label, exit.is_failure)),
+    check: &ValueCheck,
+    own: Option<&Expr>,
+) -> Option<(Name, Vec<Code>)> {
+    let function = &*context.function;
+    let used = exits.iter().filter_map(|exit| match exit.kind {
+        ExitKind::Goto(label) => Some((label, exit.is_failure)),
         _ => None,
     });
     let mut labels: Vec<_> = used
-        .filter(|(label, is_failure)| *is_failure || code::says(label, FAILING) || code::says(label, ENDING))
+        .filter(|(label, is_failure)| {
+            *is_failure || words::says(label, FAILING) || words::says(label, ENDING)
+        })
         .collect();
-    labels.sort_by_key(|(label, _)| !code::says(label, FAILING));
+    labels.sort_by_key(|(label, _)| !words::says(label, FAILING));
     labels.into_iter().find_map(|(label, _)| {
         let (stmt, _) =
             function.ast.stmts().find(|(_, it)| matches!(it.kind, StmtKind::Label(own) if own == label))?;
-        let tail = Tail::of(function, stmt, spot)?;
-        let frees =
-            |it: &Held| syntax::exprs_in(function, tail.span).any(|call| it.is_released_by(function, call));
-        let is_fit = (tail.result.is_none() && tail.is_fatal || held.iter().all(frees))
-            && !cleanup::unlocks_too_much(function, tail.span, held);
+        let cleanup_code = CleanupCode::of(function, stmt, point)?;
+        let frees = |it: &Held| {
+            syntax::exprs_in(function, cleanup_code.span).any(|call| it.is_released_by(function, call))
+        };
+        let is_fit = (cleanup_code.result.is_none() && cleanup_code.is_fatal || held.iter().all(frees))
+            && !cleanup::unlocks_too_much(function, cleanup_code.span, held);
         // Such a label is there for its message, which names another cause.
         let is_misleading = own.is_some()
             && held.is_empty()
-            && !code::says(&label, FAILING)
-            && !code::says(&label, ENDING)
-            && tail.only_reports(function)
-            && exits.iter().any(|it| matches!(it.way, Way::Return(_)) && it.report.is_some());
+            && !words::says(&label, FAILING)
+            && !words::says(&label, ENDING)
+            && cleanup_code.only_reports(function)
+            && exits.iter().any(|it| matches!(it.kind, ExitKind::Return(_)) && it.report.is_some());
         if !is_fit || is_misleading {
             return None;
         }
-        let (status, mut statements) = set_status(scene, exits, label, &tail, spot, own)?;
-        let mut reads = tail.reads(function).into_iter().filter(|&var| Some(var) != status);
-        if !reads.all(|var| cleanup::is_set(function, var, spot)) {
+        let (status, mut statements) = set_status(context, exits, label, &cleanup_code, point, own)?;
+        let mut reads = cleanup_code.reads(function).into_iter().filter(|&var| Some(var) != status);
+        if !reads.all(|var| cleanup::is_set(function, var, point)) {
             return None;
         }
         // The cleanup would free or print the very value that was refused.
         if function.uses().iter().any(|it| {
-            tail.span.contains(function[it.operand].span)
-                && syntax::is_value(function, it.operand, &test.value)
+            cleanup_code.span.contains(function[it.operand].span) && check.value.is_at(function, it.operand)
         }) {
-            let is_local = function.ast.vars().any(|(_, var)| var.name == test.value.as_str());
+            let is_local = check.value.is_local();
             let is_dereferenced = function.uses().iter().any(|it| {
-                tail.span.contains(function[it.operand].span)
-                    && syntax::is_value(function, it.operand, &test.value)
+                cleanup_code.span.contains(function[it.operand].span)
+                    && check.value.is_at(function, it.operand)
                     && !function.callee(it.at).is_some_and(|name| name.ends_with("free"))
                     && !function[it.at]
                         .stmt
-                        .is_some_and(|stmt| syntax::is_known_not_null(function, stmt, &test.value))
+                        .is_some_and(|stmt| syntax::is_known_not_null(function, stmt, &check.value))
             });
-            if function.unit.is_pointer(&test.ty) {
-                if is_dereferenced || !is_local || matches!(test.ty, Type::Const(_)) {
+            if function.unit.is_pointer(&check.ty) {
+                if is_dereferenced || !is_local || matches!(check.ty, Type::Const(_)) {
                     return None;
                 }
-                statements.push(format!("{} = NULL;", test.value));
+                statements.push(context.style.statement(&check.value.binary("=", Expr::text("NULL"))));
             }
         }
-        statements.push(format!("goto {label};"));
+        statements.push(code!["goto ", label, ";"]);
         Some((label, statements))
     })
 }
 
 /// The code that runs from a label on.
-struct Tail {
+struct CleanupCode {
     span: Span,
     /// What its last statement returns.
     result: Option<ExprId>,
     is_fatal: bool,
 }
 
-impl Tail {
+impl CleanupCode {
     /// `None` unless the label lies ahead, and leads out of the function.
-    fn of(function: &Function, label: StmtId, spot: Spot) -> Option<Self> {
+    fn of(function: &Function, label: StmtId, point: GuardPoint) -> Option<Self> {
         let start = function[label].span.end;
         let conditionals =
             |end| syntax::open_conditionals(function, Span { start: function.span.start, end });
-        if start < spot.offset || !conditionals(spot.offset).starts_with(&conditionals(start)) {
+        if start < point.offset || !conditionals(point.offset).starts_with(&conditionals(start)) {
             return None;
         }
         let last = syntax::following(function, label).into_iter().find(|&it| syntax::leaves(function, it));
@@ -131,38 +136,36 @@ impl Tail {
 
 /// What makes the tail report a failure, and the variable that it sets. `None` if nothing does.
 fn set_status(
-    scene: &Scene,
+    context: &Context,
     exits: &[Exit],
     label: Name,
-    tail: &Tail,
-    spot: Spot,
-    own: Option<&str>,
-) -> Option<(Option<VarId>, Vec<String>)> {
-    let function = &*scene.function;
-    let Some(result) = tail.result else { return Some((None, Vec::new())) };
-    let is_named_failure = code::says(&label, FAILING);
+    cleanup_code: &CleanupCode,
+    point: GuardPoint,
+    own: Option<&Expr>,
+) -> Option<(Option<VarId>, Vec<Code>)> {
+    let function = &*context.function;
+    let Some(result) = cleanup_code.result else { return Some((None, Vec::new())) };
+    let is_named_failure = words::says(&label, FAILING);
     let ExprKind::Local(var) = function[function.uncast(result)].kind else {
         let is_failure = status::reads_as_failure(function, result)
-            || own.is_some_and(|it| code::is_same(it, &code::of(function, result)))
+            || own.is_some_and(|it| *it == Expr::of(function, result))
             || (is_named_failure && function.constant(result).is_some());
         return is_failure.then(|| (None, Vec::new()));
     };
-    let name = function[var].name;
-    if !tail.reads(function).contains(&var) {
+    let variable = Expr::variable(function, var);
+    if !cleanup_code.reads(function).contains(&var) {
         return is_named_failure.then(|| (None, Vec::new()));
     }
     let assigned = |&step: &StmtId| match function[step].kind {
         StmtKind::Expr(expr) => match function[expr].kind {
-            ExprKind::Assign { operator: "=", target, value }
-                if syntax::is_value(function, target, &name) =>
-            {
+            ExprKind::Assign { operator: "=", target, value } if variable.is_at(function, target) => {
                 Some(value)
             }
             _ => None,
         },
         _ => None,
     };
-    let jumps = || exits.iter().filter(|it| matches!(it.way, Way::Goto(_)));
+    let jumps = || exits.iter().filter(|it| matches!(it.kind, ExitKind::Goto(_)));
     let settings = |only_evident: bool| {
         let all = jumps().flat_map(|exit| exit.steps.iter().filter_map(assigned).map(move |it| (it, exit)));
         let fit = all.filter(|&(value, exit)| {
@@ -184,33 +187,29 @@ fn set_status(
         status::reads_as_failure(function, it) || (relies_on_init && function.constant(it) != Some(0))
     });
     if initial.is_some()
-        && is_untouched(function, var, spot.offset)
-        && !is_changed_by_loop(function, var, spot)
+        && is_untouched(function, var, point.offset)
+        && !is_changed_by_loop(function, var, point)
     {
         return Some((Some(var), Vec::new()));
     }
     let value = settings(true)
-        .or(initial.map(|it| code::of(function, it)))
-        .or(own.map(str::to_owned))
+        .or(initial.map(|it| Expr::of(function, it)))
+        .or(own.cloned())
         .or_else(|| settings(false))
-        .or_else(|| status::inferred(scene, spot))?;
+        .or_else(|| status::inferred(context, point))?;
     // A pointer that is returned may own memory, which setting it would leak.
-    let is_owner = function.unit.is_pointer(&function[var].ty) && !is_untouched(function, var, spot.offset);
-    (!is_owner).then(|| {
-        (
-            Some(var),
-            vec![format!("{name} = {};", value.replace("(ENOMEM", "(EINVAL").replace("-ENOMEM", "-EINVAL"))],
-        )
-    })
+    let is_owner = function.unit.is_pointer(&function[var].ty) && !is_untouched(function, var, point.offset);
+    let assignment = variable.binary("=", status::without_enomem(function, value));
+    (!is_owner).then(|| (Some(var), vec![context.style.statement(&assignment)]))
 }
 
 fn is_untouched(function: &Function, var: VarId, offset: u32) -> bool {
     let before = Span { start: function.span.start, end: offset };
-    !syntax::exprs_in(function, before).any(|it| syntax::disturbs(function, it, &function[var].name))
+    !syntax::is_modified_in(function, before, &Expr::variable(function, var))
 }
 
-fn is_changed_by_loop(function: &Function, var: VarId, spot: Spot) -> bool {
-    let Some(first) = syntax::exprs_in(function, function[spot.stmt].span).next() else { return false };
+fn is_changed_by_loop(function: &Function, var: VarId, point: GuardPoint) -> bool {
+    let Some(first) = syntax::exprs_in(function, function[point.stmt].span).next() else { return false };
     let reaching = function.reaching(function.graph().point(first), &Path::new(Root::Local(var)));
     reaching
         .effects

@@ -1,57 +1,72 @@
 //! Tells the user of a refused value, with a call like those that tell of other failures.
 
-use super::Spot;
+use super::GuardPoint;
 use super::exits::{self, is_fatal};
-use crate::c::{ExprId, Function, Type};
-use crate::repair::test::Test;
-use crate::repair::{Scene, code, syntax};
+use crate::c::{ExprId, Function, Name, TokenKind, Type};
+use crate::repair::context::Context;
+use crate::repair::edit::{Break, Code, code};
+use crate::repair::value_check::ValueCheck;
+use crate::repair::{expr, syntax, words};
 use crate::text::Span;
 
 /// How many of the file's other functions are searched for a report.
 const MOST_NEIGHBOURS: usize = 24;
 
-/// It is fit to stand in a string literal or a format.
-pub fn message(scene: &Scene, test: &Test) -> String {
+/// What is said of a refused value. It is fit to stand in a string literal or a format.
+pub fn message(context: &Context, check: &ValueCheck) -> String {
+    let value = check.value.to_string();
     // A name such as `e` tells the program's user nothing.
-    let record = scene.function.unit.pointee(&test.ty).filter(|it| scene.function.unit.record(it).is_some());
+    let record =
+        context.function.unit.pointee(&check.ty).filter(|it| context.function.unit.record(it).is_some());
     let record = record.map(|it| if let Type::Const(inner) = it { (*inner).clone() } else { it });
-    let subject = record.and_then(|it| it.declare("")).filter(|_| test.value.len() <= 2);
-    let from = scene.finding.attacker.as_ref().map(|it| format!(" from {it}")).unwrap_or_default();
-    format!("invalid {}{from}", subject.as_ref().unwrap_or(&test.value))
+    let subject = record.and_then(|it| it.declare("")).filter(|_| value.len() <= 2);
+    let from = context.finding.attacker.as_ref().map(|it| format!(" from {it}")).unwrap_or_default();
+    format!("invalid {}{from}", subject.as_ref().unwrap_or(&value))
         .replace(|it: char| !it.is_ascii_alphanumeric() && !" _->.*[]".contains(it), "_")
 }
 
+/// Whether the statement has a string literal.
+pub fn has_message(statement: &Code) -> bool {
+    expr::tokens_in(statement).any(|(kind, _)| kind == TokenKind::String)
+}
+
 /// For a failure of which no caller learns: a report like any in the function, or like the nearest in the file.
-pub fn borrowed(scene: &Scene, spot: Spot, test: &Test) -> Option<String> {
-    let function = &*scene.function;
+pub fn borrowed(context: &Context, point: GuardPoint, check: &ValueCheck) -> Option<Code> {
+    let function = &*context.function;
     let word =
-        |model: &Scene, call| reworded_from(scene, model, call, spot, test).filter(|it| it.contains('"'));
-    let mut own = function.calls().filter(|&it| exits::is_report(function, it) && !is_fatal(scene, it));
-    own.find_map(|call| word(scene, call)).or_else(|| {
-        scene.neighbours(MOST_NEIGHBOURS).map(|it| scene.within(it)).find_map(|model| {
+        |example: &Context, call| reworded_from(context, example, call, point, check).filter(has_message);
+    let mut own = function.calls().filter(|&it| exits::is_report(function, it) && !is_fatal(context, it));
+    own.find_map(|call| word(context, call)).or_else(|| {
+        context.neighbours(MOST_NEIGHBOURS).map(|it| context.within(it)).find_map(|example| {
             // Only that function's callers print what it leaves in a buffer.
             let is_printed = |&call: &ExprId| {
-                !code::says(&model.function.callee(call).unwrap_or_default(), "*sprintf *snprintf")
-                    && !is_fatal(&model, call)
+                !words::says(&example.function.callee(call).unwrap_or_default(), "*sprintf *snprintf")
+                    && !is_fatal(&example, call)
             };
-            let reports = exits::all(&model).filter_map(|it| it.report);
-            reports.filter(is_printed).find_map(|call| word(&model, call))
+            let reports = exits::all(&example).filter_map(|it| it.report);
+            reports.filter(is_printed).find_map(|call| word(&example, call))
         })
     })
 }
 
 /// The statement that makes `call` again, with the guard's message in place of its own.
-pub fn reworded(scene: &Scene, call: ExprId, spot: Spot, test: &Test) -> Option<String> {
-    reworded_from(scene, scene, call, spot, test)
+pub fn reworded(context: &Context, call: ExprId, point: GuardPoint, check: &ValueCheck) -> Option<Code> {
+    reworded_from(context, context, call, point, check)
 }
 
-/// `call` stands in the function of `model`, and the statement is for that of `scene`.
-fn reworded_from(scene: &Scene, model: &Scene, call: ExprId, spot: Spot, test: &Test) -> Option<String> {
-    let (function, own) = (&*model.function, &*scene.function);
+/// `call` stands in the function of `example`, and the statement is for that of `context`.
+fn reworded_from(
+    context: &Context,
+    example: &Context,
+    call: ExprId,
+    point: GuardPoint,
+    check: &ValueCheck,
+) -> Option<Code> {
+    let (function, own) = (&*example.function, &*context.function);
     let is_own = function.span == own.span;
     let callee = function.callee(call)?;
     let attacker =
-        scene.policy.compartments.iter().find(|it| Some(&it.name) == scene.finding.attacker.as_ref());
+        context.policy.compartments.iter().find(|it| Some(&it.name) == context.finding.attacker.as_ref());
     if attacker.is_some_and(|it| it.exports(&callee)) {
         return None;
     }
@@ -67,8 +82,8 @@ fn reworded_from(scene: &Scene, model: &Scene, call: ExprId, spot: Spot, test: &
         depth += i32::from(*token == b"(") - i32::from(*token == b")");
         depth == 0 && *token == b","
     });
-    let (_, signature) = model.callee(call)?;
-    let name = code::slice(source, name.span);
+    let (_, signature) = example.callee(call)?;
+    let name = source.slice(name.span).into_owned();
     let is_in_reach = |name: &str| {
         let is_declared_later = own
             .unit
@@ -77,39 +92,41 @@ fn reworded_from(scene: &Scene, model: &Scene, call: ExprId, spot: Spot, test: &
         is_own || (!is_declared_later && !own.ast.vars().any(|(_, var)| var.name == name))
     };
     let mut kept = Vec::new();
-    let mut has_message = false;
+    let mut is_worded = false;
     for (index, argument) in arguments.filter(|it| !it.is_empty()).enumerate() {
-        let text = code::slice(source, argument[0].0.span.cover(argument[argument.len() - 1].0.span));
+        let text = Code::quote(source, argument[0].0.span.cover(argument[argument.len() - 1].0.span));
+        let is_literal = argument[0].0.kind == TokenKind::String;
         // A literal before the format names the program or the module.
         let is_label =
             signature.is_variadic && name == callee.as_str() && index + 1 < signature.parameters.len();
-        if is_label && text.starts_with('"') {
+        if is_label && is_literal {
             kept.push(text);
             continue;
         }
-        if text.contains('"') && !has_message {
-            let is_translated = text.starts_with("_(") || text.starts_with("_ (");
-            if !text.starts_with('"') && !is_translated {
+        if has_message(&text) && !is_worded {
+            let is_translated = matches!(argument, [(_, b"_"), (_, b"("), ..]);
+            if !is_literal && !is_translated {
                 return None;
             }
-            let ends_line = text.trim_end_matches(')').ends_with("\\n\"") || name == "fprintf";
+            let last = argument.iter().rfind(|(_, token)| *token != b")");
+            let ends_line = last.is_some_and(|(_, token)| token.ends_with(b"\\n\"")) || name == "fprintf";
             let end = if ends_line { "\\n" } else { "" };
-            kept.push(format!("\"{}{end}\"", message(scene, test)));
-            has_message = true;
+            kept.push(code!["\"", message(context, check), end, "\""]);
+            is_worded = true;
             if signature.is_variadic {
                 break;
             }
             continue;
         }
-        let is_fixed = |name: &str| {
+        let is_fixed = |name: Name| {
             let mut locals = function.ast.vars().filter(|(_, var)| var.name == name);
             locals.all(|(var, _)| is_own && function.parameters.contains(&var))
-                && !code::holds(&test.value, name)
-                && is_in_reach(name)
+                && !check.value.names().contains(&name)
+                && is_in_reach(&name)
         };
-        let is_call = text.contains('(') && !text.starts_with("sizeof");
-        if is_call || text == "errno" || text.contains("->") || !code::names(&text).into_iter().all(is_fixed)
-        {
+        let has = |wanted: &[u8]| argument.iter().any(|(_, token)| *token == wanted);
+        let is_call = has(b"(") && argument[0].1 != b"sizeof";
+        if is_call || has(b"errno") || has(b"->") || !expr::names_in(&text).into_iter().all(is_fixed) {
             return None;
         }
         kept.push(text);
@@ -123,13 +140,12 @@ fn reworded_from(scene: &Scene, model: &Scene, call: ExprId, spot: Spot, test: &
         "err" | "warn" => name + "x",
         _ => name,
     };
-    let is_usable = (has_message || syntax::never_returns(function, call) || is_fatal(model, call))
+    let is_usable = (is_worded || syntax::never_returns(function, call) || is_fatal(example, call))
         && is_in_reach(&name)
-        && conditionals(own, spot.offset).starts_with(&conditionals(function, span.start));
-    let (last, first) = kept.split_last().map_or(("", &[][..]), |(last, first)| (last, first));
-    let list = match first {
-        [] => last.to_owned(),
-        _ => format!("{},{}{last}", first.join(", "), crate::repair::style::BREAK),
+        && conditionals(own, point.offset).starts_with(&conditionals(function, span.start));
+    let list = match &kept[..] {
+        [first @ .., last] if !first.is_empty() => code![Code::join(first, ", "), ",", Break, last],
+        only => Code::join(only, ""),
     };
-    is_usable.then(|| scene.style.call(&name, &[&list]) + ";")
+    is_usable.then(|| code![context.style.spacing.call(name.as_bytes(), &list), ";"])
 }

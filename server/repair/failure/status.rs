@@ -1,80 +1,82 @@
 //! The value with which a function reports failure.
 
-use std::cell::LazyCell;
 use std::sync::Arc;
 
-use rustc_hash::FxHashSet;
+use bstr::ByteSlice;
 
-use super::Spot;
-use super::exits::{Exit, FAILING, Way};
-use crate::c::{ExprId, ExprKind, Function, StmtKind, Type};
-use crate::repair::{Scene, code, syntax};
+use super::GuardPoint;
+use super::exits::{Exit, ExitKind, FAILING};
+use crate::c::{ExprId, ExprKind, Function, Name, StmtKind, Type};
+use crate::repair::context::Context;
+use crate::repair::expr::Expr;
+use crate::repair::{holder, syntax, words};
 
 /// Failures with a cause of their own, which would mislead.
 const SPECIFIC: &str = "*mem memory eof *again *timeout timeup *intr *nosys *notimpl found";
 const GENERAL: &str = "*inval inval* egeneral internal generic corrupt*";
 /// How many callers, or neighbours in the file, are consulted.
-const MOST_WITNESSES: usize = 40;
+const MOST_CONSULTED: usize = 40;
 
 /// A value that is the same wherever the function returns it.
 fn is_fixed(function: &Function, value: ExprId) -> bool {
-    let is_capital = |name: &str| !name.contains(char::is_lowercase);
-    let text = LazyCell::new(|| function.text(value));
-    function[value].is_spelled
-        && (function.constant(value).is_some()
-            || (!code::names(&text).is_empty()
-                && code::names(&text).into_iter().all(is_capital)
-                && !text.contains('"')
-                && !syntax::parts(function, value)
-                    .iter()
-                    .any(|&it| matches!(function[it].kind, ExprKind::Local(_)))))
+    let is_macro = || {
+        let names = Expr::of(function, value).names();
+        let is_open = |it: ExprId| matches!(function[it].kind, ExprKind::Local(_) | ExprKind::String(_));
+        !names.is_empty()
+            && names.iter().all(|name| !name.contains(char::is_lowercase))
+            && !syntax::parts(function, value).into_iter().any(is_open)
+    };
+    function[value].is_spelled && (function.constant(value).is_some() || is_macro())
 }
 
 /// Whether the value says by itself that something went wrong.
 pub fn reads_as_failure(function: &Function, value: ExprId) -> bool {
     let text = function.text(value);
-    let is_errno = |name: &str| {
+    let is_errno = |name: Name| {
         let last = name.rsplit('_').next().unwrap_or_default();
         last.len() > 2
             && last.starts_with('E')
             && (name.starts_with('E') || function.constant(value) != Some(0))
             && !matches!(last, "END" | "EQUAL" | "EMPTY" | "ENABLED" | "EXIT" | "EXISTS" | "ENTRY")
     };
-    if !is_fixed(function, value) || code::says(&text, "ok success no none noerr* declined done") {
+    if !is_fixed(function, value) || words::says(&text, "ok success no none noerr* declined done") {
         return false;
     }
     match function.unit.is_pointer(&function.returns) {
         true => function.constant(value) == Some(0) || text == "NULL",
         false => {
             function.constant(value).is_some_and(|it| it < 0)
-                || code::says(&text, FAILING)
-                || code::names(&text).into_iter().any(is_errno)
+                || words::says(&text, FAILING)
+                || Expr::of(function, value).names().into_iter().any(is_errno)
         }
     }
 }
 
 /// The best of `values` to stand for a hostile value, given in order of preference.
-pub fn pick(function: &Function, values: impl Iterator<Item = ExprId>) -> Option<String> {
-    let mut seen = FxHashSet::default();
-    let texts = values.map(|it| code::of(function, it)).filter(|it| seen.insert(it.clone()));
-    texts.min_by_key(|it| (code::says(it, SPECIFIC), !code::says(it, GENERAL)))
+pub fn pick(function: &Function, values: impl Iterator<Item = ExprId>) -> Option<Expr> {
+    values.map(|it| Expr::of(function, it)).min_by_key(|it| rank(&it.to_string()))
 }
 
-fn returns(function: &Function) -> impl Iterator<Item = ExprId> {
-    function.ast.stmts().filter_map(|(_, stmt)| match stmt.kind {
-        StmtKind::Return(value) => value,
-        _ => None,
-    })
+/// Orders the names of failures: first those of a bad value, and last those of another cause.
+fn rank(name: &str) -> (bool, bool) {
+    (words::says(name, SPECIFIC), !words::says(name, GENERAL))
+}
+
+/// `value` with `EINVAL` for `ENOMEM`, if the project has that name.
+pub fn without_enomem(function: &Function, value: Expr) -> Expr {
+    let sibling = Expr::text(value.print(Default::default()).replace("ENOMEM", "EINVAL"));
+    let is_defined = || sibling.names().iter().all(|&it| it == "EINVAL" || function.unit.knows(it));
+    if sibling != value && is_defined() { sibling } else { value }
 }
 
 /// What the function's other failures return.
-pub fn own(scene: &Scene, exits: &[Exit], spot: Spot) -> Option<String> {
-    let function = &*scene.function;
-    let returned = |exit: &Exit| match exit.way {
-        Way::Return(value) => value.filter(|&it| is_fixed(function, it)),
+pub fn own(context: &Context, exits: &[Exit], point: GuardPoint) -> Option<Expr> {
+    let function = &*context.function;
+    let returned = |exit: &Exit| match exit.kind {
+        ExitKind::Return(value) => value.filter(|&it| is_fixed(function, it)),
         _ => None,
     };
-    let evident = exits.iter().filter_map(returned).chain(returns(function));
+    let evident = exits.iter().filter_map(returned).chain(function.returned_values());
     // What the function returns when it has done its work is no failure, even after a failed test.
     let last = syntax::statements(function, function.body);
     let last = last.iter().take_while(|&&it| !matches!(function[it].kind, StmtKind::Label(_))).last();
@@ -91,40 +93,36 @@ pub fn own(scene: &Scene, exits: &[Exit], spot: Spot) -> Option<String> {
             && success != Some(1);
         (function.constant(value) == success && success.is_some())
             || is_zero_status
-            || code::says(&function.text(value), "ok success")
+            || words::says(&function.text(value), "ok success")
     };
     let shown = exits.iter().filter(|it| it.is_failure).filter_map(returned).filter(|&it| !is_success(it));
     let value = pick(function, evident.filter(|&it| reads_as_failure(function, it)))
         .or_else(|| pick(function, shown))?;
-    // `-ENOMEM` has a better sibling.
-    let sibling = value.replace("ENOMEM", "EINVAL");
-    let is_defined =
-        code::names(&sibling).iter().all(|it| *it == "EINVAL" || function.unit.knows((*it).into()));
-    Some(if is_defined { sibling } else { value }).filter(|it| syntax::can_name(function, it, spot.offset))
+    Some(without_enomem(function, value)).filter(|it| syntax::can_name(function, it, point.offset))
 }
 
 fn is_truth(function: &Function) -> bool {
-    function.returns.declare("").is_some_and(|it| code::says(&it, "*bool *boolean"))
+    function.returns.declare("").is_some_and(|it| words::says(&it, "*bool *boolean"))
 }
 
 /// For a function that has no failures yet, a value that its type and its callers allow.
-pub fn inferred(scene: &Scene, spot: Spot) -> Option<String> {
-    let function = &*scene.function;
+pub fn inferred(context: &Context, point: GuardPoint) -> Option<Expr> {
+    let function = &*context.function;
     let unit = &function.unit;
-    let constants = || returns(function).filter(|&it| is_fixed(function, it));
+    let constants = || function.returned_values().filter(|&it| is_fixed(function, it));
     let spelled = |wanted: i128| {
-        constants().find(|&it| function.constant(it) == Some(wanted)).map(|it| code::of(function, it))
+        constants().find(|&it| function.constant(it) == Some(wanted)).map(|it| Expr::of(function, it))
     };
     if function.name == "main" {
-        return Some(if unit.knows("EXIT_FAILURE".into()) { "EXIT_FAILURE" } else { "1" }.into());
+        return Some(Expr::text(if unit.knows("EXIT_FAILURE".into()) { "EXIT_FAILURE" } else { "1" }));
     }
-    let callers = Callers::of(scene);
+    let callers = Callers::of(context);
     if unit.is_pointer(&function.returns) {
         let is_constant_text = matches!(unit.pointee(&function.returns), Some(Type::Const(_)))
             && unit.is_string(&function.returns);
         return match () {
-            () if callers.tests_truth || !callers.relies => Some("NULL".into()),
-            () => is_constant_text.then(|| "\"\"".into()),
+            () if callers.tests_truth || !callers.relies => Some(Expr::text("NULL")),
+            () => is_constant_text.then(|| Expr::text("\"\"")),
         };
     }
     let type_name = function.returns.declare("").unwrap_or_default();
@@ -135,15 +133,13 @@ pub fn inferred(scene: &Scene, spot: Spot) -> Option<String> {
     if let Some(all) = unit.enumerators(&function.returns).filter(|_| !is_truth(function)) {
         let failing = all
             .iter()
-            .filter(|it| code::says(&it.name, FAILING) && !code::says(&it.name, "ok no none success"));
-        return failing
-            .min_by_key(|it| (code::says(&it.name, SPECIFIC), !code::says(&it.name, GENERAL)))
-            .map(|it| it.name.to_string());
+            .filter(|it| words::says(&it.name, FAILING) && !words::says(&it.name, "ok no none success"));
+        return failing.min_by_key(|it| rank(&it.name)).map(|it| Expr::name(&it.name));
     }
     if matches!(function.returns, Type::Typedef(_))
-        && code::says(&type_name, "status err* result ret rc code")
+        && words::says(&type_name, "status err* result ret rc code")
     {
-        return of_neighbours(scene);
+        return of_neighbours(context);
     }
     let is_signed = !matches!(resolved, Type::Number(number) if !number.is_signed);
     let is_test = |it: ExprId| {
@@ -155,89 +151,90 @@ pub fn inferred(scene: &Scene, spot: Spot) -> Option<String> {
     };
     let is_zero_or_one = |it| is_test(it) || matches!(function.constant(it), Some(0 | 1));
     let is_predicate = is_truth(function)
-        || (returns(function).all(is_zero_or_one)
-            && returns(function).any(|it| function.constant(it) != Some(0)));
+        || (function.returned_values().all(is_zero_or_one)
+            && function.returned_values().any(|it| function.constant(it) != Some(0)));
     if is_predicate {
         // Where true means trouble, as in `is_denied`, false would let the value through.
         let means_trouble = callers.true_is_failure.unwrap_or_else(|| {
-            code::says(&function.name, FAILING)
-                || returns(function).any(|it| code::says(&function.text(it), FAILING))
+            words::says(&function.name, FAILING)
+                || function.returned_values().any(|it| words::says(&function.text(it), FAILING))
         });
         let word = if means_trouble { "true" } else { "false" };
         let fallback = if type_name == "bool" || (type_name == "_Bool" && unit.knows(word.into())) {
-            word.into()
+            Expr::text(word)
         } else {
-            u8::from(means_trouble).to_string()
+            Expr::number(means_trouble.into())
         };
         return Some(spelled(means_trouble.into()).unwrap_or(fallback));
     }
     if callers.tests_sign && is_signed {
-        return Some("-1".into());
+        return Some(Expr::text("-1"));
     }
     let is_amount = !is_signed
         || callers.computes
-        || code::says(&type_name, "off size len*")
-        || code::says(&function.name, "count len *len length size width")
-        || returns(function).any(|it| is_amount(scene, function, it, 0));
+        || words::says(&type_name, "off size len*")
+        || words::says(&function.name, "count len *len length size width")
+        || function.returned_values().any(|it| is_amount(context, function, it, 0));
     if is_amount && callers.true_is_failure != Some(true) {
         // -1 would be taken for a length. The function's own default is its "nothing".
         let own = constants()
-            .map(|it| code::of(function, it))
-            .find(|it| syntax::can_name(function, it, spot.offset));
-        return Some(spelled(0).or(own).unwrap_or("0".into()));
+            .map(|it| Expr::of(function, it))
+            .find(|it| syntax::can_name(function, it, point.offset));
+        return Some(spelled(0).or(own).unwrap_or(Expr::text("0")));
     }
     match () {
-        () if callers.true_is_failure == Some(false) => Some("0".into()),
+        () if callers.true_is_failure == Some(false) => Some(Expr::text("0")),
         // Its statuses have names, and -1 may be one that means something else.
-        () if constants().any(|it| !code::names(&function.text(it)).is_empty()) => of_neighbours(scene),
-        () => (resolved != Type::Unknown).then(|| "-1".into()),
+        () if constants().any(|it| !Expr::of(function, it).names().is_empty()) => of_neighbours(context),
+        () => (resolved != Type::Unknown).then(|| Expr::text("-1")),
     }
 }
 
 /// Whether the value is counted or computed, and so is no status.
-fn is_amount(scene: &Scene, function: &Function, value: ExprId, depth: usize) -> bool {
+fn is_amount(context: &Context, function: &Function, value: ExprId, depth: usize) -> bool {
     let value = function.uncast(value);
     match function[value].kind {
         _ if function.constant(value).is_some() => false,
         ExprKind::Binary("+" | "-" | "*" | "/", ..) => true,
         ExprKind::Local(var) => syntax::exprs_in(function, function.span).any(|it| {
             matches!(function[it].kind, ExprKind::Step { .. } | ExprKind::Assign { operator: "+=", .. })
-                && syntax::disturbs(function, it, &function[var].name)
+                && syntax::modifies(function, it, &Expr::variable(function, var))
         }),
         ExprKind::Call { .. } => function.callee(value).is_some_and(|name| {
-            let callee = scene.program.definition(name, function).filter(|_| depth < 2);
-            code::says(&name, "*len *snprintf")
-                || callee
-                    .is_some_and(|callee| returns(&callee).any(|it| is_amount(scene, &callee, it, depth + 1)))
+            let callee = context.program.definition(name, function).filter(|_| depth < 2);
+            words::says(&name, "*len *snprintf")
+                || callee.is_some_and(|callee| {
+                    callee.returned_values().any(|it| is_amount(context, &callee, it, depth + 1))
+                })
         }),
         _ => false,
     }
 }
 
 /// The named failure that other functions of the file with the same return type use most.
-fn of_neighbours(scene: &Scene) -> Option<String> {
-    let function = &*scene.function;
+fn of_neighbours(context: &Context) -> Option<Expr> {
+    let function = &*context.function;
     let family = |text: &str| text.split('_').next().unwrap_or_default().to_owned();
-    let own: Vec<_> =
-        returns(function).filter(|&it| is_fixed(function, it)).map(|it| function.text(it)).collect();
-    let mut found: Vec<String> = Vec::new();
-    for other in scene.neighbours(MOST_WITNESSES).filter(|it| it.returns == function.returns) {
-        let values: Vec<_> = returns(&other).filter(|&it| is_fixed(&other, it)).collect();
+    let own: Vec<_> = function
+        .returned_values()
+        .filter(|&it| is_fixed(function, it))
+        .map(|it| Expr::of(function, it))
+        .collect();
+    let mut found: Vec<Expr> = Vec::new();
+    for other in context.neighbours(MOST_CONSULTED).filter(|it| it.returns == function.returns) {
+        let values: Vec<_> = other.returned_values().filter(|&it| is_fixed(&other, it)).collect();
         // A plain `int` says nothing, so the two have to share a status.
         let is_kin = matches!(other.returns, Type::Typedef(_))
-            || values.iter().any(|&it| own.contains(&other.text(it)));
+            || values.iter().any(|&it| own.contains(&Expr::of(&other, it)));
         let failures = values.into_iter().filter(|&it| is_kin && reads_as_failure(&other, it));
-        found.extend(failures.map(|it| code::of(&other, it)));
+        found.extend(failures.map(|it| Expr::of(&other, it)));
     }
     // A library's statuses share the prefix of their type.
     let prefix = family(&function.returns.declare("")?).to_uppercase();
     let guesses = ["EINVAL", "EGENERAL", "ERROR", "FAILURE", "ERR"].map(|it| format!("{prefix}_{it}"));
-    found.extend(guesses.into_iter().filter(|it| function.unit.knows(it.as_str().into())));
-    let count = |text: &String| found.iter().filter(|it| *it == text).count();
-    found
-        .iter()
-        .min_by_key(|it| (code::says(it, SPECIFIC), !code::says(it, GENERAL), std::cmp::Reverse(count(it))))
-        .cloned()
+    found.extend(guesses.into_iter().filter(|it| function.unit.knows(it.as_str().into())).map(Expr::text));
+    let count = |value: &Expr| found.iter().filter(|it| *it == value).count();
+    found.iter().min_by_key(|it| (rank(&it.to_string()), std::cmp::Reverse(count(it)))).cloned()
 }
 
 /// What the callers do with the function's result.
@@ -253,32 +250,32 @@ struct Callers {
 }
 
 impl Callers {
-    fn of(scene: &Scene) -> Self {
-        let own = &scene.function;
+    fn of(context: &Context) -> Self {
+        let own = &context.function;
         let files: Vec<&Arc<_>> = match own.source.exports(own.name) || own.source.name.ends_with(".h") {
-            true => scene.program.files_mentioning(own.name).collect(),
+            true => context.program.files_mentioning(own.name).collect(),
             false => vec![&own.source],
         };
         let mentions = files.into_iter().flat_map(|source| {
             memchr::memmem::find_iter(source.text(), own.name.as_bytes()).map(move |at| (source, at as u32))
         });
         let mut callers = Self::default();
-        for (source, at) in mentions.take(MOST_WITNESSES) {
-            let Some(caller) = scene.program.function_at(source, at) else { continue };
+        for (source, at) in mentions.take(MOST_CONSULTED) {
+            let Some(caller) = context.program.function_at(source, at) else { continue };
             let calls = caller
                 .calls()
                 .filter(|&it| caller.callee(it) == Some(own.name) && caller[it].span.start == at);
-            calls.for_each(|call| callers.observe(scene, &caller, call));
+            calls.for_each(|call| callers.observe(context, &caller, call));
         }
         callers
     }
 
-    fn observe(&mut self, scene: &Scene, caller: &Arc<Function>, call: ExprId) {
+    fn observe(&mut self, context: &Context, caller: &Arc<Function>, call: ExprId) {
         let mut holders = vec![call];
-        if let Some(name) = crate::repair::boundary::receiver(caller, call) {
+        if let Some(name) = holder::receiver(caller, call) {
             let later = syntax::exprs_in(caller, caller.span)
                 .filter(|&it| caller[it].span.start > caller[call].span.start);
-            holders.extend(later.filter(|&it| syntax::is_value(caller, it, &name)).take(3));
+            holders.extend(later.filter(|&it| name.is_at(caller, it)).take(3));
         }
         let mut is_tested = false;
         for &holder in &holders {
@@ -312,7 +309,7 @@ impl Callers {
                         caller[tested].parent.map(|it| &caller[it].kind),
                         Some(ExprKind::Assign { .. })
                     ));
-            if is_it && super::is_failure(&scene.within(caller.clone()), stmt) {
+            if is_it && super::is_failure(&context.within(caller.clone()), stmt) {
                 self.true_is_failure.get_or_insert(when);
             }
         }

@@ -9,26 +9,28 @@
 use super::fetch::Local;
 use crate::c::StmtId;
 use crate::finding::{Edit, Refusal};
-use crate::repair::failure::{self, Spot};
+use crate::repair::context::Context;
+use crate::repair::edit::{self, code};
+use crate::repair::failure::{self, GuardPoint};
 use crate::repair::style::indent_at;
-use crate::repair::test::Test;
-use crate::repair::{Scene, code};
+use crate::repair::value_check::ValueCheck;
 
 pub fn before(
-    scene: &Scene,
+    context: &Context,
     stmt: StmtId,
-    mut test: Test,
+    mut check: ValueCheck,
     local: Option<Local>,
 ) -> Result<Vec<Edit>, Refusal> {
-    let (function, style) = (&*scene.function, &scene.style);
-    let mut edits = local.map(|it| it.within_test(scene, stmt, &mut test)).transpose()?.unwrap_or_default();
+    let (function, style) = (&*context.function, &context.style);
+    let mut edits =
+        local.map(|it| it.within_condition(context, stmt, &mut check)).transpose()?.unwrap_or_default();
     let start = function[stmt].span.start;
-    let action = failure::statements(scene, Spot { stmt, offset: start }, &test)?;
-    let mut lines = style.if_statement(&test.condition(scene, false).alone(style), &action);
+    let action = failure::statements(context, GuardPoint { stmt, offset: start }, &check)?;
+    let mut lines = style.if_statement(&check.condition(context, false), &action);
     match lines.last_mut() {
-        Some((_, last)) if last == "}" && style.cuddles_else => *last += " else ",
-        _ => lines.push((0, "else ".into())),
+        Some((_, last)) if **last == *b"}" && style.cuddles_else => last.push(" else "),
+        _ => lines.push((0, code!["else "])),
     }
-    edits.push(code::insert(start, &style.lay_out(&lines, &indent_at(&function.source, start))));
+    edits.push(edit::insert(start, &style.lay_out(&lines, &indent_at(&function.source, start))));
     Ok(edits)
 }

@@ -2,18 +2,20 @@
 
 use super::insert;
 use crate::c::{ExprId, ExprKind, Function, Root, StmtKind, VarId, library};
-use crate::finding::{Edit, Place, Refusal};
-use crate::repair::{Scene, code, header, syntax};
+use crate::finding::{Edit, Refusal};
+use crate::repair::context::Context;
+use crate::repair::expr::Expr;
+use crate::repair::{edit, header, syntax};
 
 /// The edits, and the patch's title.
-pub fn edits(scene: &Scene, place: &Place) -> Result<(Vec<Edit>, String), Refusal> {
-    let function = &*scene.function;
-    let value = place.unit.as_deref().and_then(|unit| function.find(place.span, unit));
-    let edits = match value.and_then(|value| function.path(value)).map(|path| path.root) {
+pub fn edits(context: &Context) -> Result<(Vec<Edit>, String), Refusal> {
+    let function = &*context.function;
+
+    let edits = match context.value.and_then(|value| function.path(value)).map(|path| path.root) {
         Some(Root::Local(var)) if function.unit.is_pointer(&function[var].ty) => {
-            Some((var, allocate(scene, var)))
+            Some((var, allocate(context, var)))
         }
-        Some(Root::Local(var)) => Some((var, fill(scene, var).unwrap_or_default())),
+        Some(Root::Local(var)) => Some((var, fill(context, var).unwrap_or_default())),
         _ => None,
     };
     let (var, edits) = edits.filter(|(_, edits)| !edits.is_empty()).ok_or_else(|| {
@@ -22,8 +24,8 @@ pub fn edits(scene: &Scene, place: &Place) -> Result<(Vec<Edit>, String), Refusa
     Ok((edits, format!("Clear `{}` before it is filled in", function[var].name)))
 }
 
-fn allocate(scene: &Scene, var: VarId) -> Vec<Edit> {
-    let function = &*scene.function;
+fn allocate(context: &Context, var: VarId) -> Vec<Edit> {
+    let function = &*context.function;
     let assigned = function.ast.exprs().filter_map(|(_, expr)| match expr.kind {
         ExprKind::Assign { target, value, .. } if is_variable(function, target, var) => Some(value),
         _ => None,
@@ -31,9 +33,13 @@ fn allocate(scene: &Scene, var: VarId) -> Vec<Edit> {
     let edit = |value| {
         let call = function.uncast(value);
         let is_malloc = function.callee(call).is_some_and(|it| library::plain_name(&it) == "malloc");
-        let size = code::of(function, *function.arguments(call).first()?);
-        (is_malloc && function[call].is_spelled)
-            .then(|| code::replace(function[call].span, &scene.style.call("calloc", &["1", &size])))
+        let size = Expr::of(function, *function.arguments(call).first()?);
+        (is_malloc && function[call].is_spelled).then(|| {
+            edit::replace(
+                function[call].span,
+                &context.style.print(&Expr::call("calloc", [Expr::number(1), size])),
+            )
+        })
     };
     assigned.chain(function[var].init).filter_map(edit).collect()
 }
@@ -42,22 +48,23 @@ fn is_variable(function: &Function, expr: ExprId, var: VarId) -> bool {
     matches!(function[expr].kind, ExprKind::Local(own) if own == var)
 }
 
-fn fill(scene: &Scene, var: VarId) -> Option<Vec<Edit>> {
-    let (function, style) = (&*scene.function, &scene.style);
-    let name = function[var].name.as_str();
+fn fill(context: &Context, var: VarId) -> Option<Vec<Edit>> {
+    let (function, style) = (&*context.function, &context.style);
+    let object = Expr::variable(function, var);
     let mut statements = function.ast.stmts();
     let (declaration, _) =
         statements.find(|(_, it)| matches!(&it.kind, StmtKind::Declare(all) if all.contains(&var)))?;
     // After the block's declarations, as C89 has it, unless one of them needs the object.
     let later = syntax::following(function, declaration).into_iter().take_while(|&it| {
-        syntax::is_declaration(function, it) && !syntax::mentions(function, function[it].span, name)
+        syntax::is_declaration(function, it) && !syntax::mentions(function, function[it].span, &object)
     });
     let is_array = function.unit.pointee(&function[var].ty).is_some();
-    let address = format!("{}{name}", if is_array { "" } else { "&" });
-    let call = style.call("memset", &[&address, "0", &style.size_of(name)]);
-    let mut edits = insert::after(scene, later.last().unwrap_or(declaration), &vec![(0, call + ";")]);
+    let address = if is_array { object.clone() } else { object.prefixed("&") };
+    let call = Expr::call("memset", [address, Expr::number(0), object.size()]);
+    let mut edits =
+        insert::after(context, later.last().unwrap_or(declaration), &vec![(0, style.statement(&call))]);
     if !function.unit.knows("memset".into()) {
-        edits.push(header::include_line(scene, b"string.h", "#include <string.h>"));
+        edits.push(header::include_line(context, b"string.h", "#include <string.h>"));
     }
     Some(edits)
 }

@@ -3,8 +3,11 @@
 use super::insert;
 use crate::c::{ExprKind, Function, StmtId, StmtKind, Type, VarId};
 use crate::finding::{Edit, FileChange};
+use crate::repair::context::Context;
+use crate::repair::edit::{self, Code, code};
+use crate::repair::expr::Expr;
 use crate::repair::style::{Lines, indent_at, line_start, starts_line};
-use crate::repair::{Scene, code, syntax};
+use crate::repair::syntax;
 use crate::text::Span;
 
 /// How many of the file's other functions are looked at for a declaration after a statement.
@@ -26,18 +29,18 @@ pub fn is_late(function: &Function, stmt: StmtId) -> bool {
 }
 
 /// Whether the code already mixes declarations and statements, so that its compiler accepts that.
-pub fn may_follow_statements(scene: &Scene, stmt: StmtId) -> bool {
+pub fn may_follow_statements(context: &Context, stmt: StmtId) -> bool {
     let mixes = |function: &Function| {
         let mut all = function.ast.stmts().filter(|(_, it)| it.is_spelled);
         !function.has_errors
             && all.any(|(id, _)| syntax::is_declaration(function, id) && is_late(function, id))
     };
-    let source = &scene.function.source;
+    let source = &context.function.source;
     let mut others = source
         .functions()
         .take(MOST_NEIGHBOURS)
-        .filter_map(|it| scene.program.function_at(source, it.name_span.start));
-    is_late(&scene.function, stmt) || mixes(&scene.function) || others.any(|it| mixes(&it))
+        .filter_map(|it| context.program.function_at(source, it.name_span.start));
+    is_late(&context.function, stmt) || mixes(&context.function) || others.any(|it| mixes(&it))
 }
 
 /// The declarations that `stmt` starts a run of.
@@ -53,12 +56,12 @@ pub fn run(function: &Function, stmt: StmtId) -> Vec<StmtId> {
 }
 
 /// Runs `lines` before the initializers of `stmt`, which become assignments after the last declaration.
-pub fn split(scene: &Scene, stmt: StmtId, lines: &Lines, inside: Vec<Edit>) -> Vec<Edit> {
-    try_split(scene, stmt, lines, &inside).unwrap_or_else(|| nest(scene, stmt, lines, inside))
+pub fn split(context: &Context, stmt: StmtId, lines: &Lines, inside: Vec<Edit>) -> Vec<Edit> {
+    try_split(context, stmt, lines, &inside).unwrap_or_else(|| nest(context, stmt, lines, inside))
 }
 
-fn try_split(scene: &Scene, stmt: StmtId, lines: &Lines, inside: &[Edit]) -> Option<Vec<Edit>> {
-    let function = &*scene.function;
+fn try_split(context: &Context, stmt: StmtId, lines: &Lines, inside: &[Edit]) -> Option<Vec<Edit>> {
+    let function = &*context.function;
     let run = run(function, stmt);
     let last = *run.last()?;
     let whole = function[stmt].span.cover(function[last].span);
@@ -89,8 +92,9 @@ fn try_split(scene: &Scene, stmt: StmtId, lines: &Lines, inside: &[Edit]) -> Opt
                 )
             };
             let is_edited = inside.iter().any(|it| function[init].span.contains(it.span));
-            let depends =
-                moved.iter().any(|&it| syntax::mentions(function, function[init].span, &function[it].name));
+            let depends = moved
+                .iter()
+                .any(|&it| syntax::mentions(function, function[init].span, &Expr::variable(function, it)));
             if syntax::parts(function, init).into_iter().all(is_constant)
                 || (syntax::is_harmless(function, init) && !depends && !is_edited)
             {
@@ -109,15 +113,15 @@ fn try_split(scene: &Scene, stmt: StmtId, lines: &Lines, inside: &[Edit]) -> Opt
             });
             let before = Some(function.source.text()[value.range()].into());
             let value = FileChange { file: String::new(), before, edits: own.collect() }.after();
-            lines.push((0, format!("{} = {};", function[var].name, code::from_bytes(&value))));
-            edits.push(code::replace(removed, ""));
+            lines.push((0, code![context.style.print(&Expr::variable(function, var)), " = ", value, ";"]));
+            edits.push(edit::replace(removed, ""));
             moved.push(var);
         }
     }
-    if lines[0].1.ends_with(';') {
-        lines.insert(0, (0, String::new()));
+    if lines[0].1.ends_with(b";") {
+        lines.insert(0, (0, Code::default()));
     }
-    edits.extend(insert::after(scene, last, &lines));
+    edits.extend(insert::after(context, last, &lines));
     Some(edits)
 }
 
@@ -137,8 +141,8 @@ fn initializer(function: &Function, declaration: StmtId, var: VarId) -> Option<(
 }
 
 /// Where an initializer cannot become an assignment, the rest of the block goes into a block of its own.
-fn nest(scene: &Scene, stmt: StmtId, lines: &Lines, inside: Vec<Edit>) -> Vec<Edit> {
-    let (function, style) = (&*scene.function, &scene.style);
+fn nest(context: &Context, stmt: StmtId, lines: &Lines, inside: Vec<Edit>) -> Vec<Edit> {
+    let (function, style) = (&*context.function, &context.style);
     let (source, start, newline) = (&function.source, function[stmt].span.start, style.newline);
     let close = function[stmt].parent.map_or(function.span.end, |it| function[it].span.end) - 1;
     if !syntax::open_conditionals(
@@ -148,17 +152,17 @@ fn nest(scene: &Scene, stmt: StmtId, lines: &Lines, inside: Vec<Edit>) -> Vec<Ed
     .is_empty()
     {
         // The new block's braces would not be in the same conditional.
-        return [insert::plainly_before(scene, stmt, lines)].into_iter().chain(inside).collect();
+        return [insert::plainly_before(context, stmt, lines)].into_iter().chain(inside).collect();
     }
-    let indent = insert::indent_of(scene, stmt);
+    let indent = insert::indent_of(context, stmt);
     let opening =
-        format!("{}{newline}{indent}{{{newline}{}", style.lay_out(lines, &indent), style.deeper(&indent, 1));
-    let mut edits = vec![code::insert(start, &opening)];
-    edits.extend(insert::indent_further(scene, Span { start, end: close }, &inside));
+        code![style.lay_out(lines, &indent), newline, indent, "{", newline, style.deeper(&indent, 1)];
+    let mut edits = vec![edit::insert(start, &opening)];
+    edits.extend(insert::indent_further(context, Span { start, end: close }, &inside));
     edits.extend(inside);
     edits.push(match starts_line(source, close) {
-        true => code::insert(line_start(source, close), &format!("{indent}}}{newline}")),
-        false => code::insert(close, &format!("}}{newline}{}", indent_at(source, close))),
+        true => edit::insert(line_start(source, close), &format!("{indent}}}{newline}")),
+        false => edit::insert(close, &format!("}}{newline}{}", indent_at(source, close))),
     });
     edits
 }

@@ -3,19 +3,22 @@
 use super::{declarations, insert, name};
 use crate::c::{Event, ExprId, ExprKind, Function, StmtId, StmtKind, Type, UseKind, VarId};
 use crate::finding::{Edit, Refusal};
+use crate::repair::context::Context;
+use crate::repair::edit::{self, Code, code};
+use crate::repair::expr::Expr;
 use crate::repair::position::Position;
 use crate::repair::style::Lines;
-use crate::repair::test::Test;
-use crate::repair::{Scene, code, need, syntax};
+use crate::repair::value_check::ValueCheck;
+use crate::repair::{need, syntax};
 use crate::text::Span;
 
 pub struct Local {
-    pub name: String,
+    pub variable: Expr,
     pub ty: Type,
     /// `None` for a variable that the function has already.
     declaration: Option<String>,
     /// The expression that gives it its value.
-    pub source: String,
+    pub source: Expr,
     /// Put the local in that expression's place.
     pub replacements: Vec<Edit>,
     value: Option<ExprId>,
@@ -23,22 +26,27 @@ pub struct Local {
 
 impl Local {
     /// For `value`, and for the same field wherever else its statement reads it.
-    pub fn new(scene: &Scene, value: ExprId, ty: Type) -> Result<Self, Refusal> {
-        let function = &*scene.function;
+    pub fn new(context: &Context, value: ExprId, ty: Type) -> Result<Self, Refusal> {
+        let function = &*context.function;
         let stmt = Position::of(function, value).map(|it| it.stmt);
-        Self::in_scope(scene, value, ty, stmt.and_then(|it| home(function, it)).unwrap_or(function.body))
+        Self::in_scope(
+            context,
+            value,
+            ty,
+            stmt.and_then(|it| declaring_block(function, it)).unwrap_or(function.body),
+        )
     }
 
     /// For `before`, where `stmt` gets braces of its own and so more names are free.
-    pub fn confined_to(self, scene: &Scene, stmt: StmtId) -> Result<Self, Refusal> {
-        match self.value.filter(|_| !insert::is_in_block(&scene.function, stmt)) {
-            Some(value) => Self::in_scope(scene, value, self.ty, stmt),
+    pub fn confined_to(self, context: &Context, stmt: StmtId) -> Result<Self, Refusal> {
+        match self.value.filter(|_| !insert::is_in_block(&context.function, stmt)) {
+            Some(value) => Self::in_scope(context, value, self.ty, stmt),
             None => Ok(self),
         }
     }
 
-    fn in_scope(scene: &Scene, value: ExprId, ty: Type, scope: StmtId) -> Result<Self, Refusal> {
-        let function = &*scene.function;
+    fn in_scope(context: &Context, value: ExprId, ty: Type, scope: StmtId) -> Result<Self, Refusal> {
+        let function = &*context.function;
         let refuse = |why: &str| Refusal::Unfit(format!("`{}` {why}.", function.text(value)));
         if !function[value].is_spelled {
             return Err(refuse("is spelled only in the body of a macro, where a guard cannot fetch it"));
@@ -47,14 +55,14 @@ impl Local {
             Type::Const(inner) => (*inner).clone(),
             ty => ty,
         };
-        let name = name::of_value(scene, value, scope);
+        let name = name::of_value(context, value, scope);
         let declaration =
             ty.declare(&name).ok_or_else(|| refuse("has a type that no header in reach declares"))?;
-        let (name, ty, declaration) = match spare(scene, value) {
-            Some(var) => (function[var].name.to_string(), function[var].ty.clone(), None),
-            None => (name, ty, Some(declaration)),
+        let (variable, ty, declaration) = match reusable_variable(context, value) {
+            Some(var) => (Expr::variable(function, var), function[var].ty.clone(), None),
+            None => (Expr::name(&name), ty, Some(declaration)),
         };
-        let source = code::of(function, value);
+        let source = Expr::of(function, value);
         let is_copy = |&it: &ExprId| {
             let is_written = function[it].parent.is_some_and(|parent| {
                 syntax::target(function, parent) == Some(it)
@@ -63,7 +71,7 @@ impl Local {
             function[it].stmt == function[value].stmt
                 && function[it].is_spelled
                 && !is_written
-                && syntax::is_value(function, it, &source)
+                && source.is_at(function, it)
         };
         let mut spans = vec![function[value].span];
         if syntax::is_pure(function, value) {
@@ -73,32 +81,38 @@ impl Local {
         }
         spans.sort();
         spans.dedup();
-        let replacements = spans.into_iter().map(|span| code::replace(span, &name)).collect();
-        Ok(Self { name, ty, declaration, source, replacements, value: Some(value) })
+        let replacements =
+            spans.into_iter().map(|span| edit::replace(span, &context.style.print(&variable))).collect();
+        Ok(Self { variable, ty, declaration, source, replacements, value: Some(value) })
     }
 
     /// A copy of `source`, which takes the place of nothing.
-    pub fn copy(scene: &Scene, words: &[String], source: &str, ty: Type) -> Option<Self> {
-        let name = name::free(scene, words, None, scene.function.body);
+    pub fn copy(context: &Context, words: &[String], source: &Expr, ty: Type) -> Option<Self> {
+        let name = name::free(context, words, None, context.function.body);
         Some(Self {
             declaration: Some(ty.declare(&name)?),
-            name,
+            variable: Expr::name(&name),
             ty,
-            source: source.into(),
+            source: source.clone(),
             replacements: Vec::new(),
             value: None,
         })
     }
 
     /// Fetches the value before `stmt`, and then runs `lines`.
-    pub fn before(self, scene: &Scene, stmt: StmtId, lines: Lines) -> Vec<Edit> {
-        let function = &*scene.function;
+    pub fn before(self, context: &Context, stmt: StmtId, lines: Lines) -> Vec<Edit> {
+        let function = &*context.function;
+        let assignment = context.style.statement(&self.variable.binary("=", self.source.clone()));
         let Some(declaration) = &self.declaration else {
-            let lines = [(0, format!("{} = {};", self.name, self.source))].into_iter().chain(lines).collect();
-            return insert::before(scene, stmt, &lines, self.replacements);
+            let lines = [(0, assignment)].into_iter().chain(lines).collect();
+            return insert::before(context, stmt, &lines, self.replacements);
         };
-        let initialized =
-            || [(0, format!("{declaration} = {};", self.source))].into_iter().chain(lines.clone()).collect();
+        let initialized = || {
+            [(0, code![declaration, " = ", context.style.print(&self.source), ";"])]
+                .into_iter()
+                .chain(lines.clone())
+                .collect()
+        };
         let is_block_start = || {
             let mut earlier =
                 syntax::statements(function, function[stmt].parent?).into_iter().take_while(|&it| it != stmt);
@@ -109,43 +123,65 @@ impl Local {
             syntax::statements(function, it).iter().any(|&it| syntax::is_label(function, it))
         });
         if !insert::is_in_block(function, stmt) {
-            return insert::embrace(scene, stmt, &initialized(), &Vec::new(), self.replacements.clone());
+            return insert::wrap_in_block(
+                context,
+                stmt,
+                &initialized(),
+                &Vec::new(),
+                self.replacements.clone(),
+            );
         }
         if is_unlabelled
             && (is_block_start() == Some(true) || is_declaration)
-            && (!is_declaration || declarations::may_follow_statements(scene, stmt))
+            && (!is_declaration || declarations::may_follow_statements(context, stmt))
         {
             let mut lines: Lines = initialized();
             let previous = function[stmt].parent.and_then(|it| {
                 syntax::statements(function, it).into_iter().take_while(|&it| it != stmt).last()
             });
             if previous.is_none() || is_declaration {
-                lines.insert(1, (0, String::new()));
-                return [insert::plainly_before(scene, stmt, &lines)]
+                lines.insert(1, (0, Code::default()));
+                return [insert::plainly_before(context, stmt, &lines)]
                     .into_iter()
                     .chain(self.replacements)
                     .collect();
             }
         }
-        let Some(mut edits) = self.declare(scene, stmt) else {
-            return insert::embrace(scene, stmt, &initialized(), &Vec::new(), self.replacements.clone());
+        let Some(mut edits) = self.declare(context, stmt) else {
+            return insert::wrap_in_block(
+                context,
+                stmt,
+                &initialized(),
+                &Vec::new(),
+                self.replacements.clone(),
+            );
         };
-        let lines = [(0, format!("{} = {};", self.name, self.source))].into_iter().chain(lines).collect();
-        edits.extend(insert::before(scene, stmt, &lines, self.replacements));
+        let lines = [(0, assignment)].into_iter().chain(lines).collect();
+        edits.extend(insert::before(context, stmt, &lines, self.replacements));
         edits
     }
 
-    /// Has `test` fetch the value, for a guard inside the expression.
-    pub fn within_test(self, scene: &Scene, stmt: StmtId, test: &mut Test) -> Result<Vec<Edit>, Refusal> {
-        test.move_to(&self);
-        test.fetch = Some(self.source.clone());
-        let mut edits = self.declare_for_expression(scene, stmt)?;
+    /// Has `check` check the local in place of what it is fetched from.
+    pub fn take_over(&self, check: &mut ValueCheck) {
+        (check.value, check.ty) = (self.variable.clone(), self.ty.clone());
+    }
+
+    /// Has `check` fetch the value, for a guard inside the expression.
+    pub fn within_condition(
+        self,
+        context: &Context,
+        stmt: StmtId,
+        check: &mut ValueCheck,
+    ) -> Result<Vec<Edit>, Refusal> {
+        self.take_over(check);
+        check.fetch = Some(self.source.clone());
+        let mut edits = self.declare_for_expression(context, stmt)?;
         edits.extend(self.replacements);
         Ok(edits)
     }
 
-    pub fn declare_for_expression(&self, scene: &Scene, stmt: StmtId) -> Result<Vec<Edit>, Refusal> {
-        self.declare(scene, stmt).ok_or_else(|| {
+    pub fn declare_for_expression(&self, context: &Context, stmt: StmtId) -> Result<Vec<Edit>, Refusal> {
+        self.declare(context, stmt).ok_or_else(|| {
             Refusal::Unfit(format!(
                 "A local for `{}` would be unused where the `#if` around it is false.",
                 self.source
@@ -155,14 +191,14 @@ impl Local {
 
     /// Declares it without a value, where C89 allows and `stmt` sees it. `None` where only a conditional
     /// would use it.
-    fn declare(&self, scene: &Scene, stmt: StmtId) -> Option<Vec<Edit>> {
-        let function = &*scene.function;
+    fn declare(&self, context: &Context, stmt: StmtId) -> Option<Vec<Edit>> {
+        let function = &*context.function;
         let Some(declaration) = &self.declaration else { return Some(Vec::new()) };
-        let line = vec![(0, format!("{declaration};"))];
+        let line = vec![(0, code![declaration, ";"])];
         if syntax::is_declaration(function, stmt) && insert::is_in_block(function, stmt) {
-            return Some(vec![insert::plainly_before(scene, stmt, &line)]);
+            return Some(vec![insert::plainly_before(context, stmt, &line)]);
         }
-        let block = home(function, stmt)?;
+        let block = declaring_block(function, stmt)?;
         let is_unconditional = |end| {
             syntax::open_conditionals(function, Span { start: function[block].span.start, end }).is_empty()
         };
@@ -182,24 +218,23 @@ impl Local {
             })
             .last();
         if let Some(&last) = last {
-            return Some(insert::after(scene, last, &line));
+            return Some(insert::after(context, last, &line));
         }
         let first = *all.iter().find(|&&it| {
             !syntax::is_label(function, it) && !matches!(function[it].kind, StmtKind::Directive(_))
         })?;
-        let (open, newline) = (function[block].span.start + 1, scene.style.newline);
-        Some(vec![match insert::end_of_line(scene, open) {
-            Some(end) => code::insert(
-                end,
-                &format!("{newline}{}{}{newline}", insert::indent_of(scene, first), line[0].1),
-            ),
-            None => code::insert(open, &format!(" {}", line[0].1)),
+        let (open, newline) = (function[block].span.start + 1, context.style.newline);
+        Some(vec![match insert::end_of_line(context, open) {
+            Some(end) => {
+                edit::insert(end, &code![newline, insert::indent_of(context, first), line[0].1, newline])
+            }
+            None => edit::insert(open, &code![" ", line[0].1]),
         }])
     }
 }
 
 /// The block in which a local for `stmt` is declared.
-fn home(function: &Function, stmt: StmtId) -> Option<StmtId> {
+fn declaring_block(function: &Function, stmt: StmtId) -> Option<StmtId> {
     let is_switch_body = |block: StmtId| {
         function[block].parent.is_some_and(|it| matches!(function[it].kind, StmtKind::Switch { .. }))
     };
@@ -207,9 +242,9 @@ fn home(function: &Function, stmt: StmtId) -> Option<StmtId> {
 }
 
 /// A variable in which the function keeps the same call's result elsewhere, and which holds nothing here.
-fn spare(scene: &Scene, call: ExprId) -> Option<VarId> {
-    let function = &*scene.function;
-    let (graph, text) = (function.graph(), code::of(function, call));
+fn reusable_variable(context: &Context, call: ExprId) -> Option<VarId> {
+    let function = &*context.function;
+    let (graph, result) = (function.graph(), Expr::of(function, call));
     let assigned = |expr: ExprId| match function[expr].kind {
         ExprKind::Assign { operator: "=", target, value } => match function[target].kind {
             ExprKind::Local(var) => Some((var, target, value)),
@@ -221,7 +256,7 @@ fn spare(scene: &Scene, call: ExprId) -> Option<VarId> {
     let mentions =
         |var: VarId| all().filter(move |&it| matches!(function[it].kind, ExprKind::Local(own) if own == var));
     let is_result = |value: ExprId| {
-        matches!(function[value].kind, ExprKind::Call { .. }) && syntax::is_value(function, value, &text)
+        matches!(function[value].kind, ExprKind::Call { .. }) && result.is_at(function, value)
     };
     let is_needed = |var: VarId, read: ExprId| {
         let parent = function[read].parent;
@@ -243,7 +278,7 @@ fn spare(scene: &Scene, call: ExprId) -> Option<VarId> {
     };
     // The variable may add a `const`, which the callee then has to take, or a cast to remove.
     let wanted = need::use_of(function, call).and_then(|used| match used.kind {
-        UseKind::Argument(index) => scene.callee(used.at)?.1.parameters.get(index).cloned(),
+        UseKind::Argument(index) => context.callee(used.at)?.1.parameters.get(index).cloned(),
         _ => None,
     });
     let is_cast =

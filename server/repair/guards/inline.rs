@@ -4,26 +4,31 @@
 //! while (node != NULL && is_pointer_mapped(node, sizeof *node) && node->key != key)
 //! ```
 
+use bstr::ByteSlice;
+
 use super::fetch::Local;
 use crate::c::{ExprId, ExprKind, Function, StmtKind};
 use crate::finding::{Edit, Refusal};
+use crate::repair::context::Context;
+use crate::repair::edit::{self, code};
+use crate::repair::expr::Expr;
 use crate::repair::position::Position;
-use crate::repair::test::Test;
-use crate::repair::{Scene, code, failure, syntax};
+use crate::repair::value_check::ValueCheck;
+use crate::repair::{failure, syntax};
 
 /// A test that the guard is joined to, and what a refused value makes of it.
 pub struct Term {
     expr: ExprId,
     outcome: bool,
     /// The guard follows the test, which has to let the use run first.
-    is_gate: bool,
+    is_precondition: bool,
 }
 
 /// The test that holds `value`, or that chooses the arm which holds it.
-pub fn term(scene: &Scene, value: ExprId, test: &Test) -> Option<Term> {
-    let function = &*scene.function;
+pub fn term(context: &Context, value: ExprId, check: &ValueCheck) -> Option<Term> {
+    let function = &*context.function;
     let mut inner = value;
-    let (mut expr, is_gate, mut outcome) = loop {
+    let (mut expr, is_precondition, mut outcome) = loop {
         let Some(outer) = function[inner].parent else {
             syntax::condition(function, function[inner].stmt?).filter(|&it| it == inner)?;
             break (inner, false, false);
@@ -40,24 +45,24 @@ pub fn term(scene: &Scene, value: ExprId, test: &Test) -> Option<Term> {
             _ => inner = outer,
         }
     };
-    let operands = [test.value.as_str()].into_iter().chain(test.need.operands());
+    let operands = [&check.value].into_iter().chain(check.need.operands());
     let earlier: Vec<_> = syntax::parts(function, inner)
         .into_iter()
         .filter(|&it| it < value && !function[value].span.contains(function[it].span))
         .collect();
-    if operands.into_iter().any(|code| earlier.iter().any(|&it| syntax::disturbs(function, it, code))) {
+    if operands.into_iter().any(|operand| earlier.iter().any(|&it| syntax::modifies(function, it, operand))) {
         return None;
     }
-    if !is_gate {
-        outcome = safe_outcome(scene, expr);
+    if !is_precondition {
+        outcome = safe_outcome(context, expr);
     }
     expr = Some(expr).filter(|&it| function[it].is_spelled)?;
-    Some(Term { expr, outcome, is_gate })
+    Some(Term { expr, outcome, is_precondition })
 }
 
 /// The outcome of `term` that leads to the error path, or else past the work.
-fn safe_outcome(scene: &Scene, term: ExprId) -> bool {
-    let function = &*scene.function;
+fn safe_outcome(context: &Context, term: ExprId) -> bool {
+    let function = &*context.function;
     let is_logical = |&it: &ExprId| {
         matches!(function[it].kind, ExprKind::Binary("&&" | "||", ..) | ExprKind::Unary("!", _))
     };
@@ -68,7 +73,7 @@ fn safe_outcome(scene: &Scene, term: ExprId) -> bool {
     let gives_up = function[top].stmt.is_some_and(|stmt| match function[stmt].kind {
         StmtKind::If { condition, then, .. } if condition == top => {
             let skips = matches!(syntax::statements(function, then)[..], [only] if matches!(function[only].kind, StmtKind::Continue | StmtKind::Return(None)));
-            skips || failure::is_failure(scene, stmt)
+            skips || failure::is_failure(context, stmt)
         }
         _ => false,
     });
@@ -76,43 +81,37 @@ fn safe_outcome(scene: &Scene, term: ExprId) -> bool {
 }
 
 pub fn guard(
-    scene: &Scene,
+    context: &Context,
     position: &Position,
     term: &Term,
-    mut test: Test,
+    mut check: ValueCheck,
     local: Option<Local>,
 ) -> Result<Vec<Edit>, Refusal> {
-    let (function, style) = (&*scene.function, &scene.style);
-    let mut edits =
-        local.map(|it| it.within_test(scene, position.stmt, &mut test)).transpose()?.unwrap_or_default();
+    let (function, style) = (&*context.function, &context.style);
+    let mut edits = local
+        .map(|it| it.within_condition(context, position.stmt, &mut check))
+        .transpose()?
+        .unwrap_or_default();
     let operator = if term.outcome { "||" } else { "&&" };
-    let check = test.condition(scene, !term.outcome).within(style, operator);
+    let added = check.condition(context, !term.outcome).print_beside(operator, style.spacing);
+    let joint = style.spacing.logical(operator);
     let span = function[term.expr].span;
     let outer = function[term.expr].parent.map(|it| &function[it].kind);
     let is_in_other = matches!(outer, Some(ExprKind::Binary(other, ..)) if *other != operator)
         && !is_parenthesized(function, term.expr);
-    let binds_loosely = match function[term.expr].kind {
-        ExprKind::Binary(own @ ("&&" | "||"), ..) => own != operator,
-        ref kind => {
-            matches!(kind, ExprKind::Assign { .. } | ExprKind::Conditional { .. } | ExprKind::Comma(..))
-        }
-    };
+    let binds_loosely = Expr::of(function, term.expr).needs_parentheses_beside(operator);
     let pair = |is_needed: bool| if is_needed { ("(", ")") } else { ("", "") };
     let ((open, close), (open_term, close_term)) = (pair(is_in_other), pair(binds_loosely));
-    if term.is_gate {
-        let added = style.join(&[close_term.into(), check], operator);
-        edits.push(code::insert(span.start, open_term));
-        edits.push(code::insert(span.end, &scene.fit(&added, span.end, position.stmt)));
+    if term.is_precondition {
+        let added = code![close_term, joint, added];
+        edits.push(edit::insert(span.start, open_term));
+        edits.push(edit::insert(span.end, &context.fit(&added, span.end, position.stmt)));
     } else {
-        let text = code::slice(&function.source, span);
-        let first_line = text.lines().next().unwrap_or_default();
-        let added = scene.fit(
-            &format!("{open}{}", style.join(&[check, format!("{open_term}{first_line}")], operator)),
-            span.start,
-            position.stmt,
-        );
-        edits.push(code::insert(span.start, added.strip_suffix(first_line).unwrap_or(&added)));
-        edits.push(code::insert(span.end, &format!("{close_term}{close}")));
+        // The term's first line counts towards the width, and stays where it is.
+        let first_line = function.source.text()[span.range()].lines().next().unwrap_or_default();
+        let added = context.fit(&code![open, added, joint, open_term, first_line], span.start, position.stmt);
+        edits.push(edit::insert(span.start, &added[..added.len() - first_line.len()]));
+        edits.push(edit::insert(span.end, &format!("{close_term}{close}")));
     }
     Ok(edits)
 }

@@ -7,11 +7,20 @@ pub mod fetch;
 pub mod format;
 pub mod inline;
 pub mod insert;
-pub mod ledger;
+
+pub mod after_call;
 mod name;
 pub mod placeholder;
-pub mod sequel;
 pub mod skip;
-pub mod snapshot;
+
 pub mod statement;
 mod tighten;
+
+use super::value_check::ValueCheck;
+use crate::finding::Edit;
+
+/// Edits to one file, and the check that they add.
+pub struct Guard {
+    pub edits: Vec<Edit>,
+    pub check: ValueCheck,
+}

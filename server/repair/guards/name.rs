@@ -1,29 +1,30 @@
 //! Names a new local after what it holds.
 
 use crate::c::{ExprId, ExprKind, Function, StmtId};
-use crate::repair::{Scene, code, syntax};
+use crate::repair::context::Context;
+use crate::repair::{syntax, words};
 use crate::text::Span;
 
 const KEYWORDS: &str = "auto bool break case char class const continue default delete do double else enum extern \
                         false float for goto if inline int long new register restrict return short signed sizeof \
                         static struct switch template this true typedef union unsigned void volatile while";
 
-pub fn of_value(scene: &Scene, value: ExprId, scope: StmtId) -> String {
-    let function = &*scene.function;
+pub fn of_value(context: &Context, value: ExprId, scope: StmtId) -> String {
+    let function = &*context.function;
     // `entry_name` for `pix_entry_get_name` and for `entry->name`, where `name` is taken.
     let subject = match function[value].kind {
-        ExprKind::Member { base, .. } => code::words(&code::of(function, base)).pop(),
+        ExprKind::Member { base, .. } => words::split(&function.text(base)).pop(),
         _ => {
-            let callee = code::words(&function.callee(value).unwrap_or_default());
+            let callee = words::split(&function.callee(value).unwrap_or_default());
             callee.iter().position(|it| it == "get").filter(|&at| at > 1).map(|at| callee[at - 1].clone())
         }
     };
-    free(scene, &described(function, value), subject, scope)
+    free(context, &described(function, value), subject, scope)
 }
 
 /// A name made of `words` that hides no other, for a local that lives in `scope`.
-pub fn free(scene: &Scene, words: &[String], subject: Option<String>, scope: StmtId) -> String {
-    let function = &*scene.function;
+pub fn free(context: &Context, words: &[String], subject: Option<String>, scope: StmtId) -> String {
+    let function = &*context.function;
     let count = |is_like: fn(&str) -> bool| function.ast.vars().filter(|(_, it)| is_like(&it.name)).count();
     let is_camel =
         count(|it| it.contains(char::is_uppercase) && !it.contains('_')) > count(|it| it.contains('_'));
@@ -61,19 +62,19 @@ pub fn spellings(function: &Function, span: Span, name: &str) -> Vec<Span> {
 /// `title` for `pix_get_title(decoder)`, and `row`, `count` for `image->row_count`.
 fn described(function: &Function, value: ExprId) -> Vec<String> {
     let words = match function[value].kind {
-        ExprKind::Member { field, .. } => code::words(&field),
+        ExprKind::Member { field, .. } => words::split(&field),
         ExprKind::Call { callee, .. } if function.callee(value).is_none() => described(function, callee),
         ExprKind::Call { .. } => {
-            let words = code::words(&function.callee(value).unwrap_or_default());
+            let words = words::split(&function.callee(value).unwrap_or_default());
             // The first word names the library.
             let start = words.iter().rposition(|it| it == "get").unwrap_or(0) + 1;
             let own = words[start.min(words.len().saturating_sub(1))..].iter().cloned();
             let mut own: Vec<_> =
                 own.take_while(|it| !["in", "of", "from", "for", "by"].contains(&it.as_str())).collect();
             // A verb names no value, but what it gives does.
-            if matches!(&own[..], [verb] if code::says(verb, "open new create load read next get")) {
+            if matches!(&own[..], [verb] if words::says(verb, "open new create load read next get")) {
                 let target = function.unit.pointee(&function.type_of(value)).and_then(|it| it.declare(""));
-                own = code::words(&target.unwrap_or_default())
+                own = words::split(&target.unwrap_or_default())
                     .into_iter()
                     .rfind(|it| it != "t")
                     .into_iter()

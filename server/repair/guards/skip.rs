@@ -8,32 +8,33 @@
 use super::insert;
 use crate::c::{ExprId, StmtId, StmtKind, UseKind};
 use crate::finding::Edit;
+use crate::repair::context::Context;
+use crate::repair::edit::{self, Code};
+use crate::repair::failure;
 use crate::repair::need::use_of;
 use crate::repair::position::Position;
-use crate::repair::test::Test;
-use crate::repair::{Scene, code, failure};
+use crate::repair::value_check::ValueCheck;
 
-pub fn fits(scene: &Scene, value: ExprId, position: &Position) -> bool {
-    let function = &*scene.function;
+pub fn fits(context: &Context, value: ExprId, position: &Position) -> bool {
+    let function = &*context.function;
     let Some(used) = use_of(function, value).filter(|it| matches!(it.kind, UseKind::Argument(_))) else {
         return false;
     };
     matches!(function[position.stmt].kind, StmtKind::Expr(whole) if function.uncast(whole) == used.at)
         && failure::is_release(function, used.at)
         && function[position.stmt].is_spelled
-        && position.gates.is_empty()
-        && scene.policy.fix.on_failure.is_none()
+        && position.preconditions.is_empty()
+        && context.policy.fix.on_failure.is_none()
 }
 
-pub fn guard(scene: &Scene, stmt: StmtId, test: Test) -> Vec<Edit> {
-    let (function, style) = (&*scene.function, &scene.style);
-    let (span, indent) = (function[stmt].span, insert::indent_of(scene, stmt));
-    let lines =
-        style.if_statement(&test.condition(scene, true).alone(style), &[code::slice(&function.source, span)]);
+pub fn guard(context: &Context, stmt: StmtId, check: ValueCheck) -> Vec<Edit> {
+    let (function, style) = (&*context.function, &context.style);
+    let (span, indent) = (function[stmt].span, insert::indent_of(context, stmt));
+    let lines = style.if_statement(&check.condition(context, true), &[Code::quote(&function.source, span)]);
     if insert::is_in_block(function, stmt) {
-        return vec![code::replace(span, &style.lay_out(&lines, &indent))];
+        return vec![edit::replace(span, &style.lay_out(&lines, &indent))];
     }
     // Without braces, an `else` that follows would belong to the new `if`.
-    let inner = code::replace(span, &style.lay_out(&lines, &indent));
-    insert::embrace(scene, stmt, &Vec::new(), &Vec::new(), vec![inner])
+    let inner = edit::replace(span, &style.lay_out(&lines, &indent));
+    insert::wrap_in_block(context, stmt, &Vec::new(), &Vec::new(), vec![inner])
 }

@@ -9,82 +9,84 @@ use super::fetch::Local;
 use super::{insert, tighten};
 use crate::c::{ExprKind, StmtId, StmtKind};
 use crate::finding::{Edit, Refusal};
-use crate::repair::failure::{self, Spot};
+use crate::repair::context::Context;
+use crate::repair::edit::{self, code};
+use crate::repair::failure::{self, GuardPoint};
 use crate::repair::style::Lines;
-use crate::repair::test::Test;
-use crate::repair::{Scene, code, syntax};
+use crate::repair::value_check::ValueCheck;
+use crate::repair::{syntax, words};
 
-fn lines(scene: &Scene, spot: Spot, test: &Test) -> Result<Lines, Refusal> {
-    let action = failure::statements(scene, spot, test)?;
-    Ok(scene.style.if_statement(&test.condition(scene, false).alone(&scene.style), &action))
+fn lines(context: &Context, point: GuardPoint, check: &ValueCheck) -> Result<Lines, Refusal> {
+    let action = failure::statements(context, point, check)?;
+    Ok(context.style.if_statement(&check.condition(context, false), &action))
 }
 
 /// With `local`, the value is fetched into that first.
 pub fn before(
-    scene: &Scene,
+    context: &Context,
     stmt: StmtId,
-    mut test: Test,
+    mut check: ValueCheck,
     local: Option<Local>,
 ) -> Result<Vec<Edit>, Refusal> {
-    let function = &*scene.function;
+    let function = &*context.function;
     let is_else_if = matches!(function[stmt].kind, StmtKind::If { .. })
         && function[stmt].parent.is_some_and(
             |it| matches!(function[it].kind, StmtKind::If { otherwise, .. } if otherwise == Some(stmt)),
         );
     if is_else_if {
-        return super::branch::before(scene, stmt, test, local);
+        return super::branch::before(context, stmt, check, local);
     }
-    let spot = Spot { stmt, offset: function[stmt].span.start };
+    let point = GuardPoint { stmt, offset: function[stmt].span.start };
     let Some(local) = local else {
-        if let Some(edit) = tighten::edit(scene, spot, &test)? {
+        if let Some(edit) = tighten::edit(context, point, &check)? {
             return Ok(vec![edit]);
         }
         let previous = function[stmt]
             .parent
             .and_then(|it| syntax::statements(function, it).into_iter().take_while(|&it| it != stmt).last());
         if let Some(edit) =
-            previous.filter(|_| insert::is_in_block(function, stmt)).and_then(|it| widen(scene, it, &test))
+            previous.filter(|_| insert::is_in_block(function, stmt)).and_then(|it| widen(context, it, &check))
         {
             return Ok(vec![edit]);
         }
-        return Ok(insert::before(scene, stmt, &lines(scene, spot, &test)?, Vec::new()));
+        return Ok(insert::before(context, stmt, &lines(context, point, &check)?, Vec::new()));
     };
-    let local = local.confined_to(scene, stmt)?;
-    test.move_to(&local);
-    let lines = lines(scene, spot, &test)?;
-    Ok(local.before(scene, stmt, lines))
+    let local = local.confined_to(context, stmt)?;
+    local.take_over(&mut check);
+    let lines = lines(context, point, &check)?;
+    Ok(local.before(context, stmt, lines))
 }
 
-pub fn after(scene: &Scene, stmt: StmtId, test: &Test) -> Result<Vec<Edit>, Refusal> {
-    let spot = Spot { stmt, offset: scene.function[stmt].span.end };
-    if let Some(edit) = tighten::edit(scene, spot, test)?.or_else(|| widen(scene, stmt, test)) {
+pub fn after(context: &Context, stmt: StmtId, check: &ValueCheck) -> Result<Vec<Edit>, Refusal> {
+    let point = GuardPoint { stmt, offset: context.function[stmt].span.end };
+    if let Some(edit) = tighten::edit(context, point, check)?.or_else(|| widen(context, stmt, check)) {
         return Ok(vec![edit]);
     }
-    Ok(insert::after(scene, stmt, &lines(scene, spot, test)?))
+    Ok(insert::after(context, stmt, &lines(context, point, check)?))
 }
 
 /// Adds the check to `if (value == NULL)`, where that already takes the error path or skips the value.
-fn widen(scene: &Scene, stmt: StmtId, test: &Test) -> Option<Edit> {
-    let (function, style) = (&*scene.function, &scene.style);
+fn widen(context: &Context, stmt: StmtId, check: &ValueCheck) -> Option<Edit> {
+    let (function, style) = (&*context.function, &context.style);
     let StmtKind::If { condition, then, otherwise: None } = function[stmt].kind else { return None };
     let (tested, when) = syntax::null_test(function, condition);
-    let blames_memory =
-        code::says(&code::slice(&function.source, function[then].span), "*mem memory *alloc* oom");
+    let blames_memory = words::says(&function.source.slice(function[then].span), "*mem memory *alloc* oom");
     let skips = matches!(syntax::statements(function, then)[..], [only] if matches!(function[only].kind, StmtKind::Break | StmtKind::Continue));
-    let fits = scene.policy.fix.on_failure.is_none()
+    let fits = context.policy.fix.on_failure.is_none()
         && !when
-        && function.unit.is_pointer(&test.ty)
-        && syntax::is_value(function, tested, &test.value)
+        && function.unit.is_pointer(&check.ty)
+        && check.value.is_at(function, tested)
         && !matches!(function[condition].kind, ExprKind::Call { .. })
         && function[condition].is_spelled
-        && !syntax::mentions(function, function[then].span, &test.value)
+        && !syntax::mentions(function, function[then].span, &check.value)
         && !blames_memory
-        && (failure::is_failure(scene, stmt) || skips);
+        && (failure::is_failure(context, stmt) || skips);
     if !fits {
         return None;
     }
-    let test = Test { allows_null: false, ..test.clone() };
-    let added = style.join(&[String::new(), test.condition(scene, false).within(style, "||")], "||");
+    let check = ValueCheck { allows_null: false, ..check.clone() };
+    let added =
+        code![style.spacing.logical("||"), check.condition(context, false).print_beside("||", style.spacing)];
     let end = function[condition].span.end;
-    Some(code::insert(end, &scene.fit(&added, end, stmt)))
+    Some(edit::insert(end, &context.fit(&added, end, stmt)))
 }

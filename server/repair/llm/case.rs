@@ -5,9 +5,10 @@ use std::sync::Arc;
 use crate::c::{ExprKind, Function, Program, library};
 use crate::finding::{Crash, Finding, Place, Refusal, Strategy};
 use crate::policy::Policy;
+use crate::repair::context::Context;
+use crate::repair::expr::Expr;
 use crate::repair::need::{self, Need};
-use crate::repair::test::Test;
-use crate::repair::{Scene, code};
+use crate::repair::value_check::ValueCheck;
 
 pub struct Case<'a> {
     pub(super) program: &'a Program,
@@ -24,8 +25,10 @@ pub struct Case<'a> {
 
 /// A function that may change.
 pub(super) struct Target<'a> {
-    pub scene: Scene<'a>,
+    pub context: Context<'a>,
     pub places: Vec<(Strategy, &'a Place)>,
+    /// The expressions that hold the value at those places.
+    pub values: Vec<Expr>,
 }
 
 impl<'a> Case<'a> {
@@ -49,11 +52,20 @@ impl<'a> Case<'a> {
         let mut targets: Vec<Target> = Vec::new();
         let mut obstacle = "The place where the value arrives is not in the source.".to_owned();
         for (strategy, place) in places.filter(|(strategy, _)| at.is_none_or(|at| at == *strategy)) {
-            match Scene::new(program, policy, finding, None, place) {
-                Ok(scene) => match targets.iter_mut().find(|it| is_same(it.function(), &scene.function)) {
-                    Some(target) => target.places.push((strategy, place)),
-                    None => targets.push(Target { scene, places: vec![(strategy, place)] }),
-                },
+            match Context::new(program, policy, finding, None, place) {
+                Ok(context) => {
+                    match targets.iter_mut().find(|it| is_same(it.function(), &context.function)) {
+                        Some(target) => {
+                            target.places.push((strategy, place));
+                            target.values.extend(context.subject());
+                        }
+                        None => targets.push(Target {
+                            values: Vec::from_iter(context.subject()),
+                            context,
+                            places: vec![(strategy, place)],
+                        }),
+                    }
+                }
                 Err(Refusal::Unfit(reason)) => obstacle = reason,
                 Err(Refusal::NeedsBound { .. }) => {}
             }
@@ -73,25 +85,23 @@ impl<'a> Case<'a> {
     /// The calls that fit the use at the site, where the source shows them, in words that follow "needs".
     pub(super) fn fitting_check(&self) -> Option<String> {
         let site = self.finding.site.as_ref()?;
-        let scene = Scene::new(self.program, self.policy, self.finding, None, site).ok()?;
+        let context = Context::new(self.program, self.policy, self.finding, None, site).ok()?;
         let unit = site.unit.as_ref()?;
-        let value = scene.function.find(site.span, unit)?;
-        let need = match need::demand(&scene, value).ok()?.need {
+        let value = context.value?;
+        let need = match need::demand(&context, value).ok()?.need {
             // The analysis knows a guard by its first argument, which has to be the value itself.
             Need::Element { index, size, is_write } => {
-                let count = index.parse().map_or_else(
-                    |_| format!("{} + 1", code::operand(&index)),
-                    |it: u32| (u64::from(it) + 1).to_string(),
-                );
+                let count = index.plus(1);
                 Need::Array { count, size, is_write, may_be_empty: false }
             }
             need => need,
         };
         // Shown the check of a call or a field, a model would fetch it once for that and again for the use.
-        let is_variable = matches!(scene.function[value].kind, ExprKind::Local(_) | ExprKind::Global(_));
-        let checked = if is_variable { unit } else { "copy" };
-        let calls = Test::new(checked.into(), scene.function.type_of(value), need, false).calls(&scene, None);
-        let calls = super::clip(&calls.join(" && "), 300);
+        let is_variable = matches!(context.function[value].kind, ExprKind::Local(_) | ExprKind::Global(_));
+        let checked = if is_variable { Expr::of(&context.function, value) } else { Expr::name("copy") };
+        let calls =
+            ValueCheck::new(checked, context.function.type_of(value), need, false).calls(&context, None);
+        let calls = super::clip(&calls.into_iter().reduce(|a, b| a.binary("&&", b))?.to_string(), 300);
         Some(match is_variable {
             true => format!("`{calls}`"),
             false => format!(
@@ -110,7 +120,7 @@ impl<'a> Case<'a> {
 
 impl Target<'_> {
     pub fn function(&self) -> &Arc<Function> {
-        &self.scene.function
+        &self.context.function
     }
 
     pub fn has(&self, strategy: Strategy) -> bool {

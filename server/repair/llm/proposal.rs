@@ -85,7 +85,7 @@ fn source<'a>(case: &'a Case, file: &str) -> Result<&'a Source, Objection> {
     sources.find(|source| source.name == file).ok_or_else(|| {
         let why = match case.program.source(file) {
             None => "is not a C file of the project",
-            Some(_) if case.targets[0].scene.is_attackers(file) => {
+            Some(_) if case.targets[0].context.is_attackers(file) => {
                 "is the attacker's code, where a check protects nobody"
             }
             Some(_) => "is not the place for this guard",

@@ -2,14 +2,15 @@
 
 use crate::c::library::Parameter;
 use crate::c::{Effect, ExprId, ExprKind, Function, Length, Type};
-use crate::repair::style::Style;
-use crate::repair::{code, syntax};
+use crate::repair::expr::Expr;
+use crate::repair::syntax;
+
 use crate::text::Span;
 
 /// A count as C, and its value where that is known.
 #[derive(Clone)]
 pub struct Capacity {
-    pub code: String,
+    pub code: Expr,
     pub value: Option<i128>,
 }
 
@@ -17,15 +18,15 @@ pub struct Capacity {
 const MOST_COPIES: usize = 4;
 
 /// In elements of what `pointer` points to, or else in bytes.
-pub fn capacity(function: &Function, style: &Style, pointer: ExprId, in_bytes: bool) -> Option<Capacity> {
+pub fn capacity(function: &Function, pointer: ExprId, in_bytes: bool) -> Option<Capacity> {
     let element = function.unit.pointee(&function.type_of(pointer));
     let width = if in_bytes { 1 } else { function.unit.layout(&element?).map_or(0, |it| it.size) };
-    let found = measure(function, style, pointer, width, 0)?;
+    let found = measure(function, pointer, width, 0)?;
     syntax::can_name(function, &found.code, function[pointer].span.start).then_some(found)
 }
 
 /// `width` is the size of what is counted, and 0 where that is unknown.
-fn measure(function: &Function, style: &Style, expr: ExprId, width: u64, copies: usize) -> Option<Capacity> {
+fn measure(function: &Function, expr: ExprId, width: u64, copies: usize) -> Option<Capacity> {
     let (unit, expr) = (&function.unit, function.uncast(expr));
     if !syntax::is_pure(function, expr) {
         return None;
@@ -40,38 +41,36 @@ fn measure(function: &Function, style: &Style, expr: ExprId, width: u64, copies:
                 Length::Missing if is_initialized_local(function, expr) => None,
                 _ => return None,
             };
-            let array = code::of(function, expr);
-            let (whole, own) = (style.size_of(&array), unit.layout(&element).map_or(0, |it| it.size));
+            let array = Expr::of(function, expr);
+            let (whole, own) = (array.size(), unit.layout(&element).map_or(0, |it| it.size));
             if width == 1 {
                 return Some(Capacity {
                     code: whole,
                     value: length.map(|it| it * i128::from(own)).filter(|_| own > 0),
                 });
             }
-            let first = style.size_of(&format!("{}[0]", code::postfix_operand(&array)));
-            (own == width).then(|| Capacity { code: format!("{whole} / {first}"), value: length })
+            let first = array.index(Expr::number(0)).size();
+            (own == width).then(|| Capacity { code: whole.binary("/", first), value: length })
         }
         (_, &ExprKind::AddressOf(object)) => match function[object].kind {
-            ExprKind::Index { base, index } => after(function, style, base, index, width, copies),
-            _ => (width == 1)
-                .then(|| Capacity { code: style.size_of(&code::of(function, object)), value: None }),
+            ExprKind::Index { base, index } => after(function, base, index, width, copies),
+            _ => (width == 1).then(|| Capacity { code: Expr::of(function, object).size(), value: None }),
         },
-        (_, &ExprKind::Binary("+", base, offset)) => after(function, style, base, offset, width, copies),
+        (_, &ExprKind::Binary("+", base, offset)) => after(function, base, offset, width, copies),
         (_, ExprKind::Local(_)) if copies < MOST_COPIES => {
             let reaching = function.reaching(function.graph().point(expr), &function.path(expr)?);
             let [(_, Effect::Assigned { value: Some(value), .. })] = reaching.effects[..] else {
                 return None;
             };
             let value = function.uncast(value);
-            let found = allocation(function, value, width)
-                .or_else(|| measure(function, style, value, width, copies + 1))?;
+            let found =
+                allocation(function, value, width).or_else(|| measure(function, value, width, copies + 1))?;
             let since = Span {
                 start: function[value].span.end,
                 end: function[expr].span.start.max(function[value].span.end),
             };
-            let is_stale =
-                syntax::exprs_in(function, since).any(|it| syntax::disturbs(function, it, &found.code));
-            (!reaching.from_entry && (!is_stale || found.code.starts_with("sizeof"))).then_some(found)
+            let is_stale = syntax::is_modified_in(function, since, &found.code);
+            (!reaching.from_entry && !is_stale).then_some(found)
         }
         _ => None,
     }
@@ -82,20 +81,13 @@ fn is_initialized_local(function: &Function, expr: ExprId) -> bool {
 }
 
 /// What is left of `base` after a constant `offset`.
-fn after(
-    function: &Function,
-    style: &Style,
-    base: ExprId,
-    offset: ExprId,
-    width: u64,
-    copies: usize,
-) -> Option<Capacity> {
+fn after(function: &Function, base: ExprId, offset: ExprId, width: u64, copies: usize) -> Option<Capacity> {
     let own = function.unit.layout(&function.unit.pointee(&function.type_of(base))?)?.size;
-    let whole = measure(function, style, base, width, copies).filter(|_| own == width)?;
+    let whole = measure(function, base, width, copies).filter(|_| own == width)?;
     Some(match function.constant(offset) {
         Some(0) => whole,
         skipped if syntax::is_pure(function, offset) => Capacity {
-            code: format!("{} - {}", whole.code, code::operand(&code::of(function, offset))),
+            code: whole.code.binary("-", Expr::of(function, offset)),
             value: whole.value.zip(skipped).map(|(whole, skipped)| whole - skipped),
         },
         _ => return None,
@@ -117,10 +109,7 @@ fn allocation(function: &Function, call: ExprId, width: u64) -> Option<Capacity>
         _ if width == 1 && !factors.is_empty() => {}
         _ => return None,
     }
-    let codes: Vec<_> = factors.iter().map(|&it| code::operand(&code::of(function, it))).collect();
+    let code = factors.iter().map(|&it| Expr::of(function, it)).reduce(|a, b| a.binary("*", b))?;
     let value = factors.iter().try_fold(1i128, |product, &it| product.checked_mul(function.constant(it)?));
-    factors
-        .iter()
-        .all(|&it| syntax::is_pure(function, it))
-        .then(|| Capacity { code: codes.join(" * "), value })
+    factors.iter().all(|&it| syntax::is_pure(function, it)).then(|| Capacity { code, value })
 }

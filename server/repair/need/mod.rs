@@ -4,10 +4,12 @@ mod capacity;
 mod pointer;
 mod scalar;
 
-use super::{Scene, code, syntax};
 use crate::c::library::Parameter;
 use crate::c::{ExprId, Function, StmtId, StmtKind, Type, Use, UseKind};
 use crate::finding::{Class, Refusal};
+use crate::repair::context::Context;
+use crate::repair::expr::Expr;
+use crate::repair::syntax;
 
 pub use self::pointer::crashed_on_null;
 pub use self::scalar::{given_range, is_compared};
@@ -19,23 +21,23 @@ const MOST_DEPTH: usize = 4;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Need {
     Object {
-        size: Option<String>,
+        size: Option<Expr>,
         is_write: bool,
     },
     Element {
-        index: String,
-        size: Option<String>,
+        index: Expr,
+        size: Option<Expr>,
         is_write: bool,
     },
     /// With `may_be_empty`, the pointer is not used unless `count` is positive.
     Array {
-        count: String,
-        size: Option<String>,
+        count: Expr,
+        size: Option<Expr>,
         is_write: bool,
         may_be_empty: bool,
     },
     String,
-    Prefix(String),
+    Prefix(Expr),
     Vector {
         has_strings: bool,
     },
@@ -52,21 +54,21 @@ pub enum Need {
     /// It has to be printed as text, and not be the format.
     Text,
     /// It has to equal this copy.
-    Unchanged(String),
+    Unchanged(Expr),
     /// It has to be in the ledger, and with `strikes` is taken out of it.
     HandedOut {
-        ledger: String,
+        ledger: Expr,
         strikes: bool,
     },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Range {
-    pub min: String,
-    pub max: String,
+    pub min: Expr,
+    pub max: Expr,
 }
 
-pub struct Demand {
+pub struct UseNeed {
     pub need: Need,
     /// The use copes with NULL, or may.
     pub accepts_null: bool,
@@ -74,7 +76,7 @@ pub struct Demand {
     pub whole_loop: Option<StmtId>,
 }
 
-impl From<Need> for Demand {
+impl From<Need> for UseNeed {
     fn from(need: Need) -> Self {
         Self { need, accepts_null: false, whole_loop: None }
     }
@@ -120,7 +122,7 @@ impl Need {
             Self::Stream | Self::Descriptor | Self::Opaque => "verify_format",
             Self::Domain(_) => "is_in_domain",
             Self::Terminator => "a final NUL",
-            Self::Text => super::guards::format::PLAIN,
+            Self::Text => "\"%s\"",
             Self::Unchanged(_) => "is_unchanged",
             Self::HandedOut { strikes: true, .. } => "civguard_take_back",
             Self::HandedOut { .. } => "was_handed_out",
@@ -128,14 +130,14 @@ impl Need {
     }
 
     /// The expressions that the check evaluates besides the value.
-    pub fn operands(&self) -> Vec<&str> {
+    pub fn operands(&self) -> Vec<&Expr> {
         match self {
-            Self::Object { size, .. } => size.as_deref().into_iter().collect(),
+            Self::Object { size, .. } => size.as_ref().into_iter().collect(),
             Self::Element { index: first, size, .. } | Self::Array { count: first, size, .. } => {
-                [first.as_str()].into_iter().chain(size.as_deref()).collect()
+                [first].into_iter().chain(size.as_ref()).collect()
             }
             Self::Prefix(length) => vec![length],
-            Self::Domain(ranges) => ranges.iter().flat_map(|it| [&*it.min, &*it.max]).collect(),
+            Self::Domain(ranges) => ranges.iter().flat_map(|it| [&it.min, &it.max]).collect(),
             _ => Vec::new(),
         }
     }
@@ -144,13 +146,13 @@ impl Need {
     pub fn is_portable(&self, function: &Function, other: &Function) -> bool {
         let is_local =
             |name: &str| [function, other].iter().any(|it| it.ast.vars().any(|(_, var)| var.name == name));
-        self.operands().into_iter().flat_map(code::names).all(|name| {
+        self.operands().into_iter().flat_map(Expr::names).all(|name| {
             let is_declared_in_time = || {
-                let object = function.unit.object(name.into());
+                let object = function.unit.object(name);
                 object.is_none_or(|it| it.declared_in.name != other.source.name || it.end <= other.span.start)
             };
             name == "sizeof"
-                || (!is_local(name) && function.source.name == other.source.name && is_declared_in_time())
+                || (!is_local(&name) && function.source.name == other.source.name && is_declared_in_time())
         })
     }
 
@@ -172,9 +174,9 @@ pub fn use_of(function: &Function, value: ExprId) -> Option<Use> {
     uses.min_by_key(|it| matches!(it.kind, UseKind::Argument(_))).copied()
 }
 
-/// What the use of `value` in the scene's function demands.
-pub fn demand(scene: &Scene, value: ExprId) -> Result<Demand, Refusal> {
-    let function = &*scene.function;
+/// What the use of `value` in the context's function demands.
+pub fn demand(context: &Context, value: ExprId) -> Result<UseNeed, Refusal> {
+    let function = &*context.function;
     let (used, ty) = (use_of(function, value), function.type_of(value));
     let is_descriptor = used.is_some_and(|it| match it.kind {
         UseKind::Argument(index) => function.library_parameter(it.at, index) == Some(Parameter::Descriptor),
@@ -185,56 +187,56 @@ pub fn demand(scene: &Scene, value: ExprId) -> Result<Demand, Refusal> {
         Type::Unknown => match used.map(|it| it.kind) {
             Some(UseKind::Index { .. } | UseKind::LoopBound { .. } | UseKind::Arithmetic) => true,
             Some(UseKind::Deref { .. } | UseKind::Call) => false,
-            _ => scene.finding.check == Some(crate::finding::Check::Domain),
+            _ => context.finding.check == Some(crate::finding::Check::Domain),
         },
         _ if function.unit.is_integer(&ty) => !matches!(used, Some(Use { kind: UseKind::Deref { .. }, .. })),
-        _ => return Err(unfit_type(&function.text(value))),
+        _ => return Err(unfit_type(&Expr::of(function, value))),
     };
-    if is_descriptor || (is_scalar && scene.finding.class == Some(Class::Handle) && used.is_none()) {
+    if is_descriptor || (is_scalar && context.finding.class == Some(Class::Handle) && used.is_none()) {
         return Ok(Need::Descriptor.into());
     }
-    if is_scalar { scalar::demand(scene, value) } else { pointer::demand(scene, value) }
+    if is_scalar { scalar::demand(context, value) } else { pointer::demand(context, value) }
 }
 
 /// What a value needs of which only the type is known.
-pub fn by_type(scene: &Scene, value: &str, ty: &Type) -> Result<Need, Refusal> {
-    let unit = &scene.function.unit;
+pub fn by_type(context: &Context, value: &Expr, ty: &Type) -> Result<Need, Refusal> {
+    let unit = &context.function.unit;
     match unit.resolve(ty) {
-        Type::Pointer(_) | Type::Unknown => Ok(pointer::by_type(scene, &scene.function, ty)),
-        _ if unit.is_integer(ty) => scalar::by_type(scene, value, ty),
+        Type::Pointer(_) | Type::Unknown => Ok(pointer::by_type(context, &context.function, ty)),
+        _ if unit.is_integer(ty) => scalar::by_type(context, value, ty),
         _ => Err(unfit_type(value)),
     }
 }
 
-fn unfit_type(value: &str) -> Refusal {
+fn unfit_type(value: &Expr) -> Refusal {
     Refusal::Unfit(format!("`{value}` is neither a pointer nor an integer, so no oracle fits it."))
 }
 
 /// Whether the use of `mention` would crash on NULL, or is an oracle's.
-pub fn refuses_null(scene: &Scene, mention: ExprId) -> bool {
-    use_of(&scene.function, mention).is_some_and(|used| {
-        (used.kind == UseKind::Argument(0) && syntax::is_oracle_call(&scene.function, used.at))
-            || pointer::demand(scene, mention).is_ok_and(|it| !it.accepts_null)
+pub fn refuses_null(context: &Context, mention: ExprId) -> bool {
+    use_of(&context.function, mention).is_some_and(|used| {
+        (used.kind == UseKind::Argument(0) && syntax::is_oracle_call(&context.function, used.at))
+            || pointer::demand(context, mention).is_ok_and(|it| !it.accepts_null)
     })
 }
 
 /// Whether `statements`, run from their start, are sure to use `value` in a way that NULL would not survive.
-pub fn rejects_null(scene: &Scene, statements: &[StmtId], value: &str) -> bool {
-    let function = &*scene.function;
+pub fn rejects_null(context: &Context, statements: &[StmtId], value: &Expr) -> bool {
+    let function = &*context.function;
     for &stmt in statements {
         let mentions = || {
             let all = syntax::exprs_in(function, function[stmt].span);
-            all.filter(|&it| syntax::is_value(function, it, value))
+            all.filter(|&it| value.is_at(function, it))
         };
         let is_fatal = |mention: ExprId| {
             super::position::Position::of(function, mention)
-                .is_some_and(|it| it.stmt == stmt && it.gates.is_empty() && !it.is_step)
-                && refuses_null(scene, mention)
+                .is_some_and(|it| it.stmt == stmt && it.preconditions.is_empty() && !it.is_step)
+                && refuses_null(context, mention)
         };
-        let is_fatal_in = |branch| rejects_null(scene, &syntax::statements(function, branch), value);
+        let is_fatal_in = |branch| rejects_null(context, &syntax::statements(function, branch), value);
         let is_fatal_either_way = || match function[stmt].kind {
             StmtKind::If { condition, then, otherwise: Some(otherwise) } => {
-                syntax::is_steady(function, function[condition].span, value)
+                syntax::is_invariant(function, function[condition].span, value)
                     && is_fatal_in(then)
                     && is_fatal_in(otherwise)
             }
@@ -248,7 +250,7 @@ pub fn rejects_null(scene: &Scene, statements: &[StmtId], value: &str) -> bool {
         if (!is_plain && mentions().any(|it| syntax::is_null_tested(function, it)))
             || (syntax::may_jump(function, stmt) && !syntax::is_guard(function, stmt))
             || syntax::is_label(function, stmt)
-            || syntax::exprs_in(function, function[stmt].span).any(|it| syntax::disturbs(function, it, value))
+            || syntax::is_modified_in(function, function[stmt].span, value)
         {
             return false;
         }

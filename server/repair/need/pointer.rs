@@ -1,18 +1,20 @@
 //! How much a use reads or writes through a pointer.
 
-use super::{Demand, MOST_DEPTH, Need, use_of};
+use super::{MOST_DEPTH, Need, UseNeed, use_of};
 use crate::c::library::{self, Conversion, Parameter};
 use crate::c::{ExprId, ExprKind, Function, StmtId, StmtKind, Type, Use, UseKind};
 use crate::finding::{Capability, Check, Class, Refusal};
-use crate::repair::{Scene, code, syntax};
+use crate::repair::context::Context;
+use crate::repair::expr::{self, Expr};
+use crate::repair::syntax;
 
-pub fn demand(scene: &Scene, value: ExprId) -> Result<Demand, Refusal> {
-    let function = &*scene.function;
+pub fn demand(context: &Context, value: ExprId) -> Result<UseNeed, Refusal> {
+    let function = &*context.function;
     let Some(used) = use_of(function, value) else {
-        let need = by_type(scene, function, &function.type_of(value));
-        return Ok(Demand { need, accepts_null: !crashed_on_null(scene), whole_loop: None });
+        let need = by_type(context, function, &function.type_of(value));
+        return Ok(UseNeed { need, accepts_null: !crashed_on_null(context), whole_loop: None });
     };
-    of_use(scene, function, used, 0).ok_or_else(|| {
+    of_use(context, function, used, 0).ok_or_else(|| {
         Refusal::Unfit(format!(
             "The extent of the access through `{}` has side effects, so a check cannot work it out first.",
             function.text(value)
@@ -21,38 +23,38 @@ pub fn demand(scene: &Scene, value: ExprId) -> Result<Demand, Refusal> {
 }
 
 /// The report shows that NULL is no honest value, whatever the source leaves open.
-pub fn crashed_on_null(scene: &Scene) -> bool {
-    let digits = scene.finding.value.as_deref().map(|value| value.trim_start_matches("0x"));
+pub fn crashed_on_null(context: &Context) -> bool {
+    let digits = context.finding.value.as_deref().map(|value| value.trim_start_matches("0x"));
     match digits {
         Some(digits) => digits.bytes().all(|digit| digit == b'0'),
-        None => scene.finding.capabilities == [Capability::Null],
+        None => context.finding.capabilities == [Capability::Null],
     }
 }
 
-pub fn by_type(scene: &Scene, function: &Function, ty: &Type) -> Need {
-    let (unit, check) = (&function.unit, scene.finding.check);
+pub fn by_type(context: &Context, function: &Function, ty: &Type) -> Need {
+    let (unit, check) = (&function.unit, context.finding.check);
     let is_opaque = unit.pointee(ty).is_none_or(|target| !unit.is_complete(&target));
     match () {
         () if unit.signature(ty).is_some() => Need::Code,
         () if syntax::is_stream(function, ty) => Need::Stream,
         () if check == Some(Check::String) && (unit.is_string(ty) || is_opaque) => Need::String,
-        () if check == Some(Check::Format) || (scene.finding.class == Some(Class::Handle) && is_opaque) => {
+        () if check == Some(Check::Format) || (context.finding.class == Some(Class::Handle) && is_opaque) => {
             Need::Opaque
         }
         () => Need::Object { size: None, is_write: check == Some(Check::Writable) },
     }
 }
 
-fn of_use(scene: &Scene, function: &Function, used: Use, depth: usize) -> Option<Demand> {
+fn of_use(context: &Context, function: &Function, used: Use, depth: usize) -> Option<UseNeed> {
     match used.kind {
         UseKind::Call => Some(Need::Code.into()),
-        UseKind::Deref { is_write } => access(scene, function, used, is_write),
-        UseKind::Argument(index) => argument(scene, function, used, index, depth),
-        _ => Some(by_type(scene, function, &function.type_of(used.operand)).into()),
+        UseKind::Deref { is_write } => access(context, function, used, is_write),
+        UseKind::Argument(index) => argument(context, function, used, index, depth),
+        _ => Some(by_type(context, function, &function.type_of(used.operand)).into()),
     }
 }
 
-fn access(scene: &Scene, function: &Function, used: Use, is_write: bool) -> Option<Demand> {
+fn access(context: &Context, function: &Function, used: Use, is_write: bool) -> Option<UseNeed> {
     let unit = &function.unit;
     let (pointer, index) = match function[used.at].kind {
         ExprKind::Index { base, index } => (base, Some(index)),
@@ -66,58 +68,56 @@ fn access(scene: &Scene, function: &Function, used: Use, is_write: bool) -> Opti
     let (ty, own) = (function.type_of(pointer), function.type_of(used.operand));
     let target = unit.pointee(&ty).unwrap_or_default();
     let is_recast = unit.pointee(&own).is_none_or(|own| unit.resolve(&own) != unit.resolve(&target));
-    let size = target.declare("").filter(|_| is_recast).map(|name| scene.style.call("sizeof", &[&name]));
+    let size = target.declare("").filter(|_| is_recast).map(Expr::size_of_type);
     if let Some(walk) = walk_to_terminator(function, used).filter(|_| !is_write && !is_recast) {
         let need = match () {
             () if unit.is_pointer(&target) => Some(Need::Vector { has_strings: unit.is_string(&target) }),
             () => unit.layout(&target).filter(|it| it.size == 1).map(|_| Need::String),
         };
         if let Some(need) = need {
-            return Some(Demand { need, accepts_null: false, whole_loop: Some(walk) });
+            return Some(UseNeed { need, accepts_null: false, whole_loop: Some(walk) });
         }
     }
     let Some(index) = index else {
         // The first slot of a vector that a later loop walks.
-        let value = code::of(function, used.operand);
+        let value = Expr::of(function, used.operand);
         let is_walk = |it: &Use| {
             it.operand > used.operand
-                && syntax::is_value(function, it.operand, &value)
+                && value.is_at(function, it.operand)
                 && walk_to_terminator(function, *it).is_some()
         };
         if !is_write && !is_recast && unit.is_pointer(&target) && function.uses().iter().any(is_walk) {
             return Some(Need::Vector { has_strings: unit.is_string(&target) }.into());
         }
-        let is_string = !is_write && scene.finding.check == Some(Check::String) && unit.is_string(&own);
+        let is_string = !is_write && context.finding.check == Some(Check::String) && unit.is_string(&own);
         return Some(if is_string { Need::String } else { Need::Object { size, is_write } }.into());
     };
     if let Some((whole_loop, count)) = counted_loop(function, used, index) {
-        let may_be_empty = !count.parse::<u64>().is_ok_and(|it| it > 0);
+        let may_be_empty = !count.as_number().is_some_and(|it| it > 0);
         let need = Need::Array { count, size, is_write, may_be_empty };
-        return Some(Demand { need, accepts_null: false, whole_loop: Some(whole_loop) });
+        return Some(UseNeed { need, accepts_null: false, whole_loop: Some(whole_loop) });
     }
-    let text = code::of(function, index);
     let index = match function[index].kind {
-        _ if syntax::is_pure(function, index) => text,
+        _ if syntax::is_pure(function, index) => Expr::of(function, index),
         ExprKind::Step { target, is_up } if syntax::is_pure(function, target) => {
-            let (target, is_prefix) = (code::of(function, target), text.starts_with(['+', '-']));
-            if is_prefix { format!("{target} {} 1", if is_up { '+' } else { '-' }) } else { target }
+            let step = if is_up { 1 } else { -1 };
+            Expr::of(function, target).plus(if expr::steps_first(function, index) { step } else { 0 })
         }
         _ => return None,
     };
     // An offset from the value counts in the value's own elements.
     let need = if is_recast {
-        let count =
-            index.parse::<u64>().map_or(format!("{} + 1", code::operand(&index)), |it| (it + 1).to_string());
+        let count = index.plus(1);
         Need::Array { count, size, is_write, may_be_empty: false }
     } else {
-        Need::Element { index: code::operand(&index), size, is_write }
+        Need::Element { index, size, is_write }
     };
     Some(need.into())
 }
 
 /// The loop around the access that goes on until an element is NULL or 0, and only ever moves forward.
 fn walk_to_terminator(function: &Function, used: Use) -> Option<StmtId> {
-    let value = code::of(function, used.operand);
+    let value = Expr::of(function, used.operand);
     let mut loops =
         function.statements_around(used.at).filter(|&it| syntax::loop_body(function, it).is_some());
     loops.find(|&stmt| {
@@ -133,18 +133,18 @@ fn walk_to_terminator(function: &Function, used: Use) -> Option<StmtId> {
         };
         let walks = |it: &Use| {
             let is_element = matches!(function[it.at].kind, ExprKind::Index { .. } | ExprKind::Deref(_));
-            it.at == element && is_element && syntax::is_value(function, it.operand, &value)
+            it.at == element && is_element && value.is_at(function, it.operand)
         };
         let is_reassigned = syntax::exprs_in(function, function[stmt].span).any(|it| {
             matches!(function[it].kind, ExprKind::Assign { operator: "=", .. })
-                && syntax::disturbs(function, it, &value)
+                && syntax::modifies(function, it, &value)
         });
         goes_on && !is_reassigned && function.uses().iter().any(walks)
     })
 }
 
 /// For `p[i]` in `for (i = 0; i < n; i++)`, where every turn gets to it: the loop and `n`.
-fn counted_loop(function: &Function, used: Use, index: ExprId) -> Option<(StmtId, String)> {
+fn counted_loop(function: &Function, used: Use, index: ExprId) -> Option<(StmtId, Expr)> {
     let position = crate::repair::position::Position::of(function, used.operand)?;
     let mut outer = syntax::around(function, position.stmt).skip(1);
     let stmt = outer.find(|&it| !matches!(function[it].kind, StmtKind::Block(_)))?;
@@ -152,27 +152,33 @@ fn counted_loop(function: &Function, used: Use, index: ExprId) -> Option<(StmtId
         return None;
     };
     let ExprKind::Binary("<", counter, limit) = function[condition].kind else { return None };
-    let (counter, count) = (code::of(function, counter), code::of(function, limit));
-    let is_steady = |code: &str| syntax::is_steady(function, function[stmt].span, code);
+    let (counter, count) = (Expr::of(function, counter), Expr::of(function, limit));
+    let is_invariant = |code: &Expr| syntax::is_invariant(function, function[stmt].span, code);
     let fits = matches!(function[step].kind, ExprKind::Step { is_up: true, .. })
-        && syntax::disturbs(function, step, &counter)
-        && syntax::is_value(function, index, &counter)
-        && syntax::is_steady(function, function[body].span, &counter)
-        && position.gates.is_empty()
+        && syntax::modifies(function, step, &counter)
+        && counter.is_at(function, index)
+        && syntax::is_invariant(function, function[body].span, &counter)
+        && position.preconditions.is_empty()
         && !syntax::may_jump(function, body)
         && syntax::is_pure(function, limit)
         && syntax::is_pure(function, used.operand)
-        && is_steady(&count)
-        && is_steady(&code::of(function, used.operand));
-    fits.then(|| (stmt, code::operand(&count)))
+        && is_invariant(&count)
+        && is_invariant(&Expr::of(function, used.operand));
+    fits.then(|| (stmt, count))
 }
 
-fn argument(scene: &Scene, function: &Function, used: Use, index: usize, depth: usize) -> Option<Demand> {
+fn argument(
+    context: &Context,
+    function: &Function,
+    used: Use,
+    index: usize,
+    depth: usize,
+) -> Option<UseNeed> {
     let arguments = function.arguments(used.at);
-    let length = |&at: &ExprId| syntax::is_pure(function, at).then(|| code::of(function, at));
+    let length = |&at: &ExprId| syntax::is_pure(function, at).then(|| Expr::of(function, at));
     match function.conversion(used.at, index) {
         Some(Conversion::String) => return Some(Need::String.into()),
-        Some(Conversion::Prefix(limit)) => return Some(Need::Prefix(limit.to_string()).into()),
+        Some(Conversion::Prefix(limit)) => return Some(Need::Prefix(Expr::number(limit as i128)).into()),
         Some(Conversion::PrefixByArgument) => {
             return Some(Need::Prefix(length(&arguments[index - 1])?).into());
         }
@@ -182,12 +188,12 @@ fn argument(scene: &Scene, function: &Function, used: Use, index: usize, depth: 
     let ty = function.type_of(used.operand);
     let parameter = function.library_parameter(used.at, index).filter(|it| *it != Parameter::Other);
     let Some(parameter) = parameter else {
-        let callee = name.and_then(|name| scene.program.definition(name, function));
+        let callee = name.and_then(|name| context.program.definition(name, function));
         let inside =
-            callee.filter(|_| depth < MOST_DEPTH).and_then(|it| of_parameter(scene, &it, index, depth));
-        return Some(inside.unwrap_or_else(|| Demand {
-            need: by_type(scene, function, &ty),
-            accepts_null: !crashed_on_null(scene),
+            callee.filter(|_| depth < MOST_DEPTH).and_then(|it| of_parameter(context, &it, index, depth));
+        return Some(inside.unwrap_or_else(|| UseNeed {
+            need: by_type(context, function, &ty),
+            accepts_null: !crashed_on_null(context),
             whole_loop: None,
         }));
     };
@@ -200,8 +206,8 @@ fn argument(scene: &Scene, function: &Function, used: Use, index: usize, depth: 
         (Parameter::Prefix, [limit]) => Need::Prefix(length(limit)?),
         (Parameter::Stream, _) => Need::Stream,
         (Parameter::Freed, _) => {
-            let need = Need::Object { size: Some("1".into()), is_write: false };
-            return Some(Demand { need, accepts_null: true, whole_loop: None });
+            let need = Need::Object { size: Some(Expr::number(1)), is_write: false };
+            return Some(UseNeed { need, accepts_null: true, whole_loop: None });
         }
         (Parameter::Input | Parameter::Output, [size]) => {
             Need::Object { size: Some(length(size)?), is_write }
@@ -210,7 +216,7 @@ fn argument(scene: &Scene, function: &Function, used: Use, index: usize, depth: 
             Need::Array { count: length(count)?, size: Some(length(size)?), is_write, may_be_empty: false }
         }
         (Parameter::Output, []) if name?.ends_with("cpy") && arguments.len() == 2 => {
-            let size = scene.style.call("strlen", &[&length(&arguments[1])?]) + " + 1";
+            let size = Expr::call("strlen", [length(&arguments[1])?]).plus(1);
             Need::Object { size: Some(size), is_write }
         }
         _ => Need::Object { size: None, is_write },
@@ -220,28 +226,29 @@ fn argument(scene: &Scene, function: &Function, used: Use, index: usize, depth: 
         (Need::Object { size: Some(size), is_write }, &[base, offset])
             if used.is_changed && base == used.operand =>
         {
-            Need::Element { index: code::operand(&length(&offset)?), size: Some(size), is_write }
+            Need::Element { index: length(&offset)?, size: Some(size), is_write }
         }
         (need, _) => need,
     };
     // `snprintf(NULL, 0, ...)` measures, and `fflush(NULL)` flushes all.
     let accepts_null = name?.ends_with("snprintf") && is_write || name? == "fflush";
-    Some(Demand { need, accepts_null: accepts_null && !crashed_on_null(scene), whole_loop: None })
+    Some(UseNeed { need, accepts_null: accepts_null && !crashed_on_null(context), whole_loop: None })
 }
 
 /// The most that `callee` demands of a parameter, in terms that its caller can use.
-fn of_parameter(scene: &Scene, callee: &Function, index: usize, depth: usize) -> Option<Demand> {
-    let parameter = callee[*callee.parameters.get(index)?].name;
-    let is_parameter = |expr| syntax::is_value(callee, expr, &parameter);
+fn of_parameter(context: &Context, callee: &Function, index: usize, depth: usize) -> Option<UseNeed> {
+    let parameter = Expr::variable(callee, *callee.parameters.get(index)?);
+    let is_parameter = |expr| parameter.is_at(callee, expr);
     let uses = callee.uses().iter().filter(|it| is_parameter(it.operand));
-    let demands: Vec<_> = uses.filter_map(|&it| Some((it, of_use(scene, callee, it, depth + 1)?))).collect();
+    let demands: Vec<_> =
+        uses.filter_map(|&it| Some((it, of_use(context, callee, it, depth + 1)?))).collect();
     let is_tested = syntax::exprs_in(callee, callee.span)
         .any(|it| is_parameter(it) && syntax::is_null_tested(callee, it));
     let first_jump =
         syntax::statements(callee, callee.body).into_iter().find(|&it| syntax::may_jump(callee, it));
     let is_certain = |used: &Use| {
         crate::repair::position::Position::of(callee, used.operand).is_some_and(|it| {
-            it.gates.is_empty()
+            it.preconditions.is_empty()
                 && callee[it.stmt].parent == Some(callee.body)
                 && first_jump.is_none_or(|jump| it.stmt <= jump)
         })
@@ -261,5 +268,5 @@ fn of_parameter(scene: &Scene, callee: &Function, index: usize, depth: usize) ->
         Need::Object { is_write, .. } => u8::from(*is_write),
         _ => 2,
     })?;
-    Some(Demand { need, accepts_null: !rejects_null && !crashed_on_null(scene), whole_loop: None })
+    Some(UseNeed { need, accepts_null: !rejects_null && !crashed_on_null(context), whole_loop: None })
 }

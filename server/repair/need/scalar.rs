@@ -1,12 +1,14 @@
 //! The bounds of an integer, from the array, buffer or enum that it is used with. None is ever made up.
 
 use super::capacity::{Capacity, capacity};
-use super::{Demand, MOST_DEPTH, Need, Range, use_of};
+use super::{MOST_DEPTH, Need, Range, UseNeed, use_of};
 use crate::c::library::{self, Conversion, Parameter};
 use crate::c::{ExprId, ExprKind, Function, Type, Use, UseKind};
 use crate::finding::{Check, Refusal};
 use crate::policy::Checked;
-use crate::repair::{Scene, code, syntax, test};
+use crate::repair::context::Context;
+use crate::repair::expr::{self, Expr};
+use crate::repair::{syntax, validator, words};
 
 /// A range, with the value of its upper end where that is known.
 struct Limit {
@@ -18,16 +20,16 @@ struct Limit {
 #[derive(Clone, Default)]
 struct Offset {
     /// Each is added, or else subtracted.
-    terms: Vec<(bool, String)>,
+    terms: Vec<(bool, Expr)>,
     literal: i128,
     /// The sum of the terms, if one is not constant.
     is_variable: bool,
     constant: i128,
 }
 
-pub fn demand(scene: &Scene, value: ExprId) -> Result<Demand, Refusal> {
-    let function = &*scene.function;
-    let text = code::of(function, value);
+pub fn demand(context: &Context, value: ExprId) -> Result<UseNeed, Refusal> {
+    let function = &*context.function;
+    let text = Expr::of(function, value);
     let whole_loop = match use_of(function, value) {
         Some(Use { kind: UseKind::LoopBound { comparison, .. }, .. }) => function[comparison].stmt,
         _ => None,
@@ -38,53 +40,52 @@ pub fn demand(scene: &Scene, value: ExprId) -> Result<Demand, Refusal> {
             it.operand == value
                 || (function[it.operand].stmt == function[value].stmt
                     && syntax::is_pure(function, value)
-                    && syntax::is_value(function, it.operand, &text))
+                    && text.is_at(function, it.operand))
         };
         let uses = function.uses().iter().filter(is_sibling);
         tightest(
-            uses.flat_map(|&it| limits(scene, function, it, 0))
-                .filter(|it| !code::holds(&it.range.max, &text))
+            uses.flat_map(|&it| limits(context, function, it, 0))
+                .filter(|it| !it.range.max.reads(&text))
                 .collect(),
         )
     };
-    let need = match given_range(scene, &text).or_else(derived) {
+    let need = match given_range(context, &text).or_else(derived) {
         Some(need) => need,
-        None => by_type(scene, &text, &function.type_of(value))?,
+        None => by_type(context, &text, &function.type_of(value))?,
     };
-    Ok(Demand { need, accepts_null: false, whole_loop })
+    Ok(UseNeed { need, accepts_null: false, whole_loop })
 }
 
-/// The range that the user or the policy gives for `value` in the scene's function.
-pub fn given_range(scene: &Scene, value: &str) -> Option<Need> {
-    let all = scene.bound.into_iter().chain(&scene.policy.fix.bounds);
-    let mut own = all.filter(|it| it.function == scene.function.name.as_str());
-    let is_for =
-        |unit: &str| code::is_same(unit, value) || scene.unit.is_some_and(|it| code::is_same(unit, it));
+/// The range that the user or the policy gives for `value` in the context's function.
+pub fn given_range(context: &Context, value: &Expr) -> Option<Need> {
+    let all = context.bound.into_iter().chain(&context.policy.fix.bounds);
+    let mut own = all.filter(|it| it.function == context.function.name.as_str());
+    let is_for = |unit: &str| Expr::text(unit) == *value || context.subject() == Some(Expr::text(unit));
     let bound = own.find(|it| is_for(&it.unit))?;
-    let (min, max) = (code::from_bytes(bound.min.as_bytes()), code::from_bytes(bound.max.as_bytes()));
+    let (min, max) = (Expr::text(&bound.min), Expr::text(&bound.max));
     Some(Need::Domain(vec![Range { min, max }]))
 }
 
-pub fn by_type(scene: &Scene, value: &str, ty: &Type) -> Result<Need, Refusal> {
-    let knows_bounds = test::validator(scene, Checked::Scalar, ty)
+pub fn by_type(context: &Context, value: &Expr, ty: &Type) -> Result<Need, Refusal> {
+    let knows_bounds = validator::find(context, Checked::Scalar, ty)
         .is_some_and(|it| !it.arguments.iter().any(|it| it.contains("{min}") || it.contains("{max}")));
     let range =
-        given_range(scene, value).or_else(|| Some(Need::Domain(vec![enum_range(&scene.function, ty)?])));
+        given_range(context, value).or_else(|| Some(Need::Domain(vec![enum_range(&context.function, ty)?])));
     match range {
         Some(need) => Ok(need),
-        None if knows_bounds => Ok(Need::Domain(vec![Range { min: String::new(), max: String::new() }])),
-        None if scene.finding.check == Some(Check::Format) => Ok(Need::Descriptor),
+        None if knows_bounds => Ok(Need::Domain(vec![Range { min: Expr::text(""), max: Expr::text("") }])),
+        None if context.finding.check == Some(Check::Format) => Ok(Need::Descriptor),
         None => {
-            Err(Refusal::NeedsBound { function: scene.function.name.to_string(), unit: value.to_owned() })
+            Err(Refusal::NeedsBound { function: context.function.name.to_string(), unit: value.to_string() })
         }
     }
 }
 
 /// Whether `function` compares or switches on `value` before `end`. If so, it expects values that a later
 /// use could not take.
-pub fn is_compared(function: &Function, value: &str, start: u32, end: u32) -> bool {
+pub fn is_compared(function: &Function, value: &Expr, start: u32, end: u32) -> bool {
     let span = crate::text::Span { start, end: end.max(start) };
-    syntax::exprs_in(function, span).filter(|&it| syntax::is_value(function, it, value)).any(|mention| {
+    syntax::exprs_in(function, span).filter(|&it| value.is_at(function, it)).any(|mention| {
         let mut outer = function.ancestors(mention);
         let top = function.ancestors(mention).last().unwrap_or(mention);
         let is_switch = function[top]
@@ -112,14 +113,12 @@ fn tightest(mut limits: Vec<Limit>) -> Option<Need> {
     (!kept.is_empty()).then(|| Need::Domain(kept.into_iter().map(|it| it.range).collect()))
 }
 
-fn limits(scene: &Scene, function: &Function, used: Use, depth: usize) -> Vec<Limit> {
+fn limits(context: &Context, function: &Function, used: Use, depth: usize) -> Vec<Limit> {
     match used.kind {
-        UseKind::Index { .. } => index(scene, function, used).into_iter().collect(),
-        UseKind::LoopBound { comparison, .. } => {
-            loop_bound(scene, function, used, comparison).into_iter().collect()
-        }
-        UseKind::Arithmetic => arithmetic(scene, function, used).into_iter().collect(),
-        UseKind::Argument(index) => argument(scene, function, used, index, depth).unwrap_or_default(),
+        UseKind::Index { .. } => index(function, used).into_iter().collect(),
+        UseKind::LoopBound { comparison, .. } => loop_bound(function, used, comparison).into_iter().collect(),
+        UseKind::Arithmetic => arithmetic(function, used).into_iter().collect(),
+        UseKind::Argument(index) => argument(context, function, used, index, depth).unwrap_or_default(),
         UseKind::Deref { .. } | UseKind::Call => Vec::new(),
     }
 }
@@ -136,13 +135,13 @@ fn subscript(function: &Function, access: ExprId) -> Option<(ExprId, ExprId)> {
     }
 }
 
-fn index(scene: &Scene, function: &Function, used: Use) -> Option<Limit> {
+fn index(function: &Function, used: Use) -> Option<Limit> {
     let (array, index) = subscript(function, used.at)?;
     let offset = Offset::of(function, index, &|it| it == used.operand)?;
-    Some(offset.limit(&capacity(function, &scene.style, array, false)?, 1))
+    Some(offset.limit(&capacity(function, array, false)?, 1))
 }
 
-fn loop_bound(scene: &Scene, function: &Function, used: Use, comparison: ExprId) -> Option<Limit> {
+fn loop_bound(function: &Function, used: Use, comparison: ExprId) -> Option<Limit> {
     let (array, index) = subscript(function, used.at)?;
     let ExprKind::Binary(operator, left, right) = function[comparison].kind else { return None };
     let is_value = |it| it == used.operand;
@@ -150,24 +149,23 @@ fn loop_bound(scene: &Scene, function: &Function, used: Use, comparison: ExprId)
         Some(offset) => (left, offset),
         None => (right, Offset::of(function, left, &is_value)?),
     };
-    let counter = code::of(function, function.uncast(counter));
-    let ahead = Offset::of(function, index, &|it| syntax::is_value(function, it, &counter))?;
+    let counter = Expr::of(function, function.uncast(counter));
+    let ahead = Offset::of(function, index, &|it| counter.is_at(function, it))?;
     offset.terms.extend(ahead.terms);
     offset.literal += ahead.literal;
     offset.constant += ahead.constant;
     offset.is_variable |= ahead.is_variable;
-    let is_steady = |(_, term): &(bool, String)| {
-        function[comparison].stmt.is_some_and(|it| syntax::is_steady(function, function[it].span, term))
+    let is_invariant = |(_, term): &(bool, Expr)| {
+        function[comparison].stmt.is_some_and(|it| syntax::is_invariant(function, function[it].span, term))
     };
-    let whole =
-        capacity(function, &scene.style, array, false).filter(|_| offset.terms.iter().all(is_steady))?;
+    let whole = capacity(function, array, false).filter(|_| offset.terms.iter().all(is_invariant))?;
     let mut limit = offset.limit(&whole, i128::from(operator.ends_with('=') && operator != "!="));
     // A count of none is always honest.
-    limit.range.min = "0".into();
+    limit.range.min = Expr::number(0);
     Some(limit)
 }
 
-fn arithmetic(scene: &Scene, function: &Function, used: Use) -> Option<Limit> {
+fn arithmetic(function: &Function, used: Use) -> Option<Limit> {
     let (ExprKind::Binary(operator, left, _) | ExprKind::Assign { operator, target: left, .. }) =
         function[used.at].kind
     else {
@@ -178,20 +176,26 @@ fn arithmetic(scene: &Scene, function: &Function, used: Use) -> Option<Limit> {
     } else if operator.starts_with(['<', '>']) {
         let width = match function[left].kind {
             // A literal's suffix decides its type.
-            ExprKind::Constant(_) => format!("{} * 8 - 1", scene.style.size_of(&code::of(function, left))),
-            _ => (function.unit.layout(&function.type_of(left))?.size.max(4) * 8 - 1).to_string(),
+            ExprKind::Constant(_) => Expr::of(function, left).size().binary("*", Expr::number(8)).plus(-1),
+            _ => Expr::number((function.unit.layout(&function.type_of(left))?.size.max(4) * 8 - 1).into()),
         };
-        ("0", width)
+        (0, width)
     } else {
         // A signed divisor may honestly be negative, and a range cannot leave out just 0.
         let ty = function.type_of(used.operand);
         let is_unsigned = matches!(function.unit.resolve(&ty), Type::Number(number) if !number.is_signed);
-        ("1", format!("({})-1", ty.declare("").filter(|_| is_unsigned)?))
+        (1, Expr::number(-1).cast(ty.declare("").filter(|_| is_unsigned)?))
     };
-    Some(Limit { range: Range { min: min.into(), max }, greatest: None })
+    Some(Limit { range: Range { min: Expr::number(min), max }, greatest: None })
 }
 
-fn argument(scene: &Scene, function: &Function, used: Use, index: usize, depth: usize) -> Option<Vec<Limit>> {
+fn argument(
+    context: &Context,
+    function: &Function,
+    used: Use,
+    index: usize,
+    depth: usize,
+) -> Option<Vec<Limit>> {
     let arguments = function.arguments(used.at);
     let (sum, scale) = match function[function.uncast(arguments[index])].kind {
         ExprKind::Binary("*", a, b) if function.constant(b).is_some() => (a, Some(b)),
@@ -199,27 +203,28 @@ fn argument(scene: &Scene, function: &Function, used: Use, index: usize, depth: 
         _ => (arguments[index], None),
     };
     let offset = Offset::of(function, sum, &|it| it == used.operand)?;
-    let bytes = |&buffer: &ExprId| capacity(function, &scene.style, buffer, true);
+    let bytes = |&buffer: &ExprId| capacity(function, buffer, true);
     if function.conversion(used.at, index) == Some(Conversion::Precision) && scale.is_none() {
         return Some(vec![offset.limit(&bytes(arguments.get(index + 1)?)?, 0)]);
     }
     let name = function.callee(used.at)?;
     // An allocation is as large as it is asked to be, unless the product wraps.
     if function.library_parameter(used.at, index) == Some(Parameter::Size) {
-        let size = scale.map(|it| code::of(function, it)).filter(|it| it.starts_with("sizeof"))?;
-        let max = format!("SIZE_MAX / {}", code::operand(&size));
+        let size =
+            scale.map(|it| Expr::of(function, it)).filter(|it| it.to_string().starts_with("sizeof"))?;
+        let max = Expr::text("SIZE_MAX").binary("/", size);
         let is_whole = sum == used.operand || function.uncast(sum) == used.operand;
-        return is_whole.then(|| vec![Limit { range: Range { min: "0".into(), max }, greatest: None }]);
+        return is_whole.then(|| vec![Limit { range: Range { min: Expr::number(0), max }, greatest: None }]);
     }
     if function.library_parameter(used.at, index) != Some(Parameter::Length) {
         let callee =
-            scene.program.definition(name, function).filter(|_| depth < MOST_DEPTH && !used.is_changed)?;
-        let parameter = callee[*callee.parameters.get(index)?].name;
+            context.program.definition(name, function).filter(|_| depth < MOST_DEPTH && !used.is_changed)?;
+        let parameter = Expr::variable(&callee, *callee.parameters.get(index)?);
         if is_compared(&callee, &parameter, callee.span.start, callee.span.end) {
             return None;
         }
-        let uses = callee.uses().iter().filter(|it| syntax::is_value(&callee, it.operand, &parameter));
-        let inside = uses.flat_map(|&it| limits(scene, &callee, it, depth + 1));
+        let uses = callee.uses().iter().filter(|it| parameter.is_at(&callee, it.operand));
+        let inside = uses.flat_map(|&it| limits(context, &callee, it, depth + 1));
         return Some(
             inside.filter(|it| Need::Domain(vec![it.range.clone()]).is_portable(&callee, function)).collect(),
         );
@@ -232,13 +237,12 @@ fn argument(scene: &Scene, function: &Function, used: Use, index: usize, depth: 
         let mut whole = bytes(buffer)?;
         for factor in factor.into_iter().chain(scale) {
             let size = function.constant(factor).filter(|&it| it > 0)?;
-            let dividend = if whole.code.contains(" - ") { code::operand(&whole.code) } else { whole.code };
-            let code = format!("{dividend} / {}", code::operand(&code::of(function, factor)));
+            let code = whole.code.binary("/", Expr::of(function, factor));
             whole = Capacity { code, value: whole.value.map(|it| it / size) };
         }
         let mut limit = offset.limit(&whole, 0);
         if offset.terms.is_empty() && offset.literal > 0 {
-            limit.range.min = "0".into();
+            limit.range.min = Expr::number(0);
         }
         Some(limit)
     };
@@ -254,11 +258,8 @@ fn enum_range(function: &Function, ty: &Type) -> Option<Range> {
         return None;
     }
     let ((_, first), (_, last)) = (all.first()?, all.last()?);
-    let is_count = all.len() > 1 && code::says(last, "count nb num");
-    Some(Range {
-        min: first.to_string(),
-        max: if is_count { format!("{last} - 1") } else { last.to_string() },
-    })
+    let is_count = all.len() > 1 && words::says(last, "count nb num");
+    Some(Range { min: Expr::name(first), max: Expr::name(last).plus(-i128::from(is_count)) })
 }
 
 impl Offset {
@@ -269,7 +270,7 @@ impl Offset {
             _ if is_value(sum) => return Some(Self::default()),
             ExprKind::Step { target, is_up } => {
                 let mut offset = Self::of(function, target, is_value)?;
-                if function.text(sum).starts_with(['+', '-']) {
+                if expr::steps_first(function, sum) {
                     offset.literal += if is_up { 1 } else { -1 };
                 }
                 return Some(offset);
@@ -281,12 +282,12 @@ impl Offset {
             },
             _ => return None,
         };
-        let (text, sign) = (code::of(function, term), if adds { 1 } else { -1 });
-        match (text.parse::<i64>(), function.constant(term)) {
-            (Ok(_), Some(literal)) => offset.literal += sign * literal,
+        let (text, sign) = (Expr::of(function, term), if adds { 1 } else { -1 });
+        match (text.as_number(), function.constant(term)) {
+            (Some(_), Some(literal)) => offset.literal += sign * literal,
             _ if !syntax::is_pure(function, term) => return None,
             (_, constant) => {
-                offset.terms.push((adds, code::operand(&text)));
+                offset.terms.push((adds, text));
                 offset.constant += sign * constant.unwrap_or_default();
                 offset.is_variable |= constant.is_none();
             }
@@ -296,25 +297,23 @@ impl Offset {
 
     /// The values for which the sum lies from 0 to `spare` below the capacity.
     fn limit(&self, capacity: &Capacity, spare: i128) -> Limit {
-        let undo = |start: &str, literal: i128| {
-            let mut code = start.to_owned();
+        let undo = |mut code: Option<Expr>, literal: i128| {
             for (was_added, term) in &self.terms {
-                code = match (code.is_empty(), was_added) {
+                code = Some(match (code, was_added) {
                     // The term may be unsigned, and cannot be negated. Its own use keeps it from below.
-                    (true, true) => return "0".to_owned(),
-                    (true, false) => term.clone(),
-                    (false, _) => format!("{code} {} {term}", if *was_added { '-' } else { '+' }),
-                };
+                    (None, true) => return Expr::number(0),
+                    (None, false) => term.clone(),
+                    (Some(code), _) => code.binary(if *was_added { "-" } else { "+" }, term.clone()),
+                });
             }
-            match literal {
-                _ if code.is_empty() => (-literal).to_string(),
-                0 => code,
-                _ => format!("{code} {} {}", if literal > 0 { '-' } else { '+' }, literal.abs()),
-            }
+            code.unwrap_or(Expr::number(0)).plus(-literal)
         };
         let greatest = capacity.value.filter(|_| !self.is_variable);
         Limit {
-            range: Range { min: undo("", self.literal), max: undo(&capacity.code, self.literal + spare) },
+            range: Range {
+                min: undo(None, self.literal),
+                max: undo(Some(capacity.code.clone()), self.literal + spare),
+            },
             greatest: greatest.map(|it| it - self.constant - self.literal - spare),
         }
     }

@@ -2,8 +2,11 @@
 
 use std::fs;
 
+use bstr::ByteSlice;
+
 use super::Case;
 use super::program::APP;
+use crate::support::Project;
 
 /// The ways in which an editor can have saved a file. None moves a line.
 #[derive(Debug)]
@@ -47,5 +50,21 @@ fn saving_and_fixing_commute() {
                 (fs::read(project.root().join(APP)).unwrap(), saving.of(&plain.read(APP)));
             assert_eq!(bstr::BStr::new(&patched), bstr::BStr::new(&expected), "{name}, {saving:?}");
         }
+    }
+}
+
+#[test]
+fn a_call_that_is_moved_keeps_its_bytes_in_any_encoding() {
+    let policy = "[[compartment]]\nname = 'lib'\nmodel = 'sandbox'\ninterface = ['lib_*']\n";
+    // Latin-1, Shift JIS, and UTF-8 with a thin space.
+    for key in [&b"caf\xe9 \xa0\x85"[..], b"\x93\xfa\x96\x7b", "a\u{2009}\u{e9}".as_bytes()] {
+        let call = [b"lib_row(\"", key, b"\")"].concat();
+        let code = [b"int *lib_row(const char *);\nint run(void)\n{\n    return *", &call[..], b";\n}\n"];
+        let project = Project::new(&[("civguard.toml", policy)]);
+        project.write("main.c", code.concat());
+        project.civguard(&["fix", "--all", "--apply"]);
+        let patched = fs::read(project.root().join("main.c")).unwrap();
+        let fetch = [b"int *row = ", &call[..], b";\n"].concat();
+        assert!(patched.contains_str(fetch) && patched.contains_str("return *row;"), "{}", patched.as_bstr());
     }
 }

@@ -1,12 +1,13 @@
 //! The new function must be the old one, statement for statement, with nothing added but guards.
 
 use super::Revision;
-use super::expression::Weave;
+use super::expression::Comparison;
 use crate::c::library::{Conversion, Parameter};
-use crate::c::{ExprId, ExprKind, Function, StmtId, StmtKind, UseKind, VarId};
+use crate::c::{ExprId, ExprKind, Function, Name, StmtId, StmtKind, UseKind, VarId};
 use crate::finding::Objection;
+use crate::repair::expr::{self, Expr};
 use crate::repair::llm::clip;
-use crate::repair::{code, syntax};
+use crate::repair::syntax;
 use crate::text::Span;
 
 /// Braces and declarations do nothing, so a body is read as a list of these.
@@ -17,9 +18,9 @@ enum Step {
 }
 
 pub fn check(revision: &Revision) -> Result<(), Objection> {
-    let weave = Weave::new(revision)?;
-    weave.body(Some(revision.old.body), Some(revision.new.body))?;
-    match weave.unclaimed_effect() {
+    let comparison = Comparison::new(revision)?;
+    comparison.body(Some(revision.old.body), Some(revision.new.body))?;
+    match comparison.unclaimed_effect() {
         Some(value) => Err(added(&revision.new, revision.new[value].span)),
         None => Ok(()),
     }
@@ -54,7 +55,7 @@ fn added(function: &Function, span: Span) -> Objection {
     Objection::new("unrelated", format!("{} {reason}", quote(function, span)))
 }
 
-impl Weave<'_> {
+impl Comparison<'_> {
     fn body(&self, was: Option<StmtId>, now: Option<StmtId>) -> Result<(), Objection> {
         let old = self.revision.old;
         let wanted = steps(old, was);
@@ -199,7 +200,7 @@ impl Weave<'_> {
         let inside = || syntax::exprs_in(new, new[failure].span);
         let (tested, not_null_when) = syntax::null_test(new, condition);
         let refuses_all = new.unit.is_pointer(&new.type_of(tested)) && not_null_when == fails_when;
-        let replaces = inside().any(|it| syntax::disturbs(new, it, &code::of(new, condition)));
+        let replaces = inside().any(|it| syntax::modifies(new, it, &Expr::of(new, condition)));
         inside().any(|it| self.is_checker(it)) || (!refuses_all && (syntax::leaves(new, failure) || replaces))
     }
 
@@ -211,23 +212,23 @@ impl Weave<'_> {
         if let Some((_, looping)) = inside.find(|(id, _)| syntax::loop_body(new, *id).is_some()) {
             return Err(added(new, looping.span));
         }
-        let is_familiar = |name: &str| {
-            name == "errno"
-                || new.ast.vars().any(|(_, var)| var.name == name)
-                || code::holds(&old.source.slice(old.span), name)
-                || self.revision.case.policy.fix.on_failure.as_ref().is_some_and(|it| code::holds(it, name))
-        };
+        let on_failure = self.revision.case.policy.fix.on_failure.as_deref().unwrap_or_default();
+        let familiar = [&old.source.text()[old.span.range()], on_failure.as_bytes(), b"errno"]
+            .map(expr::names_in)
+            .concat();
+        let is_familiar =
+            |name: &Name| familiar.contains(name) || new.ast.vars().any(|(_, var)| var.name == *name);
         for expr in syntax::exprs_in(new, span).filter(|&it| new[it].is_spelled) {
-            let target = syntax::target(new, expr).map(|it| code::of(new, it)).unwrap_or_default();
-            if code::names(&target).first().is_some_and(|name| !is_familiar(name)) {
+            let target = syntax::target(new, expr).and_then(|it| Expr::of(new, it).names().first().copied());
+            if target.is_some_and(|name| !is_familiar(&name)) {
                 return Err(added(new, new[expr].span));
             }
         }
         let checks = syntax::parts(new, condition).into_iter().filter(|&it| self.is_checker(it));
         for value in
-            checks.filter_map(|it| new.arguments(it).first()).map(|&it| code::of(new, new.uncast(it)))
+            checks.filter_map(|it| new.arguments(it).first()).map(|&it| Expr::of(new, new.uncast(it)))
         {
-            let replaced = syntax::exprs_in(new, span).find(|&it| syntax::disturbs(new, it, &value));
+            let replaced = syntax::exprs_in(new, span).find(|&it| syntax::modifies(new, it, &value));
             let uses = new.uses().iter().filter(|it| span.contains(new[it.at].span));
             let mut uses = uses.filter(|it| replaced.is_none_or(|replaced| it.at < replaced));
             let is_trusting = |kind, at| match kind {
@@ -237,9 +238,11 @@ impl Weave<'_> {
                 }
                 _ => true,
             };
-            if uses.any(|it| syntax::is_value(new, it.operand, &value) && is_trusting(it.kind, it.at)) {
-                let reason =
-                    format!("The failure path uses `{}`, which has just failed its check.", clip(&value, 80));
+            if uses.any(|it| value.is_at(new, it.operand) && is_trusting(it.kind, it.at)) {
+                let reason = format!(
+                    "The failure path uses `{}`, which has just failed its check.",
+                    clip(&value.to_string(), 80)
+                );
                 return Err(Objection::new("guard", reason));
             }
         }

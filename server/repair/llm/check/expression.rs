@@ -1,4 +1,4 @@
-//! Whether a new expression is an old one with guards woven in, and what counts as a guard's condition.
+//! Whether a new expression is an old one with guards added, and what counts as a guard's condition.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -6,19 +6,21 @@ use std::collections::BTreeSet;
 use super::Revision;
 use crate::c::{ExprId, ExprKind, Function, Name, VarId};
 use crate::finding::Objection;
-use crate::repair::{code, syntax};
+use crate::repair::expr::{self, Expr};
+use crate::repair::{holder, syntax};
 
-pub struct Weave<'a> {
+/// Compares a function with what a proposal makes of it.
+pub struct Comparison<'a> {
     pub revision: &'a Revision<'a>,
     /// The variables that the patch declares.
     pub fresh: Vec<VarId>,
     /// The names that a guard's condition may test.
-    related: BTreeSet<String>,
+    related: BTreeSet<Name>,
     /// The values of fresh variables that stand in for an old expression.
     claimed: RefCell<BTreeSet<ExprId>>,
 }
 
-impl<'a> Weave<'a> {
+impl<'a> Comparison<'a> {
     pub fn new(revision: &'a Revision<'a>) -> Result<Self, Objection> {
         let (old, new) = (revision.old, &*revision.new);
         let mut unmatched: Vec<_> =
@@ -39,16 +41,17 @@ impl<'a> Weave<'a> {
                 None => fresh.push(id),
             }
         }
-        let mut weave = Self { revision, fresh, related: BTreeSet::new(), claimed: RefCell::default() };
+        let mut comparison = Self { revision, fresh, related: BTreeSet::new(), claimed: RefCell::default() };
         let finding = revision.case.finding;
         let places = finding.site.iter().chain(&finding.uses).chain(&finding.boundary);
-        let mut texts: Vec<String> = places.filter_map(|place| place.unit.clone()).collect();
-        texts.extend(new.calls().filter(|&it| weave.is_checker(it)).map(|it| new.text(it)));
-        texts.extend(weave.fresh.iter().map(|&it| new[it].name.to_string()));
-        let crossings = new.calls().filter(|&it| weave.is_crossing(it));
-        texts.extend(crossings.filter_map(|it| crate::repair::boundary::receiver(new, it)));
-        weave.related = texts.iter().flat_map(|text| code::names(text)).map(String::from).collect();
-        Ok(weave)
+        let units = places.filter_map(|place| place.unit.as_ref()).map(Expr::text);
+        let checks = new.calls().filter(|&it| comparison.is_checker(it)).map(|it| Expr::of(new, it));
+        let fresh = comparison.fresh.iter().map(|&it| Expr::variable(new, it));
+        let results =
+            new.calls().filter(|&it| comparison.is_crossing(it)).filter_map(|it| holder::receiver(new, it));
+        comparison.related =
+            units.chain(checks).chain(fresh).chain(results).flat_map(|it| it.names()).collect();
+        Ok(comparison)
     }
 
     fn new_function(&self) -> &'a Function {
@@ -130,8 +133,8 @@ impl<'a> Weave<'a> {
             ExprKind::Unary("!", inner) => self.is_guard(inner),
             _ => {
                 let is_related = |it: ExprId| match new[it].kind {
-                    ExprKind::Local(var) => self.related.contains(new[var].name.as_str()),
-                    ExprKind::Global(name) => self.related.contains(name.as_str()),
+                    ExprKind::Local(var) => self.related.contains(&new[var].name),
+                    ExprKind::Global(name) => self.related.contains(&name),
                     _ => false,
                 };
                 self.is_inert(condition) && syntax::parts(new, condition).into_iter().any(is_related)
@@ -172,9 +175,9 @@ impl<'a> Weave<'a> {
             _ => {
                 let checks = new.calls().filter(|&it| self.is_checker(it));
                 let mut values =
-                    checks.filter_map(|it| new.arguments(it).first()).map(|&it| code::of(new, it));
+                    checks.filter_map(|it| new.arguments(it).first()).map(|&it| Expr::of(new, it));
                 let is_pointer = new.unit.is_pointer(&new.type_of(tested));
-                (is_pointer && values.any(|it| syntax::is_value(new, tested, &it))).then_some(true)?
+                (is_pointer && values.any(|it| it.is_at(new, tested))).then_some(true)?
             }
         };
         Some(outcome == when)
@@ -244,15 +247,13 @@ impl<'a> Weave<'a> {
             (Local(a), Local(b)) => old[*a].name == new[*b].name,
             (Global(a), Global(b)) | (String(a), String(b)) => a == b,
             (Constant(Some(a)), Constant(Some(b))) => a == b,
-            (Constant(_), Constant(_)) | (Block(_), Block(_)) => {
-                code::is_same(&old.text(was), &new.text(now))
-            }
+            (Constant(_), Constant(_)) | (Block(_), Block(_)) => Expr::of(old, was) == Expr::of(new, now),
             (Member { field: a, is_arrow: x, .. }, Member { field: b, is_arrow: y, .. }) => (a, x) == (b, y),
             (Unary(a, _), Unary(b, _)) | (Binary(a, ..), Binary(b, ..)) => a == b,
             (Assign { operator: a, .. }, Assign { operator: b, .. }) => a == b,
-            // The tree does not keep whether the operator comes first.
+
             (Step { is_up: a, .. }, Step { is_up: b, .. }) => {
-                a == b && old.text(was).starts_with(['+', '-']) == new.text(now).starts_with(['+', '-'])
+                a == b && expr::steps_first(old, was) == expr::steps_first(new, now)
             }
             (Cast(a, _), Cast(b, _)) => a.declare("") == b.declare(""),
             (a, b) => std::mem::discriminant(a) == std::mem::discriminant(b),

@@ -1,12 +1,12 @@
 //! What a proposal must pass before anyone sees it, short of the analysis that finds it guarded.
 //!
-//! `wording` reads the tokens, and so sees what macros swallow. `names` finds what would not compile.
+//! `tokens` reads the tokens, and so sees what macros swallow. `names` finds what would not compile.
 //! `behaviour` lays the new statements over the old ones, with `expression` for their parts.
 
 mod behaviour;
 mod expression;
 mod names;
-mod wording;
+mod tokens;
 
 use std::sync::Arc;
 
@@ -54,7 +54,7 @@ pub fn examine(case: &Case, proposal: &Proposal) -> Result<Patch, Objection> {
         for target in &targets {
             let new = reparsed(&program, target, &edits)?;
             let revision = Revision { case, old: target.function(), new };
-            wording::check(&revision)?;
+            tokens::check(&revision)?;
             names::check(&revision)?;
             behaviour::check(&revision)?;
             let callees = revision.new.calls().filter_map(|it| revision.new.callee(it));
@@ -65,8 +65,8 @@ pub fn examine(case: &Case, proposal: &Proposal) -> Result<Patch, Objection> {
             |edit: &Edit| library::ORACLES.iter().chain(&["CIVGUARD_"]).any(|it| edit.text.contains_str(it));
         let unfit = |_| Objection::new("apply", "The patch leaves no room for the header's `#include`.");
         if edits.iter().any(is_ours) {
-            let header = header::location(&targets[0].scene);
-            edits.extend(header::include(&targets[0].scene, &header));
+            let header = header::location(&targets[0].context);
+            edits.extend(header::include(&targets[0].context, &header));
             if !draft.has(&header) {
                 let text = Edit { span: Span::default(), text: header::TEXT.to_vec() };
                 draft.edit(&header, vec![text], true).map_err(unfit)?;

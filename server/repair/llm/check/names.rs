@@ -1,4 +1,4 @@
-//! Finds the slips that keep a patch from compiling, as far as names and types show them.
+//! Finds the mistakes that keep a patch from compiling, as far as names and types show them.
 
 use bstr::ByteSlice;
 
@@ -10,20 +10,20 @@ use crate::repair::llm::clip;
 
 pub fn check(revision: &Revision) -> Result<(), Objection> {
     // What the function was doubted for before is the parser's fault, and not the patch's.
-    let known = slips(revision, revision.old);
-    match slips(revision, &revision.new).into_iter().find(|slip| !known.contains(slip)) {
-        Some(slip) => {
-            Err(Objection::new("parse", format!("The patch would not compile: {}.", clip(&slip, 300))))
+    let known = errors(revision, revision.old);
+    match errors(revision, &revision.new).into_iter().find(|error| !known.contains(error)) {
+        Some(error) => {
+            Err(Objection::new("parse", format!("The patch would not compile: {}.", clip(&error, 300))))
         }
         None => Ok(()),
     }
 }
 
-fn slips(revision: &Revision, function: &Function) -> Vec<String> {
+fn errors(revision: &Revision, function: &Function) -> Vec<String> {
     let unit = &function.unit;
-    let mut slips = Vec::new();
+    let mut errors = Vec::new();
     for (id, expr) in function.ast.exprs() {
-        slips.extend(match expr.kind {
+        errors.extend(match expr.kind {
             ExprKind::Global(name) if !is_declared(revision, function, name) => {
                 Some(format!("`{name}` is not declared at that point"))
             }
@@ -54,7 +54,7 @@ fn slips(revision: &Revision, function: &Function) -> Vec<String> {
                 _ => false,
             })
         };
-        slips.extend(match stmt.kind {
+        errors.extend(match stmt.kind {
             StmtKind::Goto(label) if !has_label(label) => Some(format!("there is no label `{label}`")),
             StmtKind::Return(Some(_)) if returns == Type::Void => {
                 Some("the function returns no value".into())
@@ -67,8 +67,8 @@ fn slips(revision: &Revision, function: &Function) -> Vec<String> {
             _ => None,
         });
     }
-    slips.extend(sizes_of_incomplete_types(function));
-    slips
+    errors.extend(sizes_of_incomplete_types(function));
+    errors
 }
 
 fn is_declared(revision: &Revision, function: &Function, name: Name) -> bool {
@@ -112,11 +112,11 @@ fn sizes_of_incomplete_types(function: &Function) -> Vec<String> {
     let types = (0..tokens.len()).filter(|&at| tokens[at] == b"sizeof").filter_map(operand);
     let incomplete =
         types.filter(|ty| matches!(unit.resolve(ty), Type::Record { .. }) && !unit.is_complete(ty));
-    let slip = |ty: Type| {
+    let error = |ty: Type| {
         format!(
             "`{}` is incomplete here, so it has no `sizeof`; check 1 byte",
             ty.declare("").unwrap_or_default()
         )
     };
-    incomplete.map(slip).collect()
+    incomplete.map(error).collect()
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::{excerpt, fenced};
 use crate::c::{Name, Source, TokenKind, Type, Unit, library};
-use crate::repair::code;
+use crate::repair::expr;
 use crate::repair::llm::case::Target;
 use crate::repair::llm::{Case, clip};
 use crate::text::Span;
@@ -46,10 +46,10 @@ fn of_target(case: &Case, target: &Target, reach: usize, room: usize, seen: &mut
     }
     wanted.extend(case.finding.entry.as_deref().map(Name::from));
     type_names(&function.unit, &function.returns, &mut wanted);
-    for name in code::names(&shown) {
+    for name in expr::names_in(shown.as_bytes()) {
         match function.ast.vars().find(|(_, var)| var.name == name) {
             Some((_, var)) => type_names(&function.unit, &var.ty, &mut wanted),
-            None => wanted.push(name.into()),
+            None => wanted.push(name),
         }
     }
     let is_sized_integer = |name: &Name| name.contains("int") && name.ends_with("_t") && name.len() <= 9;
@@ -120,12 +120,12 @@ fn condensed(source: &Source, span: Span, in_use: &BTreeSet<&str>) -> String {
     let (mut text, mut kept) = (String::new(), 0);
     for (index, (_, line)) in lines.iter().enumerate() {
         let is_end = index == 0 || index + 1 == count;
-        let declared = code::names(line.split('=').next().unwrap_or_default()).pop();
+        let declared = expr::names_in(line.split('=').next().unwrap_or_default().as_bytes()).pop();
         // The end of a function pointer's parameters is no field.
         let declared = declared.filter(|_| line.matches('(').count() == line.matches(')').count());
         if count <= MOST_LINES
             || is_end
-            || (kept < MOST_LINES && declared.is_some_and(|it| in_use.contains(it)))
+            || (kept < MOST_LINES && declared.is_some_and(|it| in_use.contains(it.as_str())))
         {
             text += &format!("{}{}\n", if is_end { "" } else { "  " }, clip(line, 200));
             kept += 1;

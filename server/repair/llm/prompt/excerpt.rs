@@ -8,7 +8,7 @@ use crate::c::{Function, Source, StmtKind};
 use crate::finding::Strategy;
 use crate::repair::llm::Case;
 use crate::repair::llm::case::Target;
-use crate::repair::{code, failure, style, syntax};
+use crate::repair::{expr, failure, style, syntax};
 use crate::text::Span;
 
 /// Of one line, in characters.
@@ -66,19 +66,21 @@ pub fn shown_lines(target: &Target, reach: usize) -> BTreeSet<u32> {
             }));
         }
         let statement = text_near(source, place.line, 1);
-        let names = code::names(&statement);
-        let is_named = |name: &str| names.contains(&name);
-        let declared = function.ast.vars().filter(|(_, var)| is_named(&var.name)).map(|(_, var)| var.span);
+        let names = expr::names_in(statement.as_bytes());
+
+        let declared =
+            function.ast.vars().filter(|(_, var)| names.contains(&var.name)).map(|(_, var)| var.span);
         shown.extend(declared.take(reach as usize * 2).flat_map(piece));
-        let unit = place.unit.as_deref().unwrap_or_default();
+
         let earlier = function.ast.exprs().rev().filter(|(_, it)| it.span.start < place.span.start);
-        let assigned = earlier.filter(|(id, _)| syntax::disturbs(function, *id, unit));
+        let assigned =
+            earlier.filter(|(id, _)| target.values.iter().any(|it| syntax::modifies(function, *id, it)));
         shown.extend(assigned.take(3).flat_map(|(_, it)| piece(it.span)));
     }
     // How the function fails: its nearest error paths, its labels and its end.
     let first = target.places[0].1.span.start;
     let mut exits: Vec<_> =
-        function.ast.stmts().filter(|(id, _)| failure::is_failure(&target.scene, *id)).collect();
+        function.ast.stmts().filter(|(id, _)| failure::is_failure(&target.context, *id)).collect();
     exits.sort_by_key(|(_, it)| it.span.start.abs_diff(first));
     shown.extend(exits.iter().take(1 + reach as usize / 8).flat_map(|(_, it)| piece(it.span)));
     let labels = function.ast.stmts().rev().filter(|(_, it)| matches!(it.kind, StmtKind::Label(_)));
@@ -118,7 +120,7 @@ fn callers(case: &Case, function: &Function, reach: usize) -> String {
         it.name == function.source.name || function.source.exports(function.name)
     };
     let files = case.program.files_mentioning(function.name).filter(is_visible);
-    let mut files: Vec<_> = files.filter(|it| !case.targets[0].scene.is_attackers(&it.name)).collect();
+    let mut files: Vec<_> = files.filter(|it| !case.targets[0].context.is_attackers(&it.name)).collect();
     files.sort_by_key(|it| (it.name != function.source.name, it.name.as_str()));
     let calls = files.into_iter().flat_map(|source| {
         let bodies = source.functions().filter(|it| it.name != function.name.as_str());
@@ -140,7 +142,7 @@ pub fn elsewhere(case: &Case, reach: usize) -> Option<String> {
     let places = finding.site.iter().chain(finding.path.iter().filter_map(|step| step.place.as_ref()));
     let mut seen: Vec<&str> = case.targets.iter().map(|it| it.function().name.as_str()).collect();
     let mut text = String::new();
-    for place in places.filter(|it| !case.targets[0].scene.is_attackers(&it.file)).take(8) {
+    for place in places.filter(|it| !case.targets[0].context.is_attackers(&it.file)).take(8) {
         if let Some(source) = case.program.source(&place.file).filter(|_| !seen.contains(&&*place.function)) {
             seen.push(&place.function);
             let lines = (place.line.saturating_sub(reach).max(1)..=place.line + reach).collect();

@@ -8,16 +8,19 @@
 use super::insert;
 use crate::c::{ExprId, ExprKind, Function, StmtId, StmtKind, Type};
 use crate::finding::{Check, Class, Refusal};
+use crate::repair::context::Context;
+use crate::repair::expr::Expr;
+use crate::repair::guards::Guard;
 use crate::repair::need::Need;
 use crate::repair::position::Position;
-use crate::repair::test::Test;
-use crate::repair::{Guard, Scene, code, failure, syntax};
+use crate::repair::value_check::ValueCheck;
+use crate::repair::{failure, syntax};
 
 /// `None` unless the callee has corrupted the stream, or left the buffer without an end, that is `argument`.
-pub fn guard(scene: &Scene, argument: ExprId) -> Option<Result<Guard, Refusal>> {
-    let (function, finding) = (&*scene.function, scene.finding);
+pub fn guard(context: &Context, argument: ExprId) -> Option<Result<Guard, Refusal>> {
+    let (function, finding) = (&*context.function, context.finding);
     let argument = Some(function.uncast(argument)).filter(|&it| syntax::is_pure(function, it))?;
-    let (value, ty) = (code::of(function, argument), function.type_of(argument));
+    let (value, ty) = (Expr::of(function, argument), function.type_of(argument));
     let is_text = matches!(function.unit.resolve(&ty), Type::Array(ref element, _) if **element == Type::CHAR)
         && matches!(function[argument].kind, ExprKind::Local(it) if !function.parameters.contains(&it));
     let need = match () {
@@ -30,17 +33,20 @@ pub fn guard(scene: &Scene, argument: ExprId) -> Option<Result<Guard, Refusal>> 
             "`{value}` is used in the very statement in which it arrives."
         ))));
     };
-    let test = Test::new(value, ty, need, false);
-    let lines = match test.need {
-        Need::Stream => scene
+    let check = ValueCheck::new(value, ty, need, false);
+    let lines = match check.need {
+        Need::Stream => context
             .style
-            .if_statement(&test.condition(scene, false).alone(&scene.style), &failure::at_once(scene, &test)),
-        _ => vec![(0, format!("{}[{} - 1] = '\\0';", test.value, scene.style.size_of(&test.value)))],
+            .if_statement(&check.condition(context, false), &failure::exit_unflushed(context, &check)),
+        _ => {
+            let last = check.value.index(check.value.size().plus(-1));
+            vec![(0, context.style.statement(&last.binary("=", Expr::text(r"'\0'"))))]
+        }
     };
-    Some(Ok(Guard { edits: insert::after(scene, stmt, &lines), test }))
+    Some(Ok(Guard { edits: insert::after(context, stmt, &lines), check }))
 }
 
 fn own_statement(function: &Function, argument: ExprId) -> Option<StmtId> {
-    let position = Position::of(function, argument).filter(|it| it.gates.is_empty())?;
+    let position = Position::of(function, argument).filter(|it| it.preconditions.is_empty())?;
     matches!(function[position.stmt].kind, StmtKind::Expr(_) | StmtKind::Declare(_)).then_some(position.stmt)
 }

@@ -1,30 +1,32 @@
 //! The first place after a crossing at which a guard can stand.
 
 use crate::c::{ExprId, Function, StmtId, StmtKind};
+use crate::repair::context::Context;
+use crate::repair::expr::Expr;
 use crate::repair::position::Position;
-use crate::repair::{Scene, code, failure, syntax};
+use crate::repair::{failure, syntax};
 use crate::text::Span;
 
 #[derive(Clone, Copy)]
-pub enum Slot {
+pub enum Placement {
     Before(StmtId),
     After(StmtId),
 }
 
-impl Slot {
-    pub fn after_call(scene: &Scene, call: ExprId, value: &str) -> Option<Self> {
-        let function = &*scene.function;
+impl Placement {
+    pub fn after_call(context: &Context, call: ExprId, value: &Expr) -> Option<Self> {
+        let function = &*context.function;
         let stmt = Position::of(function, call)?.stmt;
         let is_used_in = |span: Span| {
             let mut uses =
                 function.uses().iter().filter(|it| it.at != call && span.contains(function[it.operand].span));
             uses.any(|it| {
                 function[it.operand].span.start >= function[call].span.end
-                    && syntax::is_value(function, it.operand, value)
+                    && value.is_at(function, it.operand)
             })
         };
-        let inside = |branch| Self::among(scene, None, syntax::statements(function, branch), value);
-        let onward = || Self::among(scene, Some(stmt), syntax::following(function, stmt), value);
+        let inside = |branch| Self::among(context, None, syntax::statements(function, branch), value);
+        let onward = || Self::among(context, Some(stmt), syntax::following(function, stmt), value);
         let Some(condition) =
             syntax::condition(function, stmt).filter(|&it| function[it].span.contains(function[call].span))
         else {
@@ -39,7 +41,7 @@ impl Slot {
             StmtKind::If { then, otherwise, .. } => {
                 let is_null_in_then = syntax::rules_out_null(function, condition, false, value);
                 let gives_up = syntax::leaves(function, then)
-                    && (is_null_in_then || !mentions(then) || failure::is_failure(scene, stmt));
+                    && (is_null_in_then || !mentions(then) || failure::is_failure(context, stmt));
                 match otherwise {
                     Some(otherwise) if mentions(otherwise) && (gives_up || !mentions(then)) => {
                         inside(otherwise)
@@ -56,16 +58,15 @@ impl Slot {
     /// The first place in `statements` at which the value is valid and unused: after declarations, and
     /// after the tests that give up when the crossing has failed.
     pub fn among(
-        scene: &Scene,
+        context: &Context,
         mut previous: Option<StmtId>,
         statements: Vec<StmtId>,
-        value: &str,
+        value: &Expr,
     ) -> Option<Self> {
-        let function = &*scene.function;
+        let function = &*context.function;
         let is_used_in = |span: Span| {
             function.uses().iter().any(|it| {
-                span.contains(function[it.operand].span)
-                    && code::holds(&code::of(function, it.operand), value)
+                span.contains(function[it.operand].span) && Expr::of(function, it.operand).reads(value)
             })
         };
         for (index, &stmt) in statements.iter().enumerate() {

@@ -7,8 +7,8 @@ use bstr::ByteSlice;
 use super::Revision;
 use crate::c::{Function, TokenKind, library};
 use crate::finding::Objection;
-use crate::repair::code;
 use crate::repair::llm::clip;
+use crate::repair::{expr, words};
 
 /// Words in the names of what a failure path may call, if the file does so elsewhere.
 const TIDYING: &str = "err* *err *error *errx *warn *warnx warning log* *log *printf report complain *msg message \
@@ -57,15 +57,15 @@ pub fn check(revision: &Revision) -> Result<(), Objection> {
     let known = called(&before);
     let in_file: Vec<_> = old.source.lexemes(old.source.whole()).map(|(it, text)| (it.kind, text)).collect();
     let in_file = called(&in_file);
-    let on_failure = case.policy.fix.on_failure.as_deref().unwrap_or_default();
+    let on_failure = expr::names_in(case.policy.fix.on_failure.as_deref().unwrap_or_default().as_bytes());
     for name in called(&after).difference(&known) {
-        let is_tidying = code::says(name, TIDYING)
+        let is_tidying = words::says(name, TIDYING)
             && (in_file.contains(name)
                 || (old.unit.knows(name.as_str().into()) && !library::never_returns(name)));
         if !(case.is_checker(name)
             || HARMLESS.contains(&name.as_str())
             || is_tidying
-            || code::holds(on_failure, name))
+            || on_failure.contains(&name.into()))
         {
             return Err(Objection::new(
                 "unrelated",

@@ -3,35 +3,37 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::code;
+use super::edit::Code;
+use super::expr::Expr;
 use super::style::{self, Style};
-use crate::c::{ExprId, Function, Object, Program, Signature, StmtId, Unit};
+use crate::c::{ExprId, Function, Object, Program, Signature, StmtId, Unit, VarId};
 use crate::finding::{Finding, Place, Refusal};
 use crate::policy::{Bound, Policy};
-use crate::text::Span;
 
+/// How much of a patch is worked out.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Finish {
-    Whole,
+pub enum Detail {
+    Full,
     /// Without the file's style, the `#include` and the error path.
     Sketch,
 }
 
 /// One function that is to get a guard, and all that is known about why.
 #[derive(Clone)]
-pub struct Scene<'a> {
+pub struct Context<'a> {
     pub program: &'a Program,
     pub policy: &'a Policy,
     pub finding: &'a Finding,
     pub bound: Option<&'a Bound>,
-    /// As the finding names it.
-    pub unit: Option<&'a str>,
+    /// The finding's place in this function, and the expression there. A parameter's declaration is no expression.
+    pub place: Option<&'a Place>,
+    pub value: Option<ExprId>,
     pub function: Arc<Function>,
     pub style: Rc<Style>,
-    pub finish: Finish,
+    pub detail: Detail,
 }
 
-impl<'a> Scene<'a> {
+impl<'a> Context<'a> {
     pub fn new(
         program: &'a Program,
         policy: &'a Policy,
@@ -39,16 +41,16 @@ impl<'a> Scene<'a> {
         bound: Option<&'a Bound>,
         place: &'a Place,
     ) -> Result<Self, Refusal> {
-        Self::finished(program, policy, finding, bound, place, Finish::Whole)
+        Self::with_detail(program, policy, finding, bound, place, Detail::Full)
     }
 
-    pub fn finished(
+    pub fn with_detail(
         program: &'a Program,
         policy: &'a Policy,
         finding: &'a Finding,
         bound: Option<&'a Bound>,
         place: &'a Place,
-        finish: Finish,
+        detail: Detail,
     ) -> Result<Self, Refusal> {
         let source = program.source(&place.file);
         let function = source.and_then(|source| program.function_at(source, place.span.start));
@@ -56,27 +58,54 @@ impl<'a> Scene<'a> {
             Refusal::Unfit(format!("A macro writes `{}`, or its source cannot be parsed.", place.function))
         })?;
         let style =
-            Rc::new(if finish == Finish::Whole { Style::of_function(&function) } else { Style::plain() });
-        let scene =
-            Self { program, policy, finding, bound, unit: place.unit.as_deref(), function, style, finish };
-        if scene.is_attackers(&place.file) {
+            Rc::new(if detail == Detail::Full { Style::of_function(&function) } else { Style::plain() });
+        let value = place.unit.as_deref().and_then(|unit| function.find(place.span, unit));
+        let context =
+            Self { program, policy, finding, bound, place: Some(place), value, function, style, detail };
+        if context.is_attackers(&place.file) {
             return Err(Refusal::Unfit(format!(
                 "The guard would go in `{}`, which is the attacker's code.",
                 place.file
             )));
         }
-        Ok(scene)
+        Ok(context)
     }
 
-    /// The scene at another place of the same finding, which writes code in the style of this one.
+    /// The context at another place of the same finding, which writes code in the style of this one.
     pub fn at(&self, place: &'a Place) -> Result<Self, Refusal> {
-        let scene =
-            Self::finished(self.program, self.policy, self.finding, self.bound, place, Finish::Sketch)?;
-        Ok(Self { style: self.style.clone(), finish: self.finish, ..scene })
+        let context =
+            Self::with_detail(self.program, self.policy, self.finding, self.bound, place, Detail::Sketch)?;
+        Ok(Self { style: self.style.clone(), detail: self.detail, ..context })
     }
 
     pub fn within(&self, function: Arc<Function>) -> Self {
-        Self { function, unit: None, ..self.clone() }
+        Self { function, place: None, value: None, ..self.clone() }
+    }
+
+    /// The context at the finding's site, and the expression that holds the value there.
+    pub fn site(&self) -> Option<(Self, ExprId)> {
+        let site = self.at(self.finding.site.as_ref()?).ok()?;
+        site.value.map(|value| (site, value))
+    }
+
+    /// The place's unit, as the finding names it.
+    pub fn unit(&self) -> Option<&'a str> {
+        self.place?.unit.as_deref()
+    }
+
+    /// The parameter that the place's unit is.
+    pub fn parameter(&self) -> Option<VarId> {
+        self.function
+            .parameters
+            .iter()
+            .copied()
+            .find(|&it| Some(self.function[it].name.as_str()) == self.unit())
+    }
+
+    /// The expression or the parameter that holds the value at the place.
+    pub fn subject(&self) -> Option<Expr> {
+        let expr = self.value.map(|it| Expr::of(&self.function, it));
+        expr.or_else(|| Some(Expr::variable(&self.function, self.parameter()?)))
     }
 
     /// The functions of the file that are nearest to this one, itself first. Each is parsed when it is reached.
@@ -114,12 +143,12 @@ impl<'a> Scene<'a> {
     }
 
     /// Breaks the lines of `code`, which goes at `offset` inside `stmt`.
-    pub fn fit(&self, code: &str, offset: u32, stmt: StmtId) -> String {
+    pub fn fit(&self, code: &Code, offset: u32, stmt: StmtId) -> Code {
         let source = &self.function.source;
-        let before = code::slice(source, Span { start: style::line_start(source, offset), end: offset });
+        let before = &source.text()[style::line_start(source, offset) as usize..offset as usize];
         let start = self.function[stmt].span.start;
         let indent = style::columns(&style::indent_at(source, offset));
         let is_continued = style::line_start(source, offset) > start;
-        self.style.fit(code, style::columns(&before), if is_continued { indent } else { indent + 4 })
+        self.style.fit(code, style::columns(before), if is_continued { indent } else { indent + 4 })
     }
 }

@@ -1,0 +1,4 @@
+//! Guards that accept only the one right value, where an oracle accepts any that is mapped.
+
+pub mod ledger;
+pub mod snapshot;

@@ -1,0 +1,42 @@
+//! The project's own checks, which the policy names and which take the oracles' place.
+
+use super::context::Context;
+use super::edit::code;
+use super::expr::Expr;
+use crate::c::Type;
+use crate::policy::{Checked, Validator};
+
+/// The validator for a value of this type. One that names the type comes first.
+pub fn find<'a>(context: &Context<'a>, kind: Checked, ty: &Type) -> Option<&'a Validator> {
+    let unit = &context.function.unit;
+    let target = unit.pointee(ty).map(|target| unit.resolve(&target).pointer_to());
+    let spellings = [Some(ty.clone()), Some(unit.resolve(ty)), target];
+    let plain = |spelling: &str| spelling.split(' ').filter(|it| *it != "const").collect::<String>();
+    let spellings: Vec<_> = spellings.iter().flatten().filter_map(|it| it.declare("")).collect();
+    let fits = |wanted: &String| spellings.iter().any(|it| plain(it) == plain(wanted));
+    let all = context.policy.fix.validators.iter().filter(|it| {
+        // A validator's own body cannot call it.
+        it.checks == kind && it.function != context.function.name.as_str()
+    });
+    all.filter(|it| it.of_type.as_ref().is_none_or(fits)).min_by_key(|it| it.of_type.is_none())
+}
+
+/// A call of `validator`, in whose arguments each placeholder, such as `{size}`, gives way to its expression.
+pub fn call(context: &Context, validator: &Validator, placeholders: &[(&str, Expr)]) -> Expr {
+    let fill = |argument: &String| {
+        if let Some((_, whole)) = placeholders.iter().find(|(name, _)| name == argument) {
+            return whole.clone();
+        }
+        let (mut filled, mut rest) = (code![""], argument.as_str());
+        while let Some((at, name, expr)) = placeholders
+            .iter()
+            .filter_map(|(name, expr)| Some((rest.find(name)?, name, expr)))
+            .min_by_key(|it| it.0)
+        {
+            filled.push(&code![rest[..at], expr.print_as_operand(context.style.spacing)]);
+            rest = &rest[at + name.len()..];
+        }
+        Expr::text(&*code![filled, rest])
+    };
+    Expr::call(&validator.function, validator.arguments.iter().map(fill))
+}
