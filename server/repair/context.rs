@@ -147,7 +147,7 @@ impl<'a> Context<'a> {
         let source = &self.function.source;
         let before = &source.text()[style::line_start(source, offset) as usize..offset as usize];
         let start = self.function[stmt].span.start;
-        let indent = style::columns(&style::indent_at(source, offset));
+        let indent = style::columns(style::indent_at(source, offset));
         let is_continued = style::line_start(source, offset) > start;
         self.style.fit(code, style::columns(before), if is_continued { indent } else { indent + 4 })
     }

@@ -80,7 +80,7 @@ impl Style {
         let start = |at: usize| tokens[at].0.span.start;
         let is_spaced =
             |at: usize| tokens.get(at + 1).is_some_and(|it| it.0.span.start > tokens[at].0.span.end);
-        let depth = |at: usize| columns(&indent_at(source, start(at)));
+        let depth = |at: usize| columns(indent_at(source, start(at)));
         let starts_line = |at: usize| at < tokens.len() && starts_line(source, start(at));
         let [mut same_line, mut gnu, mut always, mut cuddles] = <[Vote; 4]>::default();
         let [mut keywords, mut calls, mut sizeof, mut leads] = <[Vote; 4]>::default();

@@ -47,7 +47,7 @@ pub fn start_of_comment(context: &Context, offset: u32) -> u32 {
         let is_above = gap.trim_ascii().is_empty()
             && memchr::memchr_iter(b'\n', gap).count() <= 1
             && starts_line(source, comment.start)
-            && columns(&indent_at(source, comment.start)).abs_diff(columns(&indent_at(source, offset))) <= 1;
+            && columns(indent_at(source, comment.start)).abs_diff(columns(indent_at(source, offset))) <= 1;
         if !is_above {
             break;
         }

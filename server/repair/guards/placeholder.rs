@@ -99,8 +99,14 @@ fn is_plain_string(context: &Context, check: &ValueCheck) -> bool {
 
 /// Puts the helper around `value`.
 pub fn wrap(context: &Context, value: ExprId, position: &Position, fallback: &str) -> Vec<Edit> {
-    let call = Expr::call(HELPER, [Expr::of(&context.function, value), Expr::text(fallback)]);
-    vec![replace_argument(context, value, position, context.style.print(&call))]
+    // Not an `Expr`, whose arguments could end up on two lines.
+    let arguments = code![context.style.print(&Expr::of(&context.function, value)), ", ", fallback];
+    vec![replace_argument(
+        context,
+        value,
+        position,
+        context.style.spacing.call(HELPER.as_bytes(), &arguments),
+    )]
 }
 
 /// Puts `new` in the place of `value`, and on the next line if it gets too long for this one.

@@ -111,5 +111,5 @@ fn allocation(function: &Function, call: ExprId, width: u64) -> Option<Capacity>
     }
     let code = factors.iter().map(|&it| Expr::of(function, it)).reduce(|a, b| a.binary("*", b))?;
     let value = factors.iter().try_fold(1i128, |product, &it| product.checked_mul(function.constant(it)?));
-    factors.iter().all(|&it| syntax::is_pure(function, it)).then(|| Capacity { code, value })
+    factors.iter().all(|&it| syntax::is_pure(function, it)).then_some(Capacity { code, value })
 }

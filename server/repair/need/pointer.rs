@@ -93,7 +93,7 @@ fn access(context: &Context, function: &Function, used: Use, is_write: bool) -> 
         return Some(if is_string { Need::String } else { Need::Object { size, is_write } }.into());
     };
     if let Some((whole_loop, count)) = counted_loop(function, used, index) {
-        let may_be_empty = !count.as_number().is_some_and(|it| it > 0);
+        let may_be_empty = count.as_number().is_none_or(|it| it <= 0);
         let need = Need::Array { count, size, is_write, may_be_empty };
         return Some(UseNeed { need, accepts_null: false, whole_loop: Some(whole_loop) });
     }
@@ -164,7 +164,7 @@ fn counted_loop(function: &Function, used: Use, index: ExprId) -> Option<(StmtId
         && syntax::is_pure(function, used.operand)
         && is_invariant(&count)
         && is_invariant(&Expr::of(function, used.operand));
-    fits.then(|| (stmt, count))
+    fits.then_some((stmt, count))
 }
 
 fn argument(
