@@ -1,5 +1,7 @@
-//! What must hold for any input to a parser. `tests/fuzz/guided` builds this into civguard, for libFuzzer to call.
+//! What must hold for any input to a parser. `tests/fuzz/guided` links this to libFuzzer, which brings its own `main`.
 //! A form feed parts an input that stands for several texts.
+
+#![cfg_attr(fuzzing, no_main)]
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -36,7 +36,10 @@ class Trial:
 
 
 def read(folder: Path, *globs: str) -> list[bytes]:
-    return [path.read_bytes() for glob in globs for path in sorted(folder.glob(glob))]
+    matches = {glob: sorted(folder.glob(glob)) for glob in globs}
+    if missing := [glob for glob, paths in matches.items() if not paths]:
+        raise FileNotFoundError(f"no seeds in {folder} match {missing}")
+    return [path.read_bytes() for paths in matches.values() for path in paths]
 
 
 MAIN = (EXAMPLE / "src/main.c").read_bytes()
@@ -47,7 +50,7 @@ CASES = [
     case.replace(b"lib_", b"pix_").partition(b"\n")[2]
     for text in read(REPOSITORY, "tests/cases/static/*.c", "tests/cases/crashes/*.c")
     for case in text.split(b"//= ")[1:]
-] + [text.replace(b"../lib/", b"") for text in read(REPOSITORY, "tests/e2e/fixes/cases/*.c")]
+] + [text.replace(b"../lib/", b"") for text in read(REPOSITORY, "tests/cases/fixes/*.c")]
 CASE_HEADER = (REPOSITORY / "tests/e2e/fixes/project/lib/pix.h").read_bytes()
 
 
