@@ -113,7 +113,7 @@ fn ask(all: &[Candidate]) -> Result<Vec<String>> {
     }
 }
 
-/// By number, or by name with or without `lib`.
+/// Finds a candidate by its number, or by its name with or without `lib`.
 fn choose<'a>(all: &'a [Candidate], names: &[String]) -> Result<Vec<&'a Candidate>> {
     let mut chosen: Vec<&Candidate> = Vec::new();
     for name in names {

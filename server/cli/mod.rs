@@ -1,6 +1,7 @@
 //! The command line. Results go to stdout, and everything else to stderr.
 //!
-//! Each command has a file. `arguments` lists them, a `session` opens the project, and `progress` draws the bar.
+//! Each command has a file. `arguments` lists them, a `session` opens the project, `progress` draws the bar,
+//! and `logging` turns the logs on.
 
 mod arguments;
 mod assist;
@@ -11,6 +12,7 @@ mod explain;
 mod fix;
 mod fuzz;
 mod init;
+mod logging;
 mod progress;
 mod session;
 mod verify;
@@ -42,6 +44,7 @@ pub fn run() -> ExitCode {
 }
 
 fn run_command() -> ExitCode {
+    logging::start();
     let result = match Command::parse() {
         Command::Check(arguments) => check::run(arguments),
         Command::Explain(arguments) => explain::run(arguments),

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result};
 use regex::Regex;
 
-use super::header::RUNTIME_TEXT;
+use super::RUNTIME_TEXT;
 use crate::runner::Scratch;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,7 +20,7 @@ pub enum Access {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Event {
-    /// By its name, or by its number where the headers have none.
+    /// A system call, by its name, or by its number where the headers have none.
     Syscall(String),
     /// A path in the project starts with `.`.
     Path(Access, PathBuf),
@@ -45,7 +45,7 @@ pub struct Reader {
     names: BTreeMap<String, String>,
     /// The system calls that every region may make.
     basic: Vec<String>,
-    /// As commands see them: the project, the temporary folder, and civguard's own tools.
+    /// The paths, as commands see them, of the project, the temporary folder, and civguard's own tools.
     root: PathBuf,
     tmp: PathBuf,
     tools: PathBuf,

@@ -8,12 +8,11 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use regex::Regex;
 
+use super::RUNTIME;
 use super::allowlist::Allowlist;
 use crate::c::{Program, Source, Type};
 use crate::paths::base_name;
 
-pub const RUNTIME: &str = "civguard_contain.h";
-pub const RUNTIME_TEXT: &str = include_str!("../../snippets/civguard_contain.h");
 const PREFIX: &str = "contained_";
 
 #[derive(Clone)]
@@ -29,7 +28,7 @@ pub fn function_of(file: &str) -> Option<&str> {
 }
 
 impl Header {
-    /// One that allows nothing. `caller` has the function's declaration.
+    /// A header that allows nothing. `caller` has the function's declaration.
     pub fn new(program: &Program, caller: &Arc<Source>, function: &str, folder: &Path) -> Result<Self> {
         let file = folder.join(format!("{PREFIX}{function}.h")).to_string_lossy().into_owned();
         Ok(Self { file, text: wrapper(program, caller, function)?, function: function.into() })
@@ -66,7 +65,7 @@ impl Header {
         self.switch().is_ok_and(|it| &self.text[it] == "0")
     }
 
-    /// With `list` added to what it allows already.
+    /// This header, with `list` added to what it allows already.
     pub fn extended(&self, list: &Allowlist, only_reports: bool) -> Result<Self> {
         let call = |name: &String| {
             if name.starts_with(char::is_numeric) { name.clone() } else { format!("SYS_{name}") }

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 
+use super::RUNTIME_TEXT;
 use super::allowlist::Allowlist;
 use super::event::{Event, describe};
-use super::header::{Header, RUNTIME_TEXT};
+use super::header::Header;
 use super::trials::{Command, Trials, Unlisted};
 use super::wrap::Wrapping;
 use crate::c::Program;
@@ -20,14 +21,14 @@ const MOST_ROUNDS: usize = 3;
 pub struct Honest {
     pub command: Command,
     before: Output,
-    /// It is a workload, and prints the same each time.
+    /// Whether the command is a workload, and prints the same each time.
     is_steady: bool,
 }
 
 pub struct Hostile {
     pub command: Command,
     /// One of these has to be denied. If there is none, anything will do.
-    pub deeds: BTreeSet<Event>,
+    pub events: BTreeSet<Event>,
 }
 
 /// One command, run under the list.
@@ -37,7 +38,7 @@ pub struct Check {
     pub detail: String,
 }
 
-pub struct Lesson {
+pub struct Learned {
     /// What the header did not allow yet.
     pub added: Allowlist,
     pub checks: Vec<Check>,
@@ -80,17 +81,17 @@ impl Honest {
 
 impl Hostile {
     fn check(&self, denied: &BTreeSet<Event>) -> Check {
-        let has_passed = !denied.is_empty() && (self.deeds.is_empty() || !denied.is_disjoint(&self.deeds));
+        let has_passed = !denied.is_empty() && (self.events.is_empty() || !denied.is_disjoint(&self.events));
         let detail = match () {
             () if has_passed => format!("denied {}", describe(denied)),
-            () if self.deeds.is_empty() => "nothing was denied".into(),
-            () => format!("it was not denied {}", describe(&self.deeds)),
+            () if self.events.is_empty() => "nothing was denied".into(),
+            () => format!("it was not denied {}", describe(&self.events)),
         };
         Check { what: self.command.label(), has_passed, detail }
     }
 }
 
-impl Lesson {
+impl Learned {
     pub fn is_valid(&self) -> bool {
         self.checks.iter().all(|check| check.has_passed)
     }
@@ -113,7 +114,7 @@ pub fn learn(
     (program, wrapping): (&Program, &Wrapping),
     (honest, hostile): (&[Honest], &[Hostile]),
     monitor: &Monitor,
-) -> Result<Lesson> {
+) -> Result<Learned> {
     let function = &wrapping.region.function;
     let mut seen = Unlisted::new();
     // The first round denies nothing, and the others learn what they deny.
@@ -145,7 +146,7 @@ pub fn learn(
             checks.push(run.check(&denied));
             all.extend(denied);
         }
-        return Ok(Lesson { added, checks, denied: all, retries: round - 1 });
+        return Ok(Learned { added, checks, denied: all, retries: round - 1 });
     }
     unreachable!("the last round returns")
 }

@@ -11,12 +11,12 @@ use super::event::{Event, describe};
 use super::trace::{Function, Syscall, Trace};
 
 /// A call that makes fewer than three system calls has empty names before them.
-type Gram<'a> = [&'a str; 3];
+type Trigram<'a> = [&'a str; 3];
 
 #[derive(Default)]
 struct Behaviour<'a> {
     events: BTreeSet<Event>,
-    grams: BTreeSet<Gram<'a>>,
+    grams: BTreeSet<Trigram<'a>>,
 }
 
 #[derive(Debug)]
@@ -25,13 +25,13 @@ pub struct Deviation {
     pub stack: Vec<Function>,
     /// What it does and honest runs of it do not. It is empty where only the order is new.
     pub events: BTreeSet<Event>,
-    /// Of its resources, its 3-grams and its network targets, the shares that are new.
+    /// The shares of the function's resources, 3-grams and network targets that are new.
     shares: [f32; 3],
 }
 
 /// Each system call that an allowlist can deny, with each call that it is made in and the 3-gram that it ends there.
-fn steps(trace: &Trace) -> impl Iterator<Item = (&Syscall, Vec<(usize, Gram<'_>)>)> {
-    let mut recent: BTreeMap<(usize, u32), Gram> = BTreeMap::new();
+fn steps(trace: &Trace) -> impl Iterator<Item = (&Syscall, Vec<(usize, Trigram<'_>)>)> {
+    let mut recent: BTreeMap<(usize, u32), Trigram> = BTreeMap::new();
     trace.syscalls.iter().filter(|it| !it.is_basic).map(move |syscall| {
         let grams = trace.stack(syscall.activation).map(|activation| {
             let gram = recent.entry((activation, syscall.thread)).or_default();
@@ -63,7 +63,7 @@ fn behaviours(traces: &[Trace]) -> BTreeMap<&Function, Behaviour<'_>> {
     all
 }
 
-/// Of the functions that are the deepest to deviate in some respect, the one that does the gravest thing.
+/// Finds the deepest functions whose behaviour differs from the honest runs, and picks the one that does most harm.
 pub fn locate(honest: &[Trace], hostile: &Trace) -> Option<Deviation> {
     let known = behaviours(honest)
         .into_iter()
@@ -129,12 +129,12 @@ impl Deviation {
 impl fmt::Display for Deviation {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Function { name, file } = &self.stack[0];
-        let deeds =
+        let events =
             if self.events.is_empty() { "only the order is new".into() } else { describe(&self.events) };
         let [resources, grams, targets] = self.shares.map(|share| (100.0 * share).round());
         write!(
             out,
-            "`{name}` in {file} deviates: {deeds}. New are {resources}% of its resources, {grams}% of its 3-grams \
+            "`{name}` in {file} deviates: {events}. New are {resources}% of its resources, {grams}% of its 3-grams \
              and {targets}% of its network targets."
         )
     }

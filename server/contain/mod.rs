@@ -22,7 +22,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 
-use self::learn::{Honest, Hostile, Lesson};
+use self::learn::{Honest, Hostile, Learned};
 use self::locate::Deviation;
 pub use self::status::{likely_region, mark};
 use self::trials::{Command, Trials};
@@ -34,6 +34,10 @@ use crate::fuzz::{self, Plan};
 use crate::llm::Llm;
 use crate::policy::{self, Policy};
 use crate::runner::{self, Cancelled, Monitor};
+
+/// The header that enforces an allowlist, which is vendored into the project.
+const RUNTIME: &str = "civguard_contain.h";
+const RUNTIME_TEXT: &str = include_str!("../../snippets/civguard_contain.h");
 
 /// The CWE of a decoy that is connected to.
 const FORGED_REQUEST: u32 = 918;
@@ -47,13 +51,13 @@ pub struct Project<'a> {
 
 #[derive(Default)]
 pub struct Request<'a> {
-    /// Without it, the region is located.
+    /// The code to contain. If it is not given, it is located from traces.
     pub region: Option<Region>,
     pub finding: Option<&'a Finding>,
     /// Commands that the containment has to block.
     pub hostile: &'a [String],
     pub only_reports: bool,
-    /// It may propose a narrower region.
+    /// A model that may propose a narrower region.
     pub model: Option<&'a Llm>,
     /// Gets each system call of the honest and the hostile runs.
     pub on_trace: Option<&'a dyn Fn(Value) -> Result<()>>,
@@ -111,21 +115,21 @@ pub fn contain(
     }
     let deviation = work.locate(plan)?;
     let mut wrapping = given.map_or_else(|| work.delimit(deviation.as_ref()), Ok)?;
-    let mut lesson = work.learn(&wrapping)?;
+    let mut learned = work.learn(&wrapping)?;
     if let Some(model) = request.model {
-        match work.narrow(model, deviation.as_ref(), &wrapping, &lesson) {
-            Ok(narrower) => (wrapping, lesson) = narrower,
+        match work.narrow(model, deviation.as_ref(), &wrapping, &learned) {
+            Ok(narrower) => (wrapping, learned) = narrower,
             Err(error) if error.is::<Cancelled>() => return Err(error),
             Err(error) => {
                 work.account.push(format!("There is no narrower region from {}: {error:#}", model.name))
             }
         }
     }
-    let header = wrapping.header.extended(&lesson.added, request.only_reports)?;
+    let header = wrapping.header.extended(&learned.added, request.only_reports)?;
     Ok(Containment {
         changes: learn::changes(project.program, &wrapping, &header),
-        is_valid: lesson.is_valid(),
-        account: [work.account, account(&wrapping, &lesson)].concat(),
+        is_valid: learned.is_valid(),
+        account: [work.account, account(&wrapping, &learned)].concat(),
         header: header.file,
     })
 }
@@ -144,7 +148,7 @@ impl Work<'_> {
         Wrapping::new(program, &is_trusted, region)
     }
 
-    fn learn(&mut self, wrapping: &Wrapping) -> Result<Lesson> {
+    fn learn(&mut self, wrapping: &Wrapping) -> Result<Learned> {
         learn::learn(
             &mut self.trials,
             (self.project.program, wrapping),
@@ -167,7 +171,7 @@ impl Work<'_> {
         let commands = hostile.iter().cloned().map(Command::Hostile);
         let is_wanted = plan.is_some() || (!hostile.is_empty() && (region.is_none() || model.is_some()));
         if !is_wanted && on_trace.is_none() {
-            self.hostile.extend(commands.map(|command| Hostile { command, deeds: Default::default() }));
+            self.hostile.extend(commands.map(|command| Hostile { command, events: Default::default() }));
             return Ok(None);
         }
         let honest: Vec<_> = self.honest.iter().map(|it| it.command.clone()).collect();
@@ -189,8 +193,8 @@ impl Work<'_> {
         for (command, deviation) in &found {
             let told = deviation.as_ref().map_or("no function deviates.".into(), Deviation::to_string);
             self.account.push(format!("In {}, {told}", command.label()));
-            let deeds = deviation.as_ref().map(|it| it.events.clone()).unwrap_or_default();
-            self.hostile.push(Hostile { command: command.clone(), deeds });
+            let events = deviation.as_ref().map(|it| it.events.clone()).unwrap_or_default();
+            self.hostile.push(Hostile { command: command.clone(), events });
         }
         Ok(found.into_iter().find_map(|(_, deviation)| deviation))
     }
@@ -249,26 +253,26 @@ impl Work<'_> {
         model: &Llm,
         deviation: Option<&Deviation>,
         wide: &Wrapping,
-        wide_lesson: &Lesson,
-    ) -> Result<(Wrapping, Lesson)> {
+        wide_learned: &Learned,
+    ) -> Result<(Wrapping, Learned)> {
         let deviation = deviation.context("without a hostile run that deviates, none could be checked")?;
         let consultation =
             narrow::Consultation { model, program: self.project.program, deviation, wide: &wide.region };
         let region = consultation.ask(|region| self.wrap(region).is_ok(), self.monitor)?;
         let wrapping = self.wrap(&region)?;
-        let lesson = self.learn(&wrapping)?;
-        let mut needed = wide_lesson.denied.iter().filter(|it| deviation.events.contains(it));
+        let learned = self.learn(&wrapping)?;
+        let mut needed = wide_learned.denied.iter().filter(|it| deviation.events.contains(it));
         ensure!(
-            lesson.is_valid() && needed.all(|event| lesson.denied.contains(event)),
+            learned.is_valid() && needed.all(|event| learned.denied.contains(event)),
             "it chose {region}, which did not pass the checks"
         );
         self.account.push(format!("{} narrowed the region, which was {}.", model.name, wide.region));
-        Ok((wrapping, lesson))
+        Ok((wrapping, learned))
     }
 }
 
-fn account(wrapping: &Wrapping, lesson: &Lesson) -> Vec<String> {
-    let Lesson { added, checks, retries, .. } = lesson;
+fn account(wrapping: &Wrapping, learned: &Learned) -> Vec<String> {
+    let Learned { added, checks, retries, .. } = learned;
     let mut lines = vec![format!("The region is {}.", wrapping.region)];
     lines.extend(
         (*retries > 0).then(|| "The list was too tight for an honest run, and was learnt again.".into()),

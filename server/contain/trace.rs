@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::event::{Event, Reader};
-use super::header::{RUNTIME, RUNTIME_TEXT};
+use super::{RUNTIME, RUNTIME_TEXT};
 use crate::runner::{Job, Replica, Scratch, quote};
 use crate::{evidence, fuzz};
 
@@ -111,7 +111,7 @@ impl Trace {
         std::iter::successors(Some(activation), |&it| self.activations[it].parent)
     }
 
-    /// One object for each system call.
+    /// One JSON object for each system call.
     pub fn records(&self, command: &str, is_hostile: bool) -> impl Iterator<Item = Value> {
         self.syscalls.iter().map(move |it| {
             let stack = self.stack(it.activation).map(|it| &self.activations[it].function.name);

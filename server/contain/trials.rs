@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use super::Project;
+use super::RUNTIME;
 use super::event::{Access, Event, Reader};
-use super::header::RUNTIME;
 use super::trace::{self, Trace};
 use super::wrap::MACRO;
 use crate::finding::FileChange;

@@ -21,21 +21,21 @@ pub const MACRO: &str = "CIVGUARD_CONTAINED";
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Region {
     pub function: String,
-    /// Only this function's calls of it, in place of all.
+    /// If this is set, only the calls in this function are contained.
     pub caller: Option<String>,
 }
 
 pub struct Call {
     pub callee: String,
     pub caller: String,
-    /// From the name to the closing parenthesis.
+    /// The call, from its name to the closing parenthesis.
     pub span: Span,
     pub is_wrapped: bool,
 }
 
 pub struct Wrapping {
     pub region: Region,
-    /// As it is now, or with empty lists.
+    /// The generated header as the project has it, or a new one with empty lists.
     pub header: Header,
     /// The calls that are not wrapped yet.
     pub edits: Vec<FileChange>,
@@ -88,7 +88,7 @@ impl Wrapping {
             };
             let mut lexemes = source.lexemes(source.whole());
             (!source.name.ends_with(".c")
-                && !source.name.ends_with(header::RUNTIME)
+                && !source.name.ends_with(super::RUNTIME)
                 && !region.calls(source).is_empty())
                 || lexemes.any(|(it, text)| it.kind == TokenKind::Directive && is_macro(text))
         };

@@ -4,7 +4,7 @@ use crate::finding::{Crash, Frame};
 
 pub const LINE_BYTES: usize = 64 << 10;
 pub const FRAMES_PER_STACK: usize = 512;
-/// In one log or one archive.
+/// The most reports that are read from one log or one archive.
 pub const REPORTS_PER_FILE: usize = 10_000;
 /// The memory that the stacks of those reports take.
 pub const STACK_BYTES_PER_FILE: usize = 128 << 20;

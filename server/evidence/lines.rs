@@ -13,7 +13,7 @@ const SPELLED_ESCAPES: [&str; 5] = ["#033[", "^[[", "\\033[", "\\x1b[", "\\u001b
 const PEEKED_BYTES: u64 = 512;
 
 pub struct Lines<'a> {
-    /// As UTF-8.
+    /// The log, decoded to UTF-8.
     pub input: Box<dyn BufRead + 'a>,
     line: Vec<u8>,
     after_return: bool,

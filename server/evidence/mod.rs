@@ -31,7 +31,7 @@ use crate::finding::{Crash, Frame, Problem, Severity};
 
 #[derive(Clone, Debug, Default)]
 pub struct Reports {
-    /// In a stable order.
+    /// The crashes, in the order of their origins.
     pub crashes: Vec<Crash>,
     pub problems: Vec<Problem>,
 }
@@ -74,6 +74,12 @@ pub fn read(root: &Path, paths: &[PathBuf], binaries: &[PathBuf], is_cancelled: 
     reports.extend(found);
     reports.crashes.sort_by_cached_key(|crash| origin::natural_order(&crash.origin));
     symbolize::raw_frames(root, binaries, &mut reports);
+    tracing::info!(
+        paths = paths.len(),
+        crashes = reports.crashes.len(),
+        problems = reports.problems.len(),
+        "read the reports"
+    );
     reports
 }
 

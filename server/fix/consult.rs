@@ -12,7 +12,7 @@ use crate::workspace::Snapshot;
 
 pub struct Consultation<'a> {
     pub author: Author<'a>,
-    /// Without it, the model chooses.
+    /// Where the guard goes. If it is not given, the model chooses.
     pub at: Option<Strategy>,
     pub watch: Watch<'a>,
 }

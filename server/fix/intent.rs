@@ -20,7 +20,7 @@ pub struct Intent {
     files: Vec<Entry>,
 }
 
-/// With the digests of its two texts.
+/// A file, with the digests of its text before and after the patch.
 #[derive(Serialize, Deserialize)]
 struct Entry {
     file: String,

@@ -89,7 +89,7 @@ impl Snapshot {
         }
         let mut verifier = match patch {
             Some(_) => Verifier::for_patches(self.lab(monitor)?, &self.root, own, monitor)?,
-            None => Verifier::for_standing(self.lab(monitor)?, &self.root, &own, monitor)?,
+            None => Verifier::for_current(self.lab(monitor)?, &self.root, &own, monitor)?,
         };
         let subjects = chosen.iter().map(|it| verifier.subject(it, self.crashes(), true));
         let mut verified = Verified::default();

@@ -12,8 +12,8 @@ pub fn path(base: &str) -> String {
     format!("{}/v1/messages", base.trim_end_matches("/messages").trim_end_matches("/v1"))
 }
 
-pub fn request(model: &Llm, question: &Question) -> Value {
-    json!({"model": model.name, "messages": question.messages, "max_tokens": model.limits.reply_tokens})
+pub fn request(llm: &Llm, question: &Question) -> Value {
+    json!({"model": llm.name, "messages": question.messages, "max_tokens": llm.limits.reply_tokens})
 }
 
 pub fn answer(response: &Value) -> Option<Answer> {

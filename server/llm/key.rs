@@ -33,7 +33,7 @@ impl Key {
         !self.reveal().is_empty()
     }
 
-    /// Without the line end that pasting leaves.
+    /// The key itself, without the line end that pasting leaves.
     pub fn reveal(&self) -> &str {
         self.0.trim()
     }

@@ -15,11 +15,11 @@ pub fn path(base: &str) -> String {
 }
 
 /// There is no `temperature`, which reasoning models refuse.
-pub fn request(model: &Llm, question: &Question) -> Value {
+pub fn request(llm: &Llm, question: &Question) -> Value {
     json!({
-        "model": model.name,
+        "model": llm.name,
         "messages": question.messages,
-        "max_tokens": model.limits.reply_tokens,
+        "max_tokens": llm.limits.reply_tokens,
         "response_format": {
             "type": "json_schema",
             "json_schema": {"name": "reply", "strict": true, "schema": question.schema},

@@ -84,7 +84,7 @@ impl Settings {
         setting("CIVGUARD_MODEL", &self.table.name).is_some()
     }
 
-    pub fn model(&self) -> Result<Llm, String> {
+    pub fn llm(&self) -> Result<Llm, String> {
         self.named(setting("CIVGUARD_MODEL", &self.table.name))
     }
 
@@ -125,10 +125,10 @@ impl Settings {
 
 impl Llm {
     pub fn chosen() -> Result<Self, String> {
-        Settings::read()?.model()
+        Settings::read()?.llm()
     }
 
-    /// Without the query, which can hold a secret.
+    /// The endpoint's URL without its query, which can hold a secret.
     pub fn address(&self) -> String {
         format!(
             "{}{}",

@@ -13,14 +13,14 @@ const MOST_RETRIES: u32 = 3;
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const MOST_BYTES: usize = 4 << 20;
-/// Of an endpoint's own words, in a message.
+/// How many characters of an endpoint's error a message quotes.
 const MOST_QUOTED: usize = 300;
 
 /// A response that holds no answer.
-struct Rebuff {
+struct ErrorResponse {
     status: StatusCode,
     wait: Option<Duration>,
-    complaint: String,
+    message: String,
     /// Waiting does not help, whatever the status says.
     is_final: bool,
 }
@@ -28,9 +28,12 @@ struct Rebuff {
 impl Llm {
     /// Blocks until there is an answer. An error is whole sentences, and never holds the key.
     pub fn ask(&self, question: &Question, watch: Watch) -> Result<Answer, String> {
+        let _span =
+            tracing::info_span!("ask", model = self.name, messages = question.messages.len()).entered();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|error| format!("The request could not be started: {error}."))?;
-        let result = runtime.block_on(watch.cancel.run_until_cancelled(self.insist(question, watch)));
+        let result =
+            runtime.block_on(watch.cancel.run_until_cancelled(self.ask_with_retries(question, watch)));
         // This closes the connection, and does not wait for a name lookup.
         runtime.shutdown_background();
         let answer = result.ok_or("The request was cancelled.")?.map_err(|error| self.redact(&error))?;
@@ -41,7 +44,7 @@ impl Llm {
         self.key.as_ref().map_or_else(|| text.into(), |key| key.redact(text))
     }
 
-    async fn insist(&self, question: &Question<'_>, watch: Watch<'_>) -> Result<Answer, String> {
+    async fn ask_with_retries(&self, question: &Question<'_>, watch: Watch<'_>) -> Result<Answer, String> {
         let client = self.client().map_err(|error| self.unreachable(error))?;
         let mut request = match self.provider {
             Provider::OpenAi => openai::request(self, question),
@@ -49,21 +52,21 @@ impl Llm {
         };
         let mut retries = 0;
         loop {
-            let rebuff = match self.exchange(&client, &request).await? {
+            let response = match self.exchange(&client, &request).await? {
                 Ok(answer) => return Ok(answer),
-                Err(rebuff) => rebuff,
+                Err(response) => response,
             };
-            let status = rebuff.status.as_u16();
+            let status = response.status.as_u16();
             if self.provider == Provider::OpenAi
                 && matches!(status, 400 | 422)
-                && openai::adapt(&mut request, &rebuff.complaint)
+                && openai::adapt(&mut request, &response.message)
             {
                 continue;
             }
-            let wait = rebuff.wait.unwrap_or(Duration::from_secs(1 << retries));
-            let is_passing = matches!(status, 408 | 429 | 500..=599) && !rebuff.is_final;
-            if !is_passing || retries == MOST_RETRIES || wait > LONGEST_WAIT {
-                return Err(self.explain(&rebuff));
+            let wait = response.wait.unwrap_or(Duration::from_secs(1 << retries));
+            let is_temporary = matches!(status, 408 | 429 | 500..=599) && !response.is_final;
+            if !is_temporary || retries == MOST_RETRIES || wait > LONGEST_WAIT {
+                return Err(self.explain(&response));
             }
             retries += 1;
             (watch.progress)(format!("HTTP {status}; trying again in {:.0} s", wait.as_secs_f32()));
@@ -94,7 +97,7 @@ impl Llm {
         builder.build()
     }
 
-    async fn exchange(&self, client: &Client, body: &Value) -> Result<Result<Answer, Rebuff>, String> {
+    async fn exchange(&self, client: &Client, body: &Value) -> Result<Result<Answer, ErrorResponse>, String> {
         let mut url = self.base_url.clone();
         let base = self.base_url.path().trim_end_matches('/');
         url.set_path(&if self.provider == Provider::OpenAi {
@@ -119,6 +122,7 @@ impl Llm {
                 return Err(format!("{} sent more than {} MiB.", self.address(), MOST_BYTES >> 20));
             }
         }
+        tracing::info!(status = response.status().as_u16(), bytes = bytes.len(), "the endpoint answered");
         let json: Value = serde_json::from_slice(&bytes).unwrap_or_default();
         let (mut status, error) = (response.status(), openai::error(&json));
         if status.is_success() {
@@ -129,10 +133,10 @@ impl Llm {
         }
         let error = error.unwrap_or(&json);
         let words = error["message"].as_str().or(error.as_str());
-        Ok(Err(Rebuff {
+        Ok(Err(ErrorResponse {
             status,
             wait: retry_after(response.headers()),
-            complaint: self.redact(words.unwrap_or(&String::from_utf8_lossy(&bytes))),
+            message: self.redact(words.unwrap_or(&String::from_utf8_lossy(&bytes))),
             is_final: error["code"] == "insufficient_quota",
         }))
     }
@@ -160,24 +164,24 @@ impl Llm {
         )
     }
 
-    fn explain(&self, rebuff: &Rebuff) -> String {
-        let remedy = match (rebuff.status.as_u16(), rebuff.wait) {
+    fn explain(&self, response: &ErrorResponse) -> String {
+        let remedy = match (response.status.as_u16(), response.wait) {
             (300..=399, _) => " Redirects are not followed; give the final address as the base URL.".into(),
             (401 | 403, _) => " Check the API key.".into(),
             (404, _) => " Check the base URL and the model's name.".into(),
-            (400 | 413, _) if ["context", "token"].iter().any(|word| rebuff.complaint.contains(word)) => {
+            (400 | 413, _) if ["context", "token"].iter().any(|word| response.message.contains(word)) => {
                 " Lower `prompt_tokens` or `reply_tokens` under `[model]`.".into()
             }
             (_, Some(wait)) if wait > LONGEST_WAIT => format!(" It asks for a wait of {} s.", wait.as_secs()),
             _ => String::new(),
         };
-        let quoted: String = rebuff.complaint.trim().chars().take(MOST_QUOTED).collect();
+        let quoted: String = response.message.trim().chars().take(MOST_QUOTED).collect();
         let quoted = if quoted.is_empty() { quoted } else { format!(": {}", quoted.trim_end_matches('.')) };
-        format!("{} answered HTTP {}{quoted}.{remedy}", self.address(), rebuff.status.as_u16())
+        format!("{} answered HTTP {}{quoted}.{remedy}", self.address(), response.status.as_u16())
     }
 }
 
-/// In seconds, or as a date.
+/// The wait that the endpoint asks for, which it gives in seconds or as a date.
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let value = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
     match value.parse() {

@@ -1,8 +1,7 @@
 //! `civguard.fixWithModel` and `civguard.applyPatch`: a model's patch, fitted to the text as it is by then.
 
-use std::collections::VecDeque;
 use std::panic::resume_unwind;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -11,17 +10,16 @@ use tower_lsp::jsonrpc::{Error, ErrorCode, Result};
 use tower_lsp::lsp_types::{MessageType, ProgressToken, Url, WorkspaceEdit};
 
 use super::edits::{Edits, NewFiles};
+use super::offers::Offer;
 use super::session::Session;
 use super::uris;
 use super::view::View;
-use crate::finding::{Effort, Patch, Strategy, Verdict};
+use crate::finding::{Effort, Strategy, Verdict};
 use crate::fix::Consultation;
 use crate::llm::{Llm, Watch};
-use crate::repair::llm::{Accepted, Author, Proposal, Setback};
+use crate::repair::llm::{Accepted, Author, Setback};
 use crate::report::{self, printable};
-use crate::workspace::Snapshot;
 
-const MOST_PREVIEWS: usize = 16;
 /// How often a patch is fitted again because the user typed meanwhile.
 const MOST_FITTINGS: usize = 20;
 
@@ -36,39 +34,6 @@ pub struct Request {
 #[derive(Deserialize)]
 pub struct Choice {
     patch: String,
-}
-
-/// A patch that has passed the checks on `snapshot`.
-struct Offer {
-    number: u64,
-    snapshot: Arc<Snapshot>,
-    finding: String,
-    at: Option<Strategy>,
-    patch: Patch,
-    proposal: Proposal,
-    effort: Effort,
-}
-
-/// How many patches there have been, and the latest previews.
-#[derive(Default)]
-pub struct Offers(Mutex<(u64, VecDeque<Arc<Offer>>)>);
-
-impl Offers {
-    fn add(&self, is_preview: bool, make: impl FnOnce(u64) -> Offer) -> Arc<Offer> {
-        let (count, previews) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        *count += 1;
-        let offer = Arc::new(make(*count));
-        if is_preview {
-            previews.truncate(MOST_PREVIEWS - 1);
-            previews.push_front(Arc::clone(&offer));
-        }
-        offer
-    }
-
-    fn find(&self, id: &str) -> Option<Arc<Offer>> {
-        let (_, previews) = &*self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        previews.iter().find(|offer| offer.number.to_string() == id).cloned()
-    }
 }
 
 /// A patch for the text as it is now.
@@ -102,8 +67,8 @@ pub async fn fix(
     let Some(finding) = snapshot.findings.iter().find(|finding| finding.id == request.id).cloned() else {
         return Ok(unasked("The finding is gone, since the code has changed.".into()).await);
     };
-    let model = match Llm::chosen() {
-        Ok(model) => model,
+    let llm = match Llm::chosen() {
+        Ok(llm) => llm,
         Err(problem) => return Ok(unasked(problem).await),
     };
 
@@ -111,7 +76,7 @@ pub async fn fix(
     let (progress, cancel, asked) = (task.reporter(), task.cancel.clone(), Arc::clone(&snapshot));
     let work = tokio::task::spawn_blocking(move || {
         let (mut effort, watch) = (Effort::default(), Watch { progress: &progress, cancel: &cancel });
-        let consultation = Consultation { author: Author::Llm(&model), at, watch };
+        let consultation = Consultation { author: Author::Llm(&llm), at, watch };
         (asked.consult(&finding, &consultation, &mut |_| Ok(()), &mut effort), effort)
     });
     let done = task.cancel.run_until_cancelled(work).await.filter(|_| !task.cancel.is_cancelled());
@@ -153,7 +118,7 @@ async fn deliver(session: &Session, client: &Client, offer: Arc<Offer>, is_previ
         let response = tokio::spawn(async move { sender.apply_edit(edit).await }).await;
         *is_applied = matches!(response, Ok(Ok(response)) if response.applied);
         if *is_applied {
-            super::commands::create(session, &fitted.left_to_create)?;
+            session.create_files(&fitted.left_to_create)?;
         }
         // The client refuses an edit that a keystroke has overtaken.
         if *is_applied || session.view().await?.inputs.has_documents_of(&inputs) {

@@ -13,7 +13,7 @@ use tower_lsp::{Client, LanguageServer};
 use super::capabilities::Abilities;
 use super::session::Session;
 use super::settings::Settings;
-use super::{SOURCE, code_actions, commands, fuzz, hover, inlay_hints, watch};
+use super::{SOURCE, code_actions, dispatch, fuzz, hover, inlay_hints, watch};
 
 pub struct Backend {
     client: Client,
@@ -142,6 +142,6 @@ impl LanguageServer for Backend {
     }
 
     async fn execute_command(&self, params: ExecuteCommandParams) -> Result<Option<Value>> {
-        commands::execute(self.session(), &self.client, params).await
+        dispatch::execute(self.session(), &self.client, params).await
     }
 }

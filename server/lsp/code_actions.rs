@@ -77,7 +77,7 @@ fn open_findings(analysis: &Analysis) -> impl Iterator<Item = &Finding> {
 
 fn menu(view: &View, new_files: &NewFiles, params: &CodeActionParams) -> CodeActionResponse {
     let (mut menu, mut for_model, mut mitigations) = (Vec::new(), Vec::new(), Vec::<CodeAction>::new());
-    let model = LazyCell::new(|| Llm::chosen().ok());
+    let llm = LazyCell::new(|| Llm::chosen().ok());
     for source in view.sources(&params.text_document.uri) {
         // Anywhere on the line will do: few users move the cursor onto the unit itself.
         let is_on_lines = |range: Range| {
@@ -105,7 +105,7 @@ fn menu(view: &View, new_files: &NewFiles, params: &CodeActionParams) -> CodeAct
                 }
             }
             mitigations.extend(contain::action(view, source.analysis, finding));
-            for_model.extend(ask_model(view, source.analysis, finding, model.as_ref(), fixed));
+            for_model.extend(ask_model(view, source.analysis, finding, llm.as_ref(), fixed));
         }
         let left =
             source.analysis.findings().filter(|it| it.status.is_left_open() && view::places(it).any(is_here));
@@ -122,18 +122,18 @@ fn menu(view: &View, new_files: &NewFiles, params: &CodeActionParams) -> CodeAct
     menu.into_iter().map(CodeActionOrCommand::CodeAction).collect()
 }
 
-/// It holds only a command, so that listing it sends nothing.
+/// The action holds only a command, so that listing it sends nothing.
 fn ask_model(
     view: &View,
     analysis: &Analysis,
     finding: &Finding,
-    model: Option<&Llm>,
+    llm: Option<&Llm>,
     fixed: Vec<Diagnostic>,
 ) -> Option<CodeAction> {
     let unit = finding.site.as_ref()?.unit.as_ref()?;
     let origin = finding.entry.as_ref().map(|entry| format!(" from `{entry}`")).unwrap_or_default();
-    let title = printable(&match model {
-        Some(model) => format!("Ask the model {} to guard `{unit}`{origin}", model.name),
+    let title = printable(&match llm {
+        Some(llm) => format!("Ask the model {} to guard `{unit}`{origin}", llm.name),
         None => format!("Ask a model to guard `{unit}`{origin} (no model is set)"),
     });
     let argument = json!({"root": view.uris.of(&analysis.snapshot.root)?, "id": finding.id});

@@ -5,6 +5,7 @@ use tower_lsp::Client;
 use tower_lsp::jsonrpc::Result;
 use tower_lsp::lsp_types::{CodeAction, CodeActionKind, Command, MessageType, ProgressToken};
 
+use super::commands::CONTAIN;
 use super::session::Session;
 use super::view::{Analysis, View};
 use super::{job, verify};
@@ -14,16 +15,14 @@ use crate::report::printable;
 use crate::runner::Monitor;
 use crate::workspace::Snapshot;
 
-pub const COMMAND: &str = "civguard.contain";
-
-/// It holds only a command, so that listing it runs nothing.
+/// The action holds only a command, so that listing it runs nothing.
 pub fn action(view: &View, analysis: &Analysis, finding: &Finding) -> Option<CodeAction> {
     let region = contain::likely_region(finding)
         .filter(|_| finding.status == Status::Open && analysis.snapshot.can_run())?;
     let title =
         printable(&format!("Mitigate: contain `{}` to the system calls that it needs", region.function));
     let argument = json!({"root": view.uris.of(&analysis.snapshot.root)?, "id": finding.id});
-    let command = Some(Command::new(title.clone(), COMMAND.into(), Some(vec![argument])));
+    let command = Some(Command::new(title.clone(), CONTAIN.into(), Some(vec![argument])));
     Some(CodeAction { title, command, kind: Some(CodeActionKind::QUICKFIX), ..Default::default() })
 }
 

@@ -9,7 +9,7 @@ use super::position::Encoding;
 
 #[derive(Clone)]
 pub struct Document {
-    /// With symbolic links resolved.
+    /// The document's file, with symbolic links resolved.
     pub path: PathBuf,
     pub version: i32,
     /// The revision of the inputs that last touched it. Unlike versions, these never repeat.

@@ -17,7 +17,7 @@ const MOST_BYTES: u64 = 64 << 20;
 const LONGEST_HEADER: u64 = 4 << 10;
 const LENGTH: &[u8] = b"content-length:";
 
-/// As tower-lsp reads one.
+/// A JSON-RPC message, as tower-lsp reads one.
 #[derive(Deserialize)]
 #[serde(untagged)]
 #[expect(dead_code, reason = "only whether it parses is of interest")]

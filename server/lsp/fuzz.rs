@@ -28,7 +28,7 @@ pub struct Request {
     seconds: Option<NonZero<u32>>,
 }
 
-/// One above each compartment in the policy, and one above a file's first call of each interface.
+/// One lens above each compartment in the policy, and one above a file's first call of each interface.
 pub fn lenses(view: &View, uri: &Url) -> Vec<CodeLens> {
     let mut lenses = Vec::new();
     for source in view.sources(uri).into_iter().filter(|source| source.analysis.snapshot.can_run()) {

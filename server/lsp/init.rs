@@ -9,6 +9,7 @@ use tower_lsp::lsp_types::{
 };
 use tower_lsp::{Client, jsonrpc};
 
+use super::commands::INIT;
 use super::session::Session;
 use super::uris;
 use super::view::View;
@@ -16,12 +17,10 @@ use crate::disk;
 use crate::init::{Survey, is_standard_header};
 use crate::policy::{FILE_NAME, Model};
 
-pub const COMMAND: &str = "civguard.init";
-
 #[derive(Serialize, Deserialize)]
 pub struct Request {
     uri: Url,
-    /// As `#include` spells it.
+    /// The header's name, as `#include` spells it.
     header: String,
 }
 
@@ -44,7 +43,7 @@ pub fn action(view: &View, params: &CodeActionParams) -> Option<CodeAction> {
     let title = format!("Write a {FILE_NAME} that distrusts the library behind {header}");
     let request = json!(Request { uri: uri.clone(), header: header.into() });
     Some(CodeAction {
-        command: Some(Command::new(title.clone(), COMMAND.into(), Some(vec![request]))),
+        command: Some(Command::new(title.clone(), INIT.into(), Some(vec![request]))),
         kind: Some(CodeActionKind::QUICKFIX),
         title,
         ..Default::default()

@@ -10,6 +10,7 @@ use futures::future::{self, BoxFuture, FutureExt};
 use tokio::sync::Notify;
 use tower::Service;
 use tower_lsp::jsonrpc::{Error, Request, Response};
+use tracing::Instrument;
 
 /// How far the client has gone in ending the session.
 #[derive(Default)]
@@ -71,6 +72,7 @@ where
             }
             _ => {}
         }
+        let span = tracing::debug_span!("message", method = &*method);
         let started = catch_unwind(AssertUnwindSafe(|| self.inner.call(request)));
         async move {
             let finished = match started {
@@ -82,6 +84,7 @@ where
                 Ok(id.map(|id| Response::from_error(id, Error { message, ..Error::internal_error() })))
             })
         }
+        .instrument(span)
         .boxed()
     }
 }

@@ -8,7 +8,7 @@ use crate::llm::Llm;
 use crate::report;
 
 pub fn all(view: &View) -> Value {
-    let model = Llm::chosen();
+    let llm = Llm::chosen();
     let project = |analysis: &Analysis| {
         json!({
             "root": view.uris.of(&analysis.snapshot.root),
@@ -18,8 +18,8 @@ pub fn all(view: &View) -> Value {
     };
     json!({
         "version": 1,
-        "model": model.as_ref().ok().map(|it| json!({"provider": it.provider, "name": it.name, "baseUrl": it.address()})),
-        "modelProblem": model.as_ref().err(),
+        "model": llm.as_ref().ok().map(|it| json!({"provider": it.provider, "name": it.name, "baseUrl": it.address()})),
+        "modelProblem": llm.as_ref().err(),
         "projects": Vec::from_iter(view.analyses.iter().map(|it| project(it))),
     })
 }

@@ -6,7 +6,7 @@ use tokio::io::AsyncWrite;
 use tokio_util::bytes::Bytes;
 use tokio_util::io::{CopyToBytes, SinkWriter};
 
-/// For tower-lsp. It takes all that it is given, so that nothing can come between the parts of a message.
+/// The writer for tower-lsp. It takes all that it is given, so that nothing can come between the parts of a message.
 pub fn writer() -> impl AsyncWrite {
     let write = |(), bytes: Bytes| async { tokio::task::spawn_blocking(move || write(&[&bytes])).await? };
     SinkWriter::new(CopyToBytes::new(futures::sink::unfold((), write)))

@@ -98,7 +98,10 @@ impl Projects {
     }
 
     pub fn uris(&self, inputs: &Inputs) -> Uris {
-        Uris::new(inputs, self.by_root.iter().map(|(root, project)| (root.as_path(), &project.uri)))
+        Uris::new(
+            &inputs.documents,
+            self.by_root.iter().map(|(root, project)| (root.as_path(), &project.uri)),
+        )
     }
 
     /// Brings each project up to date. One that panics starts afresh at the next change.

@@ -29,7 +29,7 @@ struct Published {
     /// The notification's parameters, as JSON.
     params: Vec<u8>,
     is_empty: bool,
-    /// That of an open document, so that each change to it is answered.
+    /// The revision of an open document, so that each change to it is answered.
     revision: Option<u64>,
 }
 

@@ -8,11 +8,12 @@ use std::sync::mpsc::Sender;
 use tokio::sync::watch;
 use tower_lsp::Client;
 use tower_lsp::jsonrpc::{Error, Result};
+use tower_lsp::lsp_types::Url;
 
-use super::assist::Offers;
 use super::capabilities::Abilities;
 use super::edits::NewFiles;
 use super::inputs::{Inputs, SharedInputs};
+use super::offers::Offers;
 use super::progress::Tasks;
 use super::view::View;
 use super::worker::{self, Event};
@@ -33,6 +34,18 @@ impl Session {
         let (events, views) = worker::spawn(client, abilities, inputs.clone())?;
         let (new_files, offers, tasks) = Default::default();
         Ok(Self { abilities, new_files, offers, tasks, inputs, events, views })
+    }
+
+    /// Creates the files that an edit has left to the server.
+    pub fn create_files(&self, files: &[Url]) -> Result<()> {
+        for uri in files {
+            self.new_files.create(uri).map_err(|error| Error {
+                message: format!("Cannot create {uri}: {error:#}").into(),
+                ..Error::internal_error()
+            })?;
+            self.update(|inputs| inputs.changed_on_disk(uri));
+        }
+        Ok(())
     }
 
     /// Lets the worker start, now that the client listens.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tower_lsp::lsp_types::Url;
 
-use super::inputs::Inputs;
+use super::document::Document;
 
 pub fn path_of(uri: &Url) -> Option<PathBuf> {
     (uri.scheme() == "file").then(|| uri.to_file_path().ok()).flatten().map(|path| resolve(&path))
@@ -28,10 +28,13 @@ pub struct Uris(BTreeMap<PathBuf, Url>);
 
 impl Uris {
     /// `roots` holds the URI of each project's root.
-    pub fn new<'a>(inputs: &Inputs, roots: impl Iterator<Item = (&'a Path, &'a Url)>) -> Self {
+    pub fn new<'a>(
+        documents: impl IntoIterator<Item = (&'a Url, &'a Document)>,
+        roots: impl Iterator<Item = (&'a Path, &'a Url)>,
+    ) -> Self {
         let mut known: BTreeMap<_, _> = roots.map(|(root, uri)| (root.to_owned(), uri.clone())).collect();
         // Where one file is open under two names, the one that was touched last stands for it.
-        let mut documents = Vec::from_iter(&inputs.documents);
+        let mut documents = Vec::from_iter(documents);
         documents.sort_by_key(|(_, document)| document.revision);
         known.extend(documents.into_iter().map(|(uri, document)| (document.path.clone(), uri.clone())));
         Self(known)

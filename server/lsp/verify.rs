@@ -8,10 +8,11 @@ use tower_lsp::Client;
 use tower_lsp::jsonrpc::{Error, Result};
 use tower_lsp::lsp_types::{CodeAction, CodeActionKind, Command, MessageType, ProgressToken, Url};
 
+use super::commands::{FIX_AND_VERIFY, FUZZ, VERIFY};
 use super::edits::Edits;
 use super::session::Session;
 use super::view::{Analysis, View};
-use super::{commands, job, uris};
+use super::{job, uris};
 use crate::finding::{FileChange, Finding, Outcome};
 use crate::fix::{FixOptions, FixRequest, Fixed, Verification, Verified};
 use crate::llm::Settings;
@@ -21,16 +22,13 @@ use crate::runner::Monitor;
 use crate::verify::record;
 use crate::workspace::Snapshot;
 
-pub const FIX_AND_VERIFY: &str = "civguard.fixAndVerify";
-pub const VERIFY: &str = "civguard.verify";
-
 #[derive(Deserialize)]
 pub struct Request {
     root: Url,
     id: String,
 }
 
-/// They hold only commands, so that listing them runs nothing.
+/// The actions hold only commands, so that listing them runs nothing.
 pub fn actions(view: &View, analysis: &Analysis, finding: &Finding) -> Vec<CodeAction> {
     let unit = finding.site.as_ref().and_then(|site| site.unit.as_ref()).map(|unit| format!("`{unit}`"));
     let subject = [unit, finding.entry.as_ref().map(|entry| format!("from `{entry}`"))];
@@ -38,7 +36,7 @@ pub fn actions(view: &View, analysis: &Analysis, finding: &Finding) -> Vec<CodeA
     let offers = [
         ("Fix and verify", FIX_AND_VERIFY, finding.status.needs_guard()),
         ("Verify my edit", VERIFY, !finding.origins.is_empty()),
-        ("Confirm with the fuzzer", commands::FUZZ, finding.origins.is_empty() && !finding.is_leak()),
+        ("Confirm with the fuzzer", FUZZ, finding.origins.is_empty() && !finding.is_leak()),
     ];
     let action = |(title, command, _): (&str, &str, bool)| {
         let title = printable(&format!("{title}: {subject}"));
@@ -61,7 +59,7 @@ pub async fn find(session: &Session, request: &Request) -> Result<(Arc<Snapshot>
     Ok((Arc::clone(snapshot), finding))
 }
 
-/// `command` is one of the two.
+/// `command` is `FIX_AND_VERIFY` or `VERIFY`.
 pub async fn run(
     session: &Session,
     client: &Client,
@@ -97,7 +95,7 @@ pub async fn run(
 
 fn fix(snapshot: &Snapshot, finding: &Finding, monitor: &Monitor) -> anyhow::Result<Fixed> {
     let settings = Settings::read().map_err(anyhow::Error::msg)?;
-    let llm = settings.names_model().then(|| settings.model()).transpose().map_err(anyhow::Error::msg)?;
+    let llm = settings.names_model().then(|| settings.llm()).transpose().map_err(anyhow::Error::msg)?;
     let reviewer = settings.reviewer().map_err(anyhow::Error::msg)?;
     let options = FixOptions {
         request: FixRequest::default(),
@@ -130,7 +128,7 @@ pub async fn apply(
     if !matches!(response, Ok(Ok(response)) if response.applied) {
         return Ok(Err("The editor did not apply the patch.".into()));
     }
-    commands::create(session, &to_create).map(|()| Ok(true))
+    session.create_files(&to_create).map(|()| Ok(true))
 }
 
 async fn conclude(

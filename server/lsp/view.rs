@@ -72,7 +72,7 @@ pub struct View {
     pub uris: Uris,
     pub analyses: Vec<Arc<Analysis>>,
     pub failures: Vec<Failure>,
-    /// By the address of a project's analysis, and a file's name in it.
+    /// The files located so far, by the address of a project's analysis and the file's name in it.
     located: DashMap<(usize, Name), Option<Located>, FxBuildHasher>,
 }
 
@@ -88,7 +88,7 @@ pub struct Source<'a> {
 }
 
 impl Source<'_> {
-    /// Of interface functions, by names that touch `within`.
+    /// The mentions of interface functions whose names touch `within`.
     pub fn mentions(&self, within: Span) -> Vec<InterfaceMention> {
         self.analysis.snapshot.interface_mentions(&self.file, within)
     }

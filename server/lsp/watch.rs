@@ -15,7 +15,7 @@ use super::uris;
 use super::view::{self, Analysis, View};
 use crate::policy;
 
-/// For each project. The system's watches are few, and shared with the editor.
+/// How many folders of reports are watched for each project. The system's watches are few, and shared with the editor.
 const EVIDENCE_FOLDERS: usize = 512;
 /// File times come from a coarser clock than ours.
 const CLOCK_TICK: Duration = Duration::from_millis(20);
@@ -40,7 +40,7 @@ pub struct Watches {
     watcher: notify::Result<RecommendedWatcher>,
     report: Arc<dyn Fn(DiskChange) + Send + Sync>,
     watched: BTreeSet<PathBuf>,
-    /// By the project's root.
+    /// What each project needs watched, by its root.
     projects: BTreeMap<PathBuf, Interests>,
     has_complained: bool,
 }

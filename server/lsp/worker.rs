@@ -129,6 +129,12 @@ impl Worker {
     }
 
     fn analyse(&mut self, inputs: Inputs) {
+        let _span = tracing::debug_span!(
+            "update",
+            revision = inputs.revision,
+            changed_on_disk = inputs.changed.len()
+        )
+        .entered();
         let started = SystemTime::now();
         self.projects.discover(&inputs);
         let (analyses, failures) = self.projects.analyse(&inputs);

@@ -67,7 +67,7 @@ pub fn handover(outcome: &Outcome, level: &str) -> String {
     out
 }
 
-/// Where a guard held against every bad pointer, and what a good one points to is at fault.
+/// The advice for a finding whose guard held against every bad pointer, where what a good one points to is at fault.
 fn for_contents(outcome: &Outcome) -> Option<&'static str> {
     outcome.tried.iter().rev().find_map(|it| match it.survivor? {
         Value::Format => Some(

@@ -10,18 +10,18 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::compiler::Compilers;
-use super::confine::{Cell, toolchains};
+use super::confine::{Confinement, toolchains};
 use super::mirror::{self, Manifest};
 use super::{Flavour, Job, Monitor, Output, Scratch, digest, system, unconfined_warning};
 use crate::finding::FileChange;
 use crate::policy::RunSettings;
 
-/// With less, the project's commands fail in ways that do not name the cause.
+/// With less free disk space, the project's commands fail in ways that do not name the cause.
 const LEAST_FREE_BYTES: u64 = 16 << 20;
 
 /// The copy that is built. It is locked for as long as this lives.
 pub struct Replica {
-    cell: Cell,
+    confinement: Confinement,
     compiler: PathBuf,
     command: String,
     timeout: Duration,
@@ -45,13 +45,13 @@ struct State {
 pub struct Build {
     /// The output of a build that failed.
     pub failure: Option<Output>,
-    /// For the whole tree as it now stands, whether or not a file was compiled this time.
+    /// The warnings of the whole tree as it now stands, whether or not a file was compiled this time.
     pub warnings: Vec<Warning>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Warning {
-    /// As the compiler spells it.
+    /// The file's path, as the compiler spells it.
     pub file: String,
     pub line: u32,
     pub message: String,
@@ -103,9 +103,10 @@ impl Replica {
             fs::read(home.join("state.json")).ok().and_then(|it| serde_json::from_slice::<State>(&it).ok());
         let state = kept.filter(|it| it.recipe == recipe).unwrap_or(State { recipe, ..State::default() });
         mirror::remove(&home.join("rooms"))?;
-        let cell = Cell { root: root.into(), readable, home, tools, variables: flavour.environment() };
+        let confinement =
+            Confinement { root: root.into(), readable, home, tools, variables: flavour.environment() };
         let (compiler, timeout) = (compilers.chosen().into(), settings.long_timeout());
-        Ok(Self { cell, compiler, command, timeout, state, _lock: lock })
+        Ok(Self { confinement, compiler, command, timeout, state, _lock: lock })
     }
 
     /// Builds the project as it is on disk, with `overlay` laid over it. An earlier overlay is undone.
@@ -116,13 +117,14 @@ impl Replica {
             self.state = State { recipe: std::mem::take(&mut self.state.recipe), ..State::default() };
             mirror::remove(&self.tree())?;
         }
-        for folder in [self.cell.tree(), self.cell.tmp(), self.cell.share()] {
+        for folder in [self.confinement.tree(), self.confinement.tmp(), self.confinement.share()] {
             fs::create_dir_all(folder)?;
         }
         // A copy that is left half changed must not be trusted next time.
-        mirror::remove(&self.cell.home.join("state.json"))?;
+        mirror::remove(&self.confinement.home.join("state.json"))?;
         self.state.was_built = false;
-        let changed = mirror::sync(&self.cell.root, &self.tree(), overlay, &mut self.state.files, monitor)?;
+        let changed =
+            mirror::sync(&self.confinement.root, &self.tree(), overlay, &mut self.state.files, monitor)?;
         self.state.was_built = was_built;
         self.state.stale.extend(changed);
         self.save()?;
@@ -130,6 +132,8 @@ impl Replica {
             return Ok(self.outcome(None));
         }
 
+        let (copy, changed_files) = (&self.confinement.home, self.state.stale.len());
+        let _span = tracing::info_span!("build", ?copy, changed_files).entered();
         monitor.stage("Building");
         let is_only_c = self.state.stale.iter().all(|file| file.ends_with(".c") || file.ends_with(".h"));
         let script =
@@ -157,41 +161,41 @@ impl Replica {
     }
 
     fn save(&self) -> Result<()> {
-        Ok(fs::write(self.cell.home.join("state.json"), serde_json::to_vec(&self.state)?)?)
+        Ok(fs::write(self.confinement.home.join("state.json"), serde_json::to_vec(&self.state)?)?)
     }
 
     /// Runs a command in the built copy itself, which keeps what it does. Workloads belong in a `Scratch`.
     pub fn run(&self, job: &Job, monitor: &Monitor) -> Result<Output> {
-        self.cell.start(job)?.finish(job.timeout, monitor)
+        self.confinement.start(job)?.finish(job.timeout, monitor)
     }
 
     pub fn scratch(&self) -> Result<Scratch> {
-        Scratch::new(&self.cell, &self.state.files).context("cannot clone the built copy")
+        Scratch::new(&self.confinement, &self.state.files).context("cannot clone the built copy")
     }
 
     /// Changes when a file of the project does, or the way in which it is built.
     pub fn stamp(&self, monitor: &Monitor) -> Result<String> {
-        let files = mirror::list(&self.cell.root, &self.tree(), monitor)?;
+        let files = mirror::list(&self.confinement.root, &self.tree(), monitor)?;
         Ok(digest(files.iter().flat_map(|(file, stamp)| [file, stamp]).chain([&self.state.recipe])))
     }
 
     /// A lasting folder that no command can see.
     pub fn folder(&self) -> &Path {
-        &self.cell.home
+        &self.confinement.home
     }
 
     pub fn tree(&self) -> PathBuf {
-        self.cell.tree()
+        self.confinement.tree()
     }
 
     /// A lasting folder that every command can read, at `inside(tools())`.
     pub fn tools(&self) -> &Path {
-        &self.cell.tools
+        &self.confinement.tools
     }
 
     /// Where commands see what civguard sees at `path`.
     pub fn inside(&self, path: &Path) -> PathBuf {
-        self.cell.inside(path)
+        self.confinement.inside(path)
     }
 
     /// The real compiler, which adds no flags.

@@ -26,9 +26,9 @@ pub struct Flavour {
 
 /// The compilers that the build may call.
 pub struct Compilers {
-    /// By name. `cc` is the user's `CC`, if that is set.
+    /// The compilers' paths, by name. `cc` is the user's `CC`, if that is set.
     all: BTreeMap<String, PathBuf>,
-    /// Those that `CC` gives its compiler.
+    /// The flags that `CC` gives its compiler.
     pub own_flags: Vec<String>,
 }
 

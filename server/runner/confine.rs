@@ -92,7 +92,7 @@ pub fn find(program: &str) -> Option<PathBuf> {
 
 /// The folders of one place in which commands run, as civguard sees them.
 #[derive(Clone)]
-pub struct Cell {
+pub struct Confinement {
     /// The user's project. Under bubblewrap the copy takes its place, so that absolute paths lead to the copy.
     pub root: PathBuf,
     pub readable: Vec<PathBuf>,
@@ -102,7 +102,7 @@ pub struct Cell {
     pub variables: Vec<(String, String)>,
 }
 
-impl Cell {
+impl Confinement {
     pub fn tree(&self) -> PathBuf {
         self.home.join("tree")
     }
@@ -172,6 +172,7 @@ impl Cell {
             command.envs(variables);
         }
         command.args(["-c", &job.script]);
+        tracing::debug!(copy = ?self.home, is_confined = BUBBLEWRAP.is_ok(), "starting a command");
         Process::start(command, BUBBLEWRAP.is_ok())
     }
 

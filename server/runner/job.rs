@@ -13,7 +13,7 @@ use bstr::ByteSlice;
 use super::{Monitor, system};
 use crate::policy::{Ready, RunSettings};
 
-/// Of longer output, the middle is dropped.
+/// How much of the start of a command's output is kept. If it is too long, its middle is dropped.
 const OUTPUT_HEAD: u64 = 8 << 20;
 const OUTPUT_TAIL: usize = 64 << 10;
 const LOG_LINES: usize = 25;
@@ -23,7 +23,7 @@ const MARK: &str = "CIVGUARD_JOB";
 
 #[derive(Clone, Debug)]
 pub struct Job {
-    /// For `sh -c`.
+    /// The script that `sh -c` runs.
     pub script: String,
     /// Added to the few variables that every command gets.
     pub environment: Vec<(String, String)>,
@@ -68,7 +68,7 @@ pub fn quote(text: &str) -> String {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
-    /// As a shell has it: 128 and more stand for a signal.
+    /// The exit status as a shell has it: 128 and more stand for a signal.
     Exited(i32),
     TimedOut,
 }

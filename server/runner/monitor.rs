@@ -28,7 +28,7 @@ impl Monitor {
         Self { listener: Arc::new(listener), is_cancelled: Arc::default() }
     }
 
-    /// One that passes on warnings alone, for a part of a larger job.
+    /// A monitor that passes on warnings alone, for a part of a larger job.
     pub fn quiet(&self) -> Self {
         let listener = self.listener.clone();
         let filter = move |progress| {

@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::confine::Cell;
+use super::confine::Confinement;
 use super::mirror::{self, Manifest};
 use super::system::Changes;
 use super::{Job, Monitor, Output, Process};
 
 /// Make a new one after each build.
 pub struct Scratch {
-    cell: Cell,
+    confinement: Confinement,
     original: PathBuf,
     /// `None` where the system has no watches left. All is then cloned again after each run.
     changes: Option<Changes>,
@@ -23,13 +23,13 @@ pub struct Scratch {
 }
 
 impl Scratch {
-    pub(super) fn new(built: &Cell, sources: &Manifest) -> io::Result<Self> {
+    pub(super) fn new(built: &Confinement, sources: &Manifest) -> io::Result<Self> {
         let home = built.home.join(format!("rooms/{:08x}", fastrand::u32(..)));
-        let cell = Cell { home, ..built.clone() };
-        fs::create_dir_all(cell.share())?;
-        fs::create_dir(cell.tmp())?;
+        let confinement = Confinement { home, ..built.clone() };
+        fs::create_dir_all(confinement.share())?;
+        fs::create_dir(confinement.tmp())?;
         let mut scratch = Self {
-            cell,
+            confinement,
             original: built.tree(),
             changes: Changes::new().ok(),
             touched: Some(BTreeSet::new()),
@@ -40,7 +40,7 @@ impl Scratch {
             name.is_some_and(|name| !sources.contains_key(name)) && mirror::is_compiled(file)
         };
         scratch.clone_into(&built.tree(), &scratch.tree(), &is_shared)?;
-        scratch.watch(&scratch.cell.tmp());
+        scratch.watch(&scratch.confinement.tmp());
         scratch.changes.as_mut().map(Changes::take);
         Ok(scratch)
     }
@@ -51,27 +51,27 @@ impl Scratch {
 
     /// Starts a command that the caller talks to and limits itself.
     pub fn start(&self, job: &Job) -> Result<Process> {
-        self.cell.start(job)
+        self.confinement.start(job)
     }
 
     /// The clone of the project.
     pub fn tree(&self) -> PathBuf {
-        self.cell.tree()
+        self.confinement.tree()
     }
 
     /// A folder through which civguard and the commands hand each other files. `reset` leaves it alone.
     pub fn share(&self) -> PathBuf {
-        self.cell.share()
+        self.confinement.share()
     }
 
     /// Where commands see what civguard sees at `path`.
     pub fn inside(&self, path: &Path) -> PathBuf {
-        self.cell.inside(path)
+        self.confinement.inside(path)
     }
 
     /// Where civguard sees what commands see at `path`.
     pub fn outside(&self, path: &Path) -> PathBuf {
-        self.cell.outside(path)
+        self.confinement.outside(path)
     }
 
     /// Undoes what commands have done to the clone and to the temporary folder.
@@ -88,7 +88,7 @@ impl Scratch {
     }
 
     fn restore(&mut self) -> io::Result<()> {
-        let (tree, tmp) = (self.tree(), self.cell.tmp());
+        let (tree, tmp) = (self.tree(), self.confinement.tmp());
         self.was_touched();
         let changed = self.touched.replace(BTreeSet::new()).unwrap_or_else(|| {
             let own =
@@ -100,7 +100,7 @@ impl Scratch {
         let mut last: Option<&PathBuf> = None;
         for path in changed
             .iter()
-            .filter(|path| !(path.starts_with(&tmp) && self.cell.holds_mount(path)))
+            .filter(|path| !(path.starts_with(&tmp) && self.confinement.holds_mount(path)))
             .collect::<Vec<_>>()
         {
             if last.is_some_and(|folder| path.starts_with(folder)) {
@@ -143,6 +143,6 @@ impl Scratch {
 impl Drop for Scratch {
     fn drop(&mut self) {
         // What stays is removed when the copy is next opened.
-        let _ = mirror::remove(&self.cell.home);
+        let _ = mirror::remove(&self.confinement.home);
     }
 }

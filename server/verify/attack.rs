@@ -14,7 +14,7 @@ use crate::fuzz::{Aim, Ending, Options, Plan, Run, Value};
 use crate::policy::Policy;
 use crate::{analysis, repair};
 
-/// Of the search around one crossing.
+/// The most runs that the search around one crossing takes.
 const MOST_RUNS: u64 = 4000;
 /// How far after a pointer an access through it can lie.
 const REACH: u64 = 1 << 16;
@@ -315,7 +315,7 @@ impl Verifier {
     }
 }
 
-/// For a crash that has the lines of `tree`.
+/// Whether the crash is a risk that a narrowed patch leaves. Its lines are those of `tree`.
 fn is_residual(crash: &Crash, tree: &Tree) -> bool {
     is_mapped_but_wrong(&with_saved_lines(tree, crash.clone()), &tree.program, &tree.policy)
 }

@@ -2,12 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::workload::Behaviour;
-use super::{Tree, placement, regressions};
-use crate::fuzz::Lab;
 use crate::paths::base_name;
 use crate::runner::Warning;
 
@@ -20,22 +17,9 @@ pub struct Facts {
     pub warnings: Tally,
     pub sanitizer_settings: Tally,
     pub unchecked_values: Tally,
-    /// Of the static findings, with those that others have absorbed.
+    /// The IDs of the static findings, with those that others have absorbed.
     #[serde(default)]
     pub finding_ids: BTreeSet<String>,
-}
-
-impl Facts {
-    /// `tree` has to be the one that `lab` has built.
-    pub fn gather(lab: &mut Lab, tree: &Tree, warnings: &[Warning]) -> Result<Self> {
-        Ok(Self {
-            workloads: lab.honest()?.iter().zip(&lab.honest()?).map(Behaviour::of).collect(),
-            warnings: warning_tally(warnings),
-            sanitizer_settings: placement::sanitizer_settings(&tree.program),
-            unchecked_values: regressions::unchecked_values(tree),
-            finding_ids: tree.findings.iter().flat_map(regressions::static_ids).cloned().collect(),
-        })
-    }
 }
 
 pub fn tally(all: impl IntoIterator<Item = (String, String)>) -> Tally {

@@ -26,7 +26,7 @@ pub use self::attack::is_mapped_but_wrong;
 pub use self::diff::read_patch;
 use self::facts::Facts;
 use self::unpatched::Unpatched;
-use self::workload::Tests;
+use self::workload::{Behaviour, Tests};
 use crate::c::Program;
 use crate::finding::{Crash, FileChange, Finding, Gate, GateName, GateStatus, Tried, Verdict};
 use crate::fuzz::{Lab, Options, Plan};
@@ -59,6 +59,7 @@ pub struct Judgement {
     pub risk: Option<String>,
 }
 
+/// Runs the gates, in one confined copy of the project.
 pub struct Verifier {
     lab: Lab,
     root: PathBuf,
@@ -137,17 +138,17 @@ impl Judgement {
 }
 
 impl Verifier {
-    /// For patches to `before`, which has to build.
+    /// A verifier for patches to `before`, which has to build.
     pub fn for_patches(lab: Lab, root: &Path, before: Tree, monitor: &Monitor) -> Result<Self> {
         let mut verifier = Self::new(lab, root, &before, monitor)?;
         if verifier.unpatched.facts.is_none() {
-            verifier.learn(&before)?;
+            verifier.gather_facts(&before)?;
         }
         Ok(Self { before: Some(before), ..verifier })
     }
 
-    /// For a tree that may have been patched already. What was true before is what `remember` has stored.
-    pub fn for_standing(lab: Lab, root: &Path, tree: &Tree, monitor: &Monitor) -> Result<Self> {
+    /// A verifier for a tree that may have been patched already. What was true before is what `remember` has stored.
+    pub fn for_current(lab: Lab, root: &Path, tree: &Tree, monitor: &Monitor) -> Result<Self> {
         let verifier = Self::new(lab, root, tree, monitor)?;
         Ok(Self { unpatched: Unpatched::stored(root)?, ..verifier })
     }
@@ -166,20 +167,26 @@ impl Verifier {
         })
     }
 
-    fn learn(&mut self, tree: &Tree) -> Result<()> {
+    fn gather_facts(&mut self, tree: &Tree) -> Result<()> {
         self.monitor.stage("Recording what the unpatched project does");
         self.build(tree)?.build.ensure_succeeded()?;
-        let warnings = &self.built.as_ref().expect("it was just built").build.warnings;
-        self.unpatched.facts = Some(Facts::gather(&mut self.lab, tree, warnings)?);
+        let warnings = facts::warning_tally(&self.built.as_ref().expect("it was just built").build.warnings);
+        self.unpatched.facts = Some(Facts {
+            workloads: self.lab.honest()?.iter().zip(&self.lab.honest()?).map(Behaviour::of).collect(),
+            warnings,
+            sanitizer_settings: placement::sanitizer_settings(&tree.program),
+            unchecked_values: regressions::unchecked_values(tree),
+            finding_ids: tree.findings.iter().flat_map(regressions::static_ids).cloned().collect(),
+        });
         self.unpatched.save()
     }
 
-    /// Stores what the unpatched tree does, for a later `for_standing`. `crashes` have just been seen in it.
+    /// Stores what the unpatched tree does, for a later `for_current`. `crashes` have just been seen in it.
     pub fn remember(&mut self, crashes: &[Crash]) -> Result<()> {
         let sure =
             crashes.iter().filter(|it| it.provoked.as_ref().is_some_and(|it| it.reproduces == Some(true)));
         sure.for_each(|crash| {
-            self.unpatched.learn_plan(crash, crash.provoked.as_ref().map(|it| it.plan.clone()))
+            self.unpatched.keep_plan(crash, crash.provoked.as_ref().map(|it| it.plan.clone()))
         });
         self.unpatched.save()?;
         self.before
@@ -227,6 +234,7 @@ impl Verifier {
             survivors: Vec::new(),
             risk: None,
         };
+        let _span = tracing::info_span!("gates", id = subject.finding.id, is_final).entered();
         let is_replay_partial = self.run_gates(subject, after, is_final, &mut judgement)?;
         for name in GateName::ALL.into_iter().skip(judgement.gates.len()) {
             judgement.gates.push(Gate::not_run(name, "An earlier gate failed."));
@@ -241,6 +249,10 @@ impl Verifier {
             () => Verdict::Closed,
         };
         judgement.risk.take_if(|_| judgement.verdict != Verdict::Narrowed);
+        for gate in &judgement.gates {
+            tracing::debug!(gate = %gate.name, status = gate.status.phrase());
+        }
+        tracing::info!(verdict = %judgement.verdict);
         Ok(judgement)
     }
 

@@ -14,7 +14,7 @@ pub fn static_ids(finding: &Finding) -> impl Iterator<Item = &String> {
     (finding.evidence == Evidence::Static).then_some(&finding.id).into_iter().chain(&finding.confirms)
 }
 
-/// One for each crossing whose value the source shows to be used unchecked, by the file of that crossing.
+/// Counts each crossing whose value the source shows to be used unchecked, by the file of that crossing.
 pub fn unchecked_values(tree: &Tree) -> Tally {
     let mut seen = std::collections::BTreeSet::new();
     let mut all = Vec::new();

@@ -11,7 +11,7 @@ use crate::fuzz::{Aim, Ending, Options, Plan};
 const NAME: GateName = GateName::Reproduce;
 /// How long the search may be for the plan of a crash that came without one.
 const MOST_RUNS: u64 = 1500;
-/// Of the crashes behind one finding, so many are replayed. The search around each covers the rest.
+/// How many of one finding's crashes are replayed. The search around each covers the rest.
 const MOST_PLANS: usize = 4;
 
 impl Verifier {
@@ -39,7 +39,7 @@ impl Verifier {
                 }
                 (_, Some(before), None) => self.find_plan(&before, finding, crash)?,
             };
-            self.unpatched.learn_plan(crash, plan.clone());
+            self.unpatched.keep_plan(crash, plan.clone());
             subject.plans.extend(plan.filter(|it| !subject.plans.contains(it)));
         }
         if let Some(before) =
@@ -68,7 +68,7 @@ impl Verifier {
         Ok(subject)
     }
 
-    /// For a finding whose crashes a campaign on a partly patched tree has just reproduced.
+    /// The subject for a finding whose crashes a campaign on a partly patched tree has just reproduced.
     pub fn found_subject(&mut self, finding: &Finding, crashes: &[Crash]) -> Subject {
         let own = crashes.iter().filter(|it| finding.origins.contains(&it.origin));
         let plans: Vec<Plan> =

@@ -88,7 +88,7 @@ impl Unpatched {
         self.plans.get(&record::crash_key(crash))
     }
 
-    pub fn learn_plan(&mut self, crash: &Crash, plan: Option<Plan>) {
+    pub fn keep_plan(&mut self, crash: &Crash, plan: Option<Plan>) {
         self.plans.extend(plan.map(|plan| (record::crash_key(crash), plan)));
     }
 }

@@ -67,7 +67,7 @@ impl Mask {
 }
 
 impl Behaviour {
-    /// From two runs.
+    /// Compares two runs of one workload, to see what stays the same.
     pub fn of((one, other): (&Run, &Run)) -> Self {
         let steady = |one: &[u8], other: &[u8]| {
             let mut masks = [Mask::Clock, Mask::Numbers].into_iter();

@@ -64,6 +64,7 @@ impl Database {
                 "none of the files that it lists exists, so generate it again in this checkout".into()
             );
         }
+        tracing::info!(?path, files = database.by_file.len(), "read the compilation database");
         Ok(database)
     }
 

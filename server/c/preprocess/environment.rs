@@ -120,6 +120,9 @@ impl Environment {
         let is_compiled_file = share.is_some() && forced.is_none();
         let mut walk =
             Walk { environment: Self::default(), context, share: share.map(|it| it as _), steps: 0 };
+        if is_compiled_file {
+            tracing::trace!(file = source.name.as_str(), folders = ?context.build.flags.search.folders, "preprocessing");
+        }
         walk.environment.rest_on(base);
         walk.read(source, forced, 0);
         if is_compiled_file && walk.environment.differs_in_another_build(context, source) {
@@ -309,6 +312,7 @@ impl Walk<'_> {
             headers.find(files, build, &request)
         };
         let Some(header) = found else {
+            tracing::trace!(header = name, from = from.name.as_str(), "a header is not found");
             if is_forced {
                 self.refuse_flags(&format!("the header `{name}`, which its command includes, is not found"));
             }

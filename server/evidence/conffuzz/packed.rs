@@ -13,7 +13,7 @@ const WAITING_RUNS: usize = 2000;
 pub struct Packed {
     folders: BTreeMap<Origin, CrashFolder>,
     waiting: BTreeMap<Origin, Run>,
-    /// By the folder that holds the file.
+    /// The prototypes, by the folder that holds their file.
     prototypes: BTreeMap<Origin, Prototypes>,
 }
 

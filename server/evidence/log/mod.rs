@@ -49,7 +49,7 @@ fn fault_of_signal(name: &str) -> Option<Fault> {
 
 #[derive(Debug, Default)]
 pub struct Log {
-    /// Each with the number of its first line, and without its origin.
+    /// The crashes, each with the number of its first line. Their origins are not set yet.
     pub crashes: Vec<(usize, Crash)>,
     first_too_long: Option<usize>,
     stack_bytes: usize,

@@ -48,7 +48,7 @@ pub fn open(line: &str) -> Option<Box<dyn Reader>> {
 #[derive(Default)]
 struct Report {
     crash: Crash,
-    /// Of the crash, the free and the allocation.
+    /// The stacks of the crash, the free and the allocation.
     stacks: [Stack; 3],
     /// Past the stacks for one that is of no use.
     section: usize,

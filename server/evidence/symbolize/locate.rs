@@ -37,7 +37,7 @@ impl Module {
 }
 
 struct Candidate {
-    /// As it was found, perhaps a link.
+    /// The binary's path as it was found, which may be a link.
     path: PathBuf,
     real: PathBuf,
     is_given: bool,

@@ -17,7 +17,7 @@ use crate::paths::base_name;
 /// What a module's raw frames come to.
 #[derive(Default)]
 struct Symbols {
-    /// By offset, innermost inlined call first.
+    /// The frames at each offset, with the innermost inlined call first.
     frames: BTreeMap<u64, Vec<Frame>>,
     /// Why frames stay raw, or why the others are in doubt.
     gap: Option<String>,

@@ -121,3 +121,21 @@ fn a_client_that_is_slow_to_answer_blocks_nothing_and_may_cancel() {
         assert_eq!(client.response(id).get("result"), Some(&Value::Null));
     }
 }
+
+/// tower-lsp logs each message whole, with the text of its document.
+#[test]
+fn the_log_names_messages_and_holds_none_of_their_text() {
+    let project = Project::new(&[]);
+    let document = json!({"uri": uri_of(&project.root().join("a.c")), "languageId": "c", "version": 1, "text": "int secret;"});
+    let messages = [
+        json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"capabilities": {}}}),
+        json!({"jsonrpc": "2.0", "method": "textDocument/didOpen", "params": {"textDocument": document}}),
+    ];
+    project.write(
+        "session",
+        messages.map(|it| format!("Content-Length: {}\r\n\r\n{it}", it.to_string().len())).concat(),
+    );
+    let ran = project.exec("sh", &["-c", "CIVGUARD_LOG=trace \"$0\" lsp <session", crate::support::BINARY]);
+    assert!(ran.stderr.contains("textDocument/didOpen") && !ran.stderr.contains("secret"), "{ran:?}");
+    assert!(ran.stdout.starts_with("Content-Length") && !ran.stdout.contains("civguard::"), "{ran:?}");
+}

@@ -193,3 +193,26 @@ fn after_an_endpoint_has_failed_the_other_findings_are_not_sent() {
     });
     assert_says(ran.stderr, "The model was not asked");
 }
+
+#[test]
+fn logs_are_off_by_default_and_hold_neither_the_key_nor_source() {
+    let endpoint = Endpoint::new();
+    let mut user = User::asking("openai", &endpoint);
+    let (quiet, _) = endpoint.serve(&[good("openai")], || user.fix(&[]));
+    assert!(!quiet.stderr.contains("civguard::"), "{quiet:?}");
+
+    user.variables.insert("CIVGUARD_LOG", "trace".into());
+    let (logged, _) = endpoint.serve(&[good("openai")], || user.fix(&[]));
+    assert_eq!((&logged.stdout, logged.status), (&quiet.stdout, quiet.status));
+    let log = Vec::from_iter(logged.stderr.lines().filter(|it| !quiet.stderr.lines().any(|own| own == *it)));
+    for stage in ["read the reports", "preprocessing", "status=200", "accepted a patch"] {
+        assert_says(log.concat(), stage);
+    }
+    assert!(log.iter().all(|it| it.contains(" civguard::") && !it.contains("(message")), "{log:#?}");
+
+    user.variables.insert("CIVGUARD_LOG", "civguard::evidence=info".into());
+    let narrowed = user.run(&["check"]).stderr;
+    assert!(narrowed.contains("read the reports") && !narrowed.contains("preprocessing"), "{narrowed}");
+    user.variables.insert("CIVGUARD_LOG", "civguard=loud".into());
+    assert_says(user.run(&["check"]).stderr, "CIVGUARD_LOG is ignored");
+}

@@ -1,0 +1,70 @@
+//! `workspace/executeCommand`: routes the commands, and does what is left after an action's edit.
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tower_lsp::Client;
+use tower_lsp::jsonrpc::{Error, Result};
+use tower_lsp::lsp_types::{ExecuteCommandParams, Location, MessageType, ShowDocumentParams, Url};
+
+use super::commands::{
+    APPLY_PATCH, CONTAIN, CREATE_FILES, FINDINGS, FIX_AND_VERIFY, FIX_WITH_MODEL, FUZZ, INIT, SHOW_BOUND,
+    VERIFY,
+};
+use super::session::Session;
+use super::{assist, contain, fuzz, init, listing, verify};
+
+pub async fn execute(
+    session: &Session,
+    client: &Client,
+    params: ExecuteCommandParams,
+) -> Result<Option<Value>> {
+    let token = params.work_done_progress_params.work_done_token;
+    match params.command.as_str() {
+        FIX_WITH_MODEL => {
+            return assist::fix(session, client, argument(params.arguments)?, token).await.map(Some);
+        }
+        FUZZ => {
+            return fuzz::run(session, client, argument(params.arguments)?, token).await.map(Some);
+        }
+        command @ (FIX_AND_VERIFY | VERIFY) => {
+            return verify::run(session, client, command, argument(params.arguments)?, token).await.map(Some);
+        }
+        CONTAIN => {
+            return contain::run(session, client, argument(params.arguments)?, token).await.map(Some);
+        }
+        APPLY_PATCH => return assist::apply(session, client, argument(params.arguments)?).await.map(Some),
+        FINDINGS => return session.answer(listing::all).await.map(Some),
+        INIT => init::execute(session, client, argument(params.arguments)?).await?,
+        CREATE_FILES => session.create_files(&argument::<Vec<Url>>(params.arguments)?)?,
+        SHOW_BOUND => {
+            // tower-lsp panics when an answer comes for a handler that was cancelled, so a task awaits it.
+            tokio::spawn(show(
+                client.clone(),
+                argument(params.arguments)?,
+                session.abilities.shows_documents,
+            ));
+        }
+        unknown => return Err(Error::invalid_params(format!("civguard has no command `{unknown}`."))),
+    }
+    Ok(None)
+}
+
+fn argument<T: DeserializeOwned>(arguments: Vec<Value>) -> Result<T> {
+    let first = arguments.into_iter().next().unwrap_or_default();
+    serde_json::from_value(first).map_err(|error| Error::invalid_params(error.to_string()))
+}
+
+async fn show(client: Client, Location { uri, range }: Location, shows_documents: bool) {
+    let message = format!(
+        "Fill in `min` and `max`, as C expressions, at line {} of {}. Then save it, and ask for the fix again.",
+        range.start.line.saturating_add(1),
+        uri.to_file_path().unwrap_or_default().display(),
+    );
+    client.show_message(MessageType::INFO, message).await;
+    if shows_documents {
+        let params =
+            ShowDocumentParams { uri, external: None, take_focus: Some(true), selection: Some(range) };
+        // Should the client fail to show it, the message has said where to look.
+        let _ = client.show_document(params).await;
+    }
+}

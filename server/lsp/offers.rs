@@ -1,0 +1,43 @@
+//! The models' patches that the user has been shown, and may still apply.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use crate::finding::{Effort, Patch, Strategy};
+use crate::repair::llm::Proposal;
+use crate::workspace::Snapshot;
+
+const MOST_PREVIEWS: usize = 16;
+
+/// A patch that has passed the checks on `snapshot`.
+pub struct Offer {
+    pub number: u64,
+    pub snapshot: Arc<Snapshot>,
+    pub finding: String,
+    pub at: Option<Strategy>,
+    pub patch: Patch,
+    pub proposal: Proposal,
+    pub effort: Effort,
+}
+
+/// How many patches there have been, and the latest previews.
+#[derive(Default)]
+pub struct Offers(Mutex<(u64, VecDeque<Arc<Offer>>)>);
+
+impl Offers {
+    pub fn add(&self, is_preview: bool, make: impl FnOnce(u64) -> Offer) -> Arc<Offer> {
+        let (count, previews) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        *count += 1;
+        let offer = Arc::new(make(*count));
+        if is_preview {
+            previews.truncate(MOST_PREVIEWS - 1);
+            previews.push_front(Arc::clone(&offer));
+        }
+        offer
+    }
+
+    pub fn find(&self, id: &str) -> Option<Arc<Offer>> {
+        let (_, previews) = &*self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        previews.iter().find(|offer| offer.number.to_string() == id).cloned()
+    }
+}
