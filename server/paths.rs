@@ -10,13 +10,47 @@ pub fn folder_of(file: &str) -> &str {
     file.rsplit_once('/').map_or("", |(folder, _)| folder)
 }
 
+fn ends_in(file: &str, endings: &[&str]) -> bool {
+    let end = |length| file.as_bytes().get(file.len().checked_sub(length)?..);
+    endings
+        .iter()
+        .any(|ending| end(ending.len()).is_some_and(|end| end.eq_ignore_ascii_case(ending.as_bytes())))
+}
+
+/// `.h.in` stands in for a header that `configure` has not made yet.
+pub fn is_c(file: &str) -> bool {
+    is_c_unit(file) || is_c_header(file) || ends_in(file, &[".inc", ".inl", ".def"])
+}
+
+/// C that is compiled by itself.
+pub fn is_c_unit(file: &str) -> bool {
+    ends_in(file, &[".c"])
+}
+
+pub fn is_c_header(file: &str) -> bool {
+    ends_in(file, &[".h", ".h.in"])
+}
+
 pub fn is_cpp(file: &str) -> bool {
-    is_cpp_unit(file) || [".hpp", ".hh", ".hxx", ".h++", ".ipp", ".tcc"].iter().any(|it| file.ends_with(it))
+    is_cpp_unit(file) || ends_in(file, &[".hpp", ".hh", ".hxx", ".h++", ".ipp", ".tcc", ".tpp", ".txx"])
 }
 
 /// C++ that is no header.
 pub fn is_cpp_unit(file: &str) -> bool {
-    [".cpp", ".cc", ".cxx", ".c++"].iter().any(|ending| file.ends_with(ending))
+    ends_in(file, &[".cpp", ".cc", ".cxx", ".c++", ".cp", ".cppm", ".ixx"])
+}
+
+/// The language of a file that is neither C nor C++, and calls functions as they do.
+pub fn dialect(file: &str) -> Option<&'static str> {
+    let dialects: [(&[&str], _); 3] =
+        [(&[".m", ".mm"], "Objective-C"), (&[".cu", ".cuh"], "CUDA"), (&[".ino"], "Arduino's C++")];
+    dialects.into_iter().find(|(endings, _)| ends_in(file, endings)).map(|(_, name)| name)
+}
+
+/// For a file from which a tool makes C, such as a grammar: its base name without the ending.
+pub fn generator_stem(file: &str) -> Option<&str> {
+    let endings = [".c.in", ".y", ".l", ".lex", ".re", ".rl", ".xs", ".gperf", ".pgc"];
+    endings.iter().find_map(|ending| base_name(file).strip_suffix(ending))
 }
 
 /// Whether a project's file belongs to its tests. A name such as `hit_test.c` is not enough, so

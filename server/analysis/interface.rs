@@ -1,17 +1,21 @@
 //! Where the victim's code meets the interface. Shared by all crashes of one attack.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use dashmap::DashMap;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::attack::Attack;
+use super::call_marks::{CallMark, CallMarks, call_marks};
 use crate::c::{ExprId, ExprKind, Function, Name, Program, Source, Unit, shared_prefix};
 use crate::finding::Crash;
 use crate::text::Span;
 
 /// The most functions off the stack that are parsed in search of one value.
 const MOST_FUNCTIONS: usize = 8;
+
+/// The interface function that a call reaches through a pointer, by the address of the parsed function and the call.
+pub type PointerCalls = FxHashMap<(usize, ExprId), Name>;
 
 pub struct Interface<'a> {
     pub program: &'a Program,
@@ -20,6 +24,12 @@ pub struct Interface<'a> {
     hooks: OnceLock<Vec<(Name, Name)>>,
     entries: OnceLock<Vec<Name>>,
     callers: DashMap<Name, Arc<[Caller]>>,
+    /// Only static analysis looks for these, and sets them before it follows any value.
+    pub pointer_calls: OnceLock<PointerCalls>,
+    /// The functions that may hold a crossing and could not be parsed: the file, the name and its place.
+    unparsed: Mutex<Vec<(Name, Name, Span)>>,
+    /// By the address of the parsed function.
+    marks: DashMap<usize, Arc<OnceLock<CallMarks>>>,
 }
 
 /// A function of the victim's that seems to call some name. It is not parsed yet.
@@ -31,10 +41,33 @@ struct Caller {
 
 impl<'a> Interface<'a> {
     pub fn new(program: &'a Program, attack: Attack<'a>) -> Self {
-        Self { program, attack, hooks: OnceLock::new(), entries: OnceLock::new(), callers: DashMap::new() }
+        let (hooks, entries, callers, pointer_calls, unparsed, marks) = Default::default();
+        Self { program, attack, hooks, entries, callers, pointer_calls, unparsed, marks }
     }
 
-    /// The attacker's interface functions that `call` may reach, by name or through a table of hooks.
+    /// What tells `call`, or else the parameters of `function`, from its other crossings.
+    pub fn call_mark(&self, function: &Function, call: Option<ExprId>) -> CallMark {
+        let marks = self.marks.entry(address(function)).or_default().clone();
+        marks.get_or_init(|| call_marks(self, function)).get(&call).cloned().unwrap_or_default()
+    }
+
+    /// Notes that the function `name` at `span` may hold a crossing, and could not be parsed.
+    pub fn note_unparsed(&self, source: &Source, name: Name, span: Span) {
+        self.unparsed.lock().unwrap_or_else(PoisonError::into_inner).push((source.name, name, span));
+    }
+
+    /// The same, for the function whose name starts at `offset`.
+    pub fn note_unparsed_at(&self, source: &Source, offset: u32) {
+        if let Some(function) = source.function_around(offset) {
+            self.note_unparsed(source, Name::from(&function.name), function.name_span);
+        }
+    }
+
+    pub fn unparsed(&self) -> Vec<(Name, Name, Span)> {
+        self.unparsed.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// The attacker's interface functions that `call` may reach, by name, through a table of hooks or through a pointer.
     pub fn entries_at(&self, function: &Function, call: ExprId) -> Vec<Name> {
         let ExprKind::Call { mut callee, .. } = function[call].kind else { return Vec::new() };
         if !self.attack.is_outward {
@@ -46,6 +79,9 @@ impl<'a> Interface<'a> {
             let is_entry = exports(&name) || (function[callee].is_spelled && exports(&function.text(callee)));
             let is_own = || function.source.defines(name);
             return if is_entry && !is_own() { vec![name] } else { Vec::new() };
+        }
+        if let Some(&entry) = self.pointer_calls.get().and_then(|it| it.get(&(address(function), call))) {
+            return vec![entry];
         }
         while let ExprKind::Deref(inner) | ExprKind::Cast(_, inner) = function[callee].kind {
             callee = inner;
@@ -127,8 +163,13 @@ impl<'a> Interface<'a> {
     }
 }
 
+/// Tells a parsed function from all others, for as long as the program keeps it.
+pub fn address(function: &Function) -> usize {
+    std::ptr::from_ref(function) as usize
+}
+
 /// Whether `word` stands in `span` as a whole word.
-fn spells(source: &Source, span: Span, word: &str) -> bool {
+pub fn spells(source: &Source, span: Span, word: &str) -> bool {
     let text = &source.text()[span.range()];
     let is_letter =
         |at: usize| text.get(at).is_some_and(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');

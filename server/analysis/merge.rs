@@ -5,15 +5,16 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use sha2::{Digest, Sha256};
 
-use super::site::callee;
+use super::interface::Interface;
 use crate::c::{ExprId, Function};
-use crate::finding::{Confidence, Evidence, Finding, Role, Status};
+use crate::finding::{Cause, Confidence, Evidence, Finding, Role, Status};
 
 /// A finding with its ID.
 pub struct Keyed(Finding);
 
-/// An ID holds no line, no path and no local name, so that it survives edits, moves and the fix itself.
-fn keyed(finding: Finding, parts: &[&str]) -> Keyed {
+/// An ID holds no line and no local name, and a path only to tell namesakes apart. So it survives edits, moves and
+/// the fix itself.
+fn id(finding: &Finding, parts: &[&str]) -> String {
     let carrier = serde_json::to_string(&finding.carrier).unwrap_or_default();
     let cause = [
         finding.attacker.as_deref().unwrap_or_default(),
@@ -23,7 +24,11 @@ fn keyed(finding: Finding, parts: &[&str]) -> Keyed {
     // A guard on the pointer closes a crash at this use, and not a decoy.
     let kind = Vec::from_iter(finding.is_decoy().then_some("decoy"));
     let digest = Sha256::digest([&cause[..], parts, &kind].concat().join("\0"));
-    Keyed(Finding { id: digest[..6].iter().map(|byte| format!("{byte:02x}")).collect(), ..finding })
+    digest[..6].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn keyed(finding: Finding, parts: &[&str]) -> Keyed {
+    Keyed(Finding { id: id(&finding, parts), ..finding })
 }
 
 /// `mark` tells the site from others in its function.
@@ -33,13 +38,33 @@ pub fn by_site(finding: Finding, mark: &str) -> Keyed {
 }
 
 /// For a static finding, whose site moves on when its first use is guarded.
-pub fn by_crossing(finding: Finding, function: &Function, call: Option<ExprId>) -> Keyed {
-    let ordinal = call.map_or(0, |call| {
-        let name = callee(function, call);
-        function.calls().take_while(|&it| it != call).filter(|&it| callee(function, it) == name).count()
-    });
-    let mark = format!("{} {ordinal}{}", function.name, if finding.is_leak() { " leak" } else { "" });
-    keyed(finding, &["static", &mark])
+pub fn by_crossing(
+    finding: Finding,
+    interface: &Interface,
+    function: &Function,
+    call: Option<ExprId>,
+) -> Keyed {
+    let mark = interface.call_mark(function, call);
+    let leak = if finding.is_leak() { " leak" } else { "" };
+    let id_for = |call: &str| id(&finding, &["static", &format!("{} {call}{leak}", function.name)]);
+    let among_calls = mark.among_calls.as_deref().unwrap_or("0");
+    let own = match mark.has_namesake {
+        true => id_for(&format!("{among_calls} in {}", function.source.name)),
+        false => id_for(among_calls),
+    };
+    let mut former_ids = vec![id_for(&mark.position.to_string())];
+    if mark.has_namesake {
+        former_ids.push(among_namesakes(&finding, &former_ids[0]));
+    }
+    former_ids.retain(|it| *it != own);
+    let causes = vec![Cause { id: own.clone(), key: id_for("0") }];
+    Keyed(Finding { id: own, former_ids, causes, ..finding })
+}
+
+/// For a finding whose `shared` ID a finding in another file has too.
+fn among_namesakes(finding: &Finding, shared: &str) -> String {
+    let (file, function) = finding.site.as_ref().map(|site| (&site.file, site.function.as_str())).unzip();
+    id(finding, &[function.unwrap_or_default(), &format!("{shared} {file:?}")])
 }
 
 pub fn by_stack(finding: Finding) -> Keyed {
@@ -57,15 +82,14 @@ pub fn merge(all: Vec<Keyed>) -> Vec<Finding> {
     }
     let mut findings: Vec<Finding> = Vec::new();
     let mut previous = String::new();
-    for ((id, file), group) in groups {
-        let finding = combine(group);
+    for ((id, _), group) in groups {
+        let mut finding = combine(group);
         // Static functions of one name can stand in several files.
-        let is_namesake = std::mem::replace(&mut previous, id) == finding.id;
-        findings.push(if is_namesake {
-            by_site(finding, &format!("{previous} {file:?}")).0
-        } else {
-            finding
-        });
+        if std::mem::replace(&mut previous, id) == finding.id {
+            finding.id = among_namesakes(&finding, &previous);
+            finding.causes.iter_mut().for_each(|it| it.id = finding.id.clone());
+        }
+        findings.push(finding);
     }
     fold_untraced(&mut findings);
     findings.sort_by_cached_key(|it| {

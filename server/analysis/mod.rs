@@ -2,27 +2,34 @@
 //!
 //! `locate`, `drift` and `stack` lay the report over the source, and `suspect` reads its alterations.
 //! `search` ranks the uses that can have crashed, by `rank` and by the `link` that a `trace` finds for each.
-//! `site`, `classify`, `guard` and `story` describe the winner. `taint` needs no crash.
+//! `site`, `classify`, `guard` and `story` describe the winner. `taint` needs no crash,
+//! and `coverage` accounts for the crossings that it did not reach. `merge` gives findings their IDs.
 
 mod attack;
+mod call_marks;
 mod classify;
+mod coverage;
 mod crash;
 mod interface;
 mod mentions;
 mod merge;
 mod need;
 mod site;
+mod spellings;
 mod taint;
+mod use_shape;
 
 use rayon::prelude::*;
 
 use self::attack::Attack;
+pub use self::coverage::coverage;
 use self::crash::{drift, provoked};
 use self::interface::Interface;
 pub use self::mentions::interface_mentions;
 pub use self::taint::confirm::merge as confirm;
 pub use self::taint::interim::findings as interim_findings;
 pub use self::taint::{Extent, Summaries, findings as static_findings};
+pub use self::use_shape::use_shape;
 use crate::c::Program;
 use crate::finding::{Crash, Finding};
 use crate::policy::Policy;

@@ -1,12 +1,10 @@
-//! The project's C++ files. They are never parsed, and are read only to show a crash at its line.
+//! The project's C++ files. They are not analysed, and are read to show a crash at its line and to name their crossings.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::Arc;
 
 use super::source::Source;
 use crate::paths::base_name;
-use crate::text::Text;
 
 /// Keyed by the base name in lower case, and then by the name.
 #[derive(Clone, Default)]
@@ -17,9 +15,8 @@ fn key(name: &str) -> (String, String) {
 }
 
 impl CppFiles {
-    pub fn insert(&mut self, root: &Path, name: &str, text: Option<Text>) {
-        let saved = Arc::new(Source::new(name, root.join(name), true, None));
-        self.0.insert(key(name), text.map_or(saved.clone(), |text| Arc::new(saved.edited(text))));
+    pub fn insert(&mut self, source: Arc<Source>) {
+        self.0.insert(key(&source.name), source);
     }
 
     pub fn remove(&mut self, name: &str) {

@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use super::lex::Kind;
 use super::library::ORACLES;
+use super::query::{self, Calls};
 use super::source::Source;
-use super::token::nesting;
+use crate::text::Span;
 
 /// Past this, the difference between two texts is approximated.
 const DIFF_TIME: Duration = Duration::from_millis(200);
@@ -27,32 +27,24 @@ pub fn saved_lines(saved: &Source, edited: &Source) -> Vec<u32> {
 
 /// For each guard, its last line and how many lines it takes. The oracles' `#include` counts as one.
 pub fn guards(source: &Source) -> Vec<(u32, u32)> {
-    let mut found = Vec::new();
-    let mentions = |word: &str| memchr::memmem::find(source.text(), word.as_bytes()).is_some();
-    if !ORACLES.into_iter().any(mentions) {
-        return found;
+    let text = source.text();
+    let spells =
+        |span: Span, word: &str| memchr::memmem::find(&text[span.range()], word.as_bytes()).is_some();
+    let spells_oracle = |span| ORACLES.into_iter().any(|oracle| spells(span, oracle));
+    if !spells_oracle(source.whole()) {
+        return Vec::new();
     }
+    let directives = source.directives(source.whole()).map(|(it, _)| it.span);
+    let includes = directives.filter(|&it| spells(it, "civguard"));
+    let mut guards = Vec::from_iter(includes.map(|it| Span { end: it.start + 1, ..it }));
+    for function in source.functions().map(|it| it.span).filter(|&it| spells_oracle(it)) {
+        let mut oracles = Vec::from_iter(Calls::in_c(text, function).calls);
+        oracles.retain(|&name| ORACLES.contains(&&*source.slice(name)));
+        let is_guard = |(condition, _): &(Span, Span)| oracles.iter().any(|&it| condition.contains(it));
+        guards.extend(query::conditionals(text, function).filter(is_guard).map(|(_, whole)| whole));
+    }
+    guards.sort_unstable();
+    guards.dedup_by(|inner, outer| outer.contains(*inner));
     let line = |offset| source.lines().line(offset);
-    // The first line of the `if` that is being read, the depth of brackets inside it, and whether it calls an oracle.
-    let mut open: Option<(u32, i32, bool)> = None;
-    for (lexeme, text) in source.lexemes(source.whole()) {
-        let text = std::str::from_utf8(text).unwrap_or_default();
-        match &mut open {
-            _ if lexeme.kind == Kind::Directive && text.contains("civguard") => {
-                found.push((line(lexeme.span.start), 1))
-            }
-            None | Some((_, _, false)) if text == "if" => open = Some((line(lexeme.span.start), 0, false)),
-            Some((first, depth, is_guard)) => {
-                *depth += nesting(text);
-                *is_guard |= ORACLES.contains(&text);
-                if *depth <= 0 && (matches!(text, ";" | "}") || !*is_guard) {
-                    let last = line(lexeme.span.start);
-                    found.extend(is_guard.then_some((last, last + 1 - *first)));
-                    open = None;
-                }
-            }
-            None => {}
-        }
-    }
-    found
+    guards.iter().map(|it| (line(it.end - 1), line(it.end - 1) + 1 - line(it.start))).collect()
 }

@@ -11,14 +11,17 @@ mod files;
 mod flow;
 mod function;
 mod history;
+mod initializer;
 mod keyword;
 mod layout;
 mod lex;
 pub mod library;
+mod listing;
 mod name;
 mod outline;
 mod preprocess;
 mod program;
+mod query;
 mod source;
 mod syntax;
 mod table;
@@ -35,14 +38,16 @@ pub use self::ast::{ExprId, ExprKind, Stmt, StmtId, StmtKind, VarId};
 pub use self::files::{shared_prefix, shared_suffix};
 pub use self::flow::{Effect, Event, Operand, Path, Point, Root, Step, Use, UseKind};
 pub use self::function::Function;
+pub use self::initializer::{FieldId, Given};
 pub use self::lex::{Kind as TokenKind, Lexer};
 pub use self::name::Name;
-pub use self::program::Program;
-pub use self::source::Source;
+pub use self::program::{Program, Written};
+pub use self::query::Calls;
+pub use self::source::{Refusal, Source};
 pub use self::table::Table;
-pub use self::types::{Length, Signature, Type};
+pub use self::types::{Length, Record, Signature, Type};
 pub use self::unit::{Object, Unit};
-pub use self::words::Word;
+pub use self::words::{Key, Keys, Word};
 
 /// The stack of a thread that reads C: that of a main thread on Linux. The limits on nesting assume it.
 pub const STACK_SIZE: usize = 8 << 20;
@@ -56,4 +61,6 @@ pub struct Settings {
     pub compile_commands: Option<PathBuf>,
     /// Macros whose calls stay calls: the project's own validators.
     pub opaque_macros: Vec<String>,
+    /// Folders of crash reports. Those come from others, so no link in them leads to sources.
+    pub report_folders: Vec<PathBuf>,
 }

@@ -1,6 +1,6 @@
 //! The project's C files, and the way from a name or a place to a parsed function.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -8,13 +8,14 @@ use std::sync::{Arc, OnceLock};
 use dashmap::DashMap;
 
 use super::Settings;
-use super::files::{Files, is_c_file, shared_prefix};
+use super::files::{Files, can_include, shared_prefix};
 use super::function::Function;
 use super::name::Name;
 use super::preprocess::{Build, Context, Environment, Headers};
 use super::source::Source;
 use super::syntax;
 use super::unit::Unit;
+use crate::paths::{is_c, is_c_header, is_c_unit};
 use crate::text::{Span, Text};
 
 /// So many files keep their texts and outlines when they are summed up. Of more, few are needed again.
@@ -27,8 +28,8 @@ pub struct Program {
     headers: Arc<Headers>,
     units: Arc<DashMap<UnitKey, Arc<Parsed>>>,
     layers: Arc<DashMap<LayerKey, Arc<OnceLock<Arc<Unit>>>>>,
-    /// Set once every file has its summary.
-    is_summed_up: Arc<OnceLock<()>>,
+    /// The files that are C only because others include them. It is set once every file has its summary.
+    included: Arc<OnceLock<Vec<Arc<Source>>>>,
     /// Where it is set, a search of the project looks at no other files.
     searched: Option<Arc<[Arc<Source>]>>,
 }
@@ -44,17 +45,35 @@ type Slot = Arc<OnceLock<Option<Arc<Function>>>>;
 struct Parsed {
     unit: OnceLock<Arc<Unit>>,
     functions: DashMap<(usize, Name), Slot>,
+    /// The functions that macros write, each with its item.
+    written: OnceLock<Vec<(usize, Name)>>,
+}
+
+/// A function that a macro writes.
+pub struct Written {
+    pub name: Name,
+    /// The item with the macro's call.
+    pub item: Span,
+    /// `None` if it cannot be parsed.
+    pub function: Option<Arc<Function>>,
+}
+
+impl Unit {
+    /// Whether `name` is a macro at the end of the translation unit.
+    pub fn is_macro(&self, name: Name) -> bool {
+        self.environment.is_macro(name)
+    }
 }
 
 impl Program {
     /// Lists the C sources and headers under `root`, and reads none of them yet.
     pub fn new(root: &Path, settings: &Settings) -> Self {
         Self {
-            files: Arc::new(Files::new(root)),
+            files: Arc::new(Files::new(root, &settings.report_folders)),
             headers: Arc::new(Headers::new(root, settings)),
             units: Arc::default(),
             layers: Arc::default(),
-            is_summed_up: Arc::default(),
+            included: Arc::default(),
             searched: None,
         }
     }
@@ -65,7 +84,22 @@ impl Program {
     }
 
     pub fn source(&self, file: &str) -> Option<&Arc<Source>> {
-        self.files.get(file)
+        self.files.c_source(file)
+    }
+
+    /// Whether the file's text can matter.
+    pub fn is_source(&self, file: &str) -> bool {
+        self.files.is_source(file)
+    }
+
+    /// Those of the files that are not read as C or C++ that `is_wanted` takes.
+    pub fn other_files(&self, is_wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = &Arc<Source>> {
+        self.files.others(is_wanted).filter(|it| self.source(&it.name).is_none())
+    }
+
+    /// The folders whose files are not known, each with the reason.
+    pub fn unlisted_folders(&self) -> &[(String, String)] {
+        &self.files.unlisted
     }
 
     /// The files whose base name is that of `path`, in any letter case.
@@ -82,12 +116,12 @@ impl Program {
     }
 
     fn c_or_cpp(&self, file: &str) -> Option<&Arc<Source>> {
-        self.source(file).or_else(|| self.cpp().get(file))
+        self.is_source(file).then(|| self.files.get(file)).flatten().or_else(|| self.cpp().get(file))
     }
 
     /// Replaces or adds a file's text. `None` goes back to what the disk now holds.
     pub fn set_text(&mut self, file: &str, text: Option<Text>) {
-        if !is_c_file(file) && !crate::paths::is_cpp(file) {
+        if !self.is_source(file) {
             return;
         }
         let files = Arc::make_mut(&mut self.files);
@@ -105,7 +139,7 @@ impl Program {
         self.units = Arc::new(kept.map(|entry| (*entry.key(), entry.value().clone())).collect());
         let kept = self.layers.iter().filter(|entry| is_unaffected(entry.value()));
         self.layers = Arc::new(kept.map(|entry| (entry.key().clone(), entry.value().clone())).collect());
-        self.is_summed_up = Arc::default();
+        self.included = Arc::default();
     }
 
     /// A clone that keeps nothing alive that was parsed.
@@ -157,6 +191,11 @@ impl Program {
         sources.chain(BTreeMap::from_iter(cut)).chain(self.headers.refusal()).collect()
     }
 
+    /// The files whose names are not UTF-8, and so are not those on disk.
+    pub fn misnamed(&self) -> impl Iterator<Item = &Arc<Source>> {
+        self.files.all().filter(|it| it.name.contains('%') && it.path.to_str().is_none())
+    }
+
     /// The files that a search looks at, after one lexical pass over them.
     pub fn summed_up(&self) -> impl Iterator<Item = &Arc<Source>> {
         let all = self.searched.is_none().then(|| self.sum_up_all());
@@ -165,7 +204,7 @@ impl Program {
 
     fn sum_up_all(&self) -> impl Iterator<Item = &Arc<Source>> {
         // Threads of its own, since a pool's worker that waits here could be handed a task that waits here too.
-        self.is_summed_up.get_or_init(|| {
+        let included = self.included.get_or_init(|| {
             let missing: Vec<_> = self.files.all().filter(|source| !source.has_summary()).collect();
             let next = AtomicUsize::new(0);
             let work = || {
@@ -182,8 +221,31 @@ impl Program {
                 }
                 work();
             });
+            self.find_included()
         });
-        self.files.all()
+        self.files.all().chain(included)
+    }
+
+    fn find_included(&self) -> Vec<Arc<Source>> {
+        let (mut pending, mut seen, mut found) =
+            (Vec::from_iter(self.files.all()), BTreeSet::new(), BTreeMap::new());
+        while let Some(source) = pending.pop() {
+            // `<memory>` is not the project's script of that name.
+            let fragments =
+                source.summary().fragments.iter().filter(|it| it.is_quoted || it.name.contains('.'));
+            for include in fragments.filter(|it| !is_c(&it.name) && seen.insert(&it.name)) {
+                let files = self.files.include(&include.name);
+                pending.extend(files.filter(|&it| found.insert(it.name, it.clone()).is_none()));
+            }
+        }
+        found.into_values().collect()
+    }
+
+    /// The first file that includes `source` other than as a header: under another ending, or inside a function.
+    pub fn includer(&self, source: &Source) -> Option<&Arc<Source>> {
+        let includes =
+            |it: &Source| it.summary().fragments.iter().any(|it| can_include(&it.name, &source.name));
+        self.sum_up_all().find(|it| it.name != source.name && includes(it))
     }
 
     pub fn files_defining(&self, name: Name) -> impl Iterator<Item = &Arc<Source>> {
@@ -205,9 +267,30 @@ impl Program {
         if caller.unit.object(name).is_some_and(|object| !object.declared_in.is_in_project) {
             return None;
         }
-        let mut files: Vec<_> = self.files_defining(name).filter(|source| source.exports(name)).collect();
-        files.sort_by_key(|source| std::cmp::Reverse(shared_prefix(&source.name, &caller.source.name)));
-        self.function(files.first()?, name, None)
+        match self.exporter(name, &caller.source) {
+            Some(source) => self.function(source, name, None),
+            None => self.written_functions(&caller.source, |own, _| own == name).pop()?.function,
+        }
+    }
+
+    /// Of the files that define the function, and not as `static`, the nearest to `near`.
+    pub fn exporter(&self, name: Name, near: &Source) -> Option<&Arc<Source>> {
+        let files = self.files_defining(name).filter(|source| source.exports(name));
+        files.min_by_key(|source| std::cmp::Reverse(shared_prefix(&source.name, &near.name)))
+    }
+
+    /// The functions that macros write at the file scope of `source`, and that `is_wanted` takes by name and item.
+    pub fn written_functions(
+        &self,
+        source: &Arc<Source>,
+        is_wanted: impl Fn(Name, Span) -> bool,
+    ) -> Vec<Written> {
+        let (parsed, unit) = self.unit(source, None);
+        let all = parsed.written.get_or_init(|| syntax::written_functions(&unit)).iter();
+        let all = all.map(|&(index, name)| (index, name, source.outline().items[index].span));
+        let parse =
+            |(index, name, item)| Written { name, item, function: self.parse(source, index, name, None) };
+        all.filter(|&(_, name, item)| is_wanted(name, item)).map(parse).collect()
     }
 
     /// The function called `name` in `source`. Of several, in the branches of a conditional, it takes
@@ -273,6 +356,18 @@ impl Program {
     fn new_unit(&self, source: &Arc<Source>, forced: Option<u32>) -> Unit {
         let build = self.headers.build(source);
         let context = Context { headers: &self.headers, files: &self.files, build: &build };
+        // A fragment relies on the macros and declarations of the file that includes it.
+        if !is_c_unit(&source.name)
+            && !is_c_header(&source.name)
+            && self.source(&source.name).is_some()
+            && let Some(includer) = self.includer(source).filter(|it| is_c_unit(&it.name))
+        {
+            let base = self.unit_of(includer);
+            return Unit::new(
+                Environment::above(base.environment.clone(), context, source, forced, None),
+                Some(base),
+            );
+        }
         let layer = |headers: &[Name], new: &dyn Fn() -> Unit| {
             let slot = self.layers.entry((build.clone(), headers.to_vec())).or_default().clone();
             slot.get_or_init(|| Arc::new(new())).clone()

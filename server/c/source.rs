@@ -1,6 +1,8 @@
 //! One file, of the project or of the system. Everything about it is worked out when first needed.
 
-use std::fs;
+use std::fmt;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -12,11 +14,16 @@ use super::history;
 use super::lex::{Kind, Lexeme, Lexer};
 use super::name::Name;
 use super::outline::{Item, Outline};
+use super::query::{self, Include};
 use super::words::Words;
 use crate::text::{Lines, Span, Text};
 
 /// Larger files are left out. SQLite's amalgamation is a quarter of this.
 pub const MOST_BYTES: u64 = 32 << 20;
+/// A file that is left out is searched for names up to this size.
+const MOST_SEARCHED_BYTES: u64 = 256 << 20;
+/// A NUL among so many of its first bytes shows that a file is no 8-bit text.
+const FIRST_BYTES: usize = 1024;
 
 #[derive(Debug)]
 pub struct Source {
@@ -24,7 +31,7 @@ pub struct Source {
     pub name: Name,
     pub path: PathBuf,
     pub is_in_project: bool,
-    text: OnceLock<Result<Text, String>>,
+    text: OnceLock<Result<Text, Refusal>>,
     lines: OnceLock<Lines>,
     outline: OnceLock<Outline>,
     declared: OnceLock<Declared>,
@@ -47,7 +54,38 @@ pub struct Summary {
     pub defined: FxHashSet<Name>,
     /// Every word that a parenthesis follows.
     pub mentioned: FxHashSet<Name>,
-    pub refusal: Option<String>,
+    /// What it includes that need not be a header: under another ending, or inside a function.
+    pub fragments: Vec<Include>,
+    pub refusal: Option<Refusal>,
+}
+
+/// Why a file's text is not read.
+#[derive(Clone, Debug)]
+pub enum Refusal {
+    /// Nothing is there that holds code: a link that leads nowhere, or a pipe.
+    Absent(String),
+    Unreadable(String),
+    TooLarge,
+    NotText,
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Absent(reason) | Self::Unreadable(reason) => out.write_str(reason),
+            Self::TooLarge => write!(out, "it is larger than {} MiB", MOST_BYTES >> 20),
+            Self::NotText => out.write_str(
+                "it is binary or UTF-16, and C source has to be saved as UTF-8 or another 8-bit encoding",
+            ),
+        }
+    }
+}
+
+impl From<io::Error> for Refusal {
+    fn from(error: io::Error) -> Self {
+        let reason = format!("it cannot be read: {error}");
+        if error.kind() == ErrorKind::NotFound { Self::Absent(reason) } else { Self::Unreadable(reason) }
+    }
 }
 
 pub struct Definition<'a> {
@@ -123,9 +161,58 @@ impl Source {
         let too_deep = self.too_deep.get().map(|name| {
             format!("`{name}` is not analysed in full: it nests too deeply, or its macros expand too far")
         });
+        self.text_refusal().map(|reason| format!("the file is left out: {reason}")).or(too_deep)
+    }
+
+    /// Why the file's text is not read, if it has been looked at.
+    pub fn text_refusal(&self) -> Option<&Refusal> {
         let unread = self.text.get().and_then(|text| text.as_ref().err());
-        let unread = unread.or_else(|| self.summary.get()?.refusal.as_ref());
-        unread.map(|reason| format!("the file is left out: {reason}")).or(too_deep)
+        unread.or_else(|| self.summary.get()?.refusal.as_ref())
+    }
+
+    /// For a file that is left out: whether it may have a word that `is_wanted` takes. Without their NULs,
+    /// UTF-16 and UTF-32 spell names as ASCII does.
+    pub fn may_spell(&self, is_wanted: impl Fn(&str) -> bool) -> bool {
+        let size = fs::metadata(&self.path).ok().filter(|it| it.is_file()).map(|it| it.len());
+        match (self.text_refusal(), size) {
+            (Some(Refusal::Unreadable(_)), size) => size.is_some() || self.is_denied(),
+            (_, None) => false,
+            (refusal, Some(MOST_SEARCHED_BYTES..)) => !matches!(refusal, Some(Refusal::NotText)),
+            _ => fs::read(&self.path).map_or(true, |mut text| {
+                text.retain(|&byte| byte != 0);
+                let words = text.split(|&byte| !byte.is_ascii_alphanumeric() && byte != b'_');
+                words.filter_map(|word| str::from_utf8(word).ok()).any(is_wanted)
+            }),
+        }
+    }
+
+    fn is_denied(&self) -> bool {
+        fs::metadata(&self.path).is_err_and(|it| it.kind() == ErrorKind::PermissionDenied)
+    }
+
+    /// What its `#include` lines name, in any branch of its conditionals.
+    pub(super) fn includes(&self) -> Vec<Include> {
+        let directives = self.outline().directives.iter().filter(|it| it.kind == DirectiveKind::Include);
+        query::includes(self.text(), directives.map(|it| it.span))
+    }
+
+    /// The declaration or function that holds `offset`. Code that no C build compiles has none.
+    pub fn item_around(&self, offset: u32) -> Option<Span> {
+        Some(self.outline().items[self.outline().item_at(offset)?].span)
+    }
+
+    /// The stretch between the items before and after `offset`, which lies in none.
+    pub fn gap_around(&self, offset: u32) -> Span {
+        let items = &self.outline().items;
+        let (before, after) = items.split_at(items.partition_point(|it| it.span.end <= offset));
+        let end = after.first().map_or(self.whole().end, |it| it.span.start);
+        Span { start: before.last().map_or(0, |it| it.span.end), end }
+    }
+
+    /// For each item, the part in which a macro's call can write functions: all but a function's name and what follows.
+    pub fn file_scope(&self) -> impl Iterator<Item = Span> {
+        let items = self.outline().items.iter();
+        items.map(|it| Span { end: it.function.map_or(it.span.end, |name| name.start), ..it.span })
     }
 
     /// The functions that the file spells out, in any branch of its conditionals. None is parsed for this.
@@ -168,6 +255,11 @@ impl Source {
 
     pub fn defines(&self, name: Name) -> bool {
         self.summary().defined.contains(&name)
+    }
+
+    /// Whether a parenthesis follows the word somewhere.
+    pub fn mentions(&self, name: Name) -> bool {
+        self.summary().mentioned.contains(&name)
     }
 
     pub fn is_test(&self) -> bool {
@@ -313,30 +405,37 @@ fn sum_up(text: &[u8]) -> (Outline, Summary) {
     let mut mentioned = FxHashSet::default();
     let outline = Outline::new(text, |word| _ = mentioned.insert(Name::of(&text[word.range()])));
     let defined = outline.items.iter().filter_map(|it| Some(Name::of(&text[it.function?.range()]))).collect();
-    (outline, Summary { defined, mentioned, refusal: None })
+    let is_fragment = |span: Span| {
+        let is_whole_file = [&b".h\""[..], b".h>", b".c\""]
+            .iter()
+            .any(|it| memchr::memmem::find(&text[span.range()], it).is_some());
+        !is_whole_file
+            || outline.item_at(span.start).is_some_and(|item| outline.items[item].function.is_some())
+    };
+    let includes = outline.directives.iter().filter(|it| it.kind == DirectiveKind::Include).map(|it| it.span);
+    let fragments = query::includes(text, includes.filter(|&it| is_fragment(it)));
+    (outline, Summary { defined, mentioned, fragments, refusal: None })
 }
 
-fn read(path: &Path) -> Result<Text, String> {
-    let metadata = fs::metadata(path).map_err(|error| format!("it cannot be read: {error}"))?;
+fn read(path: &Path) -> Result<Text, Refusal> {
+    let metadata = fs::metadata(path)?;
     if !metadata.is_file() {
-        return Err("it is not a regular file".into());
+        return Err(Refusal::Absent("it is not a regular file".into()));
     }
     if metadata.len() > MOST_BYTES {
-        return Err(too_large());
+        let mut start = [0; FIRST_BYTES];
+        File::open(path)?.read_exact(&mut start)?;
+        return Err(if start.contains(&0) { Refusal::NotText } else { Refusal::TooLarge });
     }
-    checked(fs::read(path).map_err(|error| format!("it cannot be read: {error}"))?.into())
+    checked(fs::read(path)?.into())
 }
 
-fn checked(text: Text) -> Result<Text, String> {
+fn checked(text: Text) -> Result<Text, Refusal> {
     if text.len() as u64 > MOST_BYTES {
-        Err(too_large())
-    } else if memchr::memchr(0, &text[..text.len().min(1024)]).is_some() {
-        Err("it is binary or UTF-16, and C source has to be saved as UTF-8 or another 8-bit encoding".into())
+        Err(Refusal::TooLarge)
+    } else if memchr::memchr(0, &text[..text.len().min(FIRST_BYTES)]).is_some() {
+        Err(Refusal::NotText)
     } else {
         Ok(text)
     }
-}
-
-fn too_large() -> String {
-    format!("it is larger than {} MiB", MOST_BYTES >> 20)
 }

@@ -8,8 +8,8 @@ use anyhow::Result;
 use clap::{Args, ValueEnum};
 
 use super::arguments::{Only, Project};
-use super::print;
 use super::session::Session;
+use super::{print, tell};
 use crate::finding::Evidence;
 use crate::report;
 use crate::workspace::Baseline;
@@ -51,17 +51,25 @@ pub fn run(arguments: Check) -> Result<ExitCode> {
         session.warn_if_no_crashes();
     }
     let findings = &mut snapshot.findings.clone()[..];
-    if let Some(path) = &arguments.baseline {
+    if let Some((path, (_, program))) = arguments.baseline.as_ref().zip(snapshot.project.as_ref()) {
         if arguments.update_baseline {
-            Baseline::of(findings).write(path)?;
+            Baseline::of(program, findings).write(path)?;
         }
-        Baseline::read(path)?.mark(findings);
+        let baseline = Baseline::read(path)?;
+        if baseline.lacks_uses() {
+            tell("warning: the baseline is of version 1, which hides a new use of a value that it lists\n");
+            tell("  = help: write it again with `--update-baseline`\n");
+        }
+        baseline.mark(program, findings);
     }
+    let coverage = snapshot.coverage.as_ref();
     let findings = &*findings;
     print(match arguments.format {
-        Format::Text => session.show(&io::stdout(), |terminal| terminal.findings(findings, arguments.all)),
-        Format::Json => report::json(findings),
-        Format::Sarif => report::sarif(&snapshot.root, findings, &snapshot.problems),
+        Format::Text => {
+            session.show(&io::stdout(), |terminal| terminal.findings(findings, coverage, arguments.all))
+        }
+        Format::Json => report::json(findings, coverage),
+        Format::Sarif => report::sarif(&snapshot.root, findings, &snapshot.problems, coverage),
     })?;
     Ok(session.exit_code(findings))
 }

@@ -37,6 +37,7 @@ pub fn run(arguments: Explain) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let (session, _) = Session::open(arguments.project)?;
+    session.narrow();
     let finding = session.find(&arguments.id.unwrap_or_default())?;
     print(session.show(&io::stdout(), |terminal| terminal.explanation(finding)))?;
     Ok(session.exit_code([finding]))

@@ -5,7 +5,7 @@ use std::num::NonZero;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, ValueEnum};
 
@@ -13,7 +13,7 @@ use super::arguments::Project;
 use super::session::Session;
 use super::{print, progress};
 use crate::finding::Finding;
-use crate::fuzz::{DEFAULT_TIME, Options};
+use crate::fuzz::{Coverage, DEFAULT_TIME, Options};
 use crate::{evidence, report};
 
 #[derive(Args)]
@@ -61,6 +61,7 @@ fn shard(text: &str) -> Result<(u64, u64), &'static str> {
 pub fn run(arguments: Fuzz) -> Result<ExitCode> {
     let Fuzz { time, runs, seed, jobs, shard, id, no_decoys, format, project } = arguments;
     let (mut session, mut workspace) = Session::open(project)?;
+    session.narrow();
     let chosen: Vec<&Finding> = id.iter().map(|id| session.find(id)).collect::<Result<_>>()?;
     let time = time.map(|seconds| Duration::from_secs(seconds.get().into()));
     let options = Options {
@@ -83,5 +84,9 @@ pub fn run(arguments: Fuzz) -> Result<ExitCode> {
         Format::Text => session.show(&io::stdout(), |terminal| terminal.campaign(&campaign, &found)),
         Format::Json => report::campaign_json(&campaign, &found),
     })?;
+    ensure!(
+        monitor.is_cancelled() || campaign.coverage.iter().any(Coverage::was_attacked),
+        "nothing could be attacked; the summary says why of each function that the workloads call"
+    );
     Ok(session.exit_code(found))
 }

@@ -4,6 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anstream::stream::RawStream;
 use anstream::{AutoStream, ColorChoice};
@@ -20,6 +21,8 @@ use crate::workspace::{Options, Snapshot, Workspace, find_root};
 pub struct Session {
     pub snapshot: Arc<Snapshot>,
     here: PathBuf,
+    /// The command is about some findings only, so its exit status says nothing of unread code.
+    is_narrowed: AtomicBool,
 }
 
 impl Session {
@@ -40,7 +43,7 @@ impl Session {
     pub fn open_for(project: Project, only: Option<Evidence>) -> Result<(Self, Workspace)> {
         let here = here()?;
         let mut workspace = Workspace::new(options(project, &here)?).only(only);
-        let session = Self { snapshot: workspace.snapshot(), here };
+        let session = Self { snapshot: workspace.snapshot(), here, is_narrowed: false.into() };
         for problem in interruption(&session.snapshot.root).iter().chain(&session.snapshot.problems) {
             tell(&session.show(&io::stderr(), |terminal| terminal.problem(problem)));
         }
@@ -76,8 +79,19 @@ impl Session {
     pub fn find(&self, id: &str) -> Result<&Finding> {
         let findings = &self.snapshot.findings;
         let prefix = id.trim().to_lowercase();
-        let matches: Vec<_> =
+        let mut matches: Vec<_> =
             findings.iter().filter(|it| it.ids().any(|id| id.starts_with(&prefix))).collect();
+        if matches.is_empty() {
+            // Of namesakes in several files, such an ID is the first one's.
+            let former = findings.iter().filter(|it| it.former_ids.contains(&prefix));
+            if let Some(finding) = former.min_by_key(|it| it.site.as_ref().map(|site| &site.file)) {
+                matches.push(finding);
+                tell(&format!(
+                    "warning: `{prefix}` names a call by its position, and the call there now has the ID {}\n",
+                    finding.id
+                ));
+            }
+        }
         match matches[..] {
             [finding] => Ok(finding),
             [] if findings.iter().all(|it| it.origins.is_empty()) => {
@@ -97,6 +111,9 @@ impl Session {
     /// The findings that `ids` name, and those that are wanted, each once.
     pub fn choose(&self, ids: &[String], is_wanted: impl Fn(&Finding) -> bool) -> Result<Vec<&Finding>> {
         let mut chosen: Vec<_> = self.snapshot.findings.iter().filter(|it| is_wanted(it)).collect();
+        if chosen.is_empty() && !ids.is_empty() {
+            self.narrow();
+        }
         for id in ids {
             let finding = self.find(id)?;
             if !chosen.iter().any(|other| other.id == finding.id) {
@@ -104,6 +121,11 @@ impl Session {
             }
         }
         Ok(chosen)
+    }
+
+    /// For a command that makes no claim about the code that static analysis reads.
+    pub fn narrow(&self) {
+        self.is_narrowed.store(true, Ordering::Relaxed);
     }
 
     /// A finding that got no verdict stays what it was.
@@ -120,6 +142,11 @@ impl Session {
 
     pub fn exit_code<'a>(&self, findings: impl IntoIterator<Item = &'a Finding>) -> ExitCode {
         if self.snapshot.problems.iter().any(|problem| problem.severity == Severity::Error) {
+            return ExitCode::from(BAD_INPUT);
+        }
+        let is_incomplete = self.snapshot.coverage.as_ref().is_some_and(|it| !it.is_complete());
+        if is_incomplete && !self.is_narrowed.load(Ordering::Relaxed) {
+            tell("error: the result is incomplete, for the reasons in the warnings above\n");
             return ExitCode::from(BAD_INPUT);
         }
         ExitCode::from(u8::from(findings.into_iter().any(Finding::fails)))

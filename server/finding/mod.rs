@@ -1,7 +1,9 @@
 //! The data that everything else passes along. Serialized, a `Finding` is the public JSON format.
 //!
 //! A `crash` and its `plan` are evidence, a `patch` and its `outcome` are repair, and a `problem` is bad input.
+//! `coverage` says what static analysis has read.
 
+mod coverage;
 mod crash;
 mod effort;
 mod outcome;
@@ -12,6 +14,7 @@ mod vocabulary;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::coverage::*;
 pub use self::crash::*;
 pub use self::effort::*;
 pub use self::outcome::*;
@@ -32,6 +35,12 @@ pub struct Finding {
     pub origins: Vec<String>,
     /// The IDs of the static findings that this one has absorbed.
     pub confirms: Vec<String>,
+    /// The IDs that its static findings have by the positions of their calls, where those differ from their own.
+    /// Suppressions and baselines of version 1 hold such IDs.
+    pub former_ids: Vec<String>,
+    /// One for each static finding that it is, or has absorbed.
+    #[serde(skip)]
+    pub causes: Vec<Cause>,
     /// `None` where no baseline was given.
     pub in_baseline: Option<bool>,
     pub class: Option<Class>,
@@ -80,6 +89,13 @@ impl Finding {
         [&self.id].into_iter().chain(&self.confirms).map(String::as_str)
     }
 
+    /// Makes it answer for `other` too.
+    pub fn absorb_ids(&mut self, other: &Self) {
+        self.confirms.extend(other.ids().map(String::from));
+        self.former_ids.extend_from_slice(&other.former_ids);
+        self.causes.extend_from_slice(&other.causes);
+    }
+
     /// Whether it is what `earlier` has become after an edit.
     pub fn is_later_state_of(&self, earlier: &Self) -> bool {
         earlier
@@ -112,6 +128,15 @@ impl Finding {
     pub fn fails(&self) -> bool {
         self.status.is_left_open() && self.in_baseline != Some(true)
     }
+}
+
+/// What a static finding shares with those of the same value from other calls of its entry in its function.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cause {
+    /// The static finding's own ID.
+    pub id: String,
+    /// The ID that it would have if its call were the only one.
+    pub key: String,
 }
 
 /// An expression or a statement of the project.

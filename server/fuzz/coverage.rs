@@ -26,6 +26,13 @@ pub struct Coverage {
     pub unlisted: BTreeSet<String>,
 }
 
+impl Coverage {
+    /// Whether some run came to a crossing at which a value can be altered.
+    pub fn was_attacked(&self) -> bool {
+        !(self.reached.is_empty() && self.opened.is_empty() && self.callbacks.is_empty())
+    }
+}
+
 /// For each compartment, the hooks that were reached, and whether by an honest run.
 #[derive(Default)]
 pub struct Tally(BTreeMap<String, FxHashMap<u64, bool>>);

@@ -44,14 +44,16 @@ pub fn unmatched_sources(policy: &Policy, files: &[&str]) -> Vec<Mistake> {
 
 /// `reported` are the functions that the crashes name. `declared` gives those of the project, which
 /// is slow, and so is called only when some pattern needs it.
+///
+/// Gives first the patterns that narrowly miss a function that the project spells, and then the others.
 pub fn unmatched_interface<'a>(
     policy: &Policy,
     reported: &[&'a str],
     mentioned: impl FnOnce() -> Vec<&'a str>,
     declared: impl FnOnce() -> Vec<&'a str>,
-) -> Vec<Mistake> {
+) -> (Vec<Mistake>, Vec<Mistake>) {
     let (mentioned, declared) = (std::cell::LazyCell::new(mentioned), std::cell::LazyCell::new(declared));
-    let mut mistakes = Vec::new();
+    let (mut misspelt, mut unused) = (Vec::new(), Vec::new());
     for compartment in &policy.compartments {
         let mut tally = Tally::new(&compartment.interface);
         tally.count(reported);
@@ -63,26 +65,33 @@ pub fn unmatched_interface<'a>(
             continue;
         }
         tally.count(&declared);
-        mistakes.extend(tally.idle("function in the project or its crash reports", |text| {
-            // A function that the interface holds already is not what a further pattern was meant for.
-            let names = || {
-                mentioned
-                    .iter()
-                    .chain(&*declared)
-                    .chain(reported)
-                    .copied()
-                    .filter(|name| !compartment.exports(name))
-            };
-            if text.ends_with('_') && names().any(|name| name.starts_with(text)) {
-                return format!("did you mean `{text}*`?");
-            }
-            let prefixes = names().flat_map(|name| name.match_indices('_').map(|(at, _)| &name[..at]));
-            let near =
-                if text.contains('*') { nearest(text, '_', prefixes) } else { nearest(text, '_', names()) };
+        // A function that the interface holds already is not what a further pattern was meant for.
+        let is_free = |name: &&str| !compartment.exports(name) && !compartment.leaves_out(name);
+        let used = Vec::from_iter(mentioned.iter().chain(reported).copied().filter(is_free));
+        let known = Vec::from_iter(
+            declared.iter().chain(&*mentioned).copied().filter(|name| !compartment.exports(name)),
+        );
+        let idle = tally.idle("function in the project or its crash reports", |text| {
+            let near = meant(text, &used).or_else(|| meant(text, &known));
             near.unwrap_or_else(|| "check the spelling; a function that is never used needs no entry".into())
-        }));
+        });
+        for mistake in idle {
+            let mut patterns =
+                compartment.interface.list.iter().filter(|it| it.span == mistake.span && !it.is_negated);
+            if patterns.any(|it| meant(&it.text, &used).is_some()) { &mut misspelt } else { &mut unused }
+                .push(mistake);
+        }
     }
-    mistakes
+    (misspelt, unused)
+}
+
+/// Suggests the pattern for some of `names` that `text` is most likely a slip for.
+fn meant(text: &str, names: &[&str]) -> Option<String> {
+    if text.ends_with('_') && names.iter().any(|name| name.starts_with(text)) {
+        return Some(format!("did you mean `{text}*`?"));
+    }
+    let prefixes = names.iter().flat_map(|name| name.match_indices('_').map(|(at, _)| &name[..at]));
+    if text.contains('*') { nearest(text, '_', prefixes) } else { nearest(text, '_', names.iter().copied()) }
 }
 
 /// A sandboxed library is seldom on a crash's stack, so its absence proves nothing. Only a pattern

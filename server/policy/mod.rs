@@ -92,7 +92,16 @@ impl Compartment {
         self.interface.holds(function)
     }
 
-    /// Whether a `!` pattern of the interface has the last word on `function`.
+    /// Where the first pattern of the interface is written.
+    pub fn interface_span(&self) -> Option<Span> {
+        self.interface.list.first().map(|it| it.span)
+    }
+
+    /// Where the pattern of the sources that holds `file` is written.
+    pub fn source_span(&self, file: &str) -> Option<Span> {
+        self.sources.holder(file).map(|it| it.span)
+    }
+
     /// All that decides which calls are attacked, and by whom.
     pub fn describe(&self) -> String {
         let lists = [&self.interface, &self.sources, &self.libraries];
@@ -100,6 +109,7 @@ impl Compartment {
         format!("{} {} {lists:?}", self.name, self.model)
     }
 
+    /// Whether a `!` pattern of the interface has the last word on `function`.
     pub fn leaves_out(&self, function: &str) -> bool {
         !self.exports(function) && self.interface.matching(function).next().is_some()
     }
@@ -189,6 +199,16 @@ pub struct StaticSettings {
     /// Whether the project's tests are analysed too. By default they are not.
     #[schemars(default)]
     pub tests: bool,
+    /// Files whose crossings are left out on purpose, as gitignore-style globs. `!glob` takes files back in.
+    #[schemars(with = "Vec<String>")]
+    exclude: Patterns,
+}
+
+impl StaticSettings {
+    /// Whether the crossings in `file`, relative to the root, are left out on purpose.
+    pub fn excludes(&self, file: &str) -> bool {
+        !self.exclude.list.is_empty() && self.exclude.holds(file)
+    }
 }
 
 #[derive(Debug, Default, JsonSchema)]

@@ -22,12 +22,21 @@ pub(super) struct Pattern {
     pub is_negated: bool,
 }
 
+impl Pattern {
+    /// What stands before the first wildcard.
+    pub fn literal_start(&self) -> &str {
+        self.text.split(['*', '?', '[', '{']).next().unwrap_or_default()
+    }
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Patterns {
     pub list: Vec<Pattern>,
     globs: GlobSet,
     /// For each glob, the pattern that it was made from.
     owners: Vec<usize>,
+    /// For functions: how a name has to start for some pattern to match. Every word of a project is held against these.
+    starts: Option<Vec<String>>,
 }
 
 impl Patterns {
@@ -50,6 +59,8 @@ impl Patterns {
                 }
             }
         }
+        let starts = patterns.list.iter().map(|it| it.literal_start().to_owned());
+        patterns.starts = (kind == Kind::Function).then(|| starts.collect());
         match set.build() {
             Ok(globs) => patterns.globs = globs,
             Err(_) => mistakes.push(too_complex(written[0].1)),
@@ -68,7 +79,8 @@ impl Patterns {
     }
 
     pub fn holds(&self, name: &str) -> bool {
-        self.holder(name).is_some()
+        self.starts.as_ref().is_none_or(|starts| starts.iter().any(|it| name.starts_with(it)))
+            && self.holder(name).is_some()
     }
 }
 

@@ -55,7 +55,10 @@ fn policy(file: &mut Table) -> Policy {
     let mut expected_paths = Vec::new();
     let findings = file.table("findings", |table| findings(table, &mut expected_paths));
     let c = file.table("c", |table| c_settings(table, &mut expected_paths));
-    let analysis = file.table("static", |table| StaticSettings { tests: table.flag("tests") });
+    let analysis = file.table("static", |table| StaticSettings {
+        tests: table.flag("tests"),
+        exclude: Patterns::new(Kind::Source, &table.strings("exclude"), table.mistakes),
+    });
     let fix = file.table("fix", fix);
     let run = file.table("run", run::read);
     Policy { compartments, findings, c, analysis, fix, run, expected_paths }

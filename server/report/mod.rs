@@ -5,6 +5,7 @@
 //! `handover` and `diff` show what `fuzz`, `fix` and `verify` have come to.
 
 mod campaign;
+mod coverage;
 mod diff;
 mod escape;
 mod excerpt;
@@ -27,7 +28,7 @@ pub use self::hover::{interface_markdown, markdown, plain};
 pub use self::sarif::sarif;
 pub use self::story::headline;
 pub use self::terminal::Terminal;
-use crate::finding::{Class, Finding};
+use crate::finding::{Class, Coverage, Finding};
 
 pub const CLASSES: [Class; 4] = [Class::Pointer, Class::Scalar, Class::Structured, Class::Handle];
 
@@ -38,13 +39,14 @@ pub fn class_doc(class: Class) -> &'static str {
     section.find("\n## ").map_or(section, |end| &section[..end])
 }
 
-pub fn json(findings: &[Finding]) -> String {
+pub fn json(findings: &[Finding], coverage: Option<&Coverage>) -> String {
     #[derive(Serialize)]
     struct Document<'a> {
         version: u32,
         findings: &'a [Finding],
+        coverage: serde_json::Value,
     }
-    pretty(&Document { version: 1, findings })
+    pretty(&Document { version: 1, findings, coverage: coverage::value(coverage) })
 }
 
 fn pretty(value: &impl Serialize) -> String {

@@ -8,14 +8,14 @@ use url::Url;
 
 use super::escape::printable;
 use super::{CLASSES, class_doc, pretty, story};
-use crate::finding::{Evidence, Finding, Place, Problem, Severity, Status};
+use crate::finding::{Coverage, Evidence, Finding, Place, Problem, Severity, Status};
 
 const ROOT: &str = "%SRCROOT%";
 const UNCLASSIFIED: &str = "unclassified";
 
 /// Code-scanning services refuse a result that has no location, so a crash that could not be placed
 /// is a notification, as are `problems`. Dismissed crashes and closed findings are left out.
-pub fn sarif(root: &Path, findings: &[Finding], problems: &[Problem]) -> String {
+pub fn sarif(root: &Path, findings: &[Finding], problems: &[Problem], coverage: Option<&Coverage>) -> String {
     let findings =
         findings.iter().filter(|finding| !matches!(finding.status, Status::Dismissed | Status::Closed));
     let results: Vec<_> = findings.clone().filter_map(|it| Some(result(it, it.site.as_ref()?))).collect();
@@ -34,10 +34,12 @@ pub fn sarif(root: &Path, findings: &[Finding], problems: &[Problem]) -> String 
             "newlineSequences": ["\r\n", "\n", "\r"],
             "originalUriBaseIds": { ROOT: { "uri": Url::from_directory_path(root).map(String::from).unwrap_or_default() } },
             "invocations": [{
-                "executionSuccessful": problems.iter().all(|problem| problem.severity != Severity::Error),
+                "executionSuccessful": problems.iter().all(|problem| problem.severity != Severity::Error)
+                    && coverage.is_none_or(Coverage::is_complete),
                 "toolExecutionNotifications": notifications,
             }],
             "results": results,
+            "properties": { "coverage": super::coverage::value(coverage) },
         }],
     }))
 }

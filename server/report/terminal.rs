@@ -8,7 +8,7 @@ use annotate_snippets::{Element, Group, Level, Origin, Renderer};
 use super::escape::printable;
 use super::excerpt::excerpt;
 use super::{count, join, story};
-use crate::finding::{Confidence, Evidence, Finding, Place, Problem, Severity, Status};
+use crate::finding::{Confidence, Coverage, Evidence, Finding, Place, Problem, Severity, Status};
 use crate::text::{Span, Text};
 
 pub struct Terminal<'a> {
@@ -29,7 +29,7 @@ impl Terminal<'_> {
     }
 
     /// What is left open, worst first, and a summary. `all` adds what is suppressed or dismissed.
-    pub fn findings(&self, findings: &[Finding], all: bool) -> String {
+    pub fn findings(&self, findings: &[Finding], coverage: Option<&Coverage>, all: bool) -> String {
         let mut listed: Vec<_> = findings.iter().filter(|finding| all || finding.fails()).collect();
         listed.sort_by_key(|finding| {
             let worst = finding.capabilities.iter().min();
@@ -58,7 +58,8 @@ impl Terminal<'_> {
             }
         }
         let gap = if lines.is_empty() { "" } else { "\n" };
-        excerpts + &lines + gap + &summary(findings, all)
+        let coverage = coverage.map(|it| self.coverage(it, all)).unwrap_or_default();
+        excerpts + &lines + gap + &coverage + &summary(findings, all)
     }
 
     fn finding(&self, finding: &Finding, site: &Place) -> String {

@@ -10,6 +10,7 @@ mod statics;
 mod suppress;
 #[cfg(test)]
 mod tests;
+mod unread;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -19,17 +20,17 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub use self::baseline::Baseline;
 pub use self::job::Wake;
 use self::reading::{Paths, Reading};
-use self::rules::Rules;
+use self::rules::{IdlePatterns, Rules};
 use self::search::Search;
 pub use self::snapshot::Snapshot;
 use self::statics::Statics;
-use crate::analysis;
 use crate::c::{Program, Settings};
 use crate::evidence::Reports;
-use crate::finding::{Crash, Evidence, Finding, Problem, Severity};
+use crate::finding::{Crash, Evidence, Finding};
 use crate::policy::{self, Policy};
 use crate::text::Text;
 use crate::verify::record;
+use crate::{analysis, paths};
 
 /// All paths are absolute.
 #[derive(Clone, Debug)]
@@ -58,7 +59,7 @@ pub struct Workspace {
     program: Option<(Settings, Program)>,
     search: Option<Search>,
     reading: Reading,
-    idle_patterns: Option<Vec<Problem>>,
+    idle_patterns: Option<IdlePatterns>,
     statics: Statics,
     /// The findings from the reports, with the program and the reports that they were made from.
     placed: Option<(Program, Arc<Reports>, Vec<Finding>)>,
@@ -207,7 +208,9 @@ impl Workspace {
     }
 
     fn is_source(&self, file: &str) -> bool {
-        has_c_extension(Path::new(file)) || crate::paths::is_cpp(file) || self.lists(file)
+        paths::is_c(file)
+            || paths::is_cpp(file)
+            || self.program.as_ref().is_some_and(|(_, it)| it.is_source(file))
     }
 
     fn lists(&self, file: &str) -> bool {
@@ -254,7 +257,9 @@ impl Workspace {
     /// The program as `policy` has it compiled.
     fn program(&mut self, policy: &Policy) -> Program {
         let root = &self.options.root;
+        let listed = policy.findings.paths.iter().map(|it| root.join(&it.base));
         let settings = Settings {
+            report_folders: listed.chain(self.options.findings.iter().cloned()).collect(),
             include_dirs: policy.c.include_dirs.iter().map(|folder| root.join(folder)).collect(),
             defines: policy.c.defines.clone(),
             compile_commands: policy.c.compile_commands.as_ref().map(|file| root.join(file)),
@@ -302,21 +307,33 @@ impl Workspace {
         let program = self.program(&policy);
 
         let search = self.search.get_or_insert_with(|| Search::new(&self.options, &policy));
-        let paths = match self.only {
+        let wanted = match self.only {
             Some(Evidence::Static) => Paths::default(),
             _ => Paths { reports: search.found.clone(), binaries: search.binaries.clone() },
         };
-        if self.reading.update(&self.options.root, paths) {
+        if self.reading.update(&self.options.root, wanted) {
             self.idle_patterns = None;
         }
         let (reports, unfinished) = (&self.reading.reports, self.reading.unfinished(&self.options.policy));
 
+        let open: Vec<&str> = self.unsaved_sources.keys().map(String::as_str).collect();
+        let statics =
+            (self.only != Some(Evidence::Fuzzer)).then(|| self.statics.findings(&program, &policy, &open));
+        // A patch is tried out on its findings alone.
+        let mut coverage = (!self.is_fork).then(|| self.statics.coverage(&program, &policy)).flatten();
+
         // The spans of these warnings are in the text of the policy in force. The open files do not wait for them.
-        if is_current && unfinished.is_none() && !self.statics.will_be_first(&program) {
+        let judges_policy = is_current && unfinished.is_none() && !self.statics.is_starting();
+        if judges_policy {
             let idle = self.idle_patterns.get_or_insert_with(|| {
-                rules::idle_patterns(&self.options, &policy, &program, &reports.crashes)
+                rules::idle_patterns(&self.options, &policy, &program, &reports.crashes, coverage.as_ref())
             });
-            snapshot.problems.extend(idle.iter().chain(&search.warnings).cloned());
+            snapshot
+                .problems
+                .extend(idle.unused.iter().chain(&idle.misspelt).chain(&search.warnings).cloned());
+            if let Some(coverage) = &mut coverage {
+                coverage.has_misspelt_interface = !idle.misspelt.is_empty();
+            }
             snapshot.problems.sort_by_key(|problem| problem.span);
         }
         snapshot.problems.extend(search.errors.iter().chain(&unfinished).chain(&reports.problems).cloned());
@@ -331,9 +348,12 @@ impl Workspace {
         self.placed =
             self.focus.is_none().then(|| (program.clone(), reports.clone(), snapshot.findings.clone()));
         let mut is_whole = self.only.is_none() && unfinished.is_none();
-        if self.only != Some(Evidence::Fuzzer) {
-            let open: Vec<&str> = self.unsaved_sources.keys().map(String::as_str).collect();
-            let (statics, is_complete) = self.statics.findings(&program, &policy, &open);
+        if let Some(coverage) = &mut coverage {
+            let is_crashed =
+                |name: &str| unread::has_crash(&policy, name, &reports.crashes, &snapshot.findings);
+            coverage.uncrossed.retain(|it| judges_policy && !is_crashed(&it.compartment));
+        }
+        if let Some((statics, is_complete)) = statics {
             is_whole &= is_complete;
             snapshot.findings = analysis::confirm(snapshot.findings, statics);
         }
@@ -348,13 +368,8 @@ impl Workspace {
         if !self.is_fork {
             crate::contain::mark(&program, &mut snapshot.findings);
         }
-        snapshot.problems.extend(program.refused().into_iter().map(|(file, message)| Problem {
-            severity: Severity::Warning,
-            file: self.options.root.join(file),
-            span: None,
-            message,
-            remedy: None,
-        }));
+        snapshot.problems.extend(unread::problems(&self.options, &program, coverage.as_ref()));
+        snapshot.coverage = coverage;
         snapshot.project = Some((policy, program));
         snapshot.origin = self.fork();
         snapshot

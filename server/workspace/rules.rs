@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::Options;
 use crate::c::Program;
 use crate::disk;
-use crate::finding::{Crash, Problem, Severity};
+use crate::finding::{Coverage, Crash, Problem, Severity};
 use crate::init::is_standard_header;
 use crate::policy::{self, Mistake, Policy};
 use crate::text::Text;
@@ -51,23 +51,31 @@ impl Rules {
 }
 
 /// A warning for each pattern or path that matches nothing.
+pub struct IdlePatterns {
+    pub unused: Vec<Problem>,
+    /// Patterns of an interface that narrowly miss a function of the project, whose crossings then go unseen.
+    pub misspelt: Vec<Problem>,
+}
+
 pub fn idle_patterns(
     options: &Options,
     policy: &Policy,
     program: &Program,
     crashes: &[Crash],
-) -> Vec<Problem> {
+    coverage: Option<&Coverage>,
+) -> IdlePatterns {
     let frames = || crashes.iter().flat_map(Crash::frames);
     let crossed =
         crashes.iter().flat_map(|crash| &crash.crossings).map(|crossing| crossing.function.as_str());
+    let crossed = crossed.chain(coverage.into_iter().flat_map(|it| it.entries.iter().copied()));
     let functions = distinct(crossed.chain(frames().filter_map(|frame| frame.function.as_deref())));
     let modules = distinct(frames().filter_map(|frame| frame.module.as_deref()));
 
     let mut mistakes = policy::unmatched_sources(policy, &files(program));
     let mentioned = || distinct(program.function_names());
-    mistakes.extend(policy::unmatched_interface(policy, &functions, mentioned, || {
-        declared_functions(policy, program)
-    }));
+    let (misspelt, unused) =
+        policy::unmatched_interface(policy, &functions, mentioned, || declared_functions(policy, program));
+    mistakes.extend(unused);
     mistakes.extend(policy::unmatched_libraries(policy, &modules));
     let missing = policy.expected_paths.iter().filter(|(path, _)| !options.root.join(path).exists());
     mistakes.extend(missing.map(|(path, span)| Mistake {
@@ -75,7 +83,8 @@ pub fn idle_patterns(
         message: format!("`{path}` does not exist"),
         suggestion: Some("paths are relative to the project's root".into()),
     }));
-    problems(&options.policy, Severity::Warning, mistakes)
+    let warnings = |mistakes| problems(&options.policy, Severity::Warning, mistakes);
+    IdlePatterns { unused: warnings(mistakes), misspelt: warnings(misspelt) }
 }
 
 /// Those of the project's C++ files, and of the libraries' headers that the callers of an interface include.

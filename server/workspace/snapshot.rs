@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Options, Workspace, relative};
 use crate::analysis;
 use crate::c::Program;
-use crate::finding::{Finding, InterfaceMention, Problem};
+use crate::finding::{Coverage, Finding, InterfaceMention, Problem};
 use crate::policy::Policy;
 use crate::text::{Lines, Span, Text};
 
@@ -15,6 +15,8 @@ pub struct Snapshot {
     pub root: PathBuf,
     pub findings: Vec<Finding>,
     pub problems: Vec<Problem>,
+    /// `None` until static analysis has run on all of the project. What it lacks is among the `problems` too.
+    pub coverage: Option<Coverage>,
     /// The files and folders in which reports are looked for, whether or not they exist yet.
     pub evidence_paths: Vec<PathBuf>,
     policy_path: PathBuf,
@@ -31,6 +33,7 @@ impl Snapshot {
             root: options.root.clone(),
             findings: Vec::new(),
             problems,
+            coverage: None,
             evidence_paths: options.findings.clone(),
             policy_path: options.policy.clone(),
             policy_text,

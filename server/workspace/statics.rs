@@ -2,12 +2,13 @@
 //! and until they are there the edited functions alone are analysed.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::job::{Job, Wake};
 use crate::analysis::{self, Extent, Summaries};
 use crate::c::Program;
-use crate::finding::Finding;
+use crate::finding::{Coverage, Finding};
 use crate::policy::Policy;
 
 /// A project with no more C files than this is analysed at once.
@@ -20,13 +21,15 @@ pub struct Statics {
     summaries: Summaries,
     /// The last whole analysis.
     done: Option<Arc<(Program, Vec<Finding>)>>,
+    /// What that analysis has read.
+    coverage: Option<Arc<Coverage>>,
     wake: Option<Wake>,
     running: Option<Running>,
 }
 
 struct Running {
     program: Program,
-    job: Job<(Vec<Finding>, Summaries)>,
+    job: Job<(Vec<Finding>, Option<Coverage>, Summaries)>,
 }
 
 impl Statics {
@@ -39,6 +42,21 @@ impl Statics {
         Self { summaries: self.summaries.clone(), done: self.done.clone(), ..Self::default() }
     }
 
+    /// What the last whole analysis has read. Its problems in files that have changed since are left out.
+    pub fn coverage(&mut self, program: &Program, policy: &Policy) -> Option<Coverage> {
+        let (analysed, _) = self.done.as_deref()?;
+        if analysed.is_same(program) {
+            let find = || Arc::new(analysis::coverage(program, policy, &self.summaries.crossings));
+            return Some(Coverage::clone(self.coverage.get_or_insert_with(find)));
+        }
+        let mut coverage = Coverage::clone(self.coverage.as_ref()?);
+        let changed = Vec::from_iter(program.changed_since(analysed));
+        coverage
+            .problems
+            .retain(|problem| changed.iter().all(|it| problem.file.as_os_str() != it.name.as_str()));
+        Some(coverage)
+    }
+
     /// For a new policy.
     pub fn forget(&mut self) {
         *self = Self { wake: self.wake.take(), ..Self::default() };
@@ -47,11 +65,6 @@ impl Statics {
     /// Whether the findings so far are only those of the files that were open.
     pub fn is_starting(&self) -> bool {
         self.running.is_some() && self.done.is_none()
-    }
-
-    /// Whether the next findings of `program` will be only those of the open files.
-    pub fn will_be_first(&self, program: &Program) -> bool {
-        self.wake.is_some() && is_large(program) && self.done.is_none() && !self.has_news()
     }
 
     pub fn has_news(&self) -> bool {
@@ -67,7 +80,8 @@ impl Statics {
     ) -> (Vec<Finding>, bool) {
         if let Some(Running { program, job }) = self.running.take_if(|it| it.job.is_finished()) {
             match job.result() {
-                Some((findings, summaries)) => {
+                Some((findings, coverage, summaries)) => {
+                    self.coverage = coverage.map(Arc::new);
                     (self.done, self.summaries) = (Some(Arc::new((program.unparsed(), findings))), summaries);
                 }
                 // It has panicked, and will do so again here, where that is reported.
@@ -91,7 +105,7 @@ impl Statics {
             drop(edited);
         }
         let findings = analysis::static_findings(program, policy, &mut self.summaries, &Extent::default());
-        self.done = Some(Arc::new((program.unparsed(), findings.clone())));
+        (self.done, self.coverage) = (Some(Arc::new((program.unparsed(), findings.clone()))), None);
         (findings, true)
     }
 
@@ -109,7 +123,13 @@ impl Statics {
             std::thread::sleep(HEAD_START);
             drop(garbage);
             let extent = Extent { is_cancelled: Some(is_cancelled), ..Extent::default() };
-            (analysis::static_findings(&analysed, &policy, &mut summaries, &extent), summaries)
+            let findings = analysis::static_findings(&analysed, &policy, &mut summaries, &extent);
+            let is_wanted = !is_cancelled.load(Ordering::Relaxed);
+            (
+                findings,
+                is_wanted.then(|| analysis::coverage(&analysed, &policy, &summaries.crossings)),
+                summaries,
+            )
         })?;
         Some(Running { program: program.clone(), job })
     }

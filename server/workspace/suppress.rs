@@ -69,7 +69,10 @@ impl Suppression {
             let line = finding.site.as_ref().map_or(0, |site| site.line);
             let has_id = finding.ids().any(|id| id.eq_ignore_ascii_case(target));
             let has_class = finding.class.is_some_and(|class| class.to_string().eq_ignore_ascii_case(target));
-            if (has_id || has_class) && self.lines.contains(&line) {
+            // On its own line, an ID that other calls have made ambiguous still means this finding.
+            let mut earlier_ids = finding.former_ids.iter().chain(finding.causes.iter().map(|it| &it.key));
+            let had_id = earlier_ids.any(|id| id.eq_ignore_ascii_case(target));
+            if (has_id || had_id || has_class) && self.lines.contains(&line) {
                 is_used = true;
                 if finding.status.is_left_open() {
                     (finding.status, finding.reason) = (Status::Suppressed, Some(reason.clone()));

@@ -3,6 +3,7 @@
 mod analysis;
 mod cli;
 mod contain;
+mod coverage;
 mod evidence;
 mod example;
 mod faults;

@@ -34,7 +34,7 @@ pub fn merge(mut crashes: Vec<Finding>, statics: Vec<Finding>) -> Vec<Finding> {
             further.iter().for_each(|place| by_place.entry(spot(place)).or_default().push(first));
             crashes[first].uses.extend(further);
         }
-        confirming.iter().for_each(|&it| crashes[it].confirms.extend(finding.ids().map(String::from)));
+        confirming.iter().for_each(|&it| crashes[it].absorb_ids(&finding));
     }
     crashes.extend(unconfirmed);
     crashes

@@ -5,11 +5,18 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
+use super::callbacks::callbacks;
 use super::contents::can_do_harm;
 use super::fact::{Fact, Part, Standing, Taint};
+use super::indirect;
 use super::scope::Scope;
+use crate::analysis::attack::Attack;
 use crate::analysis::crash::story::{place, place_of};
-use crate::c::{ExprId, ExprKind, Function, Name, Path, Point, Root, Step, TokenKind, Type, VarId, Word};
+use crate::analysis::interface::address;
+use crate::analysis::spellings::Spellings;
+use crate::c::{
+    ExprId, ExprKind, Function, Key, Name, Path, Point, Root, Source, Step, Type, VarId, Word, Written,
+};
 use crate::finding::{Carrier, Place, Role};
 use crate::text::Span;
 
@@ -48,57 +55,142 @@ impl Arrival {
     }
 }
 
+/// A call of an interface function, or the name of a function that the attacker enters.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Crossing {
+    pub file: Name,
+    pub span: Span,
+    pub entry: Name,
+    pub compartment: Name,
+    is_outward: bool,
+    /// All of its function was parsed.
+    pub is_parsed: bool,
+}
+
+impl Crossing {
+    pub fn is_of(&self, attack: Attack) -> bool {
+        self.compartment == attack.compartment.name && self.is_outward == attack.is_outward
+    }
+}
+
 /// The victim's functions that call the attacker's interface, or are the interface that it calls.
 pub fn border(scope: &Scope, entries: &[Name]) -> Vec<Arc<Function>> {
     let (interface, program) = (scope.interface, scope.interface.program);
+    let is_wanted = |source: &Source| !scope.policy.analysis.excludes(&source.name);
+    let headers = program.summed_up().filter(|it| !it.name.ends_with(".c"));
+    let with_macros =
+        Vec::from_iter(headers.chain(scope.files().iter().filter(|it| it.name.ends_with(".c"))));
+    let files = Vec::from_iter(scope.files());
+    let spellings = Spellings::new(interface.attack.compartment, entries, &files, &with_macros);
+    let spelled = files.par_iter().map(|&source| (source, spellings.in_file(source)));
+    let spelled: Vec<_> = spelled.filter(|(source, words)| !words.is_empty() && is_wanted(source)).collect();
+
     let mut starts = Vec::new();
-    if interface.attack.is_outward {
-        let names = entries.iter().map(|&name| Word::Plain(name));
-        let words: Vec<Word> = names.chain(interface.hook_fields().map(Word::Field)).collect();
-        starts.par_extend(words.par_iter().flat_map_iter(|&word| scope.readers(word).to_vec()));
-    } else {
-        let exports = |name: &str| interface.attack.compartment.exports(name);
-        for source in scope.files().iter().filter(|source| source.defined().any(|name| exports(&name))) {
-            let own =
-                source.functions().filter(|it| exports(&it.name) && source.exports(Name::from(&it.name)));
-            starts.extend(own.map(|it| (source.clone(), it.name_span.start)));
-        }
+    for (source, words) in &spelled {
+        let own = match interface.attack.is_outward {
+            true => Vec::from_iter(words.iter().flat_map(|&it| source.words().functions(Word::Plain(it)))),
+            false => exported(scope, source),
+        };
+        starts.extend(own.into_iter().map(|start| (Arc::clone(source), start)));
     }
+    let mut border = parse(scope, starts, false);
+    border.par_extend(spelled.par_iter().flat_map_iter(|(source, _)| written(scope, &spellings, source)));
+    if interface.attack.is_outward {
+        let hooked = interface.hook_fields().flat_map(|it| scope.readers(Word::Field(it)).to_vec());
+        let words = FxHashSet::from_iter(spelled.iter().flat_map(|(_, words)| words));
+        let keys = Vec::from_iter(words.into_iter().map(|&it| Key::from(Word::Plain(it))));
+        let (calls, callers) = indirect::calls(scope, &border, &keys);
+        interface.pointer_calls.get_or_init(|| calls);
+        border.extend(callers);
+        border.extend(parse(scope, hooked.filter(|(source, _)| is_wanted(source)).collect(), true));
+    }
+    let mut seen = FxHashSet::default();
+    border.retain(|it| is_wanted(&it.source) && seen.insert(address(it)));
+    border.sort_by_key(|it| (it.source.name.as_str(), it.name_span.start));
+    border
+}
+
+/// Where the names of the interface functions start that a safebox's file defines.
+fn exported(scope: &Scope, source: &Source) -> Vec<u32> {
+    let exports = |name: &str| scope.interface.attack.compartment.exports(name);
+    if !source.defined().any(|name| exports(&name)) {
+        return Vec::new();
+    }
+    let own = source.functions().filter(|it| exports(&it.name) && source.exports(Name::from(&it.name)));
+    own.map(|it| it.name_span.start).collect()
+}
+
+/// With `notes_failures`, for functions whose crossings the raw text does not show.
+fn parse(scope: &Scope, mut starts: Vec<(Arc<Source>, u32)>, notes_failures: bool) -> Vec<Arc<Function>> {
     starts.retain(|(source, start)| scope.extent.holds(source.name, *start) && !scope.extent.is_cancelled());
     starts.sort_by_key(|(source, start)| (source.name.as_str(), *start));
     starts.dedup_by_key(|(source, start)| (source.name, *start));
-    starts.par_iter().filter_map(|(source, start)| program.function_at(source, *start)).collect()
+    let parse = |(source, start): &(Arc<Source>, u32)| {
+        let function = scope.interface.program.function_at(source, *start);
+        if function.is_none() && notes_failures {
+            scope.interface.note_unparsed_at(source, *start);
+        }
+        function
+    };
+    starts.par_iter().filter_map(parse).collect()
+}
+
+/// Those of the border that macros write in `source`.
+fn written(scope: &Scope, spellings: &Spellings, source: &Arc<Source>) -> Vec<Arc<Function>> {
+    let (interface, attack) = (scope.interface, scope.interface.attack);
+    let items = source.file_scope().filter(|&it| scope.extent.holds(source.name, it.start));
+    let starts =
+        Vec::from_iter(items.filter(|&it| spellings.may_write_crossing(source, it)).map(|it| it.start));
+    if starts.is_empty() {
+        return Vec::new();
+    }
+    let is_wanted = |name: Name, item: Span| {
+        starts.binary_search(&item.start).is_ok() && attack.compartment.exports(&name) != attack.is_outward
+    };
+    let all = interface.program.written_functions(source, is_wanted).into_iter();
+    let note = |it: &Written| {
+        if it.function.is_none() {
+            interface.note_unparsed(source, it.name, Span { end: it.item.start + 1, ..it.item });
+        }
+    };
+    all.inspect(note).filter_map(|it| it.function).collect()
 }
 
 pub fn arrivals(scope: &Scope, border: &[Arc<Function>]) -> Vec<Arrival> {
     if !scope.interface.attack.is_outward {
         return border.iter().flat_map(|function| parameters(function, false)).collect();
     }
-    let at_calls = |function: &Arc<Function>| {
-        let (mut arrivals, mut callbacks) = (Vec::new(), Vec::new());
-        for (call, entry) in function.calls().filter_map(|it| Some((it, scope.entry_at(function, it)?))) {
-            arrivals.extend(at_call(scope, function, call, entry));
-            callbacks
-                .extend(function.arguments(call).iter().flat_map(|&it| handed_over(scope, function, it)));
-        }
-        (arrivals, callbacks)
-    };
-    let (arrivals, callbacks): (Vec<_>, Vec<_>) = border.par_iter().map(at_calls).unzip();
-    let mut seen = FxHashSet::default();
-    let callbacks = callbacks.into_iter().flatten().filter(|it| seen.insert((it.source.name, it.name)));
-    arrivals.into_iter().flatten().chain(callbacks.flat_map(|it| parameters(&it, true))).collect()
+    let calls = border.par_iter().flat_map_iter(|function| {
+        function.calls().filter_map(move |call| Some((function, call, scope.entry_at(function, call)?)))
+    });
+    let calls: Vec<_> = calls.collect();
+    let at_calls =
+        calls.par_iter().flat_map_iter(|&(function, call, entry)| at_call(scope, function, call, entry));
+    let mut arrivals: Vec<_> = at_calls.collect();
+    let callbacks =
+        callbacks(scope, &Vec::from_iter(calls.iter().map(|&(function, call, _)| (function, call))));
+    arrivals.extend(callbacks.iter().flat_map(|it| parameters(it, true)));
+    arrivals
 }
 
-/// The calls that give `arrivals`, and the names of the functions that the attacker enters.
-pub fn analysed(scope: &Scope, border: &[Arc<Function>], arrivals: &[Arrival]) -> Vec<(Name, Span)> {
-    let entered = border.iter().filter(|_| !scope.interface.attack.is_outward).map(|it| (it, None));
-    let all = arrivals.iter().map(|it| (&it.function, it.call)).chain(entered);
-    let mut places = Vec::from_iter(all.map(|(function, call)| {
-        (function.source.name, call.map_or(function.name_span, |call| function[call].span))
-    }));
-    places.sort_unstable();
-    places.dedup();
-    places
+/// The calls that give `arrivals`, the functions that the attacker enters, and those that may be either and
+/// could not be parsed.
+pub fn analysed(scope: &Scope, border: &[Arc<Function>], arrivals: &[Arrival]) -> Vec<Crossing> {
+    let Attack { compartment, is_outward } = scope.interface.attack;
+    let compartment = Name::from(&compartment.name);
+    let entered = border.iter().filter(|_| !is_outward).map(|it| (it, None, it.name));
+    let parsed = arrivals.iter().map(|it| (&it.function, it.call, it.entry)).chain(entered);
+    let parsed = parsed.map(|(function, call, entry)| {
+        let span = call.map_or(function.name_span, |call| function[call].span);
+        (function.source.name, entry, span, !function.has_errors)
+    });
+    let unparsed = scope.interface.unparsed().into_iter().map(|(file, name, span)| (file, name, span, false));
+    let crossing =
+        |(file, entry, span, is_parsed)| Crossing { file, span, entry, compartment, is_outward, is_parsed };
+    let mut all = Vec::from_iter(parsed.chain(unparsed).map(crossing));
+    all.sort_unstable();
+    all.dedup();
+    all
 }
 
 fn stored(path: Path, taint: Taint) -> Fact {
@@ -180,55 +272,4 @@ fn parameters(function: &Arc<Function>, is_callback: bool) -> Vec<Arrival> {
         }
     };
     function.parameters.iter().enumerate().map(arrival).collect()
-}
-
-/// The victim's functions that an argument gives to the attacker, itself or in a table.
-fn handed_over(scope: &Scope, function: &Function, argument: ExprId) -> Vec<Arc<Function>> {
-    let unit = &function.unit;
-    let ty = function.type_of(function.uncast(argument));
-    let table = unit.pointee(&ty).filter(|it| can_do_harm(unit, it)).unwrap_or(ty.clone());
-    let holds_code = unit
-        .record(&table)
-        .is_some_and(|it| it.fields.iter().any(|field| unit.signature(&field.ty).is_some()));
-    if !holds_code && unit.signature(&ty).is_none() {
-        return Vec::new();
-    }
-    let mut names = Vec::new();
-    let mut values = vec![argument];
-    for path in function.operands(argument).iter().filter_map(|it| function.path(it.expr)) {
-        values.extend(function.ast.exprs().filter_map(|(id, expr)| match expr.kind {
-            ExprKind::Assign { value, .. } if function.path(id).is_some_and(|it| it.root == path.root) => {
-                Some(value)
-            }
-            _ => None,
-        }));
-        match path.root {
-            Root::Local(var) => values.extend(function[var].init),
-            Root::Global(name) if holds_code => names.extend(initializer_words(function, name)),
-            _ => {}
-        }
-    }
-    while let Some(value) = values.pop() {
-        match function[value].kind {
-            ExprKind::Global(name) => names.push(name),
-            ExprKind::Call { .. } => {}
-            ref kind => values.extend(kind.children()),
-        }
-    }
-    let is_function =
-        |name: &Name| unit.object(*name).is_some_and(|it| matches!(unit.resolve(&it.ty), Type::Function(_)));
-    names.retain(|name| is_function(name) && !scope.is_out_of_focus(*name, function));
-    let defined = names.into_iter().filter_map(|name| scope.definition(name, function));
-    defined.filter(|it| scope.interface.attack.is_victims(&it.source)).collect()
-}
-
-/// The words in the declaration of a variable at file scope.
-fn initializer_words(function: &Function, variable: Name) -> Vec<Name> {
-    let Some(object) = function.unit.object(variable) else { return Vec::new() };
-    let source = &object.declared_in;
-    let lexemes = source.lexemes(object.span());
-    lexemes
-        .filter(|(it, _)| it.kind == TokenKind::Word)
-        .map(|(it, _)| Name::from(&source.slice(it.span)))
-        .collect()
 }

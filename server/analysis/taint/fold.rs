@@ -56,6 +56,6 @@ pub fn fold(mut findings: Vec<Finding>, shared: &FxHashSet<Spot>) -> Vec<Finding
 
 fn absorb(owner: &mut Finding, other: Finding) {
     let known: FxHashSet<Spot> = owner.places().map(spot).collect();
+    owner.absorb_ids(&other);
     owner.uses.extend(other.uses.into_iter().filter(|place| !known.contains(&spot(place))));
-    owner.confirms.push(other.id);
 }

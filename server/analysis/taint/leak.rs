@@ -52,7 +52,7 @@ pub fn findings(scope: &Scope, function: &Arc<Function>) -> Vec<Keyed> {
         };
         finding.notes.insert(0, note);
         let call = attack.is_outward.then_some(handover.at);
-        Some(merge::by_crossing(finding, function, call))
+        Some(merge::by_crossing(finding, scope.interface, function, call))
     };
     handovers.into_iter().filter_map(finding).collect()
 }

@@ -5,17 +5,20 @@
 //! In an editor, `interim` does only as much of that as a `change` calls for.
 
 mod body;
+mod callbacks;
 mod change;
 pub mod confirm;
 mod contents;
-mod crossing;
+pub mod crossing;
 mod fact;
 mod flood;
 mod fold;
 mod follow;
 mod helper;
+mod indirect;
 pub mod interim;
 mod leak;
+mod pointers;
 mod proof;
 mod scope;
 mod sink;
@@ -42,7 +45,7 @@ use crate::text::Span;
 pub struct Summaries {
     attacks: Vec<Kept>,
     /// The crossings that the run analysed: each call of an interface function, or the name of an entry.
-    pub crossings: Arc<[(Name, Span)]>,
+    pub crossings: Arc<[crossing::Crossing]>,
     /// For each boundary, the names that its values go by in its function.
     names: Arc<FxHashMap<(Name, Span), FxHashSet<Name>>>,
 }

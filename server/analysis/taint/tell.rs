@@ -47,7 +47,7 @@ impl Teller<'_> {
             findings.push(self.wide(fields, &hits));
         }
         let Arrival { function, call, .. } = self.arrival;
-        findings.into_iter().map(|it| merge::by_crossing(it, function, *call)).collect()
+        findings.into_iter().map(|it| merge::by_crossing(it, self.scope.interface, function, *call)).collect()
     }
 
     fn finding(&self, part: Part, hits: &[&Hit]) -> Finding {

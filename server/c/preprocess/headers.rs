@@ -10,10 +10,9 @@ use super::database::Database;
 use super::flags::Flags;
 use super::search::subfolders;
 use crate::c::Settings;
-use crate::c::directive::{Directive, DirectiveKind};
 use crate::c::files::{Files, shared_prefix, shared_suffix};
+use crate::c::query::Include;
 use crate::c::source::Source;
-use crate::text::Span;
 
 /// Folders that hold another platform's version of a header.
 const OTHER_PLATFORMS: [&str; 10] =
@@ -159,14 +158,11 @@ impl Headers {
 
     pub fn includes(&self, files: &Files, from: &Source) -> Vec<(String, Option<Arc<Source>>)> {
         let build = self.build(from);
-        let directives = from.outline().directives.iter().filter(|it| it.kind == DirectiveKind::Include);
-        let include = |directive: &Directive| {
-            let text = from.slice(Span { start: directive.subject.start, ..directive.span });
-            let name = text.strip_prefix(['<', '"'])?.split(['>', '"']).next()?;
-            let request = Request { name, is_quoted: text.starts_with('"'), is_next: false, from };
-            Some((name.to_owned(), self.find(files, &build, &request)))
+        let find = |Include { name, is_quoted }| {
+            let header = self.find(files, &build, &Request { name: &name, is_quoted, is_next: false, from });
+            (name, header)
         };
-        directives.filter_map(include).collect()
+        from.includes().into_iter().map(find).collect()
     }
 
     /// Whether this machine has the header in one of the system's folders.

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use crate::c::keyword::{Keyword, keyword};
 use crate::c::lex::Kind;
+use crate::c::name::Name;
 use crate::c::token::{Token, closing, text_at};
 use crate::c::unit::Unit;
 
@@ -77,6 +78,30 @@ impl Head {
             body,
         })
     }
+}
+
+/// The names of the functions that `tokens` define.
+pub fn names(tokens: &[Token]) -> Vec<Name> {
+    let (mut names, mut at, mut name) = (Vec::new(), 0, None);
+    while let Some(token) = tokens.get(at) {
+        match token.as_str() {
+            "{" => {
+                names.extend(name.take().filter(|_| text_at(tokens, at.wrapping_sub(1)) == ")"));
+                at = closing(tokens, at);
+            }
+            ";" => name = None,
+            _ if token.is_identifier()
+                && text_at(tokens, at + 1) == "("
+                && text_at(tokens, at + 2) != "*" =>
+            {
+                name = Some(token.text);
+                at = closing(tokens, at + 1);
+            }
+            _ => {}
+        }
+        at += 1;
+    }
+    names
 }
 
 /// The tokens before a function's name, without the macros that no header defines.

@@ -127,6 +127,26 @@ pub(super) fn function(unit: &Arc<Unit>, item: usize, name: Name) -> Option<Func
     })
 }
 
+/// The functions that macros write at file scope in the unit's own file, each with its item.
+/// A call that expands too far to tell stands for a function of its macro's name.
+pub(super) fn written_functions(unit: &Unit) -> Vec<(usize, Name)> {
+    let (source, mut all) = (&unit.main().source, Vec::new());
+    for (item, span) in source.file_scope().enumerate() {
+        let mut head = tokens(source.text(), span).take_while(|it| !it.is("=") && !it.is("{"));
+        let Some(first) = head.find(|it| it.is_identifier() && unit.is_macro(it.text)) else { continue };
+        match unit.environment.expand_item(unit.main(), span, false) {
+            Some(Expanded { tokens, .. }) if tokens.iter().any(|it| it.is("{")) => {
+                all.extend(
+                    head::names(&tidy::tidy(unit, &tokens).tokens).into_iter().map(|name| (item, name)),
+                );
+            }
+            Some(_) => {}
+            None => all.push((item, first.text)),
+        }
+    }
+    all
+}
+
 /// Lets an idle core parse the declarations that lowering `tokens` will ask for. It takes them in the same order,
 /// since what a long chain of declarations gives depends on how much of it is known.
 fn prepare_names(unit: &Arc<Unit>, tokens: &[Token]) {

@@ -8,7 +8,9 @@ use crate::fuzz::wire::Side;
 
 pub fn signature(program: &Program, function: &str, records: &mut Records) -> Option<Signature> {
     let name = Name::from(function);
-    program.files_mentioning(name).find_map(|source| {
+    // A C library's header reads the same from C++, once `__cplusplus` is left undefined.
+    let cpp = program.cpp().all().filter(|it| it.mentions(name));
+    program.files_mentioning(name).chain(cpp).find_map(|source| {
         let unit = program.unit_of(source);
         let declared = unit.signature(&unit.object(name)?.ty)?;
         let mut reader = Reader { unit: &unit, records };

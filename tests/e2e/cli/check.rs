@@ -71,7 +71,10 @@ fn a_crash_that_is_not_placed_gets_a_line_and_is_left_open() {
     let ran = project.civguard(&["check"]);
     assert_eq!(ran.status, Some(1));
     assert!(ran.stdout.starts_with("not placed: crashes/pixels.clang-asan.log"), "{ran:?}");
-    assert!(ran.stdout.ends_with("\n\n1 crash read: 0 open findings, 1 crash not placed.\n"), "{ran:?}");
+    assert!(
+        ran.stdout.ends_with("analysed.\n1 crash read: 0 open findings, 1 crash not placed.\n"),
+        "{ran:?}"
+    );
 }
 
 #[test]

@@ -21,8 +21,19 @@ fn capped(project: &Project, arguments: &str) -> Ran {
 /// What `check` warns of.
 #[track_caller]
 fn survives(project: &Project, more: &str) -> String {
+    warnings(project, more, 1)
+}
+
+/// The same, where a crossing is lost.
+#[track_caller]
+fn is_incomplete(project: &Project) -> String {
+    warnings(project, "", 2)
+}
+
+#[track_caller]
+fn warnings(project: &Project, more: &str, status: i32) -> String {
     let ran = capped(project, &format!("check --format json {more}"));
-    assert_eq!(ran.status, Some(1), "{}", ran.stderr);
+    assert_eq!(ran.status, Some(status), "{}", ran.stderr);
     let findings = ran.json()["findings"].as_array().unwrap().clone();
     assert!(findings.iter().any(|finding| finding["site"]["function"] == "sound"), "{ran:?}");
     ran.stderr

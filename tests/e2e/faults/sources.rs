@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::symlink;
 
-use super::{SOUND, capped, project, survives};
+use super::{SOUND, capped, is_incomplete, project, survives};
 use crate::support::Project;
 
 const MANY: usize = 200_000;
@@ -26,7 +26,7 @@ fn nesting_past_the_limit_is_refused_by_name() {
         format!("{}return all[a];", "if (a) ".repeat(MANY / 10)),
     ];
     for body in bodies {
-        let warnings = survives(&with_body("", &body), "");
+        let warnings = is_incomplete(&with_body("", &body));
         assert!(warnings.contains("odd.c") && warnings.contains("`odd`"), "{}: {warnings}", &body[..30]);
     }
 }
@@ -39,11 +39,11 @@ fn nesting_in_directives_and_declarations() {
         format!("{}{}", "#if 1\n".repeat(MANY), "#endif\n".repeat(MANY)),
         format!("typedef int {open}deep{close};"),
         format!("#define ID(x) x\nenum {{ deep = {}1{close} }};", "ID(".repeat(MANY)),
-        open,
     ];
     for head in heads {
         survives(&with_body(&head, "return all[a] + sizeof(deep);"), "");
     }
+    assert!(is_incomplete(&with_body(&open, "return all[a];")).contains("odd.c"));
 }
 
 #[test]
@@ -53,7 +53,7 @@ fn macros_that_recur_or_explode() {
     assert_eq!(circle.findings().len(), 2);
 
     let doubling: String = (1..60).map(|it| format!("#define M{it} M{0} + M{0}\n", it - 1)).collect();
-    assert!(survives(&with_body(&doubling, "return all[M59];"), "").contains("`odd`"));
+    assert!(is_incomplete(&with_body(&doubling, "return all[M59];")).contains("`odd`"));
 }
 
 #[test]
@@ -109,7 +109,8 @@ fn files_that_come_and_go_while_they_are_read() {
         });
         let runs: Vec<_> = (0..10).map(|_| capped(&project, "check --findings coming")).collect();
         is_done.store(true, std::sync::atomic::Ordering::Relaxed);
-        runs.iter()
-            .for_each(|ran| assert!(ran.status == Some(1) && ran.stdout.contains("`sound`"), "{ran:?}"));
+        runs.iter().for_each(|ran| {
+            assert!(matches!(ran.status, Some(1 | 2)) && ran.stdout.contains("`sound`"), "{ran:?}")
+        });
     });
 }

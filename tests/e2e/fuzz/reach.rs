@@ -110,6 +110,29 @@ fn what_cannot_be_attacked_is_named() {
     let ran = subject.fuzz("--runs 3");
     assert!(ran.stdout.contains("called by the host, but not in `interface`: helper"), "{ran:?}");
     assert!(ran.stdout.contains("cannot attack tiny_other: neither debug information nor"), "{ran:?}");
+
+    subject.edit("app.c", "puts(tiny_name()) < 0", "0");
+    let ran = subject.fuzz("--runs 3");
+    assert!(ran.status == Some(2) && ran.stderr.contains("nothing could be attacked"), "{ran:?}");
+    assert!(ran.stdout.contains("cannot attack tiny_other"), "{ran:?}");
+}
+
+#[test]
+fn a_header_that_only_cpp_includes_gives_the_types_of_a_prebuilt_library() {
+    let (subject, headers) = (tiny("", "./app"), crate::support::Project::new(&[("tiny.h", super::HEADER)]));
+    let made = subject
+        .project
+        .exec("sh", &["-c", "gcc -shared -fPIC -o libtiny.so tiny.c && rm tiny.c tiny.h app.c"]);
+    assert_eq!(made.status, Some(0), "{made:?}");
+    let code = "#include <cstdio>\nextern \"C\" {\n#include <tiny.h>\n}\nint main() { return std::puts(tiny_name()) < 0; }\n";
+    subject.project.write("app.cpp", code);
+    let folder = headers.root().display();
+    subject.edit(super::POLICY, "sources = [\"tiny.c\"]", "libraries = [\"libtiny.so\"]");
+    let run = format!(
+        "readable = ['{folder}']\nbuild = 'g++ -I{folder} -o app app.cpp ./libtiny.so'\nworkload = './app'\n[c]\ninclude_dirs = ['{folder}']\n"
+    );
+    subject.edit(super::POLICY, "build = \"\"\nworkload = \"./app\"\n", &run);
+    assert_eq!(subject.campaign("gcc", "--runs 10")["findings"][0]["site"]["file"], "app.cpp");
 }
 
 #[test]

@@ -224,8 +224,11 @@ fn a_crash_in_cpp_marks_its_line_and_follows_edits() {
     std::fs::rename(project.root().join(APP), project.root().join(file)).unwrap();
     project.write(LOG, project.read(LOG).replace("app.c:", "app.cpp:"));
     let mut editor = Editor::start(project.root(), json!({}));
-    assert_eq!(only(editor.diagnostics(file))["range"], range(4, 4, 20));
+    let ranges = |all: Vec<serde_json::Value>| Vec::from_iter(all.iter().map(|it| it["range"].clone()));
+    let first = editor.diagnostics(file);
+    assert!(first[1]["message"].as_str().unwrap().contains("`shape_load` is not analysed"), "{first:?}");
+    assert_eq!(ranges(first), [range(4, 4, 20), range(9, 27, 37)]);
     editor.open(file);
-    assert_eq!(only(editor.replace(file, "static", "\n\nstatic"))["range"], range(6, 4, 20));
+    assert_eq!(ranges(editor.replace(file, "static", "\n\nstatic")), [range(6, 4, 20), range(11, 27, 37)]);
     assert_eq!(editor.actions(file, "p->"), [] as [serde_json::Value; 0]);
 }

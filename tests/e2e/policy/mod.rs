@@ -45,7 +45,14 @@ fn check(case: &str) {
         assert!(fits, "expected on line {line}: {message} => {advice}\n{report}");
     }
     let has_error = expected.iter().any(|(_, (message, _))| message.starts_with("error"));
-    assert_eq!((ran.status == Some(2), ran.stdout.is_empty()), (has_error, has_error), "{ran:?}");
+    let is_misspelt = expected
+        .iter()
+        .any(|(_, (message, advice))| message.contains("no function") && advice.contains("did you"));
+    assert_eq!(
+        (ran.status == Some(2), ran.stdout.is_empty()),
+        (has_error || is_misspelt, has_error),
+        "{ran:?}"
+    );
 }
 
 #[test]
