@@ -168,12 +168,12 @@ fn show(findings: &[Finding], snapshot: &Snapshot) {
     assert_placed(findings, &|file| snapshot.text(file.as_ref()));
     let root = &snapshot.root;
     let terminal = Terminal { root, here: root, text: &|file| snapshot.text(file), colour: false };
-    let mut text = terminal.findings(findings, true);
+    let mut text = terminal.findings(findings, snapshot.coverage.as_ref(), true);
     text.extend(snapshot.problems.iter().map(|it| terminal.problem(it)));
     text.extend(findings.iter().map(|it| terminal.explanation(it)));
     assert!(!text.contains('\x1b'), "an input drives the terminal");
     findings.iter().for_each(|it| drop(report::markdown(it)));
-    report::sarif(root, findings, &snapshot.problems);
+    report::sarif(root, findings, &snapshot.problems, snapshot.coverage.as_ref());
 }
 
 fn show_and_fix(mut workspace: Workspace) -> usize {
