@@ -7,6 +7,7 @@
 
 pub mod analysis;
 pub mod c;
+pub mod checks;
 pub mod cli;
 pub mod contain;
 pub mod disk;

@@ -2,8 +2,8 @@
 
 use super::crash::suspect::Suspect;
 use super::site::Site;
-use crate::c::library::{Conversion, Parameter};
 use crate::c::{Type, Use, UseKind};
+use crate::checks::{self, Conversion, Parameter, Shape};
 use crate::finding::{Access, Capability, Carrier, Category, Check, Class, Crash, Fault, Finding, Usage};
 use crate::policy::{Compartment, Goal};
 
@@ -11,17 +11,24 @@ pub fn check(site: &Site) -> Check {
     let (function, unit) = (&site.function, &site.function.unit);
     let ty = function.type_of(site.unit);
     let conversion = match site.used {
-        Some(Use { kind: UseKind::Argument(index), at, .. }) => function.conversion(at, index),
+        Some(Use { kind: UseKind::Argument(index), at, .. }) => checks::conversion(function, at, index),
         _ => None,
     };
     match (site.parameter(), &site.usage) {
-        (Some(Parameter::Stream | Parameter::Descriptor), _) => Check::Format,
+        (Some(Parameter::Memory(Shape::Stream) | Parameter::Memory(Shape::Descriptor)), _) => Check::Format,
         (Some(Parameter::Length | Parameter::Size), _)
         | (_, Usage::Index | Usage::LoopBound | Usage::Compute) => Check::Domain,
         _ if unit.is_integer(&ty) => Check::Domain,
-        (Some(Parameter::Output), _) | (_, Usage::Write) => Check::Writable,
-        (Some(Parameter::String | Parameter::Prefix | Parameter::Format), _) => Check::String,
-        (Some(Parameter::Input | Parameter::Freed), _) => Check::Mapped,
+        (Some(Parameter::Memory(Shape::Writable)), _) | (_, Usage::Write) => Check::Writable,
+        (
+            Some(
+                Parameter::Memory(Shape::String)
+                | Parameter::Memory(Shape::Prefix)
+                | Parameter::Memory(Shape::Format),
+            ),
+            _,
+        ) => Check::String,
+        (Some(Parameter::Memory(Shape::Readable) | Parameter::Memory(Shape::Block)), _) => Check::Mapped,
         _ if unit.pointee(&ty).is_some_and(|target| unit.is_stream(&target)) => Check::Format,
         _ if conversion.is_some_and(|it| !matches!(it, Conversion::Value | Conversion::Other)) => {
             Check::String
@@ -39,7 +46,9 @@ pub fn refine(class: Option<Class>, site: &Site) -> Option<Class> {
         target.is_some_and(|it| matches!(unit.resolve(&it), Type::Record { .. }) && !unit.is_complete(&it));
     match class {
         Some(Class::Pointer) if is_opaque && matches!(site.usage, Usage::Pass { .. }) => Some(Class::Handle),
-        Some(Class::Scalar) if site.parameter() == Some(Parameter::Descriptor) => Some(Class::Handle),
+        Some(Class::Scalar) if site.parameter() == Some(Parameter::Memory(Shape::Descriptor)) => {
+            Some(Class::Handle)
+        }
         class => class,
     }
 }

@@ -2,8 +2,9 @@
 
 use super::crash::rank::extent;
 use super::site::Site;
-use crate::c::library::{ORACLES, Parameter};
+use crate::c::library::ORACLES;
 use crate::c::{Effect, Event, ExprId, ExprKind, Function, Path, Type, UseKind};
+use crate::checks::{self, Parameter, Shape};
 use crate::finding::{Check, Usage};
 use crate::policy::{Checked, Policy};
 
@@ -36,7 +37,10 @@ impl Need<'_> {
         let Site { function, unit, usage, .. } = self.site;
         let is_unsigned = function.is_unsigned(*unit);
         let may_take_null = matches!(usage, Usage::Pass { .. })
-            && matches!(self.site.parameter(), None | Some(Parameter::Freed | Parameter::Other))
+            && matches!(
+                self.site.parameter(),
+                None | Some(Parameter::Memory(Shape::Block) | Parameter::Other)
+            )
             && self.hostile != Some(0);
         match self.check {
             // A negative limit ends a loop at once.
@@ -220,10 +224,13 @@ impl Need<'_> {
         let (Some(size), Some(used)) = (size, self.site.used) else { return true };
         let function = &self.site.function;
         match self.site.parameter() {
-            Some(Parameter::Input | Parameter::Output) if self.lengths().next().is_some() => self
-                .lengths()
-                .try_fold(1i128, |all, it| all.checked_mul(function.constant(it)?))
-                .is_some_and(|length| size >= length),
+            Some(Parameter::Memory(Shape::Readable) | Parameter::Memory(Shape::Writable))
+                if self.lengths().next().is_some() =>
+            {
+                self.lengths()
+                    .try_fold(1i128, |all, it| all.checked_mul(function.constant(it)?))
+                    .is_some_and(|length| size >= length)
+            }
             _ => size >= extent(function, used).map_or(1, |(offset, length)| i128::from(offset + length)),
         }
     }
@@ -233,8 +240,8 @@ impl Need<'_> {
         let all = call
             .into_iter()
             .flat_map(|call| function.arguments(call).iter().enumerate().map(move |it| (call, it)));
-        all.filter(|(call, (index, _))| {
-            function.library_parameter(*call, *index).is_some_and(|it| wanted.contains(&it))
+        all.filter(move |(call, (index, _))| {
+            checks::library_parameter(function, *call, *index).is_some_and(|it| wanted.contains(&it))
         })
         .map(|(_, (_, &it))| it)
     }
@@ -293,8 +300,9 @@ impl Need<'_> {
             }
             (UseKind::Argument(_), _) if self.site.parameter() == Some(Parameter::Length) => {
                 let length = self.lengths().try_fold(1i128, |all, it| all.checked_mul(with_value(it)?))?;
-                let arrays =
-                    self.arguments(&[Parameter::Input, Parameter::Output]).map(|it| function.uncast(it));
+                let arrays = self
+                    .arguments(&[Parameter::Memory(Shape::Readable), Parameter::Memory(Shape::Writable)])
+                    .map(|it| function.uncast(it));
                 let arrays = arrays.filter(|&it| function.array_length(it).is_some());
                 let room = arrays
                     .filter_map(|it| function.unit.layout(&function.type_of(it)))

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use super::crash::activation::Activations;
 use super::crash::search::Candidate;
 use super::crash::trace::{Deed, Hop, is_argument_list};
-use crate::c::library::{self, Parameter};
+use crate::c::library;
 use crate::c::{ExprId, ExprKind, Function, Point, Use, UseKind};
+use crate::checks::{self, Parameter};
 use crate::finding::{Role, Usage};
 
 pub struct Site {
@@ -111,7 +112,9 @@ impl Site {
     /// What the C library does with the unit, if it is passed there.
     pub fn parameter(&self) -> Option<Parameter> {
         match self.used? {
-            Use { kind: UseKind::Argument(index), at, .. } => self.function.library_parameter(at, index),
+            Use { kind: UseKind::Argument(index), at, .. } => {
+                checks::library_parameter(&self.function, at, index)
+            }
             _ => None,
         }
     }

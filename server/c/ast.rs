@@ -59,10 +59,33 @@ pub struct Expr {
     pub(super) tokens: Range<u32>,
 }
 
-/// The alignment of a bare `i128` would make every expression larger.
+/// A value, and its type. The alignment of a bare `i128` would make every expression larger.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(Rust, packed(4))]
-pub struct Integer(pub i128);
+pub struct Integer {
+    pub value: i128,
+    pub is_long: bool,
+    pub is_unsigned: bool,
+}
+
+impl Integer {
+    /// The type is the first that holds the value, of those that C allows for this spelling.
+    pub(super) fn spelled(value: i128, spelling: &str) -> Self {
+        let suffix = &spelling[spelling.trim_end_matches(['u', 'U', 'l', 'L']).len()..];
+        let says_unsigned = suffix.contains(['u', 'U']);
+        let may_be_unsigned = says_unsigned || spelling.starts_with('0');
+        let is_long = suffix.contains(['l', 'L'])
+            || !(i32::try_from(value).is_ok() || (may_be_unsigned && u32::try_from(value).is_ok()));
+        let most = if is_long { i64::MAX } else { i32::MAX.into() };
+        Self { value, is_long, is_unsigned: says_unsigned || value > most.into() }
+    }
+
+    pub fn ty(self) -> Type {
+        let words =
+            [if self.is_unsigned { "unsigned" } else { "signed" }, if self.is_long { "long" } else { "int" }];
+        Type::basic(&words)
+    }
+}
 
 #[derive(Debug)]
 pub enum ExprKind {
@@ -90,6 +113,7 @@ pub enum ExprKind {
         target: ExprId,
         is_up: bool,
     },
+    /// GNU's `case 1 ... 9` has the operator `...`.
     Binary(&'static str, ExprId, ExprId),
     /// `operator` is `=`, `+=` and so on.
     Assign {

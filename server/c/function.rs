@@ -5,11 +5,12 @@ use std::sync::{Arc, OnceLock};
 
 use super::ast::{Ast, ExprId, ExprKind, StmtId, StmtKind, VarId};
 use super::flow::Facts;
+use super::layout::Member;
 use super::name::Name;
 use super::preprocess::{binary, unary};
 use super::source::Source;
 use super::token::spell;
-use super::types::{Length, Signature, Type};
+use super::types::{Length, Record, Signature, Type};
 use super::unit::Unit;
 use crate::text::Span;
 
@@ -76,6 +77,27 @@ impl Function {
     /// The value of `expr` if `part` of it had this `value`.
     pub fn constant_given(&self, expr: ExprId, part: ExprId, value: i128) -> Option<i128> {
         evaluate(&self.ast, expr, Some((part, value)))
+    }
+
+    /// The first words of the expression, as its macros expand. An element of a list starts with its designator.
+    pub fn leading_words(&self, expr: ExprId) -> &[Name] {
+        let tokens = &self[expr].tokens;
+        &self.tokens[tokens.start as usize..tokens.end.min(tokens.start + 3) as usize]
+    }
+
+    /// The fields of `record` that a list initializes, each with its value.
+    pub fn initialized_fields(&self, list: ExprId, record: &Record) -> Vec<(Member, ExprId)> {
+        let (members, mut next) = (self.unit.members(record), 0);
+        let field = |value| {
+            if let &[dot, name, _] = self.leading_words(value)
+                && dot == "."
+            {
+                next = members.iter().position(|it| it.name == name)?;
+            }
+            next += 1;
+            Some((members.get(next - 1)?.clone(), value))
+        };
+        self[list].kind.children().into_iter().map_while(field).collect()
     }
 
     pub fn array_length(&self, expr: ExprId) -> Option<u64> {
@@ -163,17 +185,22 @@ pub(super) fn type_of(ast: &Ast, unit: &Unit, expr: ExprId) -> Type {
         }
         ExprKind::Index { base, .. } | ExprKind::Deref(base) => unit.pointee(&of(base)).unwrap_or_default(),
         ExprKind::AddressOf(inner) => of(inner).pointer_to(),
-        ExprKind::Constant(_)
+        ExprKind::Constant(Some(integer)) => integer.ty(),
+        ExprKind::Constant(None)
         | ExprKind::Unary("!", _)
         | ExprKind::Binary("==" | "!=" | "<" | ">" | "<=" | ">=" | "&&" | "||", ..) => Type::INT,
         ExprKind::Binary(operator, left, right) => {
             let (left, right) = (decayed(of(left)), decayed(of(right)));
-            let width = |ty: &Type| unit.layout(ty).map_or(u64::MAX, |layout| layout.size);
+            let rank = |ty: &Type| match unit.resolve(ty) {
+                Type::Number(it) => (it.is_floating, it.bytes, !it.is_signed),
+                Type::Enum { .. } => (false, 4, false),
+                _ => (true, u8::MAX, true),
+            };
             match (unit.is_pointer(&left), unit.is_pointer(&right)) {
                 (true, true) => Type::Typedef("ptrdiff_t".into()),
                 (true, false) => left,
                 (false, true) => right,
-                _ if matches!(operator, "<<" | ">>") || width(&left) >= width(&right) => left,
+                _ if matches!(operator, "<<" | ">>") || rank(&left) >= rank(&right) => left,
                 _ => right,
             }
         }
@@ -201,7 +228,7 @@ fn evaluate(ast: &Ast, expr: ExprId, given: Option<(ExprId, i128)>) -> Option<i1
     let of = |inner| evaluate(ast, inner, given);
     match ast[expr].kind {
         _ if given.is_some_and(|(part, _)| part == expr) => given.map(|(_, value)| value),
-        ExprKind::Constant(value) => value.map(|it| it.0),
+        ExprKind::Constant(value) => value.map(|it| it.value),
         ExprKind::Cast(_, inner) => of(inner),
         ExprKind::Unary(operator, inner) => unary(operator, of(inner)?),
         ExprKind::Binary(operator, left, right) => binary(operator, of(left)?, of(right)?),

@@ -45,7 +45,7 @@ pub use self::program::{Program, Written};
 pub use self::query::Calls;
 pub use self::source::{Refusal, Source};
 pub use self::table::Table;
-pub use self::types::{Length, Record, Signature, Type};
+pub use self::types::{Length, Number, Record, Signature, Type};
 pub use self::unit::{Object, Unit};
 pub use self::words::{Key, Keys, Word};
 

@@ -249,8 +249,7 @@ impl Source {
             last.first().is_some_and(|it| super::library::never_returns(&String::from_utf8_lossy(it)))
                 && !body.iter().any(|it| *it == b"return" || it.starts_with(b"#"))
         };
-        super::library::sounds_fatal(name)
-            && self.functions_named(name.into()).next().is_some_and(ends_in_exit)
+        self.defines(name.into()) && self.functions_named(name.into()).next().is_some_and(ends_in_exit)
     }
 
     pub fn defines(&self, name: Name) -> bool {

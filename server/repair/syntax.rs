@@ -2,6 +2,7 @@
 
 use super::expr::Expr;
 use crate::c::{ExprId, ExprKind, Function, StmtId, StmtKind, Type, VarId, library};
+use crate::checks;
 use crate::text::Span;
 
 pub fn exprs_in(function: &Function, span: Span) -> impl Iterator<Item = ExprId> {
@@ -108,7 +109,7 @@ pub fn is_invariant(function: &Function, span: Span, value: &Expr) -> bool {
     let is_foreign_call = |expr: ExprId| {
         matches!(function[expr].kind, ExprKind::Call { .. })
             && function.callee(expr).is_none_or(|name| {
-                library::parameters(&name).is_none() && !library::ORACLES.contains(&name.as_str())
+                checks::built_in(&name).is_none() && !library::ORACLES.contains(&name.as_str())
             })
     };
     let is_declared_here = value.locals(function).concat().iter().any(|&it| span.contains(function[it].span));

@@ -119,7 +119,9 @@ fn room_for(context: &Context, value: &Expr) -> Option<Expr> {
     let function = &*context.function;
     function.calls().find_map(|call| {
         let &[target, source] = function.arguments(call) else { return None };
-        let is_copied = function.callee(call).is_some_and(|name| library::is_string_copy(&name))
+        let is_copied = function
+            .callee(call)
+            .is_some_and(|name| matches!(library::plain_name(&name), "strcpy" | "stpcpy" | "strcat"))
             && [Some(value.clone()), context.subject()]
                 .contains(&Some(Expr::of(function, function.uncast(source))));
         function.array_length(target).filter(|_| is_copied).map(|_| Expr::of(function, target).size())

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::c::{Name, Program, Source, shared_suffix};
+use crate::checks;
 use crate::finding::Frame;
 use crate::paths::base_name;
 use crate::policy::Policy;
@@ -119,7 +120,7 @@ fn moved<'a>(
         return Vec::new();
     }
     let mut fits: Vec<_> = program.files_defining(Name::from(function)).collect();
-    if same_file.is_none() && crate::c::library::parameters(function).is_some() {
+    if same_file.is_none() && checks::built_in(function).is_some() {
         fits.clear();
     }
     let folder = |path: &str| path.strip_suffix(base_name(path)).unwrap_or_default().to_owned();

@@ -3,8 +3,9 @@
 
 use super::stack::Level;
 use super::trace::is_argument_list;
-use crate::c::library::{self, Conversion, Parameter};
+use crate::c::library;
 use crate::c::{ExprKind, Function, Type, Use, UseKind};
+use crate::checks::{self, Conversion, Parameter, Shape};
 use crate::finding::{Access, Crash, Fault};
 use crate::policy::Policy;
 
@@ -64,9 +65,10 @@ fn fit_to_fault(crash: &Crash, function: &Function, used: Use) -> f32 {
     let ty = function.type_of(used.operand);
     let (is_pointer, is_integer) = (function.unit.is_pointer(&ty), function.unit.is_integer(&ty));
     let (parameter, conversion) = match used.kind {
-        UseKind::Argument(index) => {
-            (function.library_parameter(used.at, index), function.conversion(used.at, index))
-        }
+        UseKind::Argument(index) => (
+            checks::library_parameter(function, used.at, index),
+            checks::conversion(function, used.at, index),
+        ),
         _ => (None, None),
     };
     if parameter == Some(Parameter::Other) || conversion == Some(Conversion::Value) {
@@ -77,10 +79,16 @@ fn fit_to_fault(crash: &Crash, function: &Function, used: Use) -> f32 {
             UseKind::Deref { is_write } | UseKind::Index { is_write } | UseKind::LoopBound { is_write, .. },
             _,
         ) => Some(is_write),
-        (_, Some(Parameter::Output)) => Some(true),
-        (_, Some(Parameter::String | Parameter::Prefix | Parameter::Input | Parameter::Format)) => {
-            Some(false)
-        }
+        (_, Some(Parameter::Memory(Shape::Writable))) => Some(true),
+        (
+            _,
+            Some(
+                Parameter::Memory(Shape::String)
+                | Parameter::Memory(Shape::Prefix)
+                | Parameter::Memory(Shape::Readable)
+                | Parameter::Memory(Shape::Format),
+            ),
+        ) => Some(false),
         _ => None,
     };
     let access = match (crash.access, is_write) {
@@ -92,7 +100,7 @@ fn fit_to_fault(crash: &Crash, function: &Function, used: Use) -> f32 {
         _ if is_argument_list(function, used.operand) => 0.0,
         Fault::BadSize if matches!(parameter, Some(Parameter::Size | Parameter::Length)) => 1.0,
         Fault::BadSize | Fault::BadIndex | Fault::Arithmetic if !is_integer => -5.0,
-        Fault::BadFree if parameter == Some(Parameter::Freed) => 1.0,
+        Fault::BadFree if parameter == Some(Parameter::Memory(Shape::Block)) => 1.0,
         Fault::BadFree | Fault::Stale if is_integer => -5.0,
         Fault::BadAddress if matches!(parameter, Some(Parameter::Size)) => -5.0,
         Fault::BadAddress if is_integer => -1.5 - if is_near_null { 1.5 } else { 0.0 },

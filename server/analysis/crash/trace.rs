@@ -8,6 +8,7 @@ use rustc_hash::FxHashSet;
 use super::activation::{ActivationId, Activations};
 use crate::analysis::interface::Interface;
 use crate::c::{Effect, ExprId, ExprKind, Function, Name, Operand, Path, Point, Root, Step, Type, library};
+use crate::checks;
 
 /// Limits on one trace: its hops, the length of a path, and the calls that it enters one inside the other.
 const MOST_HOPS: usize = 200;
@@ -267,7 +268,9 @@ impl<'t, 'a> Trace<'t, 'a> {
         let argument = |at: usize| function.arguments(call).get(at).copied();
         if let Some(list) = argument(0).filter(|_| name == "va_arg" && steps.is_empty()) {
             self.add(Some(index), activation, list, &[Step::Deref], Deed::Copied, 0.5);
-        } else if let Some(same) = library::returned_argument(&name).and_then(argument) {
+        } else if let Some(same) =
+            checks::Call::built_in(function, call).and_then(|it| argument(it.contract.returned_parameter()?))
+        {
             self.add(Some(index), activation, same, steps, Deed::Copied, 1.0);
         } else if let Some(callee) = self.enter(activation, call) {
             let function = self.activations[callee].function.clone();
@@ -293,7 +296,8 @@ impl<'t, 'a> Trace<'t, 'a> {
                     for (at, &value) in
                         outer.arguments(caller.call).iter().enumerate().skip(function.parameters.len())
                     {
-                        let is_inert = outer.conversion(caller.call, at) == Some(library::Conversion::Value);
+                        let is_inert =
+                            checks::conversion(&outer, caller.call, at) == Some(checks::Conversion::Value);
                         let cost = caller.cost + if is_inert { 6.0 } else { 0.0 };
                         self.add(
                             Some(index),

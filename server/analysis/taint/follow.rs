@@ -14,6 +14,7 @@ use super::sink::{self, Sink};
 use super::walk::Outcome;
 use crate::c::library::ORACLES;
 use crate::c::{ExprId, ExprKind, Function, Name, Path, Point, Root, Step, Use, UseKind, Word};
+use crate::checks;
 use crate::text::Span;
 
 /// A struct of which the victim relies on more fields than this gives one finding, at the boundary.
@@ -224,7 +225,8 @@ impl Follower<'_> {
             return;
         }
         if name.is_some_and(|name| {
-            function.library_parameter(used.at, argument).is_none() && scope.is_out_of_focus(name, &function)
+            checks::library_parameter(&function, used.at, argument).is_none()
+                && scope.is_out_of_focus(name, &function)
         }) {
             return;
         }

@@ -8,6 +8,7 @@ use crate::analysis::crash::story::place_of;
 use crate::analysis::merge::{self, Keyed};
 use crate::c::library;
 use crate::c::{Effect, Event, ExprId, ExprKind, Function, Name, Path, Root, Step, Type};
+use crate::checks::Call;
 use crate::finding::{Carrier, Category, Class, Confidence, Finding, Gap, Role, Usage};
 use crate::policy::Goal;
 
@@ -97,7 +98,7 @@ fn answers(function: &Function) -> Vec<Handover> {
             .filter(|(_, path)| path.steps.contains(&Step::Deref))
             .map(|it| (value, at, it.0)),
         ExprKind::Call { ref arguments, .. }
-            if function.callee(at).is_some_and(|it| library::is_copy(&it)) =>
+            if Call::built_in(function, at).is_some_and(|it| it.contract.copy() == Some((0, 1))) =>
         {
             Some((*arguments.get(1)?, at, parameter(arguments[0])?.0))
         }

@@ -13,7 +13,7 @@ use super::contents::can_do_harm;
 use super::fact::Fact;
 use super::walk::{Outcome, walk};
 use crate::analysis::interface::Interface;
-use crate::c::{ExprId, ExprKind, Function, Name, Point, Root, Source, Type, Word, library, shared_prefix};
+use crate::c::{ExprId, ExprKind, Function, Name, Point, Root, Source, Type, Word, shared_prefix};
 use crate::policy::Policy;
 
 /// Of the functions that call a function or name a variable, only the nearest so many are followed.
@@ -244,7 +244,7 @@ impl<'a> Scope<'a> {
         match self.definition(name, function) {
             Some(it) => !it.has_errors && !it.graph().connects(Point::ENTRY, Point::EXIT, |_| false),
             // A warning that comes later is better than one that is taken back.
-            None => library::sounds_fatal(&name) && self.is_unread(name, function),
+            None => self.is_unread(name, function),
         }
     }
 }

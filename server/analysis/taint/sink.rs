@@ -8,8 +8,9 @@ use crate::analysis::classify;
 use crate::analysis::crash::rank::extent;
 use crate::analysis::need::{Claim, Need};
 use crate::analysis::site::{self, Site};
-use crate::c::library::{self, Conversion, Parameter};
+use crate::c::library;
 use crate::c::{ExprId, ExprKind, Function, Type, Use, UseKind};
+use crate::checks::{self, Conversion, Parameter, Shape};
 use crate::finding::{Check, Gap, Role};
 use crate::policy::Policy;
 
@@ -59,10 +60,10 @@ fn is_known_to_rely(function: &Function, used: Use, index: usize) -> Option<bool
     if name.is_some_and(|name| ["va_", "assert", "__builtin_expect"].iter().any(|it| name.starts_with(it))) {
         return None;
     }
-    if let Some(parameter) = function.library_parameter(used.at, index) {
+    if let Some(parameter) = checks::library_parameter(function, used.at, index) {
         return (parameter != Parameter::Other).then_some(true);
     }
-    if let Some(conversion) = function.conversion(used.at, index) {
+    if let Some(conversion) = checks::conversion(function, used.at, index) {
         return (!matches!(conversion, Conversion::Value | Conversion::Precision))
             .then_some(conversion != Conversion::Other);
     }
@@ -157,10 +158,12 @@ fn number(need: &Need, used: Use, proof: Proof) -> Lack {
 fn string(site: &Site, used: Use, proof: Proof) -> Option<Gap> {
     let (function, arguments) = (&site.function, site.function.arguments(used.at));
     let is_last = arguments.last().is_some_and(|&it| function.uncast(it) == used.operand);
-    let room = function.callee(used.at).filter(|name| library::is_string_copy(name) && is_last);
+    let room = function
+        .callee(used.at)
+        .filter(|name| matches!(library::plain_name(name), "strcpy" | "stpcpy" | "strcat") && is_last);
     match (room.and_then(|_| function.array_length(function.uncast(arguments[0]))), proof.high) {
         (Some(room), Some(Limit::Constant(most))) if i128::from(most) > room.into() => Some(Gap::LooseBound),
-        _ => (is_last && site.parameter() == Some(Parameter::Format)).then_some(Gap::Format),
+        _ => (is_last && site.parameter() == Some(Parameter::Memory(Shape::Format))).then_some(Gap::Format),
     }
 }
 
@@ -168,7 +171,7 @@ fn pointer(site: &Site, used: Use, proof: Proof) -> Lack {
     let function = &site.function;
     let takes_null = matches!(function[used.at].kind, ExprKind::Call { .. })
         && used.kind != UseKind::Call
-        && matches!(site.parameter(), None | Some(Parameter::Freed));
+        && matches!(site.parameter(), None | Some(Parameter::Memory(Shape::Block)));
     match (proof.accepted, proof.is_null) {
         (_, Some(true)) => (!takes_null).then_some(Some(Gap::Null)),
         (Some(Limit::Constant(bytes)), _) => {

@@ -8,8 +8,9 @@ use super::flood::Flood;
 use super::proof::{Proof, Tests};
 use super::scope::Scope;
 use super::{contents, helper};
-use crate::c::library::{self, Parameter};
+use crate::c::library;
 use crate::c::{Effect, Event, ExprId, ExprKind, Path, Point, Root, Step, Type, Use, UseKind};
+use crate::checks::{self, Parameter, Shape};
 
 /// With more different proofs than this in one walk, their numbers are dropped.
 const MOST_PROOFS: usize = 12;
@@ -86,7 +87,7 @@ impl Walk<'_> {
             |&it: &ExprId| function[it].parent.is_none() && !function.arguments(it).is_empty();
         let requirements: FxHashSet<ExprId> = tested.iter().copied().filter(is_requirement).collect();
         let is_count = |&it: &ExprId| {
-            function.callee(it).is_some_and(|name| library::parameters(&name).is_none())
+            function.callee(it).is_some_and(|name| checks::built_in(&name).is_none())
                 && function.unit.is_integer(&function.type_of(it))
                 && function[it].parent.is_some_and(|it| matches!(function[it].kind, ExprKind::Assign { .. }))
         };
@@ -231,7 +232,8 @@ impl Walk<'_> {
                 Effect::Adjusted { .. } => state.0 = state.0.blurred(),
                 // What a later crossing leaves there is that crossing's finding.
                 Effect::Exposed { call, argument, rest } => {
-                    let is_filled = function.library_parameter(call, argument) == Some(Parameter::Output)
+                    let is_filled = checks::library_parameter(function, call, argument)
+                        == Some(Parameter::Memory(Shape::Writable))
                         && !has_deref(&rest);
                     if is_filled || self.scope.written(function, call, argument).is_some() {
                         return None;
@@ -317,7 +319,9 @@ impl Walk<'_> {
             Fate::Used(used) => {
                 let used = Use { operand, is_changed, ..used };
                 self.outcomes.push(Outcome::Passed(used, Steps::new(), taint));
-                if function.callee(used.at).is_some_and(|name| library::converts_number(&name)) {
+                if checks::Call::built_in(function, used.at)
+                    .is_some_and(|it| matches!(it.contract.result, Some(checks::Returned::Magnitude(_))))
+                {
                     self.next(
                         function.graph().point(used.at),
                         Path::new(Root::Result(used.at)),
@@ -364,7 +368,7 @@ impl Walk<'_> {
     fn copy_memory(&mut self, used: Use, steps: &[Step], taint: Taint) {
         let function = &*self.body.function;
         if used.kind == UseKind::Argument(1)
-            && function.callee(used.at).is_some_and(|name| library::is_copy(&name))
+            && checks::Call::built_in(function, used.at).is_some_and(|it| it.contract.copy() == Some((0, 1)))
         {
             let target = function.uncast(function.arguments(used.at)[0]);
             let filled = function.unit.pointee(&function.type_of(target));

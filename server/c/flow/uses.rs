@@ -3,7 +3,6 @@
 use super::path::Operand;
 use crate::c::ast::{ExprId, ExprKind, StmtId, StmtKind};
 use crate::c::function::Function;
-use crate::c::library::{self, Conversion, Parameter};
 use crate::c::types::Type;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -54,30 +53,6 @@ impl Function {
         })
     }
 
-    /// What the C library does with an argument, where the callee is one of its functions.
-    pub fn library_parameter(&self, call: ExprId, argument: usize) -> Option<Parameter> {
-        library::parameters(&self.callee(call)?)?.get(argument).copied()
-    }
-
-    /// What a literal format before the variable arguments of any function says about one of them.
-    pub fn conversion(&self, call: ExprId, argument: usize) -> Option<Conversion> {
-        let ExprKind::Call { callee, ref arguments } = self[call].kind else { return None };
-        let signature = self.unit.signature(&self.type_of(callee));
-        let literal = |&at: &ExprId| {
-            // A translated format takes the arguments of the original.
-            let inner = self.arguments(at).last().map_or(at, |&inner| inner);
-            let ExprKind::String(text) = self[self.uncast(inner)].kind else { return None };
-            text.contains('%').then_some(text)
-        };
-        let format = match signature {
-            Some(signature) if signature.is_variadic => signature.parameters.len().checked_sub(1)?,
-            Some(_) => return None,
-            None => arguments.iter().position(|at| literal(at).is_some())?,
-        };
-        let conversions = library::conversions(&literal(arguments.get(format)?)?);
-        conversions.get(argument.checked_sub(format + 1)?).copied()
-    }
-
     fn add_uses(&self, at: ExprId, uses: &mut Vec<Use>) {
         let mut add = |value: ExprId, kind: &dyn Fn(Operand) -> Option<UseKind>| {
             let operands = self.operands(value).into_iter();
@@ -122,7 +97,7 @@ impl Function {
     }
 
     /// Whether the object that `expr` designates is written, or `None` if only its address is taken.
-    fn access(&self, expr: ExprId) -> Option<bool> {
+    pub fn access(&self, expr: ExprId) -> Option<bool> {
         let ty = self.unit.resolve(&self.type_of(expr));
         let is_array = matches!(ty, Type::Array(..));
         let Some(parent) = self[expr].parent else { return (!is_array).then_some(false) };

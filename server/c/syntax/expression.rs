@@ -82,7 +82,9 @@ impl Lowering<'_> {
                 callee: self.operand(node, "function")?,
                 arguments: self.parts(node.field("arguments")?),
             },
-            "sizeof_expression" => ExprKind::Constant(self.size_of(node).map(Integer)),
+            "sizeof_expression" => {
+                ExprKind::Constant(self.size_of(node).map(|it| Integer::spelled(it, "UL")))
+            }
             "initializer_pair" => self.expression_kind(node.field("value")?)?,
             "compound_statement" => ExprKind::Block(self.body(Some(node), node)),
             _ => ExprKind::List(self.parts(node)),
@@ -101,11 +103,11 @@ impl Lowering<'_> {
             }
             Kind::Word => match self.local(token.text) {
                 Some(var) => ExprKind::Local(var),
-                None => self
-                    .enumerator(token.text)
-                    .map_or(ExprKind::Global(token.text), |value| ExprKind::Constant(value.map(Integer))),
+                None => self.enumerator(token.text).map_or(ExprKind::Global(token.text), |value| {
+                    ExprKind::Constant(value.map(|it| Integer::spelled(it, "0")))
+                }),
             },
-            _ => ExprKind::Constant(integer(&token.text).map(Integer)),
+            _ => ExprKind::Constant(integer(&token.text).map(|it| Integer::spelled(it, &token.text))),
         }
     }
 

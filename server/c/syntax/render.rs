@@ -71,6 +71,7 @@ pub fn render(unit: &Unit, tokens: &[Token]) -> Vec<&'static str> {
                 "_Bool" | "__int128" | UNKNOWN_TYPE => "int",
                 "__signed__" | "__signed" => "signed",
                 "__const" => "const",
+                "..." if next != ")" => "||",
                 "->" => ".",
                 "!=" => "==",
                 ">" | "<=" | ">=" => "<",

@@ -63,10 +63,6 @@ pub fn tidy(unit: &Unit, tokens: &[Token]) -> Tidied {
                 at = closing(tokens, at + 1);
                 out.push(replace(Kind::Number, "?", at));
             }
-            // `case 1 ... 9` and `[1 ... 9]` keep their first value.
-            ("...", _) if next != ")" => {
-                at += tokens[at + 1..].iter().take_while(|it| !it.is(":") && !it.is("]")).count();
-            }
             _ if token.kind == Kind::String || (token.is_identifier() && is_string(tokens, at + 1)) => {
                 let (text, last) = joined_string(tokens, at);
                 out.push(replace(Kind::String, &text, last));

@@ -4,8 +4,8 @@
 //! printf("%s", title);
 //! ```
 
-use crate::c::library::Parameter;
 use crate::c::{ExprId, UseKind};
+use crate::checks::{self, Parameter, Shape};
 use crate::finding::Edit;
 use crate::repair::context::Context;
 use crate::repair::need::use_of;
@@ -28,8 +28,8 @@ pub fn argument(context: &Context, value: ExprId) -> Option<ExprId> {
             "*printf *log *err *error *errx *warn* die fatal",
         )
     };
-    let is_format =
-        function.library_parameter(used.at, index).map_or_else(is_own_format, |it| it == Parameter::Format);
+    let is_format = checks::library_parameter(function, used.at, index)
+        .map_or_else(is_own_format, |it| it == Parameter::Memory(Shape::Format));
     let last = *arguments.last().filter(|_| is_format && index + 1 == arguments.len())?;
     function[last].is_spelled.then_some(last)
 }

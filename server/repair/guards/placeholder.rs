@@ -7,8 +7,8 @@
 use std::sync::Arc;
 
 use super::fetch::Local;
-use crate::c::library::{Conversion, Parameter};
 use crate::c::{ExprId, ExprKind, Function, Type, Use, UseKind};
+use crate::checks::{self, Conversion, Parameter, Shape};
 use crate::finding::{Edit, Refusal};
 use crate::repair::context::Context;
 use crate::repair::edit::{self, Break, Code, code};
@@ -37,7 +37,7 @@ pub fn fits(context: &Context, value: ExprId) -> bool {
             .uses()
             .iter()
             .filter(|it| it.operand > value && string.is_at(function, it.operand))
-            .all(|it| matches!(it.kind, UseKind::Argument(at) if function.conversion(it.at, at).is_some()));
+            .all(|it| matches!(it.kind, UseKind::Argument(at) if checks::conversion(function, it.at, at).is_some()));
     is_printed
         && is_text
         && is_only_printed
@@ -79,10 +79,11 @@ pub fn fallback_for(context: &Context, value: ExprId, check: &ValueCheck) -> Opt
 
 fn is_shown(function: &Function, call: ExprId, index: usize) -> bool {
     let name = function.callee(call).unwrap_or_default();
-    let is_format = function.library_parameter(call, index) == Some(Parameter::Format)
+    let is_format = checks::library_parameter(function, call, index)
+        == Some(Parameter::Memory(Shape::Format))
         && index + 1 == function.arguments(call).len();
-    match function.conversion(call, index).or(is_format.then_some(Conversion::String)) {
-        Some(Conversion::String | Conversion::Prefix(_) | Conversion::PrefixByArgument) => {
+    match checks::conversion(function, call, index).or(is_format.then_some(Conversion::String)) {
+        Some(Conversion::String | Conversion::Prefix) => {
             let fills_buffer = name.contains("sprintf")
                 || name.contains("snprintf")
                 || words::says(&name, "format fmt cat* exec* query");

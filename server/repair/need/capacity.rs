@@ -1,7 +1,7 @@
 //! How much the array or the allocation behind a pointer holds.
 
-use crate::c::library::Parameter;
 use crate::c::{Effect, ExprId, ExprKind, Function, Length, Type};
+use crate::checks::{self, Parameter};
 use crate::repair::expr::Expr;
 use crate::repair::syntax;
 
@@ -96,7 +96,8 @@ fn after(function: &Function, base: ExprId, offset: ExprId, width: u64, copies: 
 
 fn allocation(function: &Function, call: ExprId, width: u64) -> Option<Capacity> {
     let arguments = function.arguments(call).iter().enumerate();
-    let sizes = arguments.filter(|&(at, _)| function.library_parameter(call, at) == Some(Parameter::Size));
+    let sizes =
+        arguments.filter(|&(at, _)| checks::library_parameter(function, call, at) == Some(Parameter::Size));
     let mut factors: Vec<ExprId> = sizes.map(|(_, &size)| size).collect();
     if let [only] = factors[..]
         && let ExprKind::Binary("*", a, b) = function[only].kind

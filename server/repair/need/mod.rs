@@ -4,8 +4,8 @@ mod capacity;
 mod pointer;
 mod scalar;
 
-use crate::c::library::Parameter;
 use crate::c::{ExprId, Function, StmtId, StmtKind, Type, Use, UseKind};
+use crate::checks::{self, Parameter, Shape};
 use crate::finding::{Class, Refusal};
 use crate::repair::context::Context;
 use crate::repair::expr::Expr;
@@ -179,7 +179,9 @@ pub fn demand(context: &Context, value: ExprId) -> Result<UseNeed, Refusal> {
     let function = &*context.function;
     let (used, ty) = (use_of(function, value), function.type_of(value));
     let is_descriptor = used.is_some_and(|it| match it.kind {
-        UseKind::Argument(index) => function.library_parameter(it.at, index) == Some(Parameter::Descriptor),
+        UseKind::Argument(index) => {
+            checks::library_parameter(function, it.at, index) == Some(Parameter::Memory(Shape::Descriptor))
+        }
         _ => false,
     });
     let is_scalar = match function.unit.resolve(&ty) {

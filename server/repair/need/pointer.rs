@@ -1,8 +1,8 @@
 //! How much a use reads or writes through a pointer.
 
 use super::{MOST_DEPTH, Need, UseNeed, use_of};
-use crate::c::library::{self, Conversion, Parameter};
 use crate::c::{ExprId, ExprKind, Function, StmtId, StmtKind, Type, Use, UseKind};
+use crate::checks::{self, Conversion, Parameter, Shape};
 use crate::finding::{Capability, Check, Class, Refusal};
 use crate::repair::context::Context;
 use crate::repair::expr::{self, Expr};
@@ -176,17 +176,24 @@ fn argument(
 ) -> Option<UseNeed> {
     let arguments = function.arguments(used.at);
     let length = |&at: &ExprId| syntax::is_pure(function, at).then(|| Expr::of(function, at));
-    match function.conversion(used.at, index) {
+    match checks::conversion(function, used.at, index) {
         Some(Conversion::String) => return Some(Need::String.into()),
-        Some(Conversion::Prefix(limit)) => return Some(Need::Prefix(Expr::number(limit as i128)).into()),
-        Some(Conversion::PrefixByArgument) => {
-            return Some(Need::Prefix(length(&arguments[index - 1])?).into());
+        Some(Conversion::Prefix) => {
+            let all =
+                checks::Contracts::new(context.program, context.policy).requirements(function, used).all;
+            return all.iter().find_map(|it| match it {
+                checks::Requirement::Memory { shape: Shape::Prefix, size: Some(size), .. } => match *size {
+                    checks::Amount::Number(limit) => Some(Need::Prefix(Expr::number(limit)).into()),
+                    _ => Some(Need::Prefix(length(&size.operand()?)?).into()),
+                },
+                _ => None,
+            });
         }
         _ => {}
     }
     let name = function.callee(used.at);
     let ty = function.type_of(used.operand);
-    let parameter = function.library_parameter(used.at, index).filter(|it| *it != Parameter::Other);
+    let parameter = checks::library_parameter(function, used.at, index).filter(|it| *it != Parameter::Other);
     let Some(parameter) = parameter else {
         let callee = name.and_then(|name| context.program.definition(name, function));
         let inside =
@@ -197,25 +204,25 @@ fn argument(
             whole_loop: None,
         }));
     };
-    let parameters = library::parameters(&name?)?.iter().zip(arguments);
-    let lengths = parameters.filter(|(it, _)| **it == Parameter::Length).map(|(_, at)| at);
+    let parameters = (0..).map_while(|at| checks::library_parameter(function, used.at, at)).zip(arguments);
+    let lengths = parameters.filter(|(it, _)| *it == Parameter::Length).map(|(_, at)| at);
     let lengths: Vec<_> = lengths.collect();
-    let is_write = parameter == Parameter::Output;
+    let is_write = parameter == Parameter::Memory(Shape::Writable);
     let need = match (parameter, &lengths[..]) {
-        (Parameter::String | Parameter::Format, _) => Need::String,
-        (Parameter::Prefix, [limit]) => Need::Prefix(length(limit)?),
-        (Parameter::Stream, _) => Need::Stream,
-        (Parameter::Freed, _) => {
+        (Parameter::Memory(Shape::String) | Parameter::Memory(Shape::Format), _) => Need::String,
+        (Parameter::Memory(Shape::Prefix), [limit]) => Need::Prefix(length(limit)?),
+        (Parameter::Memory(Shape::Stream), _) => Need::Stream,
+        (Parameter::Memory(Shape::Block), _) => {
             let need = Need::Object { size: Some(Expr::number(1)), is_write: false };
             return Some(UseNeed { need, accepts_null: true, whole_loop: None });
         }
-        (Parameter::Input | Parameter::Output, [size]) => {
+        (Parameter::Memory(Shape::Readable) | Parameter::Memory(Shape::Writable), [size]) => {
             Need::Object { size: Some(length(size)?), is_write }
         }
-        (Parameter::Input | Parameter::Output, [size, count]) => {
+        (Parameter::Memory(Shape::Readable) | Parameter::Memory(Shape::Writable), [size, count]) => {
             Need::Array { count: length(count)?, size: Some(length(size)?), is_write, may_be_empty: false }
         }
-        (Parameter::Output, []) if name?.ends_with("cpy") && arguments.len() == 2 => {
+        (Parameter::Memory(Shape::Writable), []) if name?.ends_with("cpy") && arguments.len() == 2 => {
             let size = Expr::call("strlen", [length(&arguments[1])?]).plus(1);
             Need::Object { size: Some(size), is_write }
         }

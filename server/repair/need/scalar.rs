@@ -2,8 +2,8 @@
 
 use super::capacity::{Capacity, capacity};
 use super::{MOST_DEPTH, Need, Range, UseNeed, use_of};
-use crate::c::library::{self, Conversion, Parameter};
 use crate::c::{ExprId, ExprKind, Function, Type, Use, UseKind};
+use crate::checks::{self, Conversion, Parameter, Shape};
 use crate::finding::{Check, Refusal};
 use crate::policy::Checked;
 use crate::repair::context::Context;
@@ -204,19 +204,19 @@ fn argument(
     };
     let offset = Offset::of(function, sum, &|it| it == used.operand)?;
     let bytes = |&buffer: &ExprId| capacity(function, buffer, true);
-    if function.conversion(used.at, index) == Some(Conversion::Precision) && scale.is_none() {
+    if checks::conversion(function, used.at, index) == Some(Conversion::Precision) && scale.is_none() {
         return Some(vec![offset.limit(&bytes(arguments.get(index + 1)?)?, 0)]);
     }
     let name = function.callee(used.at)?;
     // An allocation is as large as it is asked to be, unless the product wraps.
-    if function.library_parameter(used.at, index) == Some(Parameter::Size) {
+    if checks::library_parameter(function, used.at, index) == Some(Parameter::Size) {
         let size =
             scale.map(|it| Expr::of(function, it)).filter(|it| it.to_string().starts_with("sizeof"))?;
         let max = Expr::text("SIZE_MAX").binary("/", size);
         let is_whole = sum == used.operand || function.uncast(sum) == used.operand;
         return is_whole.then(|| vec![Limit { range: Range { min: Expr::number(0), max }, greatest: None }]);
     }
-    if function.library_parameter(used.at, index) != Some(Parameter::Length) {
+    if checks::library_parameter(function, used.at, index) != Some(Parameter::Length) {
         let callee =
             context.program.definition(name, function).filter(|_| depth < MOST_DEPTH && !used.is_changed)?;
         let parameter = Expr::variable(&callee, *callee.parameters.get(index)?);
@@ -229,10 +229,13 @@ fn argument(
             inside.filter(|it| Need::Domain(vec![it.range.clone()]).is_portable(&callee, function)).collect(),
         );
     }
-    let parameters = || library::parameters(&name).unwrap_or_default().iter().zip(arguments).enumerate();
-    let factor = parameters().find(|&(at, (kind, _))| at != index && *kind == Parameter::Length);
+    let parameters =
+        || (0..).map_while(|at| checks::library_parameter(function, used.at, at)).zip(arguments).enumerate();
+    let factor = parameters().find(|&(at, (kind, _))| at != index && kind == Parameter::Length);
     let factor = factor.map(|(_, (_, &factor))| factor).filter(|&it| function.constant(it) != Some(1));
-    let buffers = parameters().filter(|(_, (kind, _))| matches!(kind, Parameter::Input | Parameter::Output));
+    let buffers = parameters().filter(|(_, (kind, _))| {
+        matches!(kind, Parameter::Memory(Shape::Readable) | Parameter::Memory(Shape::Writable))
+    });
     let limit = |buffer: &ExprId| {
         let mut whole = bytes(buffer)?;
         for factor in factor.into_iter().chain(scale) {

@@ -2,8 +2,8 @@
 
 use super::Revision;
 use super::expression::Comparison;
-use crate::c::library::{Conversion, Parameter};
 use crate::c::{ExprId, ExprKind, Function, Name, StmtId, StmtKind, UseKind, VarId};
+use crate::checks::{self, Conversion, Parameter};
 use crate::finding::Objection;
 use crate::repair::expr::{self, Expr};
 use crate::repair::llm::clip;
@@ -233,8 +233,8 @@ impl Comparison<'_> {
             let mut uses = uses.filter(|it| replaced.is_none_or(|replaced| it.at < replaced));
             let is_trusting = |kind, at| match kind {
                 UseKind::Argument(index) => {
-                    new.conversion(at, index) == Some(Conversion::String)
-                        || new.library_parameter(at, index).is_some_and(|it| it != Parameter::Other)
+                    checks::conversion(new, at, index) == Some(Conversion::String)
+                        || checks::library_parameter(new, at, index).is_some_and(|it| it != Parameter::Other)
                 }
                 _ => true,
             };

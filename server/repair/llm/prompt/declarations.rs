@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::{excerpt, fenced};
-use crate::c::{Name, Source, TokenKind, Type, Unit, library};
+use crate::c::{Name, Source, TokenKind, Type, Unit};
+use crate::checks;
 use crate::repair::expr;
 use crate::repair::llm::case::Target;
 use crate::repair::llm::{Case, clip};
@@ -58,7 +59,7 @@ fn of_target(case: &Case, target: &Target, reach: usize, room: usize, seen: &mut
             && !name.starts_with("__")
             && !STANDARD.contains(&name.as_str())
             && !is_sized_integer(name)
-            && library::parameters(name).is_none()
+            && checks::built_in(name).is_none()
     };
     let (mut text, mut asked) = (String::new(), BTreeSet::new());
     for name in wanted.into_iter().filter(is_worth).filter(|name| asked.insert(name.as_str())) {

@@ -1,0 +1,144 @@
+//! What one function requires of its arguments, does with them, and proves about them.
+
+use super::requirement::{Amount, Operator, Requirement, Shape};
+use crate::policy::{Checked, Validator};
+
+/// The operands are the positions of parameters, counted from 0.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Contract {
+    /// How many parameters it has before any `...`.
+    pub parameters: usize,
+    pub requires: Vec<Requirement<usize>>,
+    pub ensures: Vec<Effect>,
+    /// What holds if it returns non-zero. That makes it a check.
+    pub proves: Vec<Requirement<usize>>,
+    pub result: Option<Returned>,
+    pub format: Option<Format>,
+}
+
+/// What a call leaves in memory, besides other bytes wherever it requires writable ones.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Effect {
+    Copies {
+        to: usize,
+        from: usize,
+        size: Amount<usize>,
+    },
+    /// The string that `to` now points to is so long.
+    HasLength {
+        to: usize,
+        length: Amount<usize>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Returned {
+    Exactly(Amount<usize>),
+    /// A count from 0 up to this, or -1.
+    AtMost(Amount<usize>),
+    /// NULL, or a pointer into the string or the memory that the argument points to.
+    Inside(usize),
+    /// NULL, or a new allocation of so many bytes.
+    Block(Amount<usize>),
+    /// NULL, or a new string of this length.
+    Duplicate(Amount<usize>),
+    /// The absolute value.
+    Magnitude(usize),
+    /// A number that whoever chooses the argument can choose too.
+    MadeFrom(usize),
+    /// The argument if it is a string, and else the other one.
+    StringOr(usize, usize),
+}
+
+/// The parameter that says what the variable arguments are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Print(usize),
+    Scan(usize),
+}
+
+/// The part that a parameter plays, in one word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Parameter {
+    /// It points to this, or is this kind of handle.
+    Memory(Shape),
+    /// It says how many bytes are read or written.
+    Length,
+    /// It is the size, or a factor of the size, of an allocation.
+    Size,
+    /// Any value will do.
+    Other,
+}
+
+impl Contract {
+    pub fn is_check(&self) -> bool {
+        !self.proves.is_empty()
+    }
+
+    pub fn parameter(&self, index: usize) -> Option<Parameter> {
+        let shapes = self.requires.iter().filter_map(|it| it.shape_of(index));
+        let measures = |it: &&Requirement<usize>| it.amounts().iter().any(|it| it.depends_on(index));
+        let measured = self.requires.iter().find(measures).map(|it| match it {
+            Requirement::Allocation(_) => Parameter::Size,
+            _ => Parameter::Length,
+        });
+        let shape = shapes.min_by_key(|&it| it != Shape::Writable).map(Parameter::Memory);
+        (index < self.parameters).then(|| shape.or(measured).unwrap_or(Parameter::Other))
+    }
+
+    /// The parameters whose values show in the result.
+    pub fn result_depends_on(&self, index: usize) -> bool {
+        match &self.result {
+            Some(Returned::Exactly(amount) | Returned::AtMost(amount) | Returned::Duplicate(amount)) => {
+                amount.depends_on(index)
+            }
+            Some(
+                Returned::Inside(own)
+                | Returned::Magnitude(own)
+                | Returned::MadeFrom(own)
+                | Returned::StringOr(own, _),
+            ) => *own == index,
+            Some(Returned::Block(_)) | None => false,
+        }
+    }
+
+    /// The parameter that the result is, or points into.
+    pub fn returned_parameter(&self) -> Option<usize> {
+        match self.result {
+            Some(Returned::Exactly(Amount::Value(index)) | Returned::Inside(index)) => Some(index),
+            _ => None,
+        }
+    }
+
+    /// The parameters that it copies memory to and from.
+    pub fn copy(&self) -> Option<(usize, usize)> {
+        self.ensures.iter().find_map(|it| match *it {
+            Effect::Copies { to, from, .. } => Some((to, from)),
+            Effect::HasLength { .. } => None,
+        })
+    }
+
+    /// What the policy says of one of the project's own checks. It vouches for whatever it is given no limit for.
+    pub fn of_validator(validator: &Validator) -> Self {
+        let value = validator.arguments.iter().position(|it| it.contains("{value}")).unwrap_or(0);
+        let amount = |word| validator.arguments.iter().position(|it| it == word).map(Amount::Value);
+        let own = Requirement::memory(Shape::Own, value, None);
+        let proves = match (validator.checks, amount("{size}"), amount("{min}"), amount("{max}")) {
+            (Checked::Pointer, size @ Some(_), ..) => vec![Requirement::memory(Shape::Writable, value, size)],
+            (Checked::String, size, ..) => vec![Requirement::memory(Shape::String, value, size)],
+            (Checked::Scalar, _, min, max) => vec![
+                Requirement::AtMost(min.unwrap_or(Amount::Number(0)), Amount::Value(value)),
+                Requirement::AtMost(Amount::Value(value), max.unwrap_or(Amount::Unknown)),
+            ],
+            (Checked::Pointer | Checked::Handle, ..) => vec![own],
+        };
+        Self { parameters: validator.arguments.len(), proves, ..Self::default() }
+    }
+
+    /// Of an allocator whose size is the product of these parameters.
+    pub fn of_allocator(parameters: usize, factors: impl Iterator<Item = usize>) -> Option<Self> {
+        let size = factors.map(Amount::Value).reduce(|a, b| a.binary(Operator::Multiply, b))?;
+        let requires = vec![Requirement::Allocation(size.clone())];
+        Some(Self { parameters, requires, result: Some(Returned::Block(size)), ..Self::default() })
+    }
+}

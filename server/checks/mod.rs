@@ -1,0 +1,19 @@
+//! The one model of checks: what a use requires of a value, and whether the tests before it prove that.
+//!
+//! A `requirement` is what a use needs, and `uses` finds those of each use. For a call they come from the
+//! callee's `contract`, which a `profile` holds as data, and `callee` finds or derives. `format` reads what
+//! `printf` and `scanf` add.
+
+mod callee;
+mod contract;
+mod format;
+mod profile;
+mod requirement;
+mod uses;
+
+pub use self::callee::{Call, Contracts, conversion, library_parameter};
+pub use self::contract::{Contract, Effect, Format, Parameter, Returned};
+pub use self::format::{Conversion, literal_bytes};
+pub use self::profile::built_in;
+pub use self::requirement::{Amount, Operator, Requirement, Shape};
+pub use self::uses::{Requirements, accessed};
