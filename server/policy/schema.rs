@@ -6,11 +6,12 @@ use serde_json::json;
 use super::Policy;
 
 /// Each table's place in the schema, and the keys that it cannot do without.
-const REQUIRED: [(&str, &[&str]); 8] = [
+const REQUIRED: [(&str, &[&str]); 9] = [
     ("", &["compartment"]),
     ("/properties/compartment/items", &["name", "model", "interface"]),
     ("/properties/findings", &[]),
     ("/properties/c", &[]),
+    ("/properties/static", &[]),
     ("/properties/fix", &[]),
     ("/properties/run", &[]),
     ("/properties/fix/properties/validator/items", &["function", "checks"]),

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::support::Project;
 
 const POLICY: &str = "[[compartment]]\nname = 'lib'\nmodel = 'sandbox'\ninterface = ['lib_*']\n\
-    sources = ['lib/*.cc']\n[findings]\npaths = ['log']\n";
+    sources = ['lib/*.cc']\n[findings]\npaths = ['log']\n[static]\nexclude = ['src/']\n";
 const LIBRARY: &str = "static int peek(int *at) { return *at; }\n\
     extern \"C\" int *lib_get(int how) { return how == 3 && peek(0) ? 0 : (int *)0x41410000; }\n";
 const VIEW: &str = "namespace ui {
