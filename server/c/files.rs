@@ -143,7 +143,7 @@ impl Files {
         self.by_name.values()
     }
 
-    /// Those of the files that are neither C nor C++ by their names that `is_wanted` takes.
+    /// The files whose names are neither C's nor C++'s, and pass `is_wanted`.
     pub fn others(&self, is_wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = &Arc<Source>> {
         self.others.iter().filter(move |(name, _)| is_wanted(name)).map(|(name, other)| other.open(name))
     }

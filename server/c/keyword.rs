@@ -10,7 +10,7 @@ pub enum Keyword {
     Qualifier,
     /// Means nothing to the analysis.
     Noise,
-    /// The same, with a parenthesized operand.
+    /// Means nothing to the analysis, and takes a parenthesized operand.
     Annotation,
     TypeOf,
     /// Statements and operators.

@@ -19,7 +19,7 @@ pub struct Layout {
 }
 
 struct RecordLayout {
-    /// One for each field, up to the first whose place cannot be known.
+    /// The offset of each field, up to the first whose offset cannot be known.
     offsets: Vec<u64>,
     whole: Option<Layout>,
 }

@@ -23,7 +23,7 @@ pub struct Name(&'static Entry);
 
 struct Entry {
     text: &'static str,
-    /// Of the text and not of its address, so that a map has the same order in every run.
+    /// The hash of the text and not of its address, so that a map has the same order in every run.
     hash: u32,
     keyword: Option<Keyword>,
 }

@@ -18,7 +18,7 @@ use super::unit::Unit;
 use crate::paths::{is_c, is_c_header, is_c_unit};
 use crate::text::{Span, Text};
 
-/// So many files keep their texts and outlines when they are summed up. Of more, few are needed again.
+/// Up to this many files keep their texts and outlines after the lexical pass. A larger project needs few of them again.
 const FEW_FILES: usize = 300;
 
 /// Parsed on demand. A clone is cheap, and shares all that has been parsed.
@@ -92,7 +92,7 @@ impl Program {
         self.files.is_source(file)
     }
 
-    /// Those of the files that are not read as C or C++ that `is_wanted` takes.
+    /// The files that are not read as C or C++, and whose names pass `is_wanted`.
     pub fn other_files(&self, is_wanted: impl Fn(&str) -> bool) -> impl Iterator<Item = &Arc<Source>> {
         self.files.others(is_wanted).filter(|it| self.source(&it.name).is_none())
     }

@@ -82,7 +82,7 @@ fn is_too_deep(text: &[u8], span: Span) -> bool {
 #[derive(Default)]
 pub struct Calls {
     pub calls: FxHashSet<Span>,
-    /// Definitions are among them.
+    /// The names of the functions that are declared or defined.
     pub declarations: FxHashSet<Span>,
     /// Only of C++. Those of C are in the file's outline.
     pub definitions: FxHashSet<Span>,

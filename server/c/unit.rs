@@ -84,7 +84,7 @@ impl Object {
 /// The items that a thread is in the middle of parsing. A layer's address only identifies it.
 #[derive(Default)]
 struct Parsing {
-    /// Each is needed by the one before it.
+    /// The stack of declarations being parsed. Each is needed by the one before it.
     nested: Vec<(*const Unit, Position)>,
     /// The items of an attempt that nested too deeply, the innermost first.
     postponed: Vec<(*const Unit, ItemId)>,

@@ -134,7 +134,7 @@ impl Words {
 struct Reader<'a> {
     text: &'a [u8],
     plain: FxHashSet<&'a [u8]>,
-    /// Of the stretch that was read last.
+    /// The keys of the span that was read last.
     keys: Vec<Key>,
 }
 

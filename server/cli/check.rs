@@ -9,7 +9,7 @@ use clap::{Args, ValueEnum};
 
 use super::arguments::{Only, Project};
 use super::session::Session;
-use super::{print, tell};
+use super::{eprint, print};
 use crate::finding::Evidence;
 use crate::report;
 use crate::workspace::Baseline;
@@ -57,8 +57,8 @@ pub fn run(arguments: Check) -> Result<ExitCode> {
         }
         let baseline = Baseline::read(path)?;
         if baseline.lacks_uses() {
-            tell("warning: the baseline is of version 1, which hides a new use of a value that it lists\n");
-            tell("  = help: write it again with `--update-baseline`\n");
+            eprint("warning: the baseline is of version 1, which hides a new use of a value that it lists\n");
+            eprint("  = help: write it again with `--update-baseline`\n");
         }
         baseline.mark(program, findings);
     }

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::arguments::Project;
 use super::session::{Session, has_colour};
-use super::{print, progress, tell};
+use super::{eprint, print, progress};
 use crate::contain::{Containment, Region, Request};
 use crate::llm::Llm;
 use crate::report::{self, printable};
@@ -78,6 +78,6 @@ pub fn run(arguments: Contain) -> Result<ExitCode> {
         print(report::diff(&changes))?;
     }
     let refused = (apply && !is_valid).then(|| "Nothing was applied, since a check has failed.".into());
-    account.into_iter().chain(refused).for_each(|line| tell(&(printable(&line) + "\n")));
+    account.into_iter().chain(refused).for_each(|line| eprint(&(printable(&line) + "\n")));
     Ok(ExitCode::from(u8::from(!is_valid)))
 }

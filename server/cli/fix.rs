@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use super::arguments::{Fix, FixFormat, Writer};
 use super::session::{Session, has_colour};
-use super::{assist, print, progress, tell};
+use super::{assist, eprint, print, progress};
 use crate::disk::write_inside;
 use crate::finding::{Finding, Status};
 use crate::fix::{FixOptions, FixRequest, Fixed, Verification};
@@ -56,7 +56,7 @@ pub fn run(arguments: Fix) -> Result<ExitCode> {
         Err(error) if error.is::<Cancelled>() => {
             let resume =
                 if arguments.all && is_verified { " The same command goes on from here." } else { "" };
-            tell(&format!("Interrupted. No file was changed.{resume}\n"));
+            eprint(&format!("Interrupted. No file was changed.{resume}\n"));
             return Ok(ExitCode::FAILURE);
         }
         result => result?,
@@ -118,7 +118,7 @@ fn write_reports(root: &Path, results: &Results) -> Result<()> {
             std::fs::remove_file(root.join(&file))?;
         }
     }
-    tell(&format!("{REPORTS} has a summary, and a hand-over report for each finding that is left open.\n"));
+    eprint(&format!("{REPORTS} has a summary, and a hand-over report for each finding that is left open.\n"));
     Ok(())
 }
 
@@ -136,7 +136,7 @@ fn show(session: &Session, arguments: &Fix, fixed: &Fixed, has_reports: bool) ->
             } else if !applied {
                 print(&diff)?;
             }
-            tell(&session.show(&io::stderr(), |terminal| terminal.results(&results)));
+            eprint(&session.show(&io::stderr(), |terminal| terminal.results(&results)));
         }
     }
     if has_reports { write_reports(&session.snapshot.root, &results) } else { Ok(()) }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use super::{print, tell};
+use super::{eprint, print};
 use crate::disk;
 use crate::init::{Candidate, Survey};
 use crate::policy::{FILE_NAME, Model};
@@ -67,7 +67,7 @@ pub fn run(arguments: Init) -> Result<ExitCode> {
         _ if all.len() > 1 && io::stdin().is_terminal() => ask(all)?,
         _ => {
             if all.len() > 1 {
-                tell(&format!(
+                eprint(&format!(
                     "{}Taking the first. `--boundary NAME` chooses another.\n",
                     table(all, MOST_SHOWN)
                 ));
@@ -79,8 +79,8 @@ pub fn run(arguments: Init) -> Result<ExitCode> {
     disk::create(&path, &survey.policy(&chosen, arguments.model))
         .with_context(|| format!("cannot write {shown}"))?;
     let names: Vec<_> = chosen.iter().map(|it| it.name.as_str()).collect();
-    tell(&printable(&format!("Wrote {shown} for {}. Next, run `civguard check`.", names.join(" and "))));
-    tell("\n");
+    eprint(&printable(&format!("Wrote {shown} for {}. Next, run `civguard check`.", names.join(" and "))));
+    eprint("\n");
     Ok(ExitCode::SUCCESS)
 }
 
@@ -97,9 +97,9 @@ fn table(all: &[Candidate], most: usize) -> String {
 }
 
 fn ask(all: &[Candidate]) -> Result<Vec<String>> {
-    tell(&table(all, MOST_SHOWN));
+    eprint(&table(all, MOST_SHOWN));
     loop {
-        tell("Which should be a compartment? Give numbers or names [1]: ");
+        eprint("Which should be a compartment? Give numbers or names [1]: ");
         let answer =
             io::stdin().lines().next().context("nothing was chosen")?.context("cannot read the answer")?;
         let answer = if answer.trim().is_empty() { "1" } else { &answer };
@@ -108,7 +108,7 @@ fn ask(all: &[Candidate]) -> Result<Vec<String>> {
         match choose(all, &names) {
             Ok(chosen) if !chosen.is_empty() => return Ok(names),
             Ok(_) => {}
-            Err(error) => tell(&format!("{}\n", printable(&error.to_string()))),
+            Err(error) => eprint(&format!("{}\n", printable(&error.to_string()))),
         }
     }
 }

@@ -7,7 +7,7 @@ use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::fmt::time::Uptime;
 use tracing_subscriber::prelude::*;
 
-use super::tell;
+use super::eprint;
 use crate::report::printable;
 
 const VARIABLE: &str = "CIVGUARD_LOG";
@@ -18,7 +18,7 @@ pub fn start() {
         Ok(filter) => filter,
         Err(error) => {
             let error = printable(&error.to_string());
-            return tell(&format!("warning: {VARIABLE} is ignored: {error}; try `debug`\n"));
+            return eprint(&format!("warning: {VARIABLE} is ignored: {error}; try `debug`\n"));
         }
     };
     let lines = tracing_subscriber::fmt::layer()

@@ -59,7 +59,7 @@ fn run_command() -> ExitCode {
         Command::Schema => print(policy::schema()).map(|()| ExitCode::SUCCESS),
     };
     result.unwrap_or_else(|error| {
-        tell(&format!("error: {}\n", report::printable(&format!("{error:#}"))));
+        eprint(&format!("error: {}\n", report::printable(&format!("{error:#}"))));
         ExitCode::from(BAD_INPUT)
     })
 }
@@ -86,7 +86,7 @@ fn print(result: impl AsRef<[u8]>) -> Result<()> {
     }
 }
 
-fn tell(message: &str) {
+fn eprint(message: &str) {
     // There is nowhere left to report a failure to.
     let _ = io::stderr().write_all(message.as_bytes());
 }

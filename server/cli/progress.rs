@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::tell;
+use super::eprint;
 use crate::report::printable;
 use crate::runner::{Monitor, Progress};
 
@@ -32,13 +32,13 @@ pub fn monitor() -> Result<(Monitor, Display)> {
     }
     let (display, last) = (Display(bar.clone()), Mutex::new((String::new(), Instant::now())));
     let monitor = Monitor::new(move |progress| match progress {
-        Progress::Warning(message) => bar.suspend(|| tell(&format!("warning: {}\n", printable(&message)))),
+        Progress::Warning(message) => bar.suspend(|| eprint(&format!("warning: {}\n", printable(&message)))),
         Progress::Stage { name, detail, done } => {
-            let (stage, told) = &mut *last.lock().unwrap_or_else(PoisonError::into_inner);
+            let (stage, messages) = &mut *last.lock().unwrap_or_else(PoisonError::into_inner);
             let (is_new, name, detail) = (*stage != name, printable(&name), printable(&detail));
-            if !is_terminal && (is_new || told.elapsed() > LOG_INTERVAL) {
-                tell(&format!("{name}{}{detail}\n", if detail.is_empty() { "" } else { ": " }));
-                *told = Instant::now();
+            if !is_terminal && (is_new || messages.elapsed() > LOG_INTERVAL) {
+                eprint(&format!("{name}{}{detail}\n", if detail.is_empty() { "" } else { ": " }));
+                *messages = Instant::now();
             }
             if is_new {
                 bar.set_style(if done.is_some() { with_bar.clone() } else { spinner.clone() });

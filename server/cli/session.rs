@@ -11,7 +11,7 @@ use anstream::{AutoStream, ColorChoice};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::arguments::Project;
-use super::{BAD_INPUT, tell};
+use super::{BAD_INPUT, eprint};
 use crate::finding::{Evidence, Finding, Outcome, Severity, Status};
 use crate::fix::{interruption, recover};
 use crate::policy::FILE_NAME;
@@ -33,9 +33,9 @@ impl Session {
     /// With `apply`, a patch that was interrupted is finished first, since the findings depend on it.
     pub fn open_to_change(project: Project, apply: bool) -> Result<(Self, Workspace)> {
         if apply {
-            let told = recover(&options(project.clone(), &here()?)?.root);
-            let told = told.context("an interrupted patch cannot be finished")?;
-            told.iter().for_each(|line| tell(&(printable(line) + "\n")));
+            let messages = recover(&options(project.clone(), &here()?)?.root);
+            let messages = messages.context("an interrupted patch cannot be finished")?;
+            messages.iter().for_each(|line| eprint(&(printable(line) + "\n")));
         }
         Self::open(project)
     }
@@ -45,7 +45,7 @@ impl Session {
         let mut workspace = Workspace::new(options(project, &here)?).only(only);
         let session = Self { snapshot: workspace.snapshot(), here, is_narrowed: false.into() };
         for problem in interruption(&session.snapshot.root).iter().chain(&session.snapshot.problems) {
-            tell(&session.show(&io::stderr(), |terminal| terminal.problem(problem)));
+            eprint(&session.show(&io::stderr(), |terminal| terminal.problem(problem)));
         }
         ensure!(
             session.snapshot.has_policy(),
@@ -68,8 +68,8 @@ impl Session {
     /// Without this, a run that had nothing to go on would look like a clean one.
     pub fn warn_if_no_crashes(&self) {
         if self.snapshot.findings.is_empty() {
-            tell("warning: no crash report was read, so nothing was checked\n");
-            tell(
+            eprint("warning: no crash report was read, so nothing was checked\n");
+            eprint(
                 "  = help: name reports with `--findings PATH`, or with `paths` under `[findings]` in the policy\n",
             );
         }
@@ -86,7 +86,7 @@ impl Session {
             let former = findings.iter().filter(|it| it.former_ids.contains(&prefix));
             if let Some(finding) = former.min_by_key(|it| it.site.as_ref().map(|site| &site.file)) {
                 matches.push(finding);
-                tell(&format!(
+                eprint(&format!(
                     "warning: `{prefix}` names a call by its position, and the call there now has the ID {}\n",
                     finding.id
                 ));
@@ -146,7 +146,7 @@ impl Session {
         }
         let is_incomplete = self.snapshot.coverage.as_ref().is_some_and(|it| !it.is_complete());
         if is_incomplete && !self.is_narrowed.load(Ordering::Relaxed) {
-            tell("error: the result is incomplete, for the reasons in the warnings above\n");
+            eprint("error: the result is incomplete, for the reasons in the warnings above\n");
             return ExitCode::from(BAD_INPUT);
         }
         ExitCode::from(u8::from(findings.into_iter().any(Finding::fails)))

@@ -27,7 +27,7 @@ pub struct Honest {
 
 pub struct Hostile {
     pub command: Command,
-    /// One of these has to be denied. If there is none, anything will do.
+    /// The allowlist has to deny one of these events. If the set is empty, any denial will do.
     pub events: BTreeSet<Event>,
 }
 

@@ -13,7 +13,7 @@ use crate::llm::{CancellationToken, Llm, Message, Question, Watch};
 use crate::runner::Monitor;
 
 const NONE: &str = "none";
-/// A token is at least about so long.
+/// A low estimate of a token's length, for fitting a prompt into the model's budget.
 const BYTES_PER_TOKEN: usize = 3;
 
 const INSTRUCTIONS: &str = "\

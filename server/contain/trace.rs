@@ -29,7 +29,7 @@ pub struct Function {
 
 /// One call of a function.
 pub struct Activation {
-    /// Always an earlier one.
+    /// The index of the caller's activation, which is always lower than this one's.
     pub parent: Option<usize>,
     pub function: Function,
 }

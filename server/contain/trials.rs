@@ -52,7 +52,7 @@ pub type Unlisted = BTreeMap<PathBuf, BTreeSet<Event>>;
 pub struct Trials<'a> {
     project: Project<'a>,
     monitor: &'a Monitor,
-    /// These belong to one build. The scratch goes before the copy's lock does.
+    /// Belongs to one build. Declared first, so that the scratch copy is removed before the lock is released.
     built: Option<(Scratch, Reader)>,
     replica: Replica,
 }

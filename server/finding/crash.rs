@@ -38,7 +38,7 @@ pub struct Crash {
 }
 
 impl Crash {
-    /// Those of all its stacks.
+    /// The frames of all of the crash's stacks.
     pub fn frames(&self) -> impl Iterator<Item = &Frame> {
         self.stack.iter().chain(&self.freed_by).chain(&self.allocated_by)
     }

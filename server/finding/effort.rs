@@ -8,7 +8,7 @@ use serde::Serialize;
 pub struct Effort {
     /// The model's name. `None` for a reply that the user brought.
     pub name: Option<String>,
-    /// One for each reply.
+    /// One attempt for each of the model's replies.
     pub attempts: Vec<Attempt>,
     /// `None` if nothing was sent, or the endpoint does not count them.
     pub tokens: Option<Tokens>,

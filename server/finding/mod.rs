@@ -38,7 +38,7 @@ pub struct Finding {
     /// The IDs that its static findings have by the positions of their calls, where those differ from their own.
     /// Suppressions and baselines of version 1 hold such IDs.
     pub former_ids: Vec<String>,
-    /// One for each static finding that it is, or has absorbed.
+    /// One cause for each static finding that this finding is, or has absorbed.
     #[serde(skip)]
     pub causes: Vec<Cause>,
     /// `None` where no baseline was given.
@@ -89,7 +89,7 @@ impl Finding {
         [&self.id].into_iter().chain(&self.confirms).map(String::as_str)
     }
 
-    /// Makes it answer for `other` too.
+    /// Adds the IDs of `other` to those by which this finding is found.
     pub fn absorb_ids(&mut self, other: &Self) {
         self.confirms.extend(other.ids().map(String::from));
         self.former_ids.extend_from_slice(&other.former_ids);

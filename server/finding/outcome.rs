@@ -53,7 +53,7 @@ pub struct Tried {
 pub enum Verdict {
     /// Every gate ran and passed.
     Closed,
-    /// The same, except that values which are mapped but wrong still crash.
+    /// Every gate passed, except that values which are mapped but wrong still crash.
     Narrowed,
     /// A gate did not run.
     Unverified,
@@ -91,7 +91,7 @@ pub enum GateStatus {
 }
 
 impl Outcome {
-    /// One of which nothing has come yet.
+    /// The outcome of a finding that has no patch and no verdict yet.
     pub fn of(finding: &Finding) -> Self {
         let Finding { id, evidence, site, .. } = finding.clone();
         Self { id, evidence, site, finding: finding.clone(), ..Self::default() }

@@ -34,7 +34,7 @@ impl Snapshot {
         self.consult_after(&[], finding, consultation, judge, effort)
     }
 
-    /// The same, where the model is told of the patches that have failed already.
+    /// Like `consult`, and the prompt also lists the patches that have failed already.
     pub(super) fn consult_after(
         &self,
         failures: &[String],

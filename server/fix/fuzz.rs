@@ -3,15 +3,15 @@
 use anyhow::{Context, Result, ensure};
 
 use crate::finding::{Crash, Evidence, Finding};
-use crate::fuzz::{self, Aim, Campaign, Lab, Options};
+use crate::fuzz::{self, Aim, Campaign, Fuzzer, Options};
 use crate::runner::{Cancelled, Monitor};
 use crate::verify::{Tree, Verifier};
 use crate::workspace::Snapshot;
 
 impl Snapshot {
-    pub fn lab(&self, monitor: &Monitor) -> Result<Lab> {
+    pub fn fuzzer(&self, monitor: &Monitor) -> Result<Fuzzer> {
         let (policy, program) = self.project.clone().context("there is no policy")?;
-        Lab::open(&self.root, policy, program, monitor)
+        Fuzzer::open(&self.root, policy, program, monitor)
     }
 
     /// Attacks only the crossings of `chosen`. With none, it attacks all, and first those that are suspected.
@@ -26,20 +26,20 @@ impl Snapshot {
                 self.findings.iter().filter(|it| it.evidence != Evidence::Fuzzer && it.status.is_left_open());
             aims.extend(suspected.filter_map(Aim::at));
         }
-        let mut lab = self.lab(monitor)?;
-        lab.build(&[])?.ensure_succeeded()?;
+        let mut fuzzer = self.fuzzer(monitor)?;
+        fuzzer.build(&[])?.ensure_succeeded()?;
         let mut failures = Vec::new();
         let mut store = |crash: &Crash| {
             failures.extend(fuzz::store(&self.root, crash).err().map(|error| error.to_string()));
             failures.is_empty()
         };
-        let campaign = lab.search(&Options { aims, only_aims: !chosen.is_empty(), ..options }, &mut store);
+        let campaign = fuzzer.search(&Options { aims, only_aims: !chosen.is_empty(), ..options }, &mut store);
         campaign.iter().flat_map(|it| &it.hangs).for_each(|hang| _ = store(hang));
         ensure!(failures.is_empty(), "{}", failures.concat());
         let campaign = campaign?;
         if !monitor.is_cancelled() {
             let on_disk = Tree { overlay: Vec::new(), ..self.whole().tree()? };
-            let remembered = Verifier::for_patches(lab, &self.root, on_disk, monitor)
+            let remembered = Verifier::for_patches(fuzzer, &self.root, on_disk, monitor)
                 .and_then(|mut it| it.remember(&campaign.crashes));
             remembered.or_else(|error| if error.is::<Cancelled>() { Ok(()) } else { Err(error) })?;
         }

@@ -22,7 +22,7 @@ pub struct FixOptions<'a> {
     pub uses_templates: bool,
     /// Asked where no template's patch passes.
     pub author: Option<Author<'a>>,
-    /// Without it, nothing is built or run.
+    /// `None` builds and runs nothing.
     pub verification: Option<Verification<'a>>,
 }
 
@@ -31,7 +31,7 @@ pub struct Verification<'a> {
     pub reviewer: Option<&'a Llm>,
     /// How often a template's patch is judged, and refined by its counter-examples.
     pub attempts: u32,
-    /// With a time for fuzzing the result again, the whole project is meant, and a run can be resumed.
+    /// How long the patched project may be fuzzed again. Only `--all` sets it, and only such a run can be resumed.
     pub refuzzing: Option<Duration>,
 }
 
@@ -64,7 +64,7 @@ impl Snapshot {
             work.attempt_all(None, None)?;
             return work.finish(Vec::new());
         }
-        let mut verifier = Verifier::for_patches(self.lab(monitor)?, &self.root, self.tree()?, monitor)?;
+        let mut verifier = Verifier::for_patches(self.fuzzer(monitor)?, &self.root, self.tree()?, monitor)?;
         let is_by_name = options.refuzzing().is_none();
         let subjects =
             worst_first(chosen).into_iter().map(|it| verifier.subject(it, self.crashes(), is_by_name));
@@ -80,7 +80,7 @@ impl Snapshot {
 
     /// Writes a verified patch, and what `verify` needs to judge it again.
     pub fn apply_verified(&self, fixed: &Fixed, monitor: &Monitor) -> Result<()> {
-        Verifier::for_patches(self.lab(monitor)?, &self.root, self.tree()?, monitor)?.remember(&[])?;
+        Verifier::for_patches(self.fuzzer(monitor)?, &self.root, self.tree()?, monitor)?.remember(&[])?;
         fixed.found.iter().try_for_each(|crash| crate::fuzz::store(&self.root, crash))?;
         super::apply(&self.root, &fixed.changes)?;
         fixed.verified.keep(&self.root)

@@ -13,7 +13,7 @@ use crate::workspace::Snapshot;
 pub struct FixRequest {
     /// A guard that accepts one value only, in place of a check.
     pub technique: Option<Technique>,
-    /// Without it, both the site and the boundary are tried.
+    /// Where the guard goes. `None` tries both the site and the boundary.
     pub at: Option<Strategy>,
     /// The least and the greatest value of a scalar, as C expressions.
     pub range: Option<(String, String)>,

@@ -36,7 +36,7 @@ impl Snapshot {
         fork.snapshot()
     }
 
-    /// The same, with a static analysis that an editor's may still be waiting for.
+    /// This snapshot with a complete static analysis, which an editor's snapshot may still lack.
     pub fn whole(&self) -> Arc<Self> {
         self.with(&[])
     }
@@ -88,8 +88,8 @@ impl Snapshot {
             return Ok(Verified { outcomes: chosen.iter().map(judge).collect(), records: Vec::new() });
         }
         let mut verifier = match patch {
-            Some(_) => Verifier::for_patches(self.lab(monitor)?, &self.root, own, monitor)?,
-            None => Verifier::for_current(self.lab(monitor)?, &self.root, &own, monitor)?,
+            Some(_) => Verifier::for_patches(self.fuzzer(monitor)?, &self.root, own, monitor)?,
+            None => Verifier::for_current(self.fuzzer(monitor)?, &self.root, &own, monitor)?,
         };
         let subjects = chosen.iter().map(|it| verifier.subject(it, self.crashes(), true));
         let mut verified = Verified::default();

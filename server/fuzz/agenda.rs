@@ -14,7 +14,7 @@ use super::{Aim, Options};
 use crate::finding::Carrier;
 use crate::runner::digest;
 
-/// The lowest goes first. A probe's rank is the sum of what speaks against it.
+/// A probe's priority: the sum of the penalties below that apply to it. The lowest runs first.
 type Rank = u32;
 const AIMED: Rank = 0;
 const PLAIN: Rank = 1;
@@ -35,26 +35,26 @@ const LINE_SLACK: u32 = 3;
 
 pub struct Agenda<'a> {
     options: &'a Options,
-    /// By rank, and then as they came.
+    /// The waiting probes, ordered by rank and then by when they were added.
     queue: BTreeMap<(Rank, usize), Probe>,
     added: usize,
     rounds: usize,
     routes: Vec<Arc<Route>>,
-    /// What has been taken up, each with the `key` of its attack.
+    /// These four sets hold what has been queued already, each with the `key` of its attack.
     sites: FxHashSet<(usize, Site)>,
     aimed: FxHashSet<(usize, Site)>,
-    ways: FxHashSet<(usize, Option<Site>, Site)>,
+    edges: FxHashSet<(usize, Option<Site>, Site)>,
     behaviours: FxHashSet<(usize, Site, u64)>,
     pub reached_aims: Vec<bool>,
     random: fastrand::Rng,
 }
 
-/// Tells attacks apart.
+/// Identifies an attack by its address.
 fn key(attack: &Arc<Attack>) -> usize {
     Arc::as_ptr(attack) as usize
 }
 
-/// Results, arguments and out-parameters, as opposed to what lies further off.
+/// Whether the slot is a result, an argument or an out-parameter, and not memory behind further pointers.
 fn is_direct(slot: &Slot) -> bool {
     !matches!(slot.carrier, Carrier::Field { .. } | Carrier::Memory) || slot.offsets.len() == 1
 }
@@ -70,14 +70,14 @@ impl<'a> Agenda<'a> {
             routes: Vec::new(),
             sites: FxHashSet::default(),
             aimed: FxHashSet::default(),
-            ways: FxHashSet::default(),
+            edges: FxHashSet::default(),
             behaviours: FxHashSet::default(),
             reached_aims: vec![false; options.aims.len()],
             random: fastrand::Rng::with_seed(options.seed ^ shard.rotate_right(16)),
         }
     }
 
-    /// The probes that are waiting, and so whether the systematic search is over.
+    /// How many probes are waiting. At 0 the systematic search is over.
     pub fn waiting(&self) -> usize {
         self.queue.len()
     }
@@ -121,18 +121,18 @@ impl<'a> Agenda<'a> {
         let is_crossing =
             |it: &&Visit| attack.target.hooks.get(&it.site.hook).is_some_and(|it| it.side != Side::Guard);
         let mut visits: Vec<Visit> = trial.trace.visits.iter().filter(is_crossing).cloned().collect();
-        // Threads get to their sites in no fixed order.
+        // Threads reach their call sites in no fixed order.
         visits.sort_by_key(|visit| visit.site);
         let (workload, openers) = (trial.workload, trial.alterations.clone());
         Arc::new(Route { attack: attack.clone(), workload, openers, visits })
     }
 
-    /// Takes up every crossing of a run that the campaign starts from.
+    /// Queues probes for every crossing of a run that the campaign starts from.
     pub fn start(&mut self, attack: &Arc<Attack>, trial: &Trial) {
         let route = Self::route(attack, trial);
         for visit in &route.visits {
             let is_new = self.sites.insert((key(attack), visit.site));
-            self.ways.extend(visit.ways.iter().map(|way| (key(attack), way.0, visit.site)));
+            self.edges.extend(visit.edges.iter().map(|edge| (key(attack), edge.0, visit.site)));
             self.add_visit(
                 &route,
                 visit,
@@ -144,7 +144,7 @@ impl<'a> Agenda<'a> {
     }
 
     fn add_visit(&mut self, route: &Arc<Route>, visit: &Visit, rank: Rank, is_shared: bool) {
-        let mut calls: Vec<u64> = visit.ways.iter().map(|way| way.1).chain([visit.last_call]).collect();
+        let mut calls: Vec<u64> = visit.edges.iter().map(|edge| edge.1).chain([visit.last_call]).collect();
         calls.sort_unstable();
         calls.dedup();
         for (index, call) in calls.into_iter().enumerate() {
@@ -153,7 +153,7 @@ impl<'a> Agenda<'a> {
         }
     }
 
-    /// `is_shared` says that all shards come here, and are to divide the work.
+    /// Queues the probes of one crossing. With `is_shared` every shard reaches it, and keeps only its own part.
     fn add_crossing(&mut self, at: &Probe, rank: Rank, is_shared: bool, is_wanted: &dyn Fn(&Slot) -> bool) {
         let attack = &at.route.attack;
         let (mut aims, only_aims) = (self.aims_at(at), self.options.only_aims);
@@ -206,7 +206,7 @@ impl<'a> Agenda<'a> {
 
     fn aims_at(&mut self, at: &Probe) -> Vec<&'a Aim> {
         let attack = &at.route.attack;
-        let line = || attack.ground.binaries.frames(at.site.code).pop()?.line;
+        let line = || attack.build.binaries.frames(at.site.code).pop()?.line;
         let is_here = |aim: &Aim| {
             attack.target.hooks.get(&at.site.hook).is_some_and(|hook| hook.name == aim.function)
                 && (aim.caller.is_none() || aim.caller == at.caller)
@@ -224,7 +224,7 @@ impl<'a> Agenda<'a> {
     pub fn learn_responses(&mut self, rank: Rank, probe: &Probe, responses: &[(usize, Response)]) {
         let slots = probe.route.attack.slots(probe.site.hook);
         for &(index, response) in responses {
-            // A code can have a meaning that none of the scouts has.
+            // A status code can have a special value that none of the first few values hit.
             let is_code = is_direct(&slots[index]) && matches!(slots[index].kind, SlotKind::Integer(_));
             let delay = match response {
                 _ if rank == AIMED && self.options.only_aims => 0,
@@ -237,7 +237,7 @@ impl<'a> Agenda<'a> {
         }
     }
 
-    /// Takes up the crossings that an altered run has opened.
+    /// Queues probes for the crossings that an altered run reached for the first time.
     pub fn learn_route(&mut self, rank: Rank, from: &Probe, trial: &Trial) {
         let attack = &from.route.attack;
         let Some(opener) = trial.alterations.get(from.route.openers.len()..).and_then(<[_]>::last) else {
@@ -250,7 +250,7 @@ impl<'a> Agenda<'a> {
         let route = std::cell::LazyCell::new(|| Self::route(attack, trial));
         let rank = rank.clamp(PLAIN, PLAIN + 4) + BEHIND_AN_OPENER * trial.alterations.len() as Rank;
         let is_new = |visit: &Visit| {
-            visit.ways.iter().any(|way| !self.ways.contains(&(key(attack), way.0, visit.site)))
+            visit.edges.iter().any(|edge| !self.edges.contains(&(key(attack), edge.0, visit.site)))
         };
         if trial.trace.visits.iter().any(is_new) {
             for visit in &route.visits {
@@ -258,8 +258,8 @@ impl<'a> Agenda<'a> {
                 if is_new_site {
                     self.add_visit(&route, visit, rank, false);
                 }
-                for &(previous, call) in &visit.ways {
-                    if self.ways.insert((key(attack), previous, visit.site)) && !is_new_site {
+                for &(previous, call) in &visit.edges {
+                    if self.edges.insert((key(attack), previous, visit.site)) && !is_new_site {
                         self.add_crossing(
                             &probe(&route, visit, call),
                             rank + A_KNOWN_SITE,

@@ -12,7 +12,7 @@ use super::binaries::Binaries;
 use super::blame::{self, Blame};
 use super::slots::{self, Pointee, Slot, SlotKind};
 use super::target::{CHECKS, Target};
-use super::wire::{self, Action, Done, Kind, Moment, Request, Side, Trace, Visit};
+use super::wire::{self, Action, Fired, Kind, Moment, Request, Side, Trace, Visit};
 use super::worker::{Exit, Worker};
 use super::{Ending, Run};
 use crate::c::{Program, TokenKind};
@@ -27,7 +27,7 @@ const SMALL: u64 = 0x238;
 pub const UNMAPPED: u64 = 0x4141_4141_0000;
 
 /// What all attacks on one build share.
-pub struct Ground {
+pub struct SurveyedBuild {
     pub binaries: Binaries,
     pub program: Program,
     /// Each workload, with how long an altered run of it may take.
@@ -35,7 +35,7 @@ pub struct Ground {
 }
 
 pub struct Attack {
-    pub ground: Arc<Ground>,
+    pub build: Arc<SurveyedBuild>,
     pub target: Arc<Target>,
     pub compartment: String,
     pub attacker: Side,
@@ -44,23 +44,25 @@ pub struct Attack {
     fields: OnceLock<FxHashSet<Vec<u8>>>,
 }
 
-/// One run, and what it came to.
+/// One run of a workload with some alterations, and its result.
 #[derive(Clone, Debug)]
 pub struct Trial {
     pub workload: usize,
     pub alterations: Vec<Alteration>,
     pub ending: Ending,
     pub trace: Trace,
-    /// Not symbolized yet.
+    /// The crash, with raw frames that are not symbolized yet.
     pub crash: Option<(Crash, Blame)>,
-    /// The same for runs that took the same crossings, wrote as much and ended alike.
+    /// A hash that is equal for runs with the same crossings, output lengths and ending.
     pub behaviour: u64,
 }
 
 /// What a run does besides its alterations.
 #[derive(Clone, Default)]
 pub struct Extras {
+    /// Actions that only read a value.
     pub looks: Vec<Action>,
+    /// The crossing at which the process parks: it stops there, and is forked for each later run.
     pub park: Moment,
     /// How many alterations may fire before the park. Any other would stay in force for each later fork.
     pub openers: usize,
@@ -69,9 +71,9 @@ pub struct Extras {
 }
 
 impl Attack {
-    pub fn new(ground: Arc<Ground>, target: Arc<Target>, compartment: String, attacker: Side) -> Self {
+    pub fn new(build: Arc<SurveyedBuild>, target: Arc<Target>, compartment: String, attacker: Side) -> Self {
         let victim = if attacker == Side::Host { Side::Compartment } else { Side::Host };
-        Self { ground, target, compartment, attacker, victim, slots: DashMap::new(), fields: OnceLock::new() }
+        Self { build, target, compartment, attacker, victim, slots: DashMap::new(), fields: OnceLock::new() }
     }
 
     pub fn attacker_name(&self) -> &str {
@@ -82,12 +84,12 @@ impl Attack {
         Plan {
             compartment: self.compartment.clone(),
             attacker: self.attacker_name().into(),
-            workload: self.ground.workloads[workload].0.clone(),
+            workload: self.build.workloads[workload].0.clone(),
             alterations,
         }
     }
 
-    /// Whether the attacker has its say as the function is entered, and not as it returns.
+    /// Whether the hooked function is the victim's. Its values are then altered on entry, and not on return.
     pub fn is_victims(&self, hook: u64) -> bool {
         self.target.hooks.get(&hook).is_some_and(|it| it.side == self.victim)
     }
@@ -119,7 +121,7 @@ impl Attack {
     pub fn is_named(&self, slot: &Slot) -> bool {
         let Carrier::Field { field: Some(field), .. } = &slot.carrier else { return true };
         let fields = self.fields.get_or_init(|| {
-            let Ground { program, binaries, .. } = &*self.ground;
+            let SurveyedBuild { program, binaries, .. } = &*self.build;
             let own = self.target.functions().filter(|it| it.side == self.victim).map(|it| &it.unit);
             let own: FxHashSet<_> = own.collect();
             let own: FxHashSet<_> = own.into_iter().filter_map(|unit| binaries.relative(unit)).collect();
@@ -149,7 +151,7 @@ impl Attack {
         }
     }
 
-    /// One that never fires where the function no longer has such a value.
+    /// The shim's action for an alteration. It never fires if the function no longer has that value.
     fn action(&self, alteration: &Alteration) -> Action {
         let when = self.moment(alteration);
         if let Value::Skip | Value::Repeat = alteration.value {
@@ -195,7 +197,7 @@ impl Attack {
         let actions = actions.into_iter().chain(extras.looks);
         Request {
             attacker: Some(self.attacker),
-            timeout_ms: extras.limit.unwrap_or(self.ground.workloads[workload].1).as_millis() as u64,
+            timeout_ms: extras.limit.unwrap_or(self.build.workloads[workload].1).as_millis() as u64,
             workload,
             lists_modules: false,
             is_brief: extras.is_brief,
@@ -224,15 +226,15 @@ impl Attack {
             (Exit::TimedOut, _) => Ending::Hung,
         };
         let visits = outcome.trace.visits.iter();
-        let mut ways: Vec<_> = visits.flat_map(|it| it.ways.iter().map(|way| (it.site, way.0))).collect();
-        ways.sort_unstable();
+        let mut edges: Vec<_> = visits.flat_map(|it| it.edges.iter().map(|edge| (it.site, edge.0))).collect();
+        edges.sort_unstable();
         let mut behaviour = DefaultHasher::new();
-        (ending, ways, outcome.written).hash(&mut behaviour);
+        (ending, edges, outcome.written).hash(&mut behaviour);
         let (alterations, behaviour) = (alterations.to_vec(), behaviour.finish());
         Ok(Trial { workload, alterations, ending, trace: outcome.trace, crash, behaviour })
     }
 
-    /// All that callers outside the fuzzer get to know of the run that `worker` has just made.
+    /// The public account of the run that `worker` has just made.
     pub fn describe(&self, worker: &mut Worker, trial: &Trial) -> Result<Run> {
         // `if (is_pointer_mapped(p, 1)) free(p);` refuses an honest NULL, and does no harm.
         let counts = |visit: &Visit, name: &str| {
@@ -251,7 +253,7 @@ impl Attack {
             fired: (0..trial.alterations.len()).map(|index| trial.done(index).is_some()).collect(),
             ending: trial.ending,
             crash: super::triage::crash(self, trial),
-            refusals: refused.filter_map(|it| self.ground.binaries.frames(it.site.code).pop()).collect(),
+            refusals: refused.filter_map(|it| self.build.binaries.frames(it.site.code).pop()).collect(),
             stdout,
             stderr,
         })
@@ -259,7 +261,7 @@ impl Attack {
 }
 
 impl Trial {
-    pub fn done(&self, action: usize) -> Option<Done> {
+    pub fn done(&self, action: usize) -> Option<Fired> {
         *self.trace.actions.get(action)?
     }
 

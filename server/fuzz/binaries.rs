@@ -17,9 +17,9 @@ pub const SHIM: &str = "civguard-shim.so";
 
 pub struct Binary {
     pub loaded: Loaded,
-    /// Where civguard can read it.
+    /// The binary's path outside the confinement.
     pub file: PathBuf,
-    /// It lies in the project, or was made by its commands.
+    /// The binary lies in the project, or was made by the project's commands.
     pub is_own: bool,
 }
 
@@ -43,19 +43,19 @@ impl Binaries {
         Ok(Self { list: Vec::new(), roots: [tree, root.into()], copies, frames: DashMap::new() })
     }
 
-    /// `room` still holds what the run that loaded it has left.
-    pub fn add(&mut self, loaded: Loaded, room: &Scratch) -> Result<()> {
-        let mut file = room.outside(&loaded.path);
+    /// Call this before `scratch` is reset, since the run may have made the binary.
+    pub fn add(&mut self, loaded: Loaded, scratch: &Scratch) -> Result<()> {
+        let mut file = scratch.outside(&loaded.path);
         if self.list.iter().any(|known| known.loaded.key == loaded.key) || !file.is_file() {
             return Ok(());
         }
-        let is_in_room = room.tree().parent().is_some_and(|home| file.starts_with(home));
-        if is_in_room {
+        let is_in_scratch = scratch.tree().parent().is_some_and(|home| file.starts_with(home));
+        if is_in_scratch {
             let copy = self.copies.path().join(self.list.len().to_string());
             fs::hard_link(&file, &copy).or_else(|_| fs::copy(&file, &copy).map(drop))?;
             file = copy;
         }
-        self.list.push(Binary { is_own: is_in_room || file.starts_with(&self.roots[0]), loaded, file });
+        self.list.push(Binary { is_own: is_in_scratch || file.starts_with(&self.roots[0]), loaded, file });
         Ok(())
     }
 
@@ -112,7 +112,7 @@ impl Binaries {
         }
     }
 
-    /// Without the paths of this machine.
+    /// The frame without any path that is specific to this machine.
     fn portable(&self, frame: Frame, binary: &Binary) -> Frame {
         let name = binary.loaded.path.file_name().map(|name| name.to_string_lossy().into_owned());
         let file = frame.file.as_ref().and_then(|file| self.relative(Path::new(file)));
@@ -123,7 +123,7 @@ impl Binaries {
         Frame { file, line, column, module: name, is_sanitizer, ..frame }
     }
 
-    /// Innermost first, with what was inlined.
+    /// The source frames at an address, inlined ones included, innermost first.
     pub fn frames(&self, code: Code) -> Vec<Frame> {
         self.look_up([code]);
         self.frames.get(&code).map(|frames| frames.clone()).unwrap_or_default()

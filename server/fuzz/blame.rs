@@ -10,14 +10,14 @@ use crate::finding::{Crash, Fault, Frame};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Blame {
-    /// With the victim's innermost frame.
+    /// The victim's code failed, with its innermost frame at this address.
     Victim(Code),
     Attacker,
     /// The stack has no frame of either side.
     Unknown,
 }
 
-/// Where several processes have written a report, the victim's counts.
+/// The run's crash. Where several processes have written a report, one that hits the victim is preferred.
 pub fn read(attack: &Attack, outcome: &Outcome) -> Option<(Crash, Blame)> {
     let mut reported =
         if outcome.report.is_empty() { Vec::new() } else { evidence::crashes_in(&outcome.report) };
@@ -32,19 +32,19 @@ pub fn read(attack: &Attack, outcome: &Outcome) -> Option<(Crash, Blame)> {
     if seen.is_empty() {
         return reported.map(|(blame, crash)| (crash, blame));
     }
-    // The shim's own stack is there with a report and without, and so names one place alike in both.
-    let stack = || seen.iter().filter_map(|&code| attack.ground.binaries.raw_frame(code)).collect();
+    // The shim records a stack in brief runs too, so blaming by it gives the same place in both kinds of run.
+    let stack = || seen.iter().filter_map(|&code| attack.build.binaries.raw_frame(code)).collect();
     let crash = reported.map_or_else(|| Crash { stack: stack(), ..Crash::default() }, |(_, crash)| crash);
     Some((crash, blame(attack, seen.iter().copied())))
 }
 
 fn blame_frames(attack: &Attack, stack: &[Frame]) -> Blame {
-    blame(attack, stack.iter().filter_map(|frame| attack.ground.binaries.code_of(frame)))
+    blame(attack, stack.iter().filter_map(|frame| attack.build.binaries.code_of(frame)))
 }
 
 /// The victim is hit if it has had control since the last crossing, and its own code is the innermost.
 fn blame(attack: &Attack, codes: impl Iterator<Item = Code>) -> Blame {
-    let binaries = &attack.ground.binaries;
+    let binaries = &attack.build.binaries;
     let mut sided =
         codes.take_while(|&it| !binaries.is_shim(it)).filter_map(|it| Some((it, attack.target.side_at(it)?)));
     let Some((code, innermost)) = sided.next() else { return Blame::Unknown };

@@ -10,7 +10,7 @@ use super::agenda::Agenda;
 use super::attack::{Attack, Trial};
 use super::coverage::Tally;
 use super::probe::{Probe, Prober, Response, Work};
-use super::triage::{self, Known};
+use super::triage::{self, SeenCrashes};
 use super::worker::{Worker, spread};
 use super::{Campaign, Ending, Options};
 use crate::finding::Crash;
@@ -22,18 +22,19 @@ pub struct Search<'a> {
     workers: &'a mut [Worker],
     agenda: Agenda<'a>,
     tally: Tally,
-    /// By the last alteration of each run that was triaged, and by the cause that this showed.
-    tried: Known,
-    causes: Known,
+    /// The crashes that were sent to triage, by their last alteration.
+    tried: SeenCrashes,
+    /// The crashes that were kept, by the alteration that minimising showed to be the cause.
+    causes: SeenCrashes,
     started: Instant,
     campaign: Campaign,
 }
 
 /// The runs of one probe, which may have been cut short.
 #[derive(Default)]
-struct Harvest {
+struct ProbeRuns {
     trials: Vec<Trial>,
-    /// `None` if it was.
+    /// `None` if the probe was cut short.
     responses: Option<Vec<(usize, Response)>>,
 }
 
@@ -50,8 +51,8 @@ impl<'a> Search<'a> {
             workers,
             agenda: Agenda::new(options),
             tally: Tally::default(),
-            tried: Known::default(),
-            causes: Known::default(),
+            tried: SeenCrashes::default(),
+            causes: SeenCrashes::default(),
             started: Instant::now(),
             campaign: Campaign::default(),
         }
@@ -69,9 +70,9 @@ impl<'a> Search<'a> {
             if round.is_empty() {
                 break;
             }
-            let harvests = self.probe(&round)?;
+            let results = self.probe(&round)?;
             let mut suspects = Vec::new();
-            for ((rank, probe), Harvest { trials, responses }) in round.iter().zip(harvests) {
+            for ((rank, probe), ProbeRuns { trials, responses }) in round.iter().zip(results) {
                 let left = self.options.runs.map_or(usize::MAX, |runs| (runs - self.campaign.runs) as usize);
                 let is_cut_short = responses.is_none() || trials.len() > left;
                 self.campaign.probes_left +=
@@ -102,13 +103,13 @@ impl<'a> Search<'a> {
         spent(self.options, self.started, runs)
     }
 
-    fn probe<R: Sync>(&mut self, round: &[(R, Probe)]) -> Result<Vec<Harvest>> {
+    fn probe<R: Sync>(&mut self, round: &[(R, Probe)]) -> Result<Vec<ProbeRuns>> {
         let (options, monitor, started) = (self.options, self.monitor, self.started);
         let (runs, crashes) = (AtomicU64::new(self.campaign.runs), self.campaign.crashes.len());
-        let harvests = spread(self.workers, round, |worker, (_, probe)| {
+        let results = spread(self.workers, round, |worker, (_, probe)| {
             // A probe that has started goes on past the last run, since one before it may yet end sooner.
             if spent(options, started, runs.load(Ordering::Relaxed)) >= Some(1.0) {
-                return Ok(Harvest::default());
+                return Ok(ProbeRuns::default());
             }
             let mut trials = Vec::new();
             let mut record = |_: &mut Worker, trial| {
@@ -128,9 +129,9 @@ impl<'a> Search<'a> {
                 }
                 .run(),
             )?;
-            Ok(Harvest { trials, responses })
+            Ok(ProbeRuns { trials, responses })
         });
-        harvests.into_iter().collect()
+        results.into_iter().collect()
     }
 
     /// Gives the run back if it has to be triaged.

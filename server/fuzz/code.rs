@@ -17,7 +17,7 @@ const LOAD_ADDRESS: u8 = 0x8d;
 pub struct References {
     /// The symbols that the loader resolves, each with its slot.
     pub imports: Vec<(String, u64)>,
-    /// Those whose address is used, as opposed to called.
+    /// The names of the functions whose address is taken, as opposed to only called.
     pub taken_names: FxHashSet<String>,
     pub taken: FxHashSet<u64>,
     /// Where the distance of each direct call lies, and its target.

@@ -9,12 +9,12 @@ const VECTOR_REGISTERS: usize = 8;
 const SPARE_STACK_WORDS: u64 = 48;
 
 /// The shim's number for the place of each word of a value. `None` is a floating-point register.
-pub type Home = Vec<Option<u64>>;
+pub type Placement = Vec<Option<u64>>;
 
-pub struct Homes {
+pub struct Placements {
     /// `None` where the result is in memory, to which the result's register points.
-    pub result: Option<Home>,
-    pub parameters: Vec<Home>,
+    pub result: Option<Placement>,
+    pub parameters: Vec<Placement>,
     stack_words: u64,
 }
 
@@ -46,18 +46,18 @@ fn classify(shape: &Shape, records: &Records) -> Option<Vec<bool>> {
     Some(is_float.into_iter().map(|word| word != Some(true)).collect())
 }
 
-fn in_registers(words: &[bool], next: &mut u64) -> Home {
+fn in_registers(words: &[bool], next: &mut u64) -> Placement {
     let mut take = || std::mem::replace(next, *next + 1);
     words.iter().map(|is_integer| is_integer.then(&mut take)).collect()
 }
 
-pub fn homes(signature: &Signature, records: &Records) -> Homes {
+pub fn placements(signature: &Signature, records: &Records) -> Placements {
     let result = match &signature.returns {
         Shape::Float { .. } => Some(vec![None]),
         other => classify(other, records).map(|words| in_registers(&words, &mut { ROOT_RESULT })),
     };
     let (mut integers, mut vectors, mut stack_words) = (u64::from(result.is_none()), 0, 0u64);
-    let mut home = |shape: &Shape| {
+    let mut placement = |shape: &Shape| {
         let count = |words: &[bool], kind| words.iter().filter(|&&it| it == kind).count();
         let fits = |words: &Vec<bool>| {
             integers + count(words, true) as u64 <= INTEGER_REGISTERS
@@ -73,10 +73,10 @@ pub fn homes(signature: &Signature, records: &Records) -> Homes {
         stack_words = start + size;
         (start..stack_words).map(|word| Some(ROOT_STACK + word)).collect()
     };
-    let parameters = signature.parameters.iter().map(&mut home).collect();
-    Homes { result, parameters, stack_words }
+    let parameters = signature.parameters.iter().map(&mut placement).collect();
+    Placements { result, parameters, stack_words }
 }
 
 pub fn stack_words(signature: Option<&Signature>, records: &Records) -> u64 {
-    SPARE_STACK_WORDS + signature.map_or(0, |signature| homes(signature, records).stack_words)
+    SPARE_STACK_WORDS + signature.map_or(0, |signature| placements(signature, records).stack_words)
 }

@@ -1,9 +1,10 @@
 //! The interface fuzzer: builds the project under AddressSanitizer, and plays the attacker through a shim.
 //!
+//! `fuzzer` is the entry point, and owns the sanitized copy of the project.
 //! A `survey` of the build gives its `binaries`, and a `target` for each compartment. An `attack` lists the
 //! `slots` that can be altered, and has a `worker` run a plan. A `campaign` takes `probe`s from the `agenda`,
 //! and hands what hits the victim to `triage`. A `replay` runs a plan in another's build.
-//! `docs/fuzzing.md` tells the rest.
+//! `docs/fuzzing.md` describes the search, triage and the stored findings.
 
 mod agenda;
 mod attack;
@@ -13,7 +14,7 @@ mod campaign;
 mod code;
 mod convention;
 mod coverage;
-mod lab;
+mod fuzzer;
 mod probe;
 mod replay;
 mod slots;
@@ -33,7 +34,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 pub use self::coverage::Coverage;
-pub use self::lab::Lab;
+pub use self::fuzzer::Fuzzer;
 pub use self::replay::Replay;
 pub use self::tools::{compile, hookable};
 pub use self::triage::HANGS;
@@ -48,17 +49,17 @@ pub struct Options {
     /// With neither limit, a campaign ends with its systematic search.
     pub time: Option<Duration>,
     pub runs: Option<u64>,
-    /// It ends with its systematic search, even where a limit leaves room for more.
+    /// Skips the random search that would otherwise use up what is left of `time` or `runs`.
     pub is_systematic: bool,
     pub seed: u64,
     pub jobs: usize,
     /// A string that the victim opens, runs or connects to is then a finding too.
     pub plants_decoys: bool,
-    /// The only one to attack.
+    /// The only compartment to attack. `None` attacks all of them.
     pub compartment: Option<String>,
-    /// This one's index, from 0, and their number.
+    /// This shard's index, from 0, and the number of shards.
     pub shard: Option<(u64, u64)>,
-    /// These are tried first, with every value.
+    /// Crossings that are attacked before all others, with every hostile value.
     pub aims: Vec<Aim>,
     /// Other crossings are altered only while some aim has not been reached.
     pub only_aims: bool,
@@ -66,15 +67,15 @@ pub struct Options {
     pub starts: Vec<Plan>,
 }
 
-/// Some crossings, and some of their values. What is `None` is left open.
+/// A filter on crossings and on the values that cross there. A field that is `None` matches anything.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Aim {
     pub function: String,
     pub caller: Option<String>,
-    /// Of the call.
+    /// The line of the call.
     pub line: Option<u32>,
     pub carrier: Option<Carrier>,
-    /// As an alteration has it.
+    /// The value's path in the syntax of `Alteration::path`, such as `arg2->pixels`.
     pub path: Option<String>,
 }
 
@@ -82,7 +83,7 @@ pub struct Aim {
 pub struct Campaign {
     pub crashes: Vec<Crash>,
     pub hangs: Vec<Crash>,
-    /// Without those of triage.
+    /// The number of runs, not counting the replays that triage makes.
     pub runs: u64,
     /// The runs in which the attacker crashed itself, and those in which the program gave up on purpose.
     pub self_inflicted: u64,
@@ -97,7 +98,7 @@ pub struct Campaign {
 #[derive(Clone, Debug)]
 pub struct Run {
     pub plan: Plan,
-    /// For each alteration.
+    /// For each alteration of the plan, whether the run reached it.
     pub fired: Vec<bool>,
     pub ending: Ending,
     pub crash: Option<Crash>,
@@ -113,13 +114,13 @@ pub enum Ending {
     /// By `abort` or a failed `assert`.
     Aborted,
     Hung,
-    /// In the victim, or where no stack tells.
+    /// The victim crashed, or the stack does not show which side did.
     Crashed,
     SelfInflicted,
 }
 
 impl Ending {
-    /// Whether the program ended of its own will.
+    /// Whether the program exited or aborted on purpose, as opposed to crashing or hanging.
     pub fn is_orderly(self) -> bool {
         matches!(self, Self::Exited(_) | Self::Aborted)
     }
@@ -141,7 +142,7 @@ impl Options {
 }
 
 impl Campaign {
-    /// Those of `all` that one of its crashes is behind.
+    /// The findings in `all` that stem from one of this campaign's crashes.
     pub fn findings<'a>(&self, all: &'a [Finding]) -> Vec<&'a Finding> {
         let origins: BTreeSet<&String> = self.crashes.iter().map(|crash| &crash.origin).collect();
         all.iter().filter(|finding| finding.origins.iter().any(|origin| origins.contains(origin))).collect()
@@ -152,7 +153,7 @@ impl Aim {
     /// The crossing of a finding's value, if that is known.
     pub fn at(finding: &Finding) -> Option<Self> {
         let function = finding.entry.clone()?;
-        // The boundary of what comes as a parameter is in the entry itself, and not at its call.
+        // A value that arrives as a parameter has its boundary in the entry itself, so no call site is known.
         let call = finding.boundary.as_ref().filter(|boundary| boundary.function != function);
         let (caller, line) = call.map(|call| (call.function.clone(), call.line)).unzip();
         Some(Self { function, caller, line, carrier: finding.carrier.clone(), path: None })

@@ -9,7 +9,7 @@ use super::attack::{self, Attack, Extras, Trial, WHOLE_CALL};
 use super::slots::{Pointee, Slot, SlotKind};
 use super::types::Integer;
 use super::values;
-use super::wire::{Done, Site, Visit};
+use super::wire::{Fired, Site, Visit};
 use super::worker::Worker;
 use crate::finding::Carrier;
 use crate::finding::plan::{Alteration, Value};
@@ -18,10 +18,11 @@ use crate::finding::plan::{Alteration, Value};
 const MOST_HANGS: usize = 2;
 const RANDOM_RUNS: usize = 16;
 
-/// A way through a workload: the honest one, or one that alterations open.
+/// An execution path through a workload: the honest one, or one that alterations lead to.
 pub struct Route {
     pub attack: Arc<Attack>,
     pub workload: usize,
+    /// The alterations that lead onto this path. Every run on the route starts with them.
     pub openers: Vec<Alteration>,
     pub visits: Vec<Visit>,
 }
@@ -43,11 +44,11 @@ pub enum Work {
     Exhaust(usize),
     /// Skips the call, and repeats it.
     Reorder,
-    /// Alters a few values anywhere on the route, by this seed.
+    /// Alters a few random values anywhere on the route. The number is the seed.
     Roam(u64),
 }
 
-/// What a probe learns of a slot that is there.
+/// How the victim reacts to hostile values in a slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Response {
     Ignored,
@@ -68,8 +69,8 @@ pub struct Prober<'a> {
 /// The run with nothing altered at the crossing.
 struct Control {
     behaviour: u64,
-    /// For each slot that was asked for.
-    seen: Vec<Option<Done>>,
+    /// The honest value of each slot that was asked for, or `None` if the run did not reach it.
+    seen: Vec<Option<Fired>>,
     sizes: Vec<i64>,
 }
 
@@ -126,7 +127,7 @@ impl Prober<'_> {
         (self.record)(self.worker, trial).map(|()| tried)
     }
 
-    /// `witnesses` only tell the sizes in play.
+    /// Makes the control run. `witnesses` are read only for their sizes, which become candidate values.
     fn control(&mut self, slots: &[&Slot], witnesses: &[Slot]) -> Result<Control> {
         let Route { attack, workload, openers, .. } = &*self.probe.route;
         let here = self.probe.alteration("", Value::Null);
@@ -135,7 +136,7 @@ impl Prober<'_> {
         let extras = Extras { looks, ..self.extras(&here) };
         let trial = attack.run_with(self.worker, *workload, openers, extras)?;
         let seen: Vec<_> = all().enumerate().map(|(index, _)| trial.done(openers.len() + index)).collect();
-        let size = |(slot, seen): (&Slot, &Option<Done>)| match &slot.kind {
+        let size = |(slot, seen): (&Slot, &Option<Fired>)| match &slot.kind {
             SlotKind::Integer(integer) => i64::try_from(values::number(integer, seen.as_ref()?.old)).ok(),
             _ => i64::try_from(seen.as_ref()?.extent).ok(),
         };
@@ -175,14 +176,14 @@ impl Prober<'_> {
     fn exhaust(&mut self, slot: &Slot) -> Result<()> {
         let (attack, site) = (&self.probe.route.attack, self.probe.site);
         let mut witnesses = attack.arguments(site.hook);
-        // A count in a struct is apt to be that of a buffer beside it.
+        // An integer field is often the length of a buffer in the same struct.
         let object = |path: &str| path.rfind(['>', '.']).map(|end| path[..end].to_owned());
         let is_beside = |it: &&Slot| {
             matches!(it.kind, SlotKind::Pointer { .. }) && object(&it.path) == object(&slot.path)
         };
         witnesses.extend(attack.slots(site.hook).iter().filter(is_beside).take(4).cloned());
         let control = self.control(&[slot], &witnesses)?;
-        let Some(Done { old, .. }) = control.seen[0] else { return Ok(()) };
+        let Some(Fired { old, .. }) = control.seen[0] else { return Ok(()) };
         let is_field = matches!(slot.carrier, Carrier::Field { .. });
         let is_integer = matches!(slot.kind, SlotKind::Integer(_));
         let constants = if is_integer && !is_field { values::constants(attack, site) } else { Vec::new() };
@@ -220,7 +221,7 @@ impl Prober<'_> {
         Ok(())
     }
 
-    /// Closes in on the last value that is not treated as `extreme` is: where a bound that is off by one fails.
+    /// Bisects for the last value that the victim does not refuse, which is where an off-by-one bound fails.
     fn bisect(
         &mut self,
         slot: &Slot,
@@ -232,7 +233,7 @@ impl Prober<'_> {
         let old = values::number(integer, old);
         let half = 1i128 << (8 * integer.size.clamp(1, 8) - u64::from(integer.is_signed));
         let end = if extreme == Value::Max { half - 1 } else { -half };
-        // Distances from the honest value. They are halved in magnitude first, and then in size.
+        // These are distances from the honest value. Bisection is on their logarithm until they are close.
         let (mut passed, mut failed) = (0, end.abs_diff(old));
         while failed - passed > 1 {
             let middle = match failed / (passed + 1) {
@@ -282,7 +283,7 @@ impl Prober<'_> {
             }
             let mut trial =
                 attack.run_with(self.worker, *workload, &[&openers[..], &own].concat(), extras.clone())?;
-            // What lies before the park has not fired, and so must not in a replay either.
+            // Alterations before the parking point did not fire, so they must not fire in a replay either.
             for index in (openers.len()..trial.trace.actions.len()).rev() {
                 if trial.done(index).is_none() {
                     trial.trace.actions.remove(index);

@@ -19,11 +19,11 @@ pub struct Replay {
 }
 
 impl Replay {
-    /// For one run in `room`. `replica` was built with `hookable` flags and `-finstrument-functions`. A `decoy`
+    /// For one run in `scratch`. `replica` was built with `hookable` flags and `-finstrument-functions`. A `decoy`
     /// takes the place of the fuzzer's own, unless it is empty.
     pub fn new(
         (root, policy, program): (&Path, &Policy, &Program),
-        (replica, room): (&Replica, &Scratch),
+        (replica, scratch): (&Replica, &Scratch),
         (plan, decoy): (&Plan, &str),
         monitor: &Monitor,
     ) -> Result<Self> {
@@ -33,11 +33,11 @@ impl Replay {
         let attack = survey::attack_of(plan, attacks)?;
         let workload = run.workloads.iter().position(|it| *it == plan.workload).unwrap_or_default();
 
-        let folder = tempfile::tempdir_in(room.share())?.keep();
+        let folder = tempfile::tempdir_in(scratch.share())?.keep();
         std::fs::write(folder.join("map"), &attack.target.map)?;
         let mut state = State::create(&folder.join("state"))?;
         state.write(&attack.request(workload, &plan.alterations, Extras::default()))?;
-        let inside = |name: &str| room.inside(&folder.join(name)).to_string_lossy().into_owned();
+        let inside = |name: &str| scratch.inside(&folder.join(name)).to_string_lossy().into_owned();
         let job = Job::workload(run, run.workloads.get(workload).context("the policy has no workload")?)
             .with("LD_PRELOAD", tools.shim.to_string_lossy())
             .with("CIVGUARD_MAP", inside("map"))

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::convention::{Home, homes};
+use super::convention::{Placement, placements};
 use super::types::{Integer, Record, Records, Shape, Signature};
 use super::wire::{MOST_OFFSETS, ROOT_RESULT, Side};
 use crate::finding::{Carrier, Class};
@@ -53,11 +53,11 @@ pub enum Pointee {
 
 /// Where a value lies, and how C would name it.
 #[derive(Clone)]
-struct Spot {
+struct Location {
     path: String,
     root: u64,
     offsets: Vec<u64>,
-    /// What was passed, from 1. `None` for the result.
+    /// The argument's number, from 1. `None` for the result.
     argument: Option<usize>,
     /// The struct that the last pointer led to, and the fields from there.
     record: Option<(Arc<str>, Vec<String>)>,
@@ -72,19 +72,19 @@ struct Walk<'a> {
     records: &'a Records,
     victim: Side,
     is_victims_function: bool,
-    /// Of the argument or result that is being walked.
-    home: Home,
+    /// Where the argument or result that is being walked is passed.
+    placement: Placement,
     /// What pointers lead to, which waits until all nearer values are listed.
-    targets: VecDeque<(Spot, &'a Shape)>,
+    targets: VecDeque<(Location, &'a Shape)>,
     slots: Vec<Slot>,
 }
 
-/// The nearest first.
+/// The slots of a function, those behind the fewest pointers first.
 pub fn slots(signature: &Signature, records: &Records, victim: Side, is_victims_function: bool) -> Vec<Slot> {
-    let homes = homes(signature, records);
-    let (home, targets, slots) = (Home::new(), VecDeque::new(), Vec::new());
-    let mut walk = Walk { records, victim, is_victims_function, home, targets, slots };
-    let start = |argument: Option<usize>, is_alterable| Spot {
+    let placements = placements(signature, records);
+    let (placement, targets, slots) = (Placement::new(), VecDeque::new(), Vec::new());
+    let mut walk = Walk { records, victim, is_victims_function, placement, targets, slots };
+    let start = |argument: Option<usize>, is_alterable| Location {
         path: argument.map_or("result".into(), |number| format!("arg{number}")),
         root: ROOT_RESULT,
         offsets: vec![0],
@@ -95,51 +95,51 @@ pub fn slots(signature: &Signature, records: &Records, victim: Side, is_victims_
         is_in_union: false,
     };
     if !is_victims_function {
-        let offsets = vec![0; 1 + usize::from(homes.result.is_none())];
-        walk.home = homes.result.unwrap_or_default();
-        walk.value(Spot { offsets, ..start(None, true) }, &signature.returns);
+        let offsets = vec![0; 1 + usize::from(placements.result.is_none())];
+        walk.placement = placements.result.unwrap_or_default();
+        walk.value(Location { offsets, ..start(None, true) }, &signature.returns);
     }
-    for (index, (shape, home)) in signature.parameters.iter().zip(homes.parameters).enumerate() {
-        walk.home = home;
+    for (index, (shape, placement)) in signature.parameters.iter().zip(placements.parameters).enumerate() {
+        walk.placement = placement;
         walk.value(start(Some(index + 1), is_victims_function), shape);
     }
-    while let Some((spot, shape)) = walk.targets.pop_front().filter(|_| walk.slots.len() < MOST_SLOTS) {
-        walk.target(spot, shape);
+    while let Some((location, shape)) = walk.targets.pop_front().filter(|_| walk.slots.len() < MOST_SLOTS) {
+        walk.target(location, shape);
     }
     walk.slots
 }
 
 impl<'a> Walk<'a> {
-    fn value(&mut self, mut spot: Spot, shape: &'a Shape) {
+    fn value(&mut self, mut location: Location, shape: &'a Shape) {
         match shape {
-            Shape::Record { name, key } => return self.record(spot, name, key),
+            Shape::Record { name, key } => return self.record(location, name, key),
             Shape::Array(element, length) if !is_char(element) => {
                 let last = Some(length.saturating_sub(1)).filter(|&last| last > 0);
                 for index in [0].into_iter().chain(last) {
                     let offset = index * self.records.size_of(element);
-                    self.value(spot.further(format!("{}[{index}]", spot.path), offset), element);
+                    self.value(location.further(format!("{}[{index}]", location.path), offset), element);
                 }
                 return;
             }
             _ => {}
         }
-        if let [offset] = &mut spot.offsets[..] {
-            let Some(&Some(root)) = self.home.get(*offset as usize / 8) else { return };
-            (spot.root, *offset) = (root, *offset % 8);
+        if let [offset] = &mut location.offsets[..] {
+            let Some(&Some(root)) = self.placement.get(*offset as usize / 8) else { return };
+            (location.root, *offset) = (root, *offset % 8);
         }
         match shape {
             Shape::Integer(integer) if integer.size <= 8 => {
-                self.add(&spot, SlotKind::Integer(integer.clone()), Class::Scalar);
+                self.add(&location, SlotKind::Integer(integer.clone()), Class::Scalar);
             }
-            &Shape::Array(_, length @ 1..) if spot.offsets.len() > 1 => {
-                self.add(&spot, SlotKind::Text { length }, Class::Pointer);
+            &Shape::Array(_, length @ 1..) if location.offsets.len() > 1 => {
+                self.add(&location, SlotKind::Text { length }, Class::Pointer);
             }
-            Shape::Pointer { target, is_const } => self.pointer(spot, target, *is_const),
+            Shape::Pointer { target, is_const } => self.pointer(location, target, *is_const),
             _ => {}
         }
     }
 
-    fn pointer(&mut self, spot: Spot, target: &'a Shape, is_const: bool) {
+    fn pointer(&mut self, location: Location, target: &'a Shape, is_const: bool) {
         let (to, class) = match target {
             // A `va_list` says nothing without its format, which is altered instead.
             Shape::Record { name, .. } if name.ends_with("__va_list_tag") => return,
@@ -150,22 +150,23 @@ impl<'a> Walk<'a> {
             _ if is_char(target) => (Pointee::Text, Class::Pointer),
             _ => (Pointee::Data, Class::Pointer),
         };
-        self.add(&spot, SlotKind::Pointer { to, size: self.records.size_of(target) }, class);
+        self.add(&location, SlotKind::Pointer { to, size: self.records.size_of(target) }, class);
         // What the victim lends as `const` need not be writable for the attacker.
-        let is_lent = is_const && spot.argument.is_some() && !self.is_victims_function;
-        if !is_lent && !spot.is_in_union && spot.offsets.len() <= MOST_POINTERS {
-            let offsets = [&spot.offsets[..], &[0]].concat();
-            self.targets.push_back((Spot { offsets, is_alterable: true, record: None, ..spot }, target));
+        let is_lent = is_const && location.argument.is_some() && !self.is_victims_function;
+        if !is_lent && !location.is_in_union && location.offsets.len() <= MOST_POINTERS {
+            let offsets = [&location.offsets[..], &[0]].concat();
+            self.targets
+                .push_back((Location { offsets, is_alterable: true, record: None, ..location }, target));
         }
     }
 
-    /// `spot.path` is still that of the pointer.
-    fn target(&mut self, spot: Spot, shape: &'a Shape) {
+    /// Lists the values that a pointer leads to. `location.path` still names the pointer.
+    fn target(&mut self, location: Location, shape: &'a Shape) {
         let is_out_parameter =
-            spot.offsets.len() == 2 && spot.argument.is_some() && !self.is_victims_function;
-        let pointee = spot.further(format!("*{}", spot.path), 0);
+            location.offsets.len() == 2 && location.argument.is_some() && !self.is_victims_function;
+        let pointee = location.further(format!("*{}", location.path), 0);
         match shape {
-            Shape::Record { key, .. } if spot.seen.contains(key) => {}
+            Shape::Record { key, .. } if location.seen.contains(key) => {}
             _ if is_char(shape) && is_out_parameter => {
                 self.add(&pointee, SlotKind::Text { length: 0 }, Class::Pointer)
             }
@@ -178,24 +179,24 @@ impl<'a> Walk<'a> {
         self.records.get(key).filter(|record| record.seen_by.contains(&self.victim) || record.tag == STREAM)
     }
 
-    fn record(&mut self, mut spot: Spot, name: &Arc<str>, key: &Arc<str>) {
+    fn record(&mut self, mut location: Location, name: &Arc<str>, key: &Arc<str>) {
         let Some(record) = self.visible(key) else { return };
-        if LOCKS.contains(&&**name) && spot.offsets.len() > 1 {
-            return self.add(&spot, SlotKind::Lock { size: record.size }, Class::Structured);
+        if LOCKS.contains(&&**name) && location.offsets.len() > 1 {
+            return self.add(&location, SlotKind::Lock { size: record.size }, Class::Structured);
         }
         if record.tag == STREAM {
             // Whatever else the C library does with a stream, it takes the stream's lock.
             for field in record.fields.iter().filter(|field| field.name == "_lock") {
-                let lock = spot.further(member(&spot.path, &field.name), field.offset);
+                let lock = location.further(member(&location.path, &field.name), field.offset);
                 self.add(&lock, SlotKind::Pointer { to: Pointee::Lock, size: 0 }, Class::Handle);
             }
             return;
         }
-        spot.record.get_or_insert_with(|| (name.clone(), Vec::new()));
-        spot.seen.push(key.clone());
-        spot.is_in_union |= record.is_union;
+        location.record.get_or_insert_with(|| (name.clone(), Vec::new()));
+        location.seen.push(key.clone());
+        location.is_in_union |= record.is_union;
         for field in &record.fields {
-            let mut inner = spot.further(member(&spot.path, &field.name), field.offset);
+            let mut inner = location.further(member(&location.path, &field.name), field.offset);
             if let Some((_, fields)) = inner.record.as_mut().filter(|_| !field.name.is_empty()) {
                 fields.push(field.name.clone());
             }
@@ -203,10 +204,10 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn add(&mut self, spot: &Spot, kind: SlotKind, class: Class) {
+    fn add(&mut self, location: &Location, kind: SlotKind, class: Class) {
         // The victim holds the stream, and never names what is in it.
         let is_in_stream = matches!(kind, SlotKind::Pointer { to: Pointee::Lock, .. });
-        let (carrier, class) = match (&spot.record, spot.argument, spot.offsets.len()) {
+        let (carrier, class) = match (&location.record, location.argument, location.offsets.len()) {
             (Some((record, fields)), ..) => (
                 Carrier::Field { record: record.to_string(), field: Some(fields.join(".")) },
                 Class::Structured,
@@ -220,18 +221,18 @@ impl<'a> Walk<'a> {
             (None, Some(argument), 2) => (Carrier::OutParameter { argument }, class),
             (None, ..) => (Carrier::Memory, class),
         };
-        if spot.is_alterable {
-            let Spot { path, root, offsets, .. } = spot.clone();
+        if location.is_alterable {
+            let Location { path, root, offsets, .. } = location.clone();
             self.slots.push(Slot { path, root, offsets, kind, carrier, class });
         }
     }
 }
 
-impl Spot {
+impl Location {
     fn further(&self, path: String, offset: u64) -> Self {
-        let mut spot = Self { path, ..self.clone() };
-        spot.offsets.last_mut().into_iter().for_each(|last| *last += offset);
-        spot
+        let mut location = Self { path, ..self.clone() };
+        location.offsets.last_mut().into_iter().for_each(|last| *last += offset);
+        location
     }
 }
 

@@ -1,4 +1,4 @@
-//! Gets to know a build: runs its workloads once to see which binaries they load, and reads those.
+//! Surveys a build: runs its workloads once to see which binaries they load, and reads those.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Plan;
-use super::attack::{Attack, Ground};
+use super::attack::{Attack, SurveyedBuild};
 use super::binaries::Binaries;
 use super::target::Target;
 use super::wire::{self, Request, Side};
@@ -16,9 +16,9 @@ use crate::c::Program;
 use crate::policy::{Model, Policy};
 use crate::runner::{Ending, Output, Replica};
 
-/// An altered run is a hang once it has taken so many times as long as the honest one, and then some.
-const PATIENCE: u32 = 5;
-const LEAST_PATIENCE: Duration = Duration::from_millis(500);
+/// An altered run is a hang once it has taken this many times as long as the honest one, plus `HANG_MARGIN`.
+const HANG_FACTOR: u32 = 5;
+const HANG_MARGIN: Duration = Duration::from_millis(500);
 
 const HOW_TO_PASS_FLAGS: &str = "make the workload run the program that `build` makes, and have `build` call \
     the compiler as `$CC`, `cc`, `gcc` or `clang`, with no folder before it, as in `make CC=\"$CC\"`";
@@ -30,7 +30,7 @@ pub fn attacks(
     replica: &Replica,
     worker: &mut Worker,
 ) -> Result<Vec<Arc<Attack>>> {
-    let mut binaries = Binaries::new(root, replica.tree(), &worker.room.tree().with_file_name(".."))?;
+    let mut binaries = Binaries::new(root, replica.tree(), &worker.scratch.tree().with_file_name(".."))?;
     let mut workloads = Vec::new();
     worker.begin(&wire::map(&[]))?;
     for (workload, command) in policy.run.workloads.iter().enumerate() {
@@ -56,15 +56,15 @@ pub fn attacks(
             );
         }
         for loaded in worker.modules()? {
-            binaries.add(loaded, &worker.room)?;
+            binaries.add(loaded, &worker.scratch)?;
         }
-        let limit = outcome.elapsed * PATIENCE + LEAST_PATIENCE;
+        let limit = outcome.elapsed * HANG_FACTOR + HANG_MARGIN;
         workloads.push((command.clone(), limit.min(policy.run.timeout())));
     }
-    let ground = Arc::new(Ground { binaries, program, workloads });
+    let build = Arc::new(SurveyedBuild { binaries, program, workloads });
     let mut attacks = Vec::new();
     for compartment in &policy.compartments {
-        let target = Arc::new(Target::new(&ground.binaries, policy, compartment, &ground.program)?);
+        let target = Arc::new(Target::new(&build.binaries, policy, compartment, &build.program)?);
         ensure!(
             target.is_instrumented(Side::Host) || target.is_instrumented(Side::Compartment),
             "the program is linked with AddressSanitizer, but civguard's flags did not reach its sources; \
@@ -76,7 +76,7 @@ pub fn attacks(
             Model::Mutual => &[Side::Compartment, Side::Host],
         };
         let attack =
-            |&side| Arc::new(Attack::new(ground.clone(), target.clone(), compartment.name.clone(), side));
+            |&side| Arc::new(Attack::new(build.clone(), target.clone(), compartment.name.clone(), side));
         attacks.extend(attackers.iter().map(attack));
     }
     Ok(attacks)

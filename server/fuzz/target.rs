@@ -16,10 +16,10 @@ use super::wire::{self, Code, MapModule, Patch, PatchKind, Side};
 use crate::c::Program;
 use crate::policy::{Compartment, Model, Policy};
 
-/// The functions of the oracles' header all start so.
+/// The prefix of every function in the oracles' header.
 const GUARD_PREFIX: &str = "civguard_";
 
-/// Those of them that return 0 to refuse a value. The first three take a pointer first.
+/// The oracles' functions that return 0 to refuse a value. The first three take a pointer as their first argument.
 pub const CHECKS: [&str; 7] = [
     "civguard_array",
     "civguard_string",
@@ -34,16 +34,16 @@ pub struct Hook {
     pub name: String,
     pub side: Side,
     pub signature: Option<Signature>,
-    /// The policy's `interface` names it. Any other is a callback.
+    /// The policy's `interface` names the function. Any other hooked function is a callback.
     pub is_listed: bool,
 }
 
 #[derive(Default)]
 struct Module {
     side: Option<Side>,
-    /// In the order of their code.
+    /// Sorted by address.
     functions: Vec<Function>,
-    /// The starts of those that civguard's flags have reached.
+    /// The start addresses of the functions that were compiled with civguard's flags.
     padded: FxHashSet<u64>,
     references: References,
     patches: Vec<Patch>,
@@ -53,7 +53,7 @@ struct Module {
 pub struct Target {
     pub hooks: FxHashMap<u64, Hook>,
     pub records: Records,
-    /// What the shim reads.
+    /// The encoded map of modules and hooks that the shim reads.
     pub map: Vec<u8>,
     /// The interface functions that a workload could reach.
     pub expected: BTreeSet<String>,
@@ -80,7 +80,7 @@ impl Target {
                 .modules
                 .push(module.with_context(|| format!("cannot read {}", binary.loaded.path.display()))?);
         }
-        // With nothing else to go by, the compartment is its interface functions themselves.
+        // If `sources` and `libraries` match no code, the compartment consists of its interface functions.
         if !target.functions().any(|it| it.side == Side::Compartment) {
             let all = target.modules.iter_mut().flat_map(|module| &mut module.functions);
             all.filter(|it| compartment.exports(&it.name)).for_each(|it| it.side = Side::Compartment);

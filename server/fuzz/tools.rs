@@ -30,11 +30,11 @@ const SOURCES: [(&str, &str); 13] = snippets![
     "thunk.S"
 ];
 
-/// For every command. A request for 2 GiB or more is a crash, and so cannot exhaust the machine.
+/// The sanitizer's options for every command. A request for 2 GiB or more is a crash, and so cannot exhaust the machine.
 pub const SANITIZER_OPTIONS: &str = "detect_leaks=0:detect_odr_violation=0:detect_stack_use_after_return=0:\
     verify_asan_link_order=0:max_allocation_size_mb=2047";
 
-/// As commands see them.
+/// The paths of the fuzzer's own binaries, inside the confinement.
 pub struct Tools {
     pub shim: PathBuf,
     pub agent: PathBuf,

@@ -14,7 +14,7 @@ use crate::finding::plan::{Alteration, Provoked, Value};
 use crate::finding::{Carrier, Crash, Fault, Frame};
 use crate::runner::digest;
 
-/// Relative to the root. They are not read as findings unless they are asked for.
+/// The folder of stored hangs, relative to the root. It is read only if `--findings` names it.
 pub const HANGS: &str = ".civguard/hangs";
 const MOST_FRAMES: usize = 32;
 const REPLAYS: usize = 2;
@@ -23,12 +23,13 @@ const REACH: u64 = 1 << 16;
 /// By how much a value is changed to see whether the faulting address follows it.
 const NUDGE: u64 = 1 << 24;
 
-/// What is known so far. Two runs are one finding if the same value hits the same statement.
+/// The crashes seen so far. Two runs are one finding if the same value hits the same statement.
 #[derive(Default)]
-pub struct Known(FxHashSet<String>);
+pub struct SeenCrashes(FxHashSet<String>);
 
-impl Known {
-    /// Whether none of the run's alterations is known to hit its place. The last of them then is.
+impl SeenCrashes {
+    /// Returns whether the crash is new: none of its alterations is known to hit its statement.
+    /// With `is_cause_known` only the last alteration counts, and it is recorded.
     pub fn insert(&mut self, attack: &Attack, trial: &Trial, is_cause_known: bool) -> bool {
         let first = if is_cause_known { trial.alterations.len().saturating_sub(1) } else { 0 };
         let mut names: Vec<String> =
@@ -43,10 +44,10 @@ impl Known {
     }
 }
 
-/// A function and a line in it, which edits elsewhere leave alone.
+/// A function's name and a line counted from its start, so that edits elsewhere do not change it.
 fn position(attack: &Attack, code: Code) -> String {
     let Some(function) = attack.target.function_at(code) else { return String::new() };
-    let line = attack.ground.binaries.frames(code).pop().and_then(|frame| frame.line);
+    let line = attack.build.binaries.frames(code).pop().and_then(|frame| frame.line);
     format!("{}+{}", function.name, line.unwrap_or_default().wrapping_sub(function.line))
 }
 
@@ -71,11 +72,11 @@ fn identity(attack: &Attack, trial: &Trial, index: usize) -> String {
     }
 }
 
-/// The least run that hits the same place, if the crash comes again.
+/// The run with the fewest alterations that hits the same place. `None` if the crash does not reproduce.
 pub fn minimise(attack: &Attack, worker: &mut Worker, found: &Trial) -> Result<Option<Trial>> {
     let mut again = |alterations: &[Alteration]| {
         // A loaded machine must not pass for a hang.
-        let limit = Some(attack.ground.workloads[found.workload].1 * 2);
+        let limit = Some(attack.build.workloads[found.workload].1 * 2);
         worker.begin(&attack.target.map)?;
         let trial =
             attack.run_with(worker, found.workload, alterations, Extras { limit, ..Extras::default() })?;
@@ -139,10 +140,10 @@ pub fn controls_address(attack: &Attack, worker: &mut Worker, trial: &Trial) -> 
     Ok(Some(moved.is_some_and(|distance| distance > 0 && distance % NUDGE == 0)))
 }
 
-/// The run's crash, symbolized and with its plan. It is not said to reproduce.
+/// The run's crash, symbolized and with its plan. The caller fills in whether it reproduces.
 pub fn crash(attack: &Attack, trial: &Trial) -> Option<Crash> {
     let (raw, _) = trial.crash.as_ref()?;
-    let binaries = &attack.ground.binaries;
+    let binaries = &attack.build.binaries;
     let mut stack = binaries.stack(&raw.stack[..raw.stack.len().min(MOST_FRAMES)]);
     stack.truncate(stack.iter().rposition(|frame| frame.file.is_some()).map_or(MOST_FRAMES, |last| last + 1));
     let mut crash =

@@ -10,7 +10,7 @@ use crate::finding::plan::Value;
 const MOST_MEMBERS: usize = 16;
 const MOST_CONSTANTS: usize = 128;
 
-/// The few that show whether the victim heeds the value at all. `old` is the honest one.
+/// The few hostile values that show whether the victim uses the slot at all. `old` is the honest value.
 pub fn scouts(slot: &Slot, old: u64) -> Vec<Value> {
     match &slot.kind {
         SlotKind::Pointer { .. } if old == 0 => vec![Value::Unmapped],
@@ -26,7 +26,7 @@ pub fn scouts(slot: &Slot, old: u64) -> Vec<Value> {
     }
 }
 
-/// All but the scouts. `sizes` and `constants` are the numbers in play.
+/// The hostile values that `scouts` leaves out. `sizes` and `constants` are numbers that the victim may compare with.
 pub fn others(slot: &Slot, old: u64, sizes: &[i64], constants: &[i64]) -> Vec<Value> {
     use Value::*;
     let integer = match &slot.kind {
@@ -82,8 +82,8 @@ pub fn constants(attack: &Attack, site: Site) -> Vec<i64> {
             Some(hook) => attack.target.functions().find(|it| it.name == hook.name)?,
             None => attack.target.function_at(site.code)?,
         };
-        let program = &attack.ground.program;
-        let source = program.source(&attack.ground.binaries.relative(&compiled.unit)?)?;
+        let program = &attack.build.program;
+        let source = program.source(&attack.build.binaries.relative(&compiled.unit)?)?;
         program.function(source, Name::from(&compiled.name), None)
     };
     let mut all = Vec::new();

@@ -79,6 +79,7 @@ pub enum PatchKind {
     Call,
 }
 
+/// When an action fires: on entering or leaving the `call`th call that `caller` makes of `hook`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Moment {
     pub hook: u64,
@@ -104,7 +105,7 @@ pub struct Request {
     pub timeout_ms: u64,
     pub workload: usize,
     pub lists_modules: bool,
-    /// A crash need leave no more than its stack.
+    /// A crash records only its stack, and skips the sanitizer's report.
     pub is_brief: bool,
     pub park: Moment,
     pub actions: Vec<Action>,
@@ -129,14 +130,14 @@ pub struct Site {
 pub struct Visit {
     pub site: Site,
     pub caller: u64,
-    /// Each site that was crossed just before this one, with the first call that came that way.
-    pub ways: Vec<(Option<Site>, u64)>,
+    /// The incoming edges: each site that was crossed just before this one, with the first call that followed it.
+    pub edges: Vec<(Option<Site>, u64)>,
     pub last_call: u64,
 }
 
-/// What came of an action that found its value.
+/// The result of an action that found its value.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Done {
+pub struct Fired {
     pub site: Site,
     pub old: u64,
     pub new: u64,
@@ -146,7 +147,7 @@ pub struct Done {
 
 #[derive(Clone, Debug, Default)]
 pub struct Trace {
-    /// Those that hold the sanitizer and the shim.
+    /// How many processes had both the sanitizer and the shim loaded.
     pub processes: u64,
     pub has_crashed: bool,
     pub has_aborted: bool,
@@ -154,9 +155,9 @@ pub struct Trace {
     pub failed_patches: u64,
     /// The function that was given the decoy as a path, a command or an address.
     pub took_decoy: Option<String>,
-    pub actions: Vec<Option<Done>>,
+    pub actions: Vec<Option<Fired>>,
     pub visits: Vec<Visit>,
-    /// Of the crash, where the shim saw it, innermost first.
+    /// The crash's stack as the shim saw it, innermost first. Empty if the shim saw no crash.
     pub stack: Vec<Code>,
 }
 
@@ -168,7 +169,7 @@ pub struct Loaded {
     pub path: PathBuf,
 }
 
-/// How the shim knows a function. It is never 0, which stands for none.
+/// The hash by which the shim identifies a function. It is never 0, which stands for none.
 pub fn id(name: &str) -> u64 {
     name.bytes()
         .fold(0xcbf2_9ce4_8422_2325, |sum: u64, byte| (sum ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
@@ -236,13 +237,14 @@ impl State {
         };
         let site_at = |index: u64| sites.get(index as usize).map(|words| site(words));
         let visit = |words: &&[u64]| {
-            let ways = words[7..].iter().map(|way| (site_at((way & 0xffff_ffff).wrapping_sub(1)), way >> 32));
-            let ways = ways.filter(|&(_, call)| call > 0).collect();
-            Visit { site: site(words), caller: words[1], ways, last_call: words[6] }
+            let edges =
+                words[7..].iter().map(|edge| (site_at((edge & 0xffff_ffff).wrapping_sub(1)), edge >> 32));
+            let edges = edges.filter(|&(_, call)| call > 0).collect();
+            Visit { site: site(words), caller: words[1], edges, last_call: words[6] }
         };
         let done = |words: &[u64]| {
             let &[progress, site, old, new, extent] = words.last_chunk()?;
-            (progress == DONE).then(|| Done { site: site_at(site).unwrap_or_default(), old, new, extent })
+            (progress == DONE).then(|| Fired { site: site_at(site).unwrap_or_default(), old, new, extent })
         };
         let stack = self.words(STACK_AT, 2 * head[8].min(MOST_FRAMES))?;
         let stack = stack.chunks(2).map(|frame| Code { module: frame[0] as usize, offset: frame[1] });
@@ -283,7 +285,7 @@ pub struct Patch {
 /// What the shim needs to know of one binary.
 pub struct MapModule<'a> {
     pub key: u64,
-    /// Of the code that lies in no range.
+    /// The side of the code that lies in none of the `ranges`.
     pub side: Option<Side>,
     /// The start, end, side and ID of each function, in order.
     pub ranges: Vec<[u64; 4]>,

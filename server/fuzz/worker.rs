@@ -1,4 +1,4 @@
-//! Runs workloads, one at a time, through an agent that stays in a room of its own.
+//! Runs workloads, one at a time, through a long-lived agent process in the worker's own scratch copy.
 
 use std::fs::{self, File};
 use std::io::{Read, Seek, Write};
@@ -62,9 +62,9 @@ struct Parked {
 }
 
 pub struct Worker {
-    /// It goes before the room does.
+    /// Declared first, so that the agent ends before `scratch` is removed.
     agent: Option<Agent>,
-    pub room: Scratch,
+    pub scratch: Scratch,
     job: Job,
     purpose: Purpose,
     // These stay open, since the workload could put a link in the place of any of them.
@@ -77,16 +77,16 @@ pub struct Worker {
 
 impl Worker {
     pub fn new(
-        room: Scratch,
+        scratch: Scratch,
         tools: &Tools,
         run: &RunSettings,
         purpose: Purpose,
         monitor: &Monitor,
     ) -> Result<Self> {
-        let share = room.share();
+        let share = scratch.share();
         let create =
             |name: &str| File::options().read(true).write(true).create_new(true).open(share.join(name));
-        let inside = |name: &str| room.inside(&share.join(name)).to_string_lossy().into_owned();
+        let inside = |name: &str| scratch.inside(&share.join(name)).to_string_lossy().into_owned();
         let programs = [&tools.agent, &tools.shim].map(|path| path.to_string_lossy().into_owned());
         let workloads = run.workloads.iter().map(|workload| Job::workload(run, workload).script);
         let words = programs.into_iter().chain([inside("stdout"), inside("stderr")]).chain(workloads);
@@ -109,7 +109,7 @@ impl Worker {
             streams: [create("stdout")?, create("stderr")?],
             reports: share.clone(),
             monitor: monitor.clone(),
-            room,
+            scratch,
         })
     }
 
@@ -121,7 +121,7 @@ impl Worker {
         Ok(())
     }
 
-    /// Ends a parked process, and makes `map` that of the next runs.
+    /// Ends a parked process, and installs `map` as the hook map for the next runs.
     pub fn begin(&mut self, map: &[u8]) -> Result<()> {
         self.unpark()?;
         let (file, current) = &mut self.map;
@@ -162,11 +162,11 @@ impl Worker {
         let has_files_to_keep =
             self.agent.as_ref().and_then(|it| it.parked).is_some_and(|it| it.has_touched_files);
         if !has_files_to_keep {
-            self.room.reset()?;
-        } else if self.room.was_touched() {
-            // Undoing what the last fork did to the files undoes what came before it too.
+            self.scratch.reset()?;
+        } else if self.scratch.was_touched() {
+            // A reset also undoes what the parked process wrote before it parked, so that process has to go.
             self.unpark()?;
-            self.room.reset()?;
+            self.scratch.reset()?;
         }
         self.state.write(request)?;
         if self.agent.is_none() {
@@ -180,7 +180,7 @@ impl Worker {
         let mut reply = self.ask(if parked.is_some() { Order::Fork } else { Order::Run }, limit)?;
         if reply == Some(REPLY_PARKED) {
             let parked =
-                Some(Parked { written: self.written()?, has_touched_files: self.room.was_touched() });
+                Some(Parked { written: self.written()?, has_touched_files: self.scratch.was_touched() });
             self.agent.iter_mut().for_each(|agent| agent.parked = parked);
             reply = self.ask(Order::Fork, limit)?;
         }
@@ -196,7 +196,7 @@ impl Worker {
     }
 
     fn start(&self) -> Result<Agent> {
-        let mut process = self.room.start(&self.job)?;
+        let mut process = self.scratch.start(&self.job)?;
         let (orders, mut pipe) =
             process.child.stdin.take().zip(process.child.stdout.take()).context("no pipes")?;
         let (sender, replies) = mpsc::channel();

@@ -82,7 +82,7 @@ impl Census {
         self.declaring(functions).map(|it| base_name(it.name.trim_end_matches(".in")).to_owned()).collect()
     }
 
-    /// All that those headers declare.
+    /// Every function in the project's headers that declare one of `functions`.
     pub fn declared_beside(&self, functions: &Names) -> Names {
         self.declaring(functions).flat_map(|header| header.declared_names()).map(|it| it.as_str()).collect()
     }

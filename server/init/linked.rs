@@ -22,7 +22,7 @@ const STANDARD: &str = "aio alloca ar argp arpa asm asm-generic assert bits byte
     stdckdint stddef stdint stdio stdio_ext stdlib stdnoreturn string strings sys syscall sysexits syslog tar termio \
     termios tgmath threads time uchar ucontext ulimit unistd utime utmp utmpx values wait wchar wctype wordexp";
 
-/// For a header as `#include` spells it.
+/// Whether a header, as `#include` spells it, belongs to the C library or the kernel.
 pub fn is_standard_header(header: &str) -> bool {
     let first = header.split('/').next().unwrap_or(header).trim_end_matches(".h");
     first.ends_with("intrin") || STANDARD.split(' ').any(|name| name == first)
@@ -95,7 +95,7 @@ fn is_macro_like(function: &str) -> bool {
     !function.contains(char::is_lowercase)
 }
 
-/// As `png_read` and `pngRead` are after `libpng`.
+/// Whether the function starts with the library's name, as `png_read` and `pngRead` do for `libpng`.
 fn is_named_after(function: &str, library: &str) -> bool {
     let short = library.trim_start_matches("lib");
     function.split_at_checked(short.len()).is_some_and(|(start, rest)| {

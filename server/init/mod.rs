@@ -41,9 +41,9 @@ pub struct Candidate {
     pub kind: Kind,
     /// The functions that the rest of the project calls.
     called: Names,
-    /// Those, and the others in the headers that declare them.
+    /// The `called` functions, and all others in the headers that declare them.
     public: Names,
-    /// All names that are its own.
+    /// Every name that belongs to the candidate.
     offered: Names,
     sources: Names,
     /// The base names of the headers that declare what is called.

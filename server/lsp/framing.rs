@@ -12,7 +12,7 @@ use tower_lsp::jsonrpc::{Error, Id, Request, Response};
 
 /// The method of the request that stands in for a message that is refused. Its parameters are the error.
 const REFUSAL: &str = "$/civguard/refusal";
-/// Twice that of a source file.
+/// The limit on a message's size, which is twice that on a source file.
 const MOST_BYTES: u64 = 64 << 20;
 const LONGEST_HEADER: u64 = 4 << 10;
 const LENGTH: &[u8] = b"content-length:";

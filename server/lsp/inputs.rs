@@ -15,7 +15,7 @@ use super::uris;
 /// Cheap to copy, since ropes share their text.
 #[derive(Clone, Default)]
 pub struct Inputs {
-    /// Counts the changes to the rest.
+    /// Counts the changes to the other fields.
     pub revision: u64,
     pub folders: Vec<Url>,
     pub settings: Settings,

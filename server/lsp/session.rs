@@ -50,21 +50,21 @@ impl Session {
 
     /// Lets the worker start, now that the client listens.
     pub fn begin(&self) {
-        self.tell(Event::Begin);
+        self.notify_worker(Event::Begin);
     }
 
     pub fn end(&self) {
-        self.tell(Event::End);
+        self.notify_worker(Event::End);
     }
 
     pub fn update(&self, change: impl FnOnce(&mut Inputs)) {
         let mut inputs = self.inputs.lock();
         inputs.revision += 1;
         change(&mut inputs);
-        self.tell(Event::Inputs);
+        self.notify_worker(Event::Inputs);
     }
 
-    fn tell(&self, event: Event) {
+    fn notify_worker(&self, event: Event) {
         // The worker stops only at `End`, after which nothing is asked of it.
         let _ = self.events.send(event);
     }

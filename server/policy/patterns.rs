@@ -135,7 +135,7 @@ pub struct ReportPath {
     pub span: Span,
     /// The whole path, or the folders before its first wildcard.
     pub base: String,
-    /// The rest.
+    /// Matches the files under `base`. `None` where the entry has no wildcard.
     glob: Option<GlobSet>,
 }
 

@@ -6,15 +6,15 @@ use crate::policy::Model;
 
 /// The whole story as Markdown, for a hover.
 pub fn markdown(finding: &Finding) -> String {
-    tell(finding, escape::markdown, "**")
+    render(finding, escape::markdown, "**")
 }
 
 /// The same story as plain text.
 pub fn plain(finding: &Finding) -> String {
-    tell(finding, escape::printable, "")
+    render(finding, escape::printable, "")
 }
 
-fn tell(finding: &Finding, escape: fn(&str) -> String, bold: &str) -> String {
+fn render(finding: &Finding, escape: fn(&str) -> String, bold: &str) -> String {
     let mut out = escape(&story::summary(finding, "this function")) + "\n\n";
     for (label, text) in story::facts(finding) {
         out += &format!("- {bold}{label}:{bold} {}\n", escape(&text));

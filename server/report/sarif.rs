@@ -155,7 +155,7 @@ fn braces(text: &str) -> String {
     text.replace('{', "{{").replace('}', "}}")
 }
 
-/// Of a relative path.
+/// The URI reference for a relative path.
 fn uri(path: &Path) -> String {
     const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
     let parts = path.iter().map(|part| percent_encode(part.as_encoded_bytes(), RESERVED).to_string());

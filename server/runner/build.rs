@@ -102,7 +102,7 @@ impl Replica {
         let kept =
             fs::read(home.join("state.json")).ok().and_then(|it| serde_json::from_slice::<State>(&it).ok());
         let state = kept.filter(|it| it.recipe == recipe).unwrap_or(State { recipe, ..State::default() });
-        mirror::remove(&home.join("rooms"))?;
+        mirror::remove(&home.join("scratch"))?;
         let confinement =
             Confinement { root: root.into(), readable, home, tools, variables: flavour.environment() };
         let (compiler, timeout) = (compilers.chosen().into(), settings.long_timeout());

@@ -14,11 +14,11 @@ use super::system;
 /// One way to compile the project. Each has a cached copy of its own.
 #[derive(Clone, Debug)]
 pub struct Flavour {
-    /// Fit to be a folder's name.
+    /// Names the cached copy's folder.
     pub name: &'static str,
     /// Given to every call of a compiler, after the build's own.
     pub flags: Vec<String>,
-    /// Given besides to those that link.
+    /// Further flags for the commands that link.
     pub link_flags: Vec<String>,
     /// Set for the build and for every other command.
     pub variables: Vec<(String, String)>,

@@ -12,7 +12,7 @@ use super::mirror::{self, Manifest};
 use super::system::Changes;
 use super::{Job, Monitor, Output, Process};
 
-/// Make a new one after each build.
+/// A clone of the built project for commands to run in. Make a new one after each build.
 pub struct Scratch {
     confinement: Confinement,
     original: PathBuf,
@@ -24,7 +24,7 @@ pub struct Scratch {
 
 impl Scratch {
     pub(super) fn new(built: &Confinement, sources: &Manifest) -> io::Result<Self> {
-        let home = built.home.join(format!("rooms/{:08x}", fastrand::u32(..)));
+        let home = built.home.join(format!("scratch/{:08x}", fastrand::u32(..)));
         let confinement = Confinement { home, ..built.clone() };
         fs::create_dir_all(confinement.share())?;
         fs::create_dir(confinement.tmp())?;

@@ -148,10 +148,10 @@ impl Verifier {
 
     /// Follows the crossing where the patch has made fewer calls of it, or has put it in a helper.
     fn replay(&mut self, plan: &Plan, after: &Tree) -> Result<Run> {
-        let mut run = self.lab.replay(plan)?;
+        let mut run = self.fuzzer.replay(plan)?;
         // A loaded machine must not pass for a hang.
         if run.ending == Ending::Hung {
-            run = self.lab.replay(plan)?;
+            run = self.fuzzer.replay(plan)?;
         }
         'moved: while let Some(index) = missed(&run) {
             let old = run.plan.alterations[index].clone();
@@ -159,7 +159,7 @@ impl Verifier {
                 for call in BTreeSet::from([old.call, 1, 0]).into_iter().rev() {
                     let mut plan = run.plan.clone();
                     plan.alterations[index] = Alteration { caller: caller.clone(), call, ..old.clone() };
-                    let again = self.lab.replay(&plan)?;
+                    let again = self.fuzzer.replay(&plan)?;
                     if again.fired[..=index].iter().all(|&it| it) {
                         run = again;
                         continue 'moved;
@@ -234,7 +234,7 @@ impl Verifier {
         if let Some(known) = self.build(after)?.attacks.variants.get(&key) {
             return Ok(known.clone());
         }
-        let runs: Rc<[Run]> = self.lab.variants(plan)?.into();
+        let runs: Rc<[Run]> = self.fuzzer.variants(plan)?.into();
         self.build(after)?.attacks.variants.insert(key, runs.clone());
         Ok(runs)
     }
@@ -258,10 +258,10 @@ impl Verifier {
             return Ok(known.clone());
         }
         // A search refuses a workload that fails, and gate 6 says so better.
-        if self.lab.honest()?.iter().any(|run| run.ending != Ending::Exited(0)) {
+        if self.fuzzer.honest()?.iter().any(|run| run.ending != Ending::Exited(0)) {
             return Ok(Rc::default());
         }
-        let campaign = self.lab.search(&options, &mut |_| true)?;
+        let campaign = self.fuzzer.search(&options, &mut |_| true)?;
         self.monitor.check()?;
         let found = Rc::new((campaign.crashes, campaign.runs));
         self.build(after)?.attacks.searches.insert(key, found.clone());

@@ -52,7 +52,7 @@ impl<'a> Names<'a> {
         Ok(path[prefix.len()..].into())
     }
 
-    /// It has a name for the whole tree, such as `b/`, or the root's folders within a repository, or both.
+    /// The part of `path` before the root: a name for the tree such as `b/`, the root's folders within a repository, or both.
     fn prefix_of<'b>(&self, path: &'b str) -> Option<&'b str> {
         let ends = [0].into_iter().chain(path.match_indices('/').map(|(at, _)| at + 1));
         ends.take(self.root.components().count() + 1).map(|end| &path[..end]).find(|prefix| {

@@ -35,7 +35,7 @@ pub fn warning_tally(warnings: &[Warning]) -> Tally {
     tally(warnings.iter().map(|it| (base_name(&it.file).to_owned(), it.message.clone())))
 }
 
-/// The files and the things of which `after` has more.
+/// Each file and item whose count is greater in `after` than in `before`.
 pub fn grown<'a>(before: &'a Tally, after: &'a Tally) -> impl Iterator<Item = (&'a str, &'a str)> {
     let all = after.iter().flat_map(|(file, own)| own.iter().map(move |(what, count)| (file, what, count)));
     all.filter(|&(file, what, count)| before.get(file).and_then(|it| it.get(what)) < Some(count))

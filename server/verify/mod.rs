@@ -29,7 +29,7 @@ use self::unpatched::Unpatched;
 use self::workload::{Behaviour, Tests};
 use crate::c::Program;
 use crate::finding::{Crash, FileChange, Finding, Gate, GateName, GateStatus, Tried, Verdict};
-use crate::fuzz::{Lab, Options, Plan};
+use crate::fuzz::{Fuzzer, Options, Plan};
 use crate::policy::Policy;
 use crate::runner::{self, Build, Monitor};
 
@@ -61,7 +61,7 @@ pub struct Judgement {
 
 /// Runs the gates, in one confined copy of the project.
 pub struct Verifier {
-    lab: Lab,
+    fuzzer: Fuzzer,
     root: PathBuf,
     monitor: Monitor,
     /// `None` where the tree is judged as it stands.
@@ -86,7 +86,7 @@ impl Tree {
         runner::digest(self.overlay.iter().flat_map(|it| [it.file.clone().into_bytes(), it.after()]))
     }
 
-    /// What has become of a finding of an earlier tree.
+    /// This tree's version of a finding from an earlier tree.
     pub fn now(&self, finding: &Finding) -> Option<&Finding> {
         self.findings.iter().find(|it| it.is_later_state_of(finding))
     }
@@ -139,8 +139,8 @@ impl Judgement {
 
 impl Verifier {
     /// A verifier for patches to `before`, which has to build.
-    pub fn for_patches(lab: Lab, root: &Path, before: Tree, monitor: &Monitor) -> Result<Self> {
-        let mut verifier = Self::new(lab, root, &before, monitor)?;
+    pub fn for_patches(fuzzer: Fuzzer, root: &Path, before: Tree, monitor: &Monitor) -> Result<Self> {
+        let mut verifier = Self::new(fuzzer, root, &before, monitor)?;
         if verifier.unpatched.facts.is_none() {
             verifier.gather_facts(&before)?;
         }
@@ -148,16 +148,16 @@ impl Verifier {
     }
 
     /// A verifier for a tree that may have been patched already. What was true before is what `remember` has stored.
-    pub fn for_current(lab: Lab, root: &Path, tree: &Tree, monitor: &Monitor) -> Result<Self> {
-        let verifier = Self::new(lab, root, tree, monitor)?;
+    pub fn for_current(fuzzer: Fuzzer, root: &Path, tree: &Tree, monitor: &Monitor) -> Result<Self> {
+        let verifier = Self::new(fuzzer, root, tree, monitor)?;
         Ok(Self { unpatched: Unpatched::stored(root)?, ..verifier })
     }
 
-    fn new(mut lab: Lab, root: &Path, tree: &Tree, monitor: &Monitor) -> Result<Self> {
-        lab.hush();
-        let unpatched = Unpatched::cached(&lab, tree)?;
+    fn new(mut fuzzer: Fuzzer, root: &Path, tree: &Tree, monitor: &Monitor) -> Result<Self> {
+        fuzzer.silence_progress();
+        let unpatched = Unpatched::cached(&fuzzer, tree)?;
         Ok(Self {
-            lab,
+            fuzzer,
             root: root.into(),
             monitor: monitor.clone(),
             before: None,
@@ -172,7 +172,7 @@ impl Verifier {
         self.build(tree)?.build.ensure_succeeded()?;
         let warnings = facts::warning_tally(&self.built.as_ref().expect("it was just built").build.warnings);
         self.unpatched.facts = Some(Facts {
-            workloads: self.lab.honest()?.iter().zip(&self.lab.honest()?).map(Behaviour::of).collect(),
+            workloads: self.fuzzer.honest()?.iter().zip(&self.fuzzer.honest()?).map(Behaviour::of).collect(),
             warnings,
             sanitizer_settings: placement::sanitizer_settings(&tree.program),
             unchecked_values: regressions::unchecked_values(tree),
@@ -191,19 +191,19 @@ impl Verifier {
         self.unpatched.save()?;
         self.before
             .as_ref()
-            .map_or(Ok(()), |before| self.unpatched.store(&self.root, &self.lab, before, crashes))
+            .map_or(Ok(()), |before| self.unpatched.store(&self.root, &self.fuzzer, before, crashes))
     }
 
     /// Names the unpatched tree, and a folder in which things about it can be kept.
     pub fn cache(&self) -> (&str, &Path) {
-        (&self.unpatched.stamp, self.lab.folder())
+        (&self.unpatched.stamp, self.fuzzer.folder())
     }
 
     fn build(&mut self, tree: &Tree) -> Result<&mut Built> {
         let key = tree.key();
         self.built.take_if(|built| built.key != key);
         if self.built.is_none() {
-            let build = self.lab.build(&tree.overlay)?;
+            let build = self.fuzzer.build(&tree.overlay)?;
             self.built =
                 Some(Built { key, build, attacks: Attacks::default(), workloads: None, tests: None });
         }
@@ -213,7 +213,7 @@ impl Verifier {
     /// A campaign on `tree`. Its crashes have the lines that their code has on disk, as stored ones do.
     pub fn search(&mut self, tree: &Tree, options: &Options) -> Result<Vec<Crash>> {
         self.build(tree)?.build.ensure_succeeded()?;
-        let campaign = self.lab.search(options, &mut |_| true)?;
+        let campaign = self.fuzzer.search(options, &mut |_| true)?;
         self.monitor.check()?;
         Ok(campaign.crashes.into_iter().map(|crash| attack::with_saved_lines(tree, crash)).collect())
     }
@@ -292,7 +292,7 @@ impl Verifier {
         Ok(attacked.is_partial)
     }
 
-    /// The files that the patch is held to account for.
+    /// The files that count as changed by the subject's patch.
     fn files_of(&self, subject: &Subject, after: &Tree) -> Vec<String> {
         let Some(before) = &self.before else {
             let findings = [Some(&subject.finding), after.now(&subject.finding)].into_iter().flatten();

@@ -38,7 +38,7 @@ struct Code {
     digest: String,
 }
 
-/// Changes when another crash takes this one's place.
+/// A digest of the crash's plan, error and stack. It changes if another crash is stored under the same name.
 pub fn crash_key(crash: &Crash) -> String {
     let frames = crash
         .stack
@@ -142,7 +142,7 @@ pub fn apply(
     for finding in findings.iter_mut().filter(|it| it.status.is_left_open() && !records.is_empty()) {
         let covering = crashes.iter().filter(|it| finding.origins.contains(&it.origin)).map(|crash| {
             let key = crash_key(crash);
-            // A later campaign finds just the crashes that a `narrowed` verdict has told of.
+            // A `narrowed` verdict also covers later crashes of the kind that it admits: mapped but wrong values.
             let has_foretold = |it: &Record| {
                 it.id == finding.id
                     && it.verdict == Verdict::Narrowed
@@ -160,7 +160,7 @@ pub fn apply(
     }
 }
 
-/// Of the function's tokens, and of the project's macros, types and functions that its conditions name.
+/// A digest of the function's tokens, and of the project's macros, types and functions that its conditions name.
 fn fingerprint(program: &Program, file: &str, name: &str) -> Option<String> {
     let function = program.function(program.source(file)?, name.into(), None)?;
     let conditions = function.ast.stmts().filter_map(|(_, it)| match it.kind {

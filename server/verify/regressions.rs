@@ -60,7 +60,7 @@ impl Verifier {
             let refused = variants.iter().filter(|run| !run.refusals.is_empty());
             for run in [replay].into_iter().chain(refused) {
                 let fault = match run.ending {
-                    Ending::Hung if self.lab.replay(&run.plan)?.ending == Ending::Hung => "hangs",
+                    Ending::Hung if self.fuzzer.replay(&run.plan)?.ending == Ending::Hung => "hangs",
                     Ending::Aborted if !may_abort => {
                         "aborts, which the policy's `on_failure` does not ask for,"
                     }
@@ -105,12 +105,12 @@ impl Verifier {
         else {
             return Ok(Some(0));
         };
-        let lost = match self.lab.leaked(plan)? {
+        let lost = match self.fuzzer.leaked(plan)? {
             Some(lost @ 1..) => lost,
             none => return Ok(none),
         };
         let opened = Plan { alterations: openers.into(), ..plan.clone() };
-        let usual = self.lab.replay(&opened)?;
+        let usual = self.fuzzer.replay(&opened)?;
         // An attacker that overwrites a pointer loses its block, whatever the guard does.
         let is_overwritten = plan.cause().is_some_and(|it| it.path != "result");
         let is_accepted = |it: &&Run| {
@@ -122,7 +122,7 @@ impl Verifier {
         };
         let mut anyway = 0;
         for other in [&opened].into_iter().chain(variants.iter().filter(is_accepted).map(|it| &it.plan)) {
-            anyway = anyway.max(self.lab.leaked(other)?.unwrap_or_default());
+            anyway = anyway.max(self.fuzzer.leaked(other)?.unwrap_or_default());
         }
         Ok(Some(lost.saturating_sub(anyway)))
     }

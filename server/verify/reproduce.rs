@@ -86,13 +86,13 @@ impl Verifier {
     pub fn replayed(&mut self, subject: &Subject, tree: &Tree) -> Result<Option<Finding>> {
         let Some(plan) = subject.plans.first() else { return Ok(None) };
         self.build(tree)?.build.ensure_succeeded()?;
-        let crash = self.lab.replay(plan)?.crash.map(|it| with_saved_lines(tree, it));
+        let crash = self.fuzzer.replay(plan)?.crash.map(|it| with_saved_lines(tree, it));
         Ok(analysis::findings(&tree.program, &tree.policy, crash.as_slice()).pop())
     }
 
     fn crashes(&mut self, before: &Tree, plan: &Plan) -> Result<bool> {
         self.build(before)?.build.ensure_succeeded()?;
-        Ok(self.lab.replay(plan)?.ending == Ending::Crashed)
+        Ok(self.fuzzer.replay(plan)?.ending == Ending::Crashed)
     }
 
     /// Attacks what the report says was altered, or else the finding's crossing, until the same site is hit.
@@ -114,7 +114,7 @@ impl Verifier {
         let aims = Aim::at(finding).into_iter().chain(openers).collect();
         let options = Options { runs: Some(MOST_RUNS), is_systematic: true, aims, ..Options::default() };
         let mut plan = None;
-        self.lab.search(&options, &mut |own| {
+        self.fuzzer.search(&options, &mut |own| {
             plan = plan
                 .take()
                 .or_else(|| own.provoked.as_ref().filter(|_| is_same(own)).map(|it| it.plan.clone()));

@@ -12,7 +12,7 @@ use super::workload::Tests;
 use super::{Facts, Tree, record};
 use crate::disk;
 use crate::finding::{Crash, FileChange};
-use crate::fuzz::{Lab, Plan};
+use crate::fuzz::{Fuzzer, Plan};
 use crate::runner::digest;
 
 /// Relative to the root.
@@ -35,11 +35,12 @@ pub struct Unpatched {
 
 impl Unpatched {
     /// Empty unless the tree and the policy are just as they were.
-    pub fn cached(lab: &Lab, tree: &Tree) -> Result<Self> {
+    pub fn cached(fuzzer: &Fuzzer, tree: &Tree) -> Result<Self> {
         let policy = &tree.policy;
         let sides = policy.compartments.iter().map(|it| it.describe());
-        let stamp = digest([lab.stamp()?, tree.key(), format!("{:?}", policy.run)].into_iter().chain(sides));
-        let path = lab.folder().join("before.json");
+        let stamp =
+            digest([fuzzer.stamp()?, tree.key(), format!("{:?}", policy.run)].into_iter().chain(sides));
+        let path = fuzzer.folder().join("before.json");
         let kept = fs::read(&path).ok().and_then(|text| serde_json::from_slice::<Self>(&text).ok());
         let kept = kept.filter(|it| it.stamp == stamp).unwrap_or_default();
         Ok(Self { version: VERSION, stamp, path: Some(path), ..kept })
@@ -63,7 +64,7 @@ impl Unpatched {
     }
 
     /// Also keeps the sources that have findings, in the cache, to ask later whether a test failed with them.
-    pub fn store(&self, root: &Path, lab: &Lab, tree: &Tree, crashes: &[Crash]) -> Result<()> {
+    pub fn store(&self, root: &Path, fuzzer: &Fuzzer, tree: &Tree, crashes: &[Crash]) -> Result<()> {
         let mut plans = Self::stored(root).unwrap_or_default().plans;
         plans.extend(self.plans.clone());
         let (facts, tests) = (self.facts.clone(), self.tests.clone());
@@ -74,12 +75,12 @@ impl Unpatched {
             places.map(|it| &it.file).chain(crashes.iter().flat_map(|it| &it.stack).flat_map(|it| &it.file));
         let texts: BTreeMap<_, _> = files.filter_map(|it| Some((it, tree.program.text(it)?))).collect();
         let texts: BTreeMap<_, &[u8]> = texts.iter().map(|(file, text)| (file, &**text)).collect();
-        Ok(fs::write(lab.folder().join("sources.json"), serde_json::to_vec(&texts)?)?)
+        Ok(fs::write(fuzzer.folder().join("sources.json"), serde_json::to_vec(&texts)?)?)
     }
 
     /// The sources that `store` kept, if this machine's cache has them.
-    pub fn sources(lab: &Lab) -> Option<Vec<FileChange>> {
-        let texts = fs::read(lab.folder().join("sources.json")).ok()?;
+    pub fn sources(fuzzer: &Fuzzer) -> Option<Vec<FileChange>> {
+        let texts = fs::read(fuzzer.folder().join("sources.json")).ok()?;
         let texts: BTreeMap<String, Vec<u8>> = serde_json::from_slice(&texts).ok()?;
         Some(texts.into_iter().map(|(file, text)| FileChange::rewrite(file, None, text)).collect())
     }

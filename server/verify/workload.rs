@@ -45,7 +45,7 @@ enum Mask {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Tests {
     have_passed: bool,
-    /// The lines that tell of a failed test.
+    /// The lines of output that report a failed test.
     failures: BTreeSet<String>,
 }
 
@@ -168,12 +168,12 @@ impl Verifier {
 
     fn run_tests(&mut self) -> Result<Option<Tests>> {
         self.monitor.stage("Running the project's tests");
-        Ok(self.lab.test()?.map(Tests::of))
+        Ok(self.fuzzer.test()?.map(Tests::of))
     }
 
     /// Asked for only when a test has failed, since it takes two more builds.
     fn tests_before(&mut self, tree: &Tree) -> Result<Option<Tests>> {
-        let old = || Some(Tree { overlay: Unpatched::sources(&self.lab)?, ..tree.clone() });
+        let old = || Some(Tree { overlay: Unpatched::sources(&self.fuzzer)?, ..tree.clone() });
         if let Some(before) = self.before.clone().or_else(old).filter(|_| self.unpatched.tests.is_none())
             && self.build(&before)?.build.failure.is_none()
         {
@@ -185,7 +185,7 @@ impl Verifier {
     }
 
     fn compare_workloads(&mut self) -> Result<Gate> {
-        let runs = self.lab.honest()?;
+        let runs = self.fuzzer.honest()?;
         let known = self.unpatched.facts.as_ref().map_or(&[][..], |facts| &facts.workloads);
         let (mut unknown, mut unsteady) = (None, false);
         for run in &runs {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use crate::c::STACK_SIZE;
 
-/// Called from another thread when a new snapshot would have more to tell.
+/// Called from another thread when a new snapshot would have more results.
 pub type Wake = Arc<dyn Fn() + Send + Sync>;
 
 pub struct Job<T>(Arc<Shared<T>>);

@@ -42,7 +42,7 @@ impl Reading {
         Self { reports: Arc::clone(&self.reports), paths: self.paths.clone(), ..Self::default() }
     }
 
-    /// For a change on disk. A reading under way goes on, since a growing log would else never be shown.
+    /// Marks the reports as changed on disk. A reading under way goes on, or a growing log would never be shown.
     pub fn outdate(&mut self) {
         self.is_stale = true;
     }

@@ -87,7 +87,7 @@ pub fn idle_patterns(
     IdlePatterns { unused: warnings(mistakes), misspelt: warnings(misspelt) }
 }
 
-/// Those of the project's C++ files, and of the libraries' headers that the callers of an interface include.
+/// The functions named in the project's C++ files, and in the libraries' headers that an interface's callers include.
 fn declared_functions<'a>(policy: &Policy, program: &'a Program) -> Vec<&'a str> {
     let mut names = Vec::from_iter(program.cpp().all().flat_map(|it| it.mentioned()).map(|it| it.as_str()));
     let entries = distinct(program.function_names().chain(names.iter().copied()));

@@ -12,9 +12,9 @@ pub struct Search {
     /// The files and folders to read.
     pub found: Vec<PathBuf>,
     pub binaries: Vec<PathBuf>,
-    /// For paths in the policy, which a fuzzer may have yet to create.
+    /// The problems with the policy's paths, which a fuzzer may have yet to create.
     pub warnings: Vec<Problem>,
-    /// For paths that were asked for outright.
+    /// The problems with the paths on the command line.
     pub errors: Vec<Problem>,
     given: Vec<PathBuf>,
     /// The policy's entries, each with its base made absolute.

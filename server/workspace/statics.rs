@@ -57,7 +57,7 @@ impl Statics {
         Some(coverage)
     }
 
-    /// For a new policy.
+    /// Drops all results, as a new policy requires.
     pub fn forget(&mut self) {
         *self = Self { wake: self.wake.take(), ..Self::default() };
     }

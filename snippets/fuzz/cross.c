@@ -38,10 +38,10 @@ static void record(struct crossing *crossing)
 {
     struct site *site = &state->sites[crossing->site];
     site->last_call = crossing->ordinal = NEXT(state->sites[site->first_of_caller].calls_of_caller) + 1;
-    for (struct way *way = site->ways; way < site->ways + MOST_WAYS; way++) {
-        if (!way->call)
-            *way = (struct way){previous_site, crossing->ordinal};
-        if (way->previous == previous_site)
+    for (struct edge *edge = site->edges; edge < site->edges + MOST_EDGES; edge++) {
+        if (!edge->call)
+            *edge = (struct edge){previous_site, crossing->ordinal};
+        if (edge->previous == previous_site)
             break;
     }
     previous_site = crossing->site + 1;

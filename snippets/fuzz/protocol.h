@@ -73,16 +73,16 @@ struct action {
 };
 
 /* The first call that came after the site `previous`, which counts from 1, on the same thread. */
-struct way {
+struct edge {
     uint32_t previous, call;
 };
 
-enum { MOST_ACTIONS = 64, MOST_SITES = 4096, MOST_WAYS = 9, MOST_MODULES = 256, MOST_FRAMES = 128 };
+enum { MOST_ACTIONS = 64, MOST_SITES = 4096, MOST_EDGES = 9, MOST_MODULES = 256, MOST_FRAMES = 128 };
 
 /* A place that has called a hook. Calls are counted in the first site with the same hook and caller. */
 struct site {
     word hook, caller, module, offset, first_of_caller, calls_of_caller, last_call;
-    struct way ways[MOST_WAYS];
+    struct edge edges[MOST_EDGES];
 };
 
 struct loaded {

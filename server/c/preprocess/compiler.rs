@@ -27,7 +27,7 @@ const SYSTEMS: [(&[&str], &[&str]); 7] = [
 /// Each of these x86 extensions implies those before it.
 const VECTOR_LEVELS: [&str; 9] =
     ["sse", "sse2", "sse3", "ssse3", "sse4.1", "sse4.2", "avx", "avx2", "avx512f"];
-/// How the macros start that tell what a processor can do.
+/// The prefixes of the macros that announce a processor's features.
 const PROCESSOR_MACROS: [&str; 12] = [
     "__SSE", "__SSSE", "__AVX", "__BMI", "__FMA", "__AES", "__SHA", "__PCLMUL", "__POPCNT", "__F16C",
     "__ARM_", "__riscv_",

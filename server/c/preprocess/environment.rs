@@ -32,7 +32,7 @@ pub type Share<'a> = &'a mut dyn FnMut(&Arc<Source>) -> Arc<Environment>;
 #[derive(Default)]
 pub struct Environment {
     base: Option<Arc<Environment>>,
-    /// Of this layer, in the order in which they start. A header that its include guard skipped is not among them.
+    /// This layer's inclusions, in the order in which they start. A header that its include guard skipped has none.
     pub inclusions: Vec<Inclusion>,
     /// Every `#define` and `#undef` that ran in this layer. A moment counts them, in all layers.
     history: Vec<Change>,

@@ -98,7 +98,7 @@ impl Headers {
         })
     }
 
-    /// One for each entry that the database has for the file.
+    /// One build for each entry that the database has for the file.
     pub(super) fn listed_builds(&self, file: &Source) -> impl Iterator<Item = Build> {
         let entries = self.database().entries(&file.path).iter();
         entries.map(|entry| Build { flags: entry.flags(&self.root, &self.settings), origin: Origin::Listed })
@@ -114,7 +114,7 @@ impl Headers {
         self.search_before(build.flags.search.folders.len(), files, build, request)
     }
 
-    /// The same, with only the first `end` folders of the search path.
+    /// Like `search`, with only the first `end` folders of the search path.
     fn search_before(
         &self,
         end: usize,

@@ -12,9 +12,9 @@ const LARGEST_OBJECT: u64 = 1 << 56;
 
 #[derive(Debug, PartialEq)]
 pub enum Event {
-    /// Still without its alterations.
+    /// A crossing, whose alterations are attached later.
     Call(Crossing),
-    /// Still without its order.
+    /// An alteration, whose `order` is set later.
     Alteration(Alteration),
 }
 

@@ -117,7 +117,7 @@ impl Run {
 pub struct Runs {
     /// The shortest usable runs, or a usable `minimal` alone.
     usable: Vec<Run>,
-    /// The best of the others.
+    /// The best of the other runs.
     fallback: Option<Run>,
 }
 

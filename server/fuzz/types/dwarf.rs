@@ -124,7 +124,7 @@ impl<'a> Reader<'_, 'a> {
         })
     }
 
-    /// The same for one definition in every file that includes it.
+    /// A key for the record that is equal in every file that includes its definition.
     fn key(&self, entry: &Entry<'a>) -> Arc<str> {
         let mut name = self.name(entry);
         if entry.has_attr(dw::DW_AT_declaration) {

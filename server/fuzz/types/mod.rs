@@ -37,7 +37,7 @@ pub struct Integer {
     pub is_signed: bool,
     /// Plain `char`, which is how C spells text.
     pub is_char: bool,
-    /// Those of an enum.
+    /// The values of an enum's members. Empty for any other integer.
     pub members: Arc<[i64]>,
 }
 
@@ -52,7 +52,7 @@ pub struct Record {
     pub tag: String,
     pub size: u64,
     pub is_union: bool,
-    /// Without bit-fields.
+    /// The fields, other than bit-fields.
     pub fields: Vec<Field>,
     /// The sides that have the definition. To the other, the struct is opaque.
     pub seen_by: Vec<Side>,

@@ -1,4 +1,4 @@
-//! One project's sanitized copy, and all that can be done to it.
+//! Builds a sanitized copy of one project, and runs workloads, plans, tests and campaigns in it.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -18,8 +18,9 @@ use crate::finding::{Crash, FileChange};
 use crate::policy::Policy;
 use crate::runner::{self, Build, Job, Monitor, Output, Replica};
 
-pub struct Lab {
-    /// These belong to one build. They go before the copy's lock does.
+pub struct Fuzzer {
+    /// `attacks` and `workers` belong to one build. They are declared first, so that they are dropped
+    /// before `replica` releases its lock.
     attacks: Vec<Arc<Attack>>,
     workers: Vec<Worker>,
     /// The sources as they were last built.
@@ -32,7 +33,7 @@ pub struct Lab {
     replica: Replica,
 }
 
-impl Lab {
+impl Fuzzer {
     /// Waits until no other command uses the copy. `root` is absolute.
     pub fn open(root: &Path, policy: Arc<Policy>, program: Program, monitor: &Monitor) -> Result<Self> {
         ensure!(cfg!(target_arch = "x86_64"), "the fuzzer needs an x86-64 processor");
@@ -67,8 +68,8 @@ impl Lab {
         Ok(build)
     }
 
-    /// Leaves it to the caller to tell of progress.
-    pub fn hush(&mut self) {
+    /// Stops reporting stages, for a caller that reports its own.
+    pub fn silence_progress(&mut self) {
         self.monitor = self.monitor.quiet();
     }
 
@@ -113,7 +114,7 @@ impl Lab {
             .collect()
     }
 
-    /// `None` if the policy names no tests.
+    /// Runs the project's tests. `None` if the policy names none.
     pub fn test(&mut self) -> Result<Option<Output>> {
         let job = |test| Job::new(test, self.policy.run.long_timeout());
         self.policy
@@ -144,7 +145,7 @@ impl Lab {
         attack.describe(&mut self.workers[0], &trial)
     }
 
-    /// The plan with each other value that its cause can take.
+    /// Runs the plan once for each hostile value that its last alteration can take.
     pub fn variants(&mut self, plan: &Plan) -> Result<Vec<Run>> {
         let Some((cause, openers)) = plan.alterations.split_last() else { return Ok(Vec::new()) };
         let (attack, trial) = self.try_plan(plan)?;
@@ -190,7 +191,7 @@ impl Lab {
 
     /// `found` gets each new crash at once, and says whether to go on. A cancelled campaign gives what it has.
     pub fn search(&mut self, options: &Options, found: &mut dyn FnMut(&Crash) -> bool) -> Result<Campaign> {
-        // Without a network of its own for each, two servers would want one port.
+        // Unconfined workers share one network, so their servers would compete for one port.
         let shares_port = self.policy.run.start.is_some() && runner::unconfined_warning().is_some();
         let jobs = if shares_port { 1 } else { options.jobs.max(1) };
         let mut attacks = self.prepare(jobs)?;
@@ -209,7 +210,7 @@ impl Lab {
                     trial.trace.failed_patches == 0,
                     "the shim cannot change the program's code in memory; the system forbids writable code"
                 );
-                crosses |= trial.trace.visits.iter().any(|visit| !visit.ways.is_empty());
+                crosses |= trial.trace.visits.iter().any(|visit| !visit.edges.is_empty());
                 starts.push((attack.clone(), trial));
             }
             if !crosses {
@@ -226,7 +227,7 @@ impl Lab {
             }
         }
         let is_idle =
-            starts.iter().all(|(_, trial)| trial.trace.visits.iter().all(|visit| visit.ways.is_empty()));
+            starts.iter().all(|(_, trial)| trial.trace.visits.iter().all(|visit| visit.edges.is_empty()));
         ensure!(!is_idle, "{}", Vec::from_iter(idle).join("; "));
         idle.into_iter().for_each(|message| self.monitor.warn(message));
         let mut search = Search::new(options, &self.monitor, &mut self.workers[..jobs]);
