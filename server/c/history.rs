@@ -10,8 +10,27 @@ use crate::text::Span;
 /// Past this, the difference between two texts is approximated.
 const DIFF_TIME: Duration = Duration::from_millis(200);
 
+impl Source {
+    /// The file as it is on disk, and the number that `line` has there.
+    pub fn saved_line(&self, line: u32) -> (&Source, u32) {
+        let Some(saved) = self.saved.as_ref().filter(|saved| saved.shared_text().is_some()) else {
+            return (self, line);
+        };
+        let lines = self.saved_lines.get_or_init(|| saved_lines(saved, self));
+        (saved, lines.get(line as usize - 1).copied().unwrap_or(line))
+    }
+
+    /// At least and at most how many of the lines before `line` belong to guards. Each may come with a variable.
+    pub fn guard_lines_before(&self, line: u32) -> (u32, u32) {
+        let guards = self.guards.get_or_init(|| guards(self));
+        let before = &guards[..guards.partition_point(|(last, _)| *last < line)];
+        let least: u32 = before.iter().map(|(_, lines)| lines).sum();
+        (least, least + 2 * before.len().saturating_sub(1) as u32 + before.len().min(1) as u32)
+    }
+}
+
 /// For each line of `edited`, its number in `saved`. A new line has the number of the next old one.
-pub fn saved_lines(saved: &Source, edited: &Source) -> Vec<u32> {
+fn saved_lines(saved: &Source, edited: &Source) -> Vec<u32> {
     fn lines(source: &Source) -> Vec<&[u8]> {
         crate::text::without_bom(source.text()).split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).collect()
     }
@@ -26,7 +45,7 @@ pub fn saved_lines(saved: &Source, edited: &Source) -> Vec<u32> {
 }
 
 /// For each guard, its last line and how many lines it takes. The oracles' `#include` counts as one.
-pub fn guards(source: &Source) -> Vec<(u32, u32)> {
+fn guards(source: &Source) -> Vec<(u32, u32)> {
     let text = source.text();
     let spells =
         |span: Span, word: &str| memchr::memmem::find(&text[span.range()], word.as_bytes()).is_some();

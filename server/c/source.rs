@@ -10,7 +10,6 @@ use rustc_hash::FxHashSet;
 
 use super::declared::{Declared, Namespace, declared};
 use super::directive::DirectiveKind;
-use super::history;
 use super::lex::{Kind, Lexeme, Lexer};
 use super::name::Name;
 use super::outline::{Item, Outline};
@@ -41,9 +40,9 @@ pub struct Source {
     words: OnceLock<Words>,
     hooks: OnceLock<Vec<(Name, Name)>>,
     /// For a text that is not saved, the file as it is on disk.
-    saved: Option<Arc<Source>>,
-    saved_lines: OnceLock<Vec<u32>>,
-    guards: OnceLock<Vec<(u32, u32)>>,
+    pub(super) saved: Option<Arc<Source>>,
+    pub(super) saved_lines: OnceLock<Vec<u32>>,
+    pub(super) guards: OnceLock<Vec<(u32, u32)>>,
     /// The first function that was needed, and is past a limit of the parser.
     pub(super) too_deep: OnceLock<Name>,
 }
@@ -120,23 +119,6 @@ impl Source {
     pub(super) fn edited(self: &Arc<Self>, text: Text) -> Self {
         let saved = Some(self.saved.as_ref().unwrap_or(self).clone());
         Self { saved, ..Self::new(&self.name, self.path.clone(), true, Some(text)) }
-    }
-
-    /// The file as it is on disk, and the number that `line` has there.
-    pub fn saved_line(&self, line: u32) -> (&Source, u32) {
-        let Some(saved) = self.saved.as_ref().filter(|saved| saved.shared_text().is_some()) else {
-            return (self, line);
-        };
-        let lines = self.saved_lines.get_or_init(|| history::saved_lines(saved, self));
-        (saved, lines.get(line as usize - 1).copied().unwrap_or(line))
-    }
-
-    /// At least and at most how many of the lines before `line` belong to guards. Each may come with a variable.
-    pub fn guard_lines_before(&self, line: u32) -> (u32, u32) {
-        let guards = self.guards.get_or_init(|| history::guards(self));
-        let before = &guards[..guards.partition_point(|(last, _)| *last < line)];
-        let least: u32 = before.iter().map(|(_, lines)| lines).sum();
-        (least, least + 2 * before.len().saturating_sub(1) as u32 + before.len().min(1) as u32)
     }
 
     pub fn shared_text(&self) -> Option<&Text> {

@@ -1,11 +1,12 @@
 //! The command line. Results go to stdout, and everything else to stderr.
 //!
-//! Each command has a file. `arguments` lists them, a `session` opens the project, `progress` draws the bar,
-//! and `logging` turns the logs on.
+//! Each command has a file. `commands` lists them, and `arguments` has the flags that they share. A `session` opens
+//! the project, `progress` draws the bar, and `logging` turns the logs on.
 
 mod arguments;
 mod assist;
 mod check;
+mod commands;
 mod contain;
 mod doctor;
 mod explain;
@@ -25,7 +26,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser};
 
-use self::arguments::Command;
+use self::commands::Command;
 use crate::c::STACK_SIZE;
 use crate::{disk, policy, report};
 

@@ -31,7 +31,6 @@ mod verify;
 pub use self::apply::apply;
 pub use self::consult::Consultation;
 pub use self::intent::{interruption, recover};
-pub use self::outcome::Fixed;
-pub use self::run::{FixOptions, Verification};
+pub use self::run::{FixOptions, Fixed, Verification};
 pub use self::templates::FixRequest;
 pub use self::verify::Verified;

@@ -3,21 +3,11 @@
 use anyhow::Result;
 
 use super::journal::{State, key};
-use super::run::Loop;
+use super::run::{Fixed, Loop};
 use super::verify::{Verified, judged};
-use crate::finding::{Crash, FileChange, Finding, Gate, GateName, Outcome, Tried, Verdict};
+use crate::finding::{Finding, Gate, GateName, Outcome, Tried, Verdict};
 use crate::verify::Judgement;
 use crate::verify::record::Record;
-
-pub struct Fixed {
-    pub verified: Verified,
-    /// All patches, as one change to each file.
-    pub changes: Vec<FileChange>,
-    /// The crashes that fuzzing again has found.
-    pub found: Vec<Crash>,
-    /// `None` if it was not fuzzed again. False if the time ran out while new findings still appeared.
-    pub is_settled: Option<bool>,
-}
 
 impl Loop<'_> {
     /// `judgements` are those of the whole patch, in the order of the subjects. Without verification there are none.

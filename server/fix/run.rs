@@ -8,9 +8,9 @@ use anyhow::Result;
 
 use super::candidate::Trials;
 use super::journal::{Journal, State, key};
-use super::outcome::Fixed;
 use super::templates::FixRequest;
-use crate::finding::{Effort, Evidence, Finding, Gap, Status};
+use super::verify::Verified;
+use crate::finding::{Crash, Effort, Evidence, FileChange, Finding, Gap, Status};
 use crate::llm::Llm;
 use crate::repair::llm::Author;
 use crate::runner::{Monitor, digest};
@@ -39,6 +39,16 @@ impl FixOptions<'_> {
     pub(super) fn refuzzing(&self) -> Option<Duration> {
         self.verification?.refuzzing
     }
+}
+
+pub struct Fixed {
+    pub verified: Verified,
+    /// All patches, as one change to each file.
+    pub changes: Vec<FileChange>,
+    /// The crashes that fuzzing again has found.
+    pub found: Vec<Crash>,
+    /// `None` if it was not fuzzed again. False if the time ran out while new findings still appeared.
+    pub is_settled: Option<bool>,
 }
 
 /// The state of one run. The steps that build and run code are also given a `Verifier`.

@@ -8,13 +8,13 @@ use anyhow::Result;
 use dashmap::DashMap;
 use rustc_hash::FxHashSet;
 
+use super::Ending;
 use super::binaries::Binaries;
-use super::blame::{self, Blame};
+use super::blame::{Blame, Sides};
 use super::slots::{self, Pointee, Slot, SlotKind};
-use super::target::{CHECKS, Target};
-use super::wire::{self, Action, Fired, Kind, Moment, Request, Side, Trace, Visit};
+use super::target::Target;
+use super::wire::{self, Action, Fired, Kind, Moment, Request, Side, Trace};
 use super::worker::{Exit, Worker};
-use super::{Ending, Run};
 use crate::c::{Program, TokenKind};
 use crate::finding::plan::{Alteration, Plan, Value};
 use crate::finding::{Carrier, Crash};
@@ -78,6 +78,10 @@ impl Attack {
 
     pub fn attacker_name(&self) -> &str {
         if self.attacker == Side::Host { HOST } else { &self.compartment }
+    }
+
+    pub fn sides(&self) -> Sides<'_> {
+        Sides { binaries: &self.build.binaries, target: &self.target, victim: self.victim }
     }
 
     pub fn plan(&self, workload: usize, alterations: Vec<Alteration>) -> Plan {
@@ -214,7 +218,7 @@ impl Attack {
         extras: Extras,
     ) -> Result<Trial> {
         let outcome = worker.run(&self.request(workload, alterations, extras))?;
-        let crash = blame::read(self, &outcome);
+        let crash = self.sides().crash(&outcome);
         let is_interrupted =
             crash.as_ref().is_none_or(|(crash, _)| crash.error.as_ref().is_none_or(|error| error == "ABRT"));
         let ending = match (outcome.exit, &crash) {
@@ -232,31 +236,6 @@ impl Attack {
         (ending, edges, outcome.written).hash(&mut behaviour);
         let (alterations, behaviour) = (alterations.to_vec(), behaviour.finish());
         Ok(Trial { workload, alterations, ending, trace: outcome.trace, crash, behaviour })
-    }
-
-    /// The public account of the run that `worker` has just made.
-    pub fn describe(&self, worker: &mut Worker, trial: &Trial) -> Result<Run> {
-        // `if (is_pointer_mapped(p, 1)) free(p);` refuses an honest NULL, and does no harm.
-        let counts = |visit: &Visit, name: &str| {
-            visit.last_call > 0 || !trial.alterations.is_empty() || !CHECKS[..3].contains(&name)
-        };
-        let is_refusal = |visit: &&Visit| {
-            self.target
-                .hooks
-                .get(&visit.site.hook)
-                .is_some_and(|it| it.side == Side::Guard && counts(visit, &it.name))
-        };
-        let refused = trial.trace.visits.iter().filter(is_refusal);
-        let [stdout, stderr] = worker.output()?;
-        Ok(Run {
-            plan: self.plan(trial.workload, trial.alterations.clone()),
-            fired: (0..trial.alterations.len()).map(|index| trial.done(index).is_some()).collect(),
-            ending: trial.ending,
-            crash: super::triage::crash(self, trial),
-            refusals: refused.filter_map(|it| self.build.binaries.frames(it.site.code).pop()).collect(),
-            stdout,
-            stderr,
-        })
     }
 }
 

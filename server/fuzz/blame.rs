@@ -2,8 +2,9 @@
 
 use regex::Regex;
 
-use super::attack::Attack;
-use super::wire::Code;
+use super::binaries::Binaries;
+use super::target::Target;
+use super::wire::{Code, Side};
 use super::worker::Outcome;
 use crate::evidence;
 use crate::finding::{Crash, Fault, Frame};
@@ -17,55 +18,65 @@ pub enum Blame {
     Unknown,
 }
 
-/// The run's crash. Where several processes have written a report, one that hits the victim is preferred.
-pub fn read(attack: &Attack, outcome: &Outcome) -> Option<(Crash, Blame)> {
-    let mut reported =
-        if outcome.report.is_empty() { Vec::new() } else { evidence::crashes_in(&outcome.report) };
-    for crash in
-        reported.iter_mut().filter(|crash| outcome.trace.has_jumped && crash.fault == Fault::BadAddress)
-    {
-        (crash.fault, crash.access) = (Fault::WildJump, None);
-    }
-    let all = reported.into_iter().map(|crash| (blame_frames(attack, &crash.stack), crash));
-    let reported = all.min_by_key(|(blame, _)| !matches!(blame, Blame::Victim(_)));
-    let seen = &outcome.trace.stack;
-    if seen.is_empty() {
-        return reported.map(|(blame, crash)| (crash, blame));
-    }
-    // The shim records a stack in brief runs too, so blaming by it gives the same place in both kinds of run.
-    let stack = || seen.iter().filter_map(|&code| attack.build.binaries.raw_frame(code)).collect();
-    let crash = reported.map_or_else(|| Crash { stack: stack(), ..Crash::default() }, |(_, crash)| crash);
-    Some((crash, blame(attack, seen.iter().copied())))
+/// Which code is on which side of one attack.
+#[derive(Clone, Copy)]
+pub struct Sides<'a> {
+    pub binaries: &'a Binaries,
+    pub target: &'a Target,
+    pub victim: Side,
 }
 
-fn blame_frames(attack: &Attack, stack: &[Frame]) -> Blame {
-    blame(attack, stack.iter().filter_map(|frame| attack.build.binaries.code_of(frame)))
-}
-
-/// The victim is hit if it has had control since the last crossing, and its own code is the innermost.
-fn blame(attack: &Attack, codes: impl Iterator<Item = Code>) -> Blame {
-    let binaries = &attack.build.binaries;
-    let mut sided =
-        codes.take_while(|&it| !binaries.is_shim(it)).filter_map(|it| Some((it, attack.target.side_at(it)?)));
-    let Some((code, innermost)) = sided.next() else { return Blame::Unknown };
-    let outermost = sided.last().map_or(innermost, |(_, side)| side);
-    if innermost == attack.victim && outermost == attack.victim {
-        Blame::Victim(code)
-    } else {
-        Blame::Attacker
+impl Sides<'_> {
+    /// The run's crash. Where several processes have written a report, one that hits the victim is preferred.
+    pub fn crash(self, outcome: &Outcome) -> Option<(Crash, Blame)> {
+        let mut reported =
+            if outcome.report.is_empty() { Vec::new() } else { evidence::crashes_in(&outcome.report) };
+        for crash in
+            reported.iter_mut().filter(|crash| outcome.trace.has_jumped && crash.fault == Fault::BadAddress)
+        {
+            (crash.fault, crash.access) = (Fault::WildJump, None);
+        }
+        let all = reported.into_iter().map(|crash| (self.blame_frames(&crash.stack), crash));
+        let reported = all.min_by_key(|(blame, _)| !matches!(blame, Blame::Victim(_)));
+        let seen = &outcome.trace.stack;
+        if seen.is_empty() {
+            return reported.map(|(blame, crash)| (crash, blame));
+        }
+        // The shim records a stack in brief runs too, so blaming by it gives the same place in both kinds of run.
+        let stack = || seen.iter().filter_map(|&code| self.binaries.raw_frame(code)).collect();
+        let crash = reported.map_or_else(|| Crash { stack: stack(), ..Crash::default() }, |(_, crash)| crash);
+        Some((crash, self.blame(seen.iter().copied())))
     }
-}
 
-/// The bytes that the victim has allocated and lost. `None` if LeakSanitizer could not look.
-pub fn leaked(attack: &Attack, report: &[u8]) -> Option<u64> {
-    let report = String::from_utf8_lossy(report);
-    if report.contains("LeakSanitizer has encountered a fatal error") {
-        return None;
+    fn blame_frames(self, stack: &[Frame]) -> Blame {
+        self.blame(stack.iter().filter_map(|frame| self.binaries.code_of(frame)))
     }
-    let leaks = Regex::new(r"leak of (\d+) byte.*\n((?: +#.*\n)+)").ok()?;
-    let leaks = leaks.captures_iter(&report).map(|leak| leak.extract().1).filter(|[_, stack]| {
-        let frames: Vec<Frame> = stack.lines().filter_map(evidence::frame_in).collect();
-        matches!(blame_frames(attack, &frames), Blame::Victim(_))
-    });
-    Some(leaks.filter_map(|[bytes, _]| bytes.parse::<u64>().ok()).sum())
+
+    /// The victim is hit if it has had control since the last crossing, and its own code is the innermost.
+    fn blame(self, codes: impl Iterator<Item = Code>) -> Blame {
+        let mut sided = codes
+            .take_while(|&it| !self.binaries.is_shim(it))
+            .filter_map(|it| Some((it, self.target.side_at(it)?)));
+        let Some((code, innermost)) = sided.next() else { return Blame::Unknown };
+        let outermost = sided.last().map_or(innermost, |(_, side)| side);
+        if innermost == self.victim && outermost == self.victim {
+            Blame::Victim(code)
+        } else {
+            Blame::Attacker
+        }
+    }
+
+    /// The bytes that the victim has allocated and lost. `None` if LeakSanitizer could not look.
+    pub fn leaked(self, report: &[u8]) -> Option<u64> {
+        let report = String::from_utf8_lossy(report);
+        if report.contains("LeakSanitizer has encountered a fatal error") {
+            return None;
+        }
+        let leaks = Regex::new(r"leak of (\d+) byte.*\n((?: +#.*\n)+)").ok()?;
+        let leaks = leaks.captures_iter(&report).map(|leak| leak.extract().1).filter(|[_, stack]| {
+            let frames: Vec<Frame> = stack.lines().filter_map(evidence::frame_in).collect();
+            matches!(self.blame_frames(&frames), Blame::Victim(_))
+        });
+        Some(leaks.filter_map(|[bytes, _]| bytes.parse::<u64>().ok()).sum())
+    }
 }

@@ -9,10 +9,11 @@ use anyhow::{Context, Result, bail, ensure};
 use super::attack::{Attack, Extras, Trial, WHOLE_CALL};
 use super::campaign::Search;
 use super::probe::{Probe, Prober, Route, Work};
+use super::target::CHECKS;
 use super::tools::{self, Tools};
-use super::wire::{self, Site};
+use super::wire::{self, Side, Site, Visit};
 use super::worker::{Purpose, Worker};
-use super::{Campaign, Ending, Options, Plan, Run, blame, survey};
+use super::{Campaign, Ending, Options, Plan, Run, survey, triage};
 use crate::c::Program;
 use crate::finding::{Crash, FileChange};
 use crate::policy::Policy;
@@ -102,7 +103,7 @@ impl Fuzzer {
         let (worker, limit) = (&mut self.workers[0], Some(self.policy.run.timeout()));
         worker.begin(&attack.target.map)?;
         let trial = attack.run_with(worker, workload, &[], Extras { limit, ..Extras::default() })?;
-        let run = attack.describe(worker, &trial)?;
+        let run = describe(attack, worker, &trial)?;
         Ok((trial, run))
     }
 
@@ -142,7 +143,7 @@ impl Fuzzer {
 
     pub fn replay(&mut self, plan: &Plan) -> Result<Run> {
         let (attack, trial) = self.try_plan(plan)?;
-        attack.describe(&mut self.workers[0], &trial)
+        describe(&attack, &mut self.workers[0], &trial)
     }
 
     /// Runs the plan once for each hostile value that its last alteration can take.
@@ -160,7 +161,7 @@ impl Fuzzer {
         let mut runs = Vec::new();
         let mut record = |worker: &mut Worker, trial: Trial| {
             if trial.alterations.len() > openers.len() {
-                runs.push(attack.describe(worker, &trial)?);
+                runs.push(describe(&attack, worker, &trial)?);
             }
             Ok(())
         };
@@ -186,7 +187,7 @@ impl Fuzzer {
         worker.begin(&attack.target.map)?;
         let extras = Extras { limit: Some(self.policy.run.timeout()), ..Extras::default() };
         let outcome = worker.run(&attack.request(trial.workload, &plan.alterations, extras))?;
-        Ok(blame::leaked(&attack, &outcome.report))
+        Ok(attack.sides().leaked(&outcome.report))
     }
 
     /// `found` gets each new crash at once, and says whether to go on. A cancelled campaign gives what it has.
@@ -236,6 +237,32 @@ impl Fuzzer {
         }
         search.run(&attacks, found)
     }
+}
+
+/// The public account of the run that `worker` has just made.
+fn describe(attack: &Attack, worker: &mut Worker, trial: &Trial) -> Result<Run> {
+    // `if (is_pointer_mapped(p, 1)) free(p);` refuses an honest NULL, and does no harm.
+    let counts = |visit: &Visit, name: &str| {
+        visit.last_call > 0 || !trial.alterations.is_empty() || !CHECKS[..3].contains(&name)
+    };
+    let is_refusal = |visit: &&Visit| {
+        attack
+            .target
+            .hooks
+            .get(&visit.site.hook)
+            .is_some_and(|it| it.side == Side::Guard && counts(visit, &it.name))
+    };
+    let refused = trial.trace.visits.iter().filter(is_refusal);
+    let [stdout, stderr] = worker.output()?;
+    Ok(Run {
+        plan: attack.plan(trial.workload, trial.alterations.clone()),
+        fired: (0..trial.alterations.len()).map(|index| trial.done(index).is_some()).collect(),
+        ending: trial.ending,
+        crash: triage::crash(attack, trial),
+        refusals: refused.filter_map(|it| attack.build.binaries.frames(it.site.code).pop()).collect(),
+        stdout,
+        stderr,
+    })
 }
 
 fn ensure_honest(run: &Run) -> Result<()> {
