@@ -55,10 +55,17 @@ impl Census {
                 file.calls.iter().for_each(|&it| census.callers.entry(it).or_default().push(name));
             }
         }
+        // C++ is not analysed, but its calls of a C library can be fuzzed.
+        for source in program.cpp().all().filter(|it| !is_side_file(&it.name)) {
+            for function in source.mentioned().filter(|&it| !source.defines(it)).map(|it| it.as_str()) {
+                census.functions.insert(function);
+                census.callers.entry(function).or_default().push(source.name.as_str());
+            }
+        }
         census
     }
 
-    /// The files that call `function`, other than tests and examples.
+    /// The C and C++ files that call `function`, other than tests and examples.
     pub fn callers(&self, function: &str) -> &[&'static str] {
         self.callers.get(function).map_or(&[], Vec::as_slice)
     }

@@ -43,7 +43,7 @@ struct Library {
 }
 
 pub fn candidates(program: &Program, census: &Census) -> Vec<Candidate> {
-    let sources: Vec<_> = program.summed_up().collect();
+    let sources: Vec<_> = program.summed_up().chain(program.cpp().all()).collect();
     let includes: Vec<_> = sources.par_iter().flat_map_iter(|source| program.includes(source)).collect();
     let mut libraries: BTreeMap<String, Library> = BTreeMap::new();
     for (spelling, header) in includes.into_iter().filter(|(spelling, _)| !is_standard_header(spelling)) {

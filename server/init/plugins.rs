@@ -16,10 +16,10 @@ pub fn candidates(census: &Census, libraries: &[Candidate]) -> Vec<Candidate> {
             return None;
         }
         let is_called_outside = |field| {
-            let mut callers = census.callers(field).iter().filter(|&&caller| caller != name);
-            callers.any(|it| {
-                census.files[it].source.words().functions(Word::Field(field.into())).next().is_some()
-            })
+            let callers = census.callers(field).iter().filter(|&&caller| caller != name);
+            callers
+                .filter_map(|it| census.files.get(it))
+                .any(|it| it.source.words().functions(Word::Field(field.into())).next().is_some())
         };
         let hooks = file.source.hooks();
         let called: Names = hooks.iter().map(|(_, function)| function.as_str()).collect();

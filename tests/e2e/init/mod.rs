@@ -84,6 +84,19 @@ fn a_linked_library_with_and_without_its_headers() {
     assert!(project.exec("env", &[&path, BINARY, "check"]).stdout.contains("pix_kind"));
 }
 
+#[test]
+fn a_library_that_only_cpp_calls() {
+    let project = flat("Makefile", "libpix.a: pix.o\n\tar rcs $@ $^\n");
+    std::fs::rename(project.root().join("main.c"), project.root().join("main.cpp")).unwrap();
+    let listed = project.civguard(&["init", "--list"]).stdout;
+    assert!(listed.contains("libpix  a library that Makefile builds"), "{listed}");
+
+    let project = Project::new(&[("main.cpp", &MAIN.replace("\"pix.h\"", "<pix/pix.h>"))]);
+    assert_eq!(project.civguard(&["init"]).status, Some(0));
+    let ran = project.civguard(&["check"]);
+    assert!(ran.status == Some(2) && ran.stdout.contains("Not analysed: main.cpp"), "{ran:?}");
+}
+
 fn with_plugin() -> Project {
     let project = flat("Makefile", "libpix.so: pix.o\n");
     project.write("plugin.h", "struct plugin { int (*slot)(void); };\n");
