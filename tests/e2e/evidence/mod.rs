@@ -2,6 +2,7 @@
 
 mod cpp;
 mod saved;
+mod stored;
 mod tools;
 
 use std::fs;
