@@ -1,5 +1,7 @@
 //! What a file's name tells, without a look at the disk.
 
+use std::path::Path;
+
 /// The last part of a path. Reports and policies written on Windows separate the parts with `\`.
 pub fn base_name(path: &str) -> &str {
     path.rsplit(['/', '\\']).next().unwrap_or(path)
@@ -8,6 +10,14 @@ pub fn base_name(path: &str) -> &str {
 /// The folder of a project's file, which is empty at the root.
 pub fn folder_of(file: &str) -> &str {
     file.rsplit_once('/').map_or("", |(folder, _)| folder)
+}
+
+/// The relative path from `folder` to `file`, with `/` between its parts. Both are absolute.
+pub fn path_from(folder: &Path, file: &Path) -> String {
+    let shared = folder.components().zip(file.components()).take_while(|(a, b)| a == b).count();
+    let up = folder.components().skip(shared).map(|_| "..".into());
+    let down = file.components().skip(shared).map(|it| it.as_os_str().to_string_lossy());
+    Vec::from_iter(up.chain(down)).join("/")
 }
 
 fn ends_in(file: &str, endings: &[&str]) -> bool {

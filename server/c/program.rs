@@ -102,6 +102,11 @@ impl Program {
         &self.files.unlisted
     }
 
+    /// The files that the compilation database lists and that are not the project's, each with its path from the root.
+    pub fn compiled_elsewhere(&self) -> Vec<(String, Arc<Source>)> {
+        self.headers.compiled_elsewhere(&self.files)
+    }
+
     /// The files whose base name is that of `path`, in any letter case.
     pub fn namesakes(&self, path: &str) -> impl Iterator<Item = &Arc<Source>> + use<'_> {
         self.files.namesakes(path)

@@ -77,6 +77,8 @@ pub enum Reason {
     UnknownMacro,
     /// It is in a file that is included in the middle of a function, or in a class.
     NoFunction,
+    /// The build compiles its file, which is outside the root or in a folder that is not read.
+    Outside,
     Unreadable,
 }
 

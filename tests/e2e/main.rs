@@ -14,6 +14,5 @@ mod lsp;
 mod model;
 mod oracles;
 mod policy;
-mod preprocess;
 mod support;
 mod verify;

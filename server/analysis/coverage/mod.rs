@@ -26,6 +26,7 @@ pub fn coverage(program: &Program, policy: &Policy, crossings: &[Crossing]) -> C
     let foreign = program.other_files(|file| paths::dialect(file).is_some() || is_ungenerated(program, file));
     let files = Vec::from_iter(program.summed_up().chain(program.cpp().all()).chain(foreign));
     let (mut left_out, mut analysed) = (Vec::new(), BTreeSet::new());
+    let elsewhere = program.compiled_elsewhere();
     for attack in Attack::all(policy) {
         let interface = Interface::new(program, attack);
         let victims = Vec::from_iter(files.iter().copied().filter(|it| attack.is_victims(it)));
@@ -50,6 +51,7 @@ pub fn coverage(program: &Program, policy: &Policy, crossings: &[Crossing]) -> C
         };
         analysed.extend(victims.into_iter().filter(is_read).map(|it| it.name));
         left_out.extend(unlisted(program, policy, attack));
+        left_out.par_extend(elsewhere.par_iter().filter_map(|(file, it)| outside(policy, attack, file, it)));
     }
     let place = |it: &LeftOut| (it.file.clone(), it.span.map(|span| span.start), it.compartment.clone());
     left_out.sort_by_cached_key(|it| (place(it), it.reason));
@@ -87,6 +89,19 @@ fn unlisted(program: &Program, policy: &Policy, attack: Attack) -> Vec<LeftOut> 
             .then(|| LeftOut::whole(folder, reason.unwrap_or(Reason::Unreadable), attack.compartment))
     };
     program.unlisted_folders().iter().filter_map(left_out).collect()
+}
+
+/// A file that the build compiles and the project lacks, if it is the victim's and names the interface.
+fn outside(policy: &Policy, attack: Attack, file: &str, source: &Source) -> Option<LeftOut> {
+    let compartment = attack.compartment;
+    let defines_entry = source.defined().any(|it| compartment.exports(&it) && source.exports(it));
+    let calls_entry = || source.mentioned().any(|it| compartment.exports(&it) && !source.defines(it));
+    let has_crossing = match attack.is_outward {
+        true => !defines_entry && !compartment.holds_source(file) && calls_entry(),
+        false => defines_entry,
+    };
+    let reason = on_purpose(policy, file, || paths::is_test(file, || source.defines("main".into())));
+    has_crossing.then(|| LeftOut::whole(file, reason.unwrap_or(Reason::Outside), compartment))
 }
 
 /// Whether `file` is a grammar or the like whose C is not in the project.

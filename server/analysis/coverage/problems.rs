@@ -50,6 +50,10 @@ fn explain(program: &Program, left_out: &LeftOut) -> (String, &'static str) {
             "it is in no C function that this file defines".into(),
             "move the code into a C function, add the file to `sources` if it is the compartment's own",
         ),
+        Reason::Outside => (
+            "`compile_commands.json` lists it, and it is outside the folders that are read".into(),
+            "put a link to its folder in the project",
+        ),
         Reason::Unparsed => unparsed(program, left_out),
         _ => unreadable(program, file),
     }

@@ -68,6 +68,11 @@ impl Database {
         Ok(database)
     }
 
+    /// The files that it lists, with their links followed.
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.by_file.keys()
+    }
+
     /// The file's own entries, in the database's order.
     pub fn entries(&self, file: &Path) -> &[Entry] {
         let real = Some(file).filter(|_| !self.by_file.is_empty()).and_then(|it| it.canonicalize().ok());

@@ -1,10 +1,12 @@
 //! Finds the file behind an `#include`, with or without the flags of a build.
 
+use std::cell::LazyCell;
 use std::cmp::Reverse;
 use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use dashmap::DashMap;
+use rustc_hash::FxHashSet;
 
 use super::database::Database;
 use super::flags::Flags;
@@ -13,6 +15,7 @@ use crate::c::Settings;
 use crate::c::files::{Files, shared_prefix, shared_suffix};
 use crate::c::query::Include;
 use crate::c::source::Source;
+use crate::paths::{is_c_unit, is_cpp_unit, path_from};
 
 /// Folders that hold another platform's version of a header.
 const OTHER_PLATFORMS: [&str; 10] =
@@ -163,6 +166,20 @@ impl Headers {
             (name, header)
         };
         from.includes().into_iter().map(find).collect()
+    }
+
+    /// The C and C++ files that the database lists and the project does not, each with its path from the root.
+    pub fn compiled_elsewhere(&self, files: &Files) -> Vec<(String, Arc<Source>)> {
+        let root = self.root.canonicalize().unwrap_or_else(|_| self.root.clone());
+        let own = || files.all().chain(files.cpp.all());
+        let linked = LazyCell::new(|| FxHashSet::from_iter(own().flat_map(|it| it.path.canonicalize())));
+        let unlisted = |path: &PathBuf| {
+            let name = path_from(&root, path);
+            let is_compiled = is_c_unit(&name) || is_cpp_unit(&name);
+            let is_own = || files.get(&name).or(files.cpp.get(&name)).is_some() || linked.contains(path);
+            (is_compiled && !is_own()).then(|| self.outside(path)).flatten().map(|source| (name, source))
+        };
+        self.database().files().filter_map(unlisted).collect()
     }
 
     /// Whether this machine has the header in one of the system's folders.

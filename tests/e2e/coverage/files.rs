@@ -5,6 +5,8 @@ use std::fs::{self, Permissions};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 
+use serde_json::{Value, json};
+
 use super::{BUG, POLICY, assert_unread, check, left_out, list, project, sites};
 use crate::support::{BINARY, Project};
 
@@ -81,6 +83,26 @@ fn an_unreadable_folder_or_file_is_named_unless_it_is_the_attackers() {
     assert_eq!(left_out(&ran), ["b.c:0 unreadable", "src:0 unreadable"]);
     assert!(ran.status == Some(2) && ran.stderr.contains("make it readable"), "{ran:?}");
     assert_eq!(list(&ran.json(), "findings").len(), 1);
+}
+
+#[test]
+fn a_compiled_file_that_is_not_the_projects_is_named_if_it_calls_the_interface() {
+    let library = "int lib_int(void);\nint lib_next(void) { return lib_int() + 1; }\n";
+    let outside = Project::new(&[("gen/a.c", BUG), ("quiet.c", "int n;\n"), ("library.c", library)]);
+    let project = project(&[("node_modules/addon/b.c", BUG)]);
+    let files = ["gen/a.c", "quiet.c", "library.c"].map(|it| outside.root().join(it));
+    let files = files.into_iter().chain(["safe.c", "node_modules/addon/b.c"].map(Into::into));
+    let entries = files.map(|file| json!({"directory": project.root(), "file": file, "command": "cc"}));
+    project.write("compile_commands.json", Value::from_iter(entries).to_string());
+    let folder = format!("../{}/gen/", outside.root().file_name().unwrap().display());
+    let expected = [&format!("{folder}a.c:0 outside"), "node_modules/addon/b.c:0 outside"];
+    assert_unread(&project, &expected, "put a link");
+
+    project.write("civguard.toml", format!("{POLICY}[static]\nexclude = ['{folder}', 'node_modules/']\n"));
+    assert_eq!(sites(&project), [""; 0]);
+    symlink(outside.root().join("gen"), project.root().join("gen")).unwrap();
+    assert_eq!(sites(&project), ["bug"]);
+    assert_eq!(left_out(&check(&project)), ["node_modules/addon/b.c:0 excluded"]);
 }
 
 #[test]

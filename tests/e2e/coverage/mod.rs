@@ -1,5 +1,6 @@
 //! Code that can hold a crossing is read, or named with exit status 2. Code that cannot is passed over in silence.
 
+mod compile_commands;
 mod files;
 mod functions;
 mod identity;
