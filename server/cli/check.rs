@@ -8,11 +8,11 @@ use anyhow::Result;
 use clap::{Args, ValueEnum};
 
 use super::arguments::{Only, Project};
+use super::baseline::Baseline;
 use super::session::Session;
 use super::{eprint, print};
 use crate::finding::Evidence;
 use crate::report;
-use crate::workspace::Baseline;
 
 #[derive(Args)]
 pub struct Check {

@@ -5,6 +5,7 @@
 
 mod arguments;
 mod assist;
+mod baseline;
 mod check;
 mod commands;
 mod contain;

@@ -1,6 +1,5 @@
 //! One project's state, for both front ends. Each stage is kept until a change makes it stale.
 
-mod baseline;
 mod job;
 mod reading;
 mod rules;
@@ -17,7 +16,6 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub use self::baseline::Baseline;
 pub use self::job::Wake;
 use self::reading::{Paths, Reading};
 use self::rules::{IdlePatterns, Rules};
