@@ -7,12 +7,12 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tower_lsp::Client;
 use tower_lsp::jsonrpc::{Error, ErrorCode, Result};
-use tower_lsp::lsp_types::{MessageType, ProgressToken, Url, WorkspaceEdit};
+use tower_lsp::lsp_types::{ProgressToken, Url, WorkspaceEdit};
 
 use super::edits::{Edits, NewFiles};
+use super::job;
 use super::offers::Offer;
 use super::session::Session;
-use super::uris;
 use super::view::View;
 use crate::finding::{Effort, Strategy, Verdict};
 use crate::fix::Consultation;
@@ -57,12 +57,7 @@ pub async fn fix(
         Some(_) => return Err(Error::invalid_params("`at` must be `site` or `boundary`.")),
     };
     let is_preview = request.preview.unwrap_or_default();
-    let view = session.view().await?;
-    let root = uris::path_of(&request.root);
-    let analysis = view.analyses.iter().find(|analysis| Some(&analysis.snapshot.root) == root.as_ref());
-    let analysis =
-        analysis.ok_or_else(|| Error::invalid_params(format!("{} is not a project.", request.root)))?;
-    let snapshot = Arc::clone(&analysis.snapshot);
+    let snapshot = session.snapshot(&request.root).await?;
     let unasked = |reason: String| conclude(client, Err(reason), Effort::default(), is_preview);
     let Some(finding) = snapshot.findings.iter().find(|finding| finding.id == request.id).cloned() else {
         return Ok(unasked("The finding is gone, since the code has changed.".into()).await);
@@ -113,13 +108,7 @@ async fn deliver(session: &Session, client: &Client, offer: Arc<Offer>, is_previ
             };
         result = fitted.map(|fitted| (fitted, false));
         let (Ok((fitted, is_applied)), false) = (&mut result, is_preview) else { break };
-        let (sender, edit) = (client.clone(), fitted.edit.clone());
-        // tower-lsp panics when an answer comes for a handler that was cancelled, so a task awaits it.
-        let response = tokio::spawn(async move { sender.apply_edit(edit).await }).await;
-        *is_applied = matches!(response, Ok(Ok(response)) if response.applied);
-        if *is_applied {
-            session.create_files(&fitted.left_to_create)?;
-        }
+        *is_applied = session.apply_edit(client, fitted.edit.clone(), &fitted.left_to_create).await?;
         // The client refuses an edit that a keystroke has overtaken.
         if *is_applied || session.view().await?.inputs.has_documents_of(&inputs) {
             break;
@@ -130,8 +119,7 @@ async fn deliver(session: &Session, client: &Client, offer: Arc<Offer>, is_previ
 
 fn fit(view: &View, new_files: &NewFiles, offer: &Offer) -> std::result::Result<Fitted, String> {
     let root = &offer.snapshot.root;
-    let analysis = view.analyses.iter().find(|analysis| analysis.snapshot.root == *root);
-    let snapshot = &analysis.ok_or("The project has been closed.")?.snapshot;
+    let snapshot = &view.analysis(root).ok_or("The project has been closed.")?.snapshot;
     let patch = match Arc::ptr_eq(snapshot, &offer.snapshot) {
         true => offer.patch.clone(),
         false => snapshot
@@ -179,13 +167,11 @@ async fn conclude(
         Err(reason) if effort.attempts.is_empty() => (reason, Value::Null),
         Err(reason) => (format!("{reason} ({effort})"), Value::Null),
     };
-    // Editors turn `[text](command:...)` in a message into a link, and these words can be a model's.
-    let message = printable(&message).replace("](", "] (");
-    if !is_preview {
-        client
-            .show_message(if is_applied { MessageType::INFO } else { MessageType::WARNING }, &message)
-            .await;
-    }
+    let message = if is_preview {
+        report::without_links(&message)
+    } else {
+        job::show(client, is_applied, &message).await
+    };
     json!({
         "applied": is_applied,
         "message": message,

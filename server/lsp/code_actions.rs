@@ -9,7 +9,7 @@ use serde_json::json;
 use tower_lsp::jsonrpc::{Error, ErrorCode, Result};
 use tower_lsp::lsp_types::{
     CodeAction, CodeActionDisabled, CodeActionKind, CodeActionOrCommand, CodeActionParams,
-    CodeActionResponse, Command, Diagnostic, Range,
+    CodeActionResponse, Diagnostic, Range,
 };
 
 use super::edits::{Edits, NewFiles};
@@ -18,7 +18,6 @@ use super::view::{self, Analysis, View};
 use super::{bound, commands, contain, diagnostics, init, verify};
 use crate::finding::{Finding, Patch, Place, Refusal, Strategy};
 use crate::llm::Llm;
-use crate::report::printable;
 
 const STRATEGIES: [Strategy; 2] = [Strategy::Site, Strategy::Boundary];
 /// Editors also ask when a whole file is selected, and no menu is of use beyond this.
@@ -52,7 +51,7 @@ pub async fn resolve(session: &Session, listed: CodeAction) -> Result<CodeAction
         .map_err(|_| Error::invalid_params("This is not one of civguard's actions."))?;
     let new_files = Arc::clone(&session.new_files);
     let remade = session.answer(move |view| {
-        let analysis = view.analyses.iter().find(|analysis| analysis.snapshot.root == recipe.root)?;
+        let analysis = view.analysis(&recipe.root)?;
         let finding = open_findings(analysis).find(|finding| finding.id == recipe.id)?;
         let strategy = STRATEGIES.into_iter().find(|strategy| strategy.to_string() == recipe.strategy)?;
         let [listed, whole] = [view.abilities.resolves_edits, false]
@@ -122,7 +121,6 @@ fn menu(view: &View, new_files: &NewFiles, params: &CodeActionParams) -> CodeAct
     menu.into_iter().map(CodeActionOrCommand::CodeAction).collect()
 }
 
-/// The action holds only a command, so that listing it sends nothing.
 fn ask_model(
     view: &View,
     analysis: &Analysis,
@@ -132,18 +130,12 @@ fn ask_model(
 ) -> Option<CodeAction> {
     let unit = finding.site.as_ref()?.unit.as_ref()?;
     let origin = finding.entry.as_ref().map(|entry| format!(" from `{entry}`")).unwrap_or_default();
-    let title = printable(&match llm {
+    let title = match llm {
         Some(llm) => format!("Ask the model {} to guard `{unit}`{origin}", llm.name),
         None => format!("Ask a model to guard `{unit}`{origin} (no model is set)"),
-    });
-    let argument = json!({"root": view.uris.of(&analysis.snapshot.root)?, "id": finding.id});
-    Some(CodeAction {
-        command: Some(Command::new(title.clone(), commands::FIX_WITH_MODEL.into(), Some(vec![argument]))),
-        title,
-        kind: Some(CodeActionKind::QUICKFIX),
-        diagnostics: Some(fixed),
-        ..Default::default()
-    })
+    };
+    let action = view.action(analysis, finding, &title, commands::FIX_WITH_MODEL);
+    Some(CodeAction { diagnostics: Some(fixed), ..action })
 }
 
 /// Findings that share a boundary share its fix, and a finding's boundary can be its site.

@@ -1,7 +1,12 @@
-//! The names of the server's commands, which `dispatch` carries out.
+//! The server's commands, which `dispatch` carries out, and the actions that name them.
 
-use serde_json::json;
-use tower_lsp::lsp_types::{Command, Location, Url};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tower_lsp::jsonrpc::{Error, Result};
+use tower_lsp::lsp_types::{CodeAction, CodeActionKind, Command, Location, Url};
+
+use crate::finding::Finding;
+use crate::workspace::Snapshot;
 
 pub const CREATE_FILES: &str = "civguard.createFiles";
 pub const SHOW_BOUND: &str = "civguard.showBound";
@@ -25,6 +30,24 @@ pub const ALL: &[&str] = &[
     FIX_AND_VERIFY,
     VERIFY,
 ];
+
+/// The argument of a command that is about one finding.
+#[derive(Deserialize)]
+pub struct Target {
+    pub root: Url,
+    pub id: String,
+}
+
+pub fn finding(snapshot: &Snapshot, id: &str) -> Result<Finding> {
+    let finding = snapshot.findings.iter().find(|it| it.id == id).cloned();
+    finding.ok_or_else(|| Error::invalid_params(format!("No finding has the ID {id}.")))
+}
+
+/// An action that holds only a command, so that listing it runs and sends nothing.
+pub fn action(title: String, command: &str, argument: Value) -> CodeAction {
+    let command = Some(Command::new(title.clone(), command.into(), Some(vec![argument])));
+    CodeAction { title, command, kind: Some(CodeActionKind::QUICKFIX), ..Default::default() }
+}
 
 pub fn create_files(files: &[Url]) -> Command {
     Command::new("Create the files that the fix needs".into(), CREATE_FILES.into(), Some(vec![json!(files)]))

@@ -5,7 +5,7 @@ use std::fs;
 use tower_lsp::Client;
 use tower_lsp::lsp_types::{MessageActionItem, MessageType};
 
-use crate::report::printable;
+use crate::report::without_links;
 use crate::runner::{digest, unconfined_warning};
 use crate::workspace::Snapshot;
 
@@ -29,8 +29,7 @@ pub async fn is_given(client: &Client, snapshot: &Snapshot) -> bool {
         .map_or("They run in a confined copy.".into(), |warning| format!("Note that {warning}."));
     let question =
         format!("Run these commands of {}? {place} {}", snapshot.root.display(), listed.join("; "));
-    // VS Code makes a link of `[text](target)`, and would hide the target.
-    let question = printable(&question).replace("](", "] (");
+    let question = without_links(&question);
     let actions = [ACCEPT, DECLINE]
         .map(|title| MessageActionItem { title: title.into(), properties: Default::default() });
     let client = client.clone();

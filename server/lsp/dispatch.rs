@@ -18,35 +18,26 @@ pub async fn execute(
     client: &Client,
     params: ExecuteCommandParams,
 ) -> Result<Option<Value>> {
-    let token = params.work_done_progress_params.work_done_token;
-    match params.command.as_str() {
-        FIX_WITH_MODEL => {
-            return assist::fix(session, client, argument(params.arguments)?, token).await.map(Some);
+    let (token, arguments) = (params.work_done_progress_params.work_done_token, params.arguments);
+    let answer = match params.command.as_str() {
+        FIX_WITH_MODEL => assist::fix(session, client, argument(arguments)?, token).await,
+        FUZZ => fuzz::run(session, client, argument(arguments)?, token).await,
+        name @ (FIX_AND_VERIFY | VERIFY) => {
+            verify::run(session, client, name, argument(arguments)?, token).await
         }
-        FUZZ => {
-            return fuzz::run(session, client, argument(params.arguments)?, token).await.map(Some);
-        }
-        command @ (FIX_AND_VERIFY | VERIFY) => {
-            return verify::run(session, client, command, argument(params.arguments)?, token).await.map(Some);
-        }
-        CONTAIN => {
-            return contain::run(session, client, argument(params.arguments)?, token).await.map(Some);
-        }
-        APPLY_PATCH => return assist::apply(session, client, argument(params.arguments)?).await.map(Some),
-        FINDINGS => return session.answer(listing::all).await.map(Some),
-        INIT => init::execute(session, client, argument(params.arguments)?).await?,
-        CREATE_FILES => session.create_files(&argument::<Vec<Url>>(params.arguments)?)?,
+        CONTAIN => contain::run(session, client, argument(arguments)?, token).await,
+        APPLY_PATCH => assist::apply(session, client, argument(arguments)?).await,
+        FINDINGS => session.answer(listing::all).await,
+        INIT => return init::execute(session, client, argument(arguments)?).await.map(|()| None),
+        CREATE_FILES => return session.create_files(&argument::<Vec<Url>>(arguments)?).map(|()| None),
         SHOW_BOUND => {
             // tower-lsp panics when an answer comes for a handler that was cancelled, so a task awaits it.
-            tokio::spawn(show(
-                client.clone(),
-                argument(params.arguments)?,
-                session.abilities.shows_documents,
-            ));
+            tokio::spawn(show(client.clone(), argument(arguments)?, session.abilities.shows_documents));
+            return Ok(None);
         }
-        unknown => return Err(Error::invalid_params(format!("civguard has no command `{unknown}`."))),
-    }
-    Ok(None)
+        unknown => Err(Error::invalid_params(format!("civguard has no command `{unknown}`."))),
+    };
+    answer.map(Some)
 }
 
 fn argument<T: DeserializeOwned>(arguments: Vec<Value>) -> Result<T> {

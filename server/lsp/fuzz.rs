@@ -1,20 +1,19 @@
 //! The "Fuzz this interface" code lens, and its command.
 
 use std::num::NonZero;
-use std::sync::Arc;
 use std::time::Duration;
 
 use bstr::ByteSlice;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tower_lsp::Client;
-use tower_lsp::jsonrpc::{Error, Result};
-use tower_lsp::lsp_types::{CodeLens, Command, MessageType, ProgressToken, Range, Url};
+use tower_lsp::jsonrpc::Result;
+use tower_lsp::lsp_types::{CodeLens, Command, ProgressToken, Range, Url};
 
-use super::commands::FUZZ;
+use super::commands::{self, FUZZ};
+use super::job;
 use super::session::Session;
 use super::view::{Analysis, View};
-use super::{job, uris};
 use crate::fuzz::{DEFAULT_TIME, Options};
 use crate::text::Span;
 use crate::{evidence, report};
@@ -32,17 +31,12 @@ pub struct Request {
 pub fn lenses(view: &View, uri: &Url) -> Vec<CodeLens> {
     let mut lenses = Vec::new();
     for source in view.sources(uri).into_iter().filter(|source| source.analysis.snapshot.can_run()) {
-        let mentions = source.mentions(Span::new(0, source.positions.text().len()));
-        for compartment in
-            source.analysis.snapshot.policy().into_iter().flat_map(|policy| &policy.compartments)
-        {
+        let (analysis, mentions) =
+            (source.analysis, source.mentions(Span::new(0, source.positions.text().len())));
+        for compartment in analysis.snapshot.policy().into_iter().flat_map(|policy| &policy.compartments) {
             let own = mentions.iter().filter(|mention| mention.compartment == compartment.name);
-            let first = own.min_by_key(|mention| !mention.is_call);
-            lenses.extend(
-                first.map(|it| {
-                    lens(view, source.analysis, source.positions.range(it.span), &compartment.name)
-                }),
-            );
+            let first = own.min_by_key(|mention| !mention.is_call).map(|it| source.positions.range(it.span));
+            lenses.extend(first.map(|range| lens(view, analysis, range, &compartment.name)));
         }
     }
     let path = view.inputs.documents.get(uri).map(|document| &document.path);
@@ -57,12 +51,8 @@ pub fn lenses(view: &View, uri: &Url) -> Vec<CodeLens> {
         let is_heading =
             |&at: &usize| text[..at].rsplit_str("\n").next().is_some_and(|it| !it.contains(&b'#'));
         for (at, compartment) in text.find_iter(HEADING).filter(is_heading).zip(&policy.compartments) {
-            lenses.push(lens(
-                view,
-                analysis,
-                positions.range(Span::new(at, at + HEADING.len())),
-                &compartment.name,
-            ));
+            let range = positions.range(Span::new(at, at + HEADING.len()));
+            lenses.push(lens(view, analysis, range, &compartment.name));
         }
     }
     lenses
@@ -82,19 +72,8 @@ pub async fn run(
     token: Option<ProgressToken>,
 ) -> Result<Value> {
     let Request { root, compartment, id, seconds } = request;
-    let snapshot = || async {
-        let (view, path) = (session.view().await?, uris::path_of(&root));
-        let analysis = view.analyses.iter().find(|analysis| Some(&analysis.snapshot.root) == path.as_ref());
-        analysis
-            .map(|it| Arc::clone(&it.snapshot))
-            .ok_or_else(|| Error::invalid_params(format!("{root} is not a project.")))
-    };
-    let before = snapshot().await?;
-    let find = |id: String| before.findings.iter().find(|it| it.id == id).cloned().ok_or(id);
-    let chosen = id
-        .map(find)
-        .transpose()
-        .map_err(|id| Error::invalid_params(format!("No finding has the ID {id}.")))?;
+    let before = session.snapshot(&root).await?;
+    let chosen = id.map(|id| commands::finding(&before, &id)).transpose()?;
     let time = Some(seconds.map_or(DEFAULT_TIME, |seconds| Duration::from_secs(seconds.get().into())));
     // The editor needs a core too.
     let jobs = rayon::current_num_threads() - 1;
@@ -106,8 +85,8 @@ pub async fn run(
     if let Ok(store) = Url::from_file_path(before.root.join(evidence::STORE)) {
         session.update(|inputs| inputs.changed_on_disk(&store));
     }
-    let after = snapshot().await?;
+    let after = session.snapshot(&root).await?;
     let findings = campaign.findings(&after.findings);
-    client.show_message(MessageType::INFO, report::campaign_summary(&campaign, &findings)).await;
+    job::show(client, true, &report::campaign_summary(&campaign, &findings)).await;
     Ok(report::campaign_value(&campaign, &findings))
 }

@@ -4,12 +4,10 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tower_lsp::lsp_types::{
-    CodeAction, CodeActionKind, CodeActionParams, Command, MessageType, ShowDocumentParams, Url,
-};
+use tower_lsp::lsp_types::{CodeAction, CodeActionParams, MessageType, ShowDocumentParams, Url};
 use tower_lsp::{Client, jsonrpc};
 
-use super::commands::INIT;
+use super::commands;
 use super::session::Session;
 use super::uris;
 use super::view::View;
@@ -42,12 +40,7 @@ pub fn action(view: &View, params: &CodeActionParams) -> Option<CodeAction> {
     bare_root(view, uri).filter(|_| !is_standard_header(header))?;
     let title = format!("Write a {FILE_NAME} that distrusts the library behind {header}");
     let request = json!(Request { uri: uri.clone(), header: header.into() });
-    Some(CodeAction {
-        command: Some(Command::new(title.clone(), INIT.into(), Some(vec![request]))),
-        kind: Some(CodeActionKind::QUICKFIX),
-        title,
-        ..Default::default()
-    })
+    Some(commands::action(title, commands::INIT, request))
 }
 
 impl Request {

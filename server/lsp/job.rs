@@ -10,7 +10,7 @@ use tower_lsp::lsp_types::{MessageType, ProgressToken};
 
 use super::consent;
 use super::session::Session;
-use crate::report::printable;
+use crate::report::without_links;
 use crate::runner::{Cancelled, Monitor, Progress};
 use crate::workspace::Snapshot;
 
@@ -34,8 +34,7 @@ pub async fn run<T: Send + 'static>(
     let monitor = Monitor::new(move |progress| match progress {
         Progress::Warning(message) => {
             let client = listener.clone();
-            runtime
-                .spawn(async move { client.show_message(MessageType::WARNING, printable(&message)).await });
+            runtime.spawn(async move { show(&client, false, &message).await });
         }
         Progress::Stage { name, detail, done } => {
             let (report, stage, last) = &mut *shown.lock().unwrap_or_else(PoisonError::into_inner);
@@ -60,9 +59,16 @@ pub async fn run<T: Send + 'static>(
             let log = format!("{title} failed: {error:#}");
             let first = log.lines().next().unwrap_or_default();
             let more = if first.len() < log.len() { " See the server's log." } else { "" };
-            client.show_message(MessageType::ERROR, printable(first) + more).await;
+            client.show_message(MessageType::ERROR, without_links(first) + more).await;
             client.log_message(MessageType::ERROR, log).await;
             Ok(None)
         }
     }
+}
+
+/// Shows the user what a command has come to. Returns the message as it is shown.
+pub async fn show(client: &Client, is_good: bool, message: &str) -> String {
+    let message = without_links(message);
+    client.show_message(if is_good { MessageType::INFO } else { MessageType::WARNING }, &message).await;
+    message
 }

@@ -8,15 +8,17 @@ use std::sync::mpsc::Sender;
 use tokio::sync::watch;
 use tower_lsp::Client;
 use tower_lsp::jsonrpc::{Error, Result};
-use tower_lsp::lsp_types::Url;
+use tower_lsp::lsp_types::{Url, WorkspaceEdit};
 
 use super::capabilities::Abilities;
 use super::edits::NewFiles;
 use super::inputs::{Inputs, SharedInputs};
 use super::offers::Offers;
 use super::progress::Tasks;
+use super::uris;
 use super::view::View;
 use super::worker::{self, Event};
+use crate::workspace::Snapshot;
 
 pub struct Session {
     pub abilities: Abilities,
@@ -48,6 +50,16 @@ impl Session {
         Ok(())
     }
 
+    /// Asks the client to make `edit`, and then creates the files that it leaves out. Returns whether it was made.
+    pub async fn apply_edit(&self, client: &Client, edit: WorkspaceEdit, to_create: &[Url]) -> Result<bool> {
+        let client = client.clone();
+        // tower-lsp panics when an answer comes for a handler that was cancelled, so a task awaits it.
+        match tokio::spawn(async move { client.apply_edit(edit).await }).await {
+            Ok(Ok(response)) if response.applied => self.create_files(to_create).map(|()| true),
+            _ => Ok(false),
+        }
+    }
+
     /// Lets the worker start, now that the client listens.
     pub fn begin(&self) {
         self.notify_worker(Event::Begin);
@@ -73,6 +85,13 @@ impl Session {
     pub async fn view(&self) -> Result<Arc<View>> {
         let revision = self.inputs.lock().revision;
         self.view_of(revision).await
+    }
+
+    /// The project that a command's argument names, with every message so far.
+    pub async fn snapshot(&self, root: &Url) -> Result<Arc<Snapshot>> {
+        let view = self.view().await?;
+        let snapshot = uris::path_of(root).and_then(|it| Some(Arc::clone(&view.analysis(&it)?.snapshot)));
+        snapshot.ok_or_else(|| Error::invalid_params(format!("{root} is not a project.")))
     }
 
     async fn view_of(&self, revision: u64) -> Result<Arc<View>> {

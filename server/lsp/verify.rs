@@ -1,34 +1,24 @@
 //! "Fix and verify" and "Verify my edit": the gates, on the text as the editor has it.
 
-use std::sync::Arc;
-
-use serde::Deserialize;
 use serde_json::{Value, json};
 use tower_lsp::Client;
-use tower_lsp::jsonrpc::{Error, Result};
-use tower_lsp::lsp_types::{CodeAction, CodeActionKind, Command, MessageType, ProgressToken, Url};
+use tower_lsp::jsonrpc::Result;
+use tower_lsp::lsp_types::{CodeAction, ProgressToken, Url};
 
-use super::commands::{FIX_AND_VERIFY, FUZZ, VERIFY};
+use super::commands::{self, FIX_AND_VERIFY, FUZZ, Target, VERIFY};
 use super::edits::Edits;
+use super::job;
 use super::session::Session;
 use super::view::{Analysis, View};
-use super::{job, uris};
 use crate::finding::{FileChange, Finding, Outcome};
 use crate::fix::{FixOptions, FixRequest, Fixed, Verification, Verified};
 use crate::llm::Settings;
 use crate::repair::{self, llm::Author};
-use crate::report::{self, printable};
+use crate::report;
 use crate::runner::Monitor;
 use crate::verify::record;
 use crate::workspace::Snapshot;
 
-#[derive(Deserialize)]
-pub struct Request {
-    root: Url,
-    id: String,
-}
-
-/// The actions hold only commands, so that listing them runs nothing.
 pub fn actions(view: &View, analysis: &Analysis, finding: &Finding) -> Vec<CodeAction> {
     let unit = finding.site.as_ref().and_then(|site| site.unit.as_ref()).map(|unit| format!("`{unit}`"));
     let subject = [unit, finding.entry.as_ref().map(|entry| format!("from `{entry}`"))];
@@ -39,24 +29,9 @@ pub fn actions(view: &View, analysis: &Analysis, finding: &Finding) -> Vec<CodeA
         ("Confirm with the fuzzer", FUZZ, finding.origins.is_empty() && !finding.is_leak()),
     ];
     let action = |(title, command, _): (&str, &str, bool)| {
-        let title = printable(&format!("{title}: {subject}"));
-        let argument = json!({"root": view.uris.of(&analysis.snapshot.root), "id": finding.id});
-        let command = Some(Command::new(title.clone(), command.into(), Some(vec![argument])));
-        CodeAction { title, command, kind: Some(CodeActionKind::QUICKFIX), ..Default::default() }
+        view.action(analysis, finding, &format!("{title}: {subject}"), command)
     };
     offers.into_iter().filter(|it| it.2 && analysis.snapshot.can_run()).map(action).collect()
-}
-
-pub async fn find(session: &Session, request: &Request) -> Result<(Arc<Snapshot>, Finding)> {
-    let (view, root) = (session.view().await?, uris::path_of(&request.root));
-    let analysis = view.analyses.iter().find(|analysis| Some(&analysis.snapshot.root) == root.as_ref());
-    let snapshot = &analysis
-        .ok_or_else(|| Error::invalid_params(format!("{} is not a project.", request.root)))?
-        .snapshot;
-    let finding = snapshot.findings.iter().find(|it| it.id == request.id).cloned();
-    let finding =
-        finding.ok_or_else(|| Error::invalid_params(format!("No finding has the ID {}.", request.id)))?;
-    Ok((Arc::clone(snapshot), finding))
 }
 
 /// `command` is `FIX_AND_VERIFY` or `VERIFY`.
@@ -64,10 +39,11 @@ pub async fn run(
     session: &Session,
     client: &Client,
     command: &str,
-    request: Request,
+    target: Target,
     token: Option<ProgressToken>,
 ) -> Result<Value> {
-    let (snapshot, finding) = find(session, &request).await?;
+    let snapshot = session.snapshot(&target.root).await?;
+    let finding = commands::finding(&snapshot, &target.id)?;
     if command == VERIFY {
         let work = move |it: &Snapshot, monitor: &Monitor| it.whole().verify_edit(&finding, monitor);
         let Some(verified) = job::run(session, client, &snapshot, ("Verifying", token), work).await? else {
@@ -122,13 +98,9 @@ pub async fn apply(
     if let Err(reason) = changes.iter().try_for_each(|change| edits.add(&snapshot.root, change)) {
         return Ok(Err(reason));
     }
-    let (to_create, edit, sender) = (edits.left_to_create.clone(), edits.finish(), client.clone());
-    // tower-lsp panics when an answer comes for a handler that was cancelled, so a task awaits it.
-    let response = tokio::spawn(async move { sender.apply_edit(edit).await }).await;
-    if !matches!(response, Ok(Ok(response)) if response.applied) {
-        return Ok(Err("The editor did not apply the patch.".into()));
-    }
-    session.create_files(&to_create).map(|()| Ok(true))
+    let to_create = edits.left_to_create.clone();
+    let is_applied = session.apply_edit(client, edits.finish(), &to_create).await?;
+    Ok(if is_applied { Ok(true) } else { Err("The editor did not apply the patch.".into()) })
 }
 
 async fn conclude(
@@ -151,9 +123,7 @@ async fn conclude(
     };
     let message =
         Vec::from_iter(problem.iter().cloned().chain(verified.outcomes.iter().map(sentence))).join(" ");
-    // Editors turn `[text](command:...)` in a message into a link, and these words can be a project's.
-    let message = printable(&message).replace("](", "] (");
     let is_good = problem.is_none() && verified.outcomes.iter().all(Outcome::is_proven);
-    client.show_message(if is_good { MessageType::INFO } else { MessageType::WARNING }, &message).await;
+    let message = job::show(client, is_good, &message).await;
     Ok(json!({"version": 1, "results": verified.outcomes, "applied": is_applied, "message": message}))
 }

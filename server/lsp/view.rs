@@ -6,14 +6,17 @@ use std::sync::Arc;
 
 use dashmap::DashMap;
 use rustc_hash::FxBuildHasher;
-use tower_lsp::lsp_types::{Location, Url};
+use serde_json::json;
+use tower_lsp::lsp_types::{CodeAction, Location, Url};
 
 use super::capabilities::Abilities;
+use super::commands;
 use super::inputs::Inputs;
 use super::position::Positions;
 use super::uris::Uris;
 use crate::c::Name;
 use crate::finding::{Finding, InterfaceMention, Patch, Place, Refusal, Status, Strategy};
+use crate::report::printable;
 use crate::text::{Lines, Span};
 use crate::workspace::Snapshot;
 
@@ -107,6 +110,16 @@ impl View {
 
     pub fn empty(abilities: Abilities, inputs: Inputs) -> Self {
         Self::new(abilities, inputs, Uris::default(), Vec::new(), Vec::new())
+    }
+
+    pub fn analysis(&self, root: &Path) -> Option<&Analysis> {
+        self.analyses.iter().map(Arc::as_ref).find(|it| it.snapshot.root == root)
+    }
+
+    /// An action whose command takes a `Target`.
+    pub fn action(&self, analysis: &Analysis, finding: &Finding, title: &str, command: &str) -> CodeAction {
+        let target = json!({"root": self.uris.of(&analysis.snapshot.root), "id": finding.id});
+        commands::action(printable(title), command, target)
     }
 
     /// The document at `uri` in each project that holds it. Projects can be nested.

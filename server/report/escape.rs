@@ -7,6 +7,11 @@ pub fn printable(text: &str) -> String {
     lines.join(" ").chars().map(visible).collect()
 }
 
+/// As `printable`, for a message in an editor, which makes a link of `[text](command:...)` and hides its target.
+pub fn without_links(text: &str) -> String {
+    printable(text).replace("](", "] (")
+}
+
 /// As `printable`, but with its lines and tabs.
 pub fn lines_for_terminal(text: &str) -> String {
     text.lines().flat_map(|line| line.chars().map(visible).chain(['\n'])).collect()

@@ -21,7 +21,7 @@ use serde::Serialize;
 
 pub use self::campaign::{campaign_json, campaign_summary, campaign_value};
 pub use self::diff::{diff, diff_for_terminal};
-pub use self::escape::{lines_for_terminal, printable};
+pub use self::escape::{lines_for_terminal, printable, without_links};
 pub use self::fixes::{Results, result};
 pub use self::handover::handover;
 pub use self::hover::{interface_markdown, markdown, plain};

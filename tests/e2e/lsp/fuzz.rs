@@ -57,3 +57,18 @@ fn the_lens_asks_before_it_runs_anything_and_again_when_the_commands_change() {
     editor.client.reply(&question, question["params"]["actions"][1].clone());
     assert_eq!(editor.client.response(id)["result"], Value::Null);
 }
+
+#[test]
+fn a_message_that_quotes_a_command_holds_no_link() {
+    let subject = tiny(BUILD, "true # [docs](command:civguard.init)");
+    let mut editor = Editor::start(subject.project.root(), json!({}));
+    editor.open("app.c");
+    let command = lenses(&mut editor, "app.c")[0]["command"].clone();
+    let id = editor.client.ask(EXECUTE, command);
+    let question = editor.client.expect(QUESTION);
+    editor.client.reply(&question, question["params"]["actions"][0].clone());
+    assert_eq!(editor.client.response(id)["result"], Value::Null);
+    let message = editor.client.expect("window/showMessage").to_string();
+    assert!(message.contains("[docs] (command:"), "{message}");
+    editor.client.expect("window/logMessage");
+}
