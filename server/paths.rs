@@ -1,6 +1,6 @@
 //! What a file's name tells, without a look at the disk.
 
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
 /// The last part of a path. Reports and policies written on Windows separate the parts with `\`.
 pub fn base_name(path: &str) -> &str {
@@ -12,12 +12,30 @@ pub fn folder_of(file: &str) -> &str {
     file.rsplit_once('/').map_or("", |(folder, _)| folder)
 }
 
-/// The relative path from `folder` to `file`, with `/` between its parts. Both are absolute.
+/// `path` as `Program` names it, if it is under `root`.
+pub fn relative(root: &Path, path: &Path) -> Option<String> {
+    let parts: Option<Vec<_>> = path.strip_prefix(root).ok()?.iter().map(|part| part.to_str()).collect();
+    parts.filter(|parts| !parts.contains(&"..")).map(|parts| parts.join("/"))
+}
+
+/// The relative path from `folder` to `file`, with `/` between its parts. Both start at one place, and have no `..`.
 pub fn path_from(folder: &Path, file: &Path) -> String {
     let shared = folder.components().zip(file.components()).take_while(|(a, b)| a == b).count();
     let up = folder.components().skip(shared).map(|_| "..".into());
     let down = file.components().skip(shared).map(|it| it.as_os_str().to_string_lossy());
     Vec::from_iter(up.chain(down)).join("/")
+}
+
+/// `path` with each `..` taken out together with the part before it, whether or not that is a link.
+pub fn normalize(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::ParentDir if plain.file_name().is_some() || plain.has_root() => _ = plain.pop(),
+            part => plain.push(part),
+        }
+    }
+    plain
 }
 
 fn ends_in(file: &str, endings: &[&str]) -> bool {
@@ -78,6 +96,13 @@ pub fn is_test(file: &str, has_main: impl FnOnce() -> bool) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn normalizing_stops_at_the_root_and_keeps_a_leading_parent() {
+        for (path, plain) in [("/a/./b/../c", "/a/c"), ("/a/../../b", "/b"), ("../../a/b/..", "../../a")] {
+            assert_eq!(normalize(Path::new(path)), Path::new(plain));
+        }
+    }
 
     #[test]
     fn a_test_is_known_by_its_folder_or_by_its_name_and_a_main() {

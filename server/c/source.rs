@@ -24,7 +24,7 @@ const MOST_SEARCHED_BYTES: u64 = 256 << 20;
 /// A NUL among so many of its first bytes shows that a file is no 8-bit text.
 const FIRST_BYTES: usize = 1024;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Source {
     /// Relative to the root for the project's files, else absolute.
     pub name: Name,
@@ -96,23 +96,8 @@ pub struct Definition<'a> {
 
 impl Source {
     pub fn new(name: &str, path: PathBuf, is_in_project: bool, text: Option<Text>) -> Self {
-        Self {
-            name: name.into(),
-            path,
-            is_in_project,
-            text: text.map(|text| OnceLock::from(checked(text))).unwrap_or_default(),
-            lines: OnceLock::new(),
-            outline: OnceLock::new(),
-            declared: OnceLock::new(),
-            by_name: OnceLock::new(),
-            summary: OnceLock::new(),
-            words: OnceLock::new(),
-            hooks: OnceLock::new(),
-            saved: None,
-            saved_lines: OnceLock::new(),
-            guards: OnceLock::new(),
-            too_deep: OnceLock::new(),
-        }
+        let text = text.map(|text| OnceLock::from(checked(text))).unwrap_or_default();
+        Self { name: name.into(), path, is_in_project, text, ..Self::default() }
     }
 
     /// This file with a text that is not saved.

@@ -1,7 +1,7 @@
 //! Which function makes which system calls, per thread. `snippets/trace/` records it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::event::{Event, Reader};
 use super::{RUNTIME, RUNTIME_TEXT};
 use crate::runner::{Job, Replica, Scratch, quote};
-use crate::{evidence, fuzz};
+use crate::{evidence, fuzz, paths};
 
 const SOURCES: [(&str, &str); 4] = [
     (RUNTIME, RUNTIME_TEXT),
@@ -129,8 +129,6 @@ impl Trace {
 }
 
 fn in_project(file: &Path, root: &Path) -> String {
-    let mut plain = PathBuf::new();
-    file.components()
-        .for_each(|part| if part.as_os_str() == ".." { _ = plain.pop() } else { plain.push(part) });
+    let plain = paths::normalize(file);
     plain.strip_prefix(root).unwrap_or(&plain).to_string_lossy().into_owned()
 }

@@ -27,7 +27,7 @@ use rayon::prelude::*;
 use self::origin::Origin;
 pub use self::stored::{FOLDER as STORE, text as stored_text};
 pub use self::symbolize::symbolize_binary;
-use crate::finding::{Crash, Frame, Problem, Severity};
+use crate::finding::{Crash, Frame, Problem};
 
 #[derive(Clone, Debug, Default)]
 pub struct Reports {
@@ -55,13 +55,11 @@ pub fn read(root: &Path, paths: &[PathBuf], binaries: &[PathBuf], is_cancelled: 
         }
         match path.canonicalize() {
             Ok(real) => given.push((real, origin)),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => reports.problems.push(Problem {
-                severity: Severity::Error,
-                file: path.clone(),
-                span: None,
-                message: "this findings path does not exist".into(),
-                remedy: Some("correct it in `--findings`, or in the policy's `[findings] paths`".into()),
-            }),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => reports.problems.push(Problem::error(
+                path,
+                "this findings path does not exist",
+                "correct it in `--findings`, or in the policy's `[findings] paths`",
+            )),
             Err(error) => reports.unreadable(&origin, &error),
         }
     }
@@ -109,8 +107,7 @@ impl Reports {
 
     fn warn(&mut self, origin: &Origin, message: String, remedy: &str) {
         let (file, message) = origin.blame(message);
-        let remedy = Some(remedy.to_owned());
-        self.problems.push(Problem { severity: Severity::Warning, file, span: None, message, remedy });
+        self.problems.push(Problem::warning(file, message, remedy));
     }
 
     fn unreadable(&mut self, origin: &Origin, error: &io::Error) {

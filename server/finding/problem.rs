@@ -19,3 +19,15 @@ pub enum Severity {
     Error,
     Warning,
 }
+
+impl Problem {
+    /// A warning about a whole file.
+    pub fn warning(file: impl Into<PathBuf>, message: impl Into<String>, remedy: &str) -> Self {
+        let (file, message, remedy) = (file.into(), message.into(), Some(remedy.into()));
+        Self { severity: Severity::Warning, file, span: None, message, remedy }
+    }
+
+    pub fn error(file: impl Into<PathBuf>, message: impl Into<String>, remedy: &str) -> Self {
+        Self { severity: Severity::Error, ..Self::warning(file, message, remedy) }
+    }
+}

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::disk;
-use crate::finding::{FileChange, Problem, Severity};
+use crate::finding::{FileChange, Problem};
 use crate::runner::digest;
 
 const FILE: &str = ".civguard-applying.json";
@@ -55,13 +55,9 @@ impl Intent {
 
 /// A warning, if a patch was interrupted.
 pub fn interruption(root: &Path) -> Option<Problem> {
-    root.join(FILE).symlink_metadata().is_ok().then(|| Problem {
-        severity: Severity::Warning,
-        file: root.join(FILE),
-        span: None,
-        message: "a patch was interrupted, and may be in only some of its files".into(),
-        remedy: Some("run the command with `--apply` again, which first finishes that patch".into()),
-    })
+    let message = "a patch was interrupted, and may be in only some of its files";
+    let remedy = "run the command with `--apply` again, which first finishes that patch";
+    root.join(FILE).symlink_metadata().is_ok().then(|| Problem::warning(root.join(FILE), message, remedy))
 }
 
 /// Finishes an interrupted patch that has reached a file, and drops one that has not. Returns what to tell the user.

@@ -2,16 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use dashmap::DashMap;
 use tempfile::TempDir;
 
 use super::wire::{Code, Loaded};
-use crate::evidence;
 use crate::finding::Frame;
 use crate::runner::Scratch;
+use crate::{evidence, paths};
 
 pub const SHIM: &str = "civguard-shim.so";
 
@@ -61,13 +61,7 @@ impl Binaries {
 
     /// A source file as the policy names it, if it is in the project.
     pub fn relative(&self, path: &Path) -> Option<String> {
-        let mut plain = PathBuf::new();
-        for part in path.components() {
-            match part {
-                Component::ParentDir => drop(plain.pop()),
-                part => plain.push(part),
-            }
-        }
+        let plain = paths::normalize(path);
         Some(self.roots.iter().find_map(|root| plain.strip_prefix(root).ok())?.to_str()?.into())
     }
 

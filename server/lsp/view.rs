@@ -130,8 +130,7 @@ impl View {
             return Vec::new();
         }
         let sources = self.analyses.iter().filter_map(|analysis| {
-            let relative = document.path.strip_prefix(&analysis.snapshot.root).ok()?;
-            let file = relative.iter().map(|part| part.to_str()).collect::<Option<Vec<_>>>()?.join("/");
+            let file = crate::paths::relative(&analysis.snapshot.root, &document.path)?;
             Some(Source { analysis, file, positions: self.positions(analysis, &document.path)? })
         });
         sources.collect()

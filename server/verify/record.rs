@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::c::{Function, Program, Source, StmtKind, TokenKind};
 use crate::disk;
-use crate::finding::{Crash, Finding, Problem, Severity, Status, Verdict};
+use crate::finding::{Crash, Finding, Problem, Status, Verdict};
 use crate::policy::Policy;
 use crate::repair;
 use crate::runner::digest;
@@ -118,13 +118,11 @@ pub fn read(root: &Path) -> (Vec<Record>, Vec<Problem>) {
     for (name, record) in files(root) {
         match record {
             Ok(record) => records.push(record),
-            Err(error) => problems.push(Problem {
-                severity: Severity::Warning,
-                file: root.join(name),
-                span: None,
-                message: format!("this verdict cannot be read: {error}"),
-                remedy: Some("remove it, and run `civguard verify --all`".into()),
-            }),
+            Err(error) => problems.push(Problem::warning(
+                root.join(name),
+                format!("this verdict cannot be read: {error}"),
+                "remove it, and run `civguard verify --all`",
+            )),
         }
     }
     (records, problems)

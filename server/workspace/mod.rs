@@ -25,13 +25,14 @@ use self::statics::Statics;
 use crate::c::{Program, Settings};
 use crate::evidence::Reports;
 use crate::finding::{Crash, Evidence, Finding};
+use crate::paths::relative;
 use crate::policy::{self, Policy};
 use crate::text::Text;
 use crate::verify::record;
 use crate::{analysis, paths};
 
 /// All paths are absolute.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Options {
     pub root: PathBuf,
     pub policy: PathBuf,
@@ -44,6 +45,7 @@ pub fn find_root(start: &Path) -> Option<PathBuf> {
     start.ancestors().find(|folder| folder.join(policy::FILE_NAME).is_file()).map(Path::to_path_buf)
 }
 
+#[derive(Default)]
 pub struct Workspace {
     options: Options,
     /// The one kind of evidence that is looked at.
@@ -70,23 +72,7 @@ pub struct Workspace {
 impl Workspace {
     /// Cheap: nothing is read before the first snapshot.
     pub fn new(options: Options) -> Self {
-        Self {
-            options,
-            only: None,
-            unsaved_policy: None,
-            unsaved_sources: FxHashMap::default(),
-            policy: None,
-            rules: None,
-            program: None,
-            search: None,
-            reading: Reading::default(),
-            idle_patterns: None,
-            statics: Statics::default(),
-            placed: None,
-            focus: None,
-            is_fork: false,
-            snapshot: None,
-        }
+        Self { options, ..Self::default() }
     }
 
     /// A copy in which changes can be tried out. It shares what has been read and parsed.
@@ -376,10 +362,4 @@ impl Workspace {
 
 pub fn has_c_extension(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "c" || extension == "h")
-}
-
-/// `path` as `Program` names it, if it is under `root`.
-fn relative(root: &Path, path: &Path) -> Option<String> {
-    let parts: Option<Vec<_>> = path.strip_prefix(root).ok()?.iter().map(|part| part.to_str()).collect();
-    parts.filter(|parts| !parts.contains(&"..")).map(|parts| parts.join("/"))
 }

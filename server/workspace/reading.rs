@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::job::{Job, Wake};
 use crate::evidence::{self, Reports};
-use crate::finding::{Problem, Severity};
+use crate::finding::Problem;
 
 /// Most readings end well within this, and their findings then come with the first diagnostics.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -73,13 +73,9 @@ impl Reading {
 
     /// A warning, for as long as the reports are not those on disk.
     pub fn unfinished(&self, policy: &Path) -> Option<Problem> {
-        self.job.is_some().then(|| Problem {
-            severity: Severity::Warning,
-            file: policy.into(),
-            span: None,
-            message: "crash reports are still being read, so findings may be missing or out of date".into(),
-            remedy: Some("if this lasts, name only the files and folders that hold reports".into()),
-        })
+        let message = "crash reports are still being read, so findings may be missing or out of date";
+        let remedy = "if this lasts, name only the files and folders that hold reports";
+        self.job.is_some().then(|| Problem::warning(policy, message, remedy))
     }
 
     fn start(&self, root: &Path) -> Option<Job<(Reports, Duration)>> {

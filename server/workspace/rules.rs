@@ -36,9 +36,7 @@ impl Rules {
                     ),
                     _ => (format!("cannot read the policy: {error}"), "name a TOML file that you can read"),
                 };
-                let (file, remedy) = (path.into(), Some(remedy.into()));
-                let problem = Problem { severity: Severity::Error, file, span: None, message, remedy };
-                (Self { text: None, errors: vec![problem] }, Policy::default())
+                (Self { text: None, errors: vec![Problem::error(path, message, remedy)] }, Policy::default())
             }
         }
     }

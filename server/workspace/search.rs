@@ -1,12 +1,12 @@
 //! Finds the files and folders that `findings.paths` and `--findings` name.
 
 use std::fs::ReadDir;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use super::{Options, rules};
-use crate::evidence;
 use crate::finding::{Problem, Severity};
 use crate::policy::{Mistake, Policy, ReportPath};
+use crate::{evidence, paths};
 
 pub struct Search {
     /// The files and folders to read.
@@ -48,13 +48,11 @@ impl Search {
         for path in &options.findings {
             match path.metadata() {
                 Ok(_) => found.push(path.clone()),
-                Err(error) => errors.push(Problem {
-                    severity: Severity::Error,
-                    file: path.clone(),
-                    span: None,
-                    message: format!("cannot read the findings: {error}"),
-                    remedy: Some("name a ConfFuzz folder, a sanitizer log, or a folder of logs".into()),
-                }),
+                Err(error) => errors.push(Problem::error(
+                    path,
+                    format!("cannot read the findings: {error}"),
+                    "name a ConfFuzz folder, a sanitizer log, or a folder of logs",
+                )),
             }
         }
         let store = options.root.join(evidence::STORE);
@@ -108,13 +106,5 @@ fn matches(base: &Path, entry: &ReportPath) -> Vec<PathBuf> {
 
 /// `path` from `root`, with no `.` or `..` left in it, as file watchers spell it.
 fn join(root: &Path, path: &str) -> PathBuf {
-    let mut joined = root.to_path_buf();
-    for part in Path::new(path).components() {
-        match part {
-            Component::CurDir => {}
-            Component::ParentDir => drop(joined.pop()),
-            part => joined.push(part),
-        }
-    }
-    joined
+    paths::normalize(&root.join(path))
 }

@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Options, Workspace, relative};
+use super::{Options, Workspace};
 use crate::analysis;
 use crate::c::Program;
 use crate::finding::{Coverage, Finding, InterfaceMention, Problem};
+use crate::paths::relative;
 use crate::policy::Policy;
 use crate::text::{Lines, Span, Text};
 

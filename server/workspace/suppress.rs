@@ -9,7 +9,7 @@ use bstr::ByteSlice;
 use regex::bytes::Regex;
 
 use crate::c::Program;
-use crate::finding::{Finding, Problem, Severity, Status};
+use crate::finding::{Finding, Problem, Status};
 use crate::text::{Lines, Span};
 
 static DIRECTIVE: LazyLock<Regex> = LazyLock::new(|| {
@@ -42,11 +42,8 @@ pub fn apply(root: &Path, program: &Program, findings: &mut [Finding], is_whole:
         for suppression in suppressions(&text, &program.comments(&file)) {
             problems.extend(suppression.apply(&mut findings, is_whole).err().map(|(message, remedy)| {
                 Problem {
-                    severity: Severity::Warning,
-                    file: root.join(&file),
                     span: Some(suppression.span),
-                    message,
-                    remedy: Some(remedy),
+                    ..Problem::warning(root.join(&file), message, &remedy)
                 }
             }));
         }

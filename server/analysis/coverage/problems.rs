@@ -1,7 +1,7 @@
 //! Says why code was not read, or a compartment has no crossing, and what to do about it.
 
 use crate::c::{Program, Refusal};
-use crate::finding::{LeftOut, Problem, Reason, Severity, Uncrossed};
+use crate::finding::{LeftOut, Problem, Reason, Uncrossed};
 use crate::paths;
 use crate::policy::{Compartment, Model};
 
@@ -21,13 +21,8 @@ pub fn unread(program: &Program, left_out: &[LeftOut]) -> Vec<Problem> {
                 format!("the crossing of `{entry}` and {} more in this file are not analysed", count - 1)
             }
         };
-        Problem {
-            severity: Severity::Warning,
-            file: first.file.as_str().into(),
-            span: first.span,
-            message: format!("{subject}: {cause}"),
-            remedy: Some(format!("{remedy}, {EXCLUDE}")),
-        }
+        let (message, remedy) = (format!("{subject}: {cause}"), format!("{remedy}, {EXCLUDE}"));
+        Problem { span: first.span, ..Problem::warning(&first.file, message, &remedy) }
     };
     unread.chunk_by(|a, b| (&a.file, a.reason) == (&b.file, b.reason)).map(problem).collect()
 }

@@ -2,7 +2,7 @@
 
 use std::cell::LazyCell;
 use std::cmp::Reverse;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use dashmap::DashMap;
@@ -15,7 +15,7 @@ use crate::c::Settings;
 use crate::c::files::{Files, shared_prefix, shared_suffix};
 use crate::c::query::Include;
 use crate::c::source::Source;
-use crate::paths::{is_c_unit, is_cpp_unit, path_from};
+use crate::paths::{is_c_unit, is_cpp_unit, normalize, path_from, relative};
 
 /// Folders that hold another platform's version of a header.
 const OTHER_PLATFORMS: [&str; 10] =
@@ -188,14 +188,8 @@ impl Headers {
     }
 
     fn at(&self, files: &Files, path: &Path) -> Option<Arc<Source>> {
-        let mut plain = PathBuf::new();
-        for part in path.components() {
-            if part != Component::ParentDir || !plain.pop() {
-                plain.push(part);
-            }
-        }
-        let name = plain.strip_prefix(&self.root).ok().and_then(Path::to_str);
-        let listed = name.and_then(|name| files.get(&name.replace(std::path::MAIN_SEPARATOR, "/")));
+        let plain = normalize(path);
+        let listed = relative(&self.root, &plain).and_then(|name| files.get(&name));
         // A header can have any ending, and lie in a hidden folder.
         listed.cloned().or_else(|| self.outside(&plain))
     }
