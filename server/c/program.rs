@@ -6,6 +6,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use dashmap::DashMap;
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
 
 use super::Settings;
 use super::files::{Files, can_include, shared_prefix};
@@ -13,8 +15,8 @@ use super::function::Function;
 use super::name::Name;
 use super::preprocess::{Build, Context, Environment, Headers};
 use super::source::Source;
-use super::syntax;
 use super::unit::Unit;
+use super::{query, syntax};
 use crate::paths::{is_c, is_c_header, is_c_unit};
 use crate::text::{Span, Text};
 
@@ -102,9 +104,43 @@ impl Program {
         &self.files.unlisted
     }
 
-    /// The files that the compilation database lists and that are not the project's, each with its path from the root.
-    pub fn compiled_elsewhere(&self) -> Vec<(String, Arc<Source>)> {
-        self.headers.compiled_elsewhere(&self.files)
+    /// The source files that are not the project's, and that the compilation database lists or that are among
+    /// `included`. Each has its path from the root.
+    pub fn compiled_elsewhere(&self, included: &[Arc<Source>]) -> Vec<(String, Arc<Source>)> {
+        self.headers.compiled_elsewhere(&self.files, included)
+    }
+
+    /// What the project's files include from outside it, and one file with the macros of all compiler options.
+    /// An `#include` line that many files have is looked up from the first alone, so that this needs no file's text.
+    pub fn outside_headers(&self, is_skipped: fn(&str) -> bool) -> Vec<Arc<Source>> {
+        let (mut seen, mut lines) = (FxHashSet::default(), Vec::new());
+        for source in self.summed_up().chain(self.cpp().all()) {
+            let new = source.summary().include_lines.iter().filter(|&&it| seen.insert(it));
+            lines.push((source, String::from_iter(new.flat_map(|it| [it.as_str(), "\n"]))));
+        }
+        let found = lines.par_iter().filter(|(_, text)| !text.is_empty()).flat_map_iter(|(source, text)| {
+            let includes = query::includes(text.as_bytes(), [Span::new(0, text.len())].into_iter());
+            self.headers.resolve(&self.files, source, &includes)
+        });
+        let outside = found.filter_map(|(name, it)| it.filter(|it| !it.is_in_project && !is_skipped(&name)));
+        let first = outside.chain([self.headers.all_options().clone()]).collect();
+        self.with_includes(first, |name, header| header.is_in_project || is_skipped(name))
+    }
+
+    /// `pending`, and all that those files include in any branch. `is_skipped` gets a header as it is spelled and found.
+    pub fn with_includes(
+        &self,
+        mut pending: Vec<Arc<Source>>,
+        is_skipped: impl Fn(&str, &Source) -> bool + Sync,
+    ) -> Vec<Arc<Source>> {
+        let (mut seen, mut all) = (FxHashSet::default(), Vec::new());
+        while !pending.is_empty() {
+            pending.retain(|source| seen.insert(source.name));
+            let includes = pending.par_iter().flat_map_iter(|source| self.includes(source));
+            let next = includes.filter_map(|(name, it)| it.filter(|it| !is_skipped(&name, it))).collect();
+            all.extend(std::mem::replace(&mut pending, next));
+        }
+        all
     }
 
     /// The files whose base name is that of `path`, in any letter case.
@@ -316,7 +352,7 @@ impl Program {
 
     /// Each header that `source` includes in any branch, as it is spelled and as it is found.
     pub fn includes(&self, source: &Source) -> Vec<(String, Option<Arc<Source>>)> {
-        self.headers.includes(&self.files, source)
+        self.headers.resolve(&self.files, source, source.includes())
     }
 
     /// The file as the compiler would see it.

@@ -39,6 +39,7 @@ pub struct Source {
     summary: OnceLock<Summary>,
     words: OnceLock<Words>,
     hooks: OnceLock<Vec<(Name, Name)>>,
+    includes: OnceLock<Vec<Include>>,
     /// For a text that is not saved, the file as it is on disk.
     pub(super) saved: Option<Arc<Source>>,
     pub(super) saved_lines: OnceLock<Vec<u32>>,
@@ -55,6 +56,8 @@ pub struct Summary {
     pub mentioned: FxHashSet<Name>,
     /// What it includes that need not be a header: under another ending, or inside a function.
     pub fragments: Vec<Include>,
+    /// Its `#include` lines, which are not parsed for this.
+    pub include_lines: Vec<Name>,
     pub refusal: Option<Refusal>,
 }
 
@@ -158,9 +161,9 @@ impl Source {
     }
 
     /// What its `#include` lines name, in any branch of its conditionals.
-    pub(super) fn includes(&self) -> Vec<Include> {
+    pub(super) fn includes(&self) -> &[Include] {
         let directives = self.outline().directives.iter().filter(|it| it.kind == DirectiveKind::Include);
-        query::includes(self.text(), directives.map(|it| it.span))
+        self.includes.get_or_init(|| query::includes(self.text(), directives.map(|it| it.span)))
     }
 
     /// The declaration or function that holds `offset`. Code that no C build compiles has none.
@@ -379,8 +382,9 @@ fn sum_up(text: &[u8]) -> (Outline, Summary) {
             || outline.item_at(span.start).is_some_and(|item| outline.items[item].function.is_some())
     };
     let includes = outline.directives.iter().filter(|it| it.kind == DirectiveKind::Include).map(|it| it.span);
+    let include_lines = includes.clone().map(|it| Name::of(&text[it.range()])).collect();
     let fragments = query::includes(text, includes.filter(|&it| is_fragment(it)));
-    (outline, Summary { defined, mentioned, fragments, refusal: None })
+    (outline, Summary { defined, mentioned, fragments, include_lines, refusal: None })
 }
 
 fn read(path: &Path) -> Result<Text, Refusal> {

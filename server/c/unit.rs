@@ -141,6 +141,12 @@ impl Unit {
         }
     }
 
+    /// Whether the file itself defines the function, in code that is compiled.
+    pub fn compiles(&self, name: Name) -> bool {
+        let main = self.main();
+        main.source.functions_named(name).any(|it| main.is_active(it.span.end - 1))
+    }
+
     /// Whether the name is a macro's, or is declared at file scope.
     pub fn knows(&self, name: Name) -> bool {
         self.environment.is_macro(name)

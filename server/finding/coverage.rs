@@ -77,6 +77,17 @@ pub enum Reason {
     UnknownMacro,
     /// It is in a file that is included in the middle of a function, or in a class.
     NoFunction,
+    /// A macro or an inline function makes the call, and is not searched: it is in another's header or in `-D`,
+    /// or pastes the name together.
+    Wrapped,
+    /// `_Generic` selects its function.
+    Generic,
+    /// Its file also defines the function, in a branch that is not compiled.
+    Stubbed,
+    /// It is a callback that a C++ file defines.
+    CppCallback,
+    /// It is a callback that a macro defines, and that has no prototype.
+    Undeclared,
     /// The build compiles its file, which is outside the root or in a folder that is not read.
     Outside,
     Unreadable,

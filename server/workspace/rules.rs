@@ -90,19 +90,12 @@ fn declared_functions<'a>(policy: &Policy, program: &'a Program) -> Vec<&'a str>
     let mut names = Vec::from_iter(program.cpp().all().flat_map(|it| it.mentioned()).map(|it| it.as_str()));
     let entries = distinct(program.function_names().chain(names.iter().copied()));
     let entries = entries.into_iter().filter(|name| policy.compartments.iter().any(|it| it.exports(name)));
-    let mut pending: Vec<_> =
-        entries.flat_map(|it| program.files_mentioning(it.into()).take(2)).cloned().collect();
-    let mut seen = rustc_hash::FxHashSet::default();
-    while !pending.is_empty() {
-        pending.retain(|source| seen.insert(source.name));
-        let headers = pending.par_iter().filter(|source| !source.name.ends_with(".c"));
-        names.par_extend(
-            headers.flat_map_iter(|it| it.declared_names().chain(it.macro_names()).map(|it| it.as_str())),
-        );
-        let includes = pending.par_iter().flat_map_iter(|source| program.includes(source));
-        pending =
-            includes.filter(|(name, _)| !is_standard_header(name)).filter_map(|(_, header)| header).collect();
-    }
+    let callers = entries.flat_map(|it| program.files_mentioning(it.into()).take(2)).cloned().collect();
+    let included = program.with_includes(callers, |name, _| is_standard_header(name));
+    let headers = included.par_iter().filter(|source| !source.name.ends_with(".c"));
+    names.par_extend(
+        headers.flat_map_iter(|it| it.declared_names().chain(it.macro_names()).map(|it| it.as_str())),
+    );
     names
 }
 

@@ -1,7 +1,9 @@
 //! Accounts for every crossing that the raw files show: it was analysed, or it was left out for a reason.
 //!
-//! `sites` finds the crossings of one file that static analysis did not reach, and `problems` words the reasons.
+//! `sites` finds the crossings of one file that static analysis did not reach, with `hidden` for those that the file
+//! does not spell. `problems` words the reasons.
 
+mod hidden;
 mod problems;
 mod sites;
 
@@ -11,6 +13,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
+use self::hidden::Hidden;
 use self::sites::Sites;
 use super::attack::Attack;
 use super::interface::Interface;
@@ -18,6 +21,7 @@ use super::spellings::Spellings;
 use super::taint::crossing::Crossing;
 use crate::c::{Name, Program, Source};
 use crate::finding::{Coverage, LeftOut, Reason};
+use crate::init::is_standard_header;
 use crate::paths::{self, base_name};
 use crate::policy::Policy;
 
@@ -26,28 +30,40 @@ pub fn coverage(program: &Program, policy: &Policy, crossings: &[Crossing]) -> C
     let foreign = program.other_files(|file| paths::dialect(file).is_some() || is_ungenerated(program, file));
     let files = Vec::from_iter(program.summed_up().chain(program.cpp().all()).chain(foreign));
     let (mut left_out, mut analysed) = (Vec::new(), BTreeSet::new());
-    let elsewhere = program.compiled_elsewhere();
+    let outside_headers = program.outside_headers(is_standard_header);
+    let elsewhere = program.compiled_elsewhere(&outside_headers);
+    let is_left_out = |source: &Source| on_purpose(policy, &source.name, || source.is_test()).is_some();
     for attack in Attack::all(policy) {
         let interface = Interface::new(program, attack);
         let victims = Vec::from_iter(files.iter().copied().filter(|it| attack.is_victims(it)));
         let with_macros =
             files.iter().copied().filter(|it| !it.name.ends_with(".c") || attack.is_victims(it));
-        let entries = interface.entries_in(files.iter().copied());
-        let spellings = Spellings::new(attack.compartment, &entries, &victims, &Vec::from_iter(with_macros));
+        let with_macros = Vec::from_iter(with_macros.chain(&outside_headers));
+        let entries = interface.entries_in(files.iter().copied().chain(&outside_headers));
+        let names = Vec::from_iter(entries.iter().copied().chain(hidden::stems(&entries)));
+        let spellings = Spellings::new(attack.compartment, &names, &victims, &with_macros);
+        let headers = with_macros.iter().copied().filter(|it| !it.is_in_project || !attack.is_victims(it));
+        let headers = Vec::from_iter(headers.filter(|it| paths::is_c_header(&it.name)));
+        let cpp = program.cpp().all().filter(|it| attack.is_victims(it) && !is_left_out(it));
+        let hidden = Hidden::new(&interface, &headers, cpp.collect());
         let mut by_file: FxHashMap<Name, Vec<&Crossing>> = FxHashMap::default();
         for crossing in crossings.iter().filter(|it| it.is_of(attack)) {
             by_file.entry(crossing.file).or_default().push(crossing);
         }
         left_out.par_extend(victims.par_iter().flat_map_iter(|&source| {
             let crossings = by_file.get(&source.name).map_or(&[][..], Vec::as_slice);
-            let sites =
-                Sites { interface: &interface, spellings: &spellings, entries: &entries, source, crossings };
+            let sites = Sites {
+                interface: &interface,
+                spellings: &spellings,
+                entries: &entries,
+                hidden: &hidden,
+                source,
+                crossings,
+            };
             sites.left_out(on_purpose(policy, &source.name, || source.is_test()))
         }));
         let is_read = |it: &&Arc<Source>| {
-            program.source(&it.name).is_some()
-                && it.text_refusal().is_none()
-                && on_purpose(policy, &it.name, || it.is_test()).is_none()
+            program.source(&it.name).is_some() && it.text_refusal().is_none() && !is_left_out(it)
         };
         analysed.extend(victims.into_iter().filter(is_read).map(|it| it.name));
         left_out.extend(unlisted(program, policy, attack));

@@ -45,8 +45,22 @@ fn explain(program: &Program, left_out: &LeftOut) -> (String, &'static str) {
             "it is in no C function that this file defines".into(),
             "move the code into a C function, add the file to `sources` if it is the compartment's own",
         ),
+        Reason::Wrapped => (
+            "this macro or inline function makes the call, and is not searched for one".into(),
+            "add its own name to `interface`",
+        ),
+        Reason::Generic => ("`_Generic` selects the function".into(), "call the function by its name"),
+        Reason::Stubbed => (
+            "this file also defines the function, in a branch that is not compiled".into(),
+            "move that definition to a file of its own",
+        ),
+        Reason::CppCallback => (
+            "static analysis reads C, and this callback is written in C++".into(),
+            "test it with `civguard fuzz`",
+        ),
+        Reason::Undeclared => ("a macro defines this callback".into(), "give it a prototype"),
         Reason::Outside => (
-            "`compile_commands.json` lists it, and it is outside the folders that are read".into(),
+            "it is compiled or included, and it is outside the folders that are read".into(),
             "put a link to its folder in the project",
         ),
         Reason::Unparsed => unparsed(program, left_out),

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::hidden::{Hidden, Missed};
 use crate::analysis::interface::Interface;
 use crate::analysis::spellings::{Macro, Spellings};
 use crate::analysis::taint::crossing::Crossing;
@@ -21,6 +22,7 @@ pub struct Sites<'a> {
     pub spellings: &'a Spellings<'a>,
     /// Sorted. The interface's names that some file calls, declares or defines.
     pub entries: &'a [Name],
+    pub hidden: &'a Hidden<'a>,
     pub source: &'a Arc<Source>,
     /// Those in the file that static analysis came to.
     pub crossings: &'a [&'a Crossing],
@@ -34,6 +36,8 @@ struct Mention {
     through: Option<Macro>,
     has_arguments: bool,
     is_in_braces: bool,
+    /// It is one of the choices of a `_Generic`.
+    is_selected: bool,
 }
 
 impl Mention {
@@ -63,9 +67,13 @@ impl Sites<'_> {
             (_, true) => self.calls(on_purpose),
             (_, false) => self.definitions(),
         };
+        if attack.is_outward && self.interface.program.source(&source.name).is_some() {
+            found.extend(self.hidden.wrapped_calls(source));
+            found.extend(self.hidden.callbacks(source, self.crossings));
+        }
         let partial = self.crossings.iter().filter(|it| !it.is_parsed);
         found.extend(partial.map(|it| (it.span, it.entry, Reason::Unparsed)));
-        let left_out = |(span, entry, reason): (Span, Name, Reason)| LeftOut {
+        let left_out = |(span, entry, reason): Missed| LeftOut {
             line: Some(source.lines().line(span.start)),
             entry: Some(entry.to_string()),
             span: Some(span),
@@ -95,11 +103,17 @@ impl Sites<'_> {
         let (mut mentions, mut previous): (Vec<Mention>, &[u8]) = (Vec::new(), b"");
         // For each open brace, whether it is a block and not that of `extern "C"`.
         let mut braces: Vec<bool> = Vec::new();
+        // For each open parenthesis, whether it is that of `_Generic`.
+        let mut parentheses: Vec<bool> = Vec::new();
         let mut lexemes = source.lexemes(source.whole()).peekable();
         while let Some((lexeme, text)) = lexemes.next() {
             match (text, lexeme.kind) {
                 (b"{", _) => braces.push(!previous.ends_with(b"\"")),
+                (b"%", _) if previous == b"<" => braces.push(true),
                 (b"}", _) => _ = braces.pop(),
+                (b">", _) if previous == b"%" => _ = braces.pop(),
+                (b"(", _) => parentheses.push(previous == b"_Generic"),
+                (b")", _) => _ = parentheses.pop(),
                 (_, TokenKind::Word) if !matches!(previous, b"." | b"->") => {
                     if let Some(word) = str::from_utf8(text).ok().filter(|it| self.spellings.holds(it)) {
                         mentions.push(Mention {
@@ -108,6 +122,7 @@ impl Sites<'_> {
                             through: self.spellings.macro_named(word).filter(|_| !compartment.exports(word)),
                             has_arguments: lexemes.peek().is_some_and(|(_, next)| *next == b"("),
                             is_in_braces: braces.last() == Some(&true),
+                            is_selected: previous == b":" && parentheses.last() == Some(&true),
                         });
                     }
                 }
@@ -134,7 +149,7 @@ impl Sites<'_> {
     }
 
     /// In C++ and the like, taking a function's address counts too, since nothing follows it to its calls.
-    fn in_foreign_file(&self) -> Vec<(Span, Name, Reason)> {
+    fn in_foreign_file(&self) -> Vec<Missed> {
         let source = self.source;
         let mut mentions = self.mentions();
         mentions.retain(|it| self.is_function(it));
@@ -151,7 +166,7 @@ impl Sites<'_> {
     }
 
     /// The interface functions that a safebox defines.
-    fn definitions(&self) -> Vec<(Span, Name, Reason)> {
+    fn definitions(&self) -> Vec<Missed> {
         let (source, compartment) = (self.source, self.interface.attack.compartment);
         let analysed = FxHashSet::from_iter(self.crossings.iter().map(|it| it.entry));
         let is_missed = |name: Name| compartment.exports(&name) && !analysed.contains(&name);
@@ -175,7 +190,7 @@ impl Sites<'_> {
     }
 
     /// The calls that the victim of a sandbox makes.
-    fn calls(&self, on_purpose: Option<Reason>) -> Vec<(Span, Name, Reason)> {
+    fn calls(&self, on_purpose: Option<Reason>) -> Vec<Missed> {
         let source = self.source;
         let starts = FxHashSet::from_iter(self.crossings.iter().map(|it| it.span.start));
         let is_analysed = |mention: &Mention| {
@@ -187,10 +202,17 @@ impl Sites<'_> {
         };
         let mut mentions = self.mentions();
         mentions.retain(|it| {
-            (it.has_arguments || it.through.is_some()) && !source.defines(it.entry()) && !is_analysed(it)
+            let is_own =
+                || source.defines(it.entry()) && (!it.is_in_braces || self.unit().compiles(it.entry()));
+            (it.has_arguments || it.through.is_some() || it.is_selected) && !is_analysed(it) && !is_own()
         });
         let mut parses = Parses::default();
         let left_out = |mention: &Mention| {
+            if let Some(entry) =
+                mention.through.filter(|_| on_purpose.is_none()).and_then(|_| self.called_by_macro(mention))
+            {
+                return Some((mention.span, entry, Reason::Wrapped));
+            }
             let reason = match source.function_around(mention.span.start) {
                 Some(function) if function.name_span.end <= mention.span.start => on_purpose
                     .or_else(|| self.in_function(mention, function.name_span, function.span, &mut parses)),
@@ -199,6 +221,17 @@ impl Sites<'_> {
             reason.filter(|_| self.is_function(mention)).map(|reason| (mention.span, mention.entry(), reason))
         };
         mentions.iter().filter_map(left_out).collect()
+    }
+
+    /// The interface function that the macro at `mention` expands to a call of.
+    fn called_by_macro(&self, mention: &Mention) -> Option<Name> {
+        let name = self.source.function_around(mention.span.start)?.name_span;
+        let function = self.interface.program.function_at(self.source, name.start)?;
+        let is_missed = |span: Span| self.crossings.iter().all(|it| it.span != span);
+        let mut calls = function.calls().filter(|&it| function[it].span.start == mention.span.start);
+        calls.find_map(|it| {
+            self.interface.entries_at(&function, it).pop().filter(|_| is_missed(function[it].span))
+        })
     }
 
     fn parse<'p>(&self, parses: &'p mut Parses, span: Span) -> &'p Calls {
@@ -217,11 +250,17 @@ impl Sites<'_> {
         if function.ast.vars().any(|(_, it)| it.name == mention.word) {
             return None;
         }
+        if self.source.defines(mention.entry()) {
+            return (!unit.compiles(mention.entry())).then_some(Reason::Stubbed);
+        }
+        if mention.is_selected {
+            return Some(Reason::Generic);
+        }
         if unit.is_macro(mention.word) {
             return if function.has_errors {
                 mention.through.map(|_| Reason::Unparsed)
             } else {
-                self.other_branch(mention, unit)
+                self.in_definition(mention, unit)
             };
         }
         if mention.through.is_some() {
@@ -234,14 +273,18 @@ impl Sites<'_> {
         Some(if self.is_in_macro_argument(&function, mention) { Reason::Inactive } else { Reason::Unparsed })
     }
 
-    /// For a macro that gave no crossing: whether it would under the definition in another branch of a conditional.
-    fn other_branch(&self, mention: &Mention, unit: &Unit) -> Option<Reason> {
-        let (through, definitions) = (mention.through?, unit.spellings(mention.word));
-        let (source, span) = definitions.first()?;
-        let text = source.slice(*span);
-        let mut words =
-            text.split(|it: char| !it.is_alphanumeric() && it != '_').filter(|it| *it != &*mention.word);
-        (source.name == through.file && !words.any(|it| self.spellings.holds(it))).then_some(Reason::Inactive)
+    /// For a macro that gave no crossing: whether it selects one, or would give one under the definition in
+    /// another branch of a conditional.
+    fn in_definition(&self, mention: &Mention, unit: &Unit) -> Option<Reason> {
+        let (source, span) = *unit.spellings(mention.word).first()?;
+        let text = source.slice(span);
+        let mut words = text.split(|it: char| !it.is_alphanumeric() && it != '_');
+        match words.any(|it| it != &*mention.word && self.spellings.holds(it)) {
+            true => text.contains("_Generic").then_some(Reason::Generic),
+            false => {
+                (source.is_in_project && source.name == mention.through?.file).then_some(Reason::Inactive)
+            }
+        }
     }
 
     fn is_in_macro_argument(&self, function: &Function, mention: &Mention) -> bool {

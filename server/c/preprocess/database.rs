@@ -73,6 +73,10 @@ impl Database {
         self.by_file.keys()
     }
 
+    pub fn all_entries(&self) -> impl Iterator<Item = &Entry> {
+        self.by_file.values().flatten()
+    }
+
     /// The file's own entries, in the database's order.
     pub fn entries(&self, file: &Path) -> &[Entry] {
         let real = Some(file).filter(|_| !self.by_file.is_empty()).and_then(|it| it.canonicalize().ok());

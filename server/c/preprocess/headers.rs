@@ -2,6 +2,7 @@
 
 use std::cell::LazyCell;
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -31,6 +32,7 @@ pub struct Headers {
     /// The files that are not among the project's sources, by their paths.
     outside: DashMap<PathBuf, Option<Arc<Source>>>,
     predefined: Arc<Source>,
+    all_options: OnceLock<Arc<Source>>,
 }
 
 /// How one translation unit is compiled.
@@ -73,6 +75,7 @@ impl Headers {
             guessed_flags: OnceLock::new(),
             package_folders: OnceLock::new(),
             outside: DashMap::new(),
+            all_options: OnceLock::new(),
             predefined: built_in(include_str!("predefined.h").into()),
         }
     }
@@ -159,17 +162,34 @@ impl Headers {
         found.or_else(|| (!is_config).then(|| template(files, name, from).or_else(in_package)).flatten())
     }
 
-    pub fn includes(&self, files: &Files, from: &Source) -> Vec<(String, Option<Arc<Source>>)> {
+    /// Each of `includes` as it is spelled, and as it is found from the file `from`.
+    pub fn resolve(
+        &self,
+        files: &Files,
+        from: &Source,
+        includes: &[Include],
+    ) -> Vec<(String, Option<Arc<Source>>)> {
         let build = self.build(from);
-        let find = |Include { name, is_quoted }| {
-            let header = self.find(files, &build, &Request { name: &name, is_quoted, is_next: false, from });
-            (name, header)
+        let find = |Include { name, is_quoted }: &Include| {
+            let request = Request { name, is_quoted: *is_quoted, is_next: false, from };
+            (name.clone(), self.find(files, &build, &request))
         };
-        from.includes().into_iter().map(find).collect()
+        includes.iter().map(find).collect()
     }
 
-    /// The C and C++ files that the database lists and the project does not, each with its path from the root.
-    pub fn compiled_elsewhere(&self, files: &Files) -> Vec<(String, Arc<Source>)> {
+    /// The `#define` and `#include` lines that the policy and the options of all builds amount to, each once.
+    pub fn all_options(&self) -> &Arc<Source> {
+        self.all_options.get_or_init(|| {
+            let listed = self.database().all_entries().map(|it| it.flags(&self.root, &self.settings));
+            let flags = Vec::from_iter(listed.chain([self.guessed_flags().clone()]));
+            let lines = BTreeSet::from_iter(flags.iter().flat_map(|it| it.prelude.split_inclusive('\n')));
+            built_in(lines.into_iter().collect())
+        })
+    }
+
+    /// The C and C++ files that the database lists or that are `included`, and that are not the project's.
+    /// Each has its path from the root.
+    pub fn compiled_elsewhere(&self, files: &Files, included: &[Arc<Source>]) -> Vec<(String, Arc<Source>)> {
         let root = self.root.canonicalize().unwrap_or_else(|_| self.root.clone());
         let own = || files.all().chain(files.cpp.all());
         let linked = LazyCell::new(|| FxHashSet::from_iter(own().flat_map(|it| it.path.canonicalize())));
@@ -179,7 +199,7 @@ impl Headers {
             let is_own = || files.get(&name).or(files.cpp.get(&name)).is_some() || linked.contains(path);
             (is_compiled && !is_own()).then(|| self.outside(path)).flatten().map(|source| (name, source))
         };
-        self.database().files().filter_map(unlisted).collect()
+        self.database().files().chain(included.iter().map(|it| &it.path)).filter_map(unlisted).collect()
     }
 
     /// Whether this machine has the header in one of the system's folders.

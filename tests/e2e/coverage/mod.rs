@@ -3,6 +3,7 @@
 mod compile_commands;
 mod files;
 mod functions;
+mod hidden;
 mod identity;
 mod pointers;
 mod policy;
