@@ -147,6 +147,12 @@ impl Unit {
         main.source.functions_named(name).any(|it| main.is_active(it.span.end - 1))
     }
 
+    /// The tokens that a part of one of the file's items expands to.
+    pub fn expansion(&self, span: Span) -> Vec<Name> {
+        let expanded = self.environment.expand_item(self.main(), span, false);
+        expanded.map(|it| it.tokens.iter().map(|token| token.text).collect()).unwrap_or_default()
+    }
+
     /// Whether the name is a macro's, or is declared at file scope.
     pub fn knows(&self, name: Name) -> bool {
         self.environment.is_macro(name)

@@ -88,6 +88,8 @@ pub enum Reason {
     CppCallback,
     /// It is a callback that a macro defines, and that has no prototype.
     Undeclared,
+    /// It is a safebox's entry that gets its name from a macro, or as an alias.
+    Renamed,
     /// The build compiles its file, which is outside the root or in a folder that is not read.
     Outside,
     Unreadable,

@@ -59,6 +59,10 @@ fn explain(program: &Program, left_out: &LeftOut) -> (String, &'static str) {
             "test it with `civguard fuzz`",
         ),
         Reason::Undeclared => ("a macro defines this callback".into(), "give it a prototype"),
+        Reason::Renamed => (
+            "the function is defined under another name".into(),
+            "add that name to `interface`, where it is not `static`",
+        ),
         Reason::Outside => (
             "it is compiled or included, and it is outside the folders that are read".into(),
             "put a link to its folder in the project",

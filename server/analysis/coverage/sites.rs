@@ -173,10 +173,11 @@ impl Sites<'_> {
         let spelled = source.functions().map(|it| (it.name_span, Name::from(&it.name)));
         let spelled = spelled.filter(|&(_, name)| is_missed(name) && source.exports(name));
         let mut found = Vec::from_iter(spelled.map(|(span, name)| (span, name, Reason::Unparsed)));
-        let mut parses = Parses::default();
-        for mention in
-            self.mentions().iter().filter(|it| it.has_arguments && !it.is_in_braces && is_missed(it.word))
-        {
+        let (mut parses, mut mentions) = (Parses::default(), self.mentions());
+        mentions.retain(|it| !it.is_in_braces);
+        let renamed = mentions.iter().filter_map(|it| Some((it.span, self.renamed(it, &analysed)?)));
+        found.extend(renamed.filter(|it| is_missed(it.1)).map(|(span, name)| (span, name, Reason::Renamed)));
+        for mention in mentions.iter().filter(|it| it.has_arguments && is_missed(it.word)) {
             let mut is_declared = || {
                 self.parse(&mut parses, source.gap_around(mention.span.start))
                     .declarations
@@ -187,6 +188,27 @@ impl Sites<'_> {
             }
         }
         found
+    }
+
+    /// The interface function that a mention at file scope makes of a function with another name, unless that
+    /// function is among the `analysed`.
+    fn renamed(&self, mention: &Mention, analysed: &FxHashSet<Name>) -> Option<Name> {
+        let (source, at) = (self.source, mention.span.start);
+        let Some(function) = source.function_around(at) else {
+            let item = source.slice(source.item_around(at)?);
+            let mut words = item.split(|it: char| !it.is_alphanumeric() && it != '_');
+            let is_alias = words.clone().any(|it| it.ends_with("alias")) && self.is_function(mention);
+            return (is_alias && !words.any(|it| analysed.contains(&it.into()))).then_some(mention.word);
+        };
+        let name = Name::from(&function.name);
+        if mention.through.is_none() || analysed.contains(&name) || !source.exports(name) {
+            return None;
+        }
+        let (body, _) = source.lexemes(function.span).find(|(_, text)| *text == b"{")?;
+        let head = self.unit().expansion(Span { end: body.span.start, ..function.span });
+        let entry =
+            head.windows(2).find(|it| it[1] == "(" && self.interface.attack.compartment.exports(&it[0]));
+        entry.filter(|_| !head.contains(&"static".into())).map(|it| it[0])
     }
 
     /// The calls that the victim of a sandbox makes.
