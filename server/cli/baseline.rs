@@ -1,7 +1,9 @@
 //! The findings that a project has accepted for now, so that only new ones fail a check.
 //!
 //! A finding is known if the baseline has its crossings and all of its uses. Both are counted, so that a second
-//! call or use that reads like an accepted one is new.
+//! call or use that reads like an accepted one is new. A finding does not list every use: one of a
+//! pointer stands for those after it, and a long list is cut. So the accesses to memory that its functions make with
+//! the value are counted too.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -12,7 +14,7 @@ use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::use_shape;
-use crate::c::Program;
+use crate::c::{ExprId, ExprKind, Function, Program};
 use crate::disk;
 use crate::finding::{Evidence, Finding, Place};
 use crate::text::Span;
@@ -32,6 +34,8 @@ pub struct Baseline {
     causes: Counts,
     #[serde(default)]
     uses: Counts,
+    #[serde(default)]
+    accesses: Counts,
 }
 
 /// What findings can have in common, and so is counted once.
@@ -40,6 +44,8 @@ enum Counted<'a> {
     /// By the static finding's ID.
     Cause(&'a str),
     Use(Option<&'a str>, &'a str, Span),
+    /// By the entry, the file, the function and the expression.
+    Access(Option<&'a str>, &'a str, &'a str, ExprId),
 }
 
 impl Baseline {
@@ -125,6 +131,7 @@ impl Baseline {
         match counted {
             Counted::Cause(_) => &mut self.causes,
             Counted::Use(..) => &mut self.uses,
+            Counted::Access(..) => &mut self.accesses,
         }
     }
 
@@ -151,12 +158,47 @@ fn used<'a>(finding: &'a Finding, place: &'a Place) -> Counted<'a> {
     Counted::Use(finding.entry.as_deref(), &place.file, place.span)
 }
 
-/// The finding's causes and uses, each once, and each with the key under which it is counted.
+/// The finding's causes, uses and accesses, each once, and each with the key under which it is counted.
 fn parts<'a>(program: &Program, finding: &'a Finding) -> Vec<(Counted<'a>, String)> {
     let (entry, mut seen) = (finding.entry.as_deref().unwrap_or("a crash"), FxHashSet::default());
     let causes = finding.causes.iter().map(|it| (Counted::Cause(&it.id), it.key.clone()));
     let uses = finding.places().map(|place| {
         (used(finding, place), format!("{entry} in {}: {}", place.function, use_shape(program, place)))
     });
-    causes.chain(uses).filter(|(counted, _)| seen.insert(*counted)).collect()
+    // A guard reads memory too, and must not make its own finding new.
+    let mut units = FxHashSet::default();
+    let places = finding.places().filter(|_| finding.status.needs_guard());
+    let accesses = places.filter(|it| units.insert((&it.file, &it.function, &it.unit))).flat_map(|place| {
+        accesses(program, place).unwrap_or_default().into_iter().map(move |(expr, kind)| {
+            let counted = Counted::Access(finding.entry.as_deref(), &place.file, &place.function, expr);
+            (counted, format!("{entry} in {}: {kind}", place.function))
+        })
+    });
+    causes.chain(uses).chain(accesses).filter(|(counted, _)| seen.insert(*counted)).collect()
+}
+
+/// Each access to memory that the function at `place` makes with that place's unit, as a "read" or a "write".
+fn accesses(program: &Program, place: &Place) -> Option<Vec<(ExprId, &'static str)>> {
+    let function = &*program.function_at(program.source(&place.file)?, place.span.start)?;
+    let unit = function.path(function.find(place.span, place.unit.as_ref()?)?)?;
+    let mentions = function.ast.exprs().filter(|(it, _)| function.path(*it).as_ref() == Some(&unit));
+    let accesses = mentions.filter_map(|(mention, _)| {
+        let is_arithmetic = |it: &ExprId| {
+            matches!(function[*it].kind, ExprKind::Cast(..) | ExprKind::Binary("+" | "-" | "*", ..))
+        };
+        let access = function.ancestors(mention).skip(1).find(|it| !is_arithmetic(it))?;
+        let is_access = matches!(
+            function[access].kind,
+            ExprKind::Index { .. } | ExprKind::Deref(_) | ExprKind::Member { is_arrow: true, .. }
+        );
+        is_access.then(|| (access, if is_written(function, access) { "write" } else { "read" }))
+    });
+    Some(accesses.collect())
+}
+
+/// Whether `expr` is the target of an assignment or a step, or a part of that target.
+fn is_written(function: &Function, expr: ExprId) -> bool {
+    function.ancestors(expr).zip(function.ancestors(expr).skip(1)).any(|(inner, outer)| {
+        matches!(function[outer].kind, ExprKind::Assign { target, .. } | ExprKind::Step { target, .. } if target == inner)
+    })
 }

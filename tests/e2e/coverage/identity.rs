@@ -38,6 +38,26 @@ fn a_baseline_fails_each_new_use_and_no_old_one() {
 }
 
 #[test]
+fn a_baseline_fails_a_new_access_that_the_finding_does_not_list() {
+    let pointer =
+        |rest: &str| format!("int *lib_ints(void); int *p = lib_ints(); int a = *p; {rest} return a;");
+    let field = |rest: &str| format!("static struct {{ int a; }} u[4]; return u[lib_int()].a {rest};");
+    let many = |rest: &str| format!("int n = lib_int(), a = 0; {} {rest} return a;", "a += t[n];".repeat(80));
+    for (old, new, status) in [
+        (pointer(""), pointer("p[9] = 1;"), 1),
+        (pointer("a += p[1];"), pointer("p[1] = a;"), 1),
+        (pointer("a += p[1];"), pointer("if (p == 0) return 0;"), 0),
+        (field(""), field("= 1"), 1),
+        (many(""), many("t[n] = 1;"), 1),
+    ] {
+        let project = project(&[("a.c", &source(&old))]);
+        assert_eq!(against_baseline(&project, &["--update-baseline"]), Some(0), "{old}");
+        project.write("a.c", source(&new));
+        assert_eq!(against_baseline(&project, &[]), Some(status), "{new}");
+    }
+}
+
+#[test]
 fn an_id_stays_with_its_call_or_lapses() {
     let (write, read, more) = ("memcpy(out, src, lib_int());", "t[0] = t[lib_int()];", "out[lib_int()] = 0;");
     let project = project(&[]);
