@@ -14,9 +14,9 @@ pub struct Coverage {
     pub compartment: String,
     /// The interface functions that an honest workload calls.
     pub reached: BTreeSet<String>,
-    /// Those that were called only after an alteration.
+    /// The functions that were called only after an alteration.
     pub opened: BTreeSet<String>,
-    /// Those that the program could call, and never did.
+    /// The functions that the program could call, and never did.
     pub unreached: BTreeSet<String>,
     /// What was called over the interface through a pointer, in either direction.
     pub callbacks: BTreeSet<String>,

@@ -1,7 +1,7 @@
 //! Who trusts whom: the policy file, `civguard.toml`. The doc comments on the fields here are the
 //! descriptions in its JSON Schema.
 //!
-//! `read` and `run` take each `table` key by key, after `syntax` has salvaged what parses. `judge` holds the
+//! `read` and `run` take each `table` key by key, after `syntax` has parsed the text. `judge` holds the
 //! `patterns` against the project.
 
 mod judge;

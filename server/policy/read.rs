@@ -29,7 +29,7 @@ pub fn read(bytes: &[u8]) -> (Policy, Vec<Mistake>) {
     };
     let mut mistakes = Vec::new();
     let top = bytes.len() - without_bom(bytes).len();
-    let policy = Table::root(Span::new(top, top), &document, &mut mistakes).read(policy);
+    let policy = Table::new("", Span::new(top, top), &document, &mut mistakes).read(policy);
     mistakes.sort_by_key(|mistake| mistake.span.start);
     (policy, mistakes)
 }

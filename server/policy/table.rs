@@ -18,33 +18,13 @@ pub(super) struct Table<'a, 'm> {
     entries: &'a DeTable<'a>,
     /// The keys asked for so far.
     known: Vec<&'static str>,
-    /// No line was lost to bad syntax, so a key that is not there is really missing.
-    is_whole: bool,
     pub mistakes: &'m mut Vec<Mistake>,
 }
 
 impl<'a, 'm> Table<'a, 'm> {
-    /// The whole file. `mistakes` holds its errors of syntax.
-    pub fn root(span: Span, entries: &'a DeTable<'a>, mistakes: &'m mut Vec<Mistake>) -> Self {
-        Self {
-            name: String::new(),
-            span,
-            entries,
-            known: Vec::new(),
-            is_whole: mistakes.is_empty(),
-            mistakes,
-        }
-    }
-
-    fn child(&mut self, name: &str, span: Span, entries: &'a DeTable<'a>) -> Table<'a, '_> {
-        Table {
-            name: name.into(),
-            span,
-            entries,
-            known: Vec::new(),
-            is_whole: self.is_whole,
-            mistakes: self.mistakes,
-        }
+    /// `name` is empty for the whole file.
+    pub fn new(name: &str, span: Span, entries: &'a DeTable<'a>, mistakes: &'m mut Vec<Mistake>) -> Self {
+        Self { name: name.into(), span, entries, known: Vec::new(), mistakes }
     }
 
     /// Runs `read` on the table, and then reports the keys that it did not ask for.
@@ -68,7 +48,7 @@ impl<'a, 'm> Table<'a, 'm> {
 
     /// Reports `key` if it is missing, unless a slip for it is there, which gets its own message.
     pub fn require(&mut self, key: &str, example: &str) {
-        if self.is_whole && !self.entries.keys().any(|written| closest(written.get_ref(), [key]).is_some()) {
+        if !self.entries.keys().any(|written| closest(written.get_ref(), [key]).is_some()) {
             let owner =
                 if self.name.is_empty() { "the policy".into() } else { format!("this {}", self.name) };
             self.note(self.span, format!("{owner} has no `{key}`"), format!("add {example}"));
@@ -195,7 +175,7 @@ impl<'a, 'm> Table<'a, 'm> {
             self.wrong_type(&format!("`{name}`"), "a table", value, suggestion);
             return T::default();
         };
-        self.child(&name, value.span().into(), entries).read(read)
+        Table::new(&name, value.span().into(), entries, self.mistakes).read(read)
     }
 
     /// Reads each `[[key]]`.
@@ -219,9 +199,8 @@ impl<'a, 'm> Table<'a, 'm> {
         let mut results = Vec::new();
         for item in items {
             match item.get_ref().as_table() {
-                Some(entries) => {
-                    results.extend(self.child(&name, item.span().into(), entries).read(&mut read))
-                }
+                Some(entries) => results
+                    .extend(Table::new(&name, item.span().into(), entries, self.mistakes).read(&mut read)),
                 None => self.wrong_type(&format!("each `{name}`"), "a table", item, &suggestion),
             }
         }
