@@ -75,6 +75,12 @@ impl Contract {
         !self.proves.is_empty()
     }
 
+    /// Whether it only works out a result from its arguments, so that a second call does no harm.
+    pub fn is_pure(&self) -> bool {
+        let writes = |index| self.parameter(index) == Some(Parameter::Memory(Shape::Writable));
+        matches!(self.result, Some(Returned::Exactly(_))) && !(0..self.parameters).any(writes)
+    }
+
     pub fn parameter(&self, index: usize) -> Option<Parameter> {
         let shapes = self.requires.iter().filter_map(|it| it.shape_of(index));
         let measures = |it: &&Requirement<usize>| it.amounts().iter().any(|it| it.depends_on(index));

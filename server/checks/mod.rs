@@ -7,6 +7,7 @@
 mod callee;
 mod contract;
 mod format;
+mod oracle;
 mod profile;
 mod requirement;
 mod uses;
@@ -14,6 +15,7 @@ mod uses;
 pub use self::callee::{Call, Contracts, conversion, library_parameter};
 pub use self::contract::{Contract, Effect, Format, Parameter, Returned};
 pub use self::format::{Conversion, literal_bytes};
+pub use self::oracle::{header_functions, is_oracle, oracle_for};
 pub use self::profile::built_in;
 pub use self::requirement::{Amount, Operator, Requirement, Shape};
 pub use self::uses::{Requirements, accessed};

@@ -7,6 +7,7 @@ use super::edit::Code;
 use super::expr::Expr;
 use super::style::{self, Style};
 use crate::c::{ExprId, Function, Object, Program, Signature, StmtId, Unit, VarId};
+use crate::checks::Contracts;
 use crate::finding::{Finding, Place, Refusal};
 use crate::policy::{Bound, Policy};
 
@@ -76,6 +77,10 @@ impl<'a> Context<'a> {
         let context =
             Self::with_detail(self.program, self.policy, self.finding, self.bound, place, Detail::Sketch)?;
         Ok(Self { style: self.style.clone(), detail: self.detail, ..context })
+    }
+
+    pub fn contracts(&self) -> Contracts<'a> {
+        Contracts::new(self.program, self.policy)
     }
 
     pub fn within(&self, function: Arc<Function>) -> Self {

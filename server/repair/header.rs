@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use bstr::ByteSlice;
+
 use super::context::Context;
 use super::edit;
 use super::style::line_end;
@@ -21,6 +23,11 @@ pub fn is_header(text: &[u8]) -> bool {
 /// Whether it is some version of the header.
 pub fn has_oracles(text: &[u8]) -> bool {
     memchr::memmem::find(text, b"#define CIVGUARD_H").is_some()
+}
+
+pub fn is_used_by(edits: &[Edit]) -> bool {
+    let mut names = crate::checks::header_functions().chain(["CIVGUARD_"]);
+    names.any(|name| edits.iter().any(|it| it.text.contains_str(name)))
 }
 
 /// Where the project has the header, or is to get it. Relative to the root.

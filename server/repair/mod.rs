@@ -1,8 +1,9 @@
 //! Writes guards.
 //!
-//! `site` and `boundary` decide where a guard goes, and which of the shapes in `guards` it takes. `need` works out
-//! what to check, `value_check` makes a condition of that, and `failure` finds what to do when it fails.
-//! They build `expr` trees, which are printed once, in the file's `style`, as the bytes of an `edit`.
+//! `site` and `boundary` decide where a guard goes, and which of the shapes in `guards` it takes. `oracles` chooses the
+//! tests that meet the use's requirements, `value_check` makes a condition of them, and `failure` finds what
+//! to do when it fails. They build `expr` trees, which are printed once, in the file's `style`, as the bytes of
+//! an `edit`.
 
 mod boundary;
 mod context;
@@ -14,7 +15,7 @@ mod guards;
 mod header;
 mod holder;
 pub mod llm;
-mod need;
+mod oracles;
 mod position;
 mod site;
 mod strict;
@@ -32,9 +33,10 @@ pub use self::draft::line_edits;
 use self::expr::Expr;
 use self::guards::Guard;
 pub use self::header::{has_oracles, is_header};
-use self::need::Need;
+use self::oracles::Test;
 use self::value_check::ValueCheck;
-use crate::c::{ExprId, Program, Type, library};
+use crate::c::{ExprId, Program, Type};
+use crate::checks::Shape;
 use crate::finding::{Edit, Finding, Patch, Place, Refusal, Strategy, Technique};
 use crate::policy::{Bound, Policy};
 use crate::text::Span;
@@ -169,7 +171,7 @@ pub fn lacks_known_bound(program: &Program, policy: &Policy, finding: &Finding) 
     let lacks = |place: &Place| {
         let context = Context::new(program, policy, finding, None, place).ok()?;
         let value = context.value?;
-        Some(need::demand(&context, value).is_ok() && !is_checked(&context, value))
+        Some(oracles::for_use(&context, value).is_ok() && !is_checked(&context, value))
     };
     finding.site.as_ref().and_then(lacks).unwrap_or(true)
 }
@@ -183,11 +185,10 @@ pub fn extent_template(program: &Program, policy: &Policy, finding: &Finding) ->
     let mut uses = function.uses().iter().filter(|it| function[stmt].span.contains(function[it.at].span));
     let guard = uses.find_map(|used| {
         let is_pointer = matches!(function.unit.resolve(&function.type_of(used.operand)), Type::Pointer(_));
-        let demand = need::demand(&context, used.operand).ok().filter(|_| is_pointer)?;
-        let fits =
-            matches!(demand.need, Need::Object { is_write: false, .. } | Need::Array { is_write: false, .. })
-                && demand.need.operands().iter().any(|it| it.reads(&unit));
-        site::guard_for(&context, used.operand, demand).ok().filter(|_| fits)
+        let choice = oracles::for_use(&context, used.operand).ok().filter(|_| is_pointer)?;
+        let fits = matches!(&choice.tests[..], [Test::Memory(only)]
+            if only.shape == Shape::Readable && only.size.iter().chain(&only.count).any(|it| it.reads(&unit)));
+        site::guard_for(&context, used.operand, choice).ok().filter(|_| fits)
     })?;
     let mut draft = Draft::new(program);
     let title = format!("{}, for the length `{unit}`", add(&mut draft, &context, guard, true).ok()?);
@@ -201,9 +202,11 @@ fn add(draft: &mut Draft, context: &Context, guard: Guard, is_last: bool) -> Res
         return Err(Refusal::Unfit(format!("`{value}` is a `va_list`, which no portable code can check.")));
     }
     let (mut edits, checker) = (guard.edits, guard.check.checker(context));
-    let needs_header = library::ORACLES.contains(&checker.as_str())
-        || edits.iter().any(|it| it.text.contains_str("CIVGUARD_"));
-    let header = needs_header.then(|| header::location(context));
+    let measures = edits.iter().any(|it| it.text.contains_str("strlen"));
+    if measures && context.detail == Detail::Full && !context.function.unit.knows("strlen".into()) {
+        edits.push(header::include_line(context, b"string.h", "#include <string.h>"));
+    }
+    let header = header::is_used_by(&edits).then(|| header::location(context));
     edits.extend(
         header
             .as_ref()
@@ -214,9 +217,9 @@ fn add(draft: &mut Draft, context: &Context, guard: Guard, is_last: bool) -> Res
     if let Some(header) = header.filter(|it| !draft.has(it)) {
         draft.edit(&header, vec![Edit { span: Span::default(), text: header::TEXT.to_vec() }], is_last)?;
     }
-    let verb = match guard.check.need {
-        Need::Terminator => "End",
-        Need::Text => "Print",
+    let verb = match guard.check.test() {
+        Test::Terminator => "End",
+        Test::Text => "Print",
         _ => "Check",
     };
     Ok(format!("{verb} `{}` with {checker}", guard.check.value))
@@ -225,12 +228,12 @@ fn add(draft: &mut Draft, context: &Context, guard: Guard, is_last: bool) -> Res
 /// Whether a guard that this patch has added for another use also serves this one.
 fn is_checked(context: &Context, value: ExprId) -> bool {
     let function = &*context.function;
-    let Ok(demand) = need::demand(context, value) else { return false };
-    let check = ValueCheck::new(Expr::of(function, value), function.type_of(value), demand.need, false);
-    let stricter = Need::WHOLES.into_iter().filter(|it| it.covers(&check.need));
-    let stricter = stricter.map(|need| ValueCheck { need, ..check.clone() });
-    guards::format::argument(context, value).is_none()
-        && [check.clone()].into_iter().chain(stricter).any(|check| is_made(context, value, &check))
+    let Ok(choice) = oracles::for_use(context, value) else { return false };
+    let check = ValueCheck::new(Expr::of(function, value), function.type_of(value), choice.tests, false);
+    let is_covered = |test: &Test| {
+        test.and_alternatives().any(|it| it.covers(test) && is_made(context, value, &check.with(it)))
+    };
+    guards::format::argument(context, value).is_none() && check.tests.iter().all(is_covered)
 }
 
 fn is_made(context: &Context, value: ExprId, check: &ValueCheck) -> bool {

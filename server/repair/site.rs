@@ -5,41 +5,40 @@ use super::expr::Expr;
 use super::guards::Guard;
 use super::guards::fetch::Local;
 use super::guards::{format, inline, placeholder, skip, statement};
-use super::need::{self, Need, UseNeed};
+use super::oracles::{self, Choice, Test};
 use super::position::{Position, Precondition};
 use super::syntax;
 use super::value_check::ValueCheck;
 use crate::c::{ExprId, ExprKind, Function, StmtKind};
+use crate::checks::Shape;
 use crate::finding::{Carrier, Class, Edit, Gap, Refusal};
 
 pub fn guard(context: &Context, value: ExprId) -> Result<Guard, Refusal> {
     let function = &*context.function;
-    if let Some(argument) =
-        format::argument(context, value).filter(|_| context.finding.gap == Some(Gap::Format))
-    {
+    let choice = oracles::for_use(context, value)?;
+    let is_checked = context.finding.gap == Some(Gap::Format) && choice.tests == [Test::of(Shape::String)];
+    if let Some(argument) = format::argument(context, value).filter(|_| is_checked) {
         let mut edits = Vec::new();
         format::add(context, argument, &mut edits);
-        let check = ValueCheck::new(Expr::of(function, value), function.type_of(value), Need::Text, false);
+        let check =
+            ValueCheck::new(Expr::of(function, value), function.type_of(value), vec![Test::Text], false);
         return Ok(Guard { edits, check });
     }
-    guard_for(context, value, need::demand(context, value)?)
+    guard_for(context, value, choice)
 }
 
-pub fn guard_for(context: &Context, value: ExprId, demand: UseNeed) -> Result<Guard, Refusal> {
+pub fn guard_for(context: &Context, value: ExprId, choice: Choice) -> Result<Guard, Refusal> {
     let function = &*context.function;
     let expr = Expr::of(function, value);
     let position = Position::of(function, value).ok_or_else(|| out_of_reach(function, value))?;
     let is_not_null = syntax::is_known_not_null(function, position.stmt, &expr);
     let check =
-        ValueCheck::new(expr, function.type_of(value), demand.need, demand.accepts_null && !is_not_null);
-    let position = match demand.whole_loop {
+        ValueCheck::new(expr, function.type_of(value), choice.tests, choice.accepts_null && !is_not_null);
+    let position = match choice.whole_loop {
         Some(stmt) if is_fixed_before_loop(function, value, stmt, &check) => {
             let is_in_head = position.stmt == stmt;
-            let preconditions = if is_in_head && !matches!(check.need, Need::Domain(_)) {
-                position.preconditions
-            } else {
-                Vec::new()
-            };
+            let preconditions =
+                if is_in_head && !check.is_of_number() { position.preconditions } else { Vec::new() };
             Position { stmt, preconditions, is_repeated: false, is_step: false }
         }
         _ => position,
@@ -62,7 +61,7 @@ fn is_fixed_before_loop(
         StmtKind::For { init: Some(init), .. } => function[init].span,
         _ => Default::default(),
     };
-    let is_walk = matches!(check.need, Need::String | Need::Vector { .. });
+    let is_walk = matches!(check.test().shape(), Some(Shape::String | Shape::Vector | Shape::Strings));
     syntax::is_pure(function, value)
         && syntax::is_invariant(function, if is_walk { init } else { function[stmt].span }, &check.value)
 }
@@ -75,7 +74,7 @@ fn edits(
 ) -> Result<Vec<Edit>, Refusal> {
     let function = &*context.function;
     let is_pure = syntax::is_pure(function, value) && !matches!(function[value].kind, ExprKind::Call { .. });
-    if placeholder::fits(context, value) {
+    if placeholder::fits(context, value, &check) {
         return placeholder::guard(context, value, position, check, !is_pure || is_shared(context, value));
     }
     if let Some(fallback) = placeholder::fallback_for(context, value, &check) {
@@ -113,7 +112,7 @@ fn edits(
     }
     let is_safe_early = is_early && is_pure && is_reachable(function, value, position);
     if is_safe_early
-        && need::rejects_null(
+        && oracles::rejects_null(
             context,
             &[&[position.stmt], &syntax::following(function, position.stmt)[..]].concat(),
             &check.value,
@@ -133,10 +132,7 @@ fn edits(
         check.allows_null &= !position.preconditions.iter().any(is_not_null);
         return inline::guard(context, position, &term, check, local(false)?);
     }
-    if is_safe_early
-        && function.unit.is_pointer(&check.ty)
-        && check.need.operands().iter().all(|it| it.is_constant())
-    {
+    if is_safe_early && function.unit.is_pointer(&check.ty) && check.operands().all(|it| it.is_constant()) {
         // When the use does not run, NULL is honest.
         check.allows_null = !syntax::is_known_not_null(function, position.stmt, &check.value);
         return statement::before(context, position.stmt, check, None);
@@ -185,7 +181,7 @@ fn can_check_early(function: &Function, value: ExprId, position: &Position, chec
     };
     (is_pure || (!position.is_repeated && position.preconditions.is_empty()))
         && is_same(&check.value)
-        && check.need.operands().into_iter().all(is_same)
+        && check.operands().all(is_same)
 }
 
 /// Whether reading the value is safe even when its preconditions do not hold.

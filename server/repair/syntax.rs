@@ -24,10 +24,14 @@ pub fn parts(function: &Function, expr: ExprId) -> Vec<ExprId> {
 /// Whether evaluating it twice is the same as evaluating it once.
 pub fn is_pure(function: &Function, expr: ExprId) -> bool {
     parts(function, expr).into_iter().all(|part| match function[part].kind {
-        ExprKind::Call { .. } => function.callee(part).is_some_and(|name| name == "strlen"),
+        ExprKind::Call { .. } => is_pure_call(function, part),
         ExprKind::Assign { .. } | ExprKind::Step { .. } | ExprKind::Block(_) | ExprKind::List(_) => false,
         _ => true,
     })
+}
+
+pub fn is_pure_call(function: &Function, call: ExprId) -> bool {
+    checks::Call::built_in(function, call).is_some_and(|it| it.contract.is_pure())
 }
 
 /// Whether it can be evaluated at any time: it calls nothing, and follows no pointer.
@@ -97,7 +101,13 @@ pub fn target(function: &Function, expr: ExprId) -> Option<ExprId> {
 
 /// Whether `expr` changes something that `value` reads.
 pub fn modifies(function: &Function, expr: ExprId, value: &Expr) -> bool {
-    target(function, expr).is_some_and(|target| value.reads(&Expr::of(function, target)))
+    let may_write_text = match function[expr].kind {
+        ExprKind::Call { .. } => !is_pure_call(function, expr) && !is_oracle_call(function, expr),
+        ExprKind::Index { .. } | ExprKind::Deref(_) => function.access(expr) == Some(true),
+        _ => false,
+    };
+    (may_write_text && value.measures_string())
+        || target(function, expr).is_some_and(|target| value.reads(&Expr::of(function, target)))
 }
 
 pub fn is_modified_in(function: &Function, span: Span, value: &Expr) -> bool {
@@ -108,9 +118,7 @@ pub fn is_modified_in(function: &Function, span: Span, value: &Expr) -> bool {
 pub fn is_invariant(function: &Function, span: Span, value: &Expr) -> bool {
     let is_foreign_call = |expr: ExprId| {
         matches!(function[expr].kind, ExprKind::Call { .. })
-            && function.callee(expr).is_none_or(|name| {
-                checks::built_in(&name).is_none() && !library::ORACLES.contains(&name.as_str())
-            })
+            && function.callee(expr).is_none_or(|name| checks::built_in(&name).is_none())
     };
     let is_declared_here = value.locals(function).concat().iter().any(|&it| span.contains(function[it].span));
     let may_be_written = value.follows_pointer() && exprs_in(function, span).any(is_foreign_call);
@@ -268,7 +276,7 @@ pub fn leaves(function: &Function, stmt: StmtId) -> bool {
 }
 
 pub fn is_oracle_call(function: &Function, expr: ExprId) -> bool {
-    function.callee(expr).is_some_and(|name| library::ORACLES.contains(&name.as_str()))
+    function.callee(expr).is_some_and(|name| checks::is_oracle(&name))
 }
 
 /// Whether `stmt` is an `if` that asks an oracle, and leaves.

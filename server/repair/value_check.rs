@@ -2,9 +2,10 @@
 
 use super::context::Context;
 use super::expr::Expr;
-use super::need::{Need, Range};
+use super::oracles::{Memory, Test};
 use super::validator;
-use crate::c::{Type, library};
+use crate::c::Type;
+use crate::checks::{self, Shape};
 use crate::policy::{Checked, Validator};
 
 /// One value, and what a guard is to check of it.
@@ -12,7 +13,7 @@ use crate::policy::{Checked, Validator};
 pub struct ValueCheck {
     pub value: Expr,
     pub ty: Type,
-    pub need: Need,
+    pub tests: Vec<Test>,
     pub allows_null: bool,
     /// A pointer through which the value is reached, and which may be NULL.
     pub holder: Option<Expr>,
@@ -21,9 +22,28 @@ pub struct ValueCheck {
 }
 
 impl ValueCheck {
-    pub fn new(value: Expr, ty: Type, need: Need, allows_null: bool) -> Self {
-        let allows_null = allows_null && !matches!(need, Need::Domain(_) | Need::Descriptor);
-        Self { value, ty, need, allows_null, holder: None, fetch: None }
+    pub fn new(value: Expr, ty: Type, tests: Vec<Test>, allows_null: bool) -> Self {
+        let mut check = Self { value, ty, tests, allows_null, holder: None, fetch: None };
+        check.allows_null &= !check.is_of_number() && check.test().shape() != Some(Shape::Descriptor);
+        check
+    }
+
+    /// The first test of the value itself, which gives the guard its name.
+    pub fn test(&self) -> &Test {
+        self.tests.iter().find(|it| it.is_of_value()).unwrap_or(&self.tests[0])
+    }
+
+    pub fn is_of_number(&self) -> bool {
+        matches!(self.test(), Test::Range(_))
+    }
+
+    /// The expressions that the tests evaluate besides the value.
+    pub fn operands(&self) -> impl Iterator<Item = &Expr> {
+        self.tests.iter().flat_map(Test::operands)
+    }
+
+    pub fn with(&self, test: Test) -> Self {
+        Self { tests: vec![test], ..self.clone() }
     }
 
     /// The condition that holds when the value passes, or else when it fails.
@@ -36,7 +56,7 @@ impl ValueCheck {
         if self.allows_null && !self.value.is_address() {
             exemptions.push(is_null(&fetch.take().unwrap_or_else(|| self.value.clone())));
         }
-        if let Need::Array { count, may_be_empty: true, .. } = &self.need {
+        if let Test::Memory(Memory { count: Some(count), may_be_empty: true, .. }) = self.test() {
             exemptions.push(count.binary(if passes { "<=" } else { ">" }, Expr::number(0)));
         }
         let (all, any) = if passes { ("&&", "||") } else { ("||", "&&") };
@@ -48,82 +68,93 @@ impl ValueCheck {
 
     /// The oracle or validator that makes the check.
     pub fn checker(&self, context: &Context) -> String {
-        self.validator(context).map_or(self.need.oracle().to_owned(), |it| it.function.clone())
+        let test = self.test();
+        self.validator(context, test).map_or(oracle(test).to_owned(), |it| it.function.clone())
     }
 
-    /// The calls that all have to return non-zero. `fetch` stands for the value in the first of them.
+    /// The calls that all have to return non-zero. `fetch` stands for the value where it is first tested.
     pub fn calls(&self, context: &Context, mut fetch: Option<Expr>) -> Vec<Expr> {
-        let mut value = || fetch.take().unwrap_or_else(|| self.value.clone());
-        match &self.need {
-            Need::Domain(ranges) => ranges.iter().map(|it| self.call(context, value(), Some(it))).collect(),
-            _ => vec![self.call(context, value(), None)],
-        }
+        let call = |test: &Test| {
+            let value = fetch.take_if(|_| test.is_of_value()).unwrap_or_else(|| self.value.clone());
+            self.call(context, test, value)
+        };
+        self.tests.iter().map(call).collect()
     }
 
-    fn call(&self, context: &Context, value: Expr, range: Option<&Range>) -> Expr {
-        let unit = &context.function.unit;
-        let element = |size: &Option<Expr>| match (size, unit.pointee(&self.ty)) {
-            (Some(size), _) => size.clone(),
-            (None, Some(target)) if unit.is_complete(&target) => self.value.prefixed("*").size(),
-            (None, _) => Expr::number(1),
+    fn call(&self, context: &Context, test: &Test, value: Expr) -> Expr {
+        let (unit, subject) = (&context.function.unit, Expr::subject());
+        let element = match unit.pointee(&self.ty) {
+            Some(target) if unit.is_complete(&target) => self.value.prefixed("*").size(),
+            _ => Expr::number(1),
         };
-        let bounds: Vec<_> = range.into_iter().flat_map(|it| [it.min.clone(), it.max.clone()]).collect();
-        let rest = match &self.need {
-            Need::Object { size, .. } | Need::Element { size, .. } => vec![element(size)],
-            Need::Array { count, size, .. } => vec![count.clone(), element(size)],
-            Need::String => vec![room_for(context, &self.value).unwrap_or(Expr::text("CIVGUARD_STRING_MAX"))],
-            Need::Prefix(length) => vec![length.clone()],
-            Need::Vector { .. } | Need::WritableVector => vec![Expr::text("CIVGUARD_VECTOR_MAX")],
-            Need::Code | Need::Terminator | Need::Text => vec![],
-            Need::Stream => vec![Expr::text("CIVGUARD_STREAM")],
-            Need::Descriptor => vec![Expr::text("CIVGUARD_DESCRIPTOR")],
-            Need::Opaque => vec![Expr::text("CIVGUARD_OPAQUE")],
-            Need::Domain(_) => bounds.clone(),
-            Need::Unchanged(saved) => vec![saved.clone()],
-            Need::HandedOut { ledger, .. } => vec![ledger.prefixed("&")],
+        let (first, rest) = match test {
+            Test::Memory(memory) => {
+                let usual = match memory.shape {
+                    Shape::Code => None,
+                    Shape::String => Some(Expr::text("CIVGUARD_STRING_MAX")),
+                    Shape::Vector | Shape::Strings | Shape::WritableStrings => {
+                        Some(Expr::text("CIVGUARD_VECTOR_MAX"))
+                    }
+                    shape => handle_kind(shape).map(Expr::text).or(Some(element.clone())),
+                };
+                (&memory.at, memory.count.iter().cloned().chain(memory.size.clone().or(usual)).collect())
+            }
+            Test::Range(range) => (&range.of, vec![range.min.clone(), range.max.clone()]),
+            Test::Terminator | Test::Text => (&subject, Vec::new()),
+            Test::Unchanged(saved) => (&subject, vec![saved.clone()]),
+            Test::HandedOut { ledger, .. } => (&subject, vec![ledger.prefixed("&")]),
         };
-        let value = match &self.need {
-            Need::Element { index, .. } => value.binary("+", index.clone()),
-            _ => value,
+        let first = first.replace(&subject, &value);
+        let rest = rest.iter().map(|it| it.replace(&subject, &self.value));
+        let Some(validator) = self.validator(context, test) else {
+            return Expr::call(oracle(test), [first].into_iter().chain(rest));
         };
-        let Some(validator) = self.validator(context) else {
-            return Expr::call(self.need.oracle(), [value].into_iter().chain(rest));
-        };
-        let size = match &self.need {
-            Need::Array { .. } => rest[0].binary("*", rest[1].clone()),
-            Need::Object { .. } | Need::Element { .. } | Need::String | Need::Prefix(_) => rest[0].clone(),
-            _ => element(&None),
+        let (size, bounds) = match validator.checks {
+            Checked::Pointer | Checked::String => (rest.reduce(|a, b| a.binary("*", b)), Vec::new()),
+            Checked::Scalar => (None, rest.collect()),
+            Checked::Handle => (None, Vec::new()),
         };
         let names = ["{value}", "{size}", "{min}", "{max}"].into_iter();
-        validator::call(
-            context,
-            validator,
-            &Vec::from_iter(names.zip([value, size].into_iter().chain(bounds))),
-        )
+        let arguments = [first, size.unwrap_or(element)].into_iter().chain(bounds);
+        validator::call(context, validator, &Vec::from_iter(names.zip(arguments)))
     }
 
-    fn validator<'a>(&self, context: &Context<'a>) -> Option<&'a Validator> {
-        let kind = match self.need {
-            Need::Object { .. } | Need::Element { .. } | Need::Array { .. } => Checked::Pointer,
-            Need::String | Need::Prefix(_) => Checked::String,
-            Need::Domain(_) => Checked::Scalar,
-            Need::Stream | Need::Descriptor | Need::Opaque => Checked::Handle,
-            _ => return None,
+    fn validator<'a>(&self, context: &Context<'a>, test: &Test) -> Option<&'a Validator> {
+        let kind = match test.shape() {
+            _ if !test.is_of_value() => return None,
+            Some(Shape::Readable | Shape::Writable) => Checked::Pointer,
+            Some(Shape::String | Shape::Prefix) => Checked::String,
+            Some(shape) => handle_kind(shape).map(|_| Checked::Handle)?,
+            None => matches!(test, Test::Range(_)).then_some(Checked::Scalar)?,
         };
+        // A validator that is told no size cannot keep a string within a buffer.
+        let is_bounded = matches!(test, Test::Memory(Memory { shape: Shape::String, size: Some(_), .. }));
         validator::find(context, kind, &self.ty)
+            .filter(|it| !is_bounded || it.arguments.iter().any(|it| it.contains("{size}")))
     }
 }
 
-/// The size of the array that the function copies the string `value` into, if it does.
-fn room_for(context: &Context, value: &Expr) -> Option<Expr> {
-    let function = &*context.function;
-    function.calls().find_map(|call| {
-        let &[target, source] = function.arguments(call) else { return None };
-        let is_copied = function
-            .callee(call)
-            .is_some_and(|name| matches!(library::plain_name(&name), "strcpy" | "stpcpy" | "strcat"))
-            && [Some(value.clone()), context.subject()]
-                .contains(&Some(Expr::of(function, function.uncast(source))));
-        function.array_length(target).filter(|_| is_copied).map(|_| Expr::of(function, target).size())
-    })
+fn handle_kind(shape: Shape) -> Option<&'static str> {
+    match shape {
+        Shape::Stream => Some("CIVGUARD_STREAM"),
+        Shape::Descriptor => Some("CIVGUARD_DESCRIPTOR"),
+        Shape::Opaque => Some("CIVGUARD_OPAQUE"),
+        _ => None,
+    }
+}
+
+fn oracle(test: &Test) -> &'static str {
+    match test {
+        Test::Memory(Memory { shape, count, .. }) => {
+            let proved = handle_kind(*shape).map_or(*shape, |_| Shape::Handle);
+            let parameters = 1 + usize::from(*shape != Shape::Code) + usize::from(count.is_some());
+            checks::oracle_for(proved, parameters).expect("a shape that no oracle proves gets no test")
+        }
+        Test::Range(_) => "is_in_domain",
+        Test::Terminator => "a final NUL",
+        Test::Text => "\"%s\"",
+        Test::Unchanged(_) => "is_unchanged",
+        Test::HandedOut { strikes: true, .. } => "civguard_take_back",
+        Test::HandedOut { .. } => "was_handed_out",
+    }
 }

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Subject, Tree, Verifier};
 use crate::c::Program;
+use crate::checks::{Amount, Contracts, Requirement, Shape};
 use crate::finding::plan::Alteration;
 use crate::finding::{Access, Crash, Fault, Finding, Frame, Gate, GateName, Place};
 use crate::fuzz::{Aim, Ending, Options, Plan, Run, Value};
@@ -70,9 +71,13 @@ fn is_checked_length(crash: &Crash, program: &Program, policy: &Policy) -> bool 
     let Some(site) = finding.and_then(|it| it.site) else { return false };
     let function = program.source(&site.file).and_then(|it| program.function_at(it, site.span.start));
     function.is_some_and(|function| {
-        function.calls().filter(|&it| function[it].span.end <= site.span.start).any(|call| {
-            function.callee(call).is_some_and(|name| name == "is_pointer_mapped" || name == "is_array_mapped")
-                && function.arguments(call).iter().take(2).any(|&it| Some(function.text(it)) == site.unit)
+        let contracts = Contracts::new(program, policy);
+        let earlier = function.calls().filter(|&it| function[it].span.end <= site.span.start);
+        earlier.filter_map(|it| contracts.stated(&function, it)).flat_map(|it| it.proves()).any(|proved| {
+            let mut operands =
+                proved.amounts().into_iter().flat_map(Amount::leaves).filter_map(Amount::operand);
+            matches!(proved, Requirement::Memory { shape: Shape::Readable | Shape::Writable, .. })
+                && operands.any(|it| Some(function.text(it)) == site.unit)
         })
     })
 }

@@ -1,16 +1,16 @@
 //! Places a guard just after the crossing, where the value first is in trusted hands.
 //!
-//! `placement` finds the statement beside which it stands. `need` and `null` say what is to pass.
+//! `placement` finds the statement beside which it stands. `oracles` and `null` say what is to pass.
 
-mod need;
 mod null;
+mod oracles;
 mod placement;
 
-use self::need::{has_strings, need_at};
+use self::oracles::{has_strings, tests_at};
 use self::placement::Placement;
 use super::guards::{after_call, statement};
 use super::holder::{member, stored, written_through};
-use super::need::{Need, UseNeed};
+use super::oracles::{Choice, Test};
 use super::value_check::ValueCheck;
 use crate::c::{ExprId, ExprKind, StmtKind, VarId};
 use crate::finding::{Carrier, Refusal};
@@ -76,24 +76,24 @@ pub fn guard(context: &Context) -> Result<Guard, Refusal> {
     let placement = placement.ok_or_else(|| {
         Refusal::Unfit(format!("`{value}` is used in the very statement in which it arrives."))
     })?;
-    let need = need_at(context, &value, &ty, placement.surroundings(function).1)?;
+    let tests = tests_at(context, &value, &ty, placement.surroundings(function).1)?;
     let allows_null = !is_call.is_some_and(|call| value == holder && null::is_ruled_out(context, call));
     guard_in(
         context,
         placement,
-        ValueCheck { holder: pointer, ..ValueCheck::new(value, ty, need, allows_null) },
+        ValueCheck { holder: pointer, ..ValueCheck::new(value, ty, tests, allows_null) },
     )
 }
 
 /// A guard of a parameter, where the function starts.
-pub fn on_entry(context: &Context, parameter: VarId, need: Need) -> Result<Guard, Refusal> {
+pub fn on_entry(context: &Context, parameter: VarId, test: Test) -> Result<Guard, Refusal> {
     let function = &*context.function;
     let (name, ty) = (Expr::variable(function, parameter), function[parameter].ty.clone());
     let placement = Placement::among(context, None, syntax::statements(function, function.body), &name);
     guard_in(
         context,
         placement.ok_or_else(|| not_held(&function[parameter].name))?,
-        ValueCheck::new(name, ty, need, true),
+        ValueCheck::new(name, ty, vec![test], true),
     )
 }
 
@@ -106,7 +106,8 @@ fn guard_in(context: &Context, placement: Placement, mut check: ValueCheck) -> R
         }
         _ => syntax::is_known_not_null(function, stmt, value),
     };
-    let may_be_null = |value: &Expr| !is_not_null(value) && !super::need::rejects_null(context, &rest, value);
+    let may_be_null =
+        |value: &Expr| !is_not_null(value) && !super::oracles::rejects_null(context, &rest, value);
     check.allows_null &= may_be_null(&check.value) && null::is_expected(context, &check.value, offset);
     check.holder = check.holder.filter(|it| may_be_null(it));
     let edits = match placement {
@@ -131,11 +132,11 @@ fn unnamed_result(context: &Context, call: ExprId) -> Result<Guard, Refusal> {
     {
         return site::guard(context, call);
     }
-    let need =
-        need_at(context, &Expr::of(function, call), &function.type_of(call), function[call].span.start)?;
-    let accepts_null = !super::need::crashed_on_null(context)
+    let tests =
+        tests_at(context, &Expr::of(function, call), &function.type_of(call), function[call].span.start)?;
+    let accepts_null = !super::oracles::crashed_on_null(context)
         && !null::is_ruled_out(context, call)
-        && (super::need::use_of(function, call).is_none()
-            || super::need::demand(context, call).is_ok_and(|it| it.accepts_null));
-    site::guard_for(context, call, UseNeed { need, accepts_null, whole_loop: None })
+        && (super::oracles::use_of(function, call).is_none()
+            || super::oracles::for_use(context, call).is_ok_and(|it| it.accepts_null));
+    site::guard_for(context, call, Choice { tests, accepts_null, whole_loop: None })
 }

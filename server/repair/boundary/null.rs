@@ -3,12 +3,12 @@
 use crate::c::{Event, ExprId, ExprKind, Function, StmtKind, UseKind};
 use crate::repair::context::Context;
 use crate::repair::expr::Expr;
-use crate::repair::{holder, need, syntax};
+use crate::repair::{holder, oracles, syntax};
 use crate::text::Span;
 
 /// Whether NULL may be honest: the site copes with it, or some code on the way there tests for it.
 pub fn is_expected(context: &Context, value: &Expr, offset: u32) -> bool {
-    if need::crashed_on_null(context) {
+    if oracles::crashed_on_null(context) {
         return false;
     }
     let steps = context.finding.path.iter().filter_map(|step| step.place.as_ref());
@@ -17,7 +17,7 @@ pub fn is_expected(context: &Context, value: &Expr, offset: u32) -> bool {
         there.function.span != context.function.span
             && there.subject().is_some_and(|it| is_tested(&there.function, &it, there.function.span.start))
     });
-    let at_site = context.site().and_then(|(site, used)| need::demand(&site, used).ok());
+    let at_site = context.site().and_then(|(site, used)| oracles::for_use(&site, used).ok());
     is_tested(&context.function, value, offset)
         || is_tested_on_the_way
         || at_site.is_none_or(|it| it.accepts_null)
@@ -29,9 +29,9 @@ pub fn is_ruled_out(context: &Context, call: ExprId) -> bool {
     let is_relied_on = |other: ExprId| match (holder::receiver(function, other), function[other].stmt) {
         (Some(holder), Some(stmt)) => {
             matches!(function[stmt].kind, StmtKind::Expr(_) | StmtKind::Declare(_))
-                && need::rejects_null(context, &syntax::following(function, stmt), &holder)
+                && oracles::rejects_null(context, &syntax::following(function, stmt), &holder)
         }
-        _ => syntax::evaluations(function, other).len() == 1 && need::refuses_null(context, other),
+        _ => syntax::evaluations(function, other).len() == 1 && oracles::refuses_null(context, other),
     };
     function.calls().any(|it| it != call && result.is_at(function, it) && is_relied_on(it))
         && !is_tested_first(context, call)
@@ -56,7 +56,7 @@ fn is_tested_first(context: &Context, call: ExprId) -> bool {
                 && graph.connects(graph.point(call), graph.point(it), is_set)
         }));
     }
-    let tells = |mention: ExprId| match need::use_of(function, mention) {
+    let tells = |mention: ExprId| match oracles::use_of(function, mention) {
         _ if syntax::is_null_tested(function, mention) => Some(true),
         Some(used) => {
             Some(matches!(used.kind, UseKind::Argument(at) if tests_parameter(context, used.at, at)))

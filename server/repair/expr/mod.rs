@@ -27,6 +27,8 @@ enum Node {
     Local(Name, Span),
     /// Any other variable or function, or a local that the patch declares.
     Name(Name),
+    /// Stands for the value that a guard checks, until it is known which variable will hold that.
+    Subject,
     /// A number that is no part of the source.
     Number(i128),
     /// A literal, an enumerator or a `sizeof` of the source. Only its spelling is known.
@@ -102,6 +104,10 @@ impl Expr {
         Self::new(Node::Name(name.into()), [])
     }
 
+    pub fn subject() -> Self {
+        Self::new(Node::Subject, [])
+    }
+
     pub fn number(value: i128) -> Self {
         Self::new(Node::Number(value), [])
     }
@@ -154,6 +160,16 @@ impl Expr {
             _ if amount == 0 => self.clone(),
             Some(own) => Self::number(own + amount),
             None => self.binary(if amount > 0 { "+" } else { "-" }, Self::number(amount.abs())),
+        }
+    }
+
+    /// With `new` wherever `old` stands in it.
+    pub fn replace(&self, old: &Self, new: &Self) -> Self {
+        match self.node {
+            Node::Constant | Node::Text => self.clone(),
+            _ if self == old => new.clone(),
+            _ if !self.reads(old) => self.clone(),
+            _ => Self::new(self.node.clone(), self.operands.iter().map(|it| it.replace(old, new))),
         }
     }
 
@@ -226,6 +242,17 @@ impl Expr {
         self.evaluates(&|it| match it.node {
             Node::Member { is_arrow: true, .. } | Node::Index | Node::Prefix("*") => true,
             Node::Text => it.tokens().iter().any(|token| matches!(&token[..], b"*" | b"[" | b"->")),
+            _ => false,
+        })
+    }
+
+    /// Whether it takes the length of a string, other than the subject or a literal.
+    pub fn measures_string(&self) -> bool {
+        self.evaluates(&|it| match &it.operands[..] {
+            [callee, string, ..] if it.node == Node::Call => {
+                ["strlen", "strnlen"].map(Self::name).contains(callee)
+                    && !matches!(string.node, Node::Subject | Node::Constant)
+            }
             _ => false,
         })
     }

@@ -85,7 +85,7 @@ impl Expr {
         match &self.node {
             Node::Local(name, _) | Node::Name(name) => code![name],
             Node::Number(value) => code![value.to_string()],
-            Node::Constant | Node::Text => Code::default(),
+            Node::Subject | Node::Constant | Node::Text => Code::default(),
             Node::Member { field, is_arrow } => {
                 code![operand(0, Precedence::Postfix), if *is_arrow { "->" } else { "." }, field]
             }

@@ -7,11 +7,12 @@
 
 use super::insert;
 use crate::c::{ExprId, ExprKind, Function, StmtId, StmtKind, Type};
+use crate::checks::Shape;
 use crate::finding::{Check, Class, Refusal};
 use crate::repair::context::Context;
 use crate::repair::expr::Expr;
 use crate::repair::guards::Guard;
-use crate::repair::need::Need;
+use crate::repair::oracles::Test;
 use crate::repair::position::Position;
 use crate::repair::value_check::ValueCheck;
 use crate::repair::{failure, syntax};
@@ -23,9 +24,11 @@ pub fn guard(context: &Context, argument: ExprId) -> Option<Result<Guard, Refusa
     let (value, ty) = (Expr::of(function, argument), function.type_of(argument));
     let is_text = matches!(function.unit.resolve(&ty), Type::Array(ref element, _) if **element == Type::CHAR)
         && matches!(function[argument].kind, ExprKind::Local(it) if !function.parameters.contains(&it));
-    let need = match () {
-        () if finding.class == Some(Class::Handle) && syntax::is_stream(function, &ty) => Need::Stream,
-        () if finding.check == Some(Check::String) && is_text => Need::Terminator,
+    let test = match () {
+        () if finding.class == Some(Class::Handle) && syntax::is_stream(function, &ty) => {
+            Test::of(Shape::Stream)
+        }
+        () if finding.check == Some(Check::String) && is_text => Test::Terminator,
         () => return None,
     };
     let Some(stmt) = own_statement(function, argument) else {
@@ -33,9 +36,9 @@ pub fn guard(context: &Context, argument: ExprId) -> Option<Result<Guard, Refusa
             "`{value}` is used in the very statement in which it arrives."
         ))));
     };
-    let check = ValueCheck::new(value, ty, need, false);
-    let lines = match check.need {
-        Need::Stream => context
+    let check = ValueCheck::new(value, ty, vec![test], false);
+    let lines = match check.test() {
+        Test::Memory(_) => context
             .style
             .if_statement(&check.condition(context, false), &failure::exit_unflushed(context, &check)),
         _ => {

@@ -9,7 +9,7 @@ use crate::repair::expr::Expr;
 use crate::repair::position::Position;
 use crate::repair::style::Lines;
 use crate::repair::value_check::ValueCheck;
-use crate::repair::{need, syntax};
+use crate::repair::{oracles, syntax};
 use crate::text::Span;
 
 pub struct Local {
@@ -277,7 +277,7 @@ fn reusable_variable(context: &Context, call: ExprId) -> Option<VarId> {
         })
     };
     // The variable may add a `const`, which the callee then has to take, or a cast to remove.
-    let wanted = need::use_of(function, call).and_then(|used| match used.kind {
+    let wanted = oracles::use_of(function, call).and_then(|used| match used.kind {
         UseKind::Argument(index) => context.callee(used.at)?.1.parameters.get(index).cloned(),
         _ => None,
     });

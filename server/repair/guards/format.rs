@@ -4,34 +4,42 @@
 //! printf("%s", title);
 //! ```
 
-use crate::c::{ExprId, UseKind};
-use crate::checks::{self, Parameter, Shape};
+use crate::c::{ExprId, Use, UseKind};
+use crate::checks::Format;
 use crate::finding::Edit;
 use crate::repair::context::Context;
-use crate::repair::need::use_of;
+use crate::repair::oracles::use_of;
 use crate::repair::{edit, syntax, words};
 
 const PLAIN: &str = "\"%s\"";
 
-/// The argument that `value` is, if that is a format and the last.
+/// The argument that `value` is, if that is a format to print by and the last.
 pub fn argument(context: &Context, value: ExprId) -> Option<ExprId> {
     let function = &*context.function;
     let used = use_of(function, value)?;
-    let (UseKind::Argument(index), arguments) = (used.kind, function.arguments(used.at)) else { return None };
-    let is_own_format = || {
-        context.callee(used.at).is_some_and(|(_, it)| {
-            it.is_variadic
-                && it.parameters.len() == index + 1
-                && syntax::is_text(function, &it.parameters[index])
-        }) && words::says(
-            &function.callee(used.at).unwrap_or_default(),
-            "*printf *log *err *error *errx *warn* die fatal",
-        )
-    };
-    let is_format = checks::library_parameter(function, used.at, index)
-        .map_or_else(is_own_format, |it| it == Parameter::Memory(Shape::Format));
-    let last = *arguments.last().filter(|_| is_format && index + 1 == arguments.len())?;
-    function[last].is_spelled.then_some(last)
+    let Format::Print(index) = format(context, used)? else { return None };
+    let arguments = function.arguments(used.at);
+    Some(arguments[index]).filter(|&it| index + 1 == arguments.len() && function[it].is_spelled)
+}
+
+/// Whether the value is a format that cannot be printed as text instead.
+pub fn is_beyond_repair(context: &Context, used: Use) -> bool {
+    format(context, used).is_some() && argument(context, used.operand).is_none()
+}
+
+/// The kind of format that the value is used as. A function without a contract shows one in its name and prototype.
+fn format(context: &Context, used: Use) -> Option<Format> {
+    let function = &*context.function;
+    let UseKind::Argument(index) = used.kind else { return None };
+    if let Some(call) = context.contracts().stated(function, used.at) {
+        return call.contract.format.filter(|&(Format::Print(at) | Format::Scan(at))| at == index);
+    }
+    let (_, signature) = context.callee(used.at)?;
+    let is_format = signature.is_variadic
+        && signature.parameters.len() == index + 1
+        && syntax::is_text(function, &signature.parameters[index])
+        && words::says(&function.callee(used.at)?, "*printf *log *err *error *errx *warn* die fatal");
+    is_format.then_some(Format::Print(index))
 }
 
 /// Adds the format before `argument` to the `edits` of a guard.

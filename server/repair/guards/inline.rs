@@ -45,7 +45,7 @@ pub fn term(context: &Context, value: ExprId, check: &ValueCheck) -> Option<Term
             _ => inner = outer,
         }
     };
-    let operands = [&check.value].into_iter().chain(check.need.operands());
+    let operands = [&check.value].into_iter().chain(check.operands());
     let earlier: Vec<_> = syntax::parts(function, inner)
         .into_iter()
         .filter(|&it| it < value && !function[value].span.contains(function[it].span))

@@ -13,7 +13,7 @@ use crate::finding::{Edit, Refusal};
 use crate::repair::context::Context;
 use crate::repair::edit::{self, Break, Code, code};
 use crate::repair::expr::Expr;
-use crate::repair::need::{Need, use_of};
+use crate::repair::oracles::{Test, use_of};
 use crate::repair::position::Position;
 use crate::repair::value_check::ValueCheck;
 use crate::repair::{holder, syntax, words};
@@ -23,7 +23,7 @@ const HELPER: &str = "mapped_string_or";
 const PLACEHOLDER: &str = "\"(invalid)\"";
 
 /// Whether `value` goes into a message, as opposed to a path, a command or a key.
-pub fn fits(context: &Context, value: ExprId) -> bool {
+pub fn fits(context: &Context, value: ExprId, check: &ValueCheck) -> bool {
     let function = &*context.function;
     let Some(used) = use_of(function, value).filter(|it| !it.is_changed) else { return false };
     let UseKind::Argument(index) = used.kind else { return false };
@@ -38,7 +38,10 @@ pub fn fits(context: &Context, value: ExprId) -> bool {
             .iter()
             .filter(|it| it.operand > value && string.is_at(function, it.operand))
             .all(|it| matches!(it.kind, UseKind::Argument(at) if checks::conversion(function, it.at, at).is_some()));
+    // The placeholder might not fit into a buffer that the string has to be kept within.
+    let is_unbounded = matches!(&check.tests[..], [only] if only.shape() != Some(Shape::String) || only.operands().is_empty());
     is_printed
+        && is_unbounded
         && is_text
         && is_only_printed
         && function[value].is_spelled
@@ -95,7 +98,9 @@ fn is_shown(function: &Function, call: ExprId, index: usize) -> bool {
 
 /// Whether the helper makes the check that is needed.
 fn is_plain_string(context: &Context, check: &ValueCheck) -> bool {
-    syntax::is_text(&context.function, &check.ty) && check.checker(context) == Need::String.oracle()
+    syntax::is_text(&context.function, &check.ty)
+        && check.tests == [Test::of(Shape::String)]
+        && checks::is_oracle(&check.checker(context))
 }
 
 /// Puts the helper around `value`.

@@ -11,7 +11,7 @@ use crate::finding::Edit;
 use crate::repair::context::Context;
 use crate::repair::edit::{self, Code};
 use crate::repair::failure;
-use crate::repair::need::use_of;
+use crate::repair::oracles::use_of;
 use crate::repair::position::Position;
 use crate::repair::value_check::ValueCheck;
 

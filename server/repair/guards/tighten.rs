@@ -5,13 +5,14 @@ use crate::finding::{Edit, Refusal};
 use crate::repair::context::Context;
 use crate::repair::expr::Expr;
 use crate::repair::failure::GuardPoint;
-use crate::repair::need::Need;
+use crate::repair::oracles::Test;
 use crate::repair::value_check::ValueCheck;
 use crate::repair::{edit, syntax};
 
 /// `None` unless one of the guards next to `point` checks the value for more or for less than `check` does.
 pub fn edit(context: &Context, point: GuardPoint, check: &ValueCheck) -> Result<Option<Edit>, Refusal> {
     let function = &*context.function;
+    let [test] = &check.tests[..] else { return Ok(None) };
     let block =
         function[point.stmt].parent.filter(|&it| syntax::is_braced(function, it) && check.holder.is_none());
     let all = block.map(|it| syntax::statements(function, it)).unwrap_or_default();
@@ -20,20 +21,15 @@ pub fn edit(context: &Context, point: GuardPoint, check: &ValueCheck) -> Result<
     for &stmt in earlier.iter().rev().take_while(is_guard).chain(later.iter().take_while(is_guard)) {
         let StmtKind::If { condition, .. } = function[stmt].kind else { continue };
         let Some((call, allows_null)) = check_of(function, condition, &check.value) else { continue };
-        let is_made = |need: &Need| {
-            let calls = ValueCheck { need: need.clone(), ..check.clone() }.calls(context, None);
-            matches!(&calls[..], [only] if only.is_at(function, call))
-        };
-        let kin = [check.need.clone()].into_iter().chain(Need::WHOLES).chain([Need::READABLE]);
-        let Some(old) = kin.filter(|it| it.covers(&check.need) || check.need.covers(it)).find(is_made) else {
-            continue;
-        };
-        let is_enough = old.covers(&check.need);
+        let is_made = |test: &Test| check.with(test.clone()).calls(context, None)[0].is_at(function, call);
+        let mut related = test.and_alternatives().filter(|it| it.covers(test) || test.covers(it));
+        let Some(old) = related.find(is_made) else { continue };
+        let is_enough = old.covers(test);
         if is_enough && (check.allows_null || !allows_null) {
             return Err(Refusal::Unfit(format!("`{}` has that check there already.", check.value)));
         }
-        let need = if is_enough { old } else { check.need.clone() };
-        let both = ValueCheck { need, allows_null: allows_null && check.allows_null, ..check.clone() };
+        let stricter = check.with(if is_enough { old } else { test.clone() });
+        let both = ValueCheck { allows_null: allows_null && check.allows_null, ..stricter };
         let span = function[condition].span;
         let code = context.style.print(&both.condition(context, false));
         return Ok(Some(edit::replace(span, &context.fit(&code, span.start, stmt))));

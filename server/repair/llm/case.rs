@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use crate::c::{ExprKind, Function, Program, library};
+use crate::c::{ExprKind, Function, Program};
+use crate::checks::{self, Shape};
 use crate::finding::{Crash, Finding, Place, Refusal, Strategy};
 use crate::policy::Policy;
 use crate::repair::context::Context;
 use crate::repair::expr::Expr;
-use crate::repair::need::{self, Need};
+use crate::repair::oracles;
 use crate::repair::value_check::ValueCheck;
 
 pub struct Case<'a> {
@@ -79,7 +80,14 @@ impl<'a> Case<'a> {
 
     /// Whether `name` is an oracle, or one of the project's own validators.
     pub(super) fn is_checker(&self, name: &str) -> bool {
-        library::ORACLES.contains(&name) || self.policy.fix.validators.iter().any(|it| it.function == name)
+        checks::is_oracle(name) || self.policy.fix.validators.iter().any(|it| it.function == name)
+    }
+
+    /// The shapes that the use at the site requires of the value.
+    pub(super) fn required_shapes(&self) -> Option<Vec<Shape>> {
+        let site = self.finding.site.as_ref()?;
+        let context = Context::new(self.program, self.policy, self.finding, None, site).ok()?;
+        Some(oracles::required_shapes(&context, context.value?))
     }
 
     /// The calls that fit the use at the site, where the source shows them, in words that follow "needs".
@@ -88,19 +96,12 @@ impl<'a> Case<'a> {
         let context = Context::new(self.program, self.policy, self.finding, None, site).ok()?;
         let unit = site.unit.as_ref()?;
         let value = context.value?;
-        let need = match need::demand(&context, value).ok()?.need {
-            // The analysis knows a guard by its first argument, which has to be the value itself.
-            Need::Element { index, size, is_write } => {
-                let count = index.plus(1);
-                Need::Array { count, size, is_write, may_be_empty: false }
-            }
-            need => need,
-        };
+        let tests = oracles::for_use(&context, value).ok()?.tests;
         // Shown the check of a call or a field, a model would fetch it once for that and again for the use.
         let is_variable = matches!(context.function[value].kind, ExprKind::Local(_) | ExprKind::Global(_));
         let checked = if is_variable { Expr::of(&context.function, value) } else { Expr::name("copy") };
         let calls =
-            ValueCheck::new(checked, context.function.type_of(value), need, false).calls(&context, None);
+            ValueCheck::new(checked, context.function.type_of(value), tests, false).calls(&context, None);
         let calls = super::clip(&calls.into_iter().reduce(|a, b| a.binary("&&", b))?.to_string(), 300);
         Some(match is_variable {
             true => format!("`{calls}`"),

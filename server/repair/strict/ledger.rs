@@ -21,9 +21,8 @@ use crate::repair::context::Context;
 use crate::repair::expr::Expr;
 use crate::repair::guards::Guard;
 use crate::repair::guards::insert;
-use crate::repair::need::Need;
+use crate::repair::oracles::Test;
 use crate::repair::position::Position;
-use crate::repair::value_check::ValueCheck;
 use crate::repair::{boundary, edit, failure, syntax, words};
 
 /// The guard, and the first function that it changes.
@@ -101,7 +100,7 @@ fn release(function: &Function, parameter: VarId) -> Option<ExprId> {
 
 fn guard_parameter(context: &Context, parameter: VarId, ledger: &str) -> Result<Guard, Refusal> {
     let function = &*context.function;
-    let need = |strikes| Need::HandedOut { ledger: Expr::name(ledger), strikes };
+    let test = |strikes| Test::HandedOut { ledger: Expr::name(ledger), strikes };
     let release = release(function, parameter).and_then(|call| Position::of(function, call));
     // With a count of references, only the last call frees it.
     let sometimes = release.as_ref().filter(|it| {
@@ -109,9 +108,9 @@ fn guard_parameter(context: &Context, parameter: VarId, ledger: &str) -> Result<
             || syntax::exprs_in(function, function.span)
                 .any(|it| matches!(function[it].kind, ExprKind::Step { .. }))
     });
-    let mut guard = boundary::on_entry(context, parameter, need(release.is_some() && sometimes.is_none()))?;
+    let mut guard = boundary::on_entry(context, parameter, test(release.is_some() && sometimes.is_none()))?;
     if let Some(position) = sometimes {
-        let check = ValueCheck { need: need(true), ..guard.check.clone() };
+        let check = guard.check.with(test(true));
         let lines =
             check.calls(context, None).into_iter().map(|call| (0, context.style.statement(&call))).collect();
         let edits: Vec<Edit> = insert::before(context, position.stmt, &lines, Vec::new());

@@ -17,7 +17,7 @@ use crate::repair::failure::{self, GuardPoint};
 use crate::repair::guards::Guard;
 use crate::repair::guards::fetch::Local;
 use crate::repair::guards::insert;
-use crate::repair::need::Need;
+use crate::repair::oracles::Test;
 use crate::repair::position::Position;
 use crate::repair::value_check::ValueCheck;
 use crate::repair::{holder, syntax, words};
@@ -61,7 +61,7 @@ pub fn guard(context: &Context) -> Result<Guard, Refusal> {
     let name = [vec!["saved".to_owned()], words::split(field)].concat();
     let local = Local::copy(context, &name, &value, ty.clone()).ok_or_else(not_shared)?;
     let restore = style.statement(&value.binary("=", local.variable.clone()));
-    let check = ValueCheck::new(value, ty, Need::Unchanged(local.variable.clone()), false);
+    let check = ValueCheck::new(value, ty, vec![Test::Unchanged(local.variable.clone())], false);
     let action = failure::statements(context, GuardPoint { stmt, offset: function[stmt].span.end }, &check)?;
     let lines = style.if_statement(&check.condition(context, false), &[vec![restore], action].concat());
     let mut edits = local.before(context, stmt, Vec::new());

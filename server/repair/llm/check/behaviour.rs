@@ -2,8 +2,8 @@
 
 use super::Revision;
 use super::expression::Comparison;
-use crate::c::{ExprId, ExprKind, Function, Name, StmtId, StmtKind, UseKind, VarId};
-use crate::checks::{self, Conversion, Parameter};
+use crate::c::{ExprId, ExprKind, Function, Name, StmtId, StmtKind, Use, VarId};
+use crate::checks::Contracts;
 use crate::finding::Objection;
 use crate::repair::expr::{self, Expr};
 use crate::repair::llm::clip;
@@ -206,13 +206,13 @@ impl Comparison<'_> {
 
     /// What runs when a check has failed may report, clean up, and leave or fall back.
     fn failure(&self, condition: ExprId, stmt: StmtId) -> Result<(), Objection> {
-        let (old, new) = (self.revision.old, &*self.revision.new);
+        let (case, old, new) = (self.revision.case, self.revision.old, &*self.revision.new);
         let span = new[stmt].span;
         let mut inside = new.ast.stmts().filter(|(_, it)| it.is_spelled && span.contains(it.span));
         if let Some((_, looping)) = inside.find(|(id, _)| syntax::loop_body(new, *id).is_some()) {
             return Err(added(new, looping.span));
         }
-        let on_failure = self.revision.case.policy.fix.on_failure.as_deref().unwrap_or_default();
+        let on_failure = case.policy.fix.on_failure.as_deref().unwrap_or_default();
         let familiar = [&old.source.text()[old.span.range()], on_failure.as_bytes(), b"errno"]
             .map(expr::names_in)
             .concat();
@@ -231,14 +231,11 @@ impl Comparison<'_> {
             let replaced = syntax::exprs_in(new, span).find(|&it| syntax::modifies(new, it, &value));
             let uses = new.uses().iter().filter(|it| span.contains(new[it.at].span));
             let mut uses = uses.filter(|it| replaced.is_none_or(|replaced| it.at < replaced));
-            let is_trusting = |kind, at| match kind {
-                UseKind::Argument(index) => {
-                    checks::conversion(new, at, index) == Some(Conversion::String)
-                        || checks::library_parameter(new, at, index).is_some_and(|it| it != Parameter::Other)
-                }
-                _ => true,
+            let is_trusting = |used: &Use| {
+                let required = Contracts::new(case.program, case.policy).requirements(new, *used);
+                !required.is_assumed && !required.all.is_empty()
             };
-            if uses.any(|it| value.is_at(new, it.operand) && is_trusting(it.kind, it.at)) {
+            if uses.any(|it| value.is_at(new, it.operand) && is_trusting(it)) {
                 let reason = format!(
                     "The failure path uses `{}`, which has just failed its check.",
                     clip(&value.to_string(), 80)

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use super::Revision;
 use crate::c::{ExprId, ExprKind, Function, Name, VarId};
+use crate::checks::{Amount, Call, Requirement, Shape};
 use crate::finding::Objection;
 use crate::repair::expr::{self, Expr};
 use crate::repair::{holder, syntax};
@@ -114,11 +115,9 @@ impl<'a> Comparison<'a> {
                 .is_some_and(|var| self.purpose(var) == Some(value) || self.is_inert(value)),
             ExprKind::Step { target, .. } => self.fresh_variable(target).is_some(),
             ExprKind::Call { .. } => {
-                let is_reader = |name: Name| {
-                    matches!(&*name, "strlen" | "strnlen" | "__builtin_expect" | "offsetof")
-                        || name.ends_with("gettext")
-                };
-                (self.is_checker(expr) || new.callee(expr).is_some_and(is_reader)) && are_parts_inert()
+                let is_reader = syntax::is_pure_call(new, expr)
+                    || new.callee(expr).is_some_and(|it| it == "offsetof" || it.ends_with("gettext"));
+                (self.is_checker(expr) || is_reader) && are_parts_inert()
             }
             ExprKind::Block(_) => false,
             _ => are_parts_inert(),
@@ -163,15 +162,12 @@ impl<'a> Comparison<'a> {
     pub fn honest_outcome(&self, condition: ExprId) -> Option<bool> {
         let new = self.new_function();
         let (tested, when) = syntax::null_test(new, condition);
-        let constant = |index: usize| new.constant(*new.arguments(tested).get(index)?);
-        let outcome = match (&new[tested].kind, new.callee(tested).as_deref()) {
-            (&ExprKind::Binary(operator @ ("&&" | "||"), a, b), _) => {
+        let outcome = match new[tested].kind {
+            ExprKind::Binary(operator @ ("&&" | "||"), a, b) => {
                 let (decisive, sides) = (operator == "||", [a, b].map(|it| self.honest_outcome(it)));
                 if sides.contains(&Some(decisive)) { decisive } else { sides[0].and(sides[1])? }
             }
-            (_, Some("is_in_domain")) => constant(1).zip(constant(2)).is_none_or(|(min, max)| min <= max),
-            (_, Some("is_string_mapped")) => !matches!(constant(1), Some(0 | 1)),
-            _ if self.is_checker(tested) => true,
+            _ if self.is_checker(tested) => Call::built_in(new, tested).is_none_or(|it| can_pass(&it)),
             _ => {
                 let checks = new.calls().filter(|&it| self.is_checker(it));
                 let mut values =
@@ -258,5 +254,19 @@ impl<'a> Comparison<'a> {
             (Cast(a, _), Cast(b, _)) => a.declare("") == b.declare(""),
             (a, b) => std::mem::discriminant(a) == std::mem::discriminant(b),
         }
+    }
+}
+
+/// Whether the constants that an oracle is given leave any honest value.
+fn can_pass(call: &Call) -> bool {
+    let constant = |amount: &Amount| call.function.constant(amount.operand()?);
+    match &call.proves()[..] {
+        [Requirement::AtMost(min, _), Requirement::AtMost(_, max)] => {
+            constant(min).zip(constant(max)).is_none_or(|(min, max)| min <= max)
+        }
+        [Requirement::Memory { shape: Shape::String, size: Some(most), .. }] => {
+            !matches!(constant(most), Some(0 | 1))
+        }
+        _ => true,
     }
 }

@@ -14,7 +14,8 @@ use bstr::ByteSlice;
 
 use super::case::Target;
 use super::{Case, Proposal};
-use crate::c::{Function, Name, library};
+use crate::c::Function;
+use crate::checks::{Requirement, Shape};
 use crate::finding::{Check, Edit, FileChange, Objection, Patch, Strategy};
 use crate::repair::draft::Draft;
 use crate::repair::header;
@@ -45,7 +46,7 @@ pub fn examine(case: &Case, proposal: &Proposal) -> Result<Patch, Objection> {
     }
     let mut draft = Draft::new(case.program);
     let mut changed: Vec<&Target> = Vec::new();
-    let mut checkers: Vec<Name> = Vec::new();
+    let mut proved: Vec<Requirement> = Vec::new();
     for change in &proposal.changes {
         let edits: Vec<_> = change.edits.iter().map(|edit| trimmed(before(change), edit)).collect();
         let mut targets = owners(case, &change.file, &edits)?;
@@ -57,14 +58,13 @@ pub fn examine(case: &Case, proposal: &Proposal) -> Result<Patch, Objection> {
             tokens::check(&revision)?;
             names::check(&revision)?;
             behaviour::check(&revision)?;
-            let callees = revision.new.calls().filter_map(|it| revision.new.callee(it));
-            checkers.extend(callees.filter(|it| case.is_checker(it)));
+            let contracts = target.context.contracts();
+            let calls = revision.new.calls().filter_map(|it| contracts.stated(&revision.new, it));
+            proved.extend(calls.flat_map(|it| it.proves()));
         }
         let mut edits = change.edits.clone();
-        let is_ours =
-            |edit: &Edit| library::ORACLES.iter().chain(&["CIVGUARD_"]).any(|it| edit.text.contains_str(it));
         let unfit = |_| Objection::new("apply", "The patch leaves no room for the header's `#include`.");
-        if edits.iter().any(is_ours) {
+        if header::is_used_by(&edits) {
             let header = header::location(&targets[0].context);
             edits.extend(header::include(&targets[0].context, &header));
             if !draft.has(&header) {
@@ -75,7 +75,7 @@ pub fn examine(case: &Case, proposal: &Proposal) -> Result<Patch, Objection> {
         draft.edit(&change.file, edits, true).map_err(unfit)?;
         changed.extend(targets);
     }
-    check_kind(case, &checkers)?;
+    check_kind(case, &proved)?;
     let is_at_site = changed.iter().any(|target| target.has(Strategy::Site));
     let strategy = case.at.unwrap_or(if is_at_site { Strategy::Site } else { Strategy::Boundary });
     let title = match proposal.title.trim_end_matches('.') {
@@ -85,25 +85,22 @@ pub fn examine(case: &Case, proposal: &Proposal) -> Result<Patch, Objection> {
     Ok(Patch { title, strategy, files: draft.finish() })
 }
 
-/// Whether the oracles and validators that are called can vouch for this kind of use.
-fn check_kind(case: &Case, checkers: &[Name]) -> Result<(), Objection> {
-    let has = |words: &[&str]| {
-        let fits = |name: &str| !library::ORACLES.contains(&name) || words.iter().any(|it| name.contains(it));
-        checkers.iter().any(|name| fits(name))
+/// Whether the oracles and validators that are called prove the shapes that the use requires.
+fn check_kind(case: &Case, proved: &[Requirement]) -> Result<(), Objection> {
+    let is_proved = |needed: Shape| {
+        proved.iter().any(|it| matches!(it, Requirement::Memory { shape, .. } if shape.gives(needed)))
     };
-    let reason = match case.finding.check {
+    let reason = match case.required_shapes().into_iter().flatten().find(|&it| !is_proved(it)) {
         // A number can be bounded by plain comparisons.
-        Some(Check::Domain) => return Ok(()),
-        _ if checkers.is_empty() => {
+        _ if case.finding.check == Some(Check::Domain) => return Ok(()),
+        _ if proved.is_empty() => {
             "The patch calls no oracle. A test for NULL lets every other bad value through."
         }
-        Some(Check::String) if !has(&["string", "prefix"]) => {
-            "The value is read as a string, which can run past any fixed number of bytes."
-        }
-        Some(Check::Writable) if !has(&["writable"]) => {
-            "The memory is written, and what is mapped can be read-only."
-        }
-        _ => return Ok(()),
+        Some(Shape::String) => "The value is read as a string, which can run past any fixed number of bytes.",
+        Some(Shape::Writable) => "The memory is written, and what is mapped can be read-only.",
+        Some(Shape::Format) => "The value is used as a format, which no oracle makes safe.",
+        Some(_) => "The checks that the patch calls do not fit this kind of use.",
+        None => return Ok(()),
     };
     Err(Objection::new("guard", format!("{reason}{}", case.advice())))
 }

@@ -3,7 +3,8 @@
 use bstr::ByteSlice;
 
 use super::Revision;
-use crate::c::{ExprKind, Function, Name, StmtKind, Type, library};
+use crate::c::{ExprKind, Function, Name, StmtKind, Type};
+use crate::checks;
 use crate::finding::Objection;
 use crate::repair::header;
 use crate::repair::llm::clip;
@@ -37,7 +38,7 @@ fn errors(revision: &Revision, function: &Function) -> Vec<String> {
                 is_missing.then(|| format!("`{}` has no field `{field}` here", function.text(base)))
             }
             ExprKind::Call { ref arguments, .. } => function.callee(id).and_then(|name| {
-                let wanted = oracle_arity(&name)?;
+                let wanted = checks::built_in(&name).filter(|it| it.is_check())?.parameters;
                 (arguments.len() != wanted).then(|| format!("`{name}` takes {wanted} arguments"))
             }),
             _ => None,
@@ -86,13 +87,6 @@ fn is_declared(revision: &Revision, function: &Function, name: Name) -> bool {
         || (name.starts_with("CIVGUARD_") && header::TEXT.contains_str(format!("define {name} ")))
         || name.starts_with("__")
         || (!is_local && !is_later && is_used())
-}
-
-/// From the header's own `#define`.
-fn oracle_arity(name: &str) -> Option<usize> {
-    library::ORACLES.contains(&name).then_some(())?;
-    let (_, parameters) = header::TEXT.split_once_str(&format!("#define {name}("))?;
-    Some(parameters.split_once_str(")")?.0.split_str(",").count())
 }
 
 /// The operand of `sizeof` is not in the syntax tree, so its common forms are read from the tokens.

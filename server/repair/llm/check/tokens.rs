@@ -6,6 +6,7 @@ use bstr::ByteSlice;
 
 use super::Revision;
 use crate::c::{Function, TokenKind, library};
+use crate::checks;
 use crate::finding::Objection;
 use crate::repair::llm::clip;
 use crate::repair::{expr, words};
@@ -14,8 +15,8 @@ use crate::repair::{expr, words};
 const TIDYING: &str = "err* *err *error *errx *warn *warnx warning log* *log *printf report complain *msg message \
     *free *close release destroy unref unlock cleanup *exit abort fatal die panic fail* *puts *gettext";
 /// What any guard may write before a parenthesis.
-const HARMLESS: [&str; 12] =
-    ["if", "else", "for", "while", "return", "sizeof", "offsetof", "strlen", "strnlen", "_", "MIN", "MAX"];
+const HARMLESS: [&str; 10] =
+    ["if", "else", "for", "while", "return", "sizeof", "offsetof", "_", "MIN", "MAX"];
 
 type Token<'a> = (TokenKind, &'a [u8]);
 
@@ -64,6 +65,7 @@ pub fn check(revision: &Revision) -> Result<(), Objection> {
                 || (old.unit.knows(name.as_str().into()) && !library::never_returns(name)));
         if !(case.is_checker(name)
             || HARMLESS.contains(&name.as_str())
+            || checks::built_in(name).is_some_and(|it| it.is_pure())
             || is_tidying
             || on_failure.contains(&name.into()))
         {

@@ -1,10 +1,10 @@
 //! How much the array or the allocation behind a pointer holds.
 
 use crate::c::{Effect, ExprId, ExprKind, Function, Length, Type};
-use crate::checks::{self, Parameter};
+use crate::checks::{Amount, Operator, Returned};
+use crate::repair::context::Context;
 use crate::repair::expr::Expr;
 use crate::repair::syntax;
-
 use crate::text::Span;
 
 /// A count as C, and its value where that is known.
@@ -18,15 +18,17 @@ pub struct Capacity {
 const MOST_COPIES: usize = 4;
 
 /// In elements of what `pointer` points to, or else in bytes.
-pub fn capacity(function: &Function, pointer: ExprId, in_bytes: bool) -> Option<Capacity> {
+pub fn capacity(context: &Context, pointer: ExprId, in_bytes: bool) -> Option<Capacity> {
+    let function = &*context.function;
     let element = function.unit.pointee(&function.type_of(pointer));
     let width = if in_bytes { 1 } else { function.unit.layout(&element?).map_or(0, |it| it.size) };
-    let found = measure(function, pointer, width, 0)?;
+    let found = measure(context, pointer, width, 0)?;
     syntax::can_name(function, &found.code, function[pointer].span.start).then_some(found)
 }
 
 /// `width` is the size of what is counted, and 0 where that is unknown.
-fn measure(function: &Function, expr: ExprId, width: u64, copies: usize) -> Option<Capacity> {
+fn measure(context: &Context, expr: ExprId, width: u64, copies: usize) -> Option<Capacity> {
+    let function = &*context.function;
     let (unit, expr) = (&function.unit, function.uncast(expr));
     if !syntax::is_pure(function, expr) {
         return None;
@@ -53,10 +55,10 @@ fn measure(function: &Function, expr: ExprId, width: u64, copies: usize) -> Opti
             (own == width).then(|| Capacity { code: whole.binary("/", first), value: length })
         }
         (_, &ExprKind::AddressOf(object)) => match function[object].kind {
-            ExprKind::Index { base, index } => after(function, base, index, width, copies),
+            ExprKind::Index { base, index } => after(context, base, index, width, copies),
             _ => (width == 1).then(|| Capacity { code: Expr::of(function, object).size(), value: None }),
         },
-        (_, &ExprKind::Binary("+", base, offset)) => after(function, base, offset, width, copies),
+        (_, &ExprKind::Binary("+", base, offset)) => after(context, base, offset, width, copies),
         (_, ExprKind::Local(_)) if copies < MOST_COPIES => {
             let reaching = function.reaching(function.graph().point(expr), &function.path(expr)?);
             let [(_, Effect::Assigned { value: Some(value), .. })] = reaching.effects[..] else {
@@ -64,7 +66,7 @@ fn measure(function: &Function, expr: ExprId, width: u64, copies: usize) -> Opti
             };
             let value = function.uncast(value);
             let found =
-                allocation(function, value, width).or_else(|| measure(function, value, width, copies + 1))?;
+                allocation(context, value, width).or_else(|| measure(context, value, width, copies + 1))?;
             let since = Span {
                 start: function[value].span.end,
                 end: function[expr].span.start.max(function[value].span.end),
@@ -76,14 +78,29 @@ fn measure(function: &Function, expr: ExprId, width: u64, copies: usize) -> Opti
     }
 }
 
+/// Whether `code` names what `source` is written with, itself or through what one of its variables is given.
+pub fn is_computed_from(function: &Function, code: &Expr, source: &Expr) -> bool {
+    let names = source.names();
+    let mentions = |it: &Expr| names.iter().all(|name| it.names().contains(name));
+    let assigned = function.ast.exprs().filter_map(|(_, it)| match it.kind {
+        ExprKind::Assign { target, value, .. } if code.reads(&Expr::of(function, target)) => Some(value),
+        _ => None,
+    });
+    let initial = code.locals(function).concat().into_iter().filter_map(|var| function[var].init);
+    // The initializer of an array has no bearing on its `sizeof`.
+    mentions(code)
+        || (!code.is_constant() && assigned.chain(initial).any(|it| mentions(&Expr::of(function, it))))
+}
+
 fn is_initialized_local(function: &Function, expr: ExprId) -> bool {
     matches!(function[expr].kind, ExprKind::Local(var) if function[var].init.is_some())
 }
 
 /// What is left of `base` after a constant `offset`.
-fn after(function: &Function, base: ExprId, offset: ExprId, width: u64, copies: usize) -> Option<Capacity> {
+fn after(context: &Context, base: ExprId, offset: ExprId, width: u64, copies: usize) -> Option<Capacity> {
+    let function = &*context.function;
     let own = function.unit.layout(&function.unit.pointee(&function.type_of(base))?)?.size;
-    let whole = measure(function, base, width, copies).filter(|_| own == width)?;
+    let whole = measure(context, base, width, copies).filter(|_| own == width)?;
     Some(match function.constant(offset) {
         Some(0) => whole,
         skipped if syntax::is_pure(function, offset) => Capacity {
@@ -94,11 +111,15 @@ fn after(function: &Function, base: ExprId, offset: ExprId, width: u64, copies: 
     })
 }
 
-fn allocation(function: &Function, call: ExprId, width: u64) -> Option<Capacity> {
-    let arguments = function.arguments(call).iter().enumerate();
-    let sizes =
-        arguments.filter(|&(at, _)| checks::library_parameter(function, call, at) == Some(Parameter::Size));
-    let mut factors: Vec<ExprId> = sizes.map(|(_, &size)| size).collect();
+fn allocation(context: &Context, call: ExprId, width: u64) -> Option<Capacity> {
+    let function = &*context.function;
+    let call = context.contracts().find(function, call)?;
+    let Some(Returned::Block(size)) = &call.contract.result else { return None };
+    let mut factors = match call.amount(size)? {
+        Amount::Value(only) => vec![only],
+        Amount::Binary(Operator::Multiply, count, size) => vec![count.operand()?, size.operand()?],
+        _ => return None,
+    };
     if let [only] = factors[..]
         && let ExprKind::Binary("*", a, b) = function[only].kind
     {
@@ -107,7 +128,7 @@ fn allocation(function: &Function, call: ExprId, width: u64) -> Option<Capacity>
     let is_width = |&it: &ExprId| function.constant(it) == Some(width.into());
     match factors.iter().rposition(is_width) {
         Some(at) if factors.len() > 1 => drop(factors.remove(at)),
-        _ if width == 1 && !factors.is_empty() => {}
+        _ if width == 1 => {}
         _ => return None,
     }
     let code = factors.iter().map(|&it| Expr::of(function, it)).reduce(|a, b| a.binary("*", b))?;

@@ -1,9 +1,10 @@
 //! The bounds of an integer, from the array, buffer or enum that it is used with. None is ever made up.
 
+use super::amount::{self, Writer};
 use super::capacity::{Capacity, capacity};
-use super::{MOST_DEPTH, Need, Range, UseNeed, use_of};
+use super::{Choice, MOST_DEPTH, Range, Test, use_of};
 use crate::c::{ExprId, ExprKind, Function, Type, Use, UseKind};
-use crate::checks::{self, Conversion, Parameter, Shape};
+use crate::checks::{Amount, Operator, Requirement, Shape};
 use crate::finding::{Check, Refusal};
 use crate::policy::Checked;
 use crate::repair::context::Context;
@@ -27,7 +28,7 @@ struct Offset {
     constant: i128,
 }
 
-pub fn demand(context: &Context, value: ExprId) -> Result<UseNeed, Refusal> {
+pub fn for_use(context: &Context, value: ExprId) -> Result<Choice, Refusal> {
     let function = &*context.function;
     let text = Expr::of(function, value);
     let whole_loop = match use_of(function, value) {
@@ -43,38 +44,32 @@ pub fn demand(context: &Context, value: ExprId) -> Result<UseNeed, Refusal> {
                     && text.is_at(function, it.operand))
         };
         let uses = function.uses().iter().filter(is_sibling);
-        tightest(
-            uses.flat_map(|&it| limits(context, function, it, 0))
-                .filter(|it| !it.range.max.reads(&text))
-                .collect(),
-        )
+        let limits = uses.flat_map(|&it| limits(context, it, 0));
+        tightest(limits.filter(|it| it.can_fail(function, value) && !it.range.max.reads(&text)).collect())
     };
-    let need = match given_range(context, &text).or_else(derived) {
-        Some(need) => need,
+    let tests = match given_range(context, &text).map(|it| vec![Test::Range(it)]).or_else(derived) {
+        Some(tests) => tests,
         None => by_type(context, &text, &function.type_of(value))?,
     };
-    Ok(UseNeed { need, accepts_null: false, whole_loop })
+    Ok(Choice { tests, accepts_null: false, whole_loop })
 }
 
 /// The range that the user or the policy gives for `value` in the context's function.
-pub fn given_range(context: &Context, value: &Expr) -> Option<Need> {
+pub fn given_range(context: &Context, value: &Expr) -> Option<Range> {
     let all = context.bound.into_iter().chain(&context.policy.fix.bounds);
     let mut own = all.filter(|it| it.function == context.function.name.as_str());
     let is_for = |unit: &str| Expr::text(unit) == *value || context.subject() == Some(Expr::text(unit));
     let bound = own.find(|it| is_for(&it.unit))?;
-    let (min, max) = (Expr::text(&bound.min), Expr::text(&bound.max));
-    Some(Need::Domain(vec![Range { min, max }]))
+    Some(Range::new(Expr::text(&bound.min), Expr::text(&bound.max)))
 }
 
-pub fn by_type(context: &Context, value: &Expr, ty: &Type) -> Result<Need, Refusal> {
+pub fn by_type(context: &Context, value: &Expr, ty: &Type) -> Result<Vec<Test>, Refusal> {
     let knows_bounds = validator::find(context, Checked::Scalar, ty)
         .is_some_and(|it| !it.arguments.iter().any(|it| it.contains("{min}") || it.contains("{max}")));
-    let range =
-        given_range(context, value).or_else(|| Some(Need::Domain(vec![enum_range(&context.function, ty)?])));
-    match range {
-        Some(need) => Ok(need),
-        None if knows_bounds => Ok(Need::Domain(vec![Range { min: Expr::text(""), max: Expr::text("") }])),
-        None if context.finding.check == Some(Check::Format) => Ok(Need::Descriptor),
+    match given_range(context, value).or_else(|| enum_range(&context.function, ty)) {
+        Some(range) => Ok(vec![Test::Range(range)]),
+        None if knows_bounds => Ok(vec![Test::Range(Range::new(Expr::text(""), Expr::text("")))]),
+        None if context.finding.check == Some(Check::Format) => Ok(vec![Test::of(Shape::Descriptor)]),
         None => {
             Err(Refusal::NeedsBound { function: context.function.name.to_string(), unit: value.to_string() })
         }
@@ -99,7 +94,7 @@ pub fn is_compared(function: &Function, value: &Expr, start: u32, end: u32) -> b
 }
 
 /// Leaves out each range that is known to hold another.
-fn tightest(mut limits: Vec<Limit>) -> Option<Need> {
+fn tightest(mut limits: Vec<Limit>) -> Option<Vec<Test>> {
     limits.sort_by_key(|it| (it.greatest.is_none(), it.greatest));
     let mut kept: Vec<Limit> = Vec::new();
     for limit in limits {
@@ -110,15 +105,32 @@ fn tightest(mut limits: Vec<Limit>) -> Option<Need> {
             kept.push(limit);
         }
     }
-    (!kept.is_empty()).then(|| Need::Domain(kept.into_iter().map(|it| it.range).collect()))
+    (!kept.is_empty()).then(|| kept.into_iter().map(|it| Test::Range(it.range)).collect())
 }
 
-fn limits(context: &Context, function: &Function, used: Use, depth: usize) -> Vec<Limit> {
+impl Limit {
+    /// Whether the type of `value` holds any number outside the range.
+    fn can_fail(&self, function: &Function, value: ExprId) -> bool {
+        let Type::Number(number) = function.unit.resolve(&function.type_of(value)) else { return true };
+        number.is_signed
+            || self.range.min.as_number().is_none_or(|it| it > 0)
+            || self.greatest.is_none_or(|it| it < (1 << (8 * number.bytes.min(8))) - 1)
+    }
+}
+
+fn limits(context: &Context, used: Use, depth: usize) -> Vec<Limit> {
+    let required = context.contracts().requirements(&context.function, used);
     match used.kind {
-        UseKind::Index { .. } => index(function, used).into_iter().collect(),
-        UseKind::LoopBound { comparison, .. } => loop_bound(function, used, comparison).into_iter().collect(),
-        UseKind::Arithmetic => arithmetic(function, used).into_iter().collect(),
-        UseKind::Argument(index) => argument(context, function, used, index, depth).unwrap_or_default(),
+        UseKind::Index { .. } => Vec::from_iter(index(context, used)),
+        UseKind::LoopBound { comparison, .. } => Vec::from_iter(loop_bound(context, used, comparison)),
+        UseKind::Arithmetic => Vec::from_iter(arithmetic(&context.function, used, &required.all)),
+        UseKind::Argument(index) => {
+            let is_unknown = required.is_assumed || required.all.is_empty();
+            let inside = is_unknown.then(|| in_callee(context, used, index, depth)).flatten();
+            inside.unwrap_or_else(|| {
+                required.all.iter().filter_map(|it| argument(context, used, index, it)).collect()
+            })
+        }
         UseKind::Deref { .. } | UseKind::Call => Vec::new(),
     }
 }
@@ -135,13 +147,15 @@ fn subscript(function: &Function, access: ExprId) -> Option<(ExprId, ExprId)> {
     }
 }
 
-fn index(function: &Function, used: Use) -> Option<Limit> {
+fn index(context: &Context, used: Use) -> Option<Limit> {
+    let function = &*context.function;
     let (array, index) = subscript(function, used.at)?;
     let offset = Offset::of(function, index, &|it| it == used.operand)?;
-    Some(offset.limit(&capacity(function, array, false)?, 1))
+    Some(offset.limit(&capacity(context, array, false)?, 1))
 }
 
-fn loop_bound(function: &Function, used: Use, comparison: ExprId) -> Option<Limit> {
+fn loop_bound(context: &Context, used: Use, comparison: ExprId) -> Option<Limit> {
+    let function = &*context.function;
     let (array, index) = subscript(function, used.at)?;
     let ExprKind::Binary(operator, left, right) = function[comparison].kind else { return None };
     let is_value = |it| it == used.operand;
@@ -158,98 +172,98 @@ fn loop_bound(function: &Function, used: Use, comparison: ExprId) -> Option<Limi
     let is_invariant = |(_, term): &(bool, Expr)| {
         function[comparison].stmt.is_some_and(|it| syntax::is_invariant(function, function[it].span, term))
     };
-    let whole = capacity(function, array, false).filter(|_| offset.terms.iter().all(is_invariant))?;
+    let whole = capacity(context, array, false).filter(|_| offset.terms.iter().all(is_invariant))?;
     let mut limit = offset.limit(&whole, i128::from(operator.ends_with('=') && operator != "!="));
     // A count of none is always honest.
     limit.range.min = Expr::number(0);
     Some(limit)
 }
 
-fn arithmetic(function: &Function, used: Use) -> Option<Limit> {
-    let (ExprKind::Binary(operator, left, _) | ExprKind::Assign { operator, target: left, .. }) =
-        function[used.at].kind
-    else {
-        return None;
-    };
-    let (min, max) = if used.is_changed {
-        return None;
-    } else if operator.starts_with(['<', '>']) {
-        let width = match function[left].kind {
-            // A literal's suffix decides its type.
-            ExprKind::Constant(_) => Expr::of(function, left).size().binary("*", Expr::number(8)).plus(-1),
-            _ => Expr::number((function.unit.layout(&function.type_of(left))?.size.max(4) * 8 - 1).into()),
-        };
-        (0, width)
-    } else {
+fn arithmetic(function: &Function, used: Use, required: &[Requirement]) -> Option<Limit> {
+    let (min, max) = match (required, &function[used.at].kind) {
+        _ if used.is_changed => return None,
         // A signed divisor may honestly be negative, and a range cannot leave out just 0.
-        let ty = function.type_of(used.operand);
-        let is_unsigned = matches!(function.unit.resolve(&ty), Type::Number(number) if !number.is_signed);
-        (1, Expr::number(-1).cast(ty.declare("").filter(|_| is_unsigned)?))
+        ([Requirement::NonZero(_)], _) if function.is_unsigned(used.operand) => {
+            (1, Expr::number(-1).cast(function.type_of(used.operand).declare("")?))
+        }
+        (
+            &[Requirement::AtMost(Amount::Number(min), _), Requirement::AtMost(_, Amount::Number(max))],
+            kind,
+        ) => {
+            match *kind {
+                // A literal's suffix decides its type.
+                ExprKind::Binary(_, left, _) if matches!(function[left].kind, ExprKind::Constant(_)) => {
+                    (min, Expr::of(function, left).size().binary("*", Expr::number(8)).plus(-1))
+                }
+                _ => (min, Expr::number(max)),
+            }
+        }
+        _ => return None,
     };
-    Some(Limit { range: Range { min: Expr::number(min), max }, greatest: None })
+    Some(Limit { range: Range::new(Expr::number(min), max), greatest: None })
 }
 
-fn argument(
-    context: &Context,
-    function: &Function,
-    used: Use,
-    index: usize,
-    depth: usize,
-) -> Option<Vec<Limit>> {
-    let arguments = function.arguments(used.at);
-    let (sum, scale) = match function[function.uncast(arguments[index])].kind {
-        ExprKind::Binary("*", a, b) if function.constant(b).is_some() => (a, Some(b)),
-        ExprKind::Binary("*", a, b) if function.constant(a).is_some() => (b, Some(a)),
-        _ => (arguments[index], None),
+/// The limits that the callee's own uses set, as far as its caller can name them.
+fn in_callee(context: &Context, used: Use, index: usize, depth: usize) -> Option<Vec<Limit>> {
+    let function = &*context.function;
+    let name = function.callee(used.at).filter(|_| depth < MOST_DEPTH && !used.is_changed)?;
+    let callee = context.program.definition(name, function)?;
+    let parameter = Expr::variable(&callee, *callee.parameters.get(index)?);
+    if is_compared(&callee, &parameter, callee.span.start, callee.span.end) {
+        return Some(Vec::new());
+    }
+    let (inner, uses) = (context.within(callee.clone()), callee.uses().iter());
+    let all =
+        uses.filter(|it| parameter.is_at(&callee, it.operand)).flat_map(|&it| limits(&inner, it, depth + 1));
+    let all = Vec::from_iter(all.filter(|it| Test::Range(it.range.clone()).is_portable(&callee, function)));
+    (!all.is_empty()).then_some(all)
+}
+
+/// The values for which the bytes that a call reads or writes lie within their buffer.
+fn argument(context: &Context, used: Use, index: usize, requirement: &Requirement) -> Option<Limit> {
+    let function = &*context.function;
+    let Requirement::Memory { at: Amount::Value(buffer), size: Some(size), .. } = requirement else {
+        return None;
     };
+    let argument = function.arguments(used.at)[index];
+    let mut whole = capacity(context, *buffer, true)?;
+    let mut writer = Writer::new(function, used.operand);
+    let (own, rest): (Vec<_>, Vec<_>) =
+        amount::terms(size).into_iter().partition(|it| it.depends_on(argument));
+    for term in &rest {
+        let number = amount::most(function, term);
+        whole.value = whole.value.zip(number).map(|(whole, number)| whole - number);
+        whole.code = whole.code.binary("-", writer.amount(term)?);
+    }
+    let mut factors = match own[..] {
+        [Amount::Value(_)] => Vec::new(),
+        [Amount::Binary(Operator::Min, _, limit)] if **limit == Amount::Value(argument) => Vec::new(),
+        [Amount::Binary(Operator::Multiply, left, right)] => match (&**left, &**right) {
+            (own, factor) | (factor, own) if *own == Amount::Value(argument) => vec![factor.clone()],
+            _ => return None,
+        },
+        _ => return None,
+    };
+    let sum = match function[function.uncast(argument)].kind {
+        ExprKind::Binary("*", sum, factor) | ExprKind::Binary("*", factor, sum)
+            if function.constant(factor).is_some() =>
+        {
+            factors.push(Amount::Value(factor));
+            sum
+        }
+        _ => argument,
+    };
+    for factor in factors.iter().filter(|it| amount::most(function, it) != Some(1)) {
+        let size = amount::most(function, factor).filter(|&it| it > 0)?;
+        let code = whole.code.binary("/", writer.amount(factor)?);
+        whole = Capacity { code, value: whole.value.map(|it| it / size) };
+    }
     let offset = Offset::of(function, sum, &|it| it == used.operand)?;
-    let bytes = |&buffer: &ExprId| capacity(function, buffer, true);
-    if checks::conversion(function, used.at, index) == Some(Conversion::Precision) && scale.is_none() {
-        return Some(vec![offset.limit(&bytes(arguments.get(index + 1)?)?, 0)]);
+    let mut limit = offset.limit(&whole, 0);
+    if offset.terms.is_empty() && offset.literal > 0 {
+        limit.range.min = Expr::number(0);
     }
-    let name = function.callee(used.at)?;
-    // An allocation is as large as it is asked to be, unless the product wraps.
-    if checks::library_parameter(function, used.at, index) == Some(Parameter::Size) {
-        let size =
-            scale.map(|it| Expr::of(function, it)).filter(|it| it.to_string().starts_with("sizeof"))?;
-        let max = Expr::text("SIZE_MAX").binary("/", size);
-        let is_whole = sum == used.operand || function.uncast(sum) == used.operand;
-        return is_whole.then(|| vec![Limit { range: Range { min: Expr::number(0), max }, greatest: None }]);
-    }
-    if checks::library_parameter(function, used.at, index) != Some(Parameter::Length) {
-        let callee =
-            context.program.definition(name, function).filter(|_| depth < MOST_DEPTH && !used.is_changed)?;
-        let parameter = Expr::variable(&callee, *callee.parameters.get(index)?);
-        if is_compared(&callee, &parameter, callee.span.start, callee.span.end) {
-            return None;
-        }
-        let uses = callee.uses().iter().filter(|it| parameter.is_at(&callee, it.operand));
-        let inside = uses.flat_map(|&it| limits(context, &callee, it, depth + 1));
-        return Some(
-            inside.filter(|it| Need::Domain(vec![it.range.clone()]).is_portable(&callee, function)).collect(),
-        );
-    }
-    let parameters =
-        || (0..).map_while(|at| checks::library_parameter(function, used.at, at)).zip(arguments).enumerate();
-    let factor = parameters().find(|&(at, (kind, _))| at != index && kind == Parameter::Length);
-    let factor = factor.map(|(_, (_, &factor))| factor).filter(|&it| function.constant(it) != Some(1));
-    let buffers = parameters().filter(|(_, (kind, _))| {
-        matches!(kind, Parameter::Memory(Shape::Readable) | Parameter::Memory(Shape::Writable))
-    });
-    let limit = |buffer: &ExprId| {
-        let mut whole = bytes(buffer)?;
-        for factor in factor.into_iter().chain(scale) {
-            let size = function.constant(factor).filter(|&it| it > 0)?;
-            let code = whole.code.binary("/", Expr::of(function, factor));
-            whole = Capacity { code, value: whole.value.map(|it| it / size) };
-        }
-        let mut limit = offset.limit(&whole, 0);
-        if offset.terms.is_empty() && offset.literal > 0 {
-            limit.range.min = Expr::number(0);
-        }
-        Some(limit)
-    };
-    Some(buffers.filter_map(|(_, (_, buffer))| limit(buffer)).collect())
+    Some(limit).filter(|it| it.greatest.is_none_or(|it| it >= 0))
 }
 
 fn enum_range(function: &Function, ty: &Type) -> Option<Range> {
@@ -262,7 +276,7 @@ fn enum_range(function: &Function, ty: &Type) -> Option<Range> {
     }
     let ((_, first), (_, last)) = (all.first()?, all.last()?);
     let is_count = all.len() > 1 && words::says(last, "count nb num");
-    Some(Range { min: Expr::name(first), max: Expr::name(last).plus(-i128::from(is_count)) })
+    Some(Range::new(Expr::name(first), Expr::name(last).plus(-i128::from(is_count))))
 }
 
 impl Offset {
@@ -313,10 +327,10 @@ impl Offset {
         };
         let greatest = capacity.value.filter(|_| !self.is_variable);
         Limit {
-            range: Range {
-                min: undo(None, self.literal),
-                max: undo(Some(capacity.code.clone()), self.literal + spare),
-            },
+            range: Range::new(
+                undo(None, self.literal),
+                undo(Some(capacity.code.clone()), self.literal + spare),
+            ),
             greatest: greatest.map(|it| it - self.constant - self.literal - spare),
         }
     }

@@ -1,0 +1,369 @@
+//! The tests for a pointer or a handle: of what it leads to, and of the room that a string takes elsewhere.
+
+use super::amount::{self, Writer};
+use super::capacity::{capacity, is_computed_from};
+use super::{Choice, MOST_DEPTH, Memory, Range, Test, given_range, use_of};
+use crate::c::{ExprId, ExprKind, Function, StmtId, StmtKind, Type, Use, UseKind};
+use crate::checks::{Amount, Operator, Requirement, Shape};
+use crate::finding::{Capability, Check, Class, Refusal};
+use crate::repair::context::Context;
+use crate::repair::expr::{self, Expr};
+use crate::repair::guards::format;
+use crate::repair::syntax;
+
+pub fn for_use(context: &Context, value: ExprId) -> Result<Choice, Refusal> {
+    let function = &*context.function;
+    match use_of(function, value) {
+        Some(used) => of_use(context, used, 0),
+        None => Ok(unknown_use(context, value)),
+    }
+}
+
+fn unknown_use(context: &Context, value: ExprId) -> Choice {
+    let test = by_type(context, &context.function.type_of(value));
+    Choice { accepts_null: !crashed_on_null(context), ..test.into() }
+}
+
+fn unknown_extent(function: &Function, value: ExprId) -> Refusal {
+    Refusal::Unfit(format!(
+        "How many bytes the use of `{}` reads or writes cannot be worked out before it runs.",
+        function.text(value)
+    ))
+}
+
+/// The report shows that NULL is no honest value, whatever the source leaves open.
+pub fn crashed_on_null(context: &Context) -> bool {
+    let digits = context.finding.value.as_deref().map(|value| value.trim_start_matches("0x"));
+    match digits {
+        Some(digits) => digits.bytes().all(|digit| digit == b'0'),
+        None => context.finding.capabilities == [Capability::Null],
+    }
+}
+
+pub fn by_type(context: &Context, ty: &Type) -> Test {
+    let function = &*context.function;
+    let (unit, check) = (&function.unit, context.finding.check);
+    let is_opaque = unit.pointee(ty).is_none_or(|target| !unit.is_complete(&target));
+    Test::of(match check {
+        _ if unit.signature(ty).is_some() => Shape::Code,
+        _ if syntax::is_stream(function, ty) => Shape::Stream,
+        Some(Check::String) if unit.is_string(ty) || is_opaque => Shape::String,
+        Some(Check::Format) => Shape::Opaque,
+        _ if context.finding.class == Some(Class::Handle) && is_opaque => Shape::Opaque,
+        Some(Check::Writable) => Shape::Writable,
+        _ => Shape::Readable,
+    })
+}
+
+fn of_use(context: &Context, used: Use, depth: usize) -> Result<Choice, Refusal> {
+    let function = &*context.function;
+    let required = context.contracts().requirements(function, used);
+    match (used.kind, &required.all[..]) {
+        (UseKind::Call, &[Requirement::Memory { shape, .. }]) => Ok(Test::of(shape).into()),
+        (UseKind::Deref { .. }, &[Requirement::Memory { shape, .. }]) => {
+            access(context, used, shape).ok_or_else(|| unknown_extent(function, used.operand))
+        }
+        (UseKind::Argument(_), _) if format::is_beyond_repair(context, used) => Err(Refusal::Unfit(format!(
+            "`{}` is a format that directs other arguments, or `scanf`. No check makes that safe, so the call has to change.",
+            function.text(used.operand)
+        ))),
+        (UseKind::Argument(index), all) if required.is_assumed || all.is_empty() => {
+            let callee = function.callee(used.at).and_then(|it| context.program.definition(it, function));
+            let callee = callee.filter(|_| depth < MOST_DEPTH).map(|it| context.within(it));
+            let inside = callee.and_then(|it| of_parameter(&it, index, depth));
+            // The length beside a buffer says how much is used, and the callee whether it is written.
+            let sized = all.iter().find(|it| matches!(it, Requirement::Memory { size: Some(_), .. }));
+            let sized = sized.and_then(|it| argument(context, used, index, std::slice::from_ref(it)).ok());
+            let mut choice = inside.unwrap_or_else(|| unknown_use(context, used.operand));
+            if let Some(shape @ (Shape::Readable | Shape::Writable)) = choice.tests[0].shape()
+                && let Some([Test::Memory(sized)]) = sized.as_ref().map(|it| &it.tests[..])
+            {
+                let shape = if shape == Shape::Writable { shape } else { sized.shape };
+                choice.tests = vec![Test::Memory(Memory { shape, ..sized.clone() })];
+            }
+            Ok(choice)
+        }
+        (UseKind::Argument(index), all) => argument(context, used, index, all),
+        _ => Ok(by_type(context, &function.type_of(used.operand)).into()),
+    }
+}
+
+fn access(context: &Context, used: Use, shape: Shape) -> Option<Choice> {
+    let (function, is_write) = (&*context.function, shape == Shape::Writable);
+    let unit = &function.unit;
+    let (pointer, index) = match function[used.at].kind {
+        ExprKind::Index { base, index } => (base, Some(index)),
+        ExprKind::Member { base, .. } | ExprKind::Deref(base) => match function[base].kind {
+            ExprKind::Binary("+", base, offset) => (base, Some(offset)),
+            _ => (base, None),
+        },
+        _ => (used.operand, None),
+    };
+    let index = index.filter(|&index| function.constant(index) != Some(0));
+    let (ty, own) = (function.type_of(pointer), function.type_of(used.operand));
+    let target = unit.pointee(&ty).unwrap_or_default();
+    let is_recast = unit.pointee(&own).is_none_or(|own| unit.resolve(&own) != unit.resolve(&target));
+    let size = target.declare("").filter(|_| is_recast).map(Expr::size_of_type);
+    let vector = if unit.is_string(&target) { Shape::Strings } else { Shape::Vector };
+    if let Some(walk) = walk_to_terminator(function, used).filter(|_| !is_write && !is_recast) {
+        let shape = match unit.is_pointer(&target) {
+            true => Some(vector),
+            false => unit.layout(&target).filter(|it| it.size == 1).map(|_| Shape::String),
+        };
+        if let Some(shape) = shape {
+            return Some(Choice { whole_loop: Some(walk), ..Test::of(shape).into() });
+        }
+    }
+    let object = Memory::new(shape, size);
+    let Some(index) = index else {
+        // The first slot of a vector that a later loop walks.
+        let value = Expr::of(function, used.operand);
+        let is_walk = |it: &Use| {
+            it.operand > used.operand
+                && value.is_at(function, it.operand)
+                && walk_to_terminator(function, *it).is_some()
+        };
+        if !is_write && !is_recast && unit.is_pointer(&target) && function.uses().iter().any(is_walk) {
+            return Some(Test::of(vector).into());
+        }
+        let is_string = !is_write && context.finding.check == Some(Check::String) && unit.is_string(&own);
+        return Some(if is_string { Test::of(Shape::String) } else { Test::Memory(object) }.into());
+    };
+    if let Some((whole_loop, count)) = counted_loop(function, used, index) {
+        let may_be_empty = count.as_number().is_none_or(|it| it <= 0);
+        let array = Test::Memory(Memory { count: Some(count), may_be_empty, ..object });
+        return Some(Choice { whole_loop: Some(whole_loop), ..array.into() });
+    }
+    let index = match function[index].kind {
+        _ if syntax::is_pure(function, index) => Expr::of(function, index),
+        ExprKind::Step { target, is_up } if syntax::is_pure(function, target) => {
+            let step = if is_up { 1 } else { -1 };
+            Expr::of(function, target).plus(if expr::steps_first(function, index) { step } else { 0 })
+        }
+        _ => return None,
+    };
+    // An offset from the value counts in the value's own elements.
+    let element = match is_recast {
+        true => Memory { count: Some(index.plus(1)), ..object },
+        false => Memory { at: Expr::subject().binary("+", index), ..object },
+    };
+    Some(Test::Memory(element).into())
+}
+
+/// The loop around the access that goes on until an element is NULL or 0, and only ever moves forward.
+fn walk_to_terminator(function: &Function, used: Use) -> Option<StmtId> {
+    let value = Expr::of(function, used.operand);
+    let mut loops =
+        function.statements_around(used.at).filter(|&it| syntax::loop_body(function, it).is_some());
+    loops.find(|&stmt| {
+        let Some(condition) = syntax::condition(function, stmt) else { return false };
+        let mut conjuncts = vec![condition];
+        while let Some(&ExprKind::Binary("&&", first, _)) = conjuncts.last().map(|&it| &function[it].kind) {
+            conjuncts.push(first);
+        }
+        let (element, goes_on) = syntax::null_test(function, conjuncts[conjuncts.len() - 1]);
+        let element = match function[element].kind {
+            ExprKind::Binary("!=", element, end) if function.text(end) == r"'\0'" => element,
+            _ => element,
+        };
+        let walks = |it: &Use| {
+            let is_element = matches!(function[it.at].kind, ExprKind::Index { .. } | ExprKind::Deref(_));
+            it.at == element && is_element && value.is_at(function, it.operand)
+        };
+        let is_reassigned = syntax::exprs_in(function, function[stmt].span).any(|it| {
+            matches!(function[it].kind, ExprKind::Assign { operator: "=", .. })
+                && syntax::modifies(function, it, &value)
+        });
+        goes_on && !is_reassigned && function.uses().iter().any(walks)
+    })
+}
+
+/// For `p[i]` in `for (i = 0; i < n; i++)`, where every turn gets to it: the loop and `n`.
+fn counted_loop(function: &Function, used: Use, index: ExprId) -> Option<(StmtId, Expr)> {
+    let position = crate::repair::position::Position::of(function, used.operand)?;
+    let mut outer = syntax::around(function, position.stmt).skip(1);
+    let stmt = outer.find(|&it| !matches!(function[it].kind, StmtKind::Block(_)))?;
+    let StmtKind::For { condition: Some(condition), step: Some(step), body, .. } = function[stmt].kind else {
+        return None;
+    };
+    let ExprKind::Binary("<", counter, limit) = function[condition].kind else { return None };
+    let (counter, count) = (Expr::of(function, counter), Expr::of(function, limit));
+    let is_invariant = |code: &Expr| syntax::is_invariant(function, function[stmt].span, code);
+    let fits = matches!(function[step].kind, ExprKind::Step { is_up: true, .. })
+        && syntax::modifies(function, step, &counter)
+        && counter.is_at(function, index)
+        && syntax::is_invariant(function, function[body].span, &counter)
+        && position.preconditions.is_empty()
+        && !syntax::may_jump(function, body)
+        && syntax::is_pure(function, limit)
+        && syntax::is_pure(function, used.operand)
+        && is_invariant(&count)
+        && is_invariant(&Expr::of(function, used.operand));
+    fits.then_some((stmt, count))
+}
+
+fn argument(context: &Context, used: Use, index: usize, all: &[Requirement]) -> Result<Choice, Refusal> {
+    let (function, value) = (&*context.function, used.operand);
+    let argument = function.arguments(used.at)[index];
+    let mut writer = Writer::new(function, value);
+    let (own, others): (Vec<_>, Vec<_>) = all.iter().partition(|it| it.shape_of(argument).is_some());
+    let mut accepts_null = !used.is_changed;
+    for requirement in own {
+        let &Requirement::Memory { shape, ref size, or_null, .. } = requirement else { continue };
+        if shape == Shape::WideString {
+            let value = function.text(value);
+            return Err(Refusal::Unfit(format!(
+                "`{value}` is read as a wide string, which no oracle checks."
+            )));
+        }
+        accepts_null &= or_null && (shape == Shape::Block || !crashed_on_null(context));
+        let test = match shape {
+            Shape::Opaque => Some(by_type(context, &function.type_of(value))),
+            _ => memory(&mut writer, argument, shape, size.as_ref()).map(Test::Memory),
+        };
+        writer.add(test.ok_or_else(|| unknown_extent(function, value))?);
+    }
+    if format::argument(context, value).is_some() {
+        // Once "%s" stands before it, what is printed is the string.
+        let printed = Amount::Length(argument).binary(Operator::Add, Amount::Number(1));
+        for requirement in context.contracts().stated(function, used.at).iter().flat_map(|it| it.requires()) {
+            if let Requirement::Memory { at: Amount::Value(buffer), size: Some(size), .. } = requirement
+                && size.leaves().contains(&&Amount::Unknown)
+            {
+                keep_within(context, &mut writer, argument, buffer, &printed)?;
+            }
+        }
+    }
+    for requirement in others {
+        if let Requirement::Memory { at: Amount::Value(buffer), size: Some(size), .. } = requirement
+            && size.leaves().contains(&&Amount::Length(argument))
+        {
+            keep_within(context, &mut writer, argument, *buffer, size)?;
+        }
+    }
+    match writer.tests.is_empty() {
+        true => Ok(unknown_use(context, value)),
+        false => Ok(Choice { tests: writer.tests, accepts_null, whole_loop: None }),
+    }
+}
+
+fn memory(writer: &mut Writer, argument: ExprId, shape: Shape, size: Option<&Amount>) -> Option<Memory> {
+    let (function, unit) = (writer.function, &writer.function.unit);
+    let target = unit.pointee(&function.type_of(writer.value)).filter(|it| unit.is_complete(it));
+    let is_pointee = |size: &Amount| match *size {
+        Amount::PointeeSize(it) => {
+            amount::declared_pointee(function, it).map(|it| unit.resolve(&it))
+                == target.as_ref().map(|it| unit.resolve(it))
+        }
+        Amount::Number(bytes) if shape != Shape::Prefix => {
+            target.as_ref().and_then(|it| unit.layout(it)).is_some_and(|it| i128::from(it.size) == bytes)
+        }
+        _ => false,
+    };
+    let mut memory = Memory { at: writer.pointer(argument)?, ..Memory::new(shape, None) };
+    match (shape, size.filter(|it| !is_pointee(it))) {
+        (Shape::Block, _) => (memory.shape, memory.size) = (Shape::Readable, Some(Expr::number(1))),
+        (Shape::Format, _) => memory.shape = Shape::String,
+        // The oracle for arrays multiplies without overflow.
+        (Shape::Readable | Shape::Writable, Some(Amount::Binary(Operator::Multiply, left, right))) => {
+            let (left, right) = (writer.amount(left)?, writer.amount(right)?);
+            let (count, size) = if left.is_constant() { (right, left) } else { (left, right) };
+            (memory.count, memory.size) = (Some(count), Some(size));
+        }
+        (_, Some(size)) => memory.size = Some(writer.amount(size)?),
+        (_, None) => {}
+    }
+    Some(memory)
+}
+
+/// Adds the test that `size` bytes, which the length of `string` is a part of, fit into `buffer`.
+fn keep_within(
+    context: &Context,
+    writer: &mut Writer,
+    string: ExprId,
+    buffer: ExprId,
+    size: &Amount,
+) -> Result<(), Refusal> {
+    let (function, value) = (writer.function, writer.value);
+    let unknown = || unknown_extent(function, value);
+    let (text, at) = (Expr::of(function, value), writer.pointer(string).ok_or_else(unknown)?);
+    let bounded = |most| Test::Memory(Memory { at: at.clone(), ..Memory::new(Shape::String, Some(most)) });
+    let length = Expr::call("strlen", [text.clone()]);
+    if let Some(given) = given_range(context, &length) {
+        writer.add(bounded(given.max.plus(1)));
+        return Ok(());
+    }
+    let terms = amount::terms(size);
+    let (own, rest): (Vec<&Amount>, Vec<_>) = terms.iter().partition(|it| it.depends_on(string));
+    // As in `strncat(to, from, sizeof to - strlen(to) - 1)`, which cuts the string short.
+    let is_cut_to_fit = matches!(own[..], [Amount::Binary(Operator::Min, _, limit)]
+        if limit.operand().is_some_and(|it| is_computed_from(function, &Expr::of(function, it), &Expr::of(function, buffer))));
+    let most = amount::most(function, size);
+    let Some(room) = capacity(context, buffer, true) else {
+        let refusal = Refusal::NeedsBound { function: function.name.to_string(), unit: length.to_string() };
+        let is_limited = own.iter().all(|it| matches!(it, Amount::Binary(Operator::Min, ..)));
+        return if is_limited { Ok(()) } else { Err(refusal) };
+    };
+    let always_fits = most.zip(room.value).is_some_and(|(most, room)| most <= room);
+    if always_fits || is_cut_to_fit || is_computed_from(function, &room.code, &text) {
+        return Ok(());
+    }
+    // Where the room that is left cannot fall below zero, it is the string's limit.
+    let (appended, rest): (Vec<&Amount>, Vec<_>) =
+        rest.iter().partition(|it| ***it == Amount::Length(buffer));
+    let others = rest.iter().map(|it| amount::most(function, it)).sum::<Option<i128>>().map(|it| it - 1);
+    let left = match (&own[..], &appended[..], others) {
+        ([Amount::Length(_)], [], Some(taken)) if taken == 0 || room.value.is_some_and(|it| taken < it) => {
+            Some(room.code.plus(-taken))
+        }
+        ([Amount::Length(_)], [_], Some(0)) => {
+            Some(room.code.binary("-", Expr::call("strlen", [Expr::of(function, buffer)])))
+        }
+        _ => None,
+    };
+    let test = match left {
+        Some(left) => bounded(left),
+        None => {
+            let of = writer.amount(size).ok_or_else(unknown)?;
+            Test::Range(Range { of, min: Expr::number(0), max: room.code })
+        }
+    };
+    writer.add(test);
+    Ok(())
+}
+
+/// The strictest test for the uses of a parameter of the context's function that its caller can make.
+fn of_parameter(context: &Context, index: usize, depth: usize) -> Option<Choice> {
+    let callee = &*context.function;
+    let parameter = Expr::variable(callee, *callee.parameters.get(index)?);
+    let is_parameter = |expr| parameter.is_at(callee, expr);
+    let uses = callee.uses().iter().filter(|it| is_parameter(it.operand));
+    let choices = Vec::from_iter(uses.filter_map(|&it| Some((it, of_use(context, it, depth + 1).ok()?))));
+    let is_tested = syntax::exprs_in(callee, callee.span)
+        .any(|it| is_parameter(it) && syntax::is_null_tested(callee, it));
+    let first_jump =
+        syntax::statements(callee, callee.body).into_iter().find(|&it| syntax::may_jump(callee, it));
+    let is_certain = |used: &Use| {
+        crate::repair::position::Position::of(callee, used.operand).is_some_and(|it| {
+            it.preconditions.is_empty()
+                && callee[it.stmt].parent == Some(callee.body)
+                && first_jump.is_none_or(|jump| it.stmt <= jump)
+        })
+    };
+    let rejects_null =
+        !is_tested && choices.iter().any(|(it, choice)| !choice.accepts_null && is_certain(it));
+    let is_walked = syntax::is_text(callee, &callee[callee.parameters[index]].ty)
+        && !callee.parameters.iter().any(|&it| callee.unit.is_integer(&callee[it].ty));
+    let tests = choices.iter().flat_map(|(used, choice)| choice.tests.iter().map(move |it| (used, it)));
+    let shapes = tests.filter(|(_, it)| it.is_of_value()).filter_map(|(used, test)| match test.shape()? {
+        // Text that is read a character at a time, with no length beside it, is read up to its end.
+        Shape::Readable | Shape::Prefix if is_walked => Some(Shape::String),
+        Shape::Prefix => Some(Shape::Readable),
+        // Memory that the callee only sometimes writes may honestly be read-only.
+        Shape::Writable if !is_certain(used) => Some(Shape::Readable),
+        shape => Some(shape),
+    });
+    let shape =
+        shapes.max_by_key(|&it| (it != Shape::Readable, it != Shape::Writable && it != Shape::Readable))?;
+    Some(Choice { accepts_null: !rejects_null && !crashed_on_null(context), ..Test::of(shape).into() })
+}
