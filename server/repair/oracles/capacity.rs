@@ -78,18 +78,16 @@ fn measure(context: &Context, expr: ExprId, width: u64, copies: usize) -> Option
     }
 }
 
-/// Whether `code` names what `source` is written with, itself or through what one of its variables is given.
+/// Whether `code` reads `source`, itself or through what one of its variables is given.
 pub fn is_computed_from(function: &Function, code: &Expr, source: &Expr) -> bool {
-    let names = source.names();
-    let mentions = |it: &Expr| names.iter().all(|name| it.names().contains(name));
     let assigned = function.ast.exprs().filter_map(|(_, it)| match it.kind {
         ExprKind::Assign { target, value, .. } if code.reads(&Expr::of(function, target)) => Some(value),
         _ => None,
     });
     let initial = code.locals(function).concat().into_iter().filter_map(|var| function[var].init);
     // The initializer of an array has no bearing on its `sizeof`.
-    mentions(code)
-        || (!code.is_constant() && assigned.chain(initial).any(|it| mentions(&Expr::of(function, it))))
+    let mut values = assigned.chain(initial).filter(|_| !code.is_constant());
+    code.reads(source) || values.any(|it| Expr::of(function, it).reads(source))
 }
 
 fn is_initialized_local(function: &Function, expr: ExprId) -> bool {

@@ -64,7 +64,7 @@ fn of_use(context: &Context, used: Use, depth: usize) -> Result<Choice, Refusal>
             access(context, used, shape).ok_or_else(|| unknown_extent(function, used.operand))
         }
         (UseKind::Argument(_), _) if format::is_beyond_repair(context, used) => Err(Refusal::Unfit(format!(
-            "`{}` is a format that directs other arguments, or `scanf`. No check makes that safe, so the call has to change.",
+            "`{}` is a format that says what to do with other arguments. No check makes that safe, so the call has to change.",
             function.text(used.operand)
         ))),
         (UseKind::Argument(index), all) if required.is_assumed || all.is_empty() => {
@@ -295,25 +295,34 @@ fn keep_within(
     }
     let terms = amount::terms(size);
     let (own, rest): (Vec<&Amount>, Vec<_>) = terms.iter().partition(|it| it.depends_on(string));
-    // As in `strncat(to, from, sizeof to - strlen(to) - 1)`, which cuts the string short.
-    let is_cut_to_fit = matches!(own[..], [Amount::Binary(Operator::Min, _, limit)]
-        if limit.operand().is_some_and(|it| is_computed_from(function, &Expr::of(function, it), &Expr::of(function, buffer))));
-    let most = amount::most(function, size);
+    let limit = match own[..] {
+        [Amount::Binary(Operator::Min, _, limit)] => Some(&**limit),
+        _ => None,
+    };
     let Some(room) = capacity(context, buffer, true) else {
         let refusal = Refusal::NeedsBound { function: function.name.to_string(), unit: length.to_string() };
-        let is_limited = own.iter().all(|it| matches!(it, Amount::Binary(Operator::Min, ..)));
-        return if is_limited { Ok(()) } else { Err(refusal) };
+        // With a limit, the call itself says how much room there is.
+        return limit.map(drop).ok_or(refusal);
     };
-    let always_fits = most.zip(room.value).is_some_and(|(most, room)| most <= room);
-    if always_fits || is_cut_to_fit || is_computed_from(function, &room.code, &text) {
+    let always_fits = amount::most(function, size).zip(room.value).is_some_and(|(most, room)| most <= room);
+    let is_cut =
+        limit.and_then(Amount::operand).is_some_and(|it| is_room_left(function, it, buffer, room.value));
+    if always_fits || is_cut || is_computed_from(function, &room.code, &text) {
         return Ok(());
+    }
+    let fixed: i128 = rest.iter().filter_map(|it| amount::most(function, it)).sum();
+    if room.value.is_some_and(|room| room <= fixed) {
+        return Err(Refusal::Unfit(format!(
+            "The rest of what is written may fill `{}`, so no length of `{text}` is safe. The call has to change.",
+            function.text(buffer)
+        )));
     }
     // Where the room that is left cannot fall below zero, it is the string's limit.
     let (appended, rest): (Vec<&Amount>, Vec<_>) =
         rest.iter().partition(|it| ***it == Amount::Length(buffer));
     let others = rest.iter().map(|it| amount::most(function, it)).sum::<Option<i128>>().map(|it| it - 1);
     let left = match (&own[..], &appended[..], others) {
-        ([Amount::Length(_)], [], Some(taken)) if taken == 0 || room.value.is_some_and(|it| taken < it) => {
+        ([Amount::Length(_)], [], Some(taken)) if taken == 0 || room.value.is_some() => {
             Some(room.code.plus(-taken))
         }
         ([Amount::Length(_)], [_], Some(0)) => {
@@ -330,6 +339,16 @@ fn keep_within(
     };
     writer.add(test);
     Ok(())
+}
+
+/// Whether `limit` is what the text in `buffer` leaves of its `size`, as in `sizeof line - strlen(line) - 1`.
+fn is_room_left(function: &Function, limit: ExprId, buffer: ExprId, size: Option<i128>) -> bool {
+    let length = Expr::call("strlen", [Expr::of(function, buffer)]);
+    let measured = syntax::parts(function, limit).into_iter().find(|&it| length.is_at(function, it));
+    match measured.and_then(|it| function.constant_given(limit, it, 0)).zip(size) {
+        Some((when_empty, size)) => when_empty < size,
+        None => is_computed_from(function, &Expr::of(function, limit), &length),
+    }
 }
 
 /// The strictest test for the uses of a parameter of the context's function that its caller can make.

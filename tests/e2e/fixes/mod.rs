@@ -5,7 +5,9 @@
 //! as before when the library is honest. The diffs are kept in the `.snap` file beside the case.
 //!
 //! A comment that starts with `// policy:`, `// arguments:` or `// flags:` adds to the policy, to the
-//! command line of `civguard fix`, or to that of the compilers. `CASE=word` runs only the cases whose name
+//! command line of `civguard fix`, or to that of the compilers. With `// evidence: static` the reports are
+//! withheld, and what static analysis finds is fixed: it has to fall silent only if no attack is left.
+//! `CASE=word` runs only the cases whose name
 //! holds the word, and `INSTA_UPDATE=always` rewrites their diffs.
 
 mod program;
@@ -53,20 +55,35 @@ impl Case {
         self.settings(key).flat_map(str::split_whitespace).collect()
     }
 
+    fn is_static(&self) -> bool {
+        self.words("evidence") == ["static"]
+    }
+
+    fn findings(&self, project: &Project) -> Vec<Value> {
+        let only = if self.is_static() { "static" } else { "fuzzer" };
+        project.civguard(&["check", "--only", only, "--format", "json"]).json()["findings"]
+            .as_array()
+            .unwrap()
+            .clone()
+    }
+
     fn project(&self) -> Project {
         let project = Project::copy_of("tests/e2e/fixes/project");
         let policy = self.settings("policy").fold(project.read("civguard.toml"), |all, it| all + it + "\n");
         project.write("civguard.toml", policy);
         project.write(APP, &self.text);
-        for (index, report) in self.reports.iter().enumerate() {
+        fs::create_dir_all(project.root().join("crashes")).unwrap();
+        for (index, report) in self.reports.iter().enumerate().filter(|_| !self.is_static()) {
             project.write(&format!("crashes/{index}.log"), report);
         }
         project
     }
 
-    /// Applies the fixes for all crashes, and returns what `fix` printed.
+    /// Applies the fixes for all findings, and returns what `fix` printed.
     fn fix(&self, project: &Project, at: &str) -> Value {
-        let ids: Vec<_> = crashes(project).iter().map(|it| it["id"].as_str().unwrap().to_owned()).collect();
+        let ids: Vec<_> =
+            self.findings(project).iter().map(|it| it["id"].as_str().unwrap().to_owned()).collect();
+        assert!(!ids.is_empty(), "nothing is found");
         let ids = ids.join(",");
         let command = ["fix", "--id", &ids, "--at", at, "--no-verify", "--apply", "--format", "json"];
         project.civguard(&[&command[..], &self.words("arguments")].concat()).json()
@@ -81,6 +98,8 @@ impl Case {
         let patched = project.read(APP);
         let diff = similar::TextDiff::from_lines(&self.text, &patched);
         let shown = diff.unified_diff().context_radius(2).to_string() + &refusals;
+        let statuses: Vec<_> = self.findings(&project).iter().map(|it| it["status"].clone()).collect();
+        assert_eq!(statuses.iter().all(|it| it == "guarded"), refusals.is_empty(), "{statuses:?}\n{shown}");
         if patched == self.text {
             return shown;
         }
@@ -88,11 +107,8 @@ impl Case {
         let honest = program.attack(0, 0);
         assert_eq!(honest.stdout, self.honest_output, "an honest run has changed:\n{shown}");
         if refusals.is_empty() {
-            let statuses: Vec<_> = crashes(&project).iter().map(|it| it["status"].clone()).collect();
-            assert!(
-                !statuses.is_empty() && statuses.iter().all(|it| it == "guarded"),
-                "{statuses:?}\n{shown}"
-            );
+            // A static finding is gone once it is guarded.
+            assert_eq!(statuses.is_empty(), self.is_static(), "{shown}");
             for (crossing, variant) in (1..=self.crossings).flat_map(|it| (0..VARIANTS).map(move |n| (it, n)))
             {
                 let ran = program.attack(crossing, variant);
@@ -102,11 +118,6 @@ impl Case {
         }
         shown
     }
-}
-
-fn crashes(project: &Project) -> Vec<Value> {
-    let ran = project.civguard(&["check", "--only", "fuzzer", "--format", "json"]);
-    ran.json()["findings"].as_array().unwrap().clone()
 }
 
 fn check(name: &str) {

@@ -30,6 +30,12 @@ fn assert_becomes(code: &str, old: &str, new: &str) {
     assert_eq!(fixed(code), (code.replace(old, new), String::new()));
 }
 
+fn assert_refused(code: &str, reason: &str) {
+    let (patched, reasons) = fixed(code);
+    assert_eq!(patched, code);
+    assert!(reasons.contains(reason), "{reasons}");
+}
+
 #[test]
 fn a_guard_that_is_too_weak_is_tightened_and_not_repeated() {
     let code = "int run(void)\n{\n    int *row = lib_row();\n\n    \
@@ -45,20 +51,69 @@ fn a_checked_string_is_no_longer_the_format() {
 }
 
 #[test]
-fn the_size_of_an_allocation_cannot_wrap() {
-    let code =
-        "int *run(void)\n{\n    int count = lib_count();\n\n    return malloc(count * sizeof(int));\n}\n";
-    let guard = "if (!is_in_domain(count, 0, SIZE_MAX / sizeof(int)))\n        return NULL;\n    return";
-    assert_becomes(code, "return", guard);
+fn the_limit_of_an_allocation_is_asked_for() {
+    let code = "int *run(void)\n{\n    unsigned count = lib_count();\n\n    return malloc(count * sizeof(int));\n}\n";
+    assert_refused(code, "does not show the bounds of `count`");
+}
+
+#[test]
+fn the_room_in_a_buffer_of_unknown_size_is_asked_for() {
+    let code = "#include <string.h>\nvoid run(char *line)\n{\n    strcpy(line, lib_text());\n}\n";
+    assert_refused(code, "does not show the bounds of `strlen(lib_text())`");
+}
+
+#[test]
+fn a_string_that_is_cut_to_fit_gets_no_bound() {
+    for (call, test) in [
+        ("sprintf(line, \"%.15s\", text)", "is_prefix_mapped(text, 15)"),
+        ("sscanf(text, \"%15s\", line)", "is_string_mapped(text, CIVGUARD_STRING_MAX)"),
+        (
+            "strncat(line, text, sizeof line - strlen(line) - 1)",
+            "is_prefix_mapped(text, sizeof line - strlen(line) - 1)",
+        ),
+    ] {
+        let code = format!(
+            "#include <string.h>\nint run(void)\n{{\n    char line[16] = \"\", *text = lib_text();\n\n    \
+             {call};\n    return puts(line);\n}}\n"
+        );
+        assert_becomes(&code, call, &format!("if (!{test})\n        return -1;\n    {call}"));
+    }
+}
+
+#[test]
+fn a_limit_that_exceeds_the_room_does_not_pass_for_a_bound() {
+    for limit in ["sizeof line", "sizeof line - strlen(line)"] {
+        let code = format!(
+            "#include <string.h>\nint run(const char *start)\n{{\n    char line[16], *text = lib_text();\n\n    \
+             snprintf(line, sizeof line, \"%s\", start);\n#pragma GCC diagnostic ignored \"-Wsizeof-pointer-memaccess\"\n    \
+             strncat(line, text, {limit});\n    return puts(line);\n}}\n"
+        );
+        let (patched, _) = fixed(&code);
+        assert!(patched.contains(&format!("strlen(line) + strnlen(text, {limit}) + 1")), "{patched}");
+    }
+}
+
+#[test]
+fn a_buffer_that_the_other_arguments_can_fill_gets_no_guard() {
+    let code = "int run(long number)\n{\n    char line[16];\n\n    \
+                sprintf(line, \"%s-%ld\", lib_text(), number);\n    return puts(line);\n}\n";
+    assert_refused(code, "no length of `lib_text()` is safe");
+}
+
+#[test]
+fn a_guard_that_measures_a_string_includes_its_header() {
+    let code = "int run(const char *name)\n{\n    char line[16], *text = lib_text();\n\n    \
+                sprintf(line, \"%s/%s\", name, text);\n    return puts(line);\n}\n";
+    let (patched, _) = fixed(code);
+    assert!(patched.contains("#include <string.h>"), "{patched}");
+    assert!(patched.contains("is_in_domain(strlen(name) + strlen(text) + 2, 0, sizeof line)"), "{patched}");
 }
 
 #[test]
 fn a_list_of_arguments_gets_no_guard() {
     let code = "static void show(va_list list)\n{\n    vprintf(\"%d\", list);\n}\n\
                 void run(void)\n{\n    lib_log(show);\n}\n";
-    let (patched, reasons) = fixed(code);
-    assert_eq!(patched, code);
-    assert!(reasons.contains("no portable code can check"), "{reasons}");
+    assert_refused(code, "no portable code can check");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <wchar.h>
 
 struct image {
     int width;
@@ -22,6 +23,12 @@ int pix_count(void);
 enum colour pix_colour(void);
 scaler pix_scaler(void);
 FILE *pix_stream(void);
+
+/* Results whose hostile values are mapped: too long a string, a format, or memory that is read-only or cut short. */
+const char *pix_label(void);
+const char *pix_format(void);
+const wchar_t *pix_wide(void);
+void *pix_buffer(void);
 
 /* An out-parameter, fields of a shared struct, and a callback's argument. */
 int pix_measure(int *count);
