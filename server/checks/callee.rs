@@ -233,9 +233,11 @@ impl<'f> Call<'f> {
         let bound = self.contract.proves.iter().filter_map(|it| it.map(&|leaf| self.leaf(leaf)));
         let by_kind = |requirement| match requirement {
             Requirement::Memory { shape: Shape::Handle, at, size, or_null } => {
-                let shape = match self.function.constant(size?.operand()?) {
-                    Some(1) => Shape::Stream,
-                    Some(2) => Shape::Descriptor,
+                // The kind has no value while the header is not included.
+                let kind = size?.operand()?;
+                let shape = match (self.function.constant(kind), &*self.function.text(kind)) {
+                    (Some(1), _) | (None, "CIVGUARD_STREAM") => Shape::Stream,
+                    (Some(2), _) | (None, "CIVGUARD_DESCRIPTOR") => Shape::Descriptor,
                     _ => Shape::Opaque,
                 };
                 Some(Requirement::Memory { shape, at, size: None, or_null })

@@ -32,6 +32,7 @@ use self::draft::Draft;
 pub use self::draft::line_edits;
 use self::expr::Expr;
 use self::guards::Guard;
+pub use self::guards::format::UNSAFE_FORMAT;
 pub use self::header::{has_oracles, is_header};
 use self::oracles::Test;
 use self::value_check::ValueCheck;

@@ -2,9 +2,9 @@
 
 use super::escape::markdown;
 use super::story;
-use crate::contain;
 use crate::finding::plan::Value;
 use crate::finding::{Carrier, Category, Class, Finding, GateName, Outcome, Status, Usage};
+use crate::{contain, repair};
 
 /// `level` is the `#`s of its heading.
 pub fn handover(outcome: &Outcome, level: &str) -> String {
@@ -67,9 +67,11 @@ pub fn handover(outcome: &Outcome, level: &str) -> String {
     out
 }
 
-/// The advice for a finding whose guard held against every bad pointer, where what a good one points to is at fault.
+/// The advice for a finding where what a good pointer points to is at fault.
 fn for_contents(outcome: &Outcome) -> Option<&'static str> {
-    outcome.tried.iter().rev().find_map(|it| match it.survivor? {
+    let is_format = outcome.tried.iter().any(|it| it.failure == repair::UNSAFE_FORMAT);
+    let survivors = outcome.tried.iter().rev().filter_map(|it| it.survivor);
+    survivors.chain(is_format.then_some(Value::Format)).find_map(|value| match value {
         Value::Format => Some(
             "Take no format from the other side, since no check can make one safe. Let that side do the formatting \
              and pass the finished text, and print it with `\"%s\"`.",

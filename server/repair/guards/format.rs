@@ -11,6 +11,9 @@ use crate::repair::context::Context;
 use crate::repair::oracles::use_of;
 use crate::repair::{edit, syntax, words};
 
+/// Why there is no guard for any other format.
+pub const UNSAFE_FORMAT: &str = "The value is a format that says what to do with other arguments. No check makes that \
+    safe, so the call has to change.";
 const PLAIN: &str = "\"%s\"";
 
 /// The argument that `value` is, if that is a format to print by and the last.

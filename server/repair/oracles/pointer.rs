@@ -63,10 +63,9 @@ fn of_use(context: &Context, used: Use, depth: usize) -> Result<Choice, Refusal>
         (UseKind::Deref { .. }, &[Requirement::Memory { shape, .. }]) => {
             access(context, used, shape).ok_or_else(|| unknown_extent(function, used.operand))
         }
-        (UseKind::Argument(_), _) if format::is_beyond_repair(context, used) => Err(Refusal::Unfit(format!(
-            "`{}` is a format that says what to do with other arguments. No check makes that safe, so the call has to change.",
-            function.text(used.operand)
-        ))),
+        (UseKind::Argument(_), _) if format::is_beyond_repair(context, used) => {
+            Err(Refusal::Unfit(format::UNSAFE_FORMAT.into()))
+        }
         (UseKind::Argument(index), all) if required.is_assumed || all.is_empty() => {
             let callee = function.callee(used.at).and_then(|it| context.program.definition(it, function));
             let callee = callee.filter(|_| depth < MOST_DEPTH).map(|it| context.within(it));

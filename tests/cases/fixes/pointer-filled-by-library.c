@@ -5,8 +5,7 @@
 
 int run(void)
 {
-    time_t start = 0;
-    struct tm *date = pix_buffer();
+    struct timespec *now = pix_buffer();
 
-    return gmtime_r(&start, date) == NULL ? -1 : 0;
+    return clock_gettime(CLOCK_REALTIME, now);
 }

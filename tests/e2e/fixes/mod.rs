@@ -7,8 +7,8 @@
 //! A comment that starts with `// policy:`, `// arguments:` or `// flags:` adds to the policy, to the
 //! command line of `civguard fix`, or to that of the compilers. With `// evidence: static` the reports are
 //! withheld, and what static analysis finds is fixed: it has to fall silent only if no attack is left.
-//! `CASE=word` runs only the cases whose name
-//! holds the word, and `INSTA_UPDATE=always` rewrites their diffs.
+//! `CASE=word` runs only the cases whose name holds the word, and
+//! `INSTA_UPDATE=always` rewrites their diffs.
 
 mod program;
 mod saving;

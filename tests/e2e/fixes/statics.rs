@@ -63,6 +63,18 @@ fn the_room_in_a_buffer_of_unknown_size_is_asked_for() {
 }
 
 #[test]
+fn a_given_length_bounds_a_string() {
+    let policy =
+        format!("{POLICY}[[fix.bound]]\nfunction = 'run'\nunit = 'strlen(text)'\nmin = 0\nmax = 79\n");
+    let code = "#include <string.h>\nchar *lib_text(void);\n\
+                void run(char *line)\n{\n    char *text = lib_text();\n\n    strcpy(line, text);\n}\n";
+    let project = Project::new(&[("civguard.toml", &policy), ("main.c", code)]);
+    project.civguard(&["fix", "--all", "--apply"]);
+    let patched = project.read("main.c");
+    assert!(patched.contains("if (!is_string_mapped(text, 79 + 1))"), "{patched}");
+}
+
+#[test]
 fn a_string_that_is_cut_to_fit_gets_no_bound() {
     for (call, test) in [
         ("sprintf(line, \"%.15s\", text)", "is_prefix_mapped(text, 15)"),

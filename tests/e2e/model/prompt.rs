@@ -67,7 +67,7 @@ fn a_return_type_on_its_own_line_is_shown_and_a_field_is_to_be_fetched_once() {
     user.project.write("src/preview.c", text);
     let prompt = prompt(&user);
     assert_says(&prompt, "```\n6|int\n7|draw_preview(");
-    assert_says(&prompt, "`is_array_mapped(copy, ");
+    assert_says(&prompt, "`is_pointer_mapped(copy + (y * image->width + x), sizeof *copy)`");
     assert_says(&prompt, "a new local that `image->pixels` is fetched into once");
 }
 

@@ -83,7 +83,7 @@ fn an_absorbed_crossing_is_guarded_too_and_a_format_is_handed_over() {
 
     let format = fuzzed.findings.iter().find(|it| it["site"]["unit"] == "format").unwrap();
     let report = fuzzed.project.read(&format!(".civguard/reports/{}.md", format["id"].as_str().unwrap()));
-    assert!(report.contains("`vprintf(format, list);`") && report.contains("Take no format"), "{report}");
+    assert!(report.contains("the call has to change") && report.contains("Take no format"), "{report}");
 }
 
 #[test]
