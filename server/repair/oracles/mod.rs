@@ -1,11 +1,13 @@
 //! Chooses the tests that meet what `checks` requires of a value at its use.
 //!
-//! `pointer` does so for memory and handles, and `scalar` solves a requirement for a number in it. Both write
-//! their operands with `amount`, and learn from `capacity` how large a buffer is. `test` holds what they choose.
+//! `pointer` does so for memory and handles, `room` for a string that goes into a buffer, and `scalar` solves a
+//! requirement for a number in it. They write their operands with `amount`, and learn from `capacity` how large a
+//! buffer is. `test` holds what they choose.
 
 mod amount;
 mod capacity;
 mod pointer;
+mod room;
 mod scalar;
 mod test;
 
@@ -86,6 +88,13 @@ pub fn by_type(context: &Context, value: &Expr, ty: &Type) -> Result<Vec<Test>, 
         _ if unit.is_integer(ty) => scalar::by_type(context, value, ty),
         _ => Err(unfit_type(value)),
     }
+}
+
+fn unknown_extent(function: &Function, value: ExprId) -> Refusal {
+    Refusal::Unfit(format!(
+        "How many bytes the use of `{}` reads or writes cannot be worked out before it runs.",
+        function.text(value)
+    ))
 }
 
 fn unfit_type(value: &Expr) -> Refusal {

@@ -1,8 +1,8 @@
-//! The tests for a pointer or a handle: of what it leads to, and of the room that a string takes elsewhere.
+//! The tests for a pointer or a handle.
 
 use super::amount::{self, Writer};
-use super::capacity::{capacity, is_computed_from};
-use super::{Choice, MOST_DEPTH, Memory, Range, Test, given_range, use_of};
+use super::room::keep_within;
+use super::{Choice, MOST_DEPTH, Memory, Test, unknown_extent, use_of};
 use crate::c::{ExprId, ExprKind, Function, StmtId, StmtKind, Type, Use, UseKind};
 use crate::checks::{Amount, Operator, Requirement, Shape};
 use crate::finding::{Capability, Check, Class, Refusal};
@@ -22,13 +22,6 @@ pub fn for_use(context: &Context, value: ExprId) -> Result<Choice, Refusal> {
 fn unknown_use(context: &Context, value: ExprId) -> Choice {
     let test = by_type(context, &context.function.type_of(value));
     Choice { accepts_null: !crashed_on_null(context), ..test.into() }
-}
-
-fn unknown_extent(function: &Function, value: ExprId) -> Refusal {
-    Refusal::Unfit(format!(
-        "How many bytes the use of `{}` reads or writes cannot be worked out before it runs.",
-        function.text(value)
-    ))
 }
 
 /// The report shows that NULL is no honest value, whatever the source leaves open.
@@ -209,6 +202,10 @@ fn argument(context: &Context, used: Use, index: usize, all: &[Requirement]) -> 
     let mut accepts_null = !used.is_changed;
     for requirement in own {
         let &Requirement::Memory { shape, ref size, or_null, .. } = requirement else { continue };
+        // A wrapper hands its parameter on as a format.
+        if shape == Shape::Format && format::argument(context, value).is_none() {
+            return Err(Refusal::Unfit(format::UNSAFE_FORMAT.into()));
+        }
         if shape == Shape::WideString {
             let value = function.text(value);
             return Err(Refusal::Unfit(format!(
@@ -273,81 +270,6 @@ fn memory(writer: &mut Writer, argument: ExprId, shape: Shape, size: Option<&Amo
         (_, None) => {}
     }
     Some(memory)
-}
-
-/// Adds the test that `size` bytes, which the length of `string` is a part of, fit into `buffer`.
-fn keep_within(
-    context: &Context,
-    writer: &mut Writer,
-    string: ExprId,
-    buffer: ExprId,
-    size: &Amount,
-) -> Result<(), Refusal> {
-    let (function, value) = (writer.function, writer.value);
-    let unknown = || unknown_extent(function, value);
-    let (text, at) = (Expr::of(function, value), writer.pointer(string).ok_or_else(unknown)?);
-    let bounded = |most| Test::Memory(Memory { at: at.clone(), ..Memory::new(Shape::String, Some(most)) });
-    let length = Expr::call("strlen", [text.clone()]);
-    if let Some(given) = given_range(context, &length) {
-        writer.add(bounded(given.max.plus(1)));
-        return Ok(());
-    }
-    let terms = amount::terms(size);
-    let (own, rest): (Vec<&Amount>, Vec<_>) = terms.iter().partition(|it| it.depends_on(string));
-    let limit = match own[..] {
-        [Amount::Binary(Operator::Min, _, limit)] => Some(&**limit),
-        _ => None,
-    };
-    let Some(room) = capacity(context, buffer, true) else {
-        let refusal = Refusal::NeedsBound { function: function.name.to_string(), unit: length.to_string() };
-        // With a limit, the call itself says how much room there is.
-        return limit.map(drop).ok_or(refusal);
-    };
-    let always_fits = amount::most(function, size).zip(room.value).is_some_and(|(most, room)| most <= room);
-    let is_cut =
-        limit.and_then(Amount::operand).is_some_and(|it| is_room_left(function, it, buffer, room.value));
-    if always_fits || is_cut || is_computed_from(function, &room.code, &text) {
-        return Ok(());
-    }
-    let fixed: i128 = rest.iter().filter_map(|it| amount::most(function, it)).sum();
-    if room.value.is_some_and(|room| room <= fixed) {
-        return Err(Refusal::Unfit(format!(
-            "The rest of what is written may fill `{}`, so no length of `{text}` is safe. The call has to change.",
-            function.text(buffer)
-        )));
-    }
-    // Where the room that is left cannot fall below zero, it is the string's limit.
-    let (appended, rest): (Vec<&Amount>, Vec<_>) =
-        rest.iter().partition(|it| ***it == Amount::Length(buffer));
-    let others = rest.iter().map(|it| amount::most(function, it)).sum::<Option<i128>>().map(|it| it - 1);
-    let left = match (&own[..], &appended[..], others) {
-        ([Amount::Length(_)], [], Some(taken)) if taken == 0 || room.value.is_some() => {
-            Some(room.code.plus(-taken))
-        }
-        ([Amount::Length(_)], [_], Some(0)) => {
-            Some(room.code.binary("-", Expr::call("strlen", [Expr::of(function, buffer)])))
-        }
-        _ => None,
-    };
-    let test = match left {
-        Some(left) => bounded(left),
-        None => {
-            let of = writer.amount(size).ok_or_else(unknown)?;
-            Test::Range(Range { of, min: Expr::number(0), max: room.code })
-        }
-    };
-    writer.add(test);
-    Ok(())
-}
-
-/// Whether `limit` is what the text in `buffer` leaves of its `size`, as in `sizeof line - strlen(line) - 1`.
-fn is_room_left(function: &Function, limit: ExprId, buffer: ExprId, size: Option<i128>) -> bool {
-    let length = Expr::call("strlen", [Expr::of(function, buffer)]);
-    let measured = syntax::parts(function, limit).into_iter().find(|&it| length.is_at(function, it));
-    match measured.and_then(|it| function.constant_given(limit, it, 0)).zip(size) {
-        Some((when_empty, size)) => when_empty < size,
-        None => is_computed_from(function, &Expr::of(function, limit), &length),
-    }
 }
 
 /// The strictest test for the uses of a parameter of the context's function that its caller can make.
