@@ -3,12 +3,15 @@
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use dashmap::DashMap;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::attack::Attack;
 use super::call_marks::{CallMark, CallMarks, call_marks};
-use crate::c::{ExprId, ExprKind, Function, Name, Program, Source, Unit, shared_prefix};
+use crate::c::{ExprId, ExprKind, Function, Name, Point, Program, Source, Type, Unit, shared_prefix};
+use crate::checks::Contracts;
+use crate::checks::proof::{Indexes, Project};
 use crate::finding::Crash;
+use crate::policy::Policy;
 use crate::text::Span;
 
 /// The most functions off the stack that are parsed in search of one value.
@@ -20,6 +23,9 @@ pub type PointerCalls = FxHashMap<(usize, ExprId), Name>;
 pub struct Interface<'a> {
     pub program: &'a Program,
     pub attack: Attack<'a>,
+    pub contracts: Contracts<'a>,
+    indexes: Indexes,
+    definitions: DashMap<(Name, Name), Option<Arc<Function>>, FxBuildHasher>,
     /// A field's name, and the interface function that the compartment stores in it.
     hooks: OnceLock<Vec<(Name, Name)>>,
     entries: OnceLock<Vec<Name>>,
@@ -40,9 +46,23 @@ struct Caller {
 }
 
 impl<'a> Interface<'a> {
-    pub fn new(program: &'a Program, attack: Attack<'a>) -> Self {
+    pub fn new(program: &'a Program, policy: &Policy, attack: Attack<'a>) -> Self {
+        let (contracts, indexes, definitions) =
+            (Contracts::new(program, policy), Indexes::default(), DashMap::default());
         let (hooks, entries, callers, pointer_calls, unparsed, marks) = Default::default();
-        Self { program, attack, hooks, entries, callers, pointer_calls, unparsed, marks }
+        Self {
+            program,
+            attack,
+            contracts,
+            indexes,
+            definitions,
+            hooks,
+            entries,
+            callers,
+            pointer_calls,
+            unparsed,
+            marks,
+        }
     }
 
     /// What tells `call`, or else the parameters of `function`, from its other crossings.
@@ -88,6 +108,44 @@ impl<'a> Interface<'a> {
         }
         let ExprKind::Member { field, .. } = function[callee].kind else { return Vec::new() };
         self.hooks().iter().filter(|(hook, _)| *hook == field).map(|(_, entry)| *entry).collect()
+    }
+
+    /// The function that a call of `name` in `caller` reaches, on either side, if the project has its source.
+    pub fn definition(&self, name: Name, caller: &Function) -> Option<Arc<Function>> {
+        let key = (caller.source.name, name);
+        if let Some(known) = self.definitions.get(&key) {
+            return known.clone();
+        }
+        let definition = self.program.definition(name, caller);
+        self.definitions.entry(key).or_insert(definition).clone()
+    }
+
+    /// The type of what the attacker can write through an argument of `call`, if that is a crossing.
+    pub fn written(&self, function: &Function, call: ExprId, argument: usize) -> Option<Type> {
+        let unit = &function.unit;
+        let passed = function.uncast(function.arguments(call)[argument]);
+        let target = unit.pointee(&function.type_of(passed))?;
+        self.entries_at(function, call).first()?;
+        let declared = function.signature(call).and_then(|it| unit.pointee(it.parameters.get(argument)?));
+        let is_context = declared.as_ref().is_none_or(|it| unit.resolve(it) == Type::Void)
+            && (unit.record(&target).is_some()
+                || function
+                    .arguments(call)
+                    .iter()
+                    .any(|&it| unit.signature(&function.type_of(it)).is_some()));
+        let is_constant = matches!(declared, Some(Type::Const(_))) || matches!(target, Type::Const(_));
+        // One byte in a variable of its own is a number, and no text.
+        let is_number = matches!(function[passed].kind, ExprKind::AddressOf(it) if !matches!(function[it].kind, ExprKind::Index { .. }))
+            && unit.is_integer(&target);
+        ((is_number || can_do_harm(unit, &target)) && !is_constant && !is_context).then_some(target)
+    }
+
+    /// Whether a file that has not been read yet may define the function.
+    pub fn is_unread(&self, name: Name, caller: &Function) -> bool {
+        let program = self.program;
+        program.is_confined()
+            && caller.unit.object(name).is_none_or(|it| it.declared_in.is_in_project)
+            && program.files_defining(name).next().is_none()
     }
 
     /// Every interface function that the project names.
@@ -160,6 +218,54 @@ impl<'a> Interface<'a> {
             .collect();
         self.callers.insert(name, callers.clone());
         callers
+    }
+}
+
+impl Project for Interface<'_> {
+    fn contracts(&self) -> &Contracts<'_> {
+        &self.contracts
+    }
+
+    fn indexes(&self) -> &Indexes {
+        &self.indexes
+    }
+
+    fn is_crossing(&self, function: &Function, call: ExprId) -> bool {
+        !self.entries_at(function, call).is_empty()
+    }
+
+    fn is_written(&self, function: &Function, call: ExprId, argument: usize) -> bool {
+        self.written(function, call, argument).is_some()
+    }
+
+    fn is_entry(&self, function: &Function) -> bool {
+        !self.attack.is_outward
+            && self.attack.compartment.exports(&function.name)
+            && function.source.exports(function.name)
+    }
+
+    fn callee(&self, function: &Function, call: ExprId) -> Option<Arc<Function>> {
+        self.definition(function.callee(call)?, function).filter(|it| self.attack.is_victims(&it.source))
+    }
+
+    fn never_returns(&self, function: &Function, call: ExprId) -> bool {
+        let Some(name) = function.callee(call) else { return false };
+        match self.definition(name, function) {
+            Some(it) => !it.has_errors && !it.graph().connects(Point::ENTRY, Point::EXIT, |_| false),
+            // A warning that comes later is better than one that is taken back.
+            None => self.is_unread(name, function) && self.contracts.stated(function, call).is_none(),
+        }
+    }
+}
+
+/// Bytes are the data that the program is there to handle, and are not followed.
+pub fn can_do_harm(unit: &Unit, ty: &Type) -> bool {
+    match unit.resolve(ty) {
+        Type::Number(number) => number.bytes > 1 && !number.is_floating,
+        Type::Array(element, _) => can_do_harm(unit, &element),
+        Type::Record { .. } => unit.record(ty).is_some() && !unit.is_stream(ty),
+        Type::Pointer(_) | Type::Enum { .. } => true,
+        _ => false,
     }
 }
 

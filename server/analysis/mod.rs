@@ -13,7 +13,6 @@ mod crash;
 mod interface;
 mod mentions;
 mod merge;
-mod need;
 mod site;
 mod spellings;
 mod taint;
@@ -47,7 +46,7 @@ pub fn findings_among(
     is_wanted: &(dyn Fn(&Crash) -> bool + Sync),
 ) -> Vec<Finding> {
     let interfaces: Vec<Interface> =
-        Attack::all(policy).map(|attack| Interface::new(program, attack)).collect();
+        Attack::all(policy).map(|attack| Interface::new(program, policy, attack)).collect();
     let sightings = drift::Sightings::new(crashes);
     let explain = |crash| {
         // The policy may have changed since a finding was stored.

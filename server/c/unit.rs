@@ -62,6 +62,8 @@ pub enum Entity {
 pub struct Object {
     pub ty: Type,
     pub never_returns: bool,
+    /// The value of a `const` number.
+    pub constant: Option<i64>,
     pub declared_in: Arc<Source>,
     /// Where the item that declares it ends.
     pub end: u32,

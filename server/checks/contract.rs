@@ -116,6 +116,12 @@ impl Contract {
         }
     }
 
+    /// Whether it is like `sscanf`, whose first argument says what is written through the last ones.
+    pub fn scans_string(&self) -> bool {
+        matches!(self.format, Some(Format::Scan(_)))
+            && self.parameter(0) == Some(Parameter::Memory(Shape::String))
+    }
+
     /// The parameters that it copies memory to and from.
     pub fn copy(&self) -> Option<(usize, usize)> {
         self.ensures.iter().find_map(|it| match *it {

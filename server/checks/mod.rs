@@ -2,13 +2,14 @@
 //!
 //! A `requirement` is what a use needs, and `uses` finds those of each use. For a call they come from the
 //! callee's `contract`, which a `profile` holds as data, and `callee` finds or derives. `format` reads what
-//! `printf` and `scanf` add.
+//! `printf` and `scanf` add. `proof` works out what is known on each path, and whether that meets the requirements.
 
 mod callee;
 mod contract;
 mod format;
 mod oracle;
 mod profile;
+pub mod proof;
 mod requirement;
 mod uses;
 

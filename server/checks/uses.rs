@@ -102,9 +102,13 @@ fn of_arithmetic(function: &Function, operator: &str, left: ExprId, right: ExprI
         return vec![Requirement::NonZero(Amount::Value(right))];
     }
     let bits = function.unit.layout(&types[0]).map_or(64, |it| 8 * it.size.max(4));
+    // No bit of a signed constant may reach the sign.
+    let shifted =
+        function.constant(left).filter(|_| operator.starts_with("<<") && !function.is_unsigned(left));
+    let bits = i128::from(bits) - shifted.map_or(0, |it| it.max(1).ilog2() + 1) as i128;
     vec![
         Requirement::AtMost(Amount::Number(0), Amount::Value(right)),
-        Requirement::AtMost(Amount::Value(right), Amount::Number((bits - 1).into())),
+        Requirement::AtMost(Amount::Value(right), Amount::Number(bits - 1)),
     ]
 }
 

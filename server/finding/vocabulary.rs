@@ -114,6 +114,8 @@ words! {
         Format = "format",
         /// The check covers fewer bytes than are used.
         ShortCheck = "short-check",
+        /// The check shows something else than the use needs.
+        WrongCheck = "wrong-check",
         /// The use is reached when the check fails.
         IgnoredCheck = "ignored-check",
         /// What is used is a second fetch from shared memory.

@@ -64,6 +64,7 @@ fn gap(gap: Gap) -> &'static str {
         Gap::Overflow => "the arithmetic in its check can overflow, so bound the value itself first",
         Gap::Format => "it is used as a format, so print it with `%s`",
         Gap::ShortCheck => "its check covers fewer bytes than are used",
+        Gap::WrongCheck => "its check shows something other than what this use needs",
         Gap::IgnoredCheck => "it is used even when its check fails",
         Gap::Refetched => "it is fetched again after its check, so check and use one copy",
         Gap::Uninitialized | Gap::Padding => "clear all of it with `memset` or `calloc` first",

@@ -34,7 +34,7 @@ pub fn coverage(program: &Program, policy: &Policy, crossings: &[Crossing]) -> C
     let elsewhere = program.compiled_elsewhere(&outside_headers);
     let is_left_out = |source: &Source| on_purpose(policy, &source.name, || source.is_test()).is_some();
     for attack in Attack::all(policy) {
-        let interface = Interface::new(program, attack);
+        let interface = Interface::new(program, policy, attack);
         let victims = Vec::from_iter(files.iter().copied().filter(|it| attack.is_victims(it)));
         let with_macros =
             files.iter().copied().filter(|it| !it.name.ends_with(".c") || attack.is_victims(it));

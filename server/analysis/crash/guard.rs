@@ -1,127 +1,100 @@
-//! Whether the value is properly checked on its way from the crossing to the site.
+//! Whether the value of a crash is now properly checked on its way from the crossing to its uses.
 
 use super::activation::Activations;
-use super::trace::{Deed, Hop};
+use super::search::Candidate;
+use super::trace::{Deed, Hop, Origin};
 use crate::analysis::interface::Interface;
-use crate::analysis::need::{Claim, Need};
-use crate::c::{Effect, Event, ExprId, ExprKind, Function, Path, Point, Root, StmtKind};
+use crate::analysis::site::Site;
+use crate::c::{ExprId, ExprKind, Function, Root, Use, UseKind};
+use crate::checks::proof::{Route, Source, Target, Verdict, prove};
+use crate::checks::{Amount, Requirement, Shape};
 
-/// The most copies of a value that are followed in search of its check.
-const MOST_COPIES: usize = 32;
-
-pub struct Guards<'a> {
-    pub need: Need<'a>,
-    pub interface: &'a Interface<'a>,
-    pub activations: &'a Activations<'a>,
-    /// From the site back to the crossing.
-    pub chain: &'a [Hop],
+/// `chain` leads from the use that crashed back to the crossing. `crashed` is the value, where the report gives it.
+pub fn is_guarded(
+    interface: &Interface,
+    activations: &Activations,
+    candidate: &Candidate,
+    site: &Site,
+    chain: &[Hop],
+    crashed: Option<i128>,
+) -> bool {
+    let Some(mut route) =
+        route(activations, chain, candidate.link.as_ref().and_then(|it| it.origin.as_ref()))
+    else {
+        return false;
+    };
+    route.crash = Some(crashed);
+    let own = (&activations[candidate.activation].function, candidate.used);
+    for (function, used) in site.used.map(|it| (&site.function, it)).into_iter().chain([own]) {
+        let (stage, is_number) = (route.stage(function), Target::takes_number(function, used));
+        let known = interface.contracts.requirements(function, used).all;
+        let requirements =
+            if known.is_empty() { least_requirements(function, used, is_number) } else { known };
+        route.targets.push(Target { stage, used, roots: Route::WHOLE, requirements, is_number });
+    }
+    let verdicts = prove(interface, &route);
+    verdicts.contains(&Verdict::Met) && !verdicts.iter().any(|it| it.is_open())
 }
 
-impl Guards<'_> {
-    pub fn hold(&self) -> bool {
-        self.need.claims().iter().all(|&claim| self.chain.iter().any(|hop| self.holds_at(hop, claim)))
+/// For a callee of which only the crash shows that it relies on the value.
+fn least_requirements(function: &Function, used: Use, is_number: bool) -> Vec<Requirement> {
+    let UseKind::Argument(index) = used.kind else { return Vec::new() };
+    let argument = function.arguments(used.at)[index];
+    match is_number {
+        true => vec![Requirement::Allocation(Amount::Value(argument))],
+        false => vec![Requirement::memory(Shape::Opaque, argument, None).or_null()],
     }
+}
 
-    fn holds_at(&self, hop: &Hop, claim: Claim) -> bool {
-        let function = &self.activations[hop.activation].function;
-        let is_checked_after = match hop.deed {
-            Deed::Stored { assignment } => self.is_checked_after(function, assignment.or(hop.expr), claim),
-            _ => false,
+fn route(activations: &Activations, chain: &[Hop], origin: Option<&Origin>) -> Option<Route> {
+    let function = |hop: &Hop| &activations[hop.activation].function;
+    let first = chain.last()?;
+    let source = match (origin, first.path.root) {
+        (Some(&Origin::Result { call, .. }), _) => Source::Result(call),
+        (Some(&Origin::Written { call, argument, .. }), _) => Source::Written(call, argument),
+        (Some(&Origin::Parameter { index, .. }), _) => Source::Parameter(index),
+        (None, Root::Result(call)) => Source::Result(call),
+        (None, _) => Source::Unknown,
+    };
+    let mut route = Route::new(function(first), source);
+    // How many calls have taken the value inwards, and not given it back.
+    let mut depth = 0;
+    for (index, hop) in chain.iter().enumerate().rev() {
+        let (own, stage) = (function(hop), route.stage(function(hop)));
+        let holds = |&it: &ExprId| {
+            !matches!(own[it].kind, ExprKind::Cast(..) | ExprKind::Assign { .. })
+                && own.path(it).is_some_and(|it| matches!(it.after(&hop.path), Some(([], _))))
         };
-        is_checked_after || self.is_checked_before(function, hop, claim)
-    }
-
-    /// Whether every way to the hop tests the value, or gives it one that is not the attacker's.
-    fn is_checked_before(&self, function: &Function, hop: &Hop, claim: Claim) -> bool {
-        let graph = function.graph();
-        let mut queries = vec![(hop.point, hop.path.clone())];
-        let (mut is_tested, mut is_open, mut next) = (false, false, 0);
-        while let Some((start, path)) = queries.get(next).cloned() {
-            next += 1;
-            if let Root::Result(call) = path.root {
-                is_open |= !path.steps.is_empty() || self.may_be_hostile(function, call);
-                continue;
+        route.stages[stage]
+            .reads
+            .extend(own.ast.exprs().map(|it| it.0).filter(holds).map(|it| (it, Route::WHOLE)));
+        let Some(next) = index.checked_sub(1).map(|it| function(&chain[it])) else { break };
+        let next_stage = route.stage(next);
+        match hop.deed {
+            Deed::Passed { call } => {
+                route.link(own, call, next, false);
+                depth += 1;
             }
-            graph.walk_back(start, |point| {
-                is_open |= point == Point::ENTRY;
-                if let Some(is_real_test) =
-                    self.need.is_settled_by(function, graph.event(point), &path, claim)
-                {
-                    is_tested |= is_real_test;
-                    return false;
-                }
-                let mut goes_on = true;
-                for effect in function.effects(point, &path) {
-                    goes_on &= !effect.replaces();
-                    match effect {
-                        Effect::Assigned { value, rest, .. } => {
-                            for operand in value.map(|value| function.operands(value)).unwrap_or_default() {
-                                let copy = function.path(operand.expr).map(|path| path.then(&rest));
-                                let query = copy
-                                    .filter(|it| !it.is_address())
-                                    .map(|it| (graph.point(operand.expr), it));
-                                is_open |= operand.is_changed && claim.is_about_number();
-                                queries.extend(query.filter(|query| !queries.contains(query)));
-                            }
-                        }
-                        // A pointer that walks along what was checked is fine.
-                        Effect::Adjusted { .. } => is_open |= claim.is_about_number(),
-                        Effect::Exposed { call, .. } => is_open |= self.may_be_hostile(function, call),
-                    }
-                }
-                goes_on && !is_open
-            });
-            if is_open || queries.len() > MOST_COPIES {
-                return false;
+            Deed::Returned => {
+                let calls = next.calls().filter(|&it| next.callee(it) == Some(own.name));
+                calls.for_each(|call| route.link(next, call, own, true));
+                route.stages[next_stage].is_root |= depth == 0;
+                depth = depth.max(1) - 1;
             }
+            Deed::Stored { assignment } => {
+                // The place that is stored to is read by the tests after the store.
+                let targets = assignment.and_then(|it| own.path(it));
+                let is_target =
+                    |&it: &_| targets.as_ref().zip(own.path(it)).is_some_and(|(a, b)| a.is_same(&b));
+                route.stages[stage]
+                    .reads
+                    .extend(own.ast.exprs().map(|it| it.0).filter(is_target).map(|it| (it, Route::WHOLE)));
+                route.stages[stage].is_writer = true;
+                (route.stages[next_stage].is_root, route.stages[next_stage].is_reader, depth) =
+                    (true, true, 0);
+            }
+            Deed::Used | Deed::Copied => {}
         }
-        is_tested && !is_open
     }
-
-    /// Whether a call is a crossing, or is the one that gave the value in the crash.
-    fn may_be_hostile(&self, function: &Function, call: ExprId) -> bool {
-        let is_same = |hop: &&Hop| std::ptr::eq(&*self.activations[hop.activation].function, function);
-        !self.interface.entries_at(function, call).is_empty()
-            || function.callee(call).is_none()
-            || self.chain.iter().filter(is_same).any(|hop| hop.path.root == Root::Result(call))
-    }
-
-    /// Whether the function tests what it stored, and acts on a failure, before it returns.
-    fn is_checked_after(&self, function: &Function, stored: Option<ExprId>, claim: Claim) -> bool {
-        let graph = function.graph();
-        let Some((stored, path)) = stored.and_then(|expr| Some((expr, function.path(expr)?))) else {
-            return false;
-        };
-        let crossing = function.ancestors(stored).find(|&it| !function.arguments(it).is_empty());
-        let mut is_tested = false;
-        let escapes = graph.connects(graph.point(crossing.unwrap_or(stored)), Point::EXIT, |point| {
-            let event = graph.event(point);
-            let opposite = match event {
-                Event::Assume(condition, outcome) if acts_on(function, condition, &path) => {
-                    Event::Assume(condition, !outcome)
-                }
-                _ => Event::None,
-            };
-            let passed = self.need.is_settled_by(function, event, &path, claim);
-            is_tested |= passed == Some(true);
-            passed.is_some() || self.need.is_settled_by(function, opposite, &path, claim) == Some(true)
-        });
-        is_tested && !escapes
-    }
-}
-
-/// Whether the `if` around a condition leaves, or replaces the value, in one of its branches.
-fn acts_on(function: &Function, condition: ExprId, path: &Path) -> bool {
-    let Some(statement) = function[condition].stmt else { return false };
-    let is_inside = |span| function[statement].span.contains(span);
-    let leaves = function.ast.stmts().any(|(_, it)| {
-        matches!(it.kind, StmtKind::Return(_) | StmtKind::Goto(_) | StmtKind::Break | StmtKind::Continue)
-            && is_inside(it.span)
-    });
-    let replaces = function.ast.exprs().any(|(id, it)| {
-        matches!(it.kind, ExprKind::Assign { .. })
-            && is_inside(it.span)
-            && function.path(id).is_some_and(|it| it.is_same(path))
-    });
-    leaves || replaces
+    Some(route)
 }

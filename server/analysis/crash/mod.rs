@@ -4,7 +4,7 @@ pub(super) mod activation;
 pub(super) mod confidence;
 pub(super) mod cpp;
 pub(super) mod drift;
-pub(super) mod guard;
+mod guard;
 pub(super) mod link;
 pub(super) mod locate;
 pub(super) mod provoked;
@@ -21,7 +21,6 @@ use std::sync::Arc;
 use self::activation::Activations;
 use self::confidence::confidence;
 use self::drift::Sightings;
-use self::guard::Guards;
 use self::link::{Link, Linker};
 use self::locate::Location;
 use self::provoked::is_steered;
@@ -29,12 +28,11 @@ use self::search::{Candidate, Search};
 use self::stack::Stack;
 use self::story::Story;
 use self::suspect::{Suspect, suspects};
-use self::trace::{Hop, Origin, Trace};
+use self::trace::{Origin, Trace};
 use super::{classify, merge};
 use crate::analysis::attack::Side;
 use crate::analysis::interface::Interface;
 use crate::analysis::merge::Keyed;
-use crate::analysis::need::Need;
 use crate::analysis::site::{self, Site};
 use crate::c::{ExprKind, Unit};
 use crate::finding::{Crash, Evidence, Finding, Role, Status};
@@ -299,29 +297,13 @@ impl<'a> Case<'a> {
         finding.confidence = confidence;
         finding.notes.splice(0..0, notes);
 
-        let need = Need {
-            policy: self.policy,
-            site: &site,
-            check,
-            hostile: suspect.and_then(|it| it.value?.exact()),
-        };
-        let guards =
-            Guards { need, interface: self.interface, activations, chain: &from_site(&site, &chain) };
-        if guards.hold() {
+        let crashed = suspect.and_then(|it| it.value?.exact()).map(i128::from);
+        if guard::is_guarded(self.interface, activations, best, &site, &chain, crashed) {
             finding.status = Status::Guarded;
         }
         provoked::complete(self.interface, self.crash, &mut finding);
         merge::by_site(finding, &mark(activations, &site, cause))
     }
-}
-
-/// The chain from the site on, starting at the unit itself.
-fn from_site(site: &Site, chain: &[Hop]) -> Vec<Hop> {
-    let mut chain = chain.get(site.hop..).unwrap_or_default().to_vec();
-    if let Some(first) = chain.first_mut() {
-        first.point = site.function.graph().point(site.unit);
-    }
-    chain
 }
 
 /// What tells this use from others of the same value in the same function, and survives edits and guards.

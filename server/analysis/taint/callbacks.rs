@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-use super::contents::can_do_harm;
 use super::pointers::{Direction, Holder, Pointers, innermost};
 use super::scope::Scope;
+use crate::analysis::interface::can_do_harm;
 use crate::c::{ExprId, ExprKind, Function, Key, Name, Record, Root, Source, TokenKind, Type, Unit};
 
 /// A function's name, and a file in which that name means it.

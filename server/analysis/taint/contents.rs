@@ -2,17 +2,19 @@
 
 use super::body::{Body, Mention, has_deref};
 use super::fact::{Fact, MOST_STEPS, Part, Standing, Taint};
-use crate::c::{ExprId, ExprKind, Function, Name, Step, Type, Unit};
+use crate::analysis::interface::can_do_harm;
+use crate::c::{ExprId, ExprKind, Function, Name, Step, Type};
 
 /// Each gets a fact of its own, so that it is checked, and overwritten, on its own.
 pub fn implied(body: &Body, fact: &Fact) -> Vec<Fact> {
     let mut found: Vec<Fact> = Vec::new();
-    if fact.standing == Standing::Implied {
+    if fact.standing == Standing::Implied || fact.taint.is_offset {
         return found;
     }
     let function = &*body.function;
     for mention in body.mentions(fact.path.root) {
-        let Some((rest, is_sure)) = mention.object.after(&fact.path) else { continue };
+        let overlaid = is_overlaid(function, mention, fact).then_some((&[][..], false));
+        let Some((rest, is_sure)) = mention.object.after(&fact.path).or(overlaid) else { continue };
         let is_behind = has_deref(rest);
         if (rest.is_empty() && is_sure)
             || (is_behind && fact.taint.is_shallow)
@@ -38,6 +40,18 @@ pub fn implied(body: &Body, fact: &Fact) -> Vec<Fact> {
     found
 }
 
+/// Whether the mention is of another field of the union that holds the fact.
+fn is_overlaid(function: &Function, mention: &Mention, fact: &Fact) -> bool {
+    let ExprKind::Member { base, is_arrow, .. } = function[mention.expr].kind else { return false };
+    let whole = || {
+        if is_arrow { function.unit.pointee(&function.type_of(base)) } else { Some(function.type_of(base)) }
+    };
+    let [own, other] = [&mention.object, &fact.path].map(|it| it.steps.split_last().map(|it| it.1));
+    own.is_some()
+        && own == other
+        && whole().and_then(|it| function.unit.record(&it)).is_some_and(|it| it.is_union)
+}
+
 /// A field of one byte is a kind or a length, where the bytes of an array are data.
 fn is_small_number(function: &Function, mention: &Mention) -> bool {
     matches!(mention.object.steps.last(), Some(Step::Field { .. }))
@@ -48,17 +62,6 @@ fn object_type(function: &Function, mention: &Mention) -> Type {
     match function[mention.expr].kind {
         ExprKind::AddressOf(inner) => function.type_of(inner),
         _ => function.type_of(mention.expr),
-    }
-}
-
-/// Bytes are the data that the program is there to handle, and are not followed.
-pub fn can_do_harm(unit: &Unit, ty: &Type) -> bool {
-    match unit.resolve(ty) {
-        Type::Number(number) => number.bytes > 1 && !number.is_floating,
-        Type::Array(element, _) => can_do_harm(unit, &element),
-        Type::Record { .. } => unit.record(ty).is_some() && !unit.is_stream(ty),
-        Type::Pointer(_) | Type::Enum { .. } => true,
-        _ => false,
     }
 }
 

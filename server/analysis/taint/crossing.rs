@@ -6,13 +6,12 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
 use super::callbacks::callbacks;
-use super::contents::can_do_harm;
 use super::fact::{Fact, Part, Standing, Taint};
 use super::indirect;
 use super::scope::Scope;
 use crate::analysis::attack::Attack;
 use crate::analysis::crash::story::{place, place_of};
-use crate::analysis::interface::address;
+use crate::analysis::interface::{address, can_do_harm};
 use crate::analysis::spellings::Spellings;
 use crate::c::{
     ExprId, ExprKind, Function, Key, Name, Path, Point, Root, Source, Step, Type, VarId, Word, Written,
@@ -211,7 +210,8 @@ fn at_call(scope: &Scope, function: &Arc<Function>, call: ExprId, entry: Name) -
     let result = stored(Path::new(Root::Result(call)), Taint::default());
     let mut all = vec![arrival(Carrier::Result, function.type_of(call), vec![result])];
     for (index, &argument) in function.arguments(call).iter().enumerate() {
-        if let Some((ty, path)) = scope.written(function, call, index).zip(function.path(argument)) {
+        if let Some((ty, path)) = scope.interface.written(function, call, index).zip(function.path(argument))
+        {
             let is_shared = function.unit.record(&ty).is_some() && !path.is_address();
             let fact = stored(path.then(&[Step::Deref]), Taint { is_shared, ..Taint::default() });
             all.push(arrival(Carrier::OutParameter { argument: index + 1 }, ty, vec![fact]));

@@ -2,7 +2,6 @@
 
 use smallvec::SmallVec;
 
-use super::proof::Proof;
 use crate::c::{Name, Path, Step};
 
 pub type Steps = SmallVec<[Step; 2]>;
@@ -29,32 +28,17 @@ pub enum Part {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Taint {
     pub part: Part,
-    pub proof: Proof,
     /// It still lies where the attacker can change it.
     pub is_shared: bool,
-    /// It was fetched from shared memory after the check.
-    pub is_refetched: bool,
-    /// Arithmetic has changed it.
-    pub is_changed: bool,
+    /// It is a number that has been added to a pointer, which now stands for it.
+    pub is_offset: bool,
     /// What it points to is the victim's own, as a callback's context is.
     pub is_shallow: bool,
 }
 
 impl Taint {
-    /// That of a copy. A check of shared memory says nothing about the next fetch.
-    pub fn copied(self, is_changed: bool) -> Self {
-        let proof = match () {
-            () if self.is_shared => Proof::default(),
-            () if is_changed => self.proof.blurred(),
-            () => self.proof,
-        };
-        Self {
-            proof,
-            is_shared: false,
-            is_refetched: self.is_refetched || (self.is_shared && self.proof.is_complete()),
-            is_changed: self.is_changed || is_changed,
-            ..self
-        }
+    pub fn copied(self) -> Self {
+        Self { is_shared: false, ..self }
     }
 }
 

@@ -10,11 +10,11 @@ use super::body::{Body, has_deref};
 use super::crossing::Arrival;
 use super::fact::{Fact, MOST_STEPS, Part, Standing, Steps, Taint};
 use super::scope::Scope;
-use super::sink::{self, Sink};
 use super::walk::Outcome;
-use crate::c::library::ORACLES;
 use crate::c::{ExprId, ExprKind, Function, Name, Path, Point, Root, Step, Use, UseKind, Word};
-use crate::checks;
+use crate::checks::proof::{Roots, Route, Source};
+use crate::checks::{self, Amount, Requirement, Requirements};
+use crate::finding::Carrier;
 use crate::text::Span;
 
 /// A struct of which the victim relies on more fields than this gives one finding, at the boundary.
@@ -44,6 +44,8 @@ pub struct Node {
     /// The last node in another function, and how the fact left that.
     pub came_from: Option<(usize, Move)>,
     pub distance: usize,
+    /// Where the value was added to the pointer that now stands for it, among the sinks.
+    addition: Option<usize>,
 }
 
 /// One function entered with one fact. Calls that enter it in the same way share what comes back.
@@ -53,20 +55,37 @@ struct Frame {
     exits: Vec<(usize, Outcome)>,
 }
 
-pub struct Hit {
+/// A use of the value that requires something of it.
+pub struct Sink {
     pub node: usize,
-    pub taint: Taint,
-    pub sink: Sink,
+    pub used: Use,
+    pub requirements: Requirements,
+    /// The sink at which the value was added to the pointer that is used here. A gap is reported there.
+    pub addition: Option<usize>,
+    /// It is such an addition, and all the uses of its pointer are in sight.
+    pub is_followed: Option<bool>,
 }
 
 pub struct Reach {
     pub nodes: Vec<Node>,
-    pub hits: Vec<Hit>,
+    pub sinks: Vec<Sink>,
+    /// It has no targets yet.
+    pub route: Route,
+    parts: Vec<Part>,
     /// Some limit kept it from being followed everywhere.
     pub is_cut_short: bool,
+    /// The parts that were given up because they have more uses than a finding lists.
+    pub full_parts: FxHashSet<Part>,
 }
 
 impl Reach {
+    /// What the prover calls one of the values.
+    pub fn roots(&mut self, part: Part) -> Roots {
+        let index = self.parts.iter().position(|&it| it == part).unwrap_or(self.parts.len());
+        self.parts.extend((index == self.parts.len()).then_some(part));
+        Route::WHOLE.rotate_left(index as u32)
+    }
+
     /// What `function` calls the variables and the callees that hold the value. A callee without a name is empty.
     pub fn names_in(&self, function: &Arc<Function>) -> FxHashSet<Name> {
         let own = self.nodes.iter().filter(|node| Arc::ptr_eq(&node.body.function, function));
@@ -79,7 +98,7 @@ impl Reach {
     }
 }
 
-type Key = (*const Body, Point, Fact);
+type Key = (*const Body, Point, Fact, Option<usize>);
 
 struct Follower<'a> {
     scope: &'a Scope<'a>,
@@ -93,13 +112,31 @@ struct Follower<'a> {
     seen: FxHashSet<(Key, Option<usize>)>,
     frames: Vec<Frame>,
     entered: FxHashMap<Key, usize>,
+    /// The addition that the outcome in hand goes back to.
+    addition: Option<usize>,
+    is_thorough: bool,
 }
 
-pub fn follow(scope: &Scope, arrival: &Arrival) -> Reach {
+/// With `is_thorough`, a value is followed on even when it has more uses than a finding lists.
+pub fn follow(scope: &Scope, arrival: &Arrival, is_thorough: bool) -> Reach {
+    let source = match (arrival.call, &arrival.carrier) {
+        (Some(call), _) if arrival.facts[0].taint.part == Part::Element => {
+            Source::Lent(call, arrival.facts.iter().map(|it| it.path.root).collect())
+        }
+        (Some(call), Carrier::OutParameter { argument }) => Source::Written(call, argument - 1),
+        (Some(call), _) => Source::Result(call),
+        (None, Carrier::Argument { argument }) => Source::Parameter(argument - 1),
+        (None, _) => Source::Unknown,
+    };
+    let mut route = Route::new(&arrival.function, source);
+    route.is_shallow = arrival.facts[0].taint.is_shallow;
+    let (nodes, sinks, is_cut_short, full_parts) = Default::default();
     let mut follower = Follower {
         scope,
         arrival,
-        reach: Reach { nodes: Vec::new(), hits: Vec::new(), is_cut_short: false },
+        reach: Reach { nodes, sinks, route, parts: vec![Part::Whole], is_cut_short, full_parts },
+        addition: None,
+        is_thorough,
         pending: Default::default(),
         counts: [0; 2],
         places: FxHashMap::default(),
@@ -116,7 +153,9 @@ pub fn follow(scope: &Scope, arrival: &Arrival) -> Reach {
     while let Some(rank) = follower.pending.iter().position(|queue| !queue.is_empty()) {
         let (queue, nodes) = (&follower.pending[rank], &follower.reach.nodes);
         let index = queue[0];
-        if follower.has_enough(nodes[index].fact.taint.part) || scope.extent.is_cancelled() {
+        let part = nodes[index].fact.taint.part;
+        if follower.has_enough(part) || scope.extent.is_cancelled() {
+            follower.reach.full_parts.insert(part);
             follower.reach.is_cut_short = true;
         } else {
             let summary =
@@ -125,7 +164,10 @@ pub fn follow(scope: &Scope, arrival: &Arrival) -> Reach {
                 ready.par_extend(queue.par_iter().take(MOST_AHEAD).map(summary));
             }
             let outcomes = ready.remove(&index).unwrap_or_else(|| summary(&index).1);
-            outcomes.iter().for_each(|outcome| follower.take(index, outcome));
+            for outcome in outcomes.iter() {
+                follower.addition = follower.reach.nodes[index].addition;
+                follower.take(index, outcome);
+            }
         }
         follower.pending[rank].pop_front();
     }
@@ -137,6 +179,7 @@ impl Follower<'_> {
     fn has_enough(&self, part: Part) -> bool {
         let fields = self.places.iter().filter(|(part, _)| matches!(part, Part::Field { .. }));
         match part {
+            _ if self.is_thorough => false,
             Part::Field { .. } if self.places.len() > MOST_FIELDS && fields.clone().count() > MOST_FIELDS => {
                 fields.map(|(_, places)| places.len()).sum::<usize>() > MOST_USES
             }
@@ -154,7 +197,7 @@ impl Follower<'_> {
     ) {
         let rank = usize::from(fact.taint.part != Part::Whole);
         if fact.path.steps.len() > MOST_STEPS
-            || !self.seen.insert(((Arc::as_ptr(&body), start, fact.clone()), frame))
+            || !self.seen.insert(((Arc::as_ptr(&body), start, fact.clone(), self.addition), frame))
         {
             return;
         }
@@ -164,7 +207,15 @@ impl Follower<'_> {
         }
         let distance = came_from.map_or(0, |(earlier, _)| self.reach.nodes[earlier].distance + 1);
         self.pending[rank].push_back(self.reach.nodes.len());
-        self.reach.nodes.push(Node { body, start, fact, frame, came_from, distance });
+        self.reach.nodes.push(Node {
+            body,
+            start,
+            fact,
+            frame,
+            came_from,
+            distance,
+            addition: self.addition,
+        });
     }
 
     /// Adds a fact in the same activation as the node.
@@ -175,22 +226,46 @@ impl Follower<'_> {
 
     fn take(&mut self, index: usize, outcome: &Outcome) {
         let node = &self.reach.nodes[index];
-        let (function, frame) = (node.body.function.clone(), node.frame);
+        let (function, frame, taint) = (node.body.function.clone(), node.frame, node.fact.taint);
         match *outcome {
-            Outcome::Used(used, taint) => {
+            Outcome::Read(expr) => {
+                let (roots, stage) = (self.reach.roots(taint.part), self.reach.route.stage(&function));
+                let stage = &mut self.reach.route.stages[stage];
+                *stage.reads.entry(expr).or_default() |= roots;
+                stage.shared.extend(taint.is_shared.then_some(expr));
+            }
+            Outcome::Used(used) => {
                 if used.kind == UseKind::Call {
                     let taint = Taint { part: Part::Answer, ..Taint::default() };
                     let fact =
                         Fact { path: Path::new(Root::Result(used.at)), taint, standing: Standing::Stored };
                     self.add_beside(index, function.graph().point(used.at), fact);
                 }
-                self.hit(index, used, taint);
+                for used in [used].into_iter().chain(end_pointer(&function, used, taint)) {
+                    self.add_sink(index, used, self.scope.interface.contracts.requirements(&function, used));
+                }
+            }
+            Outcome::Added(used, ref outcome) => {
+                let is_same = |it: &Sink| it.used == used && it.is_followed.is_some() && it.node == index;
+                let addition = self.reach.sinks.iter().rposition(is_same).unwrap_or(self.reach.sinks.len());
+                if addition == self.reach.sinks.len() {
+                    let requirements = self.scope.interface.contracts.requirements(&function, used);
+                    self.reach.sinks.push(Sink {
+                        node: index,
+                        used,
+                        requirements,
+                        addition: None,
+                        is_followed: Some(true),
+                    });
+                }
+                self.addition.get_or_insert(addition);
+                self.take(index, outcome);
             }
             Outcome::Next(start, ref fact) => self.add_beside(index, start, fact.clone()),
             Outcome::Passed(used, ref steps, taint) => self.pass(index, used, steps, taint),
-            Outcome::Left(taint) if self.lasts(index, taint) => {}
-            Outcome::Left(_) if self.parameter(index).is_none() => {}
-            Outcome::Returned(..) | Outcome::Left(_) => match frame {
+            Outcome::Left if self.lasts(index) => {}
+            Outcome::Left if self.parameter(index).is_none() => {}
+            Outcome::Returned(..) | Outcome::Left => match frame {
                 Some(frame) => {
                     self.frames[frame].exits.push((index, outcome.clone()));
                     for (caller, call) in self.frames[frame].calls.clone() {
@@ -202,55 +277,76 @@ impl Follower<'_> {
         }
     }
 
-    fn hit(&mut self, node: usize, used: Use, taint: Taint) {
-        let sink = sink::judge(self.scope.policy, &self.reach.nodes[node].body.function, used, taint);
-        let Some(sink) = sink else { return };
-        let function = &sink.site.function;
-        self.places
-            .entry(taint.part)
-            .or_default()
-            .insert((function.source.name, function[sink.site.unit].span));
-        self.reach.hits.push(Hit { node, taint, sink });
+    fn add_sink(&mut self, node: usize, used: Use, requirements: Requirements) {
+        let Node { body, fact, .. } = &self.reach.nodes[node];
+        if requirements.all.is_empty() {
+            return;
+        }
+        // Only the first of a pointer's dereferences in a function is listed.
+        let is_deref = matches!(used.kind, UseKind::Deref { .. });
+        let span = if is_deref { body.function.name_span } else { body.function[used.operand].span };
+        self.places.entry(fact.taint.part).or_default().insert((body.function.source.name, span));
+        self.reach.sinks.push(Sink { node, used, requirements, addition: self.addition, is_followed: None });
     }
 
     fn pass(&mut self, index: usize, used: Use, steps: &Steps, taint: Taint) {
         let (scope, function) = (self.scope, self.reach.nodes[index].body.function.clone());
-        let UseKind::Argument(argument) = used.kind else { return };
+        let (contracts, UseKind::Argument(argument)) = (&scope.interface.contracts, used.kind) else {
+            return;
+        };
         let name = function.callee(used.at);
-        let is_check = |name: Name| {
-            ORACLES.contains(&name.as_str())
-                || scope.policy.fix.validators.iter().any(|it| it.function == *name)
-        };
-        if scope.entry_at(&function, used.at).is_some() || name.is_some_and(is_check) {
+        if scope.entry_at(&function, used.at).is_some() || contracts.is_check(&function, used.at) {
             return;
         }
-        if name.is_some_and(|name| {
-            checks::library_parameter(&function, used.at, argument).is_none()
-                && scope.is_out_of_focus(name, &function)
-        }) {
+        // A project's own `malloc` is judged by its contract, and not by what it does inside.
+        let is_stated = checks::library_parameter(&function, used.at, argument)
+            .is_some_and(|it| it != checks::Parameter::Other);
+        let is_hidden = name.is_some_and(|name| scope.is_out_of_focus(name, &function));
+        if is_hidden && !is_stated {
             return;
         }
-        let callee = name
-            .filter(|&it| !scope.is_out_of_focus(it, &function))
-            .and_then(|name| scope.definition(name, &function));
-        let is_owners = match &callee {
-            Some(callee) => !scope.interface.attack.is_victims(&callee.source),
-            None => name.is_some_and(|name| self.is_declared_beside_entry(&function, name)),
-        };
-        let Some((callee, &var)) =
-            callee.as_ref().and_then(|it| Some((it, it.parameters.get(argument)?))).filter(|_| !is_owners)
-        else {
-            if steps.is_empty() && !is_owners {
-                self.hit(index, used, taint);
+        let callee = name.filter(|_| !is_hidden).and_then(|name| scope.interface.definition(name, &function));
+        if callee.as_ref().is_some_and(|it| !scope.interface.attack.is_victims(&it.source)) {
+            return;
+        }
+        let entered =
+            callee.as_ref().filter(|_| !is_stated).and_then(|it| Some((it, it.parameters.get(argument)?)));
+        if steps.is_empty() {
+            let mut requirements = contracts.requirements(&function, used);
+            if entered.is_some() && requirements.is_assumed {
+                requirements.all.clear();
+            } else if callee.is_none()
+                && name.is_some_and(|name| self.is_declared_beside_entry(&function, name))
+            {
+                // The attacker may have its own value back, but not as the length of one of the victim's arrays.
+                requirements.all.retain(|it| {
+                    matches!(*it, Requirement::Memory { at: Amount::Value(at), .. }
+                        if function.array_length(function.uncast(at)).is_some())
+                });
             }
-            return;
-        };
-        let taint = if steps.is_empty() { taint.copied(used.is_changed) } else { taint };
+            let is_allocation = requirements.all.iter().any(|it| matches!(it, Requirement::Allocation(_)));
+            let block = self.reach.sinks.len();
+            self.add_sink(index, used, requirements);
+            // The uses of a block rely on its size.
+            if is_allocation && !taint.is_offset && function.unit.is_pointer(&function.type_of(used.at)) {
+                let (path, taint) = (Path::new(Root::Result(used.at)), Taint { is_offset: true, ..taint });
+                let outer = self.addition.replace(block);
+                self.add_beside(
+                    index,
+                    function.graph().point(used.at),
+                    Fact { path, taint, standing: Standing::Given },
+                );
+                self.addition = outer;
+            }
+        }
+        let Some((callee, &var)) = entered else { return };
         let fact = Fact { path: Path::new(Root::Local(var)).then(steps), taint, standing: Standing::Given };
         let (body, count) = (scope.body(callee), self.frames.len());
-        let frame = *self.entered.entry((Arc::as_ptr(&body), Point::ENTRY, fact.clone())).or_insert(count);
+        let key = (Arc::as_ptr(&body), Point::ENTRY, fact.clone(), self.addition);
+        let frame = *self.entered.entry(key).or_insert(count);
         self.frames.resize_with(count.max(frame + 1), Frame::default);
         self.frames[frame].calls.push((index, used.at));
+        self.reach.route.link(&function, used.at, callee, false);
         self.add(body, Point::ENTRY, fact, Some(frame), Some((index, Move::Passed(used))));
         for (exit, outcome) in self.frames[frame].exits.clone() {
             self.come_back(exit, &outcome, index, used.at);
@@ -279,11 +375,11 @@ impl Follower<'_> {
                 taint,
                 standing: Standing::Stored,
             }),
-            Outcome::Left(taint) => {
+            Outcome::Left => {
                 let argument = caller.path(*caller.arguments(call).get(self.parameter(exit)?)?)?;
                 let is_field = node.fact.path.steps.iter().any(|it| matches!(it, Step::Field { .. }));
                 let standing = if is_field { Standing::Written } else { node.fact.standing };
-                Some(Fact { path: argument.then(&node.fact.path.steps), taint, standing })
+                Some(Fact { path: argument.then(&node.fact.path.steps), taint: node.fact.taint, standing })
             }
             _ => None,
         }
@@ -292,7 +388,10 @@ impl Follower<'_> {
     fn come_back(&mut self, exit: usize, outcome: &Outcome, caller: usize, call: ExprId) {
         let function = self.reach.nodes[caller].body.function.clone();
         if let Some(fact) = self.fact_after(exit, outcome, &function, call) {
+            self.reach.route.link(&function, call, &self.reach.nodes[exit].body.function, true);
+            let outer = std::mem::replace(&mut self.addition, self.reach.nodes[exit].addition);
             self.add_beside(caller, function.graph().point(call), fact);
+            self.addition = outer;
         }
     }
 
@@ -302,7 +401,7 @@ impl Follower<'_> {
             self.scope.nearest_readers(Word::Plain(function.name), &function.source, is_private);
         self.reach.is_cut_short |= !is_all;
         let how = match (outcome, self.parameter(exit)) {
-            (Outcome::Left(_), Some(index)) => Move::Stored(function[function.parameters[index]].name),
+            (Outcome::Left, Some(index)) => Move::Stored(function[function.parameters[index]].name),
             (&Outcome::Returned(value, ..), _) => Move::Returned(value),
             _ => return,
         };
@@ -310,9 +409,12 @@ impl Follower<'_> {
             let caller = &body.function;
             let is_this = |it: Arc<Function>| it.source.name == function.source.name;
             for call in caller.calls().filter(|&it| caller.callee(it) == Some(function.name)) {
-                if self.scope.definition(function.name, caller).is_some_and(is_this)
+                if self.scope.interface.definition(function.name, caller).is_some_and(is_this)
                     && let Some(fact) = self.fact_after(exit, outcome, caller, call)
                 {
+                    self.reach.route.link(caller, call, function, true);
+                    let stage = self.reach.route.stage(caller);
+                    self.reach.route.stages[stage].is_root = true;
                     self.add(body.clone(), caller.graph().point(call), fact, None, Some((exit, how)));
                 }
             }
@@ -320,15 +422,13 @@ impl Follower<'_> {
     }
 
     /// Hands a fact about a global variable, or about a field, to the functions that name it.
-    fn lasts(&mut self, index: usize, taint: Taint) -> bool {
+    fn lasts(&mut self, index: usize) -> bool {
         let Node { body, fact, frame, .. } = &self.reach.nodes[index];
-        let (function, path) = (body.function.clone(), fact.path.clone());
+        let (function, path, taint) = (body.function.clone(), fact.path.clone(), fact.taint);
         let is_field = |step: &Step| matches!(step, Step::Field { record: Some(_), .. });
         let field =
             (1..path.steps.len()).rfind(|&at| is_field(&path.steps[at]) && is_entered(&path.steps[..at]));
         let (word, is_private) = match (path.root, field.map(|at| path.steps[at])) {
-            // Sums and counts end up everywhere, and are followed only along calls.
-            _ if taint.is_changed => return false,
             (Root::Global(name), _) => {
                 (Word::Plain(name), function.unit.object(name).is_some_and(|it| it.is_private()))
             }
@@ -337,6 +437,13 @@ impl Follower<'_> {
             }
             _ => return false,
         };
+        // A pointer that is stored has to be right as it is.
+        if let Some(addition) = self.addition {
+            self.reach.sinks[addition].is_followed.iter_mut().for_each(|it| *it = false);
+            return true;
+        }
+        let writer = self.reach.route.stage(&function);
+        self.reach.route.stages[writer].is_writer = true;
         let (readers, is_all) = self.scope.nearest_readers(word, &function.source, is_private);
         self.reach.is_cut_short |= !is_all;
         let (Word::Plain(name) | Word::Field(name)) = word;
@@ -354,12 +461,26 @@ impl Follower<'_> {
             };
             paths.sort_by_key(|(expr, _)| *expr);
             for (_, path) in paths {
+                let reader = self.reach.route.stage(&body.function);
+                let reader = &mut self.reach.route.stages[reader];
+                (reader.is_root, reader.is_reader) = (true, true);
                 let fact = Fact { path, taint, standing: Standing::Lasting };
                 self.add(body.clone(), Point::ENTRY, fact, None, Some((index, Move::Stored(name))));
             }
         }
         true
     }
+}
+
+/// The pointer at which a loop ends has to lie in its object, even if the loop never runs.
+fn end_pointer(function: &Function, used: Use, taint: Taint) -> Option<Use> {
+    let UseKind::LoopBound { comparison, .. } = used.kind else { return None };
+    let limit = function.ancestors(used.operand).find(|&it| function[it].parent == Some(comparison))?;
+    let is_computed = taint.is_offset || function.unit.is_integer(&function.type_of(used.operand));
+    (is_computed
+        && function.unit.is_pointer(&function.type_of(limit))
+        && matches!(function[limit].kind, ExprKind::Local(_) | ExprKind::Binary(..)))
+    .then_some(Use { at: limit, kind: UseKind::Index { is_write: false }, ..used })
 }
 
 /// Whether the steps end by going through a pointer into a struct.

@@ -1,7 +1,7 @@
 //! Static analysis: follows each value from its crossing to the uses that rely on it. `docs/static.md` has the rules.
 //!
-//! `crossing` finds where values arrive. `walk` sums up what one function does with one `fact`, reading its
-//! tests as a `proof`, and `follow` joins those summaries. `sink` judges each use, and `tell` and `fold` make the findings.
+//! `crossing` finds where values arrive. `walk` sums up where one function takes one `fact`, and `follow` joins
+//! those summaries into a route. `sink` has each use on it proved, and `tell` and `fold` make findings of the rest.
 //! In an editor, `interim` does only as much of that as a `change` calls for.
 
 mod body;
@@ -14,12 +14,10 @@ mod fact;
 mod flood;
 mod fold;
 mod follow;
-mod helper;
 mod indirect;
 pub mod interim;
 mod leak;
 mod pointers;
-mod proof;
 mod scope;
 mod sink;
 mod tell;
@@ -103,7 +101,7 @@ pub fn findings(
     let mut crossings = Vec::new();
     let names = Mutex::new(FxHashMap::<_, FxHashSet<_>>::default());
     for attack in Attack::all(policy) {
-        let interface = Interface::new(program, attack);
+        let interface = Interface::new(program, policy, attack);
         let scope = Scope::new(policy, &interface, extent, earlier.next().unwrap_or_default());
         let entries = scope.entries();
         let border = crossing::border(&scope, &entries);
@@ -114,10 +112,10 @@ pub fn findings(
         let spotted = arrivals.par_iter().map(|arrival| (arrival.spot(), arrival));
         let followed = spotted.filter(|(spot, _)| !extent.spared.contains(spot));
         let flows = followed.flat_map_iter(|(spot, arrival)| {
-            let reach = follow::follow(&scope, arrival);
+            let (reach, hits) = sink::open_uses(&scope, arrival);
             let own = reach.names_in(&arrival.function);
             names.lock().unwrap_or_else(PoisonError::into_inner).entry(spot).or_default().extend(own);
-            tell::Teller { scope: &scope, arrival, reach: &reach }.findings()
+            tell::Teller { scope: &scope, arrival, reach: &reach }.findings(&hits)
         });
         let leaks = border.par_iter().flat_map_iter(|function| leak::findings(&scope, function));
         all.par_extend(flows.chain(leaks));

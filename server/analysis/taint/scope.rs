@@ -8,12 +8,11 @@ use rayon::prelude::*;
 use rustc_hash::FxBuildHasher;
 
 use super::Extent;
-use super::body::{Body, has_deref};
-use super::contents::can_do_harm;
+use super::body::Body;
 use super::fact::Fact;
 use super::walk::{Outcome, walk};
 use crate::analysis::interface::Interface;
-use crate::c::{ExprId, ExprKind, Function, Name, Point, Root, Source, Type, Word, shared_prefix};
+use crate::c::{ExprId, Function, Name, Point, Root, Source, Word, shared_prefix};
 use crate::policy::Policy;
 
 /// Of the functions that call a function or name a variable, only the nearest so many are followed.
@@ -50,7 +49,6 @@ pub struct Scope<'a> {
     /// Those files, and the project's headers.
     with_macros: Vec<Arc<Source>>,
     readers: DashMap<Word, Arc<[Reader]>, FxBuildHasher>,
-    definitions: DashMap<(Name, Name), Option<Arc<Function>>, FxBuildHasher>,
 }
 
 impl<'a> Scope<'a> {
@@ -74,7 +72,6 @@ impl<'a> Scope<'a> {
             earlier,
             files,
             readers: DashMap::default(),
-            definitions: DashMap::default(),
         }
     }
 
@@ -114,12 +111,8 @@ impl<'a> Scope<'a> {
         if let Some(known) = body.summaries.get(&key) {
             return known.clone();
         }
-        let (outcomes, is_own) = walk(self, body, start, fact);
-        let outcomes: Arc<[Outcome]> = outcomes.into();
-        if is_own {
-            body.summaries.insert(key, outcomes.clone());
-        }
-        outcomes
+        let outcomes = walk(self.interface, body, start, fact).into();
+        body.summaries.entry(key).or_insert(outcomes).clone()
     }
 
     /// The victim's functions that may spell `word`, themselves or through macros. None is parsed for this.
@@ -168,57 +161,8 @@ impl<'a> Scope<'a> {
         (bodies, readers.len() <= most)
     }
 
-    /// The function that a call of `name` in `caller` reaches, on either side, if the project has its source.
-    pub fn definition(&self, name: Name, caller: &Function) -> Option<Arc<Function>> {
-        let key = (caller.source.name, name);
-        if let Some(known) = self.definitions.get(&key) {
-            return known.clone();
-        }
-        let definition = self.interface.program.definition(name, caller);
-        self.definitions.entry(key).or_insert(definition).clone()
-    }
-
     pub fn entry_at(&self, function: &Function, call: ExprId) -> Option<Name> {
         self.interface.entries_at(function, call).first().copied()
-    }
-
-    /// The type of what the attacker can write through an argument of `call`, if that is a crossing.
-    pub fn written(&self, function: &Function, call: ExprId, argument: usize) -> Option<Type> {
-        let unit = &function.unit;
-        let passed = function.uncast(function.arguments(call)[argument]);
-        let target = unit.pointee(&function.type_of(passed))?;
-        self.entry_at(function, call)?;
-        let declared = function.signature(call).and_then(|it| unit.pointee(it.parameters.get(argument)?));
-        let is_context = declared.as_ref().is_none_or(|it| unit.resolve(it) == Type::Void)
-            && (unit.record(&target).is_some()
-                || function
-                    .arguments(call)
-                    .iter()
-                    .any(|&it| unit.signature(&function.type_of(it)).is_some()));
-        let is_constant = matches!(declared, Some(Type::Const(_))) || matches!(target, Type::Const(_));
-        (can_do_harm(unit, &target) && !is_constant && !is_context).then_some(target)
-    }
-
-    /// Whether `expr` is seen at a glance to be the attacker's, in a function that holds `fact`.
-    pub fn is_plainly_hostile(&self, body: &Body, expr: ExprId, fact: &Fact) -> bool {
-        let function = &*body.function;
-        let is_crossing = |expr| self.entry_at(function, function.uncast(expr)).is_some();
-        let is_written = |address| {
-            let call = function.ancestors(address).find(|&it| !function.arguments(it).is_empty());
-            call.is_some_and(is_crossing)
-        };
-        function.operands(expr).iter().filter_map(|it| function.path(it.expr)).any(|path| match path.root {
-            _ if fact.taint.is_shared && path.root == fact.path.root && has_deref(&path.steps) => true,
-            Root::Result(call) => is_crossing(call),
-            Root::Local(var) if path.steps.is_empty() => {
-                let is_checked =
-                    || body.mentions(path.root).iter().any(|it| is_compared_with_constant(function, it.expr));
-                (body.values(var).any(is_crossing)
-                    || body.mentions(path.root).iter().any(|it| it.is_address && is_written(it.expr)))
-                    && !is_checked()
-            }
-            _ => false,
-        })
     }
 
     /// Whether `name`, in `caller`, is a function of the project's that lies outside the focus.
@@ -228,33 +172,7 @@ impl<'a> Scope<'a> {
         };
         self.extent.focus.is_some()
             && !self.files.iter().any(is_held)
-            && (self.is_unread(name, caller) || self.interface.program.files_defining(name).next().is_some())
+            && (self.interface.is_unread(name, caller)
+                || self.interface.program.files_defining(name).next().is_some())
     }
-
-    /// Whether a file that has not been read yet may define the function.
-    fn is_unread(&self, name: Name, caller: &Function) -> bool {
-        let program = self.interface.program;
-        program.is_confined()
-            && caller.unit.object(name).is_none_or(|it| it.declared_in.is_in_project)
-            && program.files_defining(name).next().is_none()
-    }
-
-    pub fn never_returns(&self, function: &Function, call: ExprId) -> bool {
-        let Some(name) = function.callee(call) else { return false };
-        match self.definition(name, function) {
-            Some(it) => !it.has_errors && !it.graph().connects(Point::ENTRY, Point::EXIT, |_| false),
-            // A warning that comes later is better than one that is taken back.
-            None => self.is_unread(name, function),
-        }
-    }
-}
-
-/// Whether the expression is held to some upper limit that the source spells out.
-fn is_compared_with_constant(function: &Function, expr: ExprId) -> bool {
-    function[expr].parent.is_some_and(|parent| match function[parent].kind {
-        ExprKind::Binary("<" | "<=" | ">" | ">=", a, b) => {
-            [a, b].iter().any(|&it| function.constant(it).is_some_and(|it| it > 0))
-        }
-        _ => function.callee(parent).is_some_and(|name| name == "is_in_domain"),
-    })
 }

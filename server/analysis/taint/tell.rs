@@ -5,8 +5,9 @@ use rustc_hash::FxHashMap;
 use super::contents::record_name;
 use super::crossing::Arrival;
 use super::fact::Part;
-use super::follow::{Hit, MOST_FIELDS, MOST_USES, Move, Reach};
+use super::follow::{MOST_FIELDS, MOST_USES, Move, Reach};
 use super::scope::Scope;
+use super::sink::Hit;
 use crate::analysis::crash::story::{self, place, place_of};
 use crate::analysis::crash::suspect::class_of;
 use crate::analysis::site::callee;
@@ -23,18 +24,18 @@ pub struct Teller<'a> {
 }
 
 impl Teller<'_> {
-    pub fn findings(&self) -> Vec<merge::Keyed> {
-        let mut hits: Vec<&Hit> = self.reach.hits.iter().collect();
+    pub fn findings(&self, hits: &[Hit]) -> Vec<merge::Keyed> {
+        let mut hits = Vec::from_iter(hits);
         hits.sort_by_cached_key(|hit| {
-            let (function, gap) = (&hit.sink.site.function, hit.sink.gap);
-            let place = (function.source.name.as_str(), function[hit.sink.site.unit].span);
-            (hit.sink.is_assumed, self.reach.nodes[hit.node].distance, place, gap.is_none(), gap)
+            let (function, gap) = (&hit.site.function, hit.gap);
+            let place = (function.source.name.as_str(), function[hit.site.unit].span);
+            (hit.is_assumed, self.reach.nodes[hit.node].distance, place, gap.is_none(), gap)
         });
         let mut parts: Vec<(Part, Vec<&Hit>)> = Vec::new();
         let mut indexes = FxHashMap::default();
         for &hit in &hits {
-            let index = *indexes.entry(hit.taint.part).or_insert(parts.len());
-            parts.resize(parts.len().max(index + 1), (hit.taint.part, Vec::new()));
+            let index = *indexes.entry(hit.part).or_insert(parts.len());
+            parts.resize(parts.len().max(index + 1), (hit.part, Vec::new()));
             parts[index].1.push(hit);
         }
         let is_field = |part: Part| matches!(part, Part::Field { .. });
@@ -43,7 +44,7 @@ impl Teller<'_> {
         let own = parts.iter().filter(|(part, _)| !(is_wide && is_field(*part)));
         let mut findings: Vec<Finding> = own.map(|(part, hits)| self.finding(*part, hits)).collect();
         if is_wide {
-            hits.retain(|hit| is_field(hit.taint.part));
+            hits.retain(|hit| is_field(hit.part));
             findings.push(self.wide(fields, &hits));
         }
         let Arrival { function, call, .. } = self.arrival;
@@ -52,7 +53,7 @@ impl Teller<'_> {
 
     fn finding(&self, part: Part, hits: &[&Hit]) -> Finding {
         let (arrival, attack) = (self.arrival, self.scope.interface.attack);
-        let (first, site) = (hits[0], &hits[0].sink.site);
+        let (first, site) = (hits[0], &hits[0].site);
         let held = class_of(&site.function.unit, &site.function.type_of(site.unit));
         let (carrier, class) = match part {
             Part::Field { record, field } => (
@@ -73,9 +74,9 @@ impl Teller<'_> {
             site: Some(places.remove(0)),
             uses: places,
             usage: Some(site.usage.clone()),
-            check: Some(first.sink.check),
-            gap: first.sink.gap,
-            confidence: if first.sink.is_assumed { Confidence::Low } else { Confidence::Medium },
+            check: Some(first.check),
+            gap: first.gap,
+            confidence: if first.is_assumed { Confidence::Low } else { Confidence::Medium },
             path: self.path(&carrier, &boundary, first),
             boundary: Some(boundary),
             carrier: Some(carrier),
@@ -87,7 +88,6 @@ impl Teller<'_> {
         }
         let notes = [
             first
-                .sink
                 .is_assumed
                 .then(|| "The callee has no source here, and is taken to rely on the value.".into()),
             (self.reach.is_cut_short || count > MOST_USES + 1)
@@ -106,7 +106,7 @@ impl Teller<'_> {
         };
         let (record, boundary) = (record_name(&ty), self.arrival.boundary(Role::Presence));
         let carrier = Carrier::Field { record: record.to_string(), field: None };
-        let nearest = self.finding(hits[0].taint.part, hits);
+        let nearest = self.finding(hits[0].part, hits);
         let mut notes = nearest.notes;
         notes.insert(1, format!(
             "The victim relies on {fields} fields or more in and behind `{record}`. Share a copy that holds only what the other side needs."
@@ -135,7 +135,7 @@ impl Teller<'_> {
             action,
             place: Some(place),
         };
-        let site = &hit.sink.site;
+        let site = &hit.site;
         let action =
             site.used.map(|used| story::use_of(&site.function, used, &site.function.text(site.unit)));
         let mut steps =
@@ -191,7 +191,7 @@ pub fn unproven(scope: &Scope, entry: &str) -> Finding {
 /// Each once, in the order of the hits.
 fn places(hits: &[&Hit]) -> Vec<Place> {
     let mut seen = rustc_hash::FxHashSet::default();
-    let sites = hits.iter().map(|hit| &hit.sink.site);
+    let sites = hits.iter().map(|hit| &hit.site);
     let own = sites.filter(|it| seen.insert((it.function.source.name, it.function[it.unit].span)));
     own.map(|it| place_of(&it.function, it.unit, it.role)).collect()
 }

@@ -145,7 +145,7 @@ impl Function {
     }
 
     /// The variables, fields and call results that flow into the value of `expr`.
-    /// Truth values, and what a mask or a remainder by a constant confines, have none.
+    /// Truth values have none.
     pub fn operands(&self, expr: ExprId) -> Vec<Operand> {
         let mut found = Vec::new();
         let mut pending = vec![Operand { expr, is_changed: false }];
@@ -156,7 +156,19 @@ impl Function {
                 ExprKind::Constant(_) | ExprKind::String(_) | ExprKind::List(_) | ExprKind::Unary("!", _) => {
                 }
                 ExprKind::Binary("==" | "!=" | "<" | ">" | "<=" | ">=" | "&&" | "||", ..) => {}
-                ExprKind::Binary("&" | "%", _, limit) if self.constant(limit).is_some_and(|it| it >= 0) => {}
+                ExprKind::AddressOf(inner) => {
+                    let indexes = std::iter::successors(Some(inner), |&it| match self[it].kind {
+                        ExprKind::Index { base, .. } | ExprKind::Member { base, is_arrow: false, .. } => {
+                            Some(base)
+                        }
+                        _ => None,
+                    });
+                    found.push(operand);
+                    pending.extend(indexes.filter_map(|it| match self[it].kind {
+                        ExprKind::Index { index, .. } => Some(changed(index)),
+                        _ => None,
+                    }));
+                }
                 ExprKind::Binary(_, left, right) => pending.extend([changed(right), changed(left)]),
                 ExprKind::Unary(_, inner) => pending.push(changed(inner)),
                 ExprKind::Cast(_, inner)

@@ -171,7 +171,10 @@ fn end_of_type(tokens: &[Token], start: usize) -> Option<usize> {
     (!is_lone_name && matches!(text_at(tokens, end), "," | ")")).then(|| end - 1)
 }
 
-/// File-scope tokens without initializers and function bodies. A table keeps its length.
+/// A longer initializer is not worked out.
+const MOST_CONSTANT_TOKENS: usize = 48;
+
+/// File-scope tokens without initializers and function bodies. A table keeps its length, and a constant its value.
 pub fn without_bodies(tokens: &[Token]) -> Vec<Token> {
     let mut out: Vec<Token> = Vec::new();
     let mut at = 0;
@@ -188,6 +191,11 @@ pub fn without_bodies(tokens: &[Token]) -> Vec<Token> {
             if let Some(close) = brackets.filter(|_| is_after("]")) {
                 let count = elements(&tokens[at + 1..end]).map_or("?".to_owned(), |count| count.to_string());
                 out.insert(close, Token::new(Kind::Number, &count, token.span));
+            } else if end - at <= MOST_CONSTANT_TOKENS
+                && out.iter().any(|it| it.is("const"))
+                && !tokens[at..end].iter().any(|it| it.is("{"))
+            {
+                out.extend(&tokens[at..end]);
             }
             at = end;
         } else if token.is("{") && is_after(")") {

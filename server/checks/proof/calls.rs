@@ -1,0 +1,249 @@
+//! Calls: over the boundary, into the victim's own functions, and to functions of which nothing is known.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use smallvec::smallvec;
+
+use super::judge::Operands;
+use super::key::Key;
+use super::linear::Linear;
+use super::memory::size_of;
+use super::route::{Edge, Route, Source};
+use super::run::Run;
+use super::state::{Cell, LENGTH, Path, Results, Scalar, State, Value};
+use super::stored::Summary;
+use super::symbols::{Kind, Symbols, Trust};
+use crate::c::{ExprId, ExprKind, Function, Root, StmtKind, Type};
+use crate::checks::Returned;
+
+/// How many calls may stand between a root and a stage, and how often one stage runs inside calls. Past either,
+/// it runs once more by itself, with a summary of what it is passed.
+const MOST_DEPTH: usize = 8;
+const MOST_ENTRIES: u32 = 48;
+/// The most expressions of a helper that is run, and how many helpers may call each other.
+const MOST_HELPER_SIZE: usize = 200;
+const MOST_HELPERS: usize = 3;
+
+impl Run<'_> {
+    pub fn call(&mut self, function: &Function, call: ExprId, path: Path) -> Results {
+        let (unit, arguments) = (&function.unit, function.arguments(call));
+        let mut operands = arguments.to_vec();
+        if let (None, &ExprKind::Call { callee, .. }) = (function.callee(call), &function[call].kind) {
+            operands.push(callee);
+        }
+        let (signature, graph) = (function.signature(call), function.graph());
+        let results = self.evaluate_all(function, &operands, path);
+        self.then(results, |run, mut path, mut values| {
+            for (value, ty) in values.iter_mut().zip(signature.iter().flat_map(|it| &it.parameters)) {
+                *value = run.convert(&mut path, value.clone(), Scalar::of(unit, ty));
+            }
+            run.judge(function, call, &mut path, Operands::Values(&operands, &values));
+            match graph.successors(graph.point(call)) {
+                [] => Results::new(),
+                _ => run.dispatch(function, call, &values[..arguments.len()], path),
+            }
+        })
+    }
+
+    fn dispatch(
+        &mut self,
+        function: &Function,
+        call: ExprId,
+        arguments: &[Value],
+        mut path: Path,
+    ) -> Results {
+        let (project, ty) = (self.project, Scalar::of(&function.unit, &function.type_of(call)));
+        let is_source = self.frame().stage == Some(0) && self.route.source.call() == Some(call);
+        if is_source || project.is_crossing(function, call) {
+            self.cross(function, call, arguments, is_source, &mut path);
+            return match is_source && self.route.source == Source::Result(call) {
+                true => smallvec![(path, Value::subject(&mut self.symbols, ty, Route::WHOLE))],
+                false => smallvec![(path, Value::fresh(&mut self.symbols, ty, Trust::Hostile))],
+            };
+        }
+        let edge = self.stage().and_then(|it| it.calls.get(&call)).copied();
+        let stated = project.contracts().stated(function, call);
+        let entered = match (edge, &stated) {
+            (Some(edge), _) => self.enter_stage(edge, arguments, &mut path),
+            (None, None) => self
+                .helper(function, call, arguments, &path)
+                .map(|it| self.enter(&it, None, arguments, path.clone())),
+            (None, Some(_)) => None,
+        };
+        // An allocator's contract says more of its result than its body does.
+        let allocator = || {
+            let returns_bytes =
+                function.unit.resolve(&function.unit.pointee(&function.type_of(call))?) == Type::Void;
+            returns_bytes
+                .then(|| project.contracts().find(function, call))?
+                .filter(|it| matches!(it.contract.result, Some(Returned::Block(_))))
+        };
+        match (stated.or_else(allocator), entered) {
+            (Some(known), _) => self.apply(&known, arguments, ty, path),
+            (None, Some(results)) => results,
+            (None, None) => {
+                self.call_unknown(function, &[call], &mut path);
+                let bases = Vec::from_iter(arguments.iter().filter_map(|it| self.symbols.base(&it.number)));
+                self.forget(&mut path, |symbols, it| {
+                    !symbols.is_hostile(&it.value.number)
+                        && symbols.is_local(&it.address)
+                        && symbols.base(&it.address).is_some_and(|it| bases.contains(&it))
+                });
+                let comes_back = edge.is_some_and(|it| it.comes_back);
+                for argument in arguments.iter().filter(|it| comes_back && it.ty == Scalar::Pointer) {
+                    Rc::make_mut(&mut path).note_written(argument.number.clone(), 0, Trust::Subject);
+                }
+                match self.roots_at(call) {
+                    0 => smallvec![(path, Value::fresh(&mut self.symbols, ty, Trust::Trusted))],
+                    roots => smallvec![(path, Value::subject(&mut self.symbols, ty, roots))],
+                }
+            }
+        }
+    }
+
+    /// Does to memory what a crossing can.
+    fn cross(
+        &mut self,
+        function: &Function,
+        call: ExprId,
+        arguments: &[Value],
+        is_source: bool,
+        path: &mut Path,
+    ) {
+        let (unit, source) = (&function.unit, is_source.then_some(&self.route.source));
+        self.call_unknown(function, &[call], path);
+        let mut written = Vec::new();
+        for (index, argument) in arguments.iter().enumerate() {
+            let is_subject = source == Some(&Source::Written(call, index));
+            if is_subject || self.project.is_written(function, call, index) {
+                let passed = function.uncast(function.arguments(call)[index]);
+                let size = match function[passed].kind {
+                    ExprKind::AddressOf(inner) => size_of(unit, &function.type_of(inner)),
+                    _ => argument.array.as_ref().map(|it| it.size.clone()),
+                };
+                written.push((
+                    argument.number.clone(),
+                    size,
+                    if is_subject { Trust::Subject } else { Trust::Hostile },
+                ));
+            }
+        }
+        if let Some(Source::Lent(_, roots)) = source {
+            for root in roots {
+                match *root {
+                    Root::Local(var) => {
+                        written.push((self.variable(function, var).pointer.number, None, Trust::Subject))
+                    }
+                    Root::Global(name) => self.forget(path, |_, it| it.key == Some(Key::Global(name))),
+                    Root::Result(_) => {}
+                }
+            }
+        }
+        for (address, size, trust) in written {
+            let size = size.and_then(|it| it.as_constant()).unwrap_or(0);
+            self.overwrite(path, &address, size, None);
+            Rc::make_mut(path).note_written(address, size, trust);
+        }
+    }
+
+    /// Runs a stage inside its call, unless that would tell nothing or cost too much.
+    fn enter_stage(&mut self, edge: Edge, arguments: &[Value], path: &mut Path) -> Option<Results> {
+        let Edge { stage, comes_back } = edge;
+        let is_small = self.route.stages[stage].function.ast.exprs().len() <= MOST_HELPER_SIZE;
+        let is_recursive = self.frames.iter().any(|it| it.stage == Some(stage));
+        let is_needed = comes_back || !self.is_settled(stage);
+        let has_room =
+            self.frames.len() < MOST_DEPTH && (self.entered[stage] < MOST_ENTRIES || comes_back || is_small);
+        if (is_needed || is_small) && has_room && !is_recursive {
+            self.entered[stage] += 1;
+            return Some(self.enter(
+                &self.route.stages[stage].function,
+                Some(stage),
+                arguments,
+                path.clone(),
+            ));
+        }
+        if is_needed {
+            self.defer(stage, arguments, path);
+        }
+        None
+    }
+
+    /// Has the stage run as a root, with what is known of the subject in and behind its arguments.
+    fn defer(&mut self, stage: usize, arguments: &[Value], path: &State) {
+        let changes = self.stored.changed.len();
+        for (index, argument) in arguments.iter().enumerate() {
+            let symbols = &mut self.symbols;
+            if symbols.trust(&argument.number) == Trust::Subject {
+                self.stored.note(Key::Parameter(stage, index), &Summary::of(symbols, path, argument));
+            }
+            let Some(base) = symbols.base(&argument.number).filter(|&it| symbols[it].trust < Trust::Hostile)
+            else {
+                continue;
+            };
+            for cell in path.cells.iter().filter(|it| it.size != LENGTH) {
+                if symbols.base(&cell.address) == Some(base)
+                    && symbols.trust(&cell.value.number) == Trust::Subject
+                {
+                    let key = cell.key.filter(|it| it.can_last()).unwrap_or(Key::Element);
+                    self.stored.note(key, &Summary::of(symbols, path, &cell.value));
+                }
+            }
+            if path
+                .written
+                .iter()
+                .any(|it| it.trust == Trust::Subject && symbols.base(&it.address) == Some(base))
+            {
+                self.stored.note(Key::Element, &Summary::UNCHECKED);
+            }
+        }
+        if self.stored.changed.len() > changes || !self.has_run(stage) {
+            self.queue(stage);
+        }
+    }
+
+    /// The callee, if it is small and can be a check, or can give a limit or a buffer.
+    fn helper(
+        &self,
+        function: &Function,
+        call: ExprId,
+        arguments: &[Value],
+        path: &State,
+    ) -> Option<Arc<Function>> {
+        let (name, symbols) = (function.callee(call)?, &self.symbols);
+        let is_hostile =
+            |it: &Value| symbols.is_hostile(&it.number) || path.trust_behind(symbols, &it.number).is_some();
+        let is_used = function[call].parent.is_some()
+            || function[call].stmt.is_some_and(|it| !matches!(function[it].kind, StmtKind::Expr(_)));
+        let helpers = self.frames.iter().filter(|it| it.stage.is_none()).count();
+        (helpers < MOST_HELPERS
+            && (arguments.iter().any(is_hostile) || (is_used && function.source.defines(name))))
+        .then_some(())?;
+        let is_running =
+            |callee: &Arc<Function>| self.frames.iter().any(|it| it.function == Arc::as_ptr(callee) as usize);
+        let callee = self.project.callee(function, call)?;
+        (callee.ast.exprs().len() <= MOST_HELPER_SIZE && !callee.has_errors && !is_running(&callee))
+            .then_some(callee)
+    }
+
+    /// What any function of the victim's may do: read the subject where it lasts, and change the victim's numbers.
+    pub fn call_unknown(&mut self, function: &Function, calls: &[ExprId], path: &mut Path) {
+        self.leave(path, None);
+        let mut writers = self.route.stages.iter().filter(|it| it.is_writer);
+        let may_write =
+            writers.any(|it| calls.iter().any(|&call| function.callee(call) == Some(it.function.name)));
+        let lasting = self.lasting.clone();
+        self.forget(path, |symbols: &Symbols, cell: &Cell| {
+            let value = &cell.value;
+            let is_own = symbols
+                .base(&cell.address)
+                .is_some_and(|it| matches!(symbols[it].kind, Kind::Local(..) | Kind::Literal(_)));
+            // Its pointers are taken to stay, as the subject and the sizes of buffers are known through them.
+            let is_pointer = value.ty == Scalar::Pointer && value.number != Linear::default();
+            let stays = symbols.is_hostile(&value.number)
+                || (is_pointer && !cell.key.is_some_and(|it| lasting.contains(&it)));
+            !is_own && (!stays || (may_write && symbols.trust_of_pointer(&cell.address) < Trust::Hostile))
+        });
+    }
+}

@@ -1,0 +1,259 @@
+//! Does to a state what a contract says that a call does.
+
+use std::rc::Rc;
+
+use smallvec::smallvec;
+
+use super::judge::Operands;
+use super::linear::{Linear, Range};
+use super::memory::size_of;
+use super::run::Run;
+use super::state::{Path, Region, Results, Scalar, Value};
+use super::symbols::{ADDRESSES, Kind, Trust};
+use crate::c::Function;
+use crate::checks::{Amount, Call, Effect, Operator, Requirement, Returned, Shape};
+
+impl Run<'_> {
+    pub fn apply(&mut self, call: &Call, arguments: &[Value], ty: Scalar, mut path: Path) -> Results {
+        let (function, operands) =
+            (call.function, Operands::Values(call.function.arguments(call.expr), arguments));
+        if call.contract.is_check() {
+            return self.check(call, operands, path);
+        }
+        // The result and the new lengths speak of memory as it was before the call.
+        let amount = |run: &mut Self, path: &mut Path, amount: &Amount<usize>| {
+            run.amount(function, &call.amount(amount).unwrap_or(Amount::Unknown), operands, path)
+        };
+        let result = match &call.contract.result {
+            Some(
+                Returned::Exactly(it) | Returned::AtMost(it) | Returned::Block(it) | Returned::Duplicate(it),
+            ) => amount(self, &mut path, it),
+            Some(
+                Returned::Inside(it)
+                | Returned::Magnitude(it)
+                | Returned::MadeFrom(it)
+                | Returned::StringOr(it, _),
+            ) => arguments[*it].clone(),
+            None => Value::new(0, ty),
+        };
+        let effects = call.contract.ensures.iter().map(|effect| match effect {
+            Effect::Copies { size: it, .. } | Effect::HasLength { length: it, .. } => {
+                (effect, amount(self, &mut path, it).number)
+            }
+        });
+        let effects = Vec::from_iter(effects);
+        for requirement in call.requires().into_iter().filter(|_| call.contract.copy().is_none()) {
+            if let Requirement::Memory { shape: Shape::Writable, at, size, .. } = requirement {
+                let at = self.amount(function, &at, operands, &mut path).number;
+                let size =
+                    size.and_then(|it| self.amount(function, &it, operands, &mut path).number.as_constant());
+                // What is scanned from a hostile string is hostile.
+                let input =
+                    call.contract.scans_string().then(|| self.symbols.trust_of_pointer(&arguments[0].number));
+                self.overwrite(&mut path, &at, size.unwrap_or(0), None);
+                if let Some(trust @ (Trust::Hostile | Trust::Subject)) = input {
+                    Rc::make_mut(&mut path).note_written(at, size.unwrap_or(0), trust);
+                }
+            }
+        }
+        for (effect, amount) in effects {
+            match *effect {
+                Effect::Copies { to, from, .. } => self.copy(
+                    &mut path,
+                    &arguments[to].number,
+                    &arguments[from].number,
+                    amount.as_constant().unwrap_or(0),
+                ),
+                Effect::HasLength { to, .. } => self.set_length(&mut path, &arguments[to].number, amount),
+            }
+        }
+        self.returned(call, result, ty, path)
+    }
+
+    /// `given` is the amount or the argument that the contract's result speaks of.
+    fn returned(&mut self, call: &Call, given: Value, ty: Scalar, mut path: Path) -> Results {
+        let value = match call.contract.result {
+            Some(Returned::Exactly(_)) => self.convert(&mut path, Value { ty: Scalar::Unknown, ..given }, ty),
+            Some(Returned::AtMost(_)) => {
+                let count = self.made_from(ty, &[&given.number]);
+                _ = (
+                    self.assume(&mut path, &count.number + 1, true),
+                    self.assume(&mut path, given.number - &count.number, true),
+                );
+                count
+            }
+            Some(Returned::Inside(_)) => {
+                let (null, trust) = (path.clone(), path.trust_at(&self.symbols, &given.number, 1));
+                let offset = self.symbols.fresh(Range::new(0, ADDRESSES.high), Kind::Position, trust);
+                self.symbols[offset].roots |= self.symbols.roots(&given.number);
+                let found = Value { ty: Scalar::Pointer, ..given.with(&given.number + &offset.into()) };
+                if call
+                    .requires()
+                    .iter()
+                    .any(|it| matches!(it, Requirement::Memory { shape: Shape::String, .. }))
+                {
+                    let length = self.length(&mut path, &given);
+                    self.assume(&mut path, length - &offset.into(), false);
+                }
+                self.assume(&mut path, &found.number - 1, false);
+                // A search that fails gives NULL, which is not the attacker's choice of a pointer.
+                return smallvec![(path, found), (null, Value::new(0, Scalar::Pointer))];
+            }
+            Some(Returned::Block(_) | Returned::Duplicate(_)) => {
+                let is_string = matches!(call.contract.result, Some(Returned::Duplicate(_)));
+                let kind = Kind::Pointer(Some(&given.number + i128::from(is_string)));
+                let block = Linear::from(self.symbols.fresh(Scalar::Pointer.range(), kind, Trust::Trusted));
+                if is_string {
+                    self.set_length(&mut path, &block, given.number);
+                }
+                Value::new(block, Scalar::Pointer)
+            }
+            Some(Returned::Magnitude(_)) => {
+                let (natural, negative) = self.compare(">=", &given, &Value::new(0, Scalar::INT), path);
+                let negated = negative.map(|mut path| {
+                    let value = self.unary(&mut path, "-", given.clone());
+                    (path, value)
+                });
+                return natural.map(|path| (path, given)).into_iter().chain(negated).collect();
+            }
+            Some(Returned::MadeFrom(_)) => {
+                let value = self.made_from(ty, &[&given.number]);
+                // No test of a string says anything about the number that it spells.
+                for symbol in value.number.symbols().filter(|_| given.ty == Scalar::Pointer) {
+                    self.symbols[symbol].trust = path.trust_at(&self.symbols, &given.number, 1);
+                }
+                value
+            }
+            Some(Returned::StringOr(..)) => {
+                let string = self.made_from(Scalar::Pointer, &[&given.number]);
+                let region =
+                    Region { shape: Shape::String, start: string.number.clone(), size: None, or_null: false };
+                Rc::make_mut(&mut path).regions.push(region);
+                string
+            }
+            None => Value::fresh(&mut self.symbols, ty, Trust::Trusted),
+        };
+        smallvec![(path, value)]
+    }
+
+    /// A check splits the path: where it accepts, all that it proves is known.
+    fn check(&mut self, call: &Call, operands: Operands, mut refused: Path) -> Results {
+        let (mut accepted, mut is_possible, mut roots) = (refused.clone(), true, 0);
+        for proved in call.proves() {
+            let amounts = proved
+                .amounts()
+                .into_iter()
+                .map(|it| self.amount(call.function, it, operands, &mut accepted).number);
+            let amounts = Vec::from_iter(amounts);
+            amounts.iter().for_each(|it| _ = self.note_comparison(&mut accepted, it));
+            is_possible &= match (proved, &amounts[..]) {
+                (Requirement::Memory { shape, or_null, .. }, [start, size @ ..]) => {
+                    roots |= self.symbols.roots(start);
+                    let is_empty = !size.iter().all(|it| accepted.facts.proves(&self.symbols, &(it - 1)));
+                    Rc::make_mut(&mut accepted).regions.push(Region {
+                        shape,
+                        start: start.clone(),
+                        size: size.first().cloned(),
+                        or_null,
+                    });
+                    for size in size {
+                        self.assume(&mut accepted, -&(start + size) + Scalar::Pointer.range().high, false);
+                    }
+                    or_null
+                        || is_empty
+                        || matches!(shape, Shape::Descriptor | Shape::Own)
+                        || self.assume(&mut accepted, start - 1, false)
+                }
+                (Requirement::AtMost(..), [low, high]) => self.assume(&mut accepted, high - low, true),
+                (Requirement::Equal(..), [a, b]) => {
+                    Rc::make_mut(&mut accepted).facts.assume_zero(&self.symbols, &(a - b), true)
+                }
+                _ => true,
+            };
+            Rc::make_mut(&mut accepted).marks.accepted |=
+                amounts.iter().fold(0, |all, it| all | self.symbols.roots(it));
+        }
+        Rc::make_mut(&mut refused).marks.refused |=
+            if roots == 0 { accepted.marks.accepted & !refused.marks.accepted } else { roots };
+        let yes = Value::fresh(&mut self.symbols, Scalar::INT, Trust::Trusted);
+        self.assume(&mut accepted, &yes.number - 1, false);
+        let accepted = is_possible.then_some((accepted, yes));
+        accepted.into_iter().chain([(refused, Value::new(0, Scalar::INT))]).collect()
+    }
+
+    /// The value of an amount of a requirement or an effect.
+    pub fn amount(
+        &mut self,
+        function: &Function,
+        amount: &Amount,
+        operands: Operands,
+        path: &mut Path,
+    ) -> Value {
+        let operand = amount.operand().and_then(|it| operands.value(it));
+        let number = match (amount, operand) {
+            (&Amount::Number(number), _) => number.into(),
+            (Amount::Value(_) | Amount::Address(_), Some(value)) => return value.clone(),
+            (Amount::Length(_), Some(string)) => self.length(path, string),
+            (&Amount::Digits(_, radix), Some(value)) => self.digits(path, value, radix.into()),
+            (Amount::Size(_), _) => operands.size(function).unwrap_or_else(|| self.symbols.unknown_size()),
+            (&Amount::PointeeSize(argument), _) => {
+                let call = function[argument].parent.unwrap_or(argument);
+                let index = function.arguments(call).iter().position(|&it| it == argument);
+                let declared = function
+                    .signature(call)
+                    .zip(index)
+                    .and_then(|(it, index)| it.parameters.get(index).cloned());
+                let target = function.unit.pointee(&declared.unwrap_or_else(|| function.type_of(argument)));
+                target.and_then(|it| size_of(&function.unit, &it)).unwrap_or(1.into())
+            }
+            (Amount::Binary(operator, left, right), _) => {
+                let [left, right] = [left, right].map(|it| self.amount(function, it, operands, path));
+                let [a, b] = [&left, &right].map(|it| path.facts.unwrapped(&self.symbols, &it.number));
+                return left.with(match operator {
+                    Operator::Add => a + &b,
+                    Operator::Subtract => a - &b,
+                    Operator::Multiply => self.product(path, &a, &b),
+                    Operator::Min => self.least(path, &a, &b),
+                    Operator::Max => &a + &b - &self.least(path, &a, &b),
+                });
+            }
+            _ => self.symbols.unknown_size(),
+        };
+        Value::new(number, Scalar::Unknown)
+    }
+
+    fn least(&mut self, path: &mut Path, a: &Linear, b: &Linear) -> Linear {
+        if let Some((least, _)) =
+            [(a, b), (b, a)].into_iter().find(|&(a, b)| path.facts.proves(&self.symbols, &(b - a)))
+        {
+            return least.clone();
+        }
+        let kind = if self.symbols.is_position(a) && self.symbols.is_position(b) {
+            Kind::Position
+        } else {
+            Kind::Number
+        };
+        let low = path.facts.range(&self.symbols, a).low.min(path.facts.range(&self.symbols, b).low);
+        let least =
+            Linear::from(self.symbols.derived(Range::new(low, Scalar::SIZE.range().high), kind, &[a, b]));
+        // That the victim's own string may be short is no check.
+        for limit in [a, b] {
+            let is_test = limit.symbols().all(|it| self.symbols[it].kind != Kind::Position);
+            self.assume(path, limit - &least, is_test);
+        }
+        least
+    }
+
+    /// How many characters a number takes when it is printed.
+    fn digits(&mut self, path: &Path, value: &Value, radix: u128) -> Linear {
+        let widest = value.ty.promoted().range();
+        let range = path.facts.range(&self.symbols, &value.number).meet(widest).unwrap_or(widest);
+        let count = |it: i128| i128::from(it.unsigned_abs().max(1).ilog(radix)) + 1;
+        let negative = if radix == 10 { count(range.low) + 1 } else { count(widest.high - widest.low) };
+        let most = count(range.high).max(if range.low < 0 { negative } else { 0 });
+        match value.number.as_constant() {
+            Some(_) => most.into(),
+            None => self.symbols.derived(Range::new(1, most), Kind::Number, &[&value.number]).into(),
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! Proves that the uses of a hostile value get what they require, by running the functions on its `route` with
+//! symbols for values. `docs/static.md` says what counts as a proof.
+//!
+//! A `state` is one path: cells of memory that hold `linear` sums of `symbols`, and the `facts` about those.
+//! A `run` takes it through `statements`, `expressions` and `calls`, as far as they are in the `slice`, with
+//! C's `arithmetic` and its `memory`. `paths` and `merge` keep the states few, and `stored` sums up what outlives
+//! them. At each use, `judge` compares the state with the requirements, and `gaps` names what is missing.
+
+mod arithmetic;
+mod calls;
+mod elimination;
+mod expressions;
+mod facts;
+mod gaps;
+mod judge;
+mod key;
+mod library;
+mod linear;
+mod memory;
+mod merge;
+mod paths;
+mod route;
+mod run;
+mod slice;
+mod state;
+mod statements;
+mod stored;
+mod symbols;
+
+pub use self::route::{Project, Route, Source, Target, Verdict};
+use self::run::Run;
+pub use self::slice::Indexes;
+pub use self::symbols::Roots;
+use crate::finding::Gap;
+
+/// The verdict on each of the route's targets.
+pub fn prove(project: &dyn Project, route: &Route) -> Vec<Verdict> {
+    let verdicts = Run::new(project, route, vec![Verdict::Unreached; route.targets.len()], false).finish();
+    if route.stages.iter().all(|it| it.shared.is_empty()) || !verdicts.contains(&Verdict::Met) {
+        return verdicts;
+    }
+    // What is met only if shared memory keeps its value between the test and the use is fetched twice.
+    let strict = Run::new(project, route, verdicts.clone(), true).finish();
+    let compare = |(lenient, strict): (Verdict, Verdict)| match strict.is_open() && !lenient.is_open() {
+        true => Verdict::Open(Some(Gap::Refetched)),
+        false => lenient,
+    };
+    verdicts.into_iter().zip(strict).map(compare).collect()
+}

@@ -1,0 +1,172 @@
+//! What a caller asks to have proved: where hostile values arrive, which functions they pass, and their uses.
+
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::slice::Indexes;
+use super::symbols::Roots;
+use crate::c::{ExprId, Function, Root, Use, UseKind};
+use crate::checks::{Contracts, Parameter, Requirement, Shape, library_parameter};
+use crate::finding::Gap;
+
+/// What the prover needs to know of the program and of its boundary.
+pub trait Project: Sync {
+    fn contracts(&self) -> &Contracts<'_>;
+    fn indexes(&self) -> &Indexes;
+    fn is_crossing(&self, function: &Function, call: ExprId) -> bool;
+    /// Whether the attacker can write through this argument of a crossing.
+    fn is_written(&self, function: &Function, call: ExprId, argument: usize) -> bool;
+    /// Whether the attacker calls it.
+    fn is_entry(&self, function: &Function) -> bool;
+    /// The victim's function that a call names.
+    fn callee(&self, function: &Function, call: ExprId) -> Option<Arc<Function>>;
+    fn never_returns(&self, function: &Function, call: ExprId) -> bool;
+}
+
+/// The values of one crossing are the subject. Their route starts in the first stage.
+pub struct Route {
+    pub source: Source,
+    pub stages: Vec<Stage>,
+    pub targets: Vec<Target>,
+    /// What the subject points to is the victim's own, as a callback's context is.
+    pub is_shallow: bool,
+    /// A run has shown that the subject does harm, with this value where that is known.
+    pub crash: Option<Option<i128>>,
+    by_function: FxHashMap<*const Function, usize>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Source {
+    Result(ExprId),
+    /// What an argument of the call points to.
+    Written(ExprId, usize),
+    Parameter(usize),
+    /// The variables whose addresses the call hands over in a table.
+    Lent(ExprId, Vec<Root>),
+    /// It is already in memory wherever the stages read it.
+    Unknown,
+}
+
+/// One function on the route.
+pub struct Stage {
+    pub function: Arc<Function>,
+    /// The expressions that can hold the subject, each with which of its values.
+    pub reads: FxHashMap<ExprId, Roots>,
+    /// Those of them that fetch it from memory that the attacker can still change.
+    pub shared: FxHashSet<ExprId>,
+    /// The calls that the subject goes into, or comes out of.
+    pub calls: FxHashMap<ExprId, Edge>,
+    /// It holds the subject whoever calls it.
+    pub is_root: bool,
+    /// It finds the subject in a global variable or a field, where another function has left it.
+    pub is_reader: bool,
+    /// It leaves the subject in such a place.
+    pub is_writer: bool,
+}
+
+#[derive(Clone, Copy)]
+pub struct Edge {
+    pub stage: usize,
+    /// The caller has the subject from this call.
+    pub comes_back: bool,
+}
+
+/// A use to be judged.
+pub struct Target {
+    pub stage: usize,
+    pub used: Use,
+    /// Which of the subject's values it is judged for.
+    pub roots: Roots,
+    pub requirements: Vec<Requirement>,
+    /// The subject is a number here, or an offset that is part of a pointer.
+    pub is_number: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    /// No path brings the subject there.
+    Unreached,
+    Met,
+    /// With what is wrong with the tests, if there are any.
+    Open(Option<Gap>),
+}
+
+impl Source {
+    pub fn call(&self) -> Option<ExprId> {
+        match *self {
+            Self::Result(call) | Self::Written(call, _) | Self::Lent(call, _) => Some(call),
+            Self::Parameter(_) | Self::Unknown => None,
+        }
+    }
+}
+
+impl Route {
+    /// Among the subject's values, the result or the argument itself.
+    pub const WHOLE: Roots = 1;
+
+    pub fn new(function: &Arc<Function>, source: Source) -> Self {
+        let (stages, targets, by_function) = Default::default();
+        let mut route = Self { source, stages, targets, is_shallow: false, crash: None, by_function };
+        let first = route.stage(function);
+        route.stages[first].is_root = true;
+        route
+    }
+
+    /// The index of the function's stage, which is added if it is new.
+    pub fn stage(&mut self, function: &Arc<Function>) -> usize {
+        *self.by_function.entry(Arc::as_ptr(function)).or_insert_with(|| {
+            let (reads, shared, calls, is_root, is_reader, is_writer) = Default::default();
+            let function = function.clone();
+            self.stages.push(Stage { function, reads, shared, calls, is_root, is_reader, is_writer });
+            self.stages.len() - 1
+        })
+    }
+
+    pub fn link(&mut self, caller: &Arc<Function>, call: ExprId, callee: &Arc<Function>, comes_back: bool) {
+        let (caller, stage) = (self.stage(caller), self.stage(callee));
+        self.stages[caller].calls.entry(call).or_insert(Edge { stage, comes_back }).comes_back |= comes_back;
+    }
+
+    /// The stages that calls lead to from `first`, with itself.
+    pub(super) fn below(&self, first: usize) -> Vec<usize> {
+        let (mut all, mut next) = (vec![first], 0);
+        let mut seen = FxHashSet::from_iter([first]);
+        while let Some(&stage) = all.get(next) {
+            all.extend(self.stages[stage].calls.values().map(|it| it.stage).filter(|&it| seen.insert(it)));
+            next += 1;
+        }
+        all
+    }
+}
+
+impl Target {
+    /// Whether the use counts, measures or computes with its operand. Otherwise that is an address or a handle.
+    pub fn takes_number(function: &Function, used: Use) -> bool {
+        match used.kind {
+            UseKind::Index { .. } | UseKind::LoopBound { .. } | UseKind::Arithmetic => true,
+            UseKind::Deref { .. } | UseKind::Call => false,
+            UseKind::Argument(index) => {
+                function.unit.is_integer(&function.type_of(function.arguments(used.at)[index]))
+                    && library_parameter(function, used.at, index)
+                        != Some(Parameter::Memory(Shape::Descriptor))
+            }
+        }
+    }
+}
+
+impl Verdict {
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Open(_))
+    }
+
+    /// The verdict on a use that two paths reach. A named gap says more than none.
+    pub fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Open(Some(a)), Self::Open(Some(b))) => Self::Open(Some(a.min(b))),
+            (Self::Open(a), Self::Open(b)) => Self::Open(a.or(b)),
+            (Self::Open(_), _) | (_, Self::Unreached) => self,
+            _ => other,
+        }
+    }
+}

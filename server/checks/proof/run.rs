@@ -1,0 +1,333 @@
+//! Runs the functions of one route: each root by itself, and the others inside the calls that reach them.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::smallvec;
+
+use super::key::Key;
+use super::linear::{Linear, Symbol};
+use super::memory::FieldPlace;
+use super::paths::{self, Heads, MOST_PATHS};
+use super::route::{Project, Route, Source, Stage, Verdict};
+use super::slice::Slice;
+use super::state::{LENGTH, Path, Paths, Results, Scalar, State, Value};
+use super::stored::{Stored, Summary};
+use super::symbols::{Kind, Roots, Symbols, Trust};
+use crate::c::{ExprId, Function, Name, Root, Type, UseKind};
+use crate::checks::accessed;
+
+/// How many expressions and statements are run from one root. Past that, its uses count as open.
+const MOST_STEPS: u32 = 200_000;
+
+pub struct Run<'a> {
+    pub project: &'a dyn Project,
+    pub route: &'a Route,
+    pub symbols: Symbols,
+    pub stored: Stored,
+    /// The functions that are running, from the root inwards.
+    pub frames: Vec<Frame>,
+    pub verdicts: Vec<Verdict>,
+    /// Each fetch from shared memory can give another value.
+    pub is_strict: bool,
+    pub steps: u32,
+    /// The targets that are judged at each expression of each stage.
+    pub targets: FxHashMap<(usize, ExprId), Vec<usize>>,
+    /// How often each stage has run inside a call.
+    pub entered: Vec<u32>,
+    /// The subject's values in the condition that is being tested, if it has hostile ones.
+    pub compared: Option<Roots>,
+    /// Each quotient by a number that is no constant, with its dividend and its divisor.
+    pub quotients: Vec<[Linear; 3]>,
+    pub fields: FxHashMap<(Name, Name), FieldPlace>,
+    slices: Vec<Option<Rc<Slice>>>,
+    /// The roots that have yet to run, and the keys that each asked for when it last did.
+    pending: VecDeque<usize>,
+    asked: FxHashMap<usize, Vec<Key>>,
+    /// The global variables and the fields in which other functions look for the subject.
+    pub lasting: Rc<FxHashSet<Key>>,
+    /// Those of them that are not yet known to hold it unchecked.
+    watched: Vec<Key>,
+    /// What the root leaves there, each with its result if it does so by returning a constant.
+    left: Vec<(Key, Summary, Option<Option<i128>>)>,
+}
+
+/// One function that is running.
+#[derive(Default)]
+pub struct Frame {
+    /// `None` for a helper that is not on the route.
+    pub stage: Option<usize>,
+    /// `None` where all is run.
+    pub slice: Option<Rc<Slice>>,
+    pub function: usize,
+    /// Older symbols can be held by expressions that are half evaluated.
+    pub first_symbol: Symbol,
+    pub returns: Paths,
+    pub breaks: Paths,
+    pub continues: Paths,
+    pub jumps: Vec<(Name, Paths)>,
+    /// For each `switch` around: its value, unless that is stepped over, and the paths that no case has taken.
+    pub switches: Vec<(Option<ExprId>, Paths)>,
+    /// The addresses of the variables that have been declared in the loops around.
+    pub declared: Vec<Symbol>,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(project: &'a dyn Project, route: &'a Route, verdicts: Vec<Verdict>, is_strict: bool) -> Self {
+        let mut targets: FxHashMap<_, Vec<usize>> = FxHashMap::default();
+        for (index, target) in route.targets.iter().enumerate() {
+            let is_pointer = matches!(target.used.kind, UseKind::Deref { .. }) && !target.is_number;
+            let (function, at) = (&route.stages[target.stage].function, target.used.at);
+            let place = if is_pointer { accessed(function, at) } else { at };
+            targets.entry((target.stage, place)).or_default().push(index);
+        }
+        let readers = route.stages.iter().filter(|it| it.is_reader);
+        let keys = readers.flat_map(|stage| stage.reads.keys().map(|&it| Key::of(&stage.function, it)));
+        let lasting = FxHashSet::from_iter(keys.filter(|it| it.can_last()));
+        let mut stored = Stored::default();
+        // Any later call of the interface can fill a variable that a table has lent out.
+        if let Source::Lent(_, roots) = &route.source {
+            for root in roots {
+                if let &Root::Global(name) = root {
+                    stored.note(Key::Global(name), &Summary::UNCHECKED);
+                }
+            }
+        }
+        let count = route.stages.len();
+        Self {
+            project,
+            route,
+            symbols: Symbols::default(),
+            stored,
+            frames: Vec::new(),
+            verdicts,
+            is_strict,
+            steps: 0,
+            targets,
+            entered: vec![0; count],
+            compared: None,
+            quotients: Vec::new(),
+            fields: FxHashMap::default(),
+            slices: vec![None; count],
+            pending: (0..count).filter(|&it| route.stages[it].is_root).collect(),
+            asked: FxHashMap::default(),
+            watched: lasting.iter().copied().collect(),
+            lasting: lasting.into(),
+            left: Vec::new(),
+        }
+    }
+
+    pub fn finish(mut self) -> Vec<Verdict> {
+        while let Some(stage) =
+            self.pending.pop_front().filter(|_| !self.verdicts.iter().all(|it| it.is_open()))
+        {
+            self.stored.changed.clear();
+            self.asked.insert(stage, Vec::new());
+            if !self.is_settled(stage) {
+                self.run_root(stage);
+            }
+            self.asked.insert(stage, std::mem::take(&mut self.stored.asked));
+            let is_stale = |asked: &[Key]| {
+                asked.iter().any(|&own| self.stored.changed.iter().any(|&it| Stored::can_be_same(own, it)))
+            };
+            let mut stale = Vec::from_iter(self.asked.iter().filter(|it| is_stale(it.1)).map(|it| *it.0));
+            stale.sort_unstable();
+            stale.into_iter().for_each(|it| self.queue(it));
+        }
+        self.verdicts
+    }
+
+    /// Whether the stage has run as a root.
+    pub fn has_run(&self, stage: usize) -> bool {
+        self.asked.contains_key(&stage)
+    }
+
+    pub fn queue(&mut self, stage: usize) {
+        if !self.pending.contains(&stage) {
+            self.pending.push_back(stage);
+        }
+    }
+
+    /// Whether running the stage can tell nothing new.
+    pub fn is_settled(&self, stage: usize) -> bool {
+        let below = self.route.below(stage);
+        let is_pending = |(index, verdict): (usize, &Verdict)| {
+            !verdict.is_open() && below.contains(&self.route.targets[index].stage)
+        };
+        !self.verdicts.iter().enumerate().any(is_pending)
+            && !below.iter().any(|&it| self.route.stages[it].is_writer)
+    }
+
+    fn run_root(&mut self, stage: usize) {
+        let function = &self.route.stages[stage].function;
+        let is_entered = (stage == 0 && matches!(self.route.source, Source::Parameter(_)))
+            || self.project.is_entry(function);
+        let (mut state, mut arguments) = (State::default(), Vec::new());
+        for (index, &var) in function.parameters.iter().enumerate() {
+            let (unit, ty) = (&function.unit, &function[var].ty);
+            let is_context = unit.pointee(ty).is_some_and(|it| unit.resolve(&it) == Type::Void)
+                && !self.project.is_entry(function);
+            let passed = self.stored.get(Key::Parameter(stage, index), Vec::new());
+            let (symbols, ty) = (&mut self.symbols, Scalar::of(unit, ty));
+            arguments.push(match passed {
+                _ if stage == 0 && self.route.source == Source::Parameter(index) => {
+                    Value::subject(symbols, ty, Route::WHOLE)
+                }
+                Some(summary) => summary.instance(symbols, &mut state, ty, summary.roots),
+                None => Value::fresh(
+                    symbols,
+                    ty,
+                    if is_entered && !is_context { Trust::Hostile } else { Trust::Trusted },
+                ),
+            });
+        }
+        self.steps = 0;
+        for (path, result) in self.enter(function, Some(stage), &arguments, Rc::new(state)) {
+            self.leave(&path, Some(result.number.as_constant()));
+        }
+        self.store_left(function);
+        if self.is_exhausted() {
+            tracing::debug!(function = %function.name, "the proof takes too many steps");
+            let below = self.route.below(stage);
+            let cut =
+                self.route.targets.iter().zip(&mut self.verdicts).filter(|it| below.contains(&it.0.stage));
+            cut.for_each(|(_, verdict)| *verdict = verdict.and(Verdict::Open(None)));
+            self.lasting.iter().for_each(|&key| self.stored.note(key, &Summary::UNCHECKED));
+        }
+    }
+
+    pub fn is_exhausted(&self) -> bool {
+        self.steps > MOST_STEPS
+    }
+
+    /// Runs a function, and gives its results.
+    pub fn enter(
+        &mut self,
+        function: &Arc<Function>,
+        stage: Option<usize>,
+        arguments: &[Value],
+        mut path: Path,
+    ) -> Results {
+        let slice = stage.map(|it| self.slice(it));
+        let (address, first_symbol) = (Arc::as_ptr(function) as usize, self.symbols.next());
+        self.frames.push(Frame { stage, slice, function: address, first_symbol, ..Frame::default() });
+        let depth = self.frames.len();
+        for (&var, argument) in function.parameters.iter().zip(arguments) {
+            let place = self.variable(function, var);
+            self.store(&mut path, &place, argument.clone());
+        }
+        let (mut paths, mut labels): (Paths, Vec<(Name, Heads)>) = (smallvec![path], Vec::new());
+        loop {
+            let ended = self.statement(function, function.body, std::mem::take(&mut paths));
+            self.frame().returns.extend(ended);
+            // A jump that no label has taken goes backwards, and makes a loop.
+            for (label, paths) in std::mem::take(&mut self.frame().jumps) {
+                let known = labels.iter().position(|it| it.0 == label).unwrap_or(labels.len());
+                labels.extend((known == labels.len()).then(|| (label, Heads::new(&paths, first_symbol))));
+                labels[known].1.absorb(&mut self.symbols, &mut self.stored, paths);
+            }
+            let next = labels.iter_mut().find_map(|(label, heads)| Some((*label, heads.next()?.1)));
+            let Some((label, path)) = next.filter(|_| !self.is_exhausted()) else { break };
+            self.frame().jumps.push((label, smallvec![path]));
+        }
+        let (mut returns, slot) = (std::mem::take(&mut self.frame().returns), self.slot(None));
+        let is_variable = |it: Symbol| {
+            matches!(self.symbols[it].kind, Kind::Local(own, _) if own == depth) && slot.factor(it) == 0
+        };
+        let ty = Scalar::of(&function.unit, &function.returns);
+        returns.iter_mut().for_each(|path| State::release(path, &self.symbols, is_variable));
+        let returns = if depth > 1 { self.merge(returns, MOST_PATHS) } else { returns };
+        let results = returns.into_iter().map(|path| self.take_slot(path, &slot, ty)).collect();
+        self.frames.pop();
+        results
+    }
+
+    fn slice(&mut self, stage: usize) -> Rc<Slice> {
+        let make = || {
+            let (Stage { function, reads, calls, .. }, project) = (&self.route.stages[stage], self.project);
+            let uses = self.route.targets.iter().filter(|it| it.stage == stage).map(|it| it.used.at);
+            let source = self.route.source.call().filter(|_| stage == 0);
+            let seeds = reads.keys().chain(calls.keys()).copied().chain(uses).chain(source);
+            let writes = |call| {
+                project.is_crossing(function, call) || project.contracts().stated(function, call).is_some()
+            };
+            Rc::new(Slice::new(project.indexes().of(function), seeds, &writes))
+        };
+        let slice = self.slices[stage].clone().unwrap_or_else(make);
+        self.slices[stage].insert(slice).clone()
+    }
+
+    pub fn frame(&mut self) -> &mut Frame {
+        let last = self.frames.len() - 1;
+        &mut self.frames[last]
+    }
+
+    /// That of the function that is running.
+    pub fn stage(&self) -> Option<&'a Stage> {
+        Some(&self.route.stages[self.frames.last()?.stage?])
+    }
+
+    /// Which of the subject's values an expression of the running function can hold.
+    pub fn roots_at(&self, expr: ExprId) -> Roots {
+        self.stage().and_then(|it| it.reads.get(&expr)).copied().unwrap_or(0)
+    }
+
+    pub fn merge(&mut self, paths: Paths, most: usize) -> Paths {
+        if paths.len() < 2 { paths } else { paths::merge(&mut self.symbols, &mut self.stored, paths, most) }
+    }
+
+    /// Learns that `sum >= 0`. Returns whether the path goes on.
+    pub fn assume(&self, path: &mut Path, sum: Linear, is_test: bool) -> bool {
+        path.facts.range(&self.symbols, &sum).low >= 0
+            || Rc::make_mut(path).facts.assume(&self.symbols, sum, is_test)
+    }
+
+    /// Notes what other functions can find of the subject: after the root's `exit`, or else during a call.
+    pub fn leave(&mut self, path: &Path, exit: Option<Option<i128>>) {
+        self.watched.retain(|&it| !self.stored.is_unchecked(it));
+        if self.watched.is_empty() {
+            return;
+        }
+        let symbols = &mut self.symbols;
+        let is_in_reach =
+            |symbols: &Symbols, address: &Linear| match symbols.base(address).map(|it| &symbols[it]) {
+                Some(base) if base.trust < Trust::Hostile => {
+                    matches!(base.kind, Kind::Global(_))
+                        || (exit.is_some() && matches!(base.kind, Kind::Pointer(_)))
+                }
+                _ => false,
+            };
+        let mut left = Vec::new();
+        for cell in path.cells.iter().filter(|it| it.size != LENGTH) {
+            let stands_in = cell.value.number.terms.is_empty()
+                && path.marks.tested != 0
+                && cell.key.is_some_and(|it| self.lasting.contains(&it));
+            if (stands_in || symbols.trust(&cell.value.number) == Trust::Subject)
+                && is_in_reach(symbols, &cell.address)
+            {
+                left.extend(cell.key.map(|key| (key, Summary::of(symbols, path, &cell.value), exit)));
+            }
+        }
+        if path.written.iter().any(|it| it.trust == Trust::Subject && is_in_reach(symbols, &it.address)) {
+            let unread = self.watched.iter().filter(|&&key| path.cells.iter().all(|it| it.key != Some(key)));
+            left.extend(unread.map(|&key| (key, Summary::UNCHECKED, exit)));
+        }
+        left.into_iter().for_each(|it| self.left.extend((!self.left.contains(&it)).then_some(it)));
+    }
+
+    /// A function that checks what it has stored, and tells its callers of a failure, is taken at its word.
+    fn store_left(&mut self, function: &Function) {
+        let left = std::mem::take(&mut self.left);
+        for (key, summary, exit) in &left {
+            let tells_apart = |(own, good, result): &(Key, Summary, Option<Option<i128>>)| {
+                own == key && good.is_confined && result.is_some() && (result != exit || *exit == Some(None))
+            };
+            let is_void = exit.is_some() && function.returns == Type::Void;
+            if summary.is_confined || !summary.is_tested || is_void || !left.iter().any(tells_apart) {
+                self.stored.note(*key, summary);
+            }
+        }
+    }
+}

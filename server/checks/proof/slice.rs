@@ -1,0 +1,287 @@
+//! Picks the few expressions of a function that bear on the subject. The prover steps over all others.
+
+use std::sync::Arc;
+
+use dashmap::DashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+
+use super::key::Key;
+use crate::c::{ExprId, ExprKind, Function, StmtId, StmtKind, Type};
+use crate::checks::built_in;
+
+/// By the address of the parsed function, which each keeps alive.
+#[derive(Default)]
+pub struct Indexes(DashMap<usize, Arc<Index>, FxBuildHasher>);
+
+/// An expression that is no part of another.
+pub struct FullExpression {
+    root: ExprId,
+    /// Each with whether it is a number.
+    mentions: SmallVec<[(Key, bool); 4]>,
+    pub writes: SmallVec<[Key; 2]>,
+    pub calls: SmallVec<[ExprId; 2]>,
+    /// Some of its calls go to functions that have no contract.
+    pub calls_unknown: bool,
+    is_condition: bool,
+    /// It is a condition, holds a comparison, or calls a function of the project's.
+    may_test: bool,
+}
+
+/// Which full expressions of a function name and change what.
+pub struct Index {
+    function: Arc<Function>,
+    all: Vec<FullExpression>,
+    /// For each expression, the full one that it is part of.
+    owners: Vec<u32>,
+    mentioned_in: FxHashMap<Key, Vec<u32>>,
+    written_in: FxHashMap<Key, Vec<u32>>,
+    /// The calls that get a pointer, and may write through it.
+    lent_to: FxHashMap<Key, Vec<ExprId>>,
+    /// The variables that a statement's branches set to constants.
+    flags: FxHashMap<StmtId, Vec<Key>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Relevance {
+    None,
+    /// It changes something that a more relevant expression reads.
+    Support,
+    /// It tests a number that the subject is used with.
+    Test,
+    /// It decides whether the subject's expressions run.
+    Control,
+    /// It holds the subject, or an answer about it.
+    Subject,
+}
+
+pub struct Slice {
+    index: Arc<Index>,
+    relevance: Vec<Relevance>,
+    statements: Vec<bool>,
+}
+
+impl Indexes {
+    pub fn of(&self, function: &Arc<Function>) -> Arc<Index> {
+        let key = Arc::as_ptr(function) as usize;
+        let known = self.0.get(&key).map(|it| it.clone());
+        known.unwrap_or_else(|| {
+            let index = Arc::new(Index::new(function));
+            self.0.entry(key).or_insert(index).clone()
+        })
+    }
+}
+
+fn condition_of(function: &Function, statement: StmtId) -> Option<ExprId> {
+    match function[statement].kind {
+        StmtKind::If { condition, .. }
+        | StmtKind::While { condition, .. }
+        | StmtKind::DoWhile { condition, .. }
+        | StmtKind::Switch { value: condition, .. } => Some(condition),
+        StmtKind::For { condition, .. } => condition,
+        _ => None,
+    }
+}
+
+impl Index {
+    fn new(function: &Arc<Function>) -> Self {
+        let (all, mentioned_in, written_in, lent_to, flags) = Default::default();
+        let owners = vec![0; function.ast.exprs().len()];
+        let mut index =
+            Self { function: function.clone(), all, owners, mentioned_in, written_in, lent_to, flags };
+        // What stands in GNU's `({ ... })` is part of the expression around it.
+        let mut blocks: FxHashMap<StmtId, u32> = FxHashMap::default();
+        for (id, expr) in function.ast.exprs().rev() {
+            let block = || function.statements_around(id).find_map(|it| blocks.get(&it).copied());
+            let owner = expr.parent.map(|it| index.owners[usize::from(it)]).or_else(block);
+            let owner = owner.unwrap_or_else(|| {
+                let is_condition = expr.stmt.is_some_and(|it| condition_of(function, it) == Some(id));
+                let (mentions, writes, calls, calls_unknown) = Default::default();
+                let full = FullExpression {
+                    root: id,
+                    mentions,
+                    writes,
+                    calls,
+                    calls_unknown,
+                    is_condition,
+                    may_test: is_condition,
+                };
+                index.all.push(full);
+                index.all.len() as u32 - 1
+            });
+            if let ExprKind::Block(block) = expr.kind {
+                blocks.insert(block, owner);
+            }
+            index.owners[usize::from(id)] = owner;
+            index.add(function, id, owner);
+        }
+        for (var, init) in function.ast.vars().filter_map(|(id, var)| Some((id, var.init?))) {
+            index.add_write(Some(Key::Variable(var)), index.owners[usize::from(init)]);
+        }
+        index
+    }
+
+    fn add(&mut self, function: &Function, id: ExprId, owner: u32) {
+        match function[id].kind {
+            ExprKind::Assign { target, value, .. } => {
+                self.add_write(Key::behind(function, target), owner);
+                if let ExprKind::Local(var) = function[target].kind
+                    && function.constant(value).is_some()
+                    && let Some(branching) =
+                        function.statements_around(id).find(|&it| condition_of(function, it).is_some())
+                {
+                    self.flags.entry(branching).or_default().push(Key::Variable(var));
+                }
+            }
+            ExprKind::Step { target, .. } | ExprKind::AddressOf(target) => {
+                self.add_write(Key::behind(function, target), owner);
+            }
+            ExprKind::Call { ref arguments, .. } => {
+                let is_known = function.callee(id).is_some_and(|it| built_in(&it).is_some());
+                self.all[owner as usize].calls.push(id);
+                self.all[owner as usize].calls_unknown |= !is_known;
+                self.all[owner as usize].may_test |= function.callee(id).is_some_and(|name| {
+                    built_in(&name).map_or_else(|| function.source.defines(name), |it| it.is_check())
+                });
+                for &argument in arguments {
+                    let Some(key) = Key::behind(function, argument) else { continue };
+                    match function.unit.resolve(&function.type_of(function.uncast(argument))) {
+                        Type::Array(..) => self.add_write(Some(key), owner),
+                        Type::Pointer(_) => self.lent_to.entry(key).or_default().push(id),
+                        _ => {}
+                    }
+                }
+            }
+            ExprKind::Binary("==" | "!=" | "<" | ">" | "<=" | ">=", ..) => {
+                self.all[owner as usize].may_test = true
+            }
+            _ => {
+                let is_callee = |it: ExprId| {
+                    matches!(function[it].kind, ExprKind::Call { callee, .. } if callee == id)
+                        && function.callee(it).is_some()
+                };
+                let Some(key) =
+                    Key::named(function, id).filter(|_| !function[id].parent.is_some_and(is_callee))
+                else {
+                    return;
+                };
+                let mentions = &mut self.all[owner as usize].mentions;
+                if mentions.iter().all(|it| it.0 != key) {
+                    mentions.push((key, function.unit.is_integer(&function.type_of(id))));
+                    self.mentioned_in.entry(key).or_default().push(owner);
+                }
+            }
+        }
+    }
+
+    fn add_write(&mut self, key: Option<Key>, owner: u32) {
+        if let Some(key) = key.filter(|it| !self.all[owner as usize].writes.contains(it)) {
+            self.all[owner as usize].writes.push(key);
+            self.written_in.entry(key).or_default().push(owner);
+        }
+    }
+
+    fn owner(&self, expr: ExprId) -> u32 {
+        self.owners[usize::from(expr)]
+    }
+}
+
+/// The work of finding a slice.
+struct Search<'a> {
+    index: &'a Index,
+    writes_through: &'a dyn Fn(ExprId) -> bool,
+    pending: Vec<(u32, Relevance)>,
+    /// The keys whose readers or writers have been given some relevance.
+    tracked: FxHashSet<(Key, u8)>,
+}
+
+impl Search<'_> {
+    /// Takes in all that changes the key.
+    fn track(&mut self, key: Key) {
+        if self.tracked.insert((key, Relevance::Support as u8)) {
+            let index = self.index;
+            let calls =
+                index.lent_to.get(&key).into_iter().flatten().filter(|&&it| (self.writes_through)(it));
+            let writers = index.written_in.get(&key).into_iter().flatten().copied();
+            let all = writers.chain(calls.map(|&it| index.owner(it)));
+            self.pending.extend(all.map(|it| (it, Relevance::Support)));
+        }
+    }
+
+    /// Takes in the tests of the key or, for the subject's, all that reads it.
+    fn watch(&mut self, key: Key, relevance: Relevance) {
+        if self.tracked.insert((key, relevance as u8)) {
+            for &reader in self.index.mentioned_in.get(&key).into_iter().flatten() {
+                if relevance == Relevance::Subject {
+                    self.pending.push((reader, relevance));
+                } else if self.index.all[reader as usize].may_test {
+                    self.pending.push((reader, Relevance::Test));
+                }
+            }
+        }
+    }
+
+    fn take(&mut self, full: &FullExpression, relevance: Relevance) {
+        let (index, function) = (self.index, &*self.index.function);
+        for &(key, is_number) in &full.mentions {
+            self.track(key);
+            if is_number && relevance >= Relevance::Control {
+                self.watch(key, Relevance::Control);
+            }
+        }
+        full.writes.iter().for_each(|&key| self.track(key));
+        if relevance < Relevance::Test {
+            return;
+        }
+        // Answers are kept in variables, and the branches of a test set flags.
+        for &key in &full.writes {
+            if matches!(key, Key::Variable(var) if !function.unit.is_pointer(&function[var].ty)) {
+                self.watch(key, relevance.max(Relevance::Control));
+            }
+        }
+        let branching = function[full.root].stmt.filter(|_| full.is_condition);
+        for &flag in branching.and_then(|it| index.flags.get(&it)).into_iter().flatten() {
+            self.watch(flag, Relevance::Control);
+        }
+        let conditions = function.statements_around(full.root).filter_map(|it| condition_of(function, it));
+        let conditions = conditions.filter(|_| relevance == Relevance::Subject);
+        self.pending.extend(conditions.map(|it| (index.owner(it), Relevance::Control)));
+    }
+}
+
+impl Slice {
+    /// `writes_through` says whether a call is known to change what its pointer arguments lead to.
+    pub fn new(
+        index: Arc<Index>,
+        seeds: impl Iterator<Item = ExprId>,
+        writes_through: &dyn Fn(ExprId) -> bool,
+    ) -> Self {
+        let function = &*index.function;
+        let results = function.returned_values().map(|it| (index.owner(it), Relevance::Support));
+        let pending = results.chain(seeds.map(|it| (index.owner(it), Relevance::Subject))).collect();
+        let mut search = Search { index: &index, writes_through, pending, tracked: FxHashSet::default() };
+        let pointers = function.parameters.iter().filter(|&&it| function.unit.is_pointer(&function[it].ty));
+        pointers.for_each(|&it| search.track(Key::Variable(it)));
+        let mut relevance = vec![Relevance::None; index.all.len()];
+        let mut statements = vec![false; function.ast.stmts().len()];
+        while let Some((id, new)) = search.pending.pop() {
+            if relevance[id as usize] < new {
+                let full = &index.all[id as usize];
+                relevance[id as usize] = new;
+                search.take(full, new);
+                function.statements_around(full.root).for_each(|it| statements[usize::from(it)] = true);
+            }
+        }
+        Self { index, relevance, statements }
+    }
+
+    /// The full expression around `expr`, if it is stepped over.
+    pub fn skipped(&self, expr: ExprId) -> Option<&FullExpression> {
+        let id = self.index.owner(expr) as usize;
+        (self.relevance[id] == Relevance::None).then(|| &self.index.all[id])
+    }
+
+    pub fn holds(&self, statement: StmtId) -> bool {
+        self.statements[usize::from(statement)]
+    }
+}
