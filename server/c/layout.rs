@@ -71,6 +71,15 @@ impl Unit {
         }
     }
 
+    /// The type that a parameter has if it is declared as `ty`. An array, such as a `va_list`, or a function is a pointer.
+    pub fn adjust_parameter(&self, ty: &Type) -> Type {
+        match self.resolve(ty) {
+            Type::Array(element, _) => Type::Pointer(element),
+            Type::Function(_) => ty.clone().pointer_to(),
+            _ => ty.clone(),
+        }
+    }
+
     /// The signature of a function, or of a pointer to one.
     pub fn signature(&self, ty: &Type) -> Option<Arc<Signature>> {
         match self.resolve(&self.pointee(ty).unwrap_or_else(|| ty.clone())) {

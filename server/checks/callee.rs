@@ -174,7 +174,7 @@ impl<'f> Call<'f> {
             Some(Parameter::Memory(Shape::Descriptor) | Parameter::Length | Parameter::Size) => {
                 unit.is_integer(ty)
             }
-            Some(Parameter::Memory(_)) => unit.is_pointer(ty),
+            Some(Parameter::Memory(_)) => unit.is_pointer(&unit.adjust_parameter(ty)),
             _ => true,
         })
     }

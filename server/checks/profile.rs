@@ -265,6 +265,7 @@ mod tests {
                     "{name}"
                 );
                 for (index, ty) in signature.parameters.iter().enumerate() {
+                    let ty = &unit.adjust_parameter(ty);
                     let is_constant = matches!(unit.pointee(ty), Some(Type::Const(_)));
                     let is_transparent_union = unit.record(ty).is_some_and(|it| it.is_union);
                     let fits = match contract.parameter(index).unwrap() {

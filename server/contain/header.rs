@@ -103,11 +103,9 @@ fn wrapper(program: &Program, caller: &Arc<Source>, name: &str) -> Result<String
         "`{name}` has variable arguments; contain a function that calls it instead"
     );
     let declare = |ty: &Type, variable: &str| {
-        let plain = match (ty, unit.resolve(ty)) {
-            (_, Type::Array(element, _)) => Type::Pointer(element),
-            (_, Type::Function(_)) => ty.clone().pointer_to(),
-            (Type::Const(inner), _) => (**inner).clone(),
-            _ => ty.clone(),
+        let plain = match unit.adjust_parameter(ty) {
+            Type::Const(inner) => (*inner).clone(),
+            other => other,
         };
         plain.declare(variable).with_context(|| format!("a type in the declaration of `{name}` has no name"))
     };

@@ -87,7 +87,16 @@ impl Project {
 
     /// The findings of `check --format json`.
     pub fn findings(&self) -> Vec<Value> {
-        let ran = self.civguard(&["check", "--format", "json"]);
+        self.checked(&[])
+    }
+
+    /// Those of static analysis alone.
+    pub fn static_findings(&self) -> Vec<Value> {
+        self.checked(&["--only", "static"])
+    }
+
+    fn checked(&self, arguments: &[&str]) -> Vec<Value> {
+        let ran = self.civguard(&[&["check", "--format", "json"], arguments].concat());
         assert!(matches!(ran.status, Some(0 | 1)), "{ran:?}");
         ran.json()["findings"].as_array().unwrap().clone()
     }

@@ -82,14 +82,6 @@ impl Lowering<'_> {
         self.parameter(node).ty
     }
 
-    pub fn adjust_parameter(&self, ty: Type) -> Type {
-        match self.unit.resolve(&ty) {
-            Type::Array(element, _) => Type::Pointer(element),
-            Type::Function(_) => ty.pointer_to(),
-            _ => ty,
-        }
-    }
-
     pub fn typedef(&self, name: Name) -> Type {
         self.local_type(Namespace::Typedef, name).unwrap_or(Type::Typedef(name))
     }

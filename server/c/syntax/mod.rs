@@ -92,7 +92,7 @@ pub(super) fn function(unit: &Arc<Unit>, item: usize, name: Name) -> Option<Func
     let parameters = named.into_iter().map(|(name, ty)| {
         let name = name.unwrap_or_else(|| Token::new(Kind::Word, "", head.name.span));
         let declared = lowering.local(name.text).map(|var| lowering.ast[var].ty.clone());
-        let ty = lowering.adjust_parameter(declared.unwrap_or(ty));
+        let ty = unit.adjust_parameter(&declared.unwrap_or(ty));
         lowering.declare_local(Var { name: name.text, ty, span: name.span, init: None, is_static: false })
     });
     let parameters = parameters.collect();

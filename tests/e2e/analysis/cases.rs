@@ -91,6 +91,12 @@ impl Case {
         self.files.keys().map(String::as_str).filter(|file| file.ends_with(".c"))
     }
 
+    pub fn assert_compiles(&self, project: &Project) {
+        let arguments: Vec<&str> = ["-fsyntax-only"].into_iter().chain(self.sources()).collect();
+        let compiled = project.exec("gcc", &arguments);
+        assert_eq!(compiled.status, Some(0), "{}: {compiled:?}", self.title);
+    }
+
     fn fault(&self, findings: &[Value]) -> Option<String> {
         let mut found: Vec<(&Value, &Value, bool)> = Vec::new();
         for finding in findings {
@@ -143,7 +149,8 @@ impl Mark {
 
 fn show(finding: &Value, place: &Value, is_use: bool) -> String {
     let [file, line, column, role, unit] = ["file", "line", "column", "role", "unit"].map(|key| &place[key]);
-    let keys = ["class", "status", "entry", "carrier", "category", "check", "confidence", "reason", "notes"];
+    let keys =
+        ["class", "status", "entry", "carrier", "category", "check", "gap", "confidence", "reason", "notes"];
     let rest =
         if is_use { "use".into() } else { keys.map(|key| format!("{key}={}", finding[key])).join(" ") };
     format!("{file}:{line}:{column} {unit} {role} {rest}")

@@ -8,9 +8,7 @@ use crate::support::Project;
 /// The cases have to be real C, so gcc reads them too.
 fn found(case: &Case) -> Vec<Value> {
     let project = case.before();
-    let arguments: Vec<&str> = ["-fsyntax-only"].into_iter().chain(case.sources()).collect();
-    let compiled = project.exec("gcc", &arguments);
-    assert_eq!(compiled.status, Some(0), "{}: {compiled:?}", case.title);
+    case.assert_compiles(&project);
     project.findings()
 }
 
@@ -27,6 +25,31 @@ fn harmless_and_checked_values_give_nothing() {
 #[test]
 fn what_is_missing_is_named() {
     check("static/gaps.c", found);
+}
+
+#[test]
+fn numbers_have_their_real_widths() {
+    check("static/widths.c", found);
+}
+
+#[test]
+fn buffers_have_their_real_capacity() {
+    check("static/capacity.c", found);
+}
+
+#[test]
+fn calls_need_what_their_contracts_say() {
+    check("static/library.c", found);
+}
+
+#[test]
+fn checks_are_read_as_maintainers_write_them() {
+    check("static/idioms.c", found);
+}
+
+#[test]
+fn a_check_has_to_fit_the_use() {
+    check("static/oracles.c", found);
 }
 
 const POLICY: &str = "[[compartment]]\nname = 'lib'\nmodel = 'sandbox'\ninterface = ['lib_*']\n";

@@ -29,14 +29,47 @@ fn findings(project: &Project) -> Vec<Value> {
     ran.json()["findings"].as_array().unwrap().clone()
 }
 
-fn placed(case: &Case, compiler: &str, flags: &[&str]) -> Vec<Value> {
-    let project = crashed(case, compiler, flags);
+/// Edits the source as the case says, and gives the crashes as they are placed in it.
+fn edited(case: &Case, project: &Project) -> Vec<Value> {
     let ids = |findings: &[Value]| findings.iter().map(|it| it["id"].clone()).collect::<Vec<_>>();
-    let before = findings(&project);
-    case.bring_up_to_date(&project);
-    let now = findings(&project);
+    let before = findings(project);
+    case.bring_up_to_date(project);
+    let now = findings(project);
     assert_eq!(ids(&before), ids(&now), "{}: the edit changed an ID", case.title);
     now
+}
+
+fn placed(case: &Case, compiler: &str, flags: &[&str]) -> Vec<Value> {
+    edited(case, &crashed(case, compiler, flags))
+}
+
+/// Whether static analysis has a finding for the use that is the site of `crash`.
+fn is_found_statically(crash: &Value, statics: &[Value]) -> bool {
+    let mut uses = statics.iter().flat_map(|it| it["uses"].as_array().unwrap().iter().chain([&it["site"]]));
+    uses.any(|it| ["file", "line", "column"].iter().all(|key| it[key] == crash["site"][key]))
+}
+
+/// Like `placed`. Static analysis has to find each crash's use before the edit, and after it unless it is `guarded`.
+fn placed_in_agreement(case: &Case) -> Vec<Value> {
+    let project = crashed(case, "gcc", ASAN);
+    let agreed = |when: &str, crashes: Vec<Value>| {
+        let statics = project.static_findings();
+        for crash in &crashes {
+            let (title, status) = (&case.title, &crash["status"]);
+            assert_eq!(
+                is_found_statically(crash, &statics),
+                status != "guarded",
+                "{title}: {when} the edit, the crash is {status}, and static analysis finds {:?}",
+                statics.iter().map(|it| it["site"].to_string()).collect::<Vec<_>>()
+            );
+        }
+        crashes
+    };
+    let before = agreed("before", findings(&project));
+    assert!(before.iter().all(|it| it["status"] == "open"), "{}: it is not open before the edit", case.title);
+    let now = edited(case, &project);
+    case.assert_compiles(&project);
+    agreed("after", now)
 }
 
 const ASAN: &[&str] = &["-fsanitize=address"];
@@ -62,8 +95,18 @@ fn alterations() {
 }
 
 #[test]
-fn guards_and_drift() {
-    check("crashes/edits.c", |case| placed(case, "gcc", ASAN));
+fn drift() {
+    check("crashes/edits.c", placed_in_agreement);
+}
+
+#[test]
+fn guards_of_pointers() {
+    check("crashes/pointer-guards.c", placed_in_agreement);
+}
+
+#[test]
+fn guards_of_numbers() {
+    check("crashes/number-guards.c", placed_in_agreement);
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! Template fixes. Each file in `tests/cases/fixes/` is a program that crashes when its library lies.
 //!
 //! A case is built and attacked, and its real reports are fixed at the site and at the boundary. Each result
-//! has to compile without a warning, read as guarded, outlive every hostile value without a leak, and act
-//! as before when the library is honest. The diffs are kept in the `.snap` file beside the case.
+//! has to compile without a warning, read as guarded, leave static analysis quiet, outlive every hostile value
+//! without a leak, and act as before when the library is honest. The diffs are kept in the `.snap` file beside the case.
 //!
 //! A comment that starts with `// policy:`, `// arguments:` or `// flags:` adds to the policy, to the
 //! command line of `civguard fix`, or to that of the compilers. With `// evidence: static` the reports are
@@ -109,6 +109,8 @@ impl Case {
         if refusals.is_empty() {
             // A static finding is gone once it is guarded.
             assert_eq!(statuses.is_empty(), self.is_static(), "{shown}");
+            let left: Vec<_> = project.static_findings().iter().map(|it| it["site"].to_string()).collect();
+            assert!(left.is_empty(), "static analysis still finds {left:?}:\n{shown}");
             for (crossing, variant) in (1..=self.crossings).flat_map(|it| (0..VARIANTS).map(move |n| (it, n)))
             {
                 let ran = program.attack(crossing, variant);
