@@ -5,15 +5,14 @@ use std::sync::{Arc, OnceLock};
 use dashmap::DashMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::fact::Fact;
-use super::flood::Shortcuts;
-use super::walk::Outcome;
+use super::fact::{Fact, Outcome};
+use super::sparse::Shortcuts;
 use crate::c::{Event, ExprId, ExprKind, Function, Operand, Path, Point, Root, Step, Table, Type, Use};
 
 pub struct Body {
     pub function: Arc<Function>,
     mentions: FxHashMap<Root, Vec<Mention>>,
-    fates: Table<ExprId, Fate>,
+    destinations: Table<ExprId, Destination>,
     /// Where each variable, or what lies behind it, may change.
     changes: FxHashMap<Root, Vec<Point>>,
     shortcuts: OnceLock<Shortcuts>,
@@ -28,9 +27,11 @@ pub struct Mention {
     pub is_address: bool,
 }
 
-pub enum Fate {
+/// Where the value of an expression goes. `value` is the whole expression that is stored or returned, and
+/// `is_changed` says that this computes with the value.
+pub enum Destination {
     Used(Use),
-    /// It goes into `to`, and is there after `point`.
+    /// The value goes into `to`, and is there after `point`.
     Copied {
         to: Box<Path>,
         point: Point,
@@ -48,13 +49,13 @@ pub enum Fate {
 struct Survey<'a> {
     function: &'a Function,
     mentions: FxHashMap<Root, Vec<Mention>>,
-    fates: Vec<(ExprId, Fate)>,
+    destinations: Vec<(ExprId, Destination)>,
 }
 
 impl<'a> Survey<'a> {
     fn of(function: &'a Function) -> Self {
-        let (mentions, fates) = Default::default();
-        let (mut survey, graph) = (Self { function, mentions, fates }, function.graph());
+        let (mentions, destinations) = Default::default();
+        let (mut survey, graph) = (Self { function, mentions, destinations }, function.graph());
         for point in graph.points() {
             match graph.event(point) {
                 Event::Declare(var) => {
@@ -66,10 +67,13 @@ impl<'a> Survey<'a> {
                 _ => {}
             }
         }
-        survey.fates.extend(function.uses().iter().map(|&used| (used.operand, Fate::Used(used))));
+        survey
+            .destinations
+            .extend(function.uses().iter().map(|&used| (used.operand, Destination::Used(used))));
         for value in function.returned_values() {
-            let returned = |it: Operand| (it.expr, Fate::Returned { value, is_changed: it.is_changed });
-            survey.fates.extend(function.operands(value).into_iter().map(returned));
+            let returned =
+                |it: Operand| (it.expr, Destination::Returned { value, is_changed: it.is_changed });
+            survey.destinations.extend(function.operands(value).into_iter().map(returned));
         }
         survey.mentions.values_mut().for_each(Vec::shrink_to_fit);
         survey
@@ -126,9 +130,9 @@ impl<'a> Survey<'a> {
         };
         for Operand { expr, is_changed } in self.function.operands(value) {
             let is_changed = is_changed || whole != value;
-            self.fates.push((
+            self.destinations.push((
                 expr,
-                Fate::Copied { to: to.clone().into(), point, value: whole, is_pointer, is_changed },
+                Destination::Copied { to: to.clone().into(), point, value: whole, is_pointer, is_changed },
             ));
         }
     }
@@ -136,12 +140,12 @@ impl<'a> Survey<'a> {
 
 impl Body {
     pub fn new(function: Arc<Function>) -> Self {
-        let Survey { mentions, fates, .. } = Survey::of(&function);
+        let Survey { mentions, destinations, .. } = Survey::of(&function);
         let (graph, count) = (function.graph(), function.ast.exprs().len());
         let mut body = Self {
             function: function.clone(),
             mentions,
-            fates: Table::new(count, fates),
+            destinations: Table::new(count, destinations),
             changes: FxHashMap::default(),
             shortcuts: OnceLock::new(),
             summaries: DashMap::with_hasher_and_shard_amount(FxBuildHasher, 2),
@@ -154,7 +158,7 @@ impl Body {
 
     /// Whether anything at or behind `root` is used, copied, passed or returned here.
     pub fn relies_on(&self, root: Root) -> bool {
-        self.mentions(root).iter().any(|it| !self.fates(it.expr).is_empty())
+        self.mentions(root).iter().any(|it| !self.destinations(it.expr).is_empty())
     }
 
     pub fn shortcuts(&self) -> &Shortcuts {
@@ -173,11 +177,7 @@ impl Body {
         self.mentions.values().flatten()
     }
 
-    pub fn fates(&self, operand: ExprId) -> &[Fate] {
-        &self.fates[operand]
+    pub fn destinations(&self, operand: ExprId) -> &[Destination] {
+        &self.destinations[operand]
     }
-}
-
-pub fn has_deref(steps: &[Step]) -> bool {
-    steps.contains(&Step::Deref)
 }

@@ -13,7 +13,7 @@ use crate::c::{ExprId, ExprKind, Function, Key, Name, Record, Root, Source, Toke
 /// A function's name, and a file in which that name means it.
 type Named = (Name, Arc<Source>);
 
-/// `crossings` are the calls of the interface.
+/// The victim's functions that the attacker can call. `crossings` are the calls of the interface.
 pub fn callbacks(scope: &Scope, crossings: &[(&Arc<Function>, ExprId)]) -> Vec<Arc<Function>> {
     let mut named: Vec<Named> = Vec::new();
     for &(function, call) in crossings {
@@ -87,9 +87,9 @@ fn in_shared_structs(scope: &Scope, crossings: &[(&Arc<Function>, ExprId)]) -> V
 #[derive(Default)]
 struct SharedTypes {
     seen: FxHashSet<Name>,
-    /// Their fields that hold functions.
+    /// The fields that hold functions, each with the key of its struct.
     fields: Vec<(Name, Name)>,
-    /// The tags and typedefs of those that have such a field, or hold a struct that may.
+    /// The tags and typedefs of the structs that have such a field, or hold a struct that may.
     names: Vec<Name>,
 }
 

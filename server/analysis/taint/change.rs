@@ -29,7 +29,7 @@ impl<'a> Change<'a> {
         }
     }
 
-    /// Whether it lies in or next to `span` of the new text.
+    /// Whether the change lies in or next to `span` of the new text.
     pub fn touches(&self, span: Span) -> bool {
         span.start <= self.new.end && self.new.start <= span.end
     }
@@ -43,7 +43,7 @@ impl<'a> Change<'a> {
         Some(Span { start: moved(span.start), end: moved(span.end) })
     }
 
-    /// Returns whether the place is still there.
+    /// Moves `place` to where its text now is. Returns false if the edit has changed that text.
     pub fn carry(&self, place: &mut Place) -> bool {
         let Some(span) = self.moved(place.span) else { return false };
         let position = |offset| self.source.lines().position(self.source.text(), offset);
@@ -52,8 +52,9 @@ impl<'a> Change<'a> {
         true
     }
 
-    /// The names in the changed lines, and in the statements and conditions of `function` around them. Among them
-    /// is the empty one. `None` if it may have changed the blocks, the directives or the comments, and so anything.
+    /// The names in the changed lines, and in the statements and conditions of `function` around them. The empty
+    /// name, which stands for calls through pointers, is always among them. `None` if the edit may have changed
+    /// blocks, directives or comments, and so can concern any name.
     pub fn names(&self, function: &Function) -> Option<FxHashSet<Name>> {
         let mut names = FxHashSet::from_iter([Name::default()]);
         for (source, span) in [(self.before?, self.old), (self.source, self.new)] {

@@ -1,14 +1,15 @@
 //! The fields and elements behind a hostile object that a function goes on to name.
 
-use super::body::{Body, Mention, has_deref};
-use super::fact::{Fact, MOST_STEPS, Part, Standing, Taint};
+use super::body::{Body, Mention};
+use super::fact::{Fact, MOST_STEPS, Origin, Part, Taint, has_deref};
 use crate::analysis::interface::can_do_harm;
 use crate::c::{ExprId, ExprKind, Function, Name, Step, Type};
 
-/// Each gets a fact of its own, so that it is checked, and overwritten, on its own.
+/// A fact for each field and element behind `fact` that the function names, so that each of them is checked,
+/// and overwritten, on its own.
 pub fn implied(body: &Body, fact: &Fact) -> Vec<Fact> {
     let mut found: Vec<Fact> = Vec::new();
-    if fact.standing == Standing::Implied || fact.taint.is_offset {
+    if fact.origin == Origin::Implied || fact.taint.is_offset {
         return found;
     }
     let function = &*body.function;
@@ -35,7 +36,7 @@ pub fn implied(body: &Body, fact: &Fact) -> Vec<Fact> {
             Some(part) => Taint { part, is_shared: fact.taint.is_shared || is_behind, ..Taint::default() },
             None => continue,
         };
-        found.push(Fact { path: mention.object.clone(), taint, standing: Standing::Implied });
+        found.push(Fact { path: mention.object.clone(), taint, origin: Origin::Implied });
     }
     found
 }

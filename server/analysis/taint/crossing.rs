@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
 use super::callbacks::callbacks;
-use super::fact::{Fact, Part, Standing, Taint};
+use super::fact::{Fact, Origin, Part, Taint};
 use super::indirect;
 use super::scope::Scope;
 use crate::analysis::attack::Attack;
@@ -24,16 +24,16 @@ pub struct Arrival {
     pub function: Arc<Function>,
     pub entry: Name,
     pub carrier: Carrier,
-    /// `None` where it is a parameter of `function`.
+    /// The call that gives the value. `None` where the value is a parameter of `function`.
     pub call: Option<ExprId>,
     pub ty: Type,
     pub start: Point,
-    /// One, unless a table lends the attacker several variables.
+    /// The facts that hold after `start`. There is one, unless a table lends the attacker several variables.
     pub facts: Vec<Fact>,
 }
 
 impl Arrival {
-    /// The file and the span of its boundary.
+    /// The file and the span of the value's boundary.
     pub fn spot(&self) -> (Name, Span) {
         (self.function.source.name, self.boundary(Role::Presence).span)
     }
@@ -62,7 +62,7 @@ pub struct Crossing {
     pub entry: Name,
     pub compartment: Name,
     is_outward: bool,
-    /// All of its function was parsed.
+    /// The function that holds the crossing was parsed without errors.
     pub is_parsed: bool,
 }
 
@@ -109,7 +109,7 @@ pub fn border(scope: &Scope, entries: &[Name]) -> Vec<Arc<Function>> {
     border
 }
 
-/// Where the names of the interface functions start that a safebox's file defines.
+/// The offsets of the names of the interface functions that `source`, a safebox's file, defines.
 fn exported(scope: &Scope, source: &Source) -> Vec<u32> {
     let exports = |name: &str| scope.interface.attack.compartment.exports(name);
     if !source.defined().any(|name| exports(&name)) {
@@ -119,7 +119,8 @@ fn exported(scope: &Scope, source: &Source) -> Vec<u32> {
     own.map(|it| it.name_span.start).collect()
 }
 
-/// With `notes_failures`, for functions whose crossings the raw text does not show.
+/// Parses the functions at `starts`. With `notes_failures`, those that cannot be parsed are noted as unread,
+/// which is needed where the raw text does not show their crossings.
 fn parse(scope: &Scope, mut starts: Vec<(Arc<Source>, u32)>, notes_failures: bool) -> Vec<Arc<Function>> {
     starts.retain(|(source, start)| scope.extent.holds(source.name, *start) && !scope.extent.is_cancelled());
     starts.sort_by_key(|(source, start)| (source.name.as_str(), *start));
@@ -134,7 +135,7 @@ fn parse(scope: &Scope, mut starts: Vec<(Arc<Source>, u32)>, notes_failures: boo
     starts.par_iter().filter_map(parse).collect()
 }
 
-/// Those of the border that macros write in `source`.
+/// The functions of the border that macros write in `source`.
 fn written(scope: &Scope, spellings: &Spellings, source: &Arc<Source>) -> Vec<Arc<Function>> {
     let (interface, attack) = (scope.interface, scope.interface.attack);
     let items = source.file_scope().filter(|&it| scope.extent.holds(source.name, it.start));
@@ -172,8 +173,8 @@ pub fn arrivals(scope: &Scope, border: &[Arc<Function>]) -> Vec<Arrival> {
     arrivals
 }
 
-/// The calls that give `arrivals`, the functions that the attacker enters, and those that may be either and
-/// could not be parsed.
+/// The calls that give `arrivals`, the functions that the attacker enters, and the unparsed functions that
+/// may hold a crossing.
 pub fn analysed(scope: &Scope, border: &[Arc<Function>], arrivals: &[Arrival]) -> Vec<Crossing> {
     let Attack { compartment, is_outward } = scope.interface.attack;
     let compartment = Name::from(&compartment.name);
@@ -193,7 +194,7 @@ pub fn analysed(scope: &Scope, border: &[Arc<Function>], arrivals: &[Arrival]) -
 }
 
 fn stored(path: Path, taint: Taint) -> Fact {
-    Fact { path, taint, standing: Standing::Stored }
+    Fact { path, taint, origin: Origin::Stored }
 }
 
 fn at_call(scope: &Scope, function: &Arc<Function>, call: ExprId, entry: Name) -> Vec<Arrival> {

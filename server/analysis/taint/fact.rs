@@ -1,38 +1,37 @@
-//! What is known about one hostile value at one place.
+//! The terms of the taint analysis: a `Fact` says where a hostile value is, and an `Outcome` what happens to it.
 
 use smallvec::SmallVec;
 
-use crate::c::{Name, Path, Step};
+use crate::c::{ExprId, Name, Path, Point, Step, Use};
 
 pub type Steps = SmallVec<[Step; 2]>;
 
 /// A value that lies more steps than this from its variable is not followed.
 pub const MOST_STEPS: usize = 10;
 
-/// Which of the values that came over at one crossing this is.
+/// Which value a fact is about, among those that one result or argument brings over the interface.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Part {
     /// The result, argument or out-parameter itself.
     #[default]
     Whole,
-    /// A pointer or a number in the array that it points to.
+    /// A pointer or a number in the array that the whole value points to.
     Element,
-    Field {
-        record: Name,
-        field: Name,
-    },
-    /// What it returns when it is called.
+    /// A field of a struct that the whole value is, or leads to.
+    Field { record: Name, field: Name },
+    /// The result of a call through a hostile function pointer.
     Answer,
 }
 
+/// In which way a value is hostile.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Taint {
     pub part: Part,
-    /// It still lies where the attacker can change it.
+    /// The value still lies where the attacker can change it.
     pub is_shared: bool,
-    /// It is a number that has been added to a pointer, which now stands for it.
+    /// The value is a number that has been added to a pointer, and the fact is about the sum.
     pub is_offset: bool,
-    /// What it points to is the victim's own, as a callback's context is.
+    /// Only the pointer is hostile. What it points to is the victim's own, as a callback's context is.
     pub is_shallow: bool,
 }
 
@@ -47,19 +46,44 @@ impl Taint {
 pub struct Fact {
     pub path: Path,
     pub taint: Taint,
-    pub standing: Standing,
+    pub origin: Origin,
 }
 
+/// How a fact came to hold, which decides whether it is handed on when its function returns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Standing {
-    /// The value was put there.
+pub enum Origin {
+    /// A crossing, an assignment or a call in this function gave the value.
     Stored,
-    /// A callee put it there. Such a callee is often a container's, whose fields hold all kinds of things.
+    /// A callee stored the value in a field of its argument. Such a callee is often a container's, whose fields
+    /// hold all kinds of things, so the field is not taken to be hostile in other structs of the type.
     Written,
-    /// The caller passed it, and has a fact of its own for it.
+    /// The caller passed the value, and has a fact of its own for it.
     Given,
-    /// It lies behind another fact, which stands for it wherever that is copied.
+    /// The value lies in or behind another fact's object. Copies of a pointer to it are followed through that fact.
     Implied,
-    /// Another function stores it in this field or variable, so it is there in any struct of the type.
-    Lasting,
+    /// Another function stores the value in this field or variable, so it is there in any struct of the type.
+    Persistent,
+}
+
+/// One thing that happens to a fact within a function. A fact's outcomes are its summary.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Outcome {
+    /// The expression can evaluate to the hostile value.
+    Read(ExprId),
+    /// The function relies on the value: it dereferences it, indexes with it, calls it, and so on.
+    Used(Use),
+    /// Another fact holds after the point, as the target of a copy does.
+    Next(Point, Fact),
+    /// The value is the argument of a call, or is reached from that argument by these steps.
+    Passed(Use, Steps, Taint),
+    /// The value is the returned expression, or is reached from it by these steps.
+    Returned(ExprId, Steps, Taint),
+    /// The use adds the value to a pointer, and the inner outcome is what happens to the sum.
+    Added(Use, Box<Outcome>),
+    /// The fact outlives the function, in a global variable or behind a pointer.
+    Left,
+}
+
+pub fn has_deref(steps: &[Step]) -> bool {
+    steps.contains(&Step::Deref)
 }

@@ -28,7 +28,8 @@ pub fn fold(mut findings: Vec<Finding>, shared: &FxHashSet<Spot>) -> Vec<Finding
         let it = &findings[index];
         (is_handed(it), Reverse(it.uses.len()), it.boundary.as_ref().map(spot))
     });
-    // By attacker, entry, value and place. A struct that came over is also listed with no entry.
+    // The finding that lists each attacker, entry, value and place first.
+    // A struct that came over is also listed with no entry.
     let mut owners: FxHashMap<_, usize> = FxHashMap::default();
     let mut is_kept = vec![true; findings.len()];
     for index in order {

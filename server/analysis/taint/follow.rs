@@ -1,4 +1,54 @@
-//! Follows one arrival through the program, by the summaries of the functions that it reaches.
+//! Follows one hostile value through the whole program: the interprocedural half of the taint analysis.
+//!
+//! This is a worklist algorithm over function summaries, in the manner of IFDS tabulation. `walk` defines facts and
+//! outcomes, and makes the summaries.
+//!
+//! # Terms
+//!
+//! - An **arrival** is one value that comes over the interface. It gives the first facts.
+//! - A **node** is a fact at a point of a function, in a calling context. The worklist holds nodes.
+//! - A **frame** is such a context: one function, entered with one fact. It records the calls that entered it and
+//!   the **exits** by which the value leaves. Each exit goes back to each of those calls and to no other, whichever
+//!   is found first. So a helper is followed once for all its callers, and recursion ends.
+//! - A **sink** is a use that requires something of the value, such as a range or readable memory.
+//! - A **reader** is a function that names a given function, global variable or field.
+//! - The **reach** is the result: all nodes and sinks, and the **route**, which tells `checks::proof` the functions
+//!   that the value passes, the calls that link them and the expressions that hold it.
+//!
+//! # Steps
+//!
+//! Each node is taken off the worklist, and each outcome in its summary is applied:
+//!
+//! | Outcome | Effect |
+//! |---|---|
+//! | `Read` | The route notes the expression. |
+//! | `Used` | A sink. |
+//! | `Next` | A node in the same function and frame. |
+//! | `Passed` | A sink if the callee's contract asks for one. A node in the callee's frame if the victim defines it. |
+//! | `Returned` | A node after each call of the frame. With no frame, a node after each call of the function. |
+//! | `Left` | For a global variable or a field, a node in each reader. Otherwise, behind a parameter, as `Returned`. |
+//! | `Added` | A sink for the addition, which the later uses of the resulting pointer refer back to. |
+//!
+//! # Example
+//!
+//! ```c
+//! static int twice(int x) { return 2 * x; }
+//! static int count(void) { return lib_count(); }
+//! void draw(void) {
+//!     table[twice(count())] = 0;
+//!     table[twice(3)] = 0;
+//! }
+//! ```
+//!
+//! The result of `lib_count` arrives in `count`, with no frame, so its `Returned` goes to every caller. In `draw` it
+//! is `Passed`, which opens the frame of `twice` with the fact `x`. That frame's exit goes back to the first call
+//! alone. The first index is a sink, and the second is not.
+//!
+//! # Limits
+//!
+//! The search is breadth first, and takes the facts about the value itself before those about its fields and
+//! elements. It is bounded by the constants below and by `Scope::nearest_readers`. When one of these bounds is hit,
+//! `Reach::is_cut_short` says so.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -6,11 +56,10 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::body::{Body, has_deref};
+use super::body::Body;
 use super::crossing::Arrival;
-use super::fact::{Fact, MOST_STEPS, Part, Standing, Steps, Taint};
+use super::fact::{Fact, MOST_STEPS, Origin, Outcome, Part, Steps, Taint, has_deref};
 use super::scope::Scope;
-use super::walk::Outcome;
 use crate::c::{ExprId, ExprKind, Function, Name, Path, Point, Root, Step, Use, UseKind, Word};
 use crate::checks::proof::{Roots, Route, Source};
 use crate::checks::{self, Amount, Requirement, Requirements};
@@ -35,23 +84,27 @@ pub enum Move {
     Stored(Name),
 }
 
+/// A fact that holds after `start` in one function, in one calling context.
 pub struct Node {
     pub body: Arc<Body>,
     start: Point,
     pub fact: Fact,
-    /// The call that it is inside of. `None` where any caller can be the one.
+    /// The index of the node's frame. `None` if the value did not come in by a call, so that any caller is possible.
     frame: Option<usize>,
-    /// The last node in another function, and how the fact left that.
+    /// The last node in another function, and how the fact left that function.
     pub came_from: Option<(usize, Move)>,
+    /// How many moves between functions lie between the arrival and this node.
     pub distance: usize,
-    /// Where the value was added to the pointer that now stands for it, among the sinks.
+    /// The index of the sink at which the value was added to the pointer that this node's fact is about.
     addition: Option<usize>,
 }
 
 /// One function entered with one fact. Calls that enter it in the same way share what comes back.
 #[derive(Default)]
 struct Frame {
+    /// The node in each caller, and its call.
     calls: Vec<(usize, ExprId)>,
+    /// The nodes at which the value leaves the function, each with its `Returned` or `Left`.
     exits: Vec<(usize, Outcome)>,
 }
 
@@ -62,31 +115,33 @@ pub struct Sink {
     pub requirements: Requirements,
     /// The sink at which the value was added to the pointer that is used here. A gap is reported there.
     pub addition: Option<usize>,
-    /// It is such an addition, and all the uses of its pointer are in sight.
+    /// `Some` if this sink is itself an addition to a pointer: whether all the uses of the sum were followed.
     pub is_followed: Option<bool>,
 }
 
+/// Everything that one arrival reaches.
 pub struct Reach {
     pub nodes: Vec<Node>,
     pub sinks: Vec<Sink>,
-    /// It has no targets yet.
+    /// The input of the prover. Its targets are left empty, for `sink` to fill in.
     pub route: Route,
     parts: Vec<Part>,
-    /// Some limit kept it from being followed everywhere.
+    /// Some limit kept the value from being followed everywhere.
     pub is_cut_short: bool,
     /// The parts that were given up because they have more uses than a finding lists.
     pub full_parts: FxHashSet<Part>,
 }
 
 impl Reach {
-    /// What the prover calls one of the values.
+    /// The bit by which the prover knows `part`.
     pub fn roots(&mut self, part: Part) -> Roots {
         let index = self.parts.iter().position(|&it| it == part).unwrap_or(self.parts.len());
         self.parts.extend((index == self.parts.len()).then_some(part));
         Route::WHOLE.rotate_left(index as u32)
     }
 
-    /// What `function` calls the variables and the callees that hold the value. A callee without a name is empty.
+    /// What `function` calls the variables and the callees that hold the value. A call through a pointer
+    /// gives the empty name.
     pub fn names_in(&self, function: &Arc<Function>) -> FxHashSet<Name> {
         let own = self.nodes.iter().filter(|node| Arc::ptr_eq(&node.body.function, function));
         let name = |node: &Node| match node.fact.path.root {
@@ -98,21 +153,24 @@ impl Reach {
     }
 }
 
+/// A function, a point, a fact that holds after the point, and the fact's `Node::addition`.
 type Key = (*const Body, Point, Fact, Option<usize>);
 
 struct Follower<'a> {
     scope: &'a Scope<'a>,
     arrival: &'a Arrival,
     reach: Reach,
-    /// The value itself comes first.
+    /// Two worklists of nodes: for the value itself, which comes first, and for what lies behind it.
     pending: [VecDeque<usize>; 2],
+    /// How many facts each worklist has been offered.
     counts: [usize; 2],
     /// The places that each part is known to reach.
     places: FxHashMap<Part, FxHashSet<(Name, Span)>>,
     seen: FxHashSet<(Key, Option<usize>)>,
     frames: Vec<Frame>,
+    /// The index of the frame for each way of entering a function.
     entered: FxHashMap<Key, usize>,
-    /// The addition that the outcome in hand goes back to.
+    /// The `addition` of the nodes and sinks that the current outcome gives.
     addition: Option<usize>,
     is_thorough: bool,
 }
@@ -148,7 +206,7 @@ pub fn follow(scope: &Scope, arrival: &Arrival, is_thorough: bool) -> Reach {
     for fact in arrival.facts.iter().filter(|fact| !scope.is_idle(&body, fact)) {
         follower.add(body.clone(), arrival.start, fact.clone(), None, None);
     }
-    // Summaries are made side by side, and taken in turn, so that the result does not depend on the threads.
+    // Summaries are made in parallel, and applied in worklist order, so that the result does not depend on the threads.
     let mut ready: FxHashMap<usize, Arc<[Outcome]>> = FxHashMap::default();
     while let Some(rank) = follower.pending.iter().position(|queue| !queue.is_empty()) {
         let (queue, nodes) = (&follower.pending[rank], &follower.reach.nodes);
@@ -218,12 +276,13 @@ impl Follower<'_> {
         });
     }
 
-    /// Adds a fact in the same activation as the node.
+    /// Adds a fact in the same function and frame as the node at `index`.
     fn add_beside(&mut self, index: usize, start: Point, fact: Fact) {
         let node = &self.reach.nodes[index];
         self.add(node.body.clone(), start, fact, node.frame, node.came_from);
     }
 
+    /// Applies one outcome of the node at `index`.
     fn take(&mut self, index: usize, outcome: &Outcome) {
         let node = &self.reach.nodes[index];
         let (function, frame, taint) = (node.body.function.clone(), node.frame, node.fact.taint);
@@ -237,8 +296,7 @@ impl Follower<'_> {
             Outcome::Used(used) => {
                 if used.kind == UseKind::Call {
                     let taint = Taint { part: Part::Answer, ..Taint::default() };
-                    let fact =
-                        Fact { path: Path::new(Root::Result(used.at)), taint, standing: Standing::Stored };
+                    let fact = Fact { path: Path::new(Root::Result(used.at)), taint, origin: Origin::Stored };
                     self.add_beside(index, function.graph().point(used.at), fact);
                 }
                 for used in [used].into_iter().chain(end_pointer(&function, used, taint)) {
@@ -263,7 +321,7 @@ impl Follower<'_> {
             }
             Outcome::Next(start, ref fact) => self.add_beside(index, start, fact.clone()),
             Outcome::Passed(used, ref steps, taint) => self.pass(index, used, steps, taint),
-            Outcome::Left if self.lasts(index) => {}
+            Outcome::Left if self.hand_to_readers(index) => {}
             Outcome::Left if self.parameter(index).is_none() => {}
             Outcome::Returned(..) | Outcome::Left => match frame {
                 Some(frame) => {
@@ -289,6 +347,7 @@ impl Follower<'_> {
         self.reach.sinks.push(Sink { node, used, requirements, addition: self.addition, is_followed: None });
     }
 
+    /// Applies `Outcome::Passed`: adds what the callee requires as a sink, and enters the callee.
     fn pass(&mut self, index: usize, used: Use, steps: &Steps, taint: Taint) {
         let (scope, function) = (self.scope, self.reach.nodes[index].body.function.clone());
         let (contracts, UseKind::Argument(argument)) = (&scope.interface.contracts, used.kind) else {
@@ -334,13 +393,13 @@ impl Follower<'_> {
                 self.add_beside(
                     index,
                     function.graph().point(used.at),
-                    Fact { path, taint, standing: Standing::Given },
+                    Fact { path, taint, origin: Origin::Given },
                 );
                 self.addition = outer;
             }
         }
         let Some((callee, &var)) = entered else { return };
-        let fact = Fact { path: Path::new(Root::Local(var)).then(steps), taint, standing: Standing::Given };
+        let fact = Fact { path: Path::new(Root::Local(var)).then(steps), taint, origin: Origin::Given };
         let (body, count) = (scope.body(callee), self.frames.len());
         let key = (Arc::as_ptr(&body), Point::ENTRY, fact.clone(), self.addition);
         let frame = *self.entered.entry(key).or_insert(count);
@@ -370,21 +429,20 @@ impl Follower<'_> {
     fn fact_after(&self, exit: usize, outcome: &Outcome, caller: &Function, call: ExprId) -> Option<Fact> {
         let node = &self.reach.nodes[exit];
         match *outcome {
-            Outcome::Returned(_, ref steps, taint) => Some(Fact {
-                path: Path::new(Root::Result(call)).then(steps),
-                taint,
-                standing: Standing::Stored,
-            }),
+            Outcome::Returned(_, ref steps, taint) => {
+                Some(Fact { path: Path::new(Root::Result(call)).then(steps), taint, origin: Origin::Stored })
+            }
             Outcome::Left => {
                 let argument = caller.path(*caller.arguments(call).get(self.parameter(exit)?)?)?;
                 let is_field = node.fact.path.steps.iter().any(|it| matches!(it, Step::Field { .. }));
-                let standing = if is_field { Standing::Written } else { node.fact.standing };
-                Some(Fact { path: argument.then(&node.fact.path.steps), taint: node.fact.taint, standing })
+                let origin = if is_field { Origin::Written } else { node.fact.origin };
+                Some(Fact { path: argument.then(&node.fact.path.steps), taint: node.fact.taint, origin })
             }
             _ => None,
         }
     }
 
+    /// Takes one exit of a frame back to one of the calls that entered it.
     fn come_back(&mut self, exit: usize, outcome: &Outcome, caller: usize, call: ExprId) {
         let function = self.reach.nodes[caller].body.function.clone();
         if let Some(fact) = self.fact_after(exit, outcome, &function, call) {
@@ -395,6 +453,7 @@ impl Follower<'_> {
         }
     }
 
+    /// Takes the exit of a node that has no frame to every call of `function`.
     fn return_to_all(&mut self, exit: usize, outcome: &Outcome, function: &Arc<Function>) {
         let is_private = function.source.name.ends_with(".c") && !function.source.exports(function.name);
         let (callers, is_all) =
@@ -422,7 +481,8 @@ impl Follower<'_> {
     }
 
     /// Hands a fact about a global variable, or about a field, to the functions that name it.
-    fn lasts(&mut self, index: usize) -> bool {
+    /// Returns whether the fact is of that kind.
+    fn hand_to_readers(&mut self, index: usize) -> bool {
         let Node { body, fact, frame, .. } = &self.reach.nodes[index];
         let (function, path, taint) = (body.function.clone(), fact.path.clone(), fact.taint);
         let is_field = |step: &Step| matches!(step, Step::Field { record: Some(_), .. });
@@ -432,7 +492,7 @@ impl Follower<'_> {
             (Root::Global(name), _) => {
                 (Word::Plain(name), function.unit.object(name).is_some_and(|it| it.is_private()))
             }
-            (_, Some(Step::Field { name, .. })) if frame.is_none() && fact.standing == Standing::Stored => {
+            (_, Some(Step::Field { name, .. })) if frame.is_none() && fact.origin == Origin::Stored => {
                 (Word::Field(name), false)
             }
             _ => return false,
@@ -464,7 +524,7 @@ impl Follower<'_> {
                 let reader = self.reach.route.stage(&body.function);
                 let reader = &mut self.reach.route.stages[reader];
                 (reader.is_root, reader.is_reader) = (true, true);
-                let fact = Fact { path, taint, standing: Standing::Lasting };
+                let fact = Fact { path, taint, origin: Origin::Persistent };
                 self.add(body.clone(), Point::ENTRY, fact, None, Some((index, Move::Stored(name))));
             }
         }

@@ -8,8 +8,8 @@ use super::scope::Scope;
 use crate::analysis::interface::{PointerCalls, address};
 use crate::c::{ExprId, ExprKind, Function, Key};
 
+/// The calls of interface functions through pointers, and the functions that hold those calls.
 /// `naming` are the functions that spell an interface function, and `keys` the words by which they do.
-/// Gives the calls, and the functions that hold them.
 pub fn calls(scope: &Scope, naming: &[Arc<Function>], keys: &[Key]) -> (PointerCalls, Vec<Arc<Function>>) {
     let compartment = scope.interface.attack.compartment;
     let mut pointers = Pointers::new(scope, Direction::Forwards);

@@ -96,7 +96,7 @@ fn after_edits(
     fresh
 }
 
-/// Parses the function at `span`, and does side by side what its analysis would ask for in turn.
+/// Parses the function at `span`, and builds in parallel the indexes that its analysis would build one by one.
 fn prepare(program: &Program, source: &Arc<Source>, span: Span) -> Option<Arc<Function>> {
     let parse =
         || program.function_at(source, span.start).inspect(|it| _ = rayon::join(|| it.graph(), || it.uses()));

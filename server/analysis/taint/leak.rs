@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use super::report::unproven;
 use super::scope::Scope;
-use super::tell::unproven;
 use crate::analysis::crash::story::place_of;
 use crate::analysis::merge::{self, Keyed};
 use crate::c::library;
@@ -21,7 +21,7 @@ struct Handover {
     ty: Type,
     entry: Name,
     carrier: Carrier,
-    /// The attacker is there to fill it, so it is no input unless the victim has begun to.
+    /// The attacker may be meant to fill the object, so it counts as input only if the victim has written some of it.
     may_be_output: bool,
 }
 
@@ -111,7 +111,8 @@ fn answers(function: &Function) -> Vec<Handover> {
     returned.chain(copied).filter_map(handover).collect()
 }
 
-/// The parts of the object that some way to the handover writes. `None` unless it is known to start out bare.
+/// The fields of the object that some path to the handover writes, with `None` for a write to anything else in it.
+/// There is no list unless the object is known to start out uninitialized.
 fn written(function: &Function, handover: &Handover) -> Option<Vec<Option<Name>>> {
     let (graph, object) = (function.graph(), &handover.object);
     let is_allocation = |value| {

@@ -1,8 +1,16 @@
-//! Static analysis: follows each value from its crossing to the uses that rely on it. `docs/static.md` has the rules.
+//! Static taint analysis: follows each value from its crossing to the uses that rely on it. `docs/static.md` has
+//! the rules.
 //!
-//! `crossing` finds where values arrive. `walk` sums up where one function takes one `fact`, and `follow` joins
-//! those summaries into a route. `sink` has each use on it proved, and `tell` and `fold` make findings of the rest.
-//! In an editor, `interim` does only as much of that as a `change` calls for.
+//! For each attack direction, the steps are:
+//!
+//! 1. `crossing` finds the *arrivals*, which are the values that come over the interface.
+//! 2. `follow` takes each arrival through the program to its *sinks*, the uses that require something of it. It
+//!    joins the summaries that `walk` makes of single functions. Neither of them looks at tests.
+//! 3. `sink` asks `checks::proof` whether the tests on the way give each sink what it requires.
+//! 4. `report` makes findings of the sinks that stay open, and `fold` merges those that say the same.
+//!
+//! `leak` looks the other way, for uninitialized memory that the victim hands over. In an editor, `interim` repeats
+//! only as much of all this as an edit calls for.
 
 mod body;
 mod callbacks;
@@ -11,24 +19,24 @@ pub mod confirm;
 mod contents;
 pub mod crossing;
 mod fact;
-mod flood;
 mod fold;
 mod follow;
 mod indirect;
 pub mod interim;
 mod leak;
 mod pointers;
+mod report;
 mod scope;
 mod sink;
-mod tell;
+mod sparse;
 mod walk;
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub use self::scope::Extent;
 use self::scope::{Kept, Scope};
 use super::attack::Attack;
 use super::interface::Interface;
@@ -38,7 +46,7 @@ use crate::finding::{Finding, Role};
 use crate::policy::Policy;
 use crate::text::Span;
 
-/// What one run leaves for the next with the same policy.
+/// The cache that one run of the analysis leaves for the next run with the same policy.
 #[derive(Clone, Default)]
 pub struct Summaries {
     attacks: Vec<Kept>,
@@ -49,7 +57,8 @@ pub struct Summaries {
 }
 
 impl Summaries {
-    /// Takes out the functions of files that `program` has another text of. Freeing them is the caller's.
+    /// Removes the cached functions of the files whose text differs in `program`, and returns them, so that the
+    /// caller can choose where they are freed.
     pub fn take_edited(&mut self, program: &Program) -> impl Send + use<> {
         let is_current = |old: &Arc<Source>| program.source(&old.name).is_some_and(|it| Arc::ptr_eq(it, old));
         let mut edited = Vec::new();
@@ -61,28 +70,6 @@ impl Summaries {
             });
         }
         edited
-    }
-}
-
-/// How much is analysed. By default, all is.
-#[derive(Default)]
-pub struct Extent<'a> {
-    /// The only stretches of files whose functions are read.
-    pub focus: Option<&'a [(Name, Span)]>,
-    /// The boundaries there whose values are not followed.
-    pub spared: FxHashSet<(Name, Span)>,
-    /// Once it is set, the findings are of no more use to anyone.
-    pub is_cancelled: Option<&'a AtomicBool>,
-}
-
-impl Extent<'_> {
-    fn holds(&self, file: Name, offset: u32) -> bool {
-        let is_in = |(own, span): &(Name, Span)| *own == file && span.start <= offset && offset < span.end;
-        self.focus.is_none_or(|focus| focus.iter().any(is_in))
-    }
-
-    fn is_cancelled(&self) -> bool {
-        self.is_cancelled.is_some_and(|flag| flag.load(Ordering::Relaxed))
     }
 }
 
@@ -115,7 +102,7 @@ pub fn findings(
             let (reach, hits) = sink::open_uses(&scope, arrival);
             let own = reach.names_in(&arrival.function);
             names.lock().unwrap_or_else(PoisonError::into_inner).entry(spot).or_default().extend(own);
-            tell::Teller { scope: &scope, arrival, reach: &reach }.findings(&hits)
+            report::Reporter { scope: &scope, arrival, reach: &reach }.findings(&hits)
         });
         let leaks = border.par_iter().flat_map_iter(|function| leak::findings(&scope, function));
         all.par_extend(flows.chain(leaks));

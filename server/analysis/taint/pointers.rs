@@ -27,7 +27,7 @@ pub struct Symbol {
 pub enum Holder {
     /// The function's own name.
     Function(Symbol),
-    /// By the address of the parsed function.
+    /// A local variable, with the address of its parsed function.
     Local(usize, VarId),
     Global(Symbol),
     Field(FieldId),
@@ -39,9 +39,9 @@ pub enum Holder {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Direction {
-    /// To where an address goes.
+    /// From a holder to the holders that its address is copied to.
     Forwards,
-    /// To where it comes from.
+    /// From a holder to the holders that its address is copied from.
     Backwards,
 }
 
@@ -142,7 +142,7 @@ impl<'a> Pointers<'a> {
         for (function, (source, start)) in parsed.iter().zip(starts) {
             match function {
                 Some(function) => self.read_function(function),
-                // It names something that holds an interface function, and may call that.
+                // The unparsed function names something that holds an interface function, and may call that.
                 None if self.direction == Direction::Forwards => {
                     self.scope.interface.note_unparsed_at(source, *start)
                 }

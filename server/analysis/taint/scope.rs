@@ -2,32 +2,55 @@
 
 use std::cmp::Reverse;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use dashmap::DashMap;
 use rayon::prelude::*;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
-use super::Extent;
 use super::body::Body;
-use super::fact::Fact;
-use super::walk::{Outcome, walk};
+use super::fact::{Fact, Outcome};
+use super::walk::walk;
 use crate::analysis::interface::Interface;
 use crate::c::{ExprId, Function, Name, Point, Root, Source, Word, shared_prefix};
 use crate::policy::Policy;
+use crate::text::Span;
 
 /// Of the functions that call a function or name a variable, only the nearest so many are followed.
 const MOST_READERS: usize = 48;
-/// The same for a field. Those further away are mostly about other structs of the type.
+/// The limit on the functions that name a field. Those further away are mostly about other structs of the type.
 const MOST_FIELD_READERS: usize = 12;
-/// Fewer are not worth handing to other threads.
+/// Fewer functions than this are not worth handing to other threads.
 const FEW_READERS: usize = 2;
 /// How many macros may stand between a function and a word.
 const MOST_MACROS: usize = 3;
 
+/// How much of the program a run analyses. The default is all of it.
+#[derive(Default)]
+pub struct Extent<'a> {
+    /// If set, only the functions in these spans of these files are read.
+    pub focus: Option<&'a [(Name, Span)]>,
+    /// The boundaries in the focus whose values are not followed, because no edit concerns them.
+    pub spared: FxHashSet<(Name, Span)>,
+    /// Once this flag is set, the run stops early, and its findings must be thrown away.
+    pub is_cancelled: Option<&'a AtomicBool>,
+}
+
+impl Extent<'_> {
+    pub(super) fn holds(&self, file: Name, offset: u32) -> bool {
+        let is_in = |(own, span): &(Name, Span)| *own == file && span.start <= offset && offset < span.end;
+        self.focus.is_none_or(|focus| focus.iter().any(is_in))
+    }
+
+    pub(super) fn is_cancelled(&self) -> bool {
+        self.is_cancelled.is_some_and(|flag| flag.load(Ordering::Relaxed))
+    }
+}
+
 /// Indexed functions, by the address of the parsed function, which each keeps alive.
 pub type Bodies = DashMap<usize, Arc<Body>, FxBuildHasher>;
 
-/// What one run of an attack leaves for the next.
+/// What the analysis of one attack direction caches for its next run.
 #[derive(Clone, Default)]
 pub struct Kept {
     /// A function that no edit has touched keeps its summaries.
@@ -36,7 +59,7 @@ pub struct Kept {
     pub entries: Option<Vec<Name>>,
 }
 
-/// A file, and where a function's name starts in it.
+/// A function that may spell some word: its file, and the offset of its name there.
 type Reader = (Arc<Source>, u32);
 
 pub struct Scope<'a> {
@@ -45,8 +68,9 @@ pub struct Scope<'a> {
     pub extent: &'a Extent<'a>,
     pub bodies: Bodies,
     earlier: Kept,
+    /// The victim's files that this run analyses.
     files: Vec<Arc<Source>>,
-    /// Those files, and the project's headers.
+    /// The files whose macros can hide a word: the victim's `.c` files and all of the project's headers.
     with_macros: Vec<Arc<Source>>,
     readers: DashMap<Word, Arc<[Reader]>, FxBuildHasher>,
 }
@@ -75,12 +99,13 @@ impl<'a> Scope<'a> {
         }
     }
 
-    /// The victim's.
+    /// The victim's files that this run analyses.
     pub fn files(&self) -> &[Arc<Source>] {
         &self.files
     }
 
-    /// The attacker's interface functions that the project names. With a focus, only that can have gained one.
+    /// The attacker's interface functions that the project names. With a focus, only the files in it are searched
+    /// again, since no other file can have gained a call.
     pub fn entries(&self) -> Vec<Name> {
         match self.earlier.entries.as_ref().filter(|_| self.extent.focus.is_some()) {
             _ if !self.interface.attack.is_outward => Vec::new(),
@@ -106,6 +131,7 @@ impl<'a> Scope<'a> {
         self.bodies.entry(key).or_insert(body).clone()
     }
 
+    /// The outcomes of `fact` from `start` on, computed once for each function.
     pub fn summary(&self, body: &Body, start: Point, fact: &Fact) -> Arc<[Outcome]> {
         let key = (start, fact.clone());
         if let Some(known) = body.summaries.get(&key) {
@@ -144,7 +170,8 @@ impl<'a> Scope<'a> {
         self.readers.entry(word).or_insert(readers.into()).clone()
     }
 
-    /// Those nearest to `near`, and whether that is all of them.
+    /// The functions that may spell `word` whose paths are nearest to `near`, and whether those are all that do.
+    /// With `is_private`, the word names something `static`, so only `near` itself is searched.
     pub fn nearest_readers(&self, word: Word, near: &Source, is_private: bool) -> (Vec<Arc<Body>>, bool) {
         let all = self.readers(word);
         let mut readers: Vec<&Reader> =
@@ -161,6 +188,7 @@ impl<'a> Scope<'a> {
         (bodies, readers.len() <= most)
     }
 
+    /// The interface function that `call` reaches, if it is a crossing.
     pub fn entry_at(&self, function: &Function, call: ExprId) -> Option<Name> {
         self.interface.entries_at(function, call).first().copied()
     }

@@ -1,4 +1,4 @@
-//! Has the uses of one arrival proved, and keeps those that are open.
+//! Asks the prover about the sinks that one arrival reaches, and keeps those that no check closes.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -12,7 +12,7 @@ use crate::c::{Point, UseKind};
 use crate::checks::proof::{Target, Verdict, prove};
 use crate::finding::{Check, Gap, Role};
 
-/// A use that can do harm.
+/// A sink whose requirements are not proved.
 pub struct Hit {
     pub node: usize,
     pub part: Part,
@@ -74,7 +74,7 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
     without_repeats(hits)
 }
 
-/// A pointer that has been dereferenced on every way to another dereference is reported at the first alone.
+/// A pointer that has been dereferenced on every path to another dereference is reported at the first alone.
 fn without_repeats(mut hits: Vec<Hit>) -> Vec<Hit> {
     let mut first: FxHashMap<usize, Vec<_>> = FxHashMap::default();
     hits.sort_by_key(|it| (it.node, it.site.unit));

@@ -1,36 +1,52 @@
-//! Follows one fact forwards through one function, along every way and whatever the tests say.
+//! Summarizes what one function does with one hostile value: the intraprocedural half of the taint analysis.
 //!
-//! Only the points that name the fact's variable, or may change it, are visited. At each mention, the value meets
-//! its fates: it is used, copied, passed or returned. A copy is a new fact, with a walk of its own.
+//! # Terms
+//!
+//! - A **point** is a node of the function's control-flow graph, such as the evaluation of one expression.
+//! - A **path** is an access path: a root (a variable or a call's result) and steps from it, as in `msg->len`.
+//! - A **fact** says that the object at a path is hostile. A walk starts from one fact, and the point after which
+//!   that fact holds.
+//! - A **mention** is an expression that names an object, or its address. Its **destinations** are where its value
+//!   goes: into a use, a copy or a `return`. `Body` indexes both, once for each function.
+//! - An **outcome** is one thing that happens to the fact. The list of outcomes is the fact's **summary**.
+//!
+//! # The walk
+//!
+//! The walk goes forwards from the start along every edge, and visits each point once. It ignores conditions:
+//! whether a test makes a use safe is for `checks::proof` to say, later. It stops only at the points that mention
+//! the fact's root or may change it, and `sparse` skips the rest. At such a point it does two things:
+//!
+//! 1. It compares the mention with the fact's path. If the mention is the hostile value itself, each destination
+//!    gives an outcome (`flow`). If it only leads to the value, as `msg` leads to `msg->len`, the remaining steps go
+//!    along with each copy, argument and `return` (`carry`).
+//! 2. It ends this branch of the search if the point surely overwrites the object (`survives`).
+//!
+//! A copy is not followed here. It is the outcome `Next`, a new fact with a walk of its own. A summary therefore
+//! depends on neither the caller nor the crossing, so it is cached, and `follow` joins the summaries.
+//!
+//! # Example
+//!
+//! ```c
+//! int n = lib_count();  // the walk starts here, with the fact `n`
+//! int last = n - 1;     // Read(n), Next(`last`)
+//! if (n > 8)            // Read(n); the test itself has no effect
+//!     n = 8;            // overwrites `n`, so this branch ends
+//! table[n] = 0;         // Read(n), Used(index); reached by the other branch
+//! show(&n);             // Passed(argument 0, one dereference away)
+//! return last;          // nothing: `Returned` is in the summary of `last`
+//! ```
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::body::{Body, Fate, Mention, has_deref};
+use super::body::{Body, Destination, Mention};
 use super::contents;
-use super::fact::{Fact, MOST_STEPS, Standing, Steps, Taint};
-use super::flood::Flood;
+use super::fact::{Fact, MOST_STEPS, Origin, Outcome, Steps, Taint, has_deref};
+use super::sparse::SparseSearch;
 use crate::analysis::interface::{Interface, can_do_harm};
 use crate::c::{Effect, Event, ExprId, ExprKind, Path, Point, Root, Step, Use, UseKind};
 use crate::checks::{self, Call, Conversion, Parameter, Returned, Shape};
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Outcome {
-    /// The expression can hold the value.
-    Read(ExprId),
-    /// The function relies on the value.
-    Used(Use),
-    /// Another fact holds after the point.
-    Next(Point, Fact),
-    /// The value is in the argument, or lies these steps from it.
-    Passed(Use, Steps, Taint),
-    Returned(ExprId, Steps, Taint),
-    /// The use adds the value to a pointer, and this becomes of that pointer.
-    Added(Use, Box<Outcome>),
-    /// The fact outlives the function.
-    Left,
-}
-
-/// What becomes of `fact`, which holds after `start`.
+/// The summary of `fact`, which holds after `start`.
 pub fn walk(interface: &Interface, body: &Body, start: Point, fact: &Fact) -> Vec<Outcome> {
     let implied = contents::implied(body, fact).into_iter().map(|it| Outcome::Next(start, it));
     let mut walk = Walk { interface, body, fact, outcomes: implied.collect() };
@@ -56,16 +72,16 @@ impl Walk<'_> {
         let (function, graph) = (&*body.function, body.function.graph());
         let mentions = FxHashMap::from_iter(body.mentions(path.root).iter().map(|it| (it.expr, it)));
         let points = mentions.keys().map(|&it| graph.point(it)).chain(body.changes(path.root));
-        let mut flood = Flood::new(function, body.shortcuts(), points.chain([Point::EXIT]));
+        let mut search = SparseSearch::new(function, body.shortcuts(), points.chain([Point::EXIT]));
         let (mut seen, mut pending) = (vec![false; graph.points().len()], Vec::new());
-        let mut passes_call = flood.from(start, &mut seen, |next| pending.push(next));
+        let mut passes_call = search.next_points(start, &mut seen, |next| pending.push(next));
         while let Some(point) = pending.pop() {
             if let Event::Evaluate(expr) = graph.event(point) {
                 mentions.get(&expr).into_iter().for_each(|mention| self.read(mention));
                 passes_call |= matches!(function[expr].kind, ExprKind::Call { .. });
             }
             if self.survives(point) {
-                passes_call |= flood.from(point, &mut seen, |next| pending.push(next));
+                passes_call |= search.next_points(point, &mut seen, |next| pending.push(next));
             }
         }
         // Any callee on the way can read a global variable.
@@ -73,7 +89,7 @@ impl Walk<'_> {
             Root::Global(_) => passes_call || seen[Point::EXIT.index()],
             _ => has_deref(&path.steps) && seen[Point::EXIT.index()],
         };
-        if is_left && matches!(self.fact.standing, Standing::Stored | Standing::Written) {
+        if is_left && matches!(self.fact.origin, Origin::Stored | Origin::Written) {
             self.outcomes.push(Outcome::Left);
         }
     }
@@ -83,7 +99,7 @@ impl Walk<'_> {
         let function = &*self.body.function;
         function.effects(point, &self.fact.path).all(|effect| match effect {
             // The variable now leads to another struct, which has that field too.
-            Effect::Assigned { rest, .. } if self.fact.standing == Standing::Lasting && has_deref(&rest) => {
+            Effect::Assigned { rest, .. } if self.fact.origin == Origin::Persistent && has_deref(&rest) => {
                 true
             }
             Effect::Assigned { is_sure, .. } => !is_sure,
@@ -100,19 +116,20 @@ impl Walk<'_> {
 
     /// Records where the mention takes the fact.
     fn read(&mut self, mention: &Mention) {
-        let (fact, function, fates) = (self.fact, &*self.body.function, self.body.fates(mention.expr));
+        let (fact, function, destinations) =
+            (self.fact, &*self.body.function, self.body.destinations(mention.expr));
         match fact.path.after(&mention.object) {
             Some(([], true)) if !mention.is_address => {
                 self.outcomes.push(Outcome::Read(mention.expr));
-                fates.iter().for_each(|fate| self.flow(mention.expr, fate, false));
+                destinations.iter().for_each(|destination| self.flow(mention.expr, destination, false));
             }
             Some((rest, _)) if rest.is_empty() == mention.is_address || !rest.is_empty() => {
-                if rest.is_empty() || fact.standing != Standing::Implied {
+                if rest.is_empty() || fact.origin != Origin::Implied {
                     let steps =
                         mention.is_address.then_some(Step::Deref).into_iter().chain(rest.iter().copied());
                     let steps: Steps = steps.collect();
                     let taint = Taint { is_shared: fact.taint.is_shared && has_deref(&steps), ..fact.taint };
-                    fates.iter().for_each(|fate| self.carry(fate, &steps, taint));
+                    destinations.iter().for_each(|destination| self.carry(destination, &steps, taint));
                 }
             }
             // The address of a field is as wild as the pointer to its struct.
@@ -127,35 +144,38 @@ impl Walk<'_> {
                     && matches!(mention.object.after(&fact.path), Some((rest, true)) if is_inside(rest))
                     && let Some(pointer) = pointer
                 {
-                    fates.iter().for_each(|fate| self.flow(pointer.expr, fate, true));
+                    destinations.iter().for_each(|destination| self.flow(pointer.expr, destination, true));
                 }
             }
         }
     }
 
-    /// The hostile value itself, which `operand` holds, meets its fate.
-    fn flow(&mut self, operand: ExprId, fate: &Fate, is_moved: bool) {
+    /// Records the outcome of the hostile value itself, which `operand` holds, reaching `destination`.
+    /// With `is_moved`, what arrives there is the address of a field of what the value points to.
+    fn flow(&mut self, operand: ExprId, destination: &Destination, is_moved: bool) {
         let (function, unit) = (&*self.body.function, &self.body.function.unit);
         let is_pointer = |expr| unit.is_pointer(&function.type_of(expr));
-        let (value, is_changed, becomes_pointer) = match *fate {
-            Fate::Used(Use { kind: UseKind::Argument(index), at, is_changed, .. }) => {
+        let (value, is_changed, becomes_pointer) = match *destination {
+            Destination::Used(Use { kind: UseKind::Argument(index), at, is_changed, .. }) => {
                 (function.arguments(at)[index], is_changed, is_pointer(function.arguments(at)[index]))
             }
-            Fate::Used(used) => return self.outcomes.push(Outcome::Used(Use { operand, ..used })),
-            Fate::Copied { value, is_changed, is_pointer, .. } => (value, is_changed, is_pointer),
-            Fate::Returned { value, is_changed } => (value, is_changed, is_pointer(value)),
+            Destination::Used(used) => return self.outcomes.push(Outcome::Used(Use { operand, ..used })),
+            Destination::Copied { value, is_changed, is_pointer, .. } => (value, is_changed, is_pointer),
+            Destination::Returned { value, is_changed } => (value, is_changed, is_pointer(value)),
         };
         let is_added = is_changed && becomes_pointer && unit.is_integer(&function.type_of(operand));
         let taint = Taint { is_offset: self.fact.taint.is_offset || is_added, ..self.fact.taint.copied() };
         let known = self.outcomes.len();
-        match *fate {
-            Fate::Used(used) => {
+        match *destination {
+            Destination::Used(used) => {
                 let used = Use { operand, is_changed: is_changed || is_moved, ..used };
                 self.outcomes.push(Outcome::Passed(used, Steps::new(), taint));
                 self.through_library(used, taint);
             }
-            Fate::Copied { ref to, point, .. } => self.next(point, Path::clone(to), taint),
-            Fate::Returned { .. } => self.outcomes.push(Outcome::Returned(operand, Steps::new(), taint)),
+            Destination::Copied { ref to, point, .. } => self.next(point, Path::clone(to), taint),
+            Destination::Returned { .. } => {
+                self.outcomes.push(Outcome::Returned(operand, Steps::new(), taint))
+            }
         }
         let addition = Use { operand, is_changed, at: value, kind: UseKind::Index { is_write: false } };
         for outcome in self.outcomes[known..].iter_mut().filter(|_| is_added) {
@@ -184,16 +204,17 @@ impl Walk<'_> {
         }
     }
 
-    /// A pointer to the hostile object, or a struct that holds it, meets its fate.
-    fn carry(&mut self, fate: &Fate, steps: &Steps, taint: Taint) {
-        match *fate {
-            Fate::Used(used @ Use { kind: UseKind::Argument(_), .. }) => {
+    /// Records the outcome of a pointer to the hostile object, or a struct that holds it, reaching `destination`.
+    /// `steps` lead from that pointer or struct to the object.
+    fn carry(&mut self, destination: &Destination, steps: &Steps, taint: Taint) {
+        match *destination {
+            Destination::Used(used @ Use { kind: UseKind::Argument(_), .. }) => {
                 self.outcomes.push(Outcome::Passed(used, steps.clone(), taint));
                 self.copy_memory(used, steps, Taint { is_shared: false, ..taint });
             }
-            Fate::Used(_) => {}
-            Fate::Copied { ref to, point, .. } => self.next(point, Path::clone(to).then(steps), taint),
-            Fate::Returned { value, .. } => {
+            Destination::Used(_) => {}
+            Destination::Copied { ref to, point, .. } => self.next(point, Path::clone(to).then(steps), taint),
+            Destination::Returned { value, .. } => {
                 self.outcomes.push(Outcome::Returned(value, steps.clone(), taint))
             }
         }
@@ -207,6 +228,7 @@ impl Walk<'_> {
         }
     }
 
+    /// Adds the fact that `call` has written the value at `steps` from one of its arguments.
     fn fill(&mut self, call: ExprId, argument: usize, steps: &[Step], taint: Taint) {
         let function = &*self.body.function;
         let target = function.uncast(function.arguments(call)[argument]);
@@ -220,7 +242,7 @@ impl Walk<'_> {
 
     fn next(&mut self, point: Point, path: Path, taint: Taint) {
         if path.steps.len() <= MOST_STEPS {
-            self.outcomes.push(Outcome::Next(point, Fact { path, taint, standing: Standing::Stored }));
+            self.outcomes.push(Outcome::Next(point, Fact { path, taint, origin: Origin::Stored }));
         }
     }
 }

@@ -1,23 +1,30 @@
-//! Finds the next points that matter to a fact. Few points of a long function do, so stretches that hold
-//! none are crossed in one step, by shortcuts that all facts share.
+//! A forward search of a control-flow graph that stops only at chosen points.
+//!
+//! Few points of a long function matter to any one fact, and a function can have thousands of facts. So the points
+//! are split, by their index, into *segments* of a few fixed lengths. For each edge into a segment, a *shortcut*
+//! lists the points outside it that control can reach next. The search crosses a segment that holds no chosen point
+//! in one step, by the longest shortcut that applies. Shortcuts depend on the function alone, so all facts share them.
 
 use rustc_hash::FxHashMap;
 
 use crate::c::{Event, ExprKind, Function, Point};
 
-/// How many points the stretches hold, from the longest down.
+/// How many points the segments hold, from the longest down.
 const LENGTHS: [usize; 3] = [2048, 256, 32];
 
-/// For each length of stretch, where each way into one leads out.
+/// For each segment length, the shortcut from each point at which control can enter a segment.
 pub struct Shortcuts([FxHashMap<Point, Shortcut>; LENGTHS.len()]);
 
 #[derive(Default)]
 struct Shortcut {
+    /// The first points outside the segment that can be reached from the entry.
     exits: Vec<Point>,
+    /// Some path from the entry through the segment holds a call.
     passes_call: bool,
 }
 
 impl Shortcuts {
+    /// A short function gets no shortcuts, since it is as quick to search point by point.
     pub fn of(function: &Function) -> Self {
         let graph = function.graph();
         let count = graph.points().len();
@@ -51,16 +58,16 @@ impl Shortcuts {
     }
 }
 
-pub struct Flood<'a> {
+pub struct SparseSearch<'a> {
     function: &'a Function,
     shortcuts: &'a Shortcuts,
     matters: Vec<bool>,
-    /// For each length, the stretches that hold a point that matters.
+    /// For each segment length, the segments that hold a point that matters.
     busy: [Vec<bool>; LENGTHS.len()],
     pending: Vec<Point>,
 }
 
-impl<'a> Flood<'a> {
+impl<'a> SparseSearch<'a> {
     pub fn new(
         function: &'a Function,
         shortcuts: &'a Shortcuts,
@@ -75,9 +82,9 @@ impl<'a> Flood<'a> {
         Self { function, shortcuts, matters, busy, pending: Vec::new() }
     }
 
-    /// Reports each point that matters, follows `start` with none between, and is not marked in `seen`.
+    /// Reports the first point that matters on each path from `start`, unless it is already marked in `seen`.
     /// Returns whether some call was passed on the way.
-    pub fn from(&mut self, start: Point, seen: &mut [bool], mut report: impl FnMut(Point)) -> bool {
+    pub fn next_points(&mut self, start: Point, seen: &mut [bool], mut report: impl FnMut(Point)) -> bool {
         let (graph, mut passes_call) = (self.function.graph(), false);
         self.pending.extend(graph.successors(start));
         while let Some(point) = self.pending.pop() {

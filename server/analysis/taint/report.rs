@@ -8,7 +8,7 @@ use super::fact::Part;
 use super::follow::{MOST_FIELDS, MOST_USES, Move, Reach};
 use super::scope::Scope;
 use super::sink::Hit;
-use crate::analysis::crash::story::{self, place, place_of};
+use crate::analysis::crash::story::{place, place_of, planting, use_of};
 use crate::analysis::crash::suspect::class_of;
 use crate::analysis::site::callee;
 use crate::analysis::{classify, merge};
@@ -17,13 +17,14 @@ use crate::finding::{
     Carrier, Category, Class, Confidence, Crash, Evidence, Finding, Gap, Place, Role, Step,
 };
 
-pub struct Teller<'a> {
+/// Turns the open uses of one arrival into findings.
+pub struct Reporter<'a> {
     pub scope: &'a Scope<'a>,
     pub arrival: &'a Arrival,
     pub reach: &'a Reach,
 }
 
-impl Teller<'_> {
+impl Reporter<'_> {
     pub fn findings(&self, hits: &[Hit]) -> Vec<merge::Keyed> {
         let mut hits = Vec::from_iter(hits);
         hits.sort_by_cached_key(|hit| {
@@ -128,6 +129,7 @@ impl Teller<'_> {
         }
     }
 
+    /// The steps from the attacker to `hit`, as a finding shows them.
     fn path(&self, carrier: &Carrier, boundary: &Place, hit: &Hit) -> Vec<Step> {
         let step = |place: Place, action: String| Step {
             function: place.function.clone(),
@@ -136,8 +138,7 @@ impl Teller<'_> {
             place: Some(place),
         };
         let site = &hit.site;
-        let action =
-            site.used.map(|used| story::use_of(&site.function, used, &site.function.text(site.unit)));
+        let action = site.used.map(|used| use_of(&site.function, used, &site.function.text(site.unit)));
         let mut steps =
             vec![step(place_of(&site.function, site.unit, site.role), action.unwrap_or_default())];
         let mut node = &self.reach.nodes[hit.node];
@@ -167,7 +168,7 @@ impl Teller<'_> {
         steps.push(Step {
             function: planter.into(),
             role: Role::Commit,
-            action: story::planting(carrier, &entry),
+            action: planting(carrier, &entry),
             place: None,
         });
         steps.reverse();
@@ -188,7 +189,7 @@ pub fn unproven(scope: &Scope, entry: &str) -> Finding {
     }
 }
 
-/// Each once, in the order of the hits.
+/// The places of the hits, in their order, without repeats.
 fn places(hits: &[&Hit]) -> Vec<Place> {
     let mut seen = rustc_hash::FxHashSet::default();
     let sites = hits.iter().map(|hit| &hit.site);
