@@ -7,24 +7,17 @@
 
 use rustc_hash::FxHashMap;
 
-use super::interface::{Interface, spells};
+use super::interface::{CallMark, CallMarks, Interface, address, spells};
 use super::site::callee;
 use crate::c::{ExprId, ExprKind, Function, Name};
 
-#[derive(Clone, Default)]
-pub struct CallMark {
-    /// `None` for the only call of its entry, and for a function's own parameters.
-    pub among_calls: Option<String>,
-    /// How many calls of the same callee precede it, by which version 1 of baselines tells calls apart.
-    pub position: usize,
-    /// Another file has a function of the same name with such a crossing.
-    pub has_namesake: bool,
+/// What tells `call`, or else the parameters of `function`, from the function's other crossings.
+pub fn call_mark(interface: &Interface, function: &Function, call: Option<ExprId>) -> CallMark {
+    let marks = interface.marks.entry(address(function)).or_default().clone();
+    marks.get_or_init(|| call_marks(interface, function)).get(&call).cloned().unwrap_or_default()
 }
 
-/// By the call. `None` stands for the function's parameters.
-pub type CallMarks = FxHashMap<Option<ExprId>, CallMark>;
-
-pub fn call_marks(interface: &Interface, function: &Function) -> CallMarks {
+fn call_marks(interface: &Interface, function: &Function) -> CallMarks {
     let namesakes = interface.program.files_defining(function.name);
     let namesakes =
         Vec::from_iter(namesakes.filter(|it| {

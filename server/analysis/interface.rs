@@ -6,7 +6,6 @@ use dashmap::DashMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::attack::Attack;
-use super::call_marks::{CallMark, CallMarks, call_marks};
 use crate::c::{ExprId, ExprKind, Function, Name, Point, Program, Source, Type, Unit, shared_prefix};
 use crate::checks::Contracts;
 use crate::checks::proof::{Indexes, Project};
@@ -19,6 +18,20 @@ const MOST_FUNCTIONS: usize = 8;
 
 /// The interface function that a call reaches through a pointer, by the address of the parsed function and the call.
 pub type PointerCalls = FxHashMap<(usize, ExprId), Name>;
+
+/// What tells one crossing from the others of its function. `call_marks` computes it.
+#[derive(Clone, Default)]
+pub struct CallMark {
+    /// `None` for the only call of its entry, and for a function's own parameters.
+    pub among_calls: Option<String>,
+    /// How many calls of the same callee precede it, by which version 1 of baselines tells calls apart.
+    pub position: usize,
+    /// Another file has a function of the same name with such a crossing.
+    pub has_namesake: bool,
+}
+
+/// The marks of one function's crossings, by the call. `None` stands for the function's parameters.
+pub type CallMarks = FxHashMap<Option<ExprId>, CallMark>;
 
 pub struct Interface<'a> {
     pub program: &'a Program,
@@ -34,8 +47,8 @@ pub struct Interface<'a> {
     pub pointer_calls: OnceLock<PointerCalls>,
     /// The functions that may hold a crossing and could not be parsed: the file, the name and its place.
     unparsed: Mutex<Vec<(Name, Name, Span)>>,
-    /// By the address of the parsed function.
-    marks: DashMap<usize, Arc<OnceLock<CallMarks>>>,
+    /// The cache of `call_marks`, by the address of the parsed function.
+    pub marks: DashMap<usize, Arc<OnceLock<CallMarks>>>,
 }
 
 /// A function of the victim's that seems to call some name. It is not parsed yet.
@@ -65,18 +78,12 @@ impl<'a> Interface<'a> {
         }
     }
 
-    /// What tells `call`, or else the parameters of `function`, from its other crossings.
-    pub fn call_mark(&self, function: &Function, call: Option<ExprId>) -> CallMark {
-        let marks = self.marks.entry(address(function)).or_default().clone();
-        marks.get_or_init(|| call_marks(self, function)).get(&call).cloned().unwrap_or_default()
-    }
-
     /// Notes that the function `name` at `span` may hold a crossing, and could not be parsed.
     pub fn note_unparsed(&self, source: &Source, name: Name, span: Span) {
         self.unparsed.lock().unwrap_or_else(PoisonError::into_inner).push((source.name, name, span));
     }
 
-    /// The same, for the function whose name starts at `offset`.
+    /// Notes that the function whose name starts at `offset` may hold a crossing, and could not be parsed.
     pub fn note_unparsed_at(&self, source: &Source, offset: u32) {
         if let Some(function) = source.function_around(offset) {
             self.note_unparsed(source, Name::from(&function.name), function.name_span);
@@ -153,7 +160,7 @@ impl<'a> Interface<'a> {
         self.entries.get_or_init(|| self.entries_in(self.program.summed_up()))
     }
 
-    /// Those that `sources` name, in order.
+    /// The interface functions that `sources` name, sorted.
     pub fn entries_in<'s>(&self, sources: impl Iterator<Item = &'s Arc<Source>>) -> Vec<Name> {
         let names = FxHashSet::from_iter(sources.flat_map(|it| it.mentioned().chain(it.defined())));
         let mut entries = Vec::from_iter(names.into_iter().filter(|it| self.attack.compartment.exports(it)));

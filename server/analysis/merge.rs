@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use sha2::{Digest, Sha256};
 
+use super::call_marks::call_mark;
 use super::interface::Interface;
 use crate::c::{ExprId, Function};
 use crate::finding::{Cause, Confidence, Evidence, Finding, Role, Status};
@@ -44,7 +45,7 @@ pub fn by_crossing(
     function: &Function,
     call: Option<ExprId>,
 ) -> Keyed {
-    let mark = interface.call_mark(function, call);
+    let mark = call_mark(interface, function, call);
     let leak = if finding.is_leak() { " leak" } else { "" };
     let id_for = |call: &str| id(&finding, &["static", &format!("{} {call}{leak}", function.name)]);
     let among_calls = mark.among_calls.as_deref().unwrap_or("0");

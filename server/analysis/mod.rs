@@ -2,8 +2,9 @@
 //!
 //! `locate`, `drift` and `stack` lay the report over the source, and `suspect` reads its alterations.
 //! `search` ranks the uses that can have crashed, by `rank` and by the `link` that a `trace` finds for each.
-//! `site`, `classify`, `guard` and `story` describe the winner. `taint` needs no crash,
-//! and `coverage` accounts for the crossings that it did not reach. `merge` gives findings their IDs.
+//! `weights` holds the numbers of that ranking. `site`, `classify`, `guard` and `description` describe the winner.
+//! `taint` needs no crash, and `coverage` accounts for the crossings that it did not reach. `merge` gives findings
+//! their IDs.
 
 mod attack;
 mod call_marks;
@@ -15,6 +16,7 @@ mod mentions;
 mod merge;
 mod site;
 mod spellings;
+mod steps;
 mod taint;
 mod use_shape;
 
@@ -22,7 +24,7 @@ use rayon::prelude::*;
 
 use self::attack::Attack;
 pub use self::coverage::coverage;
-use self::crash::{drift, provoked};
+use self::crash::{drift, injection};
 use self::interface::Interface;
 pub use self::mentions::interface_mentions;
 pub use self::taint::confirm::merge as confirm;
@@ -38,7 +40,7 @@ pub fn findings(program: &Program, policy: &Policy, crashes: &[Crash]) -> Vec<Fi
     findings_among(program, policy, crashes, &|_| true)
 }
 
-/// The same, for some of the crashes. The others still tell how the source has drifted.
+/// The findings behind those of the crashes that are wanted. The others still show how the source has drifted.
 pub fn findings_among(
     program: &Program,
     policy: &Policy,
@@ -50,9 +52,9 @@ pub fn findings_among(
     let sightings = drift::Sightings::new(crashes);
     let explain = |crash| {
         // The policy may have changed since a finding was stored.
-        let is_known = interfaces.iter().any(|it| provoked::is_possible(it.attack, crash));
+        let is_known = interfaces.iter().any(|it| injection::is_possible(it.attack, crash));
         let possible =
-            interfaces.iter().rev().filter(|it| !is_known || provoked::is_possible(it.attack, crash));
+            interfaces.iter().rev().filter(|it| !is_known || injection::is_possible(it.attack, crash));
         let explanations = possible.map(|interface| crash::analyze(policy, interface, crash, &sightings));
         explanations.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, finding)| finding)
     };

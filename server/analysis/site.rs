@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::crash::activation::Activations;
 use super::crash::search::Candidate;
-use super::crash::trace::{Deed, Hop, is_argument_list};
+use super::crash::trace::{Hop, Transfer, is_argument_list};
 use crate::c::library;
 use crate::c::{ExprId, ExprKind, Function, Point, Use, UseKind};
 use crate::checks::{self, Parameter};
@@ -54,7 +54,8 @@ pub fn choose(activations: &Activations, candidate: &Candidate, chain: &[Hop], c
         // A function that holds the value only in `...` cannot check it.
         let named = chain.iter().enumerate().find(|(_, hop)| hop.is_named);
         if is_argument_list(&own, candidate.used.operand)
-            && let Some((index, hop @ &Hop { expr: Some(unit), deed: Deed::Passed { call }, .. })) = named
+            && let Some((index, hop @ &Hop { expr: Some(unit), transfer: Transfer::Passed { call }, .. })) =
+                named
         {
             let function = function(hop);
             let used = function.uses().iter().find(|it| it.operand == unit && it.at == call).copied();

@@ -67,7 +67,7 @@ impl<'a> Spellings<'a> {
         self.compartment.exports(word) || self.macros.contains_key(word)
     }
 
-    /// Those that `source` spells.
+    /// The words for interface functions that `source` spells.
     pub fn in_file(&self, source: &Source) -> Vec<Name> {
         source.words().plain().filter(|word| self.holds(word)).map(Name::from).collect()
     }

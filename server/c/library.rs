@@ -40,7 +40,7 @@ pub fn may_be_inlined(function: &str) -> bool {
     )
 }
 
-/// For when the header that says so is missing.
+/// Whether a library function never returns, for when the header that says so is missing.
 pub fn never_returns(function: &str) -> bool {
     matches!(
         plain_name(function),

@@ -52,7 +52,7 @@ pub struct Signature {
 
 #[derive(Debug, PartialEq)]
 pub struct Record {
-    /// The same in every translation unit: the tag, or else the place of the definition.
+    /// What identifies the type in every translation unit: the tag, or else the place of the definition.
     pub key: Name,
     pub is_union: bool,
     pub is_packed: bool,

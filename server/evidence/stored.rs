@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Origin, Reports};
 use crate::disk;
-use crate::finding::plan::{Plan, Provoked};
+use crate::finding::plan::{Injection, Plan};
 use crate::finding::{Access, Carrier, Class, Crash, Fault, Frame};
 
 /// Relative to the root.
@@ -82,10 +82,11 @@ impl From<StoredFrame> for Frame {
     }
 }
 
-/// The text of the file. `None` for a crash that civguard did not provoke.
+/// The text of the file. `None` for a crash that civguard's own fuzzer did not cause.
 pub fn text(crash: &Crash) -> Option<String> {
-    let Crash { provoked, fault, error, access, address, size, stack, .. } = crash.clone();
-    let Provoked { plan, is_callback, carrier, class, value, call, reproduces, controls_address } = provoked?;
+    let Crash { injection, fault, error, access, address, size, stack, .. } = crash.clone();
+    let Injection { plan, is_callback, carrier, class, value, call, reproduces, controls_address } =
+        injection?;
     let stored = Stored {
         version: VERSION,
         plan,
@@ -150,7 +151,7 @@ impl Stored {
             address: self.address.map(|it| it.0),
             size: self.size.map(|it| it.0),
             stack: self.stack.into_iter().map(Into::into).collect(),
-            provoked: Some(Provoked {
+            injection: Some(Injection {
                 plan,
                 is_callback,
                 carrier,

@@ -23,7 +23,7 @@ pub struct Coverage {
     /// The functions that the analysed crossings enter.
     #[serde(skip)]
     pub entries: BTreeSet<&'static str>,
-    /// Each says what was not read though it could hold a crossing, and what to do.
+    /// Each problem says what was not read though it could hold a crossing, and what to do.
     #[serde(skip)]
     pub problems: Vec<Problem>,
 }

@@ -32,7 +32,7 @@ pub struct Crash {
     /// The fuzzer filed this crash as the attacker's own.
     pub filed_as_self_inflicted: bool,
     /// Only a crash that civguard's own fuzzer found has this.
-    pub provoked: Option<super::plan::Provoked>,
+    pub injection: Option<super::plan::Injection>,
     /// What the evidence lacks, as whole sentences.
     pub gaps: Vec<String>,
 }

@@ -59,11 +59,11 @@ pub enum Value {
     Repeat,
 }
 
-/// What civguard's own fuzzer knows for certain of a crash that it has provoked.
+/// The fault injection behind a crash: what civguard's own fuzzer altered, and what it observed.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Provoked {
+pub struct Injection {
     pub plan: Plan,
-    /// The function is the host's.
+    /// The altered call is of one of the host's functions.
     pub is_callback: bool,
     /// `None` where a call was skipped or repeated.
     pub carrier: Option<Carrier>,

@@ -12,7 +12,7 @@ impl Snapshot {
         let (policy, program) = self.project.as_ref().context("there is no policy")?;
         let origins = request.finding.map_or(&[][..], |finding| &finding.origins);
         let mut crashes = self.crashes().iter().filter(|crash| origins.contains(&crash.origin));
-        let plan = crashes.find_map(|crash| Some(&crash.provoked.as_ref()?.plan));
+        let plan = crashes.find_map(|crash| Some(&crash.injection.as_ref()?.plan));
         contain::contain(Project { root: &self.root, policy, program }, request, plan, monitor)
     }
 }

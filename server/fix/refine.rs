@@ -102,7 +102,7 @@ fn revise(finding: &Finding, survivors: &[Crash]) -> Finding {
 
 /// Whether the victim has followed NULL, whether or not the plan put it there.
 fn is_null(crash: &Crash) -> bool {
-    let value = crash.provoked.as_ref().and_then(|it| it.plan.cause()).map(|it| it.value);
+    let value = crash.injection.as_ref().and_then(|it| it.plan.cause()).map(|it| it.value);
     value == Some(Value::Null)
         || (matches!(value, Some(Value::Number(_) | Value::Add(_))) && crash.address == Some(0))
 }

@@ -47,7 +47,7 @@ impl Loop<'_> {
                 given_up.iter().any(|own| own.id == it.id)
                     || tree.findings.iter().any(|own| own.id == it.id && own.status == Status::Suppressed)
             };
-            let is_sure = crash.provoked.as_ref().is_some_and(|it| it.reproduces == Some(true));
+            let is_sure = crash.injection.as_ref().is_some_and(|it| it.reproduces == Some(true));
             is_sure
                 && !is_mapped_but_wrong(crash, &tree.program, &tree.policy)
                 && placed.iter().any(|it| it.status.is_left_open() && !is_known(it))

@@ -106,7 +106,7 @@ impl Snapshot {
     pub fn verify_edit(&self, finding: &Finding, monitor: &Monitor) -> Result<Verified> {
         let edits = self.tree()?.overlay;
         let has_plan =
-            self.crashes().iter().any(|it| it.provoked.is_some() && finding.origins.contains(&it.origin));
+            self.crashes().iter().any(|it| it.injection.is_some() && finding.origins.contains(&it.origin));
         if has_plan || edits.is_empty() {
             return self.verify(&[finding], None, monitor);
         }

@@ -167,8 +167,8 @@ impl<'a> Search<'a> {
             let tested = (*reproduces == Some(true)).then(|| triage::controls_address(attack, worker, trial));
             let controls_address = unless_cancelled(tested.unwrap_or(Ok(None)))?.flatten();
             let mut crash = triage::crash(attack, trial);
-            if let Some(provoked) = crash.as_mut().and_then(|crash| crash.provoked.as_mut()) {
-                (provoked.reproduces, provoked.controls_address) = (*reproduces, controls_address);
+            if let Some(injection) = crash.as_mut().and_then(|crash| crash.injection.as_mut()) {
+                (injection.reproduces, injection.controls_address) = (*reproduces, controls_address);
             }
             anyhow::Ok(crash)
         });

@@ -10,7 +10,7 @@ use super::wire::{self, Code, Side};
 use super::worker::Worker;
 use super::{Ending, values};
 use crate::evidence;
-use crate::finding::plan::{Alteration, Provoked, Value};
+use crate::finding::plan::{Alteration, Injection, Value};
 use crate::finding::{Carrier, Crash, Fault, Frame};
 use crate::runner::digest;
 
@@ -167,7 +167,7 @@ pub fn crash(attack: &Attack, trial: &Trial) -> Option<Crash> {
     let folder = if is_hang { HANGS } else { evidence::STORE };
     crash.origin =
         format!("{folder}/{name}-{}.json", &digest([identity(attack, trial, openers.len())])[..10]);
-    crash.provoked = Some(Provoked {
+    crash.injection = Some(Injection {
         plan: attack.plan(trial.workload, trial.alterations.clone()),
         is_callback: attack
             .target

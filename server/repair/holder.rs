@@ -9,7 +9,7 @@ pub fn receiver(function: &Function, call: ExprId) -> Option<Expr> {
     stored(function, call).map(|(name, _)| name)
 }
 
-/// The same, with its type.
+/// The variable or field that a call's result is stored in, with its type.
 pub fn stored(function: &Function, call: ExprId) -> Option<(Expr, Type)> {
     let value = syntax::with_casts(function, call);
     match function[value].parent.map(|it| &function[it].kind) {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::escape::{lines_for_terminal, printable};
-use super::{Terminal, count, join, pretty, story};
+use super::{Terminal, count, join, pretty, sentences};
 use crate::evidence::STORE;
 use crate::finding::{Crash, Finding};
 use crate::fuzz::{Campaign, Coverage, HANGS};
@@ -16,10 +16,10 @@ impl Terminal<'_> {
         let mut lines: Vec<String> = Vec::new();
         for finding in findings {
             let place = finding.site.as_ref().map(|site| self.line(site) + ": ").unwrap_or_default();
-            lines.push(format!("{place}{} [{}]", story::headline(finding), finding.id));
+            lines.push(format!("{place}{} [{}]", sentences::headline(finding), finding.id));
         }
-        let plans = campaign.hangs.iter().filter_map(|hang| hang.provoked.as_ref());
-        lines.extend(plans.map(|provoked| format!("hang: when {}", provoked.plan)));
+        let plans = campaign.hangs.iter().filter_map(|hang| hang.injection.as_ref());
+        lines.extend(plans.map(|injection| format!("hang: when {}", injection.plan)));
         lines.extend((!lines.is_empty()).then(String::new));
         lines.extend(campaign.coverage.iter().flat_map(coverage));
         lines.extend(totals(campaign, findings));
@@ -51,7 +51,7 @@ fn coverage(coverage: &Coverage) -> Vec<String> {
 }
 
 fn is_unreproduced(crash: &&Crash) -> bool {
-    crash.provoked.as_ref().is_none_or(|provoked| provoked.reproduces != Some(true))
+    crash.injection.as_ref().is_none_or(|injection| injection.reproduces != Some(true))
 }
 
 /// How far the search went, and what came of it.

@@ -5,7 +5,7 @@ use std::path::Path;
 use annotate_snippets::Level;
 
 use super::escape::printable;
-use super::{Terminal, story};
+use super::{Terminal, sentences};
 use crate::finding::{Finding, Place, Status};
 
 impl Terminal<'_> {
@@ -13,10 +13,10 @@ impl Terminal<'_> {
     pub fn explanation(&self, finding: &Finding) -> String {
         let mut out = String::new();
         if let Some(site) = finding.site.as_ref().filter(|_| finding.status != Status::Dismissed) {
-            out += &printable(&story::summary(finding, &format!("`{}`", site.function)));
+            out += &printable(&sentences::summary(finding, &format!("`{}`", site.function)));
             out += "\n\n";
         }
-        for (label, text) in [("ID", printable(&finding.id))].into_iter().chain(story::facts(finding)) {
+        for (label, text) in [("ID", printable(&finding.id))].into_iter().chain(sentences::facts(finding)) {
             out += &format!("{:15}{text}\n", format!("{label}:"));
         }
         out += "\n";
@@ -34,7 +34,7 @@ impl Terminal<'_> {
         if let Some(site) = finding.site.as_ref().filter(is_new) {
             stop(
                 site.role.to_string(),
-                format!("`{}` {}", site.function, story::deed(finding, site)),
+                format!("`{}` {}", site.function, sentences::site_action(finding, site)),
                 Some(site),
             );
         }

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::escape::{self, markdown, printable};
 use super::handover::handover;
-use super::{Terminal, count, join, pretty, story};
+use super::{Terminal, count, join, pretty, sentences};
 use crate::finding::{Gate, GateName, GateStatus, Outcome, Verdict};
 
 /// What `fix` or `verify` has come to.
@@ -150,7 +150,7 @@ fn details(outcome: &Outcome) -> String {
     };
     let error = finding.error.as_ref().map(|it| format!("{it}, in ")).unwrap_or_default();
     let facts = [
-        Some(format!("Finding: {}.", story::headline(finding))),
+        Some(format!("Finding: {}.", sentences::headline(finding))),
         Some(format!("Evidence: {error}{evidence}.")),
         outcome.risk.as_ref().map(|it| format!("Risk: {it}")),
     ];

@@ -1,7 +1,7 @@
 //! What the person needs who takes over a finding that no patch has closed.
 
 use super::escape::markdown;
-use super::story;
+use super::sentences;
 use crate::finding::plan::Value;
 use crate::finding::{Carrier, Category, Class, Finding, GateName, Outcome, Status, Usage};
 use crate::{contain, repair};
@@ -9,7 +9,7 @@ use crate::{contain, repair};
 /// `level` is the `#`s of its heading.
 pub fn handover(outcome: &Outcome, level: &str) -> String {
     let finding = &outcome.finding;
-    let mut out = format!("{level} `{}`: {}\n", finding.id, markdown(&story::headline(finding)));
+    let mut out = format!("{level} `{}`: {}\n", finding.id, markdown(&sentences::headline(finding)));
     let mut section = |title: &str, lines: Vec<String>| {
         if !lines.is_empty() {
             let items = lines.iter().map(|line| format!("- {}\n", markdown(line)));

@@ -1,22 +1,22 @@
 //! What an editor shows under the pointer.
 
-use super::{escape, story};
+use super::{escape, sentences};
 use crate::finding::{Finding, InterfaceMention, Step};
 use crate::policy::Model;
 
-/// The whole story as Markdown, for a hover.
+/// All that is known of a finding, as Markdown, for a hover.
 pub fn markdown(finding: &Finding) -> String {
     render(finding, escape::markdown, "**")
 }
 
-/// The same story as plain text.
+/// All that is known of a finding, as plain text.
 pub fn plain(finding: &Finding) -> String {
     render(finding, escape::printable, "")
 }
 
 fn render(finding: &Finding, escape: fn(&str) -> String, bold: &str) -> String {
-    let mut out = escape(&story::summary(finding, "this function")) + "\n\n";
-    for (label, text) in story::facts(finding) {
+    let mut out = escape(&sentences::summary(finding, "this function")) + "\n\n";
+    for (label, text) in sentences::facts(finding) {
         out += &format!("- {bold}{label}:{bold} {}\n", escape(&text));
     }
     for (index, Step { function, role, action, place }) in finding.path.iter().enumerate() {
@@ -97,7 +97,7 @@ mod tests {
     }
 
     #[test]
-    fn the_hover_tells_the_whole_story() {
+    fn the_hover_describes_the_whole_finding() {
         let expected = "\
 structured CIV, mod_page (sandbox) → host, planted by `render`, this function FORWARDs it to `table_get`.
 

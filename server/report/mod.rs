@@ -1,7 +1,7 @@
 //! Findings as text, JSON, SARIF and Markdown. Sentences are written once, as plain text with
 //! `code` in backticks, and `escape` makes them safe for where they are shown.
 //!
-//! `story` has the sentences. `terminal`, `explanation`, `hover` and `sarif` show findings. `campaign`, `fixes`,
+//! `sentences` has the wording. `terminal`, `explanation`, `hover` and `sarif` show findings. `campaign`, `fixes`,
 //! `handover` and `diff` show what `fuzz`, `fix` and `verify` have come to.
 
 mod campaign;
@@ -14,7 +14,7 @@ mod fixes;
 mod handover;
 mod hover;
 mod sarif;
-mod story;
+mod sentences;
 mod terminal;
 
 use serde::Serialize;
@@ -26,7 +26,7 @@ pub use self::fixes::{Results, result};
 pub use self::handover::handover;
 pub use self::hover::{interface_markdown, markdown, plain};
 pub use self::sarif::sarif;
-pub use self::story::headline;
+pub use self::sentences::headline;
 pub use self::terminal::Terminal;
 use crate::finding::{Class, Coverage, Finding};
 

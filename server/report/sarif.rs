@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::escape::printable;
-use super::{CLASSES, class_doc, pretty, story};
+use super::{CLASSES, class_doc, pretty, sentences};
 use crate::finding::{Coverage, Evidence, Finding, Place, Problem, Severity, Status};
 
 const ROOT: &str = "%SRCROOT%";
@@ -21,7 +21,7 @@ pub fn sarif(root: &Path, findings: &[Finding], problems: &[Problem], coverage: 
     let results: Vec<_> = findings.clone().filter_map(|it| Some(result(it, it.site.as_ref()?))).collect();
     let unplaced = findings.filter(|finding| finding.site.is_none()).map(|finding| {
         let properties = json!({ "id": finding.id, "origins": finding.origins });
-        json!({ "level": "warning", "message": message(&story::headline(finding)), "properties": properties })
+        json!({ "level": "warning", "message": message(&sentences::headline(finding)), "properties": properties })
     });
     let notifications: Vec<_> =
         problems.iter().map(|problem| notification(root, problem)).chain(unplaced).collect();
@@ -64,7 +64,12 @@ fn rules() -> Vec<Value> {
 }
 
 fn result(finding: &Finding, site: &Place) -> Value {
-    let text = format!("{}. `{}` {}.", story::headline(finding), site.function, story::deed(finding, site));
+    let text = format!(
+        "{}. `{}` {}.",
+        sentences::headline(finding),
+        site.function,
+        sentences::site_action(finding, site)
+    );
     let mut result = json!({
         "ruleId": finding.class.map_or(UNCLASSIFIED.into(), |class| class.to_string()),
         "ruleIndex": CLASSES.iter().position(|&class| Some(class) == finding.class).unwrap_or(CLASSES.len()),

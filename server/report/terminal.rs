@@ -7,7 +7,7 @@ use annotate_snippets::{Element, Group, Level, Origin, Renderer};
 
 use super::escape::printable;
 use super::excerpt::excerpt;
-use super::{count, join, story};
+use super::{count, join, sentences};
 use crate::finding::{Confidence, Coverage, Evidence, Finding, Place, Problem, Severity, Status};
 use crate::text::{Span, Text};
 
@@ -64,21 +64,25 @@ impl Terminal<'_> {
 
     fn finding(&self, finding: &Finding, site: &Place) -> String {
         let is_open = finding.status.needs_guard();
-        let label = format!("`{}` {}", site.function, story::deed(finding, site));
-        let id = format!("{} ({}, {} confidence)", finding.id, story::basis(finding), finding.confidence);
+        let label = format!("`{}` {}", site.function, sentences::site_action(finding, site));
+        let id = format!("{} ({}, {} confidence)", finding.id, sentences::basis(finding), finding.confidence);
         let mitigation = finding.is_decoy() && finding.status == Status::Open;
         let facts = [
-            ("impact", story::impact(finding).filter(|_| is_open)),
+            ("impact", sentences::impact(finding).filter(|_| is_open)),
             (
                 "check",
-                story::check(&Finding { gap: finding.gap.filter(|_| finding.is_leak()), ..finding.clone() })
-                    .filter(|_| is_open),
+                sentences::check(&Finding {
+                    gap: finding.gap.filter(|_| finding.is_leak()),
+                    ..finding.clone()
+                })
+                .filter(|_| is_open),
             ),
             ("mitigation", mitigation.then(|| format!("civguard contain --id {}", finding.id))),
             ("also", self.further(finding)),
             ("id", Some(id)),
         ];
-        let group = level(finding).primary_title(story::headline(finding)).element(self.place(site, &label));
+        let group =
+            level(finding).primary_title(sentences::headline(finding)).element(self.place(site, &label));
         self.render(group.elements(facts.into_iter().filter_map(|(label, text)| Some(fact(label, &text?)))))
     }
 

@@ -43,11 +43,12 @@ pub struct Attacked {
 
 /// Whether the crash needs a pointer to memory that is there, which no oracle can tell from the right one.
 pub fn is_mapped_but_wrong(crash: &Crash, program: &Program, policy: &Policy) -> bool {
-    let Some((provoked, cause)) = crash.provoked.as_ref().and_then(|it| Some((it, it.plan.cause()?))) else {
+    let Some((injection, cause)) = crash.injection.as_ref().and_then(|it| Some((it, it.plan.cause()?)))
+    else {
         return false;
     };
     let is_through_it =
-        provoked.value.zip(crash.address).is_some_and(|(value, at)| at.wrapping_sub(value) < REACH);
+        injection.value.zip(crash.address).is_some_and(|(value, at)| at.wrapping_sub(value) < REACH);
     match cause.value {
         _ if cause.second_fetch => false,
         // These are mapped in part. They count where all that is accessed is there, and its contents are wrong.
@@ -83,7 +84,7 @@ fn is_checked_length(crash: &Crash, program: &Program, policy: &Policy) -> bool 
 }
 
 pub fn with_saved_lines(tree: &Tree, mut crash: Crash) -> Crash {
-    let call = crash.provoked.as_mut().and_then(|it| it.call.as_mut());
+    let call = crash.injection.as_mut().and_then(|it| it.call.as_mut());
     for Frame { file, line, column, .. } in crash.stack.iter_mut().chain(call) {
         let source = file.as_ref().and_then(|file| tree.program.source(file));
         if let Some((source, line)) = source.zip(line.as_mut()).filter(|(_, line)| **line > 0) {
@@ -203,7 +204,7 @@ impl Verifier {
             crashes.into_iter().partition(|it| is_residual(it, after));
         let mut seen = BTreeSet::new();
         survivors.retain(|crash| seen.insert(crash.origin.clone()));
-        let plan_of = |crash: &Crash| crash.provoked.as_ref().map(|it| it.plan.clone());
+        let plan_of = |crash: &Crash| crash.injection.as_ref().map(|it| it.plan.clone());
         let values: BTreeSet<_> =
             residual.iter().filter_map(|it| Some(risk_of(plan_of(it)?.cause()?.value))).collect();
         if let Some((crash, plan)) = survivors.first().and_then(|it| Some((it, plan_of(it)?))) {
@@ -282,8 +283,10 @@ impl Verifier {
 
     /// Whether the crash comes of the subject's value, and not of another call's. In doubt it does.
     fn is_through(&mut self, subject: &Subject, plan: &Plan, crash: &Crash, after: &Tree) -> bool {
-        let (Some(provoked), Some(placed)) = (&crash.provoked, self.place(crash, after)) else { return true };
-        let Some((cause, own)) = provoked.plan.cause().zip(plan.cause()) else { return true };
+        let (Some(injection), Some(placed)) = (&crash.injection, self.place(crash, after)) else {
+            return true;
+        };
+        let Some((cause, own)) = injection.plan.cause().zip(plan.cause()) else { return true };
         let finding = after.now(&subject.finding).unwrap_or(&subject.finding);
         let is_same_slot = (&cause.function, &cause.path) == (&own.function, &own.path);
         if !is_same_slot && (&placed.entry, &placed.carrier) != (&finding.entry, &finding.carrier) {

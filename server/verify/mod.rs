@@ -121,7 +121,7 @@ impl Subject {
 impl Judgement {
     /// The record of a failed attempt with the patch called `title`.
     pub fn as_tried(&self, title: &str) -> Tried {
-        let cause = self.survivors.first().and_then(|it| it.provoked.as_ref()?.plan.cause());
+        let cause = self.survivors.first().and_then(|it| it.injection.as_ref()?.plan.cause());
         Tried {
             title: title.into(),
             verdict: Some(self.verdict),
@@ -184,9 +184,9 @@ impl Verifier {
     /// Stores what the unpatched tree does, for a later `for_current`. `crashes` have just been seen in it.
     pub fn remember(&mut self, crashes: &[Crash]) -> Result<()> {
         let sure =
-            crashes.iter().filter(|it| it.provoked.as_ref().is_some_and(|it| it.reproduces == Some(true)));
+            crashes.iter().filter(|it| it.injection.as_ref().is_some_and(|it| it.reproduces == Some(true)));
         sure.for_each(|crash| {
-            self.unpatched.keep_plan(crash, crash.provoked.as_ref().map(|it| it.plan.clone()))
+            self.unpatched.keep_plan(crash, crash.injection.as_ref().map(|it| it.plan.clone()))
         });
         self.unpatched.save()?;
         self.before

@@ -44,7 +44,7 @@ pub fn crash_key(crash: &Crash) -> String {
         .stack
         .iter()
         .map(|it| format!("{} {}", it.function.as_deref().unwrap_or_default(), it.line.unwrap_or_default()));
-    digest(crash.provoked.iter().map(|it| it.plan.to_string()).chain(crash.error.clone()).chain(frames))
+    digest(crash.injection.iter().map(|it| it.plan.to_string()).chain(crash.error.clone()).chain(frames))
 }
 
 impl Record {

@@ -18,19 +18,19 @@ impl Verifier {
     /// `crashes` are all that the project has. A static finding is attacked only if it `is_chosen` by name.
     pub fn subject(&mut self, finding: &Finding, crashes: &[Crash], is_chosen: bool) -> Result<Subject> {
         let mut own: Vec<_> = crashes.iter().filter(|it| finding.origins.contains(&it.origin)).collect();
-        own.sort_by_key(|it| it.provoked.is_none());
+        own.sort_by_key(|it| it.injection.is_none());
         let mut subject = Subject::unattacked(finding);
         self.subjects += 1;
         self.announce(NAME, &subject);
         let mut is_searched = false;
         for &crash in own.iter().take(MOST_PLANS) {
-            let plan = match (self.unpatched.plan(crash).cloned(), self.before.clone(), &crash.provoked) {
+            let plan = match (self.unpatched.plan(crash).cloned(), self.before.clone(), &crash.injection) {
                 (Some(plan), ..) => Some(plan),
-                (_, None, provoked) => {
-                    provoked.as_ref().filter(|it| it.reproduces == Some(true)).map(|it| it.plan.clone())
+                (_, None, injection) => {
+                    injection.as_ref().filter(|it| it.reproduces == Some(true)).map(|it| it.plan.clone())
                 }
-                (_, Some(before), Some(provoked)) => {
-                    self.crashes(&before, &provoked.plan)?.then(|| provoked.plan.clone())
+                (_, Some(before), Some(injection)) => {
+                    self.crashes(&before, &injection.plan)?.then(|| injection.plan.clone())
                 }
                 (_, Some(_), None)
                     if subject.is_reproduced() || std::mem::replace(&mut is_searched, true) =>
@@ -48,7 +48,7 @@ impl Verifier {
             subject.plans.extend(self.find_plan(&before, finding, &Crash::default())?);
         }
         self.unpatched.save()?;
-        let has_plan = own.first().is_some_and(|it| it.provoked.is_some());
+        let has_plan = own.first().is_some_and(|it| it.injection.is_some());
         subject.reproduce = match (subject.plans.first(), self.before.is_some()) {
             (Some(plan), true) => Gate::passed(NAME, format!("It crashes when {plan}.")),
             (Some(plan), false) => Gate::passed(NAME, format!("When it was stored, it crashed when {plan}.")),
@@ -72,7 +72,7 @@ impl Verifier {
     pub fn found_subject(&mut self, finding: &Finding, crashes: &[Crash]) -> Subject {
         let own = crashes.iter().filter(|it| finding.origins.contains(&it.origin));
         let plans: Vec<Plan> =
-            own.filter_map(|it| Some(it.provoked.as_ref()?.plan.clone())).take(MOST_PLANS).collect();
+            own.filter_map(|it| Some(it.injection.as_ref()?.plan.clone())).take(MOST_PLANS).collect();
         let reproduce = match plans.first() {
             Some(plan) => {
                 Gate::passed(NAME, format!("With the earlier patches in place, it crashes when {plan}."))
@@ -117,7 +117,7 @@ impl Verifier {
         self.fuzzer.search(&options, &mut |own| {
             plan = plan
                 .take()
-                .or_else(|| own.provoked.as_ref().filter(|_| is_same(own)).map(|it| it.plan.clone()));
+                .or_else(|| own.injection.as_ref().filter(|_| is_same(own)).map(|it| it.plan.clone()));
             plan.is_none()
         })?;
         self.monitor.check()?;

@@ -24,7 +24,7 @@ pub struct Sites<'a> {
     pub entries: &'a [Name],
     pub hidden: &'a Hidden<'a>,
     pub source: &'a Arc<Source>,
-    /// Those in the file that static analysis came to.
+    /// The crossings in the file that static analysis reached.
     pub crossings: &'a [&'a Crossing],
 }
 

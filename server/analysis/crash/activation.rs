@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::drift::calls_of;
 use super::stack::Stack;
+use super::weights;
 use crate::analysis::attack::Side;
 use crate::analysis::interface::Interface;
 use crate::c::{ExprId, Function};
@@ -111,7 +112,8 @@ impl<'a> Activations<'a> {
         let expected = self.stack.levels[outer_level].expected;
         let fit = |call: ExprId| {
             let span = function[call].span;
-            expected.fit(&function, span) + if expected.has_column_in(&function, span) { 1.0 } else { 0.0 }
+            expected.fit(&function, span)
+                + if expected.has_column_in(&function, span) { weights::AT_COLUMN } else { 0.0 }
         };
         let is_indirect = |&call: &ExprId| {
             function.callee(call).is_none() && function.arguments(call).len() == callee.parameters.len()

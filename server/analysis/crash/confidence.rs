@@ -7,6 +7,7 @@ use super::link::Link;
 use super::search::Candidate;
 use super::stack::Stack;
 use super::suspect::{Altered, Suspect};
+use super::weights;
 use crate::finding::Confidence;
 
 pub fn confidence(
@@ -53,7 +54,7 @@ pub fn confidence(
         doubt(Confidence::Medium, format!("{why} `{record}`."));
     }
     if let Some((_, crashed)) = stack.victims().next().filter(|(_, it)| !Arc::ptr_eq(it, function)) {
-        let most = if best.fit < -2.0 { Confidence::Low } else { Confidence::Medium };
+        let most = if best.fit < weights::POOR_FIT { Confidence::Low } else { Confidence::Medium };
         doubt(
             most,
             format!("The report names `{}`, but the use that fits is in `{}`.", crashed.name, function.name),

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
+use super::weights;
 use crate::c::{ExprId, Function, Source, library};
 use crate::finding::{Crash, Frame};
 use crate::text::Span;
@@ -104,10 +105,10 @@ impl Expected {
         // Beyond the function's ends, the line only says which end is likelier.
         let outside = gap(&function.source, function.span, line).abs() as f32;
         match (distance == 0.0, self.is_exact) {
-            (true, true) => 3.0,
-            (true, false) => 0.5,
+            (true, true) => weights::ON_EXACT_LINE,
+            (true, false) => weights::ON_DRIFTED_LINE,
             (false, true) => -(1.0 + distance).ln(),
-            (false, false) => -0.8 * ((1.0 + distance) / (1.0 + outside)).ln(),
+            (false, false) => weights::PER_LOG_DRIFTED_DISTANCE * ((1.0 + distance) / (1.0 + outside)).ln(),
         }
     }
 

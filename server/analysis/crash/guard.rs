@@ -2,7 +2,7 @@
 
 use super::activation::Activations;
 use super::search::Candidate;
-use super::trace::{Deed, Hop, Origin};
+use super::trace::{Hop, Origin, Transfer};
 use crate::analysis::interface::Interface;
 use crate::analysis::site::Site;
 use crate::c::{ExprId, ExprKind, Function, Root, Use, UseKind};
@@ -70,18 +70,18 @@ fn route(activations: &Activations, chain: &[Hop], origin: Option<&Origin>) -> O
             .extend(own.ast.exprs().map(|it| it.0).filter(holds).map(|it| (it, Route::WHOLE)));
         let Some(next) = index.checked_sub(1).map(|it| function(&chain[it])) else { break };
         let next_stage = route.stage(next);
-        match hop.deed {
-            Deed::Passed { call } => {
+        match hop.transfer {
+            Transfer::Passed { call } => {
                 route.link(own, call, next, false);
                 depth += 1;
             }
-            Deed::Returned => {
+            Transfer::Returned => {
                 let calls = next.calls().filter(|&it| next.callee(it) == Some(own.name));
                 calls.for_each(|call| route.link(next, call, own, true));
                 route.stages[next_stage].is_root |= depth == 0;
                 depth = depth.max(1) - 1;
             }
-            Deed::Stored { assignment } => {
+            Transfer::Stored { assignment } => {
                 // The place that is stored to is read by the tests after the store.
                 let targets = assignment.and_then(|it| own.path(it));
                 let is_target =
@@ -93,7 +93,7 @@ fn route(activations: &Activations, chain: &[Hop], origin: Option<&Origin>) -> O
                 (route.stages[next_stage].is_root, route.stages[next_stage].is_reader, depth) =
                     (true, true, 0);
             }
-            Deed::Used | Deed::Copied => {}
+            Transfer::Used | Transfer::Copied => {}
         }
     }
     Some(route)

@@ -1,18 +1,13 @@
 //! Decides whether a traced value came over the interface, and whether it is one that the fuzzer altered.
 
-use super::provoked::{call_doubt, lending};
+use super::injection::{call_doubt, lending};
 use super::stack::Stack;
 use super::suspect::{Altered, Suspect, class_of, field_path};
 use super::trace::{Hop, Origin, Trace};
+use super::weights;
 use crate::analysis::interface::Interface;
 use crate::c::{ExprId, Function, Name, Root, Step, Type};
 use crate::finding::{Carrier, Class};
-
-/// What a link adds to the score of a use: to an altered value, to any crossing where nothing is known of
-/// alterations, and to a crossing that the fuzzer left alone.
-pub const TO_SUSPECT: f32 = 7.0;
-const TO_CROSSING: f32 = 6.0;
-const TO_BYSTANDER: f32 = 1.0;
 
 #[derive(Clone, Debug)]
 pub struct Link {
@@ -64,11 +59,11 @@ impl Linker<'_> {
                 if let Some(doubt) = self.matches(suspect, function, origin, &entries, &trace.hops[*hop]) {
                     // Reaching the very call says more than the field alone, however long the way was.
                     let bonus = if let Altered::Field { .. } = suspect.altered {
-                        trace.hops[*hop].cost.min(1.0) + 0.1
+                        trace.hops[*hop].cost.min(weights::FIELD_AT_CALL_REFUND) + weights::FIELD_AT_CALL
                     } else {
                         0.0
                     };
-                    offer(*hop, TO_SUSPECT + suspect.weight() + bonus - doubt, &|| {
+                    offer(*hop, weights::TO_SUSPECT + suspect.weight() + bonus - doubt, &|| {
                         to_suspect(index, Some(origin))
                     });
                 }
@@ -76,7 +71,8 @@ impl Linker<'_> {
             if let (Some(&entry), Some((carrier, class, doubt))) =
                 (entries.first(), describe(function, origin, &trace.hops[*hop]))
             {
-                let score = if self.suspects.is_empty() { TO_CROSSING } else { TO_BYSTANDER };
+                let score =
+                    if self.suspects.is_empty() { weights::TO_CROSSING } else { weights::TO_BYSTANDER };
                 let (chain, origin) = (Vec::new(), Some(origin.clone()));
                 let link = Link { entry, carrier, class, suspect: None, chain, origin, score: 0.0 };
                 offer(*hop, score - doubt, &|| link.clone());
@@ -91,13 +87,15 @@ impl Linker<'_> {
             };
             for (index, suspect) in self.suspects.iter().enumerate() {
                 if let Some(origin) = lending(suspect, &trace.activations[*activation].function, path) {
-                    offer(hop, TO_SUSPECT + suspect.weight(), &|| to_suspect(index, Some(&origin)));
+                    offer(hop, weights::TO_SUSPECT + suspect.weight(), &|| to_suspect(index, Some(&origin)));
                 }
                 let is_global = global.is_some()
                     && suspect.is_at_fault()
                     && suspect.altered == Altered::Memory(global.clone());
-                if let Some(doubt) = field_doubt(suspect, &path.steps).or(is_global.then_some(3.0)) {
-                    offer(hop, TO_SUSPECT + suspect.weight() - doubt, &|| to_suspect(index, None));
+                if let Some(doubt) =
+                    field_doubt(suspect, &path.steps).or(is_global.then_some(weights::GLOBAL_OF_SAME_TYPE))
+                {
+                    offer(hop, weights::TO_SUSPECT + suspect.weight() - doubt, &|| to_suspect(index, None));
                 }
             }
         }
@@ -134,9 +132,8 @@ impl Linker<'_> {
             Some(name) => (name == suspect.entry).then_some(0.0),
             None if entries.contains(&suspect.entry) => Some(0.0),
             // A call through a pointer can be to any callback, or to any module's hook.
-            None => {
-                (suspect.is_callback != self.interface.attack.is_outward && entries.is_empty()).then_some(3.5)
-            }
+            None => (suspect.is_callback != self.interface.attack.is_outward && entries.is_empty())
+                .then_some(weights::CALL_THROUGH_POINTER),
         };
         let at_call = |call| Some(at_call(call)? + call_doubt(suspect.call.as_ref(), function, call));
         let is_plain = |steps: &[Step]| steps.iter().all(|step| matches!(step, Step::Index(_)));
@@ -148,7 +145,7 @@ impl Linker<'_> {
                 at_call(*call)
             }
             (Altered::Memory(_), Origin::Written { call, steps, .. }) if is_plain(steps) => {
-                Some(at_call(*call)? + 3.0)
+                Some(at_call(*call)? + weights::ARGUMENT_FOR_OTHER_MEMORY)
             }
             (Altered::Memory(_), Origin::Result { call, steps } | Origin::Written { call, steps, .. })
                 if suspect.call.is_some() && steps.contains(&Step::Deref) =>
@@ -180,19 +177,19 @@ fn field_doubt(suspect: &Suspect, steps: &[Step]) -> Option<f32> {
     if let Some(Step::Address) = steps.last() {
         // The address of an embedded struct hands over each of its fields.
         let inner = altered.iter().rposition(|step| Some(step) == own.clone().nth(1))?;
-        return (inner + 1 < altered.len()).then_some(2.5);
+        return (inner + 1 < altered.len()).then_some(weights::EMBEDDING_STRUCT);
     }
     if altered.is_empty() {
         let is_in_record =
             |step: &Step| matches!(step, Step::Field { record: record @ Some(_), .. } if record == key);
-        return own.clone().any(is_in_record).then_some(3.0);
+        return own.clone().any(is_in_record).then_some(weights::ANY_FIELD);
     }
     let shared = own.clone().zip(altered.iter().rev()).take_while(|(own, altered)| own == altered).count();
     match shared {
         0 => None,
         _ if shared == altered.len() => Some(0.0),
         // Any struct of the inner type, which may or may not be the embedded one.
-        _ if shared == own.count() => Some(1.5),
+        _ if shared == own.count() => Some(weights::FIELD_OF_INNER_TYPE),
         _ => None,
     }
 }
@@ -239,11 +236,11 @@ fn describe(function: &Function, origin: &Origin, hop: &Hop) -> Option<(Carrier,
         (Some(record), field @ Some(_)) => (
             Carrier::Field { record: record.unwrap_or_else(|| "a struct".into()), field },
             Some(Class::Structured),
-            0.3 * depth,
+            weights::FIELD_PER_POINTER * depth,
         ),
-        (Some(_), None) => (Carrier::Memory, Some(Class::Structured), 1.0 + depth),
+        (Some(_), None) => (Carrier::Memory, Some(Class::Structured), weights::INSIDE_STRUCT + depth),
         _ if depth > 0.0 && is_variable && depth <= 1.0 && matches!(carrier, Carrier::Argument { .. }) => {
-            (Carrier::Memory, class_of(unit, &ty), 0.7)
+            (Carrier::Memory, class_of(unit, &ty), weights::BEHIND_ARGUMENT)
         }
         _ if depth > 0.0 => (Carrier::Memory, class_of(unit, &ty), depth),
         _ => (carrier, class_of(unit, &ty), 0.0),

@@ -3,30 +3,31 @@
 pub(super) mod activation;
 pub(super) mod confidence;
 pub(super) mod cpp;
+mod description;
 pub(super) mod drift;
 mod guard;
+pub(super) mod injection;
 pub(super) mod link;
 pub(super) mod locate;
-pub(super) mod provoked;
 pub(super) mod rank;
 pub(super) mod search;
 pub(super) mod stack;
-pub(super) mod story;
 pub(super) mod suspect;
 pub(super) mod trace;
 pub(super) mod value;
+mod weights;
 
 use std::sync::Arc;
 
 use self::activation::Activations;
 use self::confidence::confidence;
+use self::description::Description;
 use self::drift::Sightings;
+use self::injection::is_steered;
 use self::link::{Link, Linker};
 use self::locate::Location;
-use self::provoked::is_steered;
 use self::search::{Candidate, Search};
 use self::stack::Stack;
-use self::story::Story;
 use self::suspect::{Suspect, suspects};
 use self::trace::{Origin, Trace};
 use super::{classify, merge};
@@ -34,6 +35,7 @@ use crate::analysis::attack::Side;
 use crate::analysis::interface::Interface;
 use crate::analysis::merge::Keyed;
 use crate::analysis::site::{self, Site};
+use crate::analysis::steps::{place, place_of};
 use crate::c::{ExprKind, Unit};
 use crate::finding::{Crash, Evidence, Finding, Role, Status};
 use crate::policy::Policy;
@@ -60,7 +62,7 @@ pub fn analyze(
         units = interface.units_declaring(crash);
     }
     let mut suspects = suspects(attack, crash, &units);
-    suspects.extend(provoked::suspect(interface, crash, &units));
+    suspects.extend(injection::suspect(interface, crash, &units));
     let case = Case { policy, interface, crash, stack: &stack, suspects: &suspects };
     if is_self_inflicted {
         let name = stack
@@ -89,8 +91,10 @@ pub fn analyze(
     }
     // What faults on the very value that was planted holds it, though the source does not show how.
     let is_known = is_traced || is_steered(crash) || suspects.iter().any(Suspect::is_at_fault);
-    let holds_value =
-        is_known && case.trustworthy(&activations, &candidates).is_some_and(|it| is_traced || it.fit >= 1.0);
+    let holds_value = is_known
+        && case
+            .trustworthy(&activations, &candidates)
+            .is_some_and(|it| is_traced || it.fit >= weights::GOOD_FIT);
     if let Some(finding) = (!holds_value).then(|| case.at_boundary()).flatten() {
         return (0.0, finding);
     }
@@ -129,8 +133,9 @@ impl<'a> Case<'a> {
         candidates: &'c [Candidate],
     ) -> Option<&'c Candidate> {
         let text = |it: &Candidate| activations[it.activation].function.text(it.used.operand);
-        let is_singled_out =
-            |best: &Candidate| best.fit >= 1.0 && candidates.iter().all(|rival| text(rival) == text(best));
+        let is_singled_out = |best: &Candidate| {
+            best.fit >= weights::GOOD_FIT && candidates.iter().all(|rival| text(rival) == text(best))
+        };
         candidates.first().filter(|best| best.link.is_some() || is_singled_out(best))
     }
 
@@ -147,7 +152,7 @@ impl<'a> Case<'a> {
             error: self.crash.error.clone(),
             evidence: if self.crash.analyser.is_some() { Evidence::Static } else { Evidence::Fuzzer },
             notes: self.crash.gaps.iter().cloned().chain(prediction).collect(),
-            stack: story::frames(self.stack),
+            stack: description::frames(self.stack),
             entry: cause.map(|suspect| suspect.entry.to_string()),
             class: cause.and_then(|suspect| suspect.class),
             carrier: cause.map(Suspect::carrier),
@@ -187,7 +192,7 @@ impl<'a> Case<'a> {
         } else {
             self.classify_untraced(&mut finding);
         }
-        provoked::complete(self.interface, self.crash, &mut finding);
+        injection::complete(self.interface, self.crash, &mut finding);
         merge::by_stack(finding)
     }
 
@@ -201,7 +206,7 @@ impl<'a> Case<'a> {
         let statement = statements.find(|(_, it)| expected.is_exact && expected.is_at(function, it.span));
         let span = statement.map_or(function.name_span, |(_, statement)| statement.span);
         let mut finding = self.untraced(Some(&function.source.name));
-        finding.site = Some(story::place(function, span, Role::Presence, None));
+        finding.site = Some(place(function, span, Role::Presence, None));
         finding.notes.insert(
             0,
             format!(
@@ -210,7 +215,7 @@ impl<'a> Case<'a> {
             ),
         );
         self.classify_untraced(&mut finding);
-        provoked::complete(self.interface, self.crash, &mut finding);
+        injection::complete(self.interface, self.crash, &mut finding);
         merge::by_site(finding, "")
     }
 
@@ -224,16 +229,16 @@ impl<'a> Case<'a> {
             .notes
             .insert(0, "The crash is in C++, which is not analysed, so the unit is not known.".into());
         self.classify_untraced(&mut finding);
-        provoked::complete(self.interface, self.crash, &mut finding);
+        injection::complete(self.interface, self.crash, &mut finding);
         Some(merge::by_site(finding, &mark))
     }
 
     fn at_boundary(&self) -> Option<Keyed> {
-        let call = self.crash.provoked.as_ref()?.call.as_ref();
+        let call = self.crash.injection.as_ref()?.call.as_ref();
         let mut finding = self.untraced(call.and_then(|call| call.file.as_deref()));
-        provoked::place_at_boundary(self.interface, self.crash, &mut finding).then_some(())?;
+        injection::place_at_boundary(self.interface, self.crash, &mut finding).then_some(())?;
         self.classify_untraced(&mut finding);
-        provoked::complete(self.interface, self.crash, &mut finding);
+        injection::complete(self.interface, self.crash, &mut finding);
         Some(merge::by_site(finding, "boundary"))
     }
 
@@ -272,7 +277,7 @@ impl<'a> Case<'a> {
         // A value that the fuzzer left alone is on the way to the crash, but is not its cause.
         let cause = link.filter(|_| suspect.is_some() || self.suspects.is_empty() || is_steered(self.crash));
         let mut finding = if cause.is_some() { self.base(file, suspect) } else { self.untraced(file) };
-        let story = Story {
+        let description = Description {
             stack: self.stack,
             activations,
             candidate: best,
@@ -287,10 +292,10 @@ impl<'a> Case<'a> {
             finding.class = classify::refine(link.class.or(own), &site);
         }
         let check = classify::check(&site);
-        finding.site = Some(story::place_of(&site.function, site.unit, site.role));
-        finding.boundary = story.boundary();
-        finding.path = story.path(self.interface.attack.attacker());
-        finding.stack = story.frames();
+        finding.site = Some(place_of(&site.function, site.unit, site.role));
+        finding.boundary = description.boundary();
+        finding.path = description.path(self.interface.attack.attacker());
+        finding.stack = description.frames();
         (finding.usage, finding.check) = (Some(site.usage.clone()), Some(check));
         classify::consequences(&mut finding, self.crash, self.interface.attack.compartment, suspect);
         let (confidence, notes) = confidence(self.stack, self.suspects, activations, best, cause, rivals);
@@ -301,7 +306,7 @@ impl<'a> Case<'a> {
         if guard::is_guarded(self.interface, activations, best, &site, &chain, crashed) {
             finding.status = Status::Guarded;
         }
-        provoked::complete(self.interface, self.crash, &mut finding);
+        injection::complete(self.interface, self.crash, &mut finding);
         merge::by_site(finding, &mark(activations, &site, cause))
     }
 }

@@ -1,8 +1,8 @@
 //! How well a use fits what the report says of the crash, wherever its value comes from.
-//! Scores add up like logarithms of odds: a difference of 1 is a hint, and one of 4 all but decides.
 
 use super::stack::Level;
 use super::trace::is_argument_list;
+use super::weights;
 use crate::c::library;
 use crate::c::{ExprKind, Function, Type, Use, UseKind};
 use crate::checks::{self, Conversion, Parameter, Shape};
@@ -11,9 +11,8 @@ use crate::policy::Policy;
 
 /// Whether a use can crash at all. Checks and the machinery of variable arguments cannot.
 pub fn is_candidate(policy: &Policy, function: &Function, used: Use) -> bool {
-    let is_check = |name: &str| {
-        library::ORACLES.contains(&name) || policy.fix.validators.iter().any(|it| it.function == name)
-    };
+    let is_check =
+        |name: &str| checks::is_oracle(name) || policy.fix.validators.iter().any(|it| it.function == name);
     let is_inert = |name: &str| matches!(name, "va_start" | "va_end" | "va_arg" | "va_copy" | "assert");
     let is_floating =
         matches!(function.unit.resolve(&function.type_of(used.operand)), Type::Number(it) if it.is_floating);
@@ -22,7 +21,11 @@ pub fn is_candidate(policy: &Policy, function: &Function, used: Use) -> bool {
 
 /// `inner` are the frames that the function had called when it crashed.
 pub fn fit(crash: &Crash, inner: &[Level], function: &Function, used: Use) -> f32 {
-    let changed = if used.is_changed && matches!(used.kind, UseKind::Argument(_)) { -1.0 } else { 0.0 };
+    let changed = if used.is_changed && matches!(used.kind, UseKind::Argument(_)) {
+        weights::COMPUTED_ARGUMENT
+    } else {
+        0.0
+    };
     fit_to_stack(crash, inner, function, used) + fit_to_fault(crash, function, used) + changed
 }
 
@@ -33,29 +36,31 @@ fn fit_to_stack(crash: &Crash, inner: &[Level], function: &Function, used: Use) 
             level.name().is_some_and(|name| name.starts_with("__asan") || name.starts_with("__ubsan"))
         });
         return match (used.kind, crash.fault) {
-            (UseKind::Call, Fault::WildJump) => 4.0,
-            _ if !is_plain => -4.0,
-            (UseKind::Arithmetic, Fault::Arithmetic) => 3.0,
-            (UseKind::Arithmetic | UseKind::Call, _) => -5.0,
-            (UseKind::Deref { .. } | UseKind::Index { .. }, _) => 2.0,
-            _ => 1.5,
+            (UseKind::Call, Fault::WildJump) => weights::CALL_AT_WILD_JUMP,
+            _ if !is_plain => weights::ACCESS_UNDER_CALLEE,
+            (UseKind::Arithmetic, Fault::Arithmetic) => weights::ARITHMETIC_AT_TRAP,
+            (UseKind::Arithmetic | UseKind::Call, _) => weights::WRONG_KIND_OF_USE,
+            (UseKind::Deref { .. } | UseKind::Index { .. }, _) => weights::DIRECT_ACCESS,
+            _ => weights::LOOP_BOUND,
         };
     };
     let is_named =
         |level: &Level, callee: &str| level.name().is_some_and(|name| library::may_compile_to(callee, name));
     match (function.callee(used.at), inner.last()) {
         (Some(callee), None) if library::may_be_inlined(&callee) => 0.0,
-        (_, None) => -4.0,
-        (Some(callee), Some(next)) if is_named(next, &callee) => 4.0,
-        (Some(callee), Some(_)) if inner.iter().any(|level| is_named(level, &callee)) => 2.5,
-        (None, Some(_)) => -0.5,
+        (_, None) => weights::CALLEE_WITHOUT_FRAME,
+        (Some(callee), Some(next)) if is_named(next, &callee) => weights::CALLEE_IS_NEXT_FRAME,
+        (Some(callee), Some(_)) if inner.iter().any(|level| is_named(level, &callee)) => {
+            weights::CALLEE_IS_INNER_FRAME
+        }
+        (None, Some(_)) => weights::CALLEE_IS_POINTER,
         (Some(callee), Some(next)) => {
             let is_foreign =
                 function.unit.object(callee).is_none_or(|object| !object.declared_in.is_in_project);
             match (next.name(), is_foreign) {
-                (None, true) => 2.0,
-                (Some(_), true) => -2.0,
-                (_, false) => -3.5,
+                (None, true) => weights::LIBRARY_AT_NAMELESS_FRAME,
+                (Some(_), true) => weights::LIBRARY_AT_OTHER_FRAME,
+                (_, false) => weights::OWN_CALLEE_OFF_STACK,
             }
         }
     }
@@ -72,7 +77,7 @@ fn fit_to_fault(crash: &Crash, function: &Function, used: Use) -> f32 {
         _ => (None, None),
     };
     if parameter == Some(Parameter::Other) || conversion == Some(Conversion::Value) {
-        return -5.0;
+        return weights::INERT_ARGUMENT;
     }
     let is_write = match (used.kind, parameter) {
         (
@@ -92,25 +97,35 @@ fn fit_to_fault(crash: &Crash, function: &Function, used: Use) -> f32 {
         _ => None,
     };
     let access = match (crash.access, is_write) {
-        (Some(access), Some(is_write)) if (access == Access::Write) != is_write => -1.5,
+        (Some(access), Some(is_write)) if (access == Access::Write) != is_write => weights::WRONG_ACCESS,
         _ => 0.0,
     };
     let is_near_null = crash.address.is_some_and(|address| address < 4096);
     let kind = match crash.fault {
         _ if is_argument_list(function, used.operand) => 0.0,
-        Fault::BadSize if matches!(parameter, Some(Parameter::Size | Parameter::Length)) => 1.0,
-        Fault::BadSize | Fault::BadIndex | Fault::Arithmetic if !is_integer => -5.0,
-        Fault::BadFree if parameter == Some(Parameter::Memory(Shape::Block)) => 1.0,
-        Fault::BadFree | Fault::Stale if is_integer => -5.0,
-        Fault::BadAddress if matches!(parameter, Some(Parameter::Size)) => -5.0,
-        Fault::BadAddress if is_integer => -1.5 - if is_near_null { 1.5 } else { 0.0 },
-        Fault::OutOfBounds if is_pointer => -0.5,
+        Fault::BadSize if matches!(parameter, Some(Parameter::Size | Parameter::Length)) => {
+            weights::FITTING_PARAMETER
+        }
+        Fault::BadSize | Fault::BadIndex | Fault::Arithmetic if !is_integer => weights::WRONG_TYPE,
+        Fault::BadFree if parameter == Some(Parameter::Memory(Shape::Block)) => weights::FITTING_PARAMETER,
+        Fault::BadFree | Fault::Stale if is_integer => weights::WRONG_TYPE,
+        Fault::BadAddress if matches!(parameter, Some(Parameter::Size)) => weights::WRONG_TYPE,
+        Fault::BadAddress if is_integer => {
+            weights::NUMBER_AT_BAD_ADDRESS - if is_near_null { weights::NUMBER_NEAR_NULL_DOUBT } else { 0.0 }
+        }
+        Fault::OutOfBounds if is_pointer => weights::POINTER_OUT_OF_BOUNDS,
         _ => 0.0,
     };
     // The address of a variable is never bad, though what lies there can be.
     let is_address = matches!(function[used.operand].kind, ExprKind::AddressOf(_))
         || matches!(function.unit.resolve(&ty), Type::Array(..) | Type::Function(_));
-    access + kind + if is_address && !is_argument_list(function, used.operand) { -2.0 } else { 0.0 }
+    access
+        + kind
+        + if is_address && !is_argument_list(function, used.operand) {
+            weights::ADDRESS_OF_VARIABLE
+        } else {
+            0.0
+        }
 }
 
 /// How many bytes after the pointer a dereference starts, and how many it touches.

@@ -4,10 +4,11 @@
 use rustc_hash::FxHashMap;
 
 use super::activation::{ActivationId, Activations};
-use super::link::{Link, Linker, TO_SUSPECT};
+use super::link::{Link, Linker};
 use super::rank::{self, extent};
 use super::suspect::Altered;
 use super::trace::Trace;
+use super::weights;
 use crate::c::{ExprId, Name, Path, Point, Step, Use, UseKind};
 use crate::finding::{Crash, Fault};
 use crate::policy::Policy;
@@ -17,11 +18,6 @@ const MOST_TRACES: usize = 300;
 /// For how many of them other functions are searched for a store.
 const MOST_STORE_SEARCHES: usize = 12;
 const MOST_CALLEES: usize = 24;
-/// How much worse than the best a candidate may score, and still be worth a mention.
-const RIVAL_MARGIN: f32 = 0.75;
-
-/// What it adds to a score that the use is as far from the altered pointer as the fault is.
-const AT_OFFSET: f32 = 2.0;
 
 /// What a use reads, and the assignments that can have given it.
 type Value = (ActivationId, Path, Vec<Point>);
@@ -61,7 +57,7 @@ impl Search<'_, '_> {
         }
         found.retain(|it| it.link.is_some() || on_stack.first() == Some(&it.activation));
         found.sort_by(|a, b| b.score.total_cmp(&a.score));
-        let least = found.first().map_or(0.0, |best| best.score - RIVAL_MARGIN);
+        let least = found.first().map_or(0.0, |best| best.score - weights::RIVAL_MARGIN);
         found.retain(|candidate| candidate.score >= least);
         found
     }
@@ -69,8 +65,10 @@ impl Search<'_, '_> {
     /// Whether a statement that fits the report uses the likeliest altered value.
     fn is_convincing(&self, found: &[Candidate]) -> bool {
         let likeliest = self.linker.suspects.iter().map(|it| it.weight()).fold(0.0, f32::max);
-        let is_exact = |it: &Candidate| self.linker.suspects.is_empty() && it.fit >= 4.0;
-        found.iter().any(|it| it.score >= TO_SUSPECT + likeliest - 1.5 || is_exact(it))
+        let is_exact = |it: &Candidate| self.linker.suspects.is_empty() && it.fit >= weights::CONVINCING_FIT;
+        found.iter().any(|it| {
+            it.score >= weights::TO_SUSPECT + likeliest - weights::CONVINCING_MARGIN || is_exact(it)
+        })
     }
 
     fn candidates(&self, activation: ActivationId, prior: f32) -> Vec<Candidate> {
@@ -84,13 +82,13 @@ impl Search<'_, '_> {
             let mut fit = prior + rank::fit(self.crash, inner, function, used);
             if let Some(expected) = level.map(|level| levels[level].expected) {
                 let (at, operand) = (function[used.at].span, function[used.operand].span);
-                let weight = if level == Some(crashed) { 1.0 } else { 0.3 };
+                let weight = if level == Some(crashed) { 1.0 } else { weights::OUTER_LINE_SHARE };
                 fit += weight * expected.fit(function, at);
                 if expected.has_column_in(function, at) {
                     // Inside the operand, the column is that of the operand's own load.
                     let is_own = expected.has_column_in(function, operand)
                         && !expected.has_column_in(function, crate::text::Span { end: at.start + 1, ..at });
-                    fit += if is_own { 0.0 } else { 1.0 };
+                    fit += if is_own { 0.0 } else { weights::AT_COLUMN };
                 }
             }
             Candidate { activation, used, fit, link: None, score: fit }
@@ -107,7 +105,8 @@ impl Search<'_, '_> {
             .unwrap_or_default();
         let fit = |call: ExprId| {
             let is_local = function.callee(call).is_some_and(|name| function.source.defines(name));
-            expected.fit(&function, function[call].span).min(0.0) / 2.0 + if is_local { -1.5 } else { -3.0 }
+            expected.fit(&function, function[call].span).min(0.0) / weights::CALL_LINE_DIVISOR
+                + if is_local { weights::IN_CALLEE_OF_SAME_FILE } else { weights::IN_CALLEE_OF_OTHER_FILE }
         };
         let mut calls: Vec<ExprId> = function.calls().collect();
         calls.sort_by(|a, b| fit(*b).total_cmp(&fit(*a)));
@@ -127,8 +126,11 @@ impl Search<'_, '_> {
     /// The callers, and functions that are not on the stack and that an alteration points to.
     fn elsewhere(&mut self, on_stack: &[ActivationId]) -> Vec<Candidate> {
         let outer = on_stack.iter().enumerate().skip(1).take(4);
-        let mut candidates: Vec<_> =
-            outer.flat_map(|(distance, &it)| self.candidates(it, -5.0 - distance as f32 / 2.0)).collect();
+        let mut candidates: Vec<_> = outer
+            .flat_map(|(distance, &it)| {
+                self.candidates(it, weights::IN_CALLER - distance as f32 / weights::FRAMES_PER_DOUBT)
+            })
+            .collect();
         candidates.retain(|candidate| !matches!(candidate.used.kind, UseKind::Argument(_)));
         let interface = self.linker.interface;
         for suspect in self.linker.suspects.iter().take(3) {
@@ -150,7 +152,7 @@ impl Search<'_, '_> {
             };
             for function in functions {
                 let detached = self.activations.detached(function);
-                candidates.extend(self.candidates(detached, -6.0));
+                candidates.extend(self.candidates(detached, weights::OFF_STACK));
             }
         }
         if self.crash.fault == Fault::WildJump {
@@ -162,26 +164,32 @@ impl Search<'_, '_> {
     /// Traces the candidates that could still win, the best-fitting first.
     fn trace(&mut self, mut candidates: Vec<Candidate>, found: &mut Vec<Candidate>) {
         let suspects = self.linker.suspects;
-        let most = TO_SUSPECT + suspects.iter().map(|it| it.weight() + 2.0).fold(0.0, f32::max);
+        let most = weights::TO_SUSPECT
+            + suspects.iter().map(|it| it.weight() + weights::MOST_BONUS).fold(0.0, f32::max);
         let mut best = found.iter().map(|it| it.score).fold(f32::MIN, f32::max);
         let mut traced: FxHashMap<Value, f32> = FxHashMap::default();
         candidates.sort_by(|a, b| b.fit.total_cmp(&a.fit));
         for (rank, mut candidate) in candidates.into_iter().enumerate().take(MOST_TRACES) {
-            if candidate.fit + most < best - RIVAL_MARGIN {
+            if candidate.fit + most < best - weights::RIVAL_MARGIN {
                 break;
             }
             // A function mostly uses one value many times, and a second trace of it would find the same.
             let value = self.value_of(&candidate);
             let known =
                 value.as_ref().and_then(|value| traced.get(value)).filter(|_| rank >= MOST_STORE_SEARCHES);
-            if known.is_some_and(|score| candidate.fit + score + AT_OFFSET < best - RIVAL_MARGIN) {
+            if known.is_some_and(|score| {
+                candidate.fit + score + weights::AT_OFFSET < best - weights::RIVAL_MARGIN
+            }) {
                 continue;
             }
             let mut trace = Trace::new(self.activations, candidate.activation, candidate.used.operand);
             candidate.link = self.linker.best(&trace);
             let is_linked =
                 candidate.link.as_ref().is_some_and(|link| link.suspect.is_some() || suspects.is_empty());
-            if !is_linked && rank < MOST_STORE_SEARCHES && candidate.fit + TO_SUSPECT > best - 4.0 {
+            if !is_linked
+                && rank < MOST_STORE_SEARCHES
+                && candidate.fit + weights::TO_SUSPECT > best - weights::STORE_SEARCH_MARGIN
+            {
                 let may_be_stored =
                     |it: &&super::suspect::Suspect| !matches!(it.altered, Altered::Field { .. });
                 let mut entries: Vec<Name> =
@@ -217,7 +225,7 @@ impl Search<'_, '_> {
         let faulted = value.zip(self.crash.address).and_then(|(value, address)| value.offset_of(address));
         let accessed = extent(&self.activations[candidate.activation].function, candidate.used);
         match (faulted, accessed) {
-            (Some(faulted), Some((offset, _))) if faulted == offset as i64 => AT_OFFSET,
+            (Some(faulted), Some((offset, _))) if faulted == offset as i64 => weights::AT_OFFSET,
             _ => 0.0,
         }
     }

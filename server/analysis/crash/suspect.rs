@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::value::{AT_FAULT, Value};
+use super::value::Value;
+use super::weights;
 use crate::analysis::attack::Attack;
 use crate::c::{Name, Step, Type, Unit};
 use crate::finding::{Alteration, Carrier, Class, Crash, Crossing, Frame, Target};
@@ -54,7 +55,7 @@ impl Suspect {
     }
 
     pub fn is_at_fault(&self) -> bool {
-        self.fit >= AT_FAULT
+        self.fit >= weights::AT_FAULT
     }
 
     pub fn carrier(&self) -> Carrier {
@@ -80,7 +81,7 @@ pub fn field_path(steps: &[Step]) -> Option<String> {
     Some(names.collect::<Vec<_>>().join(".")).filter(|path| !path.is_empty())
 }
 
-/// The likeliest first. Types are looked up in `units`, in order.
+/// The values that the log shows as altered, the likeliest cause first. Types are looked up in `units`, in order.
 pub fn suspects(attack: Attack, crash: &Crash, units: &[Arc<Unit>]) -> Vec<Suspect> {
     let all = crash
         .crossings
@@ -102,7 +103,7 @@ pub fn suspects(attack: Attack, crash: &Crash, units: &[Arc<Unit>]) -> Vec<Suspe
             class: None,
             value: None,
             fit: 0.0,
-            prior: -0.2 * (1.0 + age as f32).ln(),
+            prior: -weights::PER_LOG_AGE * (1.0 + age as f32).ln(),
             order: alteration.order,
             call: None,
         };
@@ -115,8 +116,8 @@ pub fn suspects(attack: Attack, crash: &Crash, units: &[Arc<Unit>]) -> Vec<Suspe
     }
     // An altered return code often only opens an error path.
     let rank = |it: &Suspect| match (it.class, &it.altered) {
-        (Some(Class::Scalar), Altered::Result) => it.weight() - 2.0,
-        (Some(Class::Scalar) | None, _) => it.weight() - 1.0,
+        (Some(Class::Scalar), Altered::Result) => it.weight() - weights::RETURN_CODE,
+        (Some(Class::Scalar) | None, _) => it.weight() - weights::OTHER_NUMBER,
         _ => it.weight(),
     };
     suspects.sort_by(|a, b| rank(b).total_cmp(&rank(a)));
@@ -219,7 +220,7 @@ impl Reader<'_> {
                 return vec![Suspect {
                     altered,
                     class: Some(Class::Structured),
-                    prior: self.base.prior - 2.0,
+                    prior: self.base.prior - weights::ATTACKERS_STRUCT,
                     ..self.base.clone()
                 }];
             }
@@ -261,16 +262,20 @@ impl Reader<'_> {
                 && let Some(hit) = self.part(field(change == 0), whole.class, distance.max(-7), size, class)
             {
                 let doubt = if change > 0 {
-                    1.0
+                    weights::HIT_IN_CHANGED_STRUCT
                 } else if distance > 0 {
-                    0.3
+                    weights::HIT_BY_TAIL
                 } else {
                     0.0
                 };
                 suspects.push(Suspect { prior: hit.prior - doubt, ..hit });
             } else {
-                let doubt = if distance.unsigned_abs() <= change + 8 && change > 0 { 2.0 } else { 4.0 };
-                let prior = self.base.prior - doubt - distance.abs() as f32 / 64.0;
+                let doubt = if distance.unsigned_abs() <= change + 8 && change > 0 {
+                    weights::MISS_WITHIN_CHANGE
+                } else {
+                    weights::MISS
+                };
+                let prior = self.base.prior - doubt - distance.abs() as f32 / weights::MISSED_BYTES_PER_DOUBT;
                 suspects.push(Suspect { altered: field(false), prior, ..whole.clone() });
             }
         }
@@ -318,7 +323,12 @@ impl Reader<'_> {
         let record = bare.declare("").unwrap_or_else(|| "a struct".into());
         let class = if unit.is_stream(ty) { Class::Handle } else { Class::Structured };
         let altered = Altered::Field { record, key, steps: Vec::new(), is_layout_same: false };
-        Suspect { altered, class: Some(class), prior: self.base.prior - 0.5, ..self.base.clone() }
+        Suspect {
+            altered,
+            class: Some(class),
+            prior: self.base.prior - weights::UNKNOWN_FIELD,
+            ..self.base.clone()
+        }
     }
 
     /// The write as it hits an object `distance` bytes after it, unless it surely leaves that unchanged.
@@ -333,7 +343,7 @@ impl Reader<'_> {
         let readings = Value::readings(self.alteration, distance, size);
         let fits = readings.iter().rev().map(|&value| (self.fit(value, own), value));
         let (fit, best) = fits.max_by(|a, b| a.0.total_cmp(&b.0))?;
-        let value = (fit >= AT_FAULT || readings.len() == 1).then_some(best);
+        let value = (fit >= weights::AT_FAULT || readings.len() == 1).then_some(best);
         Some(Suspect { altered, class, value, fit, ..self.base.clone() })
     }
 }

@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashSet;
 
 use super::activation::{ActivationId, Activations};
+use super::weights;
 use crate::analysis::interface::Interface;
 use crate::c::{Effect, ExprId, ExprKind, Function, Name, Operand, Path, Point, Root, Step, Type, library};
 use crate::checks;
@@ -25,18 +26,19 @@ pub struct Hop {
     pub expr: Option<ExprId>,
     /// `expr` is the value itself.
     pub is_named: bool,
-    /// Arithmetic changes it between here and `next`.
+    /// Arithmetic changes the value between here and `next`.
     pub is_changed: bool,
-    /// What happens to it here, on its way to `next`.
-    pub deed: Deed,
+    /// What happens to the value here, on its way to `next`.
+    pub transfer: Transfer,
     /// The index of the hop that is nearer to the use.
     pub next: Option<usize>,
     /// How much doubt has been gathered on the way from the use.
     pub cost: f32,
 }
 
+/// How a value gets from one hop to the next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Deed {
+pub enum Transfer {
     Used,
     Copied,
     Passed {
@@ -71,7 +73,7 @@ pub enum Origin {
 pub struct Trace<'t, 'a> {
     pub activations: &'t mut Activations<'a>,
     pub hops: Vec<Hop>,
-    /// Each with the index of its hop.
+    /// The origins found so far, each with the index of its hop.
     pub origins: Vec<(usize, Origin)>,
     pending: VecDeque<usize>,
     seen: FxHashSet<(ActivationId, Point, Path)>,
@@ -96,7 +98,7 @@ impl<'t, 'a> Trace<'t, 'a> {
             lasting: Vec::new(),
         };
         let rest: &[Step] = if is_argument_list(&function, operand) { &[Step::Deref] } else { &[] };
-        trace.add(None, activation, operand, rest, Deed::Used, 0.0);
+        trace.add(None, activation, operand, rest, Transfer::Used, 0.0);
         trace.run();
         trace
     }
@@ -123,7 +125,7 @@ impl<'t, 'a> Trace<'t, 'a> {
             };
             let near = self.activations[activation].function.source.name;
             for (rank, function) in interface.callers(entries, &word, &near).into_iter().enumerate() {
-                let cost = 1.5 + 0.05 * rank as f32;
+                let cost = weights::THROUGH_STORE + weights::PER_NEARER_STORE * rank as f32;
                 let detached = self.activations.detached(function.clone());
                 for (id, expr) in function.ast.exprs() {
                     match expr.kind {
@@ -135,7 +137,7 @@ impl<'t, 'a> Trace<'t, 'a> {
                                 detached,
                                 value,
                                 &[],
-                                Deed::Stored { assignment: Some(id) },
+                                Transfer::Stored { assignment: Some(id) },
                                 cost,
                             );
                         }
@@ -149,9 +151,9 @@ impl<'t, 'a> Trace<'t, 'a> {
                             };
                             let argument =
                                 function.arguments(call).iter().position(|&it| function.uncast(it) == id);
-                            let deed = Deed::Stored { assignment: None };
+                            let transfer = Transfer::Stored { assignment: None };
                             if let (Some(argument), Some(hop)) =
-                                (argument, self.hop(Some(index), detached, target, &[], deed, cost))
+                                (argument, self.hop(Some(index), detached, target, &[], transfer, cost))
                             {
                                 self.origins.push((
                                     self.hops.len(),
@@ -174,7 +176,7 @@ impl<'t, 'a> Trace<'t, 'a> {
         activation: ActivationId,
         expr: ExprId,
         rest: &[Step],
-        deed: Deed,
+        transfer: Transfer,
         cost: f32,
     ) -> Option<Hop> {
         let function = &self.activations[activation].function;
@@ -185,9 +187,9 @@ impl<'t, 'a> Trace<'t, 'a> {
             expr: Some(expr),
             is_named: rest.is_empty(),
             is_changed: false,
-            deed,
+            transfer,
             next,
-            cost: cost + next.map_or(0.0, |next| self.hops[next].cost + 0.05),
+            cost: cost + next.map_or(0.0, |next| self.hops[next].cost + weights::HOP),
         })
     }
 
@@ -198,7 +200,7 @@ impl<'t, 'a> Trace<'t, 'a> {
         activation: ActivationId,
         value: ExprId,
         rest: &[Step],
-        deed: Deed,
+        transfer: Transfer,
         cost: f32,
     ) {
         let function = self.activations[activation].function.clone();
@@ -207,8 +209,8 @@ impl<'t, 'a> Trace<'t, 'a> {
             rest.is_empty() || !it.is_changed || !function.unit.is_integer(&function.type_of(it.expr))
         };
         for operand in function.operands(value).into_iter().filter(leads_on) {
-            let cost = cost + if operand.is_changed { 1.0 } else { 0.0 };
-            if let Some(hop) = self.hop(next, activation, operand.expr, rest, deed, cost) {
+            let cost = cost + if operand.is_changed { weights::THROUGH_ARITHMETIC } else { 0.0 };
+            if let Some(hop) = self.hop(next, activation, operand.expr, rest, transfer, cost) {
                 self.push(Hop { is_changed: operand.is_changed, ..hop });
             }
         }
@@ -244,10 +246,17 @@ impl<'t, 'a> Trace<'t, 'a> {
             for (_, effect) in &reaching.effects {
                 match *effect {
                     Effect::Assigned { value: Some(value), ref rest, .. } => {
-                        self.add(Some(index), activation, value, rest, Deed::Copied, 0.0);
+                        self.add(Some(index), activation, value, rest, Transfer::Copied, 0.0);
                     }
                     Effect::Adjusted { value: Some(value) } => {
-                        self.add(Some(index), activation, value, &[], Deed::Copied, 1.5);
+                        self.add(
+                            Some(index),
+                            activation,
+                            value,
+                            &[],
+                            Transfer::Copied,
+                            weights::THROUGH_ADJUSTMENT,
+                        );
                     }
                     Effect::Exposed { call, argument, ref rest } => {
                         self.exposed(index, &function, call, argument, rest)
@@ -267,15 +276,22 @@ impl<'t, 'a> Trace<'t, 'a> {
         let name = function.callee(call).unwrap_or_default();
         let argument = |at: usize| function.arguments(call).get(at).copied();
         if let Some(list) = argument(0).filter(|_| name == "va_arg" && steps.is_empty()) {
-            self.add(Some(index), activation, list, &[Step::Deref], Deed::Copied, 0.5);
+            self.add(
+                Some(index),
+                activation,
+                list,
+                &[Step::Deref],
+                Transfer::Copied,
+                weights::THROUGH_VA_ARG,
+            );
         } else if let Some(same) =
             checks::Call::built_in(function, call).and_then(|it| argument(it.contract.returned_parameter()?))
         {
-            self.add(Some(index), activation, same, steps, Deed::Copied, 1.0);
+            self.add(Some(index), activation, same, steps, Transfer::Copied, weights::THROUGH_LIBRARY_RESULT);
         } else if let Some(callee) = self.enter(activation, call) {
             let function = self.activations[callee].function.clone();
             for value in function.returned_values() {
-                self.add(Some(index), callee, value, steps, Deed::Returned, 0.3);
+                self.add(Some(index), callee, value, steps, Transfer::Returned, weights::THROUGH_RETURN);
             }
         }
     }
@@ -298,20 +314,28 @@ impl<'t, 'a> Trace<'t, 'a> {
                     {
                         let is_inert =
                             checks::conversion(&outer, caller.call, at) == Some(checks::Conversion::Value);
-                        let cost = caller.cost + if is_inert { 6.0 } else { 0.0 };
+                        let cost =
+                            caller.cost + if is_inert { weights::THROUGH_INERT_CONVERSION } else { 0.0 };
                         self.add(
                             Some(index),
                             caller.activation,
                             value,
                             &[],
-                            Deed::Passed { call: caller.call },
+                            Transfer::Passed { call: caller.call },
                             cost,
                         );
                     }
                 }
             }
             ("va_copy" | "memcpy" | "memmove", 0, &[_, from, ..]) => {
-                self.add(Some(index), activation, from, &[&[Step::Deref], rest].concat(), Deed::Copied, 0.0);
+                self.add(
+                    Some(index),
+                    activation,
+                    from,
+                    &[&[Step::Deref], rest].concat(),
+                    Transfer::Copied,
+                    0.0,
+                );
             }
             _ => {
                 self.origins.push((index, Origin::Written { call, argument, steps: rest.to_vec() }));
@@ -325,7 +349,14 @@ impl<'t, 'a> Trace<'t, 'a> {
                     && let Some(&parameter) = self.activations[callee].function.parameters.get(argument)
                 {
                     let path = Path::new(Root::Local(parameter)).then(&[Step::Deref]).then(rest);
-                    self.carry(index, callee, Point::EXIT, path, Deed::Returned, 0.5);
+                    self.carry(
+                        index,
+                        callee,
+                        Point::EXIT,
+                        path,
+                        Transfer::Returned,
+                        weights::THROUGH_OUT_PARAMETER,
+                    );
                 }
             }
         }
@@ -340,12 +371,19 @@ impl<'t, 'a> Trace<'t, 'a> {
         }
         for caller in self.activations.callers(activation) {
             let outer = self.activations[caller.activation].function.clone();
-            let deed = Deed::Passed { call: caller.call };
+            let transfer = Transfer::Passed { call: caller.call };
             if let Some(&value) = parameter.and_then(|at| outer.arguments(caller.call).get(at)) {
-                self.add(Some(index), caller.activation, value, &path.steps, deed, caller.cost);
+                self.add(Some(index), caller.activation, value, &path.steps, transfer, caller.cost);
             } else if matches!(path.root, Root::Global(_)) {
                 let point = outer.graph().point(caller.call);
-                self.carry(index, caller.activation, point, path.clone(), deed, caller.cost + 0.2);
+                self.carry(
+                    index,
+                    caller.activation,
+                    point,
+                    path.clone(),
+                    transfer,
+                    caller.cost + weights::THROUGH_GLOBAL,
+                );
             }
         }
     }
@@ -357,12 +395,22 @@ impl<'t, 'a> Trace<'t, 'a> {
         activation: ActivationId,
         point: Point,
         path: Path,
-        deed: Deed,
+        transfer: Transfer,
         cost: f32,
     ) {
         let cost = cost + self.hops[next].cost;
         let (expr, is_named, is_changed) = (None, false, false);
-        self.push(Hop { activation, point, path, expr, is_named, is_changed, deed, next: Some(next), cost });
+        self.push(Hop {
+            activation,
+            point,
+            path,
+            expr,
+            is_named,
+            is_changed,
+            transfer,
+            next: Some(next),
+            cost,
+        });
     }
 
     /// The hops from the use back to the one at `index`.

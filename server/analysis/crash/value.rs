@@ -1,5 +1,6 @@
 //! An altered value, of which only some bytes may be known, and how well it explains a fault.
 
+use super::weights;
 use crate::finding::{Alteration, Crash, Fault};
 
 /// The furthest that an access is taken to be from the pointer behind it, and before it.
@@ -7,9 +8,6 @@ const MOST_OFFSET: u64 = 8192;
 const MOST_HEADER: u64 = 32;
 /// Where ASan keeps the state of address 0, on x86-64 and on AArch64.
 const SHADOW_OFFSETS: [u64; 2] = [0x7fff_8000, 1 << 36];
-
-/// A fit from which on the value counts as being at fault.
-pub const AT_FAULT: f32 = 3.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Value {
@@ -76,7 +74,7 @@ impl Value {
         };
         let is_sized = matches!(crash.fault, Fault::BadSize) || crash.size.is_some_and(|size| size > 16);
         let quoted = crash.operands.iter().map(|&it| it as u64).chain(crash.size.filter(|_| is_sized));
-        if may_be_number && quoted.into_iter().any(is_quoted) { 6.0 } else { as_pointer }
+        if may_be_number && quoted.into_iter().any(is_quoted) { weights::QUOTED_NUMBER } else { as_pointer }
     }
 
     fn fit_as_pointer(self, crash: &Crash) -> f32 {
@@ -84,21 +82,25 @@ impl Value {
         let is_non_canonical = top != 0 && top != u64::MAX >> 47;
         let address = match crash.address {
             // The processor reports no address for these.
-            None | Some(0) if crash.fault == Fault::BadAddress && is_non_canonical => return AT_FAULT,
+            None | Some(0) if crash.fault == Fault::BadAddress && is_non_canonical => {
+                return weights::AT_FAULT;
+            }
             None => return 0.0,
             Some(address) => address,
         };
         // The lowest byte fits any address, and a high byte of zero fits most.
         let weight = |byte: u32| match (self.mask >> (8 * byte) & 0xff, self.bits >> (8 * byte) & 0xff) {
             (0, _) => 0.0,
-            (_, 0) if byte >= 6 => 0.2,
-            _ if byte < 2 => 0.5,
-            _ => 2.0,
+            (_, 0) if byte >= 6 => weights::HIGH_ZERO_BYTE,
+            _ if byte < 2 => weights::LOW_BYTE,
+            _ => weights::OTHER_BYTE,
         };
-        let known = (0..8).map(weight).sum::<f32>().min(6.0);
+        let known = (0..8).map(weight).sum::<f32>().min(weights::MOST_FOR_BYTES);
         let shadowed = SHADOW_OFFSETS.map(|offset| address.wrapping_sub(offset) << 3);
         let offsets = [address].into_iter().chain(shadowed).filter_map(|address| self.offset_of(address));
-        offsets.map(|offset| known * (1.0 - (1.0 + offset.abs() as f32).log2() / 30.0)).fold(0.0, f32::max)
+        offsets
+            .map(|offset| known * (1.0 - (1.0 + offset.abs() as f32).log2() / weights::OFFSET_BITS_TO_ZERO))
+            .fold(0.0, f32::max)
     }
 }
 

@@ -10,9 +10,9 @@ use super::fact::{Fact, Origin, Part, Taint};
 use super::indirect;
 use super::scope::Scope;
 use crate::analysis::attack::Attack;
-use crate::analysis::crash::story::{place, place_of};
 use crate::analysis::interface::{address, can_do_harm};
 use crate::analysis::spellings::Spellings;
+use crate::analysis::steps::{place, place_of};
 use crate::c::{
     ExprId, ExprKind, Function, Key, Name, Path, Point, Root, Source, Step, Type, VarId, Word, Written,
 };

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::report::unproven;
 use super::scope::Scope;
-use crate::analysis::crash::story::place_of;
 use crate::analysis::merge::{self, Keyed};
+use crate::analysis::steps::place_of;
 use crate::c::library;
 use crate::c::{Effect, Event, ExprId, ExprKind, Function, Name, Path, Root, Step, Type};
 use crate::checks::Call;

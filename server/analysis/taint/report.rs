@@ -8,9 +8,9 @@ use super::fact::Part;
 use super::follow::{MOST_FIELDS, MOST_USES, Move, Reach};
 use super::scope::Scope;
 use super::sink::Hit;
-use crate::analysis::crash::story::{place, place_of, planting, use_of};
 use crate::analysis::crash::suspect::class_of;
 use crate::analysis::site::callee;
+use crate::analysis::steps::{place, place_of, planting, use_of};
 use crate::analysis::{classify, merge};
 use crate::c::Type;
 use crate::finding::{

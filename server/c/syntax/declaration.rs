@@ -21,7 +21,7 @@ type Parameters = Vec<(Option<Token>, Type)>;
 struct Declarator {
     name: Option<Token>,
     ty: Type,
-    /// Those of the innermost function declarator, which is the one that the name has.
+    /// The parameters of the innermost function declarator, which is the one that the name has.
     parameters: Parameters,
 }
 

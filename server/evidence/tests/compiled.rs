@@ -31,7 +31,7 @@ impl Scratch {
     }
 
     /// Runs the program, and saves what it prints as `log`.
-    fn provoke(&self, program: &str, fault: &str, options: &str) -> &Self {
+    fn run_faulty(&self, program: &str, fault: &str, options: &str) -> &Self {
         let mut command = Command::new(self.path(program));
         command.arg(fault).env("ASAN_OPTIONS", options).env("UBSAN_OPTIONS", options);
         self.write("log", command.output().unwrap().stderr)
@@ -52,7 +52,7 @@ fn address_sanitizer() {
     for compiler in compilers() {
         let scratch = Scratch::new();
         scratch.build(&compiler, "-fsanitize=address", "app");
-        let crash = |fault| scratch.provoke("app", fault, "color=always").crash("log");
+        let crash = |fault| scratch.run_faulty("app", fault, "color=always").crash("log");
 
         let unmapped = crash("unmapped");
         assert_eq!(
@@ -91,7 +91,7 @@ fn address_sanitizer() {
 
         let jump = crash("jump");
         assert_eq!((jump.fault, jump.address), (Fault::WildJump, Some(0x7000)));
-        assert_only_problem(&scratch.provoke("app", "leak", "").read("log"), "holds no crash report");
+        assert_only_problem(&scratch.run_faulty("app", "leak", "").read("log"), "holds no crash report");
     }
 }
 
@@ -101,7 +101,7 @@ fn undefined_behavior_sanitizer() {
         let scratch = Scratch::new();
         scratch.build(&compiler, "-fsanitize=signed-integer-overflow,shift,bounds", "app");
         for (options, function) in [("color=always", "?"), ("print_stacktrace=1", "main"), (RAW, "main")] {
-            let crashes = scratch.provoke("app", "undefined", options).crashes("log");
+            let crashes = scratch.run_faulty("app", "undefined", options).crashes("log");
             let [add, shift, index] = &crashes[..] else { panic!("{crashes:#?}") };
             assert!(add.operands.contains(&7) && add.operands.contains(&i32::MAX.into()), "{add:?}");
             assert_eq!((shift.fault, &shift.operands[..]), (Fault::Arithmetic, &[70][..]));
@@ -125,12 +125,12 @@ fn raw_frames_are_symbolized_with_the_projects_binary() {
                 flags,
                 "build/.libs/app",
             );
-            let crash = scratch.provoke("build/.libs/app", "unmapped", RAW).crash("log");
+            let crash = scratch.run_faulty("build/.libs/app", "unmapped", RAW).crash("log");
             assert_eq!(functions(&crash.stack)[..2], ["peek", "main"], "{compiler} {flags}");
             assert_at(&crash.stack, "peek");
             assert_at(&crash.stack[1..], "unmapped");
 
-            let crash = scratch.provoke("build/.libs/app", "twice", RAW).crash("log");
+            let crash = scratch.run_faulty("build/.libs/app", "twice", RAW).crash("log");
             assert!(crash.stack[0].is_sanitizer, "{crash:#?}");
             assert_at(&crash.stack, "twice");
             assert_at(&crash.freed_by, "release");
@@ -141,7 +141,7 @@ fn raw_frames_are_symbolized_with_the_projects_binary() {
 #[test]
 fn a_binary_outside_the_project_is_used_only_when_given() {
     let (project, outside) = (Scratch::new(), Scratch::new());
-    outside.build("gcc", "-fsanitize=address", "bin/app").provoke("bin/app", "stale", RAW);
+    outside.build("gcc", "-fsanitize=address", "bin/app").run_faulty("bin/app", "stale", RAW);
     symlink(outside.path("bin/app"), project.path("app")).unwrap();
     let crash = |binaries: &[PathBuf]| {
         read(project.0.path(), &[outside.path("log")], binaries, &Default::default()).crashes.remove(0)
@@ -157,7 +157,7 @@ fn a_binary_outside_the_project_is_used_only_when_given() {
 fn the_build_id_decides_between_builds() {
     let [_, clang] = compilers();
     let scratch = Scratch::new();
-    scratch.build(&clang, "-fsanitize=address -Wl,--build-id", "a/app").provoke("a/app", "stale", RAW);
+    scratch.build(&clang, "-fsanitize=address -Wl,--build-id", "a/app").run_faulty("a/app", "stale", RAW);
     fs::rename(scratch.path("a"), scratch.path("b")).unwrap();
     scratch.build(&clang, "-O1 -Wl,--build-id", "a/app");
     let crash = scratch.crash("log");
@@ -176,7 +176,7 @@ fn the_build_id_decides_between_builds() {
 fn without_a_build_id_the_path_decides_or_nothing_does() {
     let scratch = Scratch::new();
     scratch.build("gcc", "-fsanitize=address", "debug/app").build("gcc", "-O2", "release/app");
-    let log = fs::read_to_string(scratch.provoke("debug/app", "stale", RAW).path("log")).unwrap();
+    let log = fs::read_to_string(scratch.run_faulty("debug/app", "stale", RAW).path("log")).unwrap();
     let log: String =
         log.lines().map(|line| line.split(" (BuildId").next().unwrap().to_owned() + "\n").collect();
     let crash = scratch.write("log", &log).crash("log");

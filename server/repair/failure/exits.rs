@@ -12,11 +12,11 @@ const REPORTING: &str = "*err *error *errx *warn *warnx warning *log *printf rep
 pub struct Exit {
     pub kind: ExitKind,
     pub offset: u32,
-    /// The statements of its branch, before the last.
+    /// The statements of the branch, before the last.
     pub steps: Vec<StmtId>,
     /// The call among them that tells the user.
     pub report: Option<ExprId>,
-    /// Its condition or its report shows that something went wrong.
+    /// The branch's condition or its report shows that something went wrong.
     pub is_failure: bool,
 }
 
@@ -53,7 +53,7 @@ pub fn is_failure(context: &Context, stmt: StmtId) -> bool {
     let StmtKind::If { then, .. } = function[stmt].kind else { return false };
     exit(context, syntax::statements(function, then), None).is_some_and(|exit| match exit.kind {
         _ if exit.is_failure => true,
-        ExitKind::Return(value) => value.is_some_and(|it| super::status::reads_as_failure(function, it)),
+        ExitKind::Return(value) => value.is_some_and(|it| reads_as_failure(function, it)),
         ExitKind::Goto(label) => words::says(&label, FAILING),
         ExitKind::Fatal(_) => true,
     })
@@ -138,4 +138,39 @@ fn tests_for_failure(function: &Function, condition: ExprId, outcome: bool) -> b
             when != outcome && function.unit.is_pointer(&function.type_of(tested)) && is_result(tested)
         }
     }
+}
+
+/// Whether the value says by itself that something went wrong.
+pub fn reads_as_failure(function: &Function, value: ExprId) -> bool {
+    let text = function.text(value);
+    let is_errno = |name: Name| {
+        let last = name.rsplit('_').next().unwrap_or_default();
+        last.len() > 2
+            && last.starts_with('E')
+            && (name.starts_with('E') || function.constant(value) != Some(0))
+            && !matches!(last, "END" | "EQUAL" | "EMPTY" | "ENABLED" | "EXIT" | "EXISTS" | "ENTRY")
+    };
+    if !is_fixed(function, value) || words::says(&text, "ok success no none noerr* declined done") {
+        return false;
+    }
+    match function.unit.is_pointer(&function.returns) {
+        true => function.constant(value) == Some(0) || text == "NULL",
+        false => {
+            function.constant(value).is_some_and(|it| it < 0)
+                || words::says(&text, FAILING)
+                || Expr::of(function, value).names().into_iter().any(is_errno)
+        }
+    }
+}
+
+/// Whether `value` is the same wherever the function returns it.
+pub fn is_fixed(function: &Function, value: ExprId) -> bool {
+    let is_macro = || {
+        let names = Expr::of(function, value).names();
+        let is_open = |it: ExprId| matches!(function[it].kind, ExprKind::Local(_) | ExprKind::String(_));
+        !names.is_empty()
+            && names.iter().all(|name| !name.contains(char::is_lowercase))
+            && !syntax::parts(function, value).into_iter().any(is_open)
+    };
+    function[value].is_spelled && (function.constant(value).is_some() || is_macro())
 }

@@ -1,7 +1,7 @@
 //! Failing by a `goto` to the function's own cleanup.
 
 use super::cleanup::{self, Held};
-use super::exits::{Exit, ExitKind, FAILING, is_report};
+use super::exits::{Exit, ExitKind, FAILING, is_report, reads_as_failure};
 use super::{GuardPoint, status};
 use crate::c::{Effect, ExprId, ExprKind, Function, Name, Path, Root, StmtId, StmtKind, Type, VarId};
 use crate::repair::context::Context;
@@ -147,7 +147,7 @@ fn set_status(
     let Some(result) = cleanup_code.result else { return Some((None, Vec::new())) };
     let is_named_failure = words::says(&label, FAILING);
     let ExprKind::Local(var) = function[function.uncast(result)].kind else {
-        let is_failure = status::reads_as_failure(function, result)
+        let is_failure = reads_as_failure(function, result)
             || own.is_some_and(|it| *it == Expr::of(function, result))
             || (is_named_failure && function.constant(result).is_some());
         return is_failure.then(|| (None, Vec::new()));
@@ -169,7 +169,7 @@ fn set_status(
     let settings = |only_evident: bool| {
         let all = jumps().flat_map(|exit| exit.steps.iter().filter_map(assigned).map(move |it| (it, exit)));
         let fit = all.filter(|&(value, exit)| {
-            status::reads_as_failure(function, value)
+            reads_as_failure(function, value)
                 || (!only_evident
                     && (exit.is_failure || is_named_failure)
                     && function.constant(value).is_some())
@@ -183,9 +183,8 @@ fn set_status(
             && !it.steps.iter().any(|step| assigned(step).is_some())
             && is_untouched(function, var, it.offset)
     });
-    let initial = init.filter(|&it| {
-        status::reads_as_failure(function, it) || (relies_on_init && function.constant(it) != Some(0))
-    });
+    let initial = init
+        .filter(|&it| reads_as_failure(function, it) || (relies_on_init && function.constant(it) != Some(0)));
     if initial.is_some()
         && is_untouched(function, var, point.offset)
         && !is_changed_by_loop(function, var, point)

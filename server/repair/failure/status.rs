@@ -5,8 +5,8 @@ use std::sync::Arc;
 use bstr::ByteSlice;
 
 use super::GuardPoint;
-use super::exits::{Exit, ExitKind, FAILING};
-use crate::c::{ExprId, ExprKind, Function, Name, StmtKind, Type};
+use super::exits::{Exit, ExitKind, FAILING, is_fixed, reads_as_failure};
+use crate::c::{ExprId, ExprKind, Function, StmtKind, Type};
 use crate::repair::context::Context;
 use crate::repair::expr::Expr;
 use crate::repair::{holder, syntax, words};
@@ -16,41 +16,6 @@ const SPECIFIC: &str = "*mem memory eof *again *timeout timeup *intr *nosys *not
 const GENERAL: &str = "*inval inval* egeneral internal generic corrupt*";
 /// How many callers, or neighbours in the file, are consulted.
 const MOST_CONSULTED: usize = 40;
-
-/// A value that is the same wherever the function returns it.
-fn is_fixed(function: &Function, value: ExprId) -> bool {
-    let is_macro = || {
-        let names = Expr::of(function, value).names();
-        let is_open = |it: ExprId| matches!(function[it].kind, ExprKind::Local(_) | ExprKind::String(_));
-        !names.is_empty()
-            && names.iter().all(|name| !name.contains(char::is_lowercase))
-            && !syntax::parts(function, value).into_iter().any(is_open)
-    };
-    function[value].is_spelled && (function.constant(value).is_some() || is_macro())
-}
-
-/// Whether the value says by itself that something went wrong.
-pub fn reads_as_failure(function: &Function, value: ExprId) -> bool {
-    let text = function.text(value);
-    let is_errno = |name: Name| {
-        let last = name.rsplit('_').next().unwrap_or_default();
-        last.len() > 2
-            && last.starts_with('E')
-            && (name.starts_with('E') || function.constant(value) != Some(0))
-            && !matches!(last, "END" | "EQUAL" | "EMPTY" | "ENABLED" | "EXIT" | "EXISTS" | "ENTRY")
-    };
-    if !is_fixed(function, value) || words::says(&text, "ok success no none noerr* declined done") {
-        return false;
-    }
-    match function.unit.is_pointer(&function.returns) {
-        true => function.constant(value) == Some(0) || text == "NULL",
-        false => {
-            function.constant(value).is_some_and(|it| it < 0)
-                || words::says(&text, FAILING)
-                || Expr::of(function, value).names().into_iter().any(is_errno)
-        }
-    }
-}
 
 /// The best of `values` to stand for a hostile value, given in order of preference.
 pub fn pick(function: &Function, values: impl Iterator<Item = ExprId>) -> Option<Expr> {

@@ -1,6 +1,6 @@
 //! Makes room for a guard among declarations, in code where no statement may come before one.
 
-use super::insert;
+use super::insert::{self, is_late};
 use crate::c::{ExprKind, Function, StmtId, StmtKind, Type, VarId};
 use crate::finding::{Edit, FileChange};
 use crate::repair::context::Context;
@@ -13,19 +13,16 @@ use crate::text::Span;
 /// How many of the file's other functions are looked at for a declaration after a statement.
 const MOST_NEIGHBOURS: usize = 8;
 
-/// Whether a statement of the same block comes before the declaration `stmt`.
-pub fn is_late(function: &Function, stmt: StmtId) -> bool {
-    let Some(block) = function[stmt].parent.filter(|&it| syntax::is_braced(function, it)) else {
-        return false;
-    };
-    let mut earlier = syntax::statements(function, block).into_iter().take_while(|&it| it != stmt);
-    earlier.any(|it| {
-        function[it].is_spelled
-            && !matches!(
-                function[it].kind,
-                StmtKind::Declare(_) | StmtKind::Directive(_) | StmtKind::Label(_) | StmtKind::Case(_)
-            )
-    })
+/// Puts `lines` before any statement. `inside` are edits to `stmt` itself.
+pub fn insert_before(context: &Context, stmt: StmtId, lines: &Lines, inside: Vec<Edit>) -> Vec<Edit> {
+    let function = &*context.function;
+    if !insert::is_in_block(function, stmt) {
+        return insert::wrap_in_block(context, stmt, lines, &Vec::new(), inside);
+    }
+    if syntax::is_declaration(function, stmt) && !may_follow_statements(context, stmt) {
+        return split(context, stmt, lines, inside);
+    }
+    [insert::plainly_before(context, stmt, lines)].into_iter().chain(inside).collect()
 }
 
 /// Whether the code already mixes declarations and statements, so that its compiler accepts that.
@@ -56,7 +53,7 @@ pub fn run(function: &Function, stmt: StmtId) -> Vec<StmtId> {
 }
 
 /// Runs `lines` before the initializers of `stmt`, which become assignments after the last declaration.
-pub fn split(context: &Context, stmt: StmtId, lines: &Lines, inside: Vec<Edit>) -> Vec<Edit> {
+fn split(context: &Context, stmt: StmtId, lines: &Lines, inside: Vec<Edit>) -> Vec<Edit> {
     try_split(context, stmt, lines, &inside).unwrap_or_else(|| nest(context, stmt, lines, inside))
 }
 

@@ -105,7 +105,7 @@ impl Local {
         let assignment = context.style.statement(&self.variable.binary("=", self.source.clone()));
         let Some(declaration) = &self.declaration else {
             let lines = [(0, assignment)].into_iter().chain(lines).collect();
-            return insert::before(context, stmt, &lines, self.replacements);
+            return declarations::insert_before(context, stmt, &lines, self.replacements);
         };
         let initialized = || {
             [(0, code![declaration, " = ", context.style.print(&self.source), ";"])]
@@ -157,7 +157,7 @@ impl Local {
             );
         };
         let lines = [(0, assignment)].into_iter().chain(lines).collect();
-        edits.extend(insert::before(context, stmt, &lines, self.replacements));
+        edits.extend(declarations::insert_before(context, stmt, &lines, self.replacements));
         edits
     }
 

@@ -1,6 +1,5 @@
 //! Puts statements before or after another, with the braces and line breaks that this takes.
 
-use super::declarations;
 use crate::c::{Function, StmtId, StmtKind};
 use crate::finding::Edit;
 use crate::repair::context::Context;
@@ -14,18 +13,22 @@ pub fn is_in_block(function: &Function, stmt: StmtId) -> bool {
     function[stmt].parent.is_some_and(|parent| syntax::is_braced(function, parent))
 }
 
-/// `inside` are edits to `stmt` itself.
-pub fn before(context: &Context, stmt: StmtId, lines: &Lines, inside: Vec<Edit>) -> Vec<Edit> {
-    let function = &*context.function;
-    if !is_in_block(function, stmt) {
-        return wrap_in_block(context, stmt, lines, &Vec::new(), inside);
-    }
-    if syntax::is_declaration(function, stmt) && !declarations::may_follow_statements(context, stmt) {
-        return declarations::split(context, stmt, lines, inside);
-    }
-    [plainly_before(context, stmt, lines)].into_iter().chain(inside).collect()
+/// Whether a statement of the same block comes before the declaration `stmt`.
+pub fn is_late(function: &Function, stmt: StmtId) -> bool {
+    let Some(block) = function[stmt].parent.filter(|&it| syntax::is_braced(function, it)) else {
+        return false;
+    };
+    let mut earlier = syntax::statements(function, block).into_iter().take_while(|&it| it != stmt);
+    earlier.any(|it| {
+        function[it].is_spelled
+            && !matches!(
+                function[it].kind,
+                StmtKind::Declare(_) | StmtKind::Directive(_) | StmtKind::Label(_) | StmtKind::Case(_)
+            )
+    })
 }
 
+/// Puts `lines` before `stmt`, which is in a block, even if that makes a declaration follow a statement.
 pub fn plainly_before(context: &Context, stmt: StmtId, lines: &Lines) -> Edit {
     let (function, style) = (&*context.function, &context.style);
     let (start, indent) = (function[stmt].span.start, indent_of(context, stmt));
@@ -63,7 +66,7 @@ pub fn after(context: &Context, stmt: StmtId, lines: &Lines) -> Vec<Edit> {
     }
     let (end, indent) = (function[stmt].span.end, indent_of(context, stmt));
     let gap = if syntax::is_declaration(function, stmt)
-        && !declarations::is_late(function, stmt)
+        && !is_late(function, stmt)
         && !lines[0].1.is_empty()
         && !lines[0].1.ends_with(b";")
     {

@@ -1,18 +1,16 @@
 //! The shapes that a guard can take, one to a file, and the means that they share.
 
+pub mod after_call;
 pub mod branch;
 pub mod clear;
-mod declarations;
+pub mod declarations;
 pub mod fetch;
 pub mod format;
 pub mod inline;
 pub mod insert;
-
-pub mod after_call;
 mod name;
 pub mod placeholder;
 pub mod skip;
-
 pub mod statement;
 mod tighten;
 

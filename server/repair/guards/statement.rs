@@ -6,7 +6,7 @@
 //! ```
 
 use super::fetch::Local;
-use super::{insert, tighten};
+use super::{declarations, insert, tighten};
 use crate::c::{ExprKind, StmtId, StmtKind};
 use crate::finding::{Edit, Refusal};
 use crate::repair::context::Context;
@@ -49,7 +49,7 @@ pub fn before(
         {
             return Ok(vec![edit]);
         }
-        return Ok(insert::before(context, stmt, &lines(context, point, &check)?, Vec::new()));
+        return Ok(declarations::insert_before(context, stmt, &lines(context, point, &check)?, Vec::new()));
     };
     let local = local.confined_to(context, stmt)?;
     local.take_over(&mut check);

@@ -20,7 +20,7 @@ struct Limit {
 /// What is added to a value before it is used.
 #[derive(Clone, Default)]
 struct Offset {
-    /// Each is added, or else subtracted.
+    /// Each term, with whether it is added rather than subtracted.
     terms: Vec<(bool, Expr)>,
     literal: i128,
     /// The sum of the terms, if one is not constant.

@@ -20,7 +20,7 @@ use crate::finding::{Carrier, Edit, Refusal};
 use crate::repair::context::Context;
 use crate::repair::expr::Expr;
 use crate::repair::guards::Guard;
-use crate::repair::guards::insert;
+use crate::repair::guards::{declarations, insert};
 use crate::repair::oracles::Test;
 use crate::repair::position::Position;
 use crate::repair::{boundary, edit, failure, syntax, words};
@@ -113,7 +113,7 @@ fn guard_parameter(context: &Context, parameter: VarId, ledger: &str) -> Result<
         let check = guard.check.with(test(true));
         let lines =
             check.calls(context, None).into_iter().map(|call| (0, context.style.statement(&call))).collect();
-        let edits: Vec<Edit> = insert::before(context, position.stmt, &lines, Vec::new());
+        let edits: Vec<Edit> = declarations::insert_before(context, position.stmt, &lines, Vec::new());
         guard.edits.extend(edits);
     }
     Ok(guard)

@@ -1,4 +1,4 @@
-//! Tells a chain of hops as places, steps and roles.
+//! Describes a placed crash: turns its chain of hops into the finding's boundary, path and stack roles.
 
 use super::activation::Activations;
 use super::drift::calls_of;
@@ -6,25 +6,14 @@ use super::link::Link;
 use super::search::Candidate;
 use super::stack::{Level, Stack};
 use super::suspect::{Altered, Suspect};
-use super::trace::{Deed, Hop, Origin, is_argument_list};
+use super::trace::{Hop, Origin, Transfer, is_argument_list};
 use crate::analysis::attack::Side;
 use crate::analysis::site::{Site, callee};
-use crate::c::{ExprId, ExprKind, Function, Name, Use, UseKind};
-use crate::finding::{Carrier, Place, Role, StackEntry, Step};
-use crate::text::Span;
+use crate::analysis::steps::{place, place_of, planting, use_of};
+use crate::c::{ExprId, ExprKind, Function, Name, UseKind};
+use crate::finding::{Place, Role, StackEntry, Step};
 
-pub fn place(function: &Function, span: Span, role: Role, unit: Option<String>) -> Place {
-    let position = |offset| function.source.lines().position(function.source.text(), offset);
-    let ((line, column), (end_line, end_column)) = (position(span.start), position(span.end));
-    let (file, function) = (function.source.name.to_string(), function.name.to_string());
-    Place { file, line, column, end_line, end_column, function, role, unit, span }
-}
-
-pub fn place_of(function: &Function, expr: ExprId, role: Role) -> Place {
-    place(function, function[expr].span, role, Some(function.text(expr)))
-}
-
-pub struct Story<'a> {
+pub struct Description<'a> {
     pub stack: &'a Stack<'a>,
     pub activations: &'a Activations<'a>,
     pub candidate: &'a Candidate,
@@ -34,7 +23,7 @@ pub struct Story<'a> {
     pub site: &'a Site,
 }
 
-impl Story<'_> {
+impl Description<'_> {
     fn function(&self, hop: &Hop) -> &Function {
         &self.activations[hop.activation].function
     }
@@ -70,7 +59,7 @@ impl Story<'_> {
         })
     }
 
-    /// From COMMIT to the crash.
+    /// The steps from the function that planted the value to the crash.
     pub fn path(&self, attacker: &str) -> Vec<Step> {
         let mut steps: Vec<Step> = self.link.map(|link| self.commit(link, attacker)).into_iter().collect();
         let step = |place: Place, action: String| Step {
@@ -100,19 +89,19 @@ impl Story<'_> {
             }
             let Some(expr) = hop.expr.filter(|_| hop.is_named || index == 0) else { continue };
             let text = function.text(expr);
-            let action = match hop.deed {
-                Deed::Copied | Deed::Stored { assignment: None } => match copied_to(function, expr) {
+            let action = match hop.transfer {
+                Transfer::Copied | Transfer::Stored { assignment: None } => match copied_to(function, expr) {
                     Some(target) if index + 1 == self.chain.len() && self.boundary().is_none() => {
                         format!("copies `{text}` to `{target}`")
                     }
                     _ => continue,
                 },
-                Deed::Stored { assignment: Some(_) } => {
+                Transfer::Stored { assignment: Some(_) } => {
                     format!("stores it in `{}`", copied_to(function, expr).unwrap_or(text))
                 }
-                Deed::Passed { call } => format!("passes `{text}` to `{}`", callee(function, call)),
-                Deed::Returned => "returns it".into(),
-                Deed::Used => use_of(function, self.candidate.used, &text),
+                Transfer::Passed { call } => format!("passes `{text}` to `{}`", callee(function, call)),
+                Transfer::Returned => "returns it".into(),
+                Transfer::Used => use_of(function, self.candidate.used, &text),
             };
             steps.push(step(place_of(function, expr, self.role(hop)), action));
         }
@@ -197,34 +186,6 @@ impl Story<'_> {
             });
         }
         entries
-    }
-}
-
-pub fn use_of(function: &Function, used: Use, text: &str) -> String {
-    match used.kind {
-        UseKind::Deref { is_write: false } => format!("reads through `{text}`"),
-        UseKind::Deref { is_write: true } => format!("writes through `{text}`"),
-        UseKind::Index { .. } => format!("indexes with `{text}`"),
-        UseKind::LoopBound { .. } => format!("loops up to `{text}` over `{}`", function.text(used.at)),
-        UseKind::Arithmetic => format!("computes with `{text}`"),
-        UseKind::Call => format!("calls `{text}`"),
-        UseKind::Argument(_) => format!("passes `{text}` to `{}`", callee(function, used.at)),
-    }
-}
-
-/// What the attacker does, as a phrase that follows its name.
-pub fn planting(carrier: &Carrier, entry: &str) -> String {
-    match carrier {
-        Carrier::Result => "returns the value".into(),
-        Carrier::Argument { argument } => {
-            format!("passes the value as argument {argument} of `{entry}`")
-        }
-        Carrier::OutParameter { argument } => format!("writes the value through its argument {argument}"),
-        Carrier::Field { record, field: Some(field) } => {
-            format!("writes the field `{field}` of `{record}`")
-        }
-        Carrier::Field { record, field: None } => format!("writes into `{record}`"),
-        Carrier::Memory => "writes the value into shared memory".into(),
     }
 }
 

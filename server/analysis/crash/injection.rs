@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use super::story;
 use super::suspect::{Altered, Suspect};
 use super::trace::Origin;
 use super::value::Value;
+use super::weights;
 use crate::analysis::attack::Attack;
 use crate::analysis::interface::Interface;
+use crate::analysis::steps::{place, place_of};
 use crate::c::{ExprId, Function, Name, Path, Step, Type, Unit};
-use crate::finding::plan::{self, Provoked};
+use crate::finding::plan::{self, Injection};
 use crate::finding::{
     Capability, Carrier, Category, Check, Class, Confidence, Crash, Fault, Finding, Frame, Place, Role,
     Status,
@@ -18,24 +19,24 @@ use crate::policy::Goal;
 
 /// Whether `attack` can be the one behind `crash`.
 pub fn is_possible(attack: Attack, crash: &Crash) -> bool {
-    let mut plans = crash.provoked.iter().map(|provoked| &provoked.plan);
+    let mut plans = crash.injection.iter().map(|injection| &injection.plan);
     plans.all(|plan| plan.compartment == attack.compartment.name && plan.attacker == attack.attacker())
 }
 
 /// Whether an altered number has only led the victim to a NULL, which the attacker then gave it in earnest.
 pub fn is_steered(crash: &Crash) -> bool {
     let is_null = crash.fault == Fault::BadAddress && crash.address.is_some_and(|address| address < 4096);
-    is_null && crash.provoked.as_ref().is_some_and(|provoked| provoked.class == Some(Class::Scalar))
+    is_null && crash.injection.as_ref().is_some_and(|injection| injection.class == Some(Class::Scalar))
 }
 
 /// The one value that is to blame. `None` where a call was skipped or repeated.
 pub fn suspect(interface: &Interface, crash: &Crash, units: &[Arc<Unit>]) -> Option<Suspect> {
-    let provoked = crash.provoked.as_ref()?;
-    let cause = provoked.plan.cause()?;
+    let injection = crash.injection.as_ref()?;
+    let cause = injection.plan.cause()?;
     let entry = Name::from(&cause.function);
-    let is_inscribed = cause.value == plan::Value::Decoy && provoked.value.is_none();
+    let is_inscribed = cause.value == plan::Value::Decoy && injection.value.is_none();
     let is_inside = cause.value == plan::Value::Filled || is_inscribed || cause.path.contains("->");
-    let altered = match provoked.carrier.as_ref()? {
+    let altered = match injection.carrier.as_ref()? {
         Carrier::Result => Altered::Result,
         Carrier::Argument { argument } => Altered::Argument(argument.checked_sub(1)?),
         Carrier::OutParameter { argument } if is_inside => Altered::Lent(argument.checked_sub(1)?),
@@ -50,18 +51,18 @@ pub fn suspect(interface: &Interface, crash: &Crash, units: &[Arc<Unit>]) -> Opt
             Altered::Field { record: record.clone(), key, steps, is_layout_same: true }
         }
     };
-    let (value, class) = (provoked.value.map(Value::whole), provoked.class);
+    let (value, class) = (injection.value.map(Value::whole), injection.class);
     let fit = |it: Value| it.fit(crash, class != Some(Class::Scalar), class != Some(Class::Pointer));
     Some(Suspect {
         entry,
-        is_callback: provoked.is_callback,
+        is_callback: injection.is_callback,
         altered,
         class,
         value,
         fit: value.map_or(0.0, fit),
         prior: 0.0,
         order: 0,
-        call: provoked.call.clone(),
+        call: injection.call.clone(),
     })
 }
 
@@ -85,15 +86,15 @@ fn steps(unit: &Unit, record: &str, field: &str) -> Option<(Option<Name>, Vec<St
 pub fn call_doubt(crossed: Option<&Frame>, function: &Function, call: ExprId) -> f32 {
     let Some(crossed) = crossed else { return 0.0 };
     if crossed.function.as_deref() != Some(&function.name) {
-        return 2.0;
+        return weights::CALL_IN_OTHER_FUNCTION;
     }
     let distance = |call: ExprId| {
-        let place = story::place_of(function, call, Role::Presence);
+        let place = place_of(function, call, Role::Presence);
         let (line, saved) = (crossed.line.unwrap_or_default(), |line| function.source.saved_line(line).1);
         saved(place.line).saturating_sub(line).max(line.saturating_sub(saved(place.end_line)))
     };
     let namesakes = function.calls().filter(|&other| function.callee(other) == function.callee(call));
-    if namesakes.map(distance).min() == Some(distance(call)) { 0.0 } else { 1.0 }
+    if namesakes.map(distance).min() == Some(distance(call)) { 0.0 } else { weights::CALL_ON_OTHER_LINE }
 }
 
 /// The call in `function` at which the pointer at `path` was lent, if that is how `suspect` crossed.
@@ -117,10 +118,10 @@ fn crossing_call(function: &Function, crossed: &Frame, entry: &str) -> Option<Ex
 pub fn place_at_boundary(interface: &Interface, crash: &Crash, finding: &mut Finding) -> bool {
     // What a decoy needs is containment, and that goes around the call that takes it.
     let is_decoy = crash.error.as_deref() == Some("decoy");
-    let Some(provoked) = crash.provoked.as_ref().filter(|_| !is_decoy) else { return false };
-    let is_held = !matches!(provoked.carrier, None | Some(Carrier::Field { .. } | Carrier::Memory));
+    let Some(injection) = crash.injection.as_ref().filter(|_| !is_decoy) else { return false };
+    let is_held = !matches!(injection.carrier, None | Some(Carrier::Field { .. } | Carrier::Memory));
     let held =
-        provoked.plan.cause().filter(|_| is_held).and_then(|cause| boundary(interface, provoked, cause));
+        injection.plan.cause().filter(|_| is_held).and_then(|cause| boundary(interface, injection, cause));
     let Some((place, check)) = held else { return false };
     (finding.site, finding.check, finding.confidence) = (Some(place), Some(check), Confidence::Medium);
     let note = "The source does not show the value's way to the crash, so the site is where it crosses.";
@@ -130,15 +131,16 @@ pub fn place_at_boundary(interface: &Interface, crash: &Crash, finding: &mut Fin
 
 /// Puts what the fuzzer knows over what the analysis has inferred.
 pub fn complete(interface: &Interface, crash: &Crash, finding: &mut Finding) {
-    let Some((provoked, cause)) = crash.provoked.as_ref().and_then(|it| Some((it, it.plan.cause()?))) else {
+    let Some((injection, cause)) = crash.injection.as_ref().and_then(|it| Some((it, it.plan.cause()?)))
+    else {
         return;
     };
     if finding.path.is_empty() || finding.boundary.is_none() {
-        (finding.entry, finding.carrier) = (Some(cause.function.clone()), provoked.carrier.clone());
+        (finding.entry, finding.carrier) = (Some(cause.function.clone()), injection.carrier.clone());
     }
-    finding.class = finding.class.or(provoked.class);
+    finding.class = finding.class.or(injection.class);
     if finding.boundary.is_none() && finding.site.is_some() {
-        finding.boundary = boundary(interface, provoked, cause).map(|(place, _)| place);
+        finding.boundary = boundary(interface, injection, cause).map(|(place, _)| place);
     }
     if finding.site.as_ref().is_some_and(|site| site.unit.is_some()) {
         finding.confidence = finding.confidence.max(Confidence::Medium);
@@ -149,7 +151,7 @@ pub fn complete(interface: &Interface, crash: &Crash, finding: &mut Finding) {
         plan::Value::Skip | plan::Value::Repeat => finding.category = Some(Category::Order),
         _ => {}
     }
-    let is_chosen = provoked.controls_address == Some(true);
+    let is_chosen = injection.controls_address == Some(true);
     for capability in &mut finding.capabilities {
         let (plain, arbitrary) = match capability {
             Capability::Read | Capability::ArbitraryRead => (Capability::Read, Capability::ArbitraryRead),
@@ -185,12 +187,12 @@ pub fn complete(interface: &Interface, crash: &Crash, finding: &mut Finding) {
         finding.notes.push(format!(
             "Nothing crashes, but `{taker}` is given the string when {}. No oracle can judge it; \
              `civguard contain --id` is a mitigation.",
-            provoked.plan
+            injection.plan
         ));
     } else {
-        finding.notes.push(format!("It crashes when {}.", provoked.plan));
+        finding.notes.push(format!("It crashes when {}.", injection.plan));
     }
-    finding.notes.extend(match provoked.reproduces {
+    finding.notes.extend(match injection.reproduces {
         Some(true) => None,
         Some(false) => Some("The crash did not come again when its plan was replayed.".into()),
         None => Some("The campaign was interrupted before the plan could be replayed.".into()),
@@ -198,29 +200,33 @@ pub fn complete(interface: &Interface, crash: &Crash, finding: &mut Finding) {
 }
 
 /// The victim's call that crossed or the parameter that took the value, and the check that fits it there.
-fn boundary(interface: &Interface, provoked: &Provoked, cause: &plan::Alteration) -> Option<(Place, Check)> {
+fn boundary(
+    interface: &Interface,
+    injection: &Injection,
+    cause: &plan::Alteration,
+) -> Option<(Place, Check)> {
     let (program, attack) = (interface.program, interface.attack);
     let number = cause.path.trim_start_matches(['*', '(']).strip_prefix("arg");
     let digits = number.and_then(|rest| rest.split(|it: char| !it.is_ascii_digit()).next());
     let argument = digits.and_then(|it| it.parse::<usize>().ok()?.checked_sub(1));
-    let check = |unit: &Unit, ty: &Type| match provoked.class {
+    let check = |unit: &Unit, ty: &Type| match injection.class {
         Some(Class::Scalar) => Check::Domain,
         Some(Class::Handle) => Check::Format,
         _ if cause.value == plan::Value::Filled || unit.is_string(ty) => Check::String,
         _ => Check::Mapped,
     };
-    if provoked.is_callback == attack.is_outward {
+    if injection.is_callback == attack.is_outward {
         let entry = Name::from(&cause.function);
         let source = program.files_defining(entry).find(|source| attack.is_victims(source))?;
         let function = program.function(source, entry, None)?;
         let parameter = &function[*function.parameters.get(argument?)?];
-        let place = story::place(&function, parameter.span, Role::Presence, Some(parameter.name.to_string()));
+        let place = place(&function, parameter.span, Role::Presence, Some(parameter.name.to_string()));
         return Some((place, check(&function.unit, &parameter.ty)));
     }
-    let crossed = provoked.call.as_ref()?;
+    let crossed = injection.call.as_ref()?;
     let source = program.source(crossed.file.as_ref()?).filter(|source| attack.is_victims(source))?;
     let function = program.function(source, Name::from(crossed.function.as_ref()?), None)?;
     let call = crossing_call(&function, crossed, &cause.function)?;
     let held = argument.map_or(Some(call), |index| function.arguments(call).get(index).copied())?;
-    Some((story::place_of(&function, held, Role::Presence), check(&function.unit, &function.type_of(held))))
+    Some((place_of(&function, held, Role::Presence), check(&function.unit, &function.type_of(held))))
 }

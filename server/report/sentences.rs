@@ -83,8 +83,8 @@ pub fn summary(finding: &Finding, subject: &str) -> String {
         (None, None) => None,
     };
     let planted = planted.filter(|_| !finding.is_leak());
-    let deed = finding.site.as_ref().map(|site| format!("{subject} {}", deed(finding, site)));
-    join([Some(kind(finding)), direction(finding), planted, deed].into_iter().flatten()) + "."
+    let action = finding.site.as_ref().map(|site| format!("{subject} {}", site_action(finding, site)));
+    join([Some(kind(finding)), direction(finding), planted, action].into_iter().flatten()) + "."
 }
 
 fn kind(finding: &Finding) -> String {
@@ -117,7 +117,7 @@ pub fn direction(finding: &Finding) -> Option<String> {
 }
 
 /// What the site's function does with the value, as a phrase that follows its name.
-pub fn deed(finding: &Finding, site: &Place) -> String {
+pub fn site_action(finding: &Finding, site: &Place) -> String {
     let how = match &finding.usage {
         Some(Usage::Pass { callee }) if site.role == Role::Forward => {
             return format!("FORWARDs it to `{callee}`");
