@@ -35,6 +35,8 @@ use crate::finding::Gap;
 
 /// The verdict on each of the route's targets.
 pub fn prove(project: &dyn Project, route: &Route) -> Vec<Verdict> {
+    let (function, stages, uses) = (route.stages[0].function.name, route.stages.len(), route.targets.len());
+    let _span = tracing::debug_span!("prove", %function, source = ?route.source, stages, uses).entered();
     let verdicts = Run::new(project, route, vec![Verdict::Unreached; route.targets.len()], false).finish();
     if route.stages.iter().all(|it| it.shared.is_empty()) || !verdicts.contains(&Verdict::Met) {
         return verdicts;

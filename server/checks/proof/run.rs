@@ -188,8 +188,8 @@ impl<'a> Run<'a> {
             self.leave(&path, Some(result.number.as_constant()));
         }
         self.store_left(function);
+        tracing::debug!(function = %function.name, steps = self.steps, "ran as a root");
         if self.is_exhausted() {
-            tracing::debug!(function = %function.name, "the proof takes too many steps");
             let below = self.route.below(stage);
             let cut =
                 self.route.targets.iter().zip(&mut self.verdicts).filter(|it| below.contains(&it.0.stage));
