@@ -104,7 +104,7 @@ impl<'a> Interface<'a> {
             // A header may rename the function, and the policy name either spelling.
             let exports = |name: &str| self.attack.compartment.exports(name);
             let is_entry = exports(&name) || (function[callee].is_spelled && exports(&function.text(callee)));
-            let is_own = || function.source.defines(name);
+            let is_own = || function.source.defines(name) && function.unit.compiles(name);
             return if is_entry && !is_own() { vec![name] } else { Vec::new() };
         }
         if let Some(&entry) = self.pointer_calls.get().and_then(|it| it.get(&(address(function), call))) {

@@ -39,9 +39,7 @@ impl<'a> Contracts<'a> {
         Self { program, validators: validators.collect(), derived: DashMap::default() }
     }
 
-    pub fn program(&self) -> &'a Program {
-        self.program
-    }
+    
 
     /// The contract that the policy or a profile states.
     pub fn stated<'f>(&self, function: &'f Function, expr: ExprId) -> Option<Call<'f>> {

@@ -76,7 +76,7 @@ impl Crossing {
 pub fn border(scope: &Scope, entries: &[Name]) -> Vec<Arc<Function>> {
     let (interface, program) = (scope.interface, scope.interface.program);
     let is_wanted = |source: &Source| !scope.policy.analysis.excludes(&source.name);
-    let headers = program.summed_up().filter(|it| !it.name.ends_with(".c"));
+    let headers = program.summed_up().filter(|it| !it.name.ends_with(".c")).chain(&*scope.outside_headers);
     let with_macros =
         Vec::from_iter(headers.chain(scope.files().iter().filter(|it| it.name.ends_with(".c"))));
     let files = Vec::from_iter(scope.files());

@@ -25,6 +25,10 @@ const MOST_ENTRIES: u32 = 48;
 const MOST_HELPER_SIZE: usize = 200;
 const MOST_HELPERS: usize = 3;
 
+pub fn is_small(function: &Function) -> bool {
+    function.ast.exprs().len() <= MOST_HELPER_SIZE
+}
+
 impl Run<'_> {
     pub fn call(&mut self, function: &Function, call: ExprId, path: Path) -> Results {
         let (unit, arguments) = (&function.unit, function.arguments(call));
@@ -113,7 +117,8 @@ impl Run<'_> {
     ) {
         let (unit, source) = (&function.unit, is_source.then_some(&self.route.source));
         self.call_unknown(function, &[call], path);
-        let mut written = Vec::new();
+if is_source { self.effort.note_arrival(); }
+ let mut written = Vec::new();
         for (index, argument) in arguments.iter().enumerate() {
             let is_subject = source == Some(&Source::Written(call, index));
             if is_subject || self.project.is_written(function, call, index) {
@@ -150,7 +155,7 @@ impl Run<'_> {
     /// Runs a stage inside its call, unless that would tell nothing or cost too much.
     fn enter_stage(&mut self, edge: Edge, arguments: &[Value], path: &mut Path) -> Option<Results> {
         let Edge { stage, comes_back } = edge;
-        let is_small = self.route.stages[stage].function.ast.exprs().len() <= MOST_HELPER_SIZE;
+        let is_small = is_small(&self.route.stages[stage].function);
         let is_recursive = self.frames.iter().any(|it| it.stage == Some(stage));
         let is_needed = comes_back || !self.is_settled(stage);
         let has_room =
@@ -223,7 +228,7 @@ impl Run<'_> {
         let is_running =
             |callee: &Arc<Function>| self.frames.iter().any(|it| it.function == Arc::as_ptr(callee) as usize);
         let callee = self.project.callee(function, call)?;
-        (callee.ast.exprs().len() <= MOST_HELPER_SIZE && !callee.has_errors && !is_running(&callee))
+        (is_small(&callee) && !callee.has_errors && !is_running(&callee))
             .then_some(callee)
     }
 

@@ -8,7 +8,7 @@ use super::judge::Operands;
 use super::key::Key;
 use super::linear::{Linear, Range};
 use super::memory::{Place, size_of};
-use super::paths::MOST_PATHS;
+
 use super::run::Run;
 use super::state::{Path, Paths, Results, Scalar, Value};
 use super::symbols::Trust;
@@ -48,7 +48,7 @@ impl Run<'_> {
         path: Path,
     ) -> Results<Vec<Value>> {
         operands.iter().fold(smallvec![(path, Vec::new())], |results, &operand| {
-            let most = (2 * MOST_PATHS / results.len().max(1)).max(1);
+            let most = (2 * self.most_paths() / results.len().max(1)).max(1);
             self.then(results, |run, path, values| {
                 let results = run.evaluate(function, operand, path);
                 let results = run.at_most(results, operand, most).into_iter();
@@ -87,8 +87,11 @@ impl Run<'_> {
     }
 
     pub fn evaluate(&mut self, function: &Function, expr: ExprId, path: Path) -> Results {
-        self.steps += 1;
-        if self.is_exhausted() {
+        self.effort.steps += 1;
+if self.roots_at(expr) != 0 {
+    self.effort.note_arrival();
+}
+if self.effort.is_exhausted() {
             return Results::new();
         }
         let unit = &function.unit;
@@ -244,7 +247,7 @@ impl Run<'_> {
                 results
             }
         };
-        let mut results = self.at_most(results, expr, MOST_PATHS);
+        let mut results = self.at_most(results, expr, self.most_paths());
         // A pointer that is only computed, and not seen to be used, has to lie in its object.
         for (path, value) in results.iter_mut().filter(|it| it.1.ty == Scalar::Pointer) {
             self.judge(function, expr, path, Operands::Computed(expr, value));
@@ -416,8 +419,8 @@ impl Run<'_> {
             yes.extend(outcomes.0);
             no.extend(outcomes.1);
         }
-        let mut few =
-            |paths: Paths| if paths.len() > MOST_PATHS { self.merge(paths, MOST_PATHS) } else { paths };
+        let most = self.most_paths();
+let mut few = |paths: Paths| if paths.len() > most { self.merge(paths, most) } else { paths };
         (few(yes), few(no))
     }
 

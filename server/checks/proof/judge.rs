@@ -74,10 +74,13 @@ impl Run<'_> {
                 _ => matches!(operands, Operands::Computed(..)),
             };
             for requirement in target.requirements.iter().filter(|_| is_its_turn) {
-                if !matches!(self.verdicts[index], Verdict::Open(Some(_))) {
+                if !matches!(self.verdicts[index], Verdict::Open(Some(_))) && !self.is_known[index] {
                     let verdict = self.meet(function, target, requirement, operands, path);
-                    tracing::trace!(at = function.text(expr), ?requirement, ?verdict, ?path);
+                    tracing::trace!(function = %function.name, offset = function[expr].span.start, ?verdict);
                     self.verdicts[index] = self.verdicts[index].and(verdict);
+if verdict.is_open() && self.frames[0].stage.is_some_and(|root| self.is_settled(root)) {
+    self.effort.wind_down();
+}
                 }
             }
         }
@@ -117,7 +120,7 @@ impl Run<'_> {
                     (true, true) => {
                         return self.meet_pointer(path, &Access { at: values[0].clone(), ..access });
                     }
-                    (true, false) => return Verdict::Unreached,
+                    (true, false) => return Verdict::Unrelated,
                     _ => {
                         // In a block whose size the subject gives, only an access that is spelled out can be judged.
                         let size = access.at.extent(&self.symbols).map(|it| it.size);
@@ -179,9 +182,7 @@ impl Run<'_> {
         let numbers = Vec::from_iter(own);
         let roots = numbers.iter().fold(0, |all, it| all | self.symbols.roots(it)) & target.roots;
         let shortfall = Shortfall { numbers: &numbers, roots, failed };
-        if roots == 0 {
-            Verdict::Unreached
-        } else if certainty == Unproved {
+        if roots == 0 { Verdict::Unrelated } else if certainty == Unproved {
             Verdict::Open(gaps::of_number(&mut self.symbols, path, &shortfall))
         } else if path.marks.overflowed & roots != 0
             || numbers.iter().any(|it| self.symbols.is_overflowed(it))

@@ -261,7 +261,7 @@ impl Merged {
         if !is_wild {
             symbols[pointer].trust = symbols[pointer].trust.min(Trust::Derived);
         }
-        if let Some(trust) = held.into_iter().flatten().max() {
+        if let Some(trust) = held.into_iter().flatten().max().filter(|&it| it > symbols[pointer].trust) {
             merged.note_written(pointer.into(), 0, trust);
         }
         pointer.into()

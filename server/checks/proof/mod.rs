@@ -5,9 +5,11 @@
 //! A `run` takes it through `statements`, `expressions` and `calls`, as far as they are in the `slice`, with
 //! C's `arithmetic` and its `memory`. `paths` and `merge` keep the states few, and `stored` sums up what outlives
 //! them. At each use, `judge` compares the state with the requirements, and `gaps` names what is missing.
+//! `untested` spares most pointers a run, and `effort` limits the others.
 
 mod arithmetic;
 mod calls;
+mod effort;
 mod elimination;
 mod expressions;
 mod facts;
@@ -26,6 +28,7 @@ mod state;
 mod statements;
 mod stored;
 mod symbols;
+mod untested;
 
 pub use self::route::{Project, Route, Source, Target, Verdict};
 use self::run::Run;
@@ -36,8 +39,16 @@ use crate::finding::Gap;
 /// The verdict on each of the route's targets.
 pub fn prove(project: &dyn Project, route: &Route) -> Vec<Verdict> {
     let (function, stages, uses) = (route.stages[0].function.name, route.stages.len(), route.targets.len());
-    let _span = tracing::debug_span!("prove", %function, source = ?route.source, stages, uses).entered();
-    let verdicts = Run::new(project, route, vec![Verdict::Unreached; route.targets.len()], false).finish();
+    let _span = tracing::debug_span!("prove", %function, call = ?route.source.call(), stages, uses).entered();
+    let known = match route.crash {
+        // The route of a crash leaves out the copies that do not lead to it, and so their tests.
+        Some(_) => vec![Verdict::Unreached; uses],
+        None => untested::verdicts(project, route),
+    };
+    if known.iter().all(|it| it.is_open()) {
+        return known;
+    }
+    let verdicts = Run::new(project, route, known, false).finish();
     if route.stages.iter().all(|it| it.shared.is_empty()) || !verdicts.contains(&Verdict::Met) {
         return verdicts;
     }

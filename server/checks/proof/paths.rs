@@ -8,10 +8,6 @@ use super::state::{Cell, LENGTH, Path, Paths, Scalar, State};
 use super::stored::Stored;
 use super::symbols::{Roots, Symbols, Trust};
 
-/// The most paths that go on side by side, and the most states at the head of one loop.
-pub const MOST_PATHS: usize = 8;
-const MOST_HEADS: usize = 6;
-
 /// Merges the paths that differ in nothing that matters, and then the most similar until at most `most` are left.
 pub fn merge(symbols: &mut Symbols, stored: &mut Stored, paths: Paths, most: usize) -> Paths {
     let mut kept = Paths::new();
@@ -122,7 +118,7 @@ impl Heads {
     }
 
     /// Takes in the paths that have come around.
-    pub fn absorb(&mut self, symbols: &mut Symbols, stored: &mut Stored, paths: Paths) {
+    pub fn absorb(&mut self, symbols: &mut Symbols, stored: &mut Stored, paths: Paths, most: usize) {
         let mut classes: Vec<(Class, Paths)> = Vec::new();
         for path in paths {
             let class = self.class(symbols, &path);
@@ -135,7 +131,7 @@ impl Heads {
             let Some(path) = merge(symbols, stored, paths, 1).pop() else { continue };
             let nearest =
                 || (0..self.all.len()).min_by_key(|&it| distance(symbols, &self.all[it].merged.state, &path));
-            let is_full = self.all.len() >= MOST_HEADS;
+            let is_full = self.all.len() >= most;
             match self.all.iter().position(|it| it.class == class).or_else(|| nearest().filter(|_| is_full)) {
                 Some(index) => {
                     self.all[index].has_changed |= self.all[index].merged.absorb(symbols, stored, &path)

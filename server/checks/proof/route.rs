@@ -51,7 +51,8 @@ pub enum Source {
 /// One function on the route.
 pub struct Stage {
     pub function: Arc<Function>,
-    /// The expressions that can hold the subject, each with which of its values.
+    /// The expressions that can hold the subject, each with which of its values. One that only
+    /// carries it along, as a copy of its struct does, has none.
     pub reads: FxHashMap<ExprId, Roots>,
     /// Those of them that fetch it from memory that the attacker can still change.
     pub shared: FxHashSet<ExprId>,
@@ -85,8 +86,10 @@ pub struct Target {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
-    /// No path brings the subject there.
+    /// No path leads there.
     Unreached,
+    /// Paths lead there, and on none of them does the use depend on the subject.
+    Unrelated,
     Met,
     /// With what is wrong with the tests, if there are any.
     Open(Option<Gap>),
@@ -165,7 +168,7 @@ impl Verdict {
         match (self, other) {
             (Self::Open(Some(a)), Self::Open(Some(b))) => Self::Open(Some(a.min(b))),
             (Self::Open(a), Self::Open(b)) => Self::Open(a.or(b)),
-            (Self::Open(_), _) | (_, Self::Unreached) => self,
+            (Self::Open(_), _) | (_, Self::Unreached) | (Self::Met, Self::Unrelated) => self,
             _ => other,
         }
     }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use smallvec::smallvec;
 
 use super::memory::keeps_value;
-use super::paths::{Heads, MOST_PATHS};
+use super::paths::Heads;
 use super::run::Run;
 use super::state::{Path, Paths, Scalar, State};
 use crate::c::{ExprId, ExprKind, Function, StmtId, StmtKind, VarId};
@@ -26,9 +26,7 @@ struct Loop {
 impl Run<'_> {
     /// Gives the paths that come out at the statement's end. It runs with no path too, as a jump can lead into it.
     pub fn statement(&mut self, function: &Function, id: StmtId, mut paths: Paths) -> Paths {
-        if self.is_exhausted() {
-            return Paths::new();
-        }
+        if self.effort.is_exhausted() { return Paths::new(); }
         let repeat = |before, body, step, after| Loop { before, body, step, after };
         match function[id].kind {
             StmtKind::Block(ref all) => return self.block(function, all, paths),
@@ -90,7 +88,7 @@ impl Run<'_> {
     pub fn join(&mut self, all: impl Iterator<Item = Path>, count: usize) -> Paths {
         let mut paths = Paths::new();
         all.for_each(|path| paths.extend((!paths.iter().any(|it| Rc::ptr_eq(it, &path))).then_some(path)));
-        if paths.len() > count { self.merge(paths, MOST_PATHS) } else { paths }
+        if paths.len() > count { self.merge(paths, self.most_paths()) } else { paths }
     }
 
     fn block(&mut self, function: &Function, all: &[StmtId], mut paths: Paths) -> Paths {
@@ -160,8 +158,7 @@ impl Run<'_> {
         let slice = self.frame().slice.clone();
         let Some(full) = slice.as_ref().and_then(|it| it.skipped(expr)) else {
             let first = self.frame().first_symbol;
-            for path in paths.iter_mut().filter(|it| it.facts.inequalities.len() > MANY_FACTS) {
-                Rc::make_mut(path).drop_dead_facts(&self.symbols, first);
+            for path in paths.iter_mut().filter(|it| it.facts.inequalities.len() + it.written.len() > MANY_FACTS) { Rc::make_mut(path).drop_dead_facts(&self.symbols, first);
             }
             return false;
         };
@@ -235,11 +232,11 @@ impl Run<'_> {
             }
             paths = all;
         }
-        let returns = &mut self.frame().returns;
+        let (most, returns) = (self.most_paths(), &mut self.frame().returns);
         returns.extend(paths);
-        if returns.len() > 4 * MOST_PATHS {
+        if returns.len() > 4 * most {
             let all = take(returns);
-            self.frame().returns = self.merge(all, MOST_PATHS);
+            self.frame().returns = self.merge(all, most);
         }
     }
 
@@ -323,11 +320,11 @@ impl Run<'_> {
         let mut heads = Heads::new(&paths, self.symbols.next());
         let (mut exits, around) = self.turn(function, parts, &mut heads, first, paths);
         if self.frame().slice.as_ref().is_none_or(|it| it.holds(id)) {
-            heads.absorb(&mut self.symbols, &mut self.stored, around);
-            while let Some((head, path)) = heads.next().filter(|_| !self.is_exhausted()) {
+            self.come_around(&mut heads, around);
+            while let Some((head, path)) = heads.next().filter(|_| !self.effort.is_exhausted()) {
                 let (exits, around) = self.turn(function, parts, &mut heads, first, smallvec![path]);
                 heads.set_exits(head, exits);
-                heads.absorb(&mut self.symbols, &mut self.stored, around);
+                self.come_around(&mut heads, around);
             }
             exits.extend(heads.finish(&mut self.symbols));
         } else if parts.before.is_some_and(|it| function.constant(it).is_none()) {
@@ -337,7 +334,13 @@ impl Run<'_> {
         self.join(exits.into_iter(), count)
     }
 
-    /// One turn of a loop. Gives the paths that leave it, and those that come around.
+    /// Takes the paths that have come around to the head of their loop.
+pub fn come_around(&mut self, heads: &mut Heads, paths: Paths) {
+    self.count_merging(&paths);
+    heads.absorb(&mut self.symbols, &mut self.stored, paths, self.effort.width().heads);
+}
+
+/// One turn of a loop. Gives the paths that leave it, and those that come around.
     fn turn(
         &mut self,
         function: &Function,

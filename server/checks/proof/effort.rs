@@ -1,0 +1,52 @@
+//! How much work a proof may take. A proof only ever clears a use, so less effort can give more findings, and
+//! never fewer. Work is counted in steps, so that a result does not depend on the machine.
+
+/// The most paths that go on side by side, and the most states at the head of one loop.
+#[derive(Clone, Copy)]
+pub struct Width {
+    pub paths: usize,
+    pub heads: usize,
+}
+
+/// Tests mostly stand near the place where the subject arrives, so those steps are run with the most care.
+const WIDE: Width = Width { paths: 8, heads: 6 };
+const NARROW: Width = Width { paths: 2, heads: 2 };
+const WIDE_STEPS: u32 = 1_500;
+/// Past these, the uses that are not proved yet count as open.
+const MOST_ROOT_STEPS: u32 = 20_000;
+const MOST_ROUTE_STEPS: u32 = 60_000;
+/// Once every use is open, only so many more steps look for a gap to name.
+const NAMING_STEPS: u32 = 300;
+
+#[derive(Default)]
+pub struct Effort {
+    pub steps: u32,
+    /// Where the running root has to stop, and where it first held the subject.
+    limit: u32,
+    arrival: Option<u32>,
+    start: u32,
+}
+
+impl Effort {
+    pub fn start_root(&mut self) {
+        (self.start, self.arrival) = (self.steps, None);
+        self.limit = MOST_ROUTE_STEPS.min(self.steps + MOST_ROOT_STEPS);
+    }
+
+    pub fn note_arrival(&mut self) {
+        self.arrival.get_or_insert(self.steps);
+    }
+
+    pub fn wind_down(&mut self) {
+        self.limit = self.limit.min(self.steps + NAMING_STEPS);
+    }
+
+    pub fn is_exhausted(&self) -> bool {
+        self.steps > self.limit
+    }
+
+    pub fn width(&self) -> Width {
+        let wide_until = self.arrival.map_or(self.start + WIDE_STEPS / 10, |it| it + WIDE_STEPS);
+        if self.steps < wide_until { WIDE } else { NARROW }
+    }
+}
