@@ -39,8 +39,6 @@ impl<'a> Contracts<'a> {
         Self { program, validators: validators.collect(), derived: DashMap::default() }
     }
 
-    
-
     /// The contract that the policy or a profile states.
     pub fn stated<'f>(&self, function: &'f Function, expr: ExprId) -> Option<Call<'f>> {
         let name = function.callee(expr)?;

@@ -70,8 +70,8 @@ pub enum Origin {
 pub enum Outcome {
     /// The expression can evaluate to the hostile value.
     Read(ExprId),
-/// The expression is, or points to, a struct or an array that holds the value.
-Carried(ExprId),
+    /// The expression is, or points to, a struct or an array that holds the value.
+    Carried(ExprId),
     /// The function relies on the value: it dereferences it, indexes with it, calls it, and so on.
     Used(Use),
     /// Another fact holds after the point, as the target of a copy does.

@@ -294,10 +294,11 @@ impl Follower<'_> {
                 stage.shared.extend(taint.is_shared.then_some(expr));
             }
             Outcome::Carried(expr) => {
-let stage = self.reach.route.stage(&function);
-self.reach.route.stages[stage].reads.entry(expr).or_default();
-}
-Outcome::Used(used) => { if used.kind == UseKind::Call {
+                let stage = self.reach.route.stage(&function);
+                self.reach.route.stages[stage].reads.entry(expr).or_default();
+            }
+            Outcome::Used(used) => {
+                if used.kind == UseKind::Call {
                     let taint = Taint { part: Part::Answer, ..Taint::default() };
                     let fact = Fact { path: Path::new(Root::Result(used.at)), taint, origin: Origin::Stored };
                     self.add_beside(index, function.graph().point(used.at), fact);

@@ -106,7 +106,11 @@ pub fn findings(
         });
         let leaks = border.par_iter().flat_map_iter(|function| leak::findings(&scope, function));
         all.par_extend(flows.chain(leaks));
-        summaries.attacks.push(Kept { bodies: scope.bodies, entries: Some(entries), outside_headers: Some(scope.outside_headers) });
+        summaries.attacks.push(Kept {
+            bodies: scope.bodies,
+            entries: Some(entries),
+            outside_headers: Some(scope.outside_headers),
+        });
     }
     summaries.crossings = crossings.into();
     summaries.names = Arc::new(names.into_inner().unwrap_or_else(PoisonError::into_inner));

@@ -58,8 +58,8 @@ pub struct Kept {
     pub bodies: Bodies,
     /// The interface functions that the project names.
     pub entries: Option<Vec<Name>>,
-/// The headers from outside the project, whose macros can call those functions.
-pub outside_headers: Option<Arc<[Arc<Source>]>>,
+    /// The headers from outside the project, whose macros can call those functions.
+    pub outside_headers: Option<Arc<[Arc<Source>]>>,
 }
 
 /// A function that may spell some word: its file, and the offset of its name there.
@@ -70,6 +70,7 @@ pub struct Scope<'a> {
     pub interface: &'a Interface<'a>,
     pub extent: &'a Extent<'a>,
     pub bodies: Bodies,
+    pub outside_headers: Arc<[Arc<Source>]>,
     earlier: Kept,
     /// The victim's files that this run analyses.
     files: Vec<Arc<Source>>,
@@ -90,16 +91,18 @@ impl<'a> Scope<'a> {
         let with_macros: Vec<_> =
             headers.chain(files.iter().filter(|it| it.name.ends_with(".c"))).cloned().collect();
         let outside_headers = match &earlier.outside_headers {
-    // The search reads much, so an edit's first findings do not wait for it.
-    known if extent.focus.is_some() => known.clone().unwrap_or_default(),
-    _ => interface.program.outside_headers(is_standard_header).into(),
-};
-with_macros.par_iter().with_min_len(16).for_each(|source| _ = source.words());
+            // The search reads much, so an edit's first findings do not wait for it.
+            known if extent.focus.is_some() => known.clone().unwrap_or_default(),
+            _ => interface.program.outside_headers(is_standard_header).into(),
+        };
+        with_macros.par_iter().with_min_len(16).for_each(|source| _ = source.words());
         Self {
             policy,
             interface,
             extent,
-            with_macros, outside_headers, bodies: Bodies::default(),
+            with_macros,
+            outside_headers,
+            bodies: Bodies::default(),
             earlier,
             files,
             readers: DashMap::default(),
@@ -117,7 +120,9 @@ with_macros.par_iter().with_min_len(16).for_each(|source| _ = source.words());
         match self.earlier.entries.as_ref().filter(|_| self.extent.focus.is_some()) {
             _ if !self.interface.attack.is_outward => Vec::new(),
             Some(known) => [&known[..], &self.interface.entries_in(self.files.iter())].concat(),
-            None => self.interface.entries_in(self.interface.program.summed_up().chain(&*self.outside_headers)),
+            None => {
+                self.interface.entries_in(self.interface.program.summed_up().chain(&*self.outside_headers))
+            }
         }
     }
 

@@ -61,11 +61,14 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
     let (verdicts, mut hits) = (prove(scope.interface, &reach.route), Vec::<Hit>::new());
     for (index, target) in judged {
         let gap = match verdicts[target] {
-    Verdict::Open(gap) => gap,
-    // The prover has lost sight of a value that does get there. Of a block, not each use relies on the size.
-    Verdict::Unrelated if reach.sinks[index].addition.is_none() => { tracing::debug!(at = reach.nodes[reach.sinks[index].node].body.function.text(reach.sinks[index].used.at), f = %reach.nodes[reach.sinks[index].node].body.function.name, "UNRELATED"); None }
-    _ => continue,
-};
+            Verdict::Open(gap) => gap,
+            // The prover has lost sight of a value that does get there. Of a block, not each use relies on the size.
+            Verdict::Unrelated if reach.sinks[index].addition.is_none() => {
+                tracing::debug!(at = reach.nodes[reach.sinks[index].node].body.function.text(reach.sinks[index].used.at), f = %reach.nodes[reach.sinks[index].node].body.function.name, "UNRELATED");
+                None
+            }
+            _ => continue,
+        };
         let is_assumed = reach.sinks[index].requirements.is_assumed;
         let &Sink { node, used, .. } = &reach.sinks[reach.sinks[index].addition.unwrap_or(index)];
         let function = &reach.nodes[node].body.function;

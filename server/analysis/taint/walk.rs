@@ -129,8 +129,9 @@ impl Walk<'_> {
                         mention.is_address.then_some(Step::Deref).into_iter().chain(rest.iter().copied());
                     let steps: Steps = steps.collect();
                     let taint = Taint { is_shared: fact.taint.is_shared && has_deref(&steps), ..fact.taint };
-                    self.outcomes.extend((!destinations.is_empty()).then_some(Outcome::Carried(mention.expr)));
-destinations.iter().for_each(|destination| self.carry(destination, &steps, taint));
+                    self.outcomes
+                        .extend((!destinations.is_empty()).then_some(Outcome::Carried(mention.expr)));
+                    destinations.iter().for_each(|destination| self.carry(destination, &steps, taint));
                 }
             }
             // The address of a field is as wild as the pointer to its struct.

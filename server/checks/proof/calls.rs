@@ -117,8 +117,10 @@ impl Run<'_> {
     ) {
         let (unit, source) = (&function.unit, is_source.then_some(&self.route.source));
         self.call_unknown(function, &[call], path);
-if is_source { self.effort.note_arrival(); }
- let mut written = Vec::new();
+        if is_source {
+            self.effort.note_arrival();
+        }
+        let mut written = Vec::new();
         for (index, argument) in arguments.iter().enumerate() {
             let is_subject = source == Some(&Source::Written(call, index));
             if is_subject || self.project.is_written(function, call, index) {
@@ -228,8 +230,7 @@ if is_source { self.effort.note_arrival(); }
         let is_running =
             |callee: &Arc<Function>| self.frames.iter().any(|it| it.function == Arc::as_ptr(callee) as usize);
         let callee = self.project.callee(function, call)?;
-        (is_small(&callee) && !callee.has_errors && !is_running(&callee))
-            .then_some(callee)
+        (is_small(&callee) && !callee.has_errors && !is_running(&callee)).then_some(callee)
     }
 
     /// What any function of the victim's may do: read the subject where it lasts, and change the victim's numbers.

@@ -88,10 +88,10 @@ impl Run<'_> {
 
     pub fn evaluate(&mut self, function: &Function, expr: ExprId, path: Path) -> Results {
         self.effort.steps += 1;
-if self.roots_at(expr) != 0 {
-    self.effort.note_arrival();
-}
-if self.effort.is_exhausted() {
+        if self.roots_at(expr) != 0 {
+            self.effort.note_arrival();
+        }
+        if self.effort.is_exhausted() {
             return Results::new();
         }
         let unit = &function.unit;
@@ -420,7 +420,7 @@ if self.effort.is_exhausted() {
             no.extend(outcomes.1);
         }
         let most = self.most_paths();
-let mut few = |paths: Paths| if paths.len() > most { self.merge(paths, most) } else { paths };
+        let mut few = |paths: Paths| if paths.len() > most { self.merge(paths, most) } else { paths };
         (few(yes), few(no))
     }
 

@@ -78,9 +78,9 @@ impl Run<'_> {
                     let verdict = self.meet(function, target, requirement, operands, path);
                     tracing::trace!(function = %function.name, offset = function[expr].span.start, ?verdict);
                     self.verdicts[index] = self.verdicts[index].and(verdict);
-if verdict.is_open() && self.frames[0].stage.is_some_and(|root| self.is_settled(root)) {
-    self.effort.wind_down();
-}
+                    if verdict.is_open() && self.frames[0].stage.is_some_and(|root| self.is_settled(root)) {
+                        self.effort.wind_down();
+                    }
                 }
             }
         }
@@ -182,7 +182,9 @@ if verdict.is_open() && self.frames[0].stage.is_some_and(|root| self.is_settled(
         let numbers = Vec::from_iter(own);
         let roots = numbers.iter().fold(0, |all, it| all | self.symbols.roots(it)) & target.roots;
         let shortfall = Shortfall { numbers: &numbers, roots, failed };
-        if roots == 0 { Verdict::Unrelated } else if certainty == Unproved {
+        if roots == 0 {
+            Verdict::Unrelated
+        } else if certainty == Unproved {
             Verdict::Open(gaps::of_number(&mut self.symbols, path, &shortfall))
         } else if path.marks.overflowed & roots != 0
             || numbers.iter().any(|it| self.symbols.is_overflowed(it))

@@ -8,13 +8,13 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
+use super::calls::is_small;
 use super::effort::Effort;
 use super::key::Key;
 use super::linear::{Linear, Symbol};
 use super::memory::FieldPlace;
 use super::paths::{self, Heads};
 use super::route::{Project, Route, Source, Stage, Verdict};
-use super::calls::is_small;
 use super::slice::{Interest, Slice};
 use super::state::{LENGTH, Path, Paths, Results, Scalar, State, Value};
 use super::stored::{Stored, Summary};
@@ -33,8 +33,8 @@ pub struct Run<'a> {
     /// Each fetch from shared memory can give another value.
     pub is_strict: bool,
     pub effort: Effort,
-/// The targets that were open before the run.
-pub is_known: Vec<bool>,
+    /// The targets that were open before the run.
+    pub is_known: Vec<bool>,
     /// The targets that are judged at each expression of each stage.
     pub targets: FxHashMap<(usize, ExprId), Vec<usize>>,
     /// How often each stage has run inside a call.
@@ -45,10 +45,10 @@ pub is_known: Vec<bool>,
     pub quotients: Vec<[Linear; 3]>,
     pub fields: FxHashMap<(Name, Name), FieldPlace>,
     slices: Vec<Option<Rc<Slice>>>,
-/// For each stage, the targets in it and in those that it calls. `None` if one of them is a writer.
-targets_below: Vec<OnceCell<Option<Vec<usize>>>>,
-/// The stages that have run, as roots or inside calls.
-has_entered: Vec<bool>,
+    /// For each stage, the targets in it and in those that it calls. `None` if one of them is a writer.
+    targets_below: Vec<OnceCell<Option<Vec<usize>>>>,
+    /// The stages that have run, as roots or inside calls.
+    has_entered: Vec<bool>,
     /// The roots that have yet to run, and the keys that each asked for when it last did.
     pending: VecDeque<usize>,
     asked: FxHashMap<usize, Vec<Key>>,
@@ -109,7 +109,8 @@ impl<'a> Run<'a> {
             stored,
             frames: Vec::new(),
             is_known: verdicts.iter().map(|it| it.is_open()).collect(),
-verdicts, is_strict,
+            verdicts,
+            is_strict,
             effort: Effort::default(),
             targets,
             entered: vec![0; count],
@@ -117,8 +118,8 @@ verdicts, is_strict,
             quotients: Vec::new(),
             fields: FxHashMap::default(),
             slices: vec![None; count],
-targets_below: vec![OnceCell::new(); count],
-has_entered: vec![false; count],
+            targets_below: vec![OnceCell::new(); count],
+            has_entered: vec![false; count],
             pending: (0..count).filter(|&it| route.stages[it].is_root).collect(),
             asked: FxHashMap::default(),
             watched: lasting.iter().copied().collect(),
@@ -142,14 +143,16 @@ has_entered: vec![false; count],
             };
             let mut stale = Vec::from_iter(self.asked.iter().filter(|it| is_stale(it.1)).map(|it| *it.0));
             stale.sort_unstable();
-            stale.into_iter().for_each(|it| self.queue(it)); }
-// Nothing is known of a function that no run has got into.
-for (target, verdict) in self.route.targets.iter().zip(&mut self.verdicts) {
-    if !self.has_entered[target.stage] {
-        *verdict = verdict.and(Verdict::Unrelated);
+            stale.into_iter().for_each(|it| self.queue(it));
+        }
+        // Nothing is known of a function that no run has got into.
+        for (target, verdict) in self.route.targets.iter().zip(&mut self.verdicts) {
+            if !self.has_entered[target.stage] {
+                *verdict = verdict.and(Verdict::Unrelated);
+            }
+        }
+        self.verdicts
     }
-}
-self.verdicts }
 
     /// Whether the stage has run as a root.
     pub fn has_run(&self, stage: usize) -> bool {
@@ -165,15 +168,18 @@ self.verdicts }
     /// Whether running the stage can tell nothing new.
     pub fn is_settled(&self, stage: usize) -> bool {
         let targets = self.targets_below[stage].get_or_init(|| {
-    let (route, below) = (self.route, self.route.below(stage));
-    let is_below = |&it: &usize| below.contains(&route.targets[it].stage);
-    let is_needed = |&it: &usize| route.stages[it].is_writer;
-    (!below.iter().any(is_needed)).then(|| (0..route.targets.len()).filter(is_below).collect())
-});
-targets.as_ref().map_or_else(|| self.verdicts.iter().all(|it| it.is_open()), |all| all.iter().all(|&it| self.verdicts[it].is_open()))
-}
+            let (route, below) = (self.route, self.route.below(stage));
+            let is_below = |&it: &usize| below.contains(&route.targets[it].stage);
+            let is_needed = |&it: &usize| route.stages[it].is_writer;
+            (!below.iter().any(is_needed)).then(|| (0..route.targets.len()).filter(is_below).collect())
+        });
+        targets.as_ref().map_or_else(
+            || self.verdicts.iter().all(|it| it.is_open()),
+            |all| all.iter().all(|&it| self.verdicts[it].is_open()),
+        )
+    }
 
-fn run_root(&mut self, stage: usize) {
+    fn run_root(&mut self, stage: usize) {
         let function = &self.route.stages[stage].function;
         let is_entered = (stage == 0 && matches!(self.route.source, Source::Parameter(_)))
             || self.project.is_entry(function);
@@ -197,7 +203,7 @@ fn run_root(&mut self, stage: usize) {
             });
         }
         let before = self.effort.steps;
-self.effort.start_root();
+        self.effort.start_root();
         for (path, result) in self.enter(function, Some(stage), &arguments, Rc::new(state)) {
             self.leave(&path, Some(result.number.as_constant()));
         }
@@ -209,12 +215,14 @@ self.effort.start_root();
                 self.route.targets.iter().zip(&mut self.verdicts).filter(|it| below.contains(&it.0.stage));
             cut.for_each(|(_, verdict)| *verdict = verdict.and(Verdict::Open(None)));
             if below.iter().any(|&it| self.route.stages[it].is_writer) {
-self.lasting.iter().for_each(|&key| self.stored.note(key, &Summary::UNCHECKED));
-}
+                self.lasting.iter().for_each(|&key| self.stored.note(key, &Summary::UNCHECKED));
+            }
         }
     }
 
-    pub fn most_paths(&self) -> usize { self.effort.width().paths }
+    pub fn most_paths(&self) -> usize {
+        self.effort.width().paths
+    }
 
     /// Runs a function, and gives its results.
     pub fn enter(
@@ -225,7 +233,7 @@ self.lasting.iter().for_each(|&key| self.stored.note(key, &Summary::UNCHECKED));
         mut path: Path,
     ) -> Results {
         let slice = stage.map(|it| self.slice(it));
-stage.into_iter().for_each(|it| self.has_entered[it] = true);
+        stage.into_iter().for_each(|it| self.has_entered[it] = true);
         let (address, first_symbol) = (Arc::as_ptr(function) as usize, self.symbols.next());
         self.frames.push(Frame { stage, slice, function: address, first_symbol, ..Frame::default() });
         let depth = self.frames.len();
@@ -263,22 +271,26 @@ stage.into_iter().for_each(|it| self.has_entered[it] = true);
         let make = || {
             let (Stage { function, reads, calls, .. }, project) = (&self.route.stages[stage], self.project);
             let targets = self.route.targets.iter().zip(&self.verdicts);
-let uses = targets.filter(|(it, verdict)| it.stage == stage && !verdict.is_open()).map(|it| it.0.used.at);
-let source = self.route.source.call().filter(|_| stage == 0);
-let needed = calls.iter().filter(|(_, edge)| !self.is_settled(edge.stage)).map(|it| *it.0);
-// A small function can be run for the sake of its tests alone.
-let tests = reads.keys().copied().filter(|_| is_small(function));
-let interest = Interest {
-    reads,
-    writes_through: &|call| {
-        calls.contains_key(&call) || project.is_crossing(function, call) || project.contracts().stated(function, call).is_some()
-    },
-    is_watched: &|key| key.can_last() && !self.stored.is_unchecked(key),
-};
-let seeds = uses.chain(source).chain(needed).chain(tests);
-Rc::new(Slice::new(project.indexes().of(function), seeds, &interest))
-};
-let slice = self.slices[stage].clone().unwrap_or_else(make);
+            let uses = targets
+                .filter(|(it, verdict)| it.stage == stage && !verdict.is_open())
+                .map(|it| it.0.used.at);
+            let source = self.route.source.call().filter(|_| stage == 0);
+            let needed = calls.iter().filter(|(_, edge)| !self.is_settled(edge.stage)).map(|it| *it.0);
+            // A small function can be run for the sake of its tests alone.
+            let tests = reads.keys().copied().filter(|_| is_small(function));
+            let interest = Interest {
+                reads,
+                writes_through: &|call| {
+                    calls.contains_key(&call)
+                        || project.is_crossing(function, call)
+                        || project.contracts().stated(function, call).is_some()
+                },
+                is_watched: &|key| key.can_last() && !self.stored.is_unchecked(key),
+            };
+            let seeds = uses.chain(source).chain(needed).chain(tests);
+            Rc::new(Slice::new(project.indexes().of(function), seeds, &interest))
+        };
+        let slice = self.slices[stage].clone().unwrap_or_else(make);
         self.slices[stage].insert(slice).clone()
     }
 
@@ -298,15 +310,19 @@ let slice = self.slices[stage].clone().unwrap_or_else(make);
     }
 
     pub fn merge(&mut self, paths: Paths, most: usize) -> Paths {
-        if paths.len() < 2 { return paths; }
-self.count_merging(&paths);
-paths::merge(&mut self.symbols, &mut self.stored, paths, most) }
+        if paths.len() < 2 {
+            return paths;
+        }
+        self.count_merging(&paths);
+        paths::merge(&mut self.symbols, &mut self.stored, paths, most)
+    }
 
-/// Merging takes time by the size of the states.
-pub fn count_merging(&mut self, paths: &Paths) {
-    let size = |it: &Path| 1 + (it.cells.len() + it.facts.inequalities.len() + it.written.len()) as u32 / 4;
-    self.effort.steps += paths.iter().map(size).sum::<u32>();
-}
+    /// Merging takes time by the size of the states.
+    pub fn count_merging(&mut self, paths: &Paths) {
+        let size =
+            |it: &Path| 1 + (it.cells.len() + it.facts.inequalities.len() + it.written.len()) as u32 / 4;
+        self.effort.steps += paths.iter().map(size).sum::<u32>();
+    }
 
     /// Learns that `sum >= 0`. Returns whether the path goes on.
     pub fn assume(&self, path: &mut Path, sum: Linear, is_test: bool) -> bool {

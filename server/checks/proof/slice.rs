@@ -201,12 +201,12 @@ pub struct Interest<'a> {
 struct Search<'a> {
     index: &'a Index,
     writes_through: &'a dyn Fn(ExprId) -> bool,
-/// The full expressions that can hold the subject, each with the places that it is read from.
-holders: FxHashMap<u32, SmallVec<[Key; 2]>>,
-pending: Vec<(u32, Relevance)>,
+    /// The full expressions that can hold the subject, each with the places that it is read from.
+    holders: FxHashMap<u32, SmallVec<[Key; 2]>>,
+    pending: Vec<(u32, Relevance)>,
     /// The keys whose readers or writers have been given some relevance.
     tracked: FxHashSet<(Key, u8)>,
-linked: FxHashSet<Key>,
+    linked: FxHashSet<Key>,
 }
 
 impl Search<'_> {
@@ -236,20 +236,21 @@ impl Search<'_> {
     }
 
     /// Takes in whatever tests or copies the subject in the same places as a full expression that holds it.
-fn link(&mut self, id: u32) {
-    let index = self.index;
-    let keys = self.holders.get(&id).into_iter().flatten().chain(&index.all[id as usize].writes);
-    for &key in keys.filter(|&&it| self.linked.insert(it)) {
-        let others = index.mentioned_in.get(&key).into_iter().flatten().copied();
-        let matters = |&it: &u32| {
-            let full = &index.all[it as usize];
-            self.holders.contains_key(&it) && (full.may_test || full.calls_unknown || !full.writes.is_empty())
-        };
-        self.pending.extend(others.filter(matters).map(|it| (it, Relevance::Subject)));
+    fn link(&mut self, id: u32) {
+        let index = self.index;
+        let keys = self.holders.get(&id).into_iter().flatten().chain(&index.all[id as usize].writes);
+        for &key in keys.filter(|&&it| self.linked.insert(it)) {
+            let others = index.mentioned_in.get(&key).into_iter().flatten().copied();
+            let matters = |&it: &u32| {
+                let full = &index.all[it as usize];
+                self.holders.contains_key(&it)
+                    && (full.may_test || full.calls_unknown || !full.writes.is_empty())
+            };
+            self.pending.extend(others.filter(matters).map(|it| (it, Relevance::Subject)));
+        }
     }
-}
 
-fn take(&mut self, full: &FullExpression, relevance: Relevance) {
+    fn take(&mut self, full: &FullExpression, relevance: Relevance) {
         let (index, function) = (self.index, &*self.index.function);
         for &(key, is_number) in &full.mentions {
             self.track(key);
@@ -279,29 +280,31 @@ fn take(&mut self, full: &FullExpression, relevance: Relevance) {
 
 impl Slice {
     /// The `seeds` are the expressions that have to be run.
-pub fn new(index: Arc<Index>, seeds: impl Iterator<Item = ExprId>, interest: &Interest) -> Self {
-    let function = &*index.function;
-    let mut holders: FxHashMap<u32, SmallVec<[Key; 2]>> = FxHashMap::default();
-    for &read in interest.reads.keys() {
-        holders.entry(index.owner(read)).or_default().extend(Key::behind(function, read));
-    }
-    let is_stored = |&it: &u32| index.all[it as usize].writes.iter().any(|&it| (interest.is_watched)(it));
-    let stores = holders.keys().copied().filter(is_stored);
-    let seeds = seeds.map(|it| index.owner(it)).chain(stores).map(|it| (it, Relevance::Subject));
-    let results = function.returned_values().map(|it| (index.owner(it), Relevance::Support));
-    let (pending, writes_through) = (results.chain(seeds).collect(), interest.writes_through);
-    let (tracked, linked) = Default::default();
-    let mut search = Search { index: &index, writes_through, holders, pending, tracked, linked };
-let pointers = function.parameters.iter().filter(|&&it| function.unit.is_pointer(&function[it].ty));
+    pub fn new(index: Arc<Index>, seeds: impl Iterator<Item = ExprId>, interest: &Interest) -> Self {
+        let function = &*index.function;
+        let mut holders: FxHashMap<u32, SmallVec<[Key; 2]>> = FxHashMap::default();
+        for &read in interest.reads.keys() {
+            holders.entry(index.owner(read)).or_default().extend(Key::behind(function, read));
+        }
+        let is_stored = |&it: &u32| index.all[it as usize].writes.iter().any(|&it| (interest.is_watched)(it));
+        let stores = holders.keys().copied().filter(is_stored);
+        let seeds = seeds.map(|it| index.owner(it)).chain(stores).map(|it| (it, Relevance::Subject));
+        let results = function.returned_values().map(|it| (index.owner(it), Relevance::Support));
+        let (pending, writes_through) = (results.chain(seeds).collect(), interest.writes_through);
+        let (tracked, linked) = Default::default();
+        let mut search = Search { index: &index, writes_through, holders, pending, tracked, linked };
+        let pointers = function.parameters.iter().filter(|&&it| function.unit.is_pointer(&function[it].ty));
         pointers.for_each(|&it| search.track(Key::Variable(it)));
         let mut relevance = vec![Relevance::None; index.all.len()];
         let mut statements = vec![false; function.ast.stmts().len()];
         while let Some((id, new)) = search.pending.pop() {
             let is_holder = search.holders.contains_key(&id);
-let new = if is_holder { Relevance::Subject } else { new };
-if relevance[id as usize] < new {
-if is_holder { search.link(id); }
-let full = &index.all[id as usize];
+            let new = if is_holder { Relevance::Subject } else { new };
+            if relevance[id as usize] < new {
+                if is_holder {
+                    search.link(id);
+                }
+                let full = &index.all[id as usize];
                 relevance[id as usize] = new;
                 search.take(full, new);
                 function.statements_around(full.root).for_each(|it| statements[usize::from(it)] = true);

@@ -286,7 +286,7 @@ impl State {
         self.facts.inequalities.retain(|it| it.sum.symbols().all(is_live));
         self.facts.nonzero.retain(|it| it.symbols().all(is_live));
         self.facts.ranges.retain(|it| is_live(it.0));
-let is_lost = |it: Symbol| matches!(symbols[it].kind, Kind::Pointer(_)) && !is_live(it);
-self.written.retain(|it| !symbols.base(&it.address).is_some_and(is_lost));
+        let is_lost = |it: Symbol| matches!(symbols[it].kind, Kind::Pointer(_)) && !is_live(it);
+        self.written.retain(|it| !symbols.base(&it.address).is_some_and(is_lost));
     }
 }

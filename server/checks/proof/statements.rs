@@ -26,7 +26,9 @@ struct Loop {
 impl Run<'_> {
     /// Gives the paths that come out at the statement's end. It runs with no path too, as a jump can lead into it.
     pub fn statement(&mut self, function: &Function, id: StmtId, mut paths: Paths) -> Paths {
-        if self.effort.is_exhausted() { return Paths::new(); }
+        if self.effort.is_exhausted() {
+            return Paths::new();
+        }
         let repeat = |before, body, step, after| Loop { before, body, step, after };
         match function[id].kind {
             StmtKind::Block(ref all) => return self.block(function, all, paths),
@@ -158,7 +160,10 @@ impl Run<'_> {
         let slice = self.frame().slice.clone();
         let Some(full) = slice.as_ref().and_then(|it| it.skipped(expr)) else {
             let first = self.frame().first_symbol;
-            for path in paths.iter_mut().filter(|it| it.facts.inequalities.len() + it.written.len() > MANY_FACTS) { Rc::make_mut(path).drop_dead_facts(&self.symbols, first);
+            for path in
+                paths.iter_mut().filter(|it| it.facts.inequalities.len() + it.written.len() > MANY_FACTS)
+            {
+                Rc::make_mut(path).drop_dead_facts(&self.symbols, first);
             }
             return false;
         };
@@ -335,12 +340,12 @@ impl Run<'_> {
     }
 
     /// Takes the paths that have come around to the head of their loop.
-pub fn come_around(&mut self, heads: &mut Heads, paths: Paths) {
-    self.count_merging(&paths);
-    heads.absorb(&mut self.symbols, &mut self.stored, paths, self.effort.width().heads);
-}
+    pub fn come_around(&mut self, heads: &mut Heads, paths: Paths) {
+        self.count_merging(&paths);
+        heads.absorb(&mut self.symbols, &mut self.stored, paths, self.effort.width().heads);
+    }
 
-/// One turn of a loop. Gives the paths that leave it, and those that come around.
+    /// One turn of a loop. Gives the paths that leave it, and those that come around.
     fn turn(
         &mut self,
         function: &Function,

@@ -78,9 +78,10 @@ fn test_of(project: &dyn Project, function: &Function, read: ExprId) -> Option<T
                 let is_vector = |it: &Requirement| {
                     matches!(it, Requirement::Memory { shape: Shape::Strings | Shape::WritableStrings, .. })
                 };
-                let is_check =
-                    known.contract.is_check() || matches!(known.contract.result, Some(Returned::StringOr(..)));
-                return is_check.then(|| if known.proves().iter().any(is_vector) { Test::Vector } else { Test::Real });
+                let is_check = known.contract.is_check()
+                    || matches!(known.contract.result, Some(Returned::StringOr(..)));
+                return is_check
+                    .then(|| if known.proves().iter().any(is_vector) { Test::Vector } else { Test::Real });
             }
             // What is read through the pointer is another value, unless only its address is taken.
             ExprKind::Member { .. } | ExprKind::Index { .. } | ExprKind::Deref(_) => {
