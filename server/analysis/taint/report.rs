@@ -30,7 +30,7 @@ impl Reporter<'_> {
         hits.sort_by_cached_key(|hit| {
             let (function, gap) = (&hit.site.function, hit.gap);
             let place = (function.source.name.as_str(), function[hit.site.unit].span);
-            (hit.is_assumed, self.reach.nodes[hit.node].distance, place, gap.is_none(), gap)
+            (hit.is_assumed, hit.is_unproved, self.reach.nodes[hit.node].distance, place, gap.is_none(), gap)
         });
         let mut parts: Vec<(Part, Vec<&Hit>)> = Vec::new();
         let mut indexes = FxHashMap::default();
@@ -77,7 +77,11 @@ impl Reporter<'_> {
             usage: Some(site.usage.clone()),
             check: Some(first.check),
             gap: first.gap,
-            confidence: if first.is_assumed { Confidence::Low } else { Confidence::Medium },
+            confidence: if first.is_assumed || first.is_unproved {
+                Confidence::Low
+            } else {
+                Confidence::Medium
+            },
             path: self.path(&carrier, &boundary, first),
             boundary: Some(boundary),
             carrier: Some(carrier),
@@ -91,6 +95,9 @@ impl Reporter<'_> {
             first
                 .is_assumed
                 .then(|| "The callee has no source here, and is taken to rely on the value.".into()),
+            first
+                .is_unproved
+                .then(|| "The code is too involved to tell whether its tests are enough.".into()),
             (self.reach.is_cut_short || count > MOST_USES + 1)
                 .then(|| "It spreads too far to be followed everywhere, and can have more uses.".into()),
         ];

@@ -21,6 +21,8 @@ pub struct Hit {
     pub gap: Option<Gap>,
     /// The callee has no source, and is only taken to rely on the value.
     pub is_assumed: bool,
+    /// Its tests may be enough. The proof of that was given up.
+    pub is_unproved: bool,
 }
 
 pub fn open_uses(scope: &Scope, arrival: &Arrival) -> (Reach, Vec<Hit>) {
@@ -34,6 +36,9 @@ pub fn open_uses(scope: &Scope, arrival: &Arrival) -> (Reach, Vec<Hit>) {
     let is_field = |it: Part| matches!(it, Part::Field { .. });
     let is_reported =
         |&part: &Part| hits.iter().any(|it| it.part == part || (is_field(it.part) && is_field(part)));
+    if reach.is_cut_short && hits.is_empty() {
+        tracing::debug!(f = %arrival.function.name, entry = %arrival.entry, "CUTSILENT");
+    }
     if reach.full_parts.iter().all(is_reported) { (reach, hits) } else { attempt(true) }
 }
 
@@ -59,9 +64,18 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
         return Vec::new();
     }
     let (verdicts, mut hits) = (prove(scope.interface, &reach.route), Vec::<Hit>::new());
+    let place = |target: usize| (reach.route.targets[target].stage, reach.route.targets[target].used.at);
+    let direct = judged.iter().filter(|it| reach.sinks[it.0].addition.is_none() && verdicts[it.1].is_open());
+    let direct = FxHashSet::from_iter(direct.map(|it| place(it.1)));
     for (index, target) in judged {
+        // An access that names the value is reported there, and not where its pointer was made.
+        if reach.sinks[index].addition.is_some() && direct.contains(&place(target)) {
+            continue;
+        }
+        let is_unproved = verdicts[target] == Verdict::Unproved;
         let gap = match verdicts[target] {
             Verdict::Open(gap) => gap,
+            Verdict::Unproved => None,
             // The prover has lost sight of a value that does get there. Of a block, not each use relies on the size.
             Verdict::Unrelated if reach.sinks[index].addition.is_none() => {
                 tracing::debug!(at = reach.nodes[reach.sinks[index].node].body.function.text(reach.sinks[index].used.at), f = %reach.nodes[reach.sinks[index].node].body.function.name, "UNRELATED");
@@ -77,7 +91,7 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
         let site =
             Site { function: function.clone(), unit: used.operand, used: Some(used), role, usage, hop: 0 };
         let part = reach.nodes[node].fact.taint.part;
-        hits.push(Hit { node, part, check: classify::check(&site), site, gap, is_assumed });
+        hits.push(Hit { node, part, check: classify::check(&site), site, gap, is_assumed, is_unproved });
     }
     without_repeats(hits)
 }

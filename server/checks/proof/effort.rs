@@ -15,6 +15,8 @@ const WIDE_STEPS: u32 = 1_500;
 /// Past these, the uses that are not proved yet count as open.
 const MOST_ROOT_STEPS: u32 = 20_000;
 const MOST_ROUTE_STEPS: u32 = 60_000;
+/// A value with one open use is a finding anyway. Past this, its other uses are proved only if they look guarded.
+const SPARE_STEPS: u32 = 2_000;
 /// Once every use is open, only so many more steps look for a gap to name.
 const NAMING_STEPS: u32 = 300;
 
@@ -39,6 +41,10 @@ impl Effort {
 
     pub fn wind_down(&mut self) {
         self.limit = self.limit.min(self.steps + NAMING_STEPS);
+    }
+
+    pub fn has_spare(&self) -> bool {
+        self.steps < SPARE_STEPS
     }
 
     pub fn is_exhausted(&self) -> bool {

@@ -2,10 +2,12 @@
 //!
 //! From `n - 16 >= 0` and `limit - n - 1 >= 0`, eliminating `n` leaves `limit - 17 >= 0`.
 
+use std::cell::Cell;
+
 use super::linear::{Linear, Symbol};
 
 /// A system that grows beyond this is cut down. It then says less, and never something false.
-const MOST_ROWS: usize = 160;
+const MOST_ROWS: usize = 96;
 
 /// The tag of what follows from the failure of the goal.
 pub const GOAL: u8 = 1;
@@ -20,7 +22,14 @@ pub struct Row {
 }
 
 /// The rows that follow for the symbols that are kept. `None` if the system has no solution in integers.
-pub fn project(given: Vec<Row>, is_kept: &dyn Fn(Symbol) -> bool) -> Option<Vec<Row>> {
+/// A new row is dropped if it `is_idle`, and counted in `work` either way.
+pub fn project(
+    given: Vec<Row>,
+    is_kept: &dyn Fn(Symbol) -> bool,
+    is_idle: &dyn Fn(&Linear) -> bool,
+    work: &Cell<u32>,
+) -> Option<Vec<Row>> {
+    work.update(|it| it.saturating_add(given.len() as u32));
     let mut rows = Vec::new();
     for row in given {
         add(&mut rows, row)?;
@@ -28,8 +37,14 @@ pub fn project(given: Vec<Row>, is_kept: &dyn Fn(Symbol) -> bool) -> Option<Vec<
     while let Some(symbol) = cheapest(&rows, is_kept) {
         let with = Vec::from_iter(rows.extract_if(.., |it| it.sum.factor(symbol) != 0));
         let (lower, upper): (Vec<_>, Vec<_>) = with.into_iter().partition(|it| it.sum.factor(symbol) > 0);
+        work.update(|it| it.saturating_add((lower.len() * upper.len()) as u32));
         for (low, high) in lower.iter().flat_map(|low| upper.iter().map(move |high| (low, high))) {
-            if let Some(sum) = low.sum.combine(-high.sum.factor(symbol), &high.sum, low.sum.factor(symbol)) {
+            if let Some(sum) = low
+                .sum
+                .combine(-high.sum.factor(symbol), &high.sum, low.sum.factor(symbol))
+                .map(Linear::tightened)
+                .filter(|it| !is_idle(it))
+            {
                 add(&mut rows, Row { sum, tags: low.tags | high.tags })?;
             }
         }

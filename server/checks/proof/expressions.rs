@@ -14,6 +14,9 @@ use super::state::{Path, Paths, Results, Scalar, Value};
 use super::symbols::Trust;
 use crate::c::{ExprId, ExprKind, Function, StmtKind, Type};
 
+/// How many rows of an elimination take the time of one step.
+const ROWS_A_STEP: u32 = 8;
+
 fn is_comparison(operator: &str) -> bool {
     matches!(operator, "==" | "!=" | "<" | ">" | "<=" | ">=")
 }
@@ -87,7 +90,10 @@ impl Run<'_> {
     }
 
     pub fn evaluate(&mut self, function: &Function, expr: ExprId, path: Path) -> Results {
-        self.effort.steps += 1;
+        self.effort.steps += 1 + self.symbols.work.take() / ROWS_A_STEP;
+        if self.effort.steps >= self.next_review {
+            self.economize();
+        }
         if self.roots_at(expr) != 0 {
             self.effort.note_arrival();
         }

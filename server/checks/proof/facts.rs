@@ -192,7 +192,9 @@ impl Facts {
         if self.inequalities.iter().any(|it| it.sum.terms == goal.terms && it.sum.constant <= goal.constant) {
             return true;
         }
-        let is_linked = |it: &Inequality| goal.symbols().any(|symbol| it.sum.factor(symbol) != 0);
+        let is_linked = |it: &Inequality| {
+            goal.terms.iter().any(|&(symbol, own)| it.sum.factor(symbol).signum() == own.signum())
+        };
         self.inequalities.iter().any(is_linked) && self.refutes(symbols, goal, MOST_SPLITS)
     }
 
@@ -203,7 +205,10 @@ impl Facts {
             return true;
         }
         let related = failing.related(goal);
-        if elimination::project(failing.rows(symbols, goal, &related), &|_| false).is_none() {
+        let rows =
+            failing.rows(symbols, goal, &related).into_iter().map(|it| Row { tags: 0, ..it }).collect();
+        let follows_from_ranges = |it: &Linear| failing.range(symbols, it).low >= 0;
+        if elimination::project(rows, &|_| false, &follows_from_ranges, &symbols.work).is_none() {
             return true;
         }
         let has_few_values = |&&it: &&Symbol| {
@@ -273,7 +278,9 @@ impl Facts {
             facts.propagate(symbols);
         }
         // What is left are the conditions on the victim's symbols under which the attacker wins.
-        let Some(conditions) = elimination::project(facts.rows(symbols, goal, &related), &is_trusted) else {
+        let Some(conditions) =
+            elimination::project(facts.rows(symbols, goal, &related), &is_trusted, &|_| false, &symbols.work)
+        else {
             return Certainty::Assumed;
         };
         let needs_test = needs_test || symbols.trust(goal) > Trust::Trusted;

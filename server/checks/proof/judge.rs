@@ -74,12 +74,14 @@ impl Run<'_> {
                 _ => matches!(operands, Operands::Computed(..)),
             };
             for requirement in target.requirements.iter().filter(|_| is_its_turn) {
-                if !matches!(self.verdicts[index], Verdict::Open(Some(_))) && !self.is_known[index] {
+                if !matches!(self.verdicts[index], Verdict::Open(Some(_)))
+                    && !self.outlooks[index].verdict.is_open()
+                {
                     let verdict = self.meet(function, target, requirement, operands, path);
                     tracing::trace!(function = %function.name, offset = function[expr].span.start, ?verdict);
                     self.verdicts[index] = self.verdicts[index].and(verdict);
-                    if verdict.is_open() && self.frames[0].stage.is_some_and(|root| self.is_settled(root)) {
-                        self.effort.wind_down();
+                    if verdict.is_open() {
+                        self.economize();
                     }
                 }
             }

@@ -5,7 +5,7 @@
 //! A `run` takes it through `statements`, `expressions` and `calls`, as far as they are in the `slice`, with
 //! C's `arithmetic` and its `memory`. `paths` and `merge` keep the states few, and `stored` sums up what outlives
 //! them. At each use, `judge` compares the state with the requirements, and `gaps` names what is missing.
-//! `untested` spares most pointers a run, and `effort` limits the others.
+//! `outlook` spares most pointers a run, and `effort` limits the others.
 
 mod arithmetic;
 mod calls;
@@ -20,6 +20,7 @@ mod library;
 mod linear;
 mod memory;
 mod merge;
+mod outlook;
 mod paths;
 mod route;
 mod run;
@@ -28,8 +29,8 @@ mod state;
 mod statements;
 mod stored;
 mod symbols;
-mod untested;
 
+use self::outlook::{Outlook, outlooks};
 pub use self::route::{Project, Route, Source, Target, Verdict};
 use self::run::Run;
 pub use self::slice::Indexes;
@@ -42,21 +43,23 @@ pub fn prove(project: &dyn Project, route: &Route) -> Vec<Verdict> {
     let _span = tracing::debug_span!("prove", %function, call = ?route.source.call(), stages, uses).entered();
     let known = match route.crash {
         // The route of a crash leaves out the copies that do not lead to it, and so their tests.
-        Some(_) => vec![Verdict::Unreached; uses],
-        None => untested::verdicts(project, route),
+        Some(_) => vec![Outlook { verdict: Verdict::Unreached, looks_guarded: true }; uses],
+        None => outlooks(project, route),
     };
-    if known.iter().all(|it| it.is_open()) {
-        return known;
+    if known.iter().all(|it| it.verdict.is_open()) {
+        return known.iter().map(|it| it.verdict).collect();
     }
-    let verdicts = Run::new(project, route, known, false).finish();
+    let verdicts = Run::new(project, route, known.clone(), false).finish();
     if route.stages.iter().all(|it| it.shared.is_empty()) || !verdicts.contains(&Verdict::Met) {
         return verdicts;
     }
     // What is met only if shared memory keeps its value between the test and the use is fetched twice.
-    let strict = Run::new(project, route, verdicts.clone(), true).finish();
-    let compare = |(lenient, strict): (Verdict, Verdict)| match strict.is_open() && !lenient.is_open() {
-        true => Verdict::Open(Some(Gap::Refetched)),
-        false => lenient,
+    let known = known.iter().zip(&verdicts).map(|(it, &verdict)| Outlook { verdict, ..*it }).collect();
+    let strict = Run::new(project, route, known, true).finish();
+    let compare = |(lenient, strict): (Verdict, Verdict)| match strict {
+        _ if lenient.is_open() => lenient,
+        Verdict::Open(_) => Verdict::Open(Some(Gap::Refetched)),
+        _ => lenient.and(strict),
     };
     verdicts.into_iter().zip(strict).map(compare).collect()
 }

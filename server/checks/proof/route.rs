@@ -84,13 +84,16 @@ pub struct Target {
     pub is_number: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// In the order in which they outweigh one another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
     /// No path leads there.
     Unreached,
     /// Paths lead there, and on none of them does the use depend on the subject.
     Unrelated,
     Met,
+    /// The proof was given up.
+    Unproved,
     /// With what is wrong with the tests, if there are any.
     Open(Option<Gap>),
 }
@@ -160,7 +163,7 @@ impl Target {
 
 impl Verdict {
     pub fn is_open(self) -> bool {
-        matches!(self, Self::Open(_))
+        matches!(self, Self::Open(_) | Self::Unproved)
     }
 
     /// The verdict on a use that two paths reach. A named gap says more than none.
@@ -168,8 +171,7 @@ impl Verdict {
         match (self, other) {
             (Self::Open(Some(a)), Self::Open(Some(b))) => Self::Open(Some(a.min(b))),
             (Self::Open(a), Self::Open(b)) => Self::Open(a.or(b)),
-            (Self::Open(_), _) | (_, Self::Unreached) | (Self::Met, Self::Unrelated) => self,
-            _ => other,
+            _ => self.max(other),
         }
     }
 }

@@ -13,14 +13,17 @@ use super::effort::Effort;
 use super::key::Key;
 use super::linear::{Linear, Symbol};
 use super::memory::FieldPlace;
+use super::outlook::Outlook;
 use super::paths::{self, Heads};
-use super::route::{Project, Route, Source, Stage, Verdict};
+use super::route::{Project, Route, Source, Stage, Target, Verdict};
 use super::slice::{Interest, Slice};
 use super::state::{LENGTH, Path, Paths, Results, Scalar, State, Value};
 use super::stored::{Stored, Summary};
 use super::symbols::{Kind, Roots, Symbols, Trust};
 use crate::c::{ExprId, Function, Name, Root, Type, UseKind};
 use crate::checks::accessed;
+
+const REVIEW_STEPS: u32 = 256;
 
 pub struct Run<'a> {
     pub project: &'a dyn Project,
@@ -33,8 +36,10 @@ pub struct Run<'a> {
     /// Each fetch from shared memory can give another value.
     pub is_strict: bool,
     pub effort: Effort,
-    /// The targets that were open before the run.
-    pub is_known: Vec<bool>,
+    pub outlooks: Vec<Outlook>,
+    /// The root that is running, and the step at which it is next asked whether it has to go on.
+    root: usize,
+    pub next_review: u32,
     /// The targets that are judged at each expression of each stage.
     pub targets: FxHashMap<(usize, ExprId), Vec<usize>>,
     /// How often each stage has run inside a call.
@@ -45,8 +50,7 @@ pub struct Run<'a> {
     pub quotients: Vec<[Linear; 3]>,
     pub fields: FxHashMap<(Name, Name), FieldPlace>,
     slices: Vec<Option<Rc<Slice>>>,
-    /// For each stage, the targets in it and in those that it calls. `None` if one of them is a writer.
-    targets_below: Vec<OnceCell<Option<Vec<usize>>>>,
+    targets_below: Vec<OnceCell<Vec<usize>>>,
     /// The stages that have run, as roots or inside calls.
     has_entered: Vec<bool>,
     /// The roots that have yet to run, and the keys that each asked for when it last did.
@@ -81,7 +85,7 @@ pub struct Frame {
 }
 
 impl<'a> Run<'a> {
-    pub fn new(project: &'a dyn Project, route: &'a Route, verdicts: Vec<Verdict>, is_strict: bool) -> Self {
+    pub fn new(project: &'a dyn Project, route: &'a Route, outlooks: Vec<Outlook>, is_strict: bool) -> Self {
         let mut targets: FxHashMap<_, Vec<usize>> = FxHashMap::default();
         for (index, target) in route.targets.iter().enumerate() {
             let is_pointer = matches!(target.used.kind, UseKind::Deref { .. }) && !target.is_number;
@@ -108,8 +112,10 @@ impl<'a> Run<'a> {
             symbols: Symbols::default(),
             stored,
             frames: Vec::new(),
-            is_known: verdicts.iter().map(|it| it.is_open()).collect(),
-            verdicts,
+            verdicts: outlooks.iter().map(|it| it.verdict).collect(),
+            outlooks,
+            root: 0,
+            next_review: 0,
             is_strict,
             effort: Effort::default(),
             targets,
@@ -134,6 +140,8 @@ impl<'a> Run<'a> {
         {
             self.stored.changed.clear();
             self.asked.insert(stage, Vec::new());
+            self.root = stage;
+            self.economize();
             if !self.is_settled(stage) {
                 self.run_root(stage);
             }
@@ -165,18 +173,41 @@ impl<'a> Run<'a> {
         }
     }
 
+    /// The targets whose verdicts a run of the stage can change.
+    fn targets_below(&self, stage: usize) -> &[usize] {
+        self.targets_below[stage].get_or_init(|| {
+            let (route, below) = (self.route, self.route.below(stage));
+            let writes = below.iter().any(|&it| route.stages[it].is_writer);
+            (0..route.targets.len())
+                .filter(|&it| writes || below.contains(&route.targets[it].stage))
+                .collect()
+        })
+    }
+
     /// Whether running the stage can tell nothing new.
     pub fn is_settled(&self, stage: usize) -> bool {
-        let targets = self.targets_below[stage].get_or_init(|| {
-            let (route, below) = (self.route, self.route.below(stage));
-            let is_below = |&it: &usize| below.contains(&route.targets[it].stage);
-            let is_needed = |&it: &usize| route.stages[it].is_writer;
-            (!below.iter().any(is_needed)).then(|| (0..route.targets.len()).filter(is_below).collect())
-        });
-        targets.as_ref().map_or_else(
-            || self.verdicts.iter().all(|it| it.is_open()),
-            |all| all.iter().all(|&it| self.verdicts[it].is_open()),
-        )
+        self.targets_below(stage).iter().all(|&it| self.verdicts[it].is_open())
+    }
+
+    /// Gives up the targets of the root that are not worth more steps, and ends it soon if none are left.
+    pub fn economize(&mut self) {
+        self.next_review = self.effort.steps + REVIEW_STEPS;
+        if !self.effort.has_spare() {
+            let all = self.route.targets.iter().zip(&self.verdicts);
+            let found = all.filter(|it| it.1.is_open()).fold(0, |all, it| all | it.0.roots);
+            self.give_up(|target, outlook| target.roots & !found == 0 && !outlook.looks_guarded);
+        }
+        if self.is_settled(self.root) {
+            self.effort.wind_down();
+        }
+    }
+
+    fn give_up(&mut self, is_given_up: impl Fn(&Target, &Outlook) -> bool) {
+        for index in self.targets_below(self.root).to_vec() {
+            if is_given_up(&self.route.targets[index], &self.outlooks[index]) {
+                self.verdicts[index] = self.verdicts[index].and(Verdict::Unproved);
+            }
+        }
     }
 
     fn run_root(&mut self, stage: usize) {
@@ -211,12 +242,13 @@ impl<'a> Run<'a> {
         tracing::debug!(function = %function.name, steps = self.effort.steps - before, "ran as a root");
         if self.effort.is_exhausted() {
             let below = self.route.below(stage);
-            let cut =
-                self.route.targets.iter().zip(&mut self.verdicts).filter(|it| below.contains(&it.0.stage));
-            cut.for_each(|(_, verdict)| *verdict = verdict.and(Verdict::Open(None)));
-            if below.iter().any(|&it| self.route.stages[it].is_writer) {
-                self.lasting.iter().for_each(|&key| self.stored.note(key, &Summary::UNCHECKED));
-            }
+            self.give_up(|target, _| below.contains(&target.stage));
+            // Those who read what it may have stored can still test that for themselves.
+            let is_writer = below.iter().any(|&it| self.route.stages[it].is_writer);
+            self.lasting
+                .iter()
+                .filter(|_| is_writer)
+                .for_each(|&key| self.stored.note(key, &Summary::UNCHECKED));
         }
     }
 

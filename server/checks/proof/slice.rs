@@ -11,6 +11,9 @@ use super::symbols::Roots;
 use crate::c::{ExprId, ExprKind, Function, StmtId, StmtKind, Type};
 use crate::checks::built_in;
 
+/// The other tests of a variable that decides whether the subject is used are run, unless it has more mentions than this.
+const MOST_MENTIONS: usize = 12;
+
 /// By the address of the parsed function, which each keeps alive.
 #[derive(Default)]
 pub struct Indexes(DashMap<usize, Arc<Index>, FxBuildHasher>);
@@ -254,7 +257,9 @@ impl Search<'_> {
         let (index, function) = (self.index, &*self.index.function);
         for &(key, is_number) in &full.mentions {
             self.track(key);
-            if is_number && relevance >= Relevance::Control {
+            let is_local = matches!(key, Key::Variable(_)) && index.mentioned_in[&key].len() <= MOST_MENTIONS;
+            if is_number && (relevance == Relevance::Subject || (relevance == Relevance::Control && is_local))
+            {
                 self.watch(key, Relevance::Control);
             }
         }
@@ -272,7 +277,10 @@ impl Search<'_> {
         for &flag in branching.and_then(|it| index.flags.get(&it)).into_iter().flatten() {
             self.watch(flag, Relevance::Control);
         }
-        let conditions = function.statements_around(full.root).filter_map(|it| condition_of(function, it));
+        // Each case of a `switch` on some other value would be a path of its own, and seldom tell anything.
+        let is_switch = |it: StmtId| matches!(function[it].kind, StmtKind::Switch { .. });
+        let around = function.statements_around(full.root).filter(|&it| !is_switch(it));
+        let conditions = around.filter_map(|it| condition_of(function, it));
         let conditions = conditions.filter(|_| relevance == Relevance::Subject);
         self.pending.extend(conditions.map(|it| (index.owner(it), Relevance::Control)));
     }

@@ -1,5 +1,6 @@
 //! What is true of each symbol on every path: its widest range, who chose it, and what it stands for.
 
+use std::cell::Cell;
 use std::ops::{Index, IndexMut};
 
 use rustc_hash::FxHashMap;
@@ -85,6 +86,8 @@ pub enum Meaning {
 pub struct Symbols {
     all: Vec<Info>,
     named: FxHashMap<Meaning, Symbol>,
+    /// How many rows eliminations have made of them, since this was last taken.
+    pub work: Cell<u32>,
 }
 
 impl Index<Symbol> for Symbols {

@@ -132,7 +132,7 @@ static char copy[24];
 void measured(void) {
     const char *data = lib_data();
     if (is_string_mapped(data, 4096)) memcpy(copy, data, strlen(data));
-//                                                              ^^^^ gap=loose-bound
+//                                                       ^^^^^^^^^^^^ gap=loose-bound
 }
 void counted(void) {
     const char *data = lib_data();

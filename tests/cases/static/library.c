@@ -162,6 +162,8 @@ int writable(void) {
 size_t lib_size(void);
 static char key[32], nonce[12];
 static void fill(void *to, const void *from, size_t size) { memcpy(to, from, size); }
+//                                                                           ^^^^ use
+//                                                                           ^^^^ use
 void unbounded(const void *seed) {
     size_t size = lib_size();
     fill(key, seed, size);
