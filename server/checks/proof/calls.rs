@@ -162,7 +162,10 @@ impl Run<'_> {
         let is_needed = comes_back || !self.is_settled(stage);
         let has_room =
             self.frames.len() < MOST_DEPTH && (self.entered[stage] < MOST_ENTRIES || comes_back || is_small);
-        if (is_needed || is_small) && has_room && !is_recursive {
+        if (is_needed || self.is_worth_running(&self.route.stages[stage].function))
+            && has_room
+            && !is_recursive
+        {
             self.entered[stage] += 1;
             return Some(self.enter(
                 &self.route.stages[stage].function,
@@ -210,6 +213,15 @@ impl Run<'_> {
         }
     }
 
+    /// Whether a function with no use to judge is run for what it tests or returns. A loop takes many steps.
+    fn is_worth_running(&self, function: &Function) -> bool {
+        let is_loop = |kind: &StmtKind| match *kind {
+            StmtKind::DoWhile { condition, .. } => function.constant(condition) != Some(0),
+            _ => matches!(kind, StmtKind::For { .. } | StmtKind::While { .. }),
+        };
+        is_small(function) && (self.effort.has_spare() || !function.ast.stmts().any(|it| is_loop(&it.1.kind)))
+    }
+
     /// The callee, if it is small and can be a check, or can give a limit or a buffer.
     fn helper(
         &self,
@@ -230,7 +242,7 @@ impl Run<'_> {
         let is_running =
             |callee: &Arc<Function>| self.frames.iter().any(|it| it.function == Arc::as_ptr(callee) as usize);
         let callee = self.project.callee(function, call)?;
-        (is_small(&callee) && !callee.has_errors && !is_running(&callee)).then_some(callee)
+        (self.is_worth_running(&callee) && !callee.has_errors && !is_running(&callee)).then_some(callee)
     }
 
     /// What any function of the victim's may do: read the subject where it lasts, and change the victim's numbers.

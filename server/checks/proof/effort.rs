@@ -1,6 +1,8 @@
 //! How much work a proof may take. A proof only ever clears a use, so less effort can give more findings, and
 //! never fewer. Work is counted in steps, so that a result does not depend on the machine.
 
+use super::outlook::Guard;
+
 /// The most paths that go on side by side, and the most states at the head of one loop.
 #[derive(Clone, Copy)]
 pub struct Width {
@@ -11,12 +13,14 @@ pub struct Width {
 /// Tests mostly stand near the place where the subject arrives, so those steps are run with the most care.
 const WIDE: Width = Width { paths: 8, heads: 6 };
 const NARROW: Width = Width { paths: 2, heads: 2 };
-const WIDE_STEPS: u32 = 1_500;
+const WIDE_STEPS: u32 = 1_000;
 /// Past these, the uses that are not proved yet count as open.
 const MOST_ROOT_STEPS: u32 = 20_000;
 const MOST_ROUTE_STEPS: u32 = 60_000;
-/// A value with one open use is a finding anyway. Past this, its other uses are proved only if they look guarded.
-const SPARE_STEPS: u32 = 2_000;
+/// A value with one open use is a finding anyway. Past these, its other uses are given up: first those with no test
+/// before them, and then those with a comparison.
+const SPARE_STEPS: u32 = 1_500;
+const COMPARISON_STEPS: u32 = 4_000;
 /// Once every use is open, only so many more steps look for a gap to name.
 const NAMING_STEPS: u32 = 300;
 
@@ -45,6 +49,15 @@ impl Effort {
 
     pub fn has_spare(&self) -> bool {
         self.steps < SPARE_STEPS
+    }
+
+    /// The least guard for which a further use of a finding is still proved.
+    pub fn least_guard(&self) -> Guard {
+        match self.steps {
+            ..SPARE_STEPS => Guard::None,
+            SPARE_STEPS..COMPARISON_STEPS => Guard::Comparison,
+            _ => Guard::Check,
+        }
     }
 
     pub fn is_exhausted(&self) -> bool {

@@ -185,17 +185,22 @@ impl Facts {
 
     /// Whether `goal >= 0`, whatever the symbols are.
     pub fn proves(&self, symbols: &Symbols, goal: &Linear) -> bool {
+        self.shows_at_once(symbols, goal).unwrap_or_else(|| self.refutes(symbols, goal, MOST_SPLITS))
+    }
+
+    /// The same, if it takes no elimination to tell.
+    pub fn shows_at_once(&self, symbols: &Symbols, goal: &Linear) -> Option<bool> {
         let range = self.range(symbols, goal);
         if range.low >= 0 || range.high < 0 {
-            return range.low >= 0;
+            return Some(range.low >= 0);
         }
         if self.inequalities.iter().any(|it| it.sum.terms == goal.terms && it.sum.constant <= goal.constant) {
-            return true;
+            return Some(true);
         }
-        let is_linked = |it: &Inequality| {
+        let can_help = |it: &Inequality| {
             goal.terms.iter().any(|&(symbol, own)| it.sum.factor(symbol).signum() == own.signum())
         };
-        self.inequalities.iter().any(is_linked) && self.refutes(symbols, goal, MOST_SPLITS)
+        (!self.inequalities.iter().any(can_help)).then_some(false)
     }
 
     /// Whether it is impossible that the goal fails.

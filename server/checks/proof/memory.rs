@@ -24,9 +24,6 @@ pub struct Place {
     pub key: Key,
 }
 
-/// The offset of a field and, for a bit-field, its width.
-pub type FieldPlace = (Option<u64>, Option<u64>);
-
 pub fn size_of(unit: &Unit, ty: &Type) -> Option<Linear> {
     unit.layout(ty).filter(|it| it.size > 0).map(|it| i128::from(it.size).into())
 }

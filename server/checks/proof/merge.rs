@@ -17,6 +17,9 @@ use crate::checks::Shape;
 /// Any count or offset.
 const OFFSETS: Range = Range::new(-(1 << 65), 1 << 65);
 
+/// How many rows of eliminations the guesses of one merge may take.
+const MOST_WORK: u32 = 1_500;
+
 /// The value that each of the merged state's own symbols has on one side.
 type Binding = FxHashMap<Symbol, Linear>;
 
@@ -42,8 +45,14 @@ impl Side<'_> {
         merged.substitute(&|it| self.binding.get(&it).cloned())
     }
 
-    fn proves(&self, symbols: &Symbols, merged: &Linear) -> bool {
-        self.state.facts.proves(symbols, &self.value(merged))
+    /// Whether both sides prove `merged >= 0`. Once the work has come to `most_work`, only what is plain to see counts.
+    fn both_prove(sides: &[Side; 2], symbols: &Symbols, merged: &Linear, most_work: u32) -> bool {
+        let goals = sides.each_ref().map(|it| (&it.state.facts, it.value(merged)));
+        let at_once = goals.each_ref().map(|(facts, goal)| facts.shows_at_once(symbols, goal));
+        let holds = |((facts, goal), known): (&(&Facts, Linear), Option<bool>)| {
+            known.unwrap_or_else(|| symbols.work.get() < most_work && facts.proves(symbols, goal))
+        };
+        !at_once.contains(&Some(false)) && goals.iter().zip(at_once).all(holds)
     }
 
     /// The ways to say this side's symbols in the `new` ones: one at a time, and all at once.
@@ -333,6 +342,7 @@ impl Merged {
                 guesses.extend([-&excess, excess].map(|sum| Inequality { sum, is_test: true }));
             }
         }
+        let most_work = symbols.work.get().saturating_add(MOST_WORK);
         for guess in guesses {
             let is_implied =
                 |it: &Inequality| it.sum.terms == guess.sum.terms && it.sum.constant <= guess.sum.constant;
@@ -340,7 +350,7 @@ impl Merged {
                 && self.may_mention(&guess.sum)
                 && !merged.facts.inequalities.iter().any(is_implied)
                 && merged.facts.range(symbols, &guess.sum).low < 0
-                && sides.iter().all(|side| side.proves(symbols, &guess.sum))
+                && Side::both_prove(sides, symbols, &guess.sum, most_work)
             {
                 merged.facts.inequalities.push(guess);
             }

@@ -30,7 +30,7 @@ mod statements;
 mod stored;
 mod symbols;
 
-use self::outlook::{Outlook, outlooks};
+use self::outlook::{Guard, Outlook, outlooks};
 pub use self::route::{Project, Route, Source, Target, Verdict};
 use self::run::Run;
 pub use self::slice::Indexes;
@@ -43,7 +43,7 @@ pub fn prove(project: &dyn Project, route: &Route) -> Vec<Verdict> {
     let _span = tracing::debug_span!("prove", %function, call = ?route.source.call(), stages, uses).entered();
     let known = match route.crash {
         // The route of a crash leaves out the copies that do not lead to it, and so their tests.
-        Some(_) => vec![Outlook { verdict: Verdict::Unreached, looks_guarded: true }; uses],
+        Some(_) => vec![Outlook { verdict: Verdict::Unreached, guard: Guard::Check }; uses],
         None => outlooks(project, route),
     };
     if known.iter().all(|it| it.verdict.is_open()) {

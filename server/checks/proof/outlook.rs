@@ -2,141 +2,175 @@
 //! NULL, and each use of such a pointer is open on every path. Of the other uses, those that a test stands before
 //! are worth the most effort.
 
-use super::route::{Project, Route, Target, Verdict};
+use super::route::{Project, Route, Stage, Target, Verdict};
 use super::symbols::Roots;
 use crate::c::{ExprId, ExprKind, Function, StmtId, StmtKind, UseKind};
 use crate::checks::{Amount, Requirement, Returned, Shape, accessed};
 use crate::finding::Gap;
 
-/// What an expression does to find out about a value that it reads.
-#[derive(Clone, Copy, PartialEq)]
-enum Test {
-    /// A pointer is compared with NULL.
-    Null,
-    /// A number is compared with 0, or a loop is run up to the value.
-    Weak,
-    /// An oracle, a validator, or any other comparison.
-    Strong,
-    /// The value is passed to a function whose result decides an `if`.
-    Helper,
-    /// An oracle for a vector, which speaks of its elements too.
-    Vector,
-}
-
 /// What is known of a target before a run.
 #[derive(Clone, Copy)]
 pub struct Outlook {
     pub verdict: Verdict,
-    /// A test of the subject lies on every way to the use.
-    pub looks_guarded: bool,
+    pub guard: Guard,
+}
+
+/// The best test of the subject that lies on every way to a use.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Guard {
+    None,
+    Comparison,
+    /// An oracle or a validator.
+    Check,
+}
+
+/// What an expression does to find out about a value that it reads.
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    /// It is compared with NULL or 0.
+    Zero,
+    /// A loop runs up to it, or it is compared with another part of itself.
+    Weak,
+    Comparison,
+    /// A pointer becomes a number, whose comparisons are then the pointer's.
+    Conversion,
+    /// It is passed to this stage, whose result decides an `if`.
+    Helper(usize),
+    /// An oracle or a validator.
+    Check,
+    /// An oracle for a vector, which speaks of the elements too.
+    VectorCheck,
+}
+
+struct Test {
+    kind: Kind,
+    stage: usize,
+    read: ExprId,
+    roots: Roots,
+    is_pointer: bool,
 }
 
 pub fn outlooks(project: &dyn Project, route: &Route) -> Vec<Outlook> {
-    let (mut tested, mut tests): (Roots, Vec<(usize, ExprId, Roots, Test)>) = (0, Vec::new());
-    for (index, stage) in route.stages.iter().enumerate() {
-        for (&read, &roots) in &stage.reads {
-            let Some(test) = test_of(project, &stage.function, read) else { continue };
-            let roots = if test == Test::Vector { Roots::MAX } else { roots };
-            tested |= if matches!(test, Test::Null | Test::Helper) { 0 } else { roots };
-            tests.push((index, read, roots, test));
+    let mut tests = Vec::new();
+    for (stage, own) in route.stages.iter().enumerate() {
+        for (&read, &roots) in own.reads.iter().filter(|it| *it.1 != 0) {
+            let Some(kind) = kind_of(project, own, read) else { continue };
+            let is_pointer = own.function.unit.is_pointer(&own.function.type_of(read));
+            let roots = if kind == Kind::VectorCheck { Roots::MAX } else { roots };
+            tests.push(Test { kind, stage, read, roots, is_pointer });
         }
     }
-    let outlook = |target: &Target| {
-        // In the function of the use, or in one that calls it.
-        let comes_before = |stage: usize, read: ExprId| {
-            let (own, graph) = (&route.stages[stage], route.stages[stage].function.graph());
-            let is_after = |it: ExprId| graph.dominates(graph.point(read), graph.point(it));
-            let mut calls = own.calls.iter().filter(|(_, it)| it.stage == target.stage && !it.comes_back);
-            if stage == target.stage { is_after(target.used.at) } else { calls.any(|it| is_after(*it.0)) }
-        };
-        let follows = |kinds: &[Test]| {
-            let mut own = tests.iter().filter(|it| it.2 & target.roots != 0 && kinds.contains(&it.3));
-            own.any(|&(stage, read, ..)| comes_before(stage, read))
-        };
-        if target.roots & tested == 0 && needs_check(&route.stages[target.stage].function, target) {
-            let verdict = Verdict::Open(follows(&[Test::Null]).then_some(Gap::OnlyNull));
-            return Outlook { verdict, looks_guarded: false };
-        }
-        Outlook {
-            verdict: Verdict::Unreached,
-            looks_guarded: follows(&[Test::Strong, Test::Helper, Test::Vector]),
-        }
+    let is_check = |it: &Test| matches!(it.kind, Kind::Check | Kind::VectorCheck);
+    let is_pointers = |it: &&Test| it.is_pointer && matches!(it.kind, Kind::Comparison | Kind::Conversion);
+    let tested = tests.iter().filter(|it| is_check(it) || is_pointers(it)).fold(0, |all, it| all | it.roots);
+    let is_wild =
+        Vec::from_iter(route.targets.iter().map(|it| it.roots & tested == 0 && needs_check(route, it)));
+    let wild = route.targets.iter().zip(&is_wild).filter(|it| *it.1).fold(0, |all, it| all | it.0.roots);
+    let direct = |it: &Test| match it.kind {
+        _ if is_check(it) => Guard::Check,
+        Kind::Comparison if it.roots & wild == 0 => Guard::Comparison,
+        _ => Guard::None,
     };
-    route.targets.iter().map(outlook).collect()
+    let guard = |test: &Test| match test.kind {
+        Kind::Helper(stage) => {
+            let inside = tests.iter().filter(|it| it.stage == stage && it.roots & test.roots != 0);
+            inside.map(direct).max().unwrap_or(Guard::None)
+        }
+        _ => direct(test),
+    };
+    let guards = Vec::from_iter(tests.iter().map(|it| (it, guard(it))).filter(|it| it.1 != Guard::None));
+    let null_tests = Vec::from_iter(tests.iter().filter(|it| it.is_pointer && it.kind == Kind::Zero));
+    let outlook = |(target, &is_wild): (&Target, &bool)| {
+        if is_wild {
+            let is_tested = null_tests.iter().any(|it| comes_before(route, it, target));
+            return Outlook {
+                verdict: Verdict::Open(is_tested.then_some(Gap::OnlyNull)),
+                guard: Guard::None,
+            };
+        }
+        let before = guards.iter().filter(|it| comes_before(route, it.0, target));
+        Outlook { verdict: Verdict::Unreached, guard: before.map(|it| it.1).max().unwrap_or(Guard::None) }
+    };
+    route.targets.iter().zip(&is_wild).map(outlook).collect()
+}
+
+/// Whether the test lies on every way to the use, in its function or in one that calls it.
+fn comes_before(route: &Route, test: &Test, target: &Target) -> bool {
+    let (stage, graph) = (&route.stages[test.stage], route.stages[test.stage].function.graph());
+    let is_after = |it: ExprId| graph.dominates(graph.point(test.read), graph.point(it));
+    let mut calls = stage.calls.iter().filter(|(_, it)| it.stage == target.stage && !it.comes_back);
+    test.roots & target.roots != 0
+        && if test.stage == target.stage { is_after(target.used.at) } else { calls.any(|it| is_after(*it.0)) }
 }
 
 /// Whether the use needs memory at the subject itself, and more than none.
-fn needs_check(function: &Function, target: &Target) -> bool {
+fn needs_check(route: &Route, target: &Target) -> bool {
+    let function = &route.stages[target.stage].function;
     let is_own = |requirement: &Requirement| match target.used.kind {
         UseKind::Argument(index) => requirement.shape_of(function.arguments(target.used.at)[index]).is_some(),
         _ => true,
     };
     let is_needed =
         |it: &Requirement| matches!(it, Requirement::Memory { size, .. } if *size != Some(Amount::Number(0)));
-    !target.is_number && target.requirements.iter().any(|it| is_needed(it) && is_own(it))
+    !target.is_number
+        && function.unit.is_pointer(&function.type_of(target.used.operand))
+        && target.requirements.iter().any(|it| is_needed(it) && is_own(it))
 }
 
-fn test_of(project: &dyn Project, function: &Function, read: ExprId) -> Option<Test> {
-    let mut is_plain = function.unit.is_pointer(&function.type_of(read));
-    let truth = |is_plain| Some(if is_plain { Test::Null } else { Test::Weak });
-    let mut inner = read;
+fn kind_of(project: &dyn Project, stage: &Stage, read: ExprId) -> Option<Kind> {
+    let (function, mut inner) = (&*stage.function, read);
+    let is_pointer = |it: ExprId| function.unit.is_pointer(&function.type_of(it));
+    let is_loop = |it: StmtId| {
+        matches!(function[it].kind, StmtKind::For { .. } | StmtKind::While { .. } | StmtKind::DoWhile { .. })
+    };
     while let Some(outer) = function[inner].parent {
         match function[outer].kind {
-            ExprKind::Unary("!", _) | ExprKind::Binary("&&" | "||", ..) => return truth(is_plain),
-            ExprKind::Conditional { condition, .. } if condition == inner => return truth(is_plain),
-            ExprKind::Binary("==" | "!=", left, right) => {
+            ExprKind::Unary("!", _) | ExprKind::Binary("&&" | "||", ..) => return Some(Kind::Zero),
+            ExprKind::Conditional { condition, .. } if condition == inner => return Some(Kind::Zero),
+            ExprKind::Binary(operator @ ("==" | "!=" | "<" | ">" | "<=" | ">=" | "-"), left, right)
+                if operator != "-" || (is_pointer(left) && is_pointer(right)) =>
+            {
                 let other = function.uncast(if left == inner { right } else { left });
-                return if function.constant(other) == Some(0) {
-                    truth(is_plain)
-                } else {
-                    Some(Test::Strong)
-                };
-            }
-            ExprKind::Binary("<" | ">" | "<=" | ">=", ..) => {
-                let is_loop = |it: StmtId| {
-                    matches!(
-                        function[it].kind,
-                        StmtKind::For { .. } | StmtKind::While { .. } | StmtKind::DoWhile { .. }
-                    )
-                };
-                return Some(if function[outer].stmt.is_some_and(is_loop) {
-                    Test::Weak
-                } else {
-                    Test::Strong
+                let is_same =
+                    |it: ExprId| stage.reads.get(&it).is_some_and(|it| it & stage.reads[&read] != 0);
+                return Some(match operator {
+                    "==" | "!=" if function.constant(other) == Some(0) => Kind::Zero,
+                    _ if function.operands(other).iter().any(|it| is_same(it.expr)) => Kind::Weak,
+                    "-" => Kind::Conversion,
+                    _ if !is_pointer(read) && function[outer].stmt.is_some_and(is_loop) => Kind::Weak,
+                    _ => Kind::Comparison,
                 });
             }
-            ExprKind::Call { .. } => {
-                let Some(known) = project.contracts().stated(function, outer) else {
-                    // The tests in a function of the project's are found there. Here it shows whether its answer is heeded.
-                    let is_asked = function[outer]
-                        .stmt
-                        .is_some_and(|it| matches!(function[it].kind, StmtKind::If { .. }));
-                    return (is_asked && !project.is_crossing(function, outer)).then_some(Test::Helper);
-                };
-                let is_vector = |it: &Requirement| {
-                    matches!(it, Requirement::Memory { shape: Shape::Strings | Shape::WritableStrings, .. })
-                };
-                let is_check = known.contract.is_check()
-                    || matches!(known.contract.result, Some(Returned::StringOr(..)));
-                return is_check
-                    .then(|| if known.proves().iter().any(is_vector) { Test::Vector } else { Test::Strong });
+            ExprKind::Cast(..) if is_pointer(inner) && function.unit.is_integer(&function.type_of(outer)) => {
+                return Some(Kind::Conversion);
             }
+            ExprKind::Call { .. } => return kind_of_call(project, stage, outer),
             // What is read through the pointer is another value, unless only its address is taken.
-            ExprKind::Member { .. } | ExprKind::Index { .. } | ExprKind::Deref(_) => {
-                if function.access(accessed(function, outer)).is_some() {
-                    return None;
-                }
-                is_plain = false;
+            ExprKind::Member { .. } | ExprKind::Index { .. } | ExprKind::Deref(_)
+                if function.access(accessed(function, outer)).is_some() =>
+            {
+                return None;
             }
-            ExprKind::Binary(..) | ExprKind::Unary(..) => is_plain = false,
-            _ => {}
+            _ => inner = outer,
         }
-        inner = outer;
     }
     match function[function[inner].stmt?].kind {
-        StmtKind::Switch { .. } => Some(Test::Strong),
-        StmtKind::If { .. } | StmtKind::While { .. } | StmtKind::DoWhile { .. } => truth(is_plain),
-        StmtKind::For { condition, .. } if condition == Some(inner) => truth(is_plain),
+        StmtKind::Switch { .. } => Some(Kind::Comparison),
+        StmtKind::If { .. } | StmtKind::While { .. } | StmtKind::DoWhile { .. } => Some(Kind::Zero),
+        StmtKind::For { condition, .. } if condition == Some(inner) => Some(Kind::Zero),
         _ => None,
     }
+}
+
+fn kind_of_call(project: &dyn Project, stage: &Stage, call: ExprId) -> Option<Kind> {
+    let function: &Function = &stage.function;
+    let Some(known) = project.contracts().stated(function, call) else {
+        let is_asked = function[call].stmt.is_some_and(|it| matches!(function[it].kind, StmtKind::If { .. }));
+        return stage.calls.get(&call).filter(|_| is_asked).map(|it| Kind::Helper(it.stage));
+    };
+    let is_vector = |it: &Requirement| {
+        matches!(it, Requirement::Memory { shape: Shape::Strings | Shape::WritableStrings, .. })
+    };
+    (known.contract.is_check() || matches!(known.contract.result, Some(Returned::StringOr(..))))
+        .then(|| if known.proves().iter().any(is_vector) { Kind::VectorCheck } else { Kind::Check })
 }

@@ -12,7 +12,7 @@ use super::calls::is_small;
 use super::effort::Effort;
 use super::key::Key;
 use super::linear::{Linear, Symbol};
-use super::memory::FieldPlace;
+
 use super::outlook::Outlook;
 use super::paths::{self, Heads};
 use super::route::{Project, Route, Source, Stage, Target, Verdict};
@@ -24,6 +24,9 @@ use crate::c::{ExprId, Function, Name, Root, Type, UseKind};
 use crate::checks::accessed;
 
 const REVIEW_STEPS: u32 = 256;
+
+/// The offset of a field and, for a bit-field, its width.
+type FieldPlace = (Option<u64>, Option<u64>);
 
 pub struct Run<'a> {
     pub project: &'a dyn Project,
@@ -195,7 +198,8 @@ impl<'a> Run<'a> {
         if !self.effort.has_spare() {
             let all = self.route.targets.iter().zip(&self.verdicts);
             let found = all.filter(|it| it.1.is_open()).fold(0, |all, it| all | it.0.roots);
-            self.give_up(|target, outlook| target.roots & !found == 0 && !outlook.looks_guarded);
+            let least = self.effort.least_guard();
+            self.give_up(|target, outlook| target.roots & !found == 0 && outlook.guard < least);
         }
         if self.is_settled(self.root) {
             self.effort.wind_down();
