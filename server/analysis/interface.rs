@@ -6,7 +6,7 @@ use dashmap::DashMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::attack::Attack;
-use crate::c::{ExprId, ExprKind, Function, Name, Point, Program, Source, Type, Unit, shared_prefix};
+use crate::c::{ExprId, ExprKind, Function, Name, Point, Program, Source, Type, Unit, Word, shared_prefix};
 use crate::checks::Contracts;
 use crate::checks::proof::{Indexes, Project};
 use crate::finding::Crash;
@@ -253,6 +253,29 @@ impl Project for Interface<'_> {
 
     fn callee(&self, function: &Function, call: ExprId) -> Option<Arc<Function>> {
         self.definition(function.callee(call)?, function).filter(|it| self.attack.is_victims(&it.source))
+    }
+
+    fn calls_of(&self, function: &Function) -> Vec<(Arc<Function>, ExprId)> {
+        let (name, source) = (function.name, &function.source);
+        let is_private = source.name.ends_with(".c") && !source.exports(name);
+        let callers = if is_private {
+            self.spelling(function, Word::Plain(name))
+        } else {
+            self.callers(&[name], &name, &source.name)
+        };
+        let is_this =
+            |caller: &Function| self.definition(name, caller).is_some_and(|it| it.source.name == source.name);
+        let callers = callers.iter().filter(|it| !it.source.is_test() && it.name != name && is_this(it));
+        callers
+            .flat_map(|own| {
+                own.calls().filter(|&it| own.callee(it) == Some(name)).map(|it| (own.clone(), it))
+            })
+            .collect()
+    }
+
+    fn spelling(&self, function: &Function, word: Word) -> Vec<Arc<Function>> {
+        let starts = function.source.words().functions(word).into_iter().take(MOST_FUNCTIONS);
+        starts.filter_map(|start| self.program.function_at(&function.source, start)).collect()
     }
 
     fn never_returns(&self, function: &Function, call: ExprId) -> bool {

@@ -62,14 +62,19 @@ pub enum Entity {
 pub struct Object {
     pub ty: Type,
     pub never_returns: bool,
-    /// The value of a `const` number.
-    pub constant: Option<i64>,
+    /// The value with which a `const` or `static` number starts.
+    pub initial: Option<i64>,
     pub declared_in: Arc<Source>,
     /// Where the item that declares it ends.
     pub end: u32,
 }
 
 impl Object {
+    /// The value of a `const` number.
+    pub fn constant(&self) -> Option<i64> {
+        self.initial.filter(|_| matches!(self.ty, Type::Const(_)))
+    }
+
     /// The span of the item that declares the object.
     pub fn span(&self) -> Span {
         let outline = self.declared_in.outline();

@@ -47,13 +47,14 @@ impl Lowering<'_> {
                 self.declare(Namespace::Typedef, name.text, Entity::Type(ty));
             } else if self.scopes.is_empty() || is_extern || matches!(ty, Type::Function(_)) {
                 let declared_in = self.source.clone();
-                let is_fixed = matches!(ty, Type::Const(_)) && !self.says(node, "volatile");
-                let number = value.filter(|it| is_fixed && it.kind() != "initializer_list");
-                let constant = number.and_then(|it| self.constant(it)?.try_into().ok());
+
+                let number =
+                    value.filter(|it| !self.says(node, "volatile") && it.kind() != "initializer_list");
+                let initial = number.and_then(|it| self.constant(it)?.try_into().ok());
                 let object = Object {
                     ty,
                     never_returns: self.never_returns,
-                    constant,
+                    initial,
                     declared_in,
                     end: self.item_end,
                 };

@@ -174,7 +174,7 @@ fn end_of_type(tokens: &[Token], start: usize) -> Option<usize> {
 /// A longer initializer is not worked out.
 const MOST_CONSTANT_TOKENS: usize = 48;
 
-/// File-scope tokens without initializers and function bodies. A table keeps its length, and a constant its value.
+/// File-scope tokens without initializers and function bodies. A table keeps its length, and a `const` or `static` number its value.
 pub fn without_bodies(tokens: &[Token]) -> Vec<Token> {
     let mut out: Vec<Token> = Vec::new();
     let mut at = 0;
@@ -192,7 +192,7 @@ pub fn without_bodies(tokens: &[Token]) -> Vec<Token> {
                 let count = elements(&tokens[at + 1..end]).map_or("?".to_owned(), |count| count.to_string());
                 out.insert(close, Token::new(Kind::Number, &count, token.span));
             } else if end - at <= MOST_CONSTANT_TOKENS
-                && out.iter().any(|it| it.is("const"))
+                && out.iter().any(|it| it.is("const") || it.is("static"))
                 && !tokens[at..end].iter().any(|it| it.is("{"))
             {
                 out.extend(&tokens[at..end]);

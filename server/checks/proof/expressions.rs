@@ -103,10 +103,12 @@ impl Run<'_> {
         let unit = &function.unit;
         let scalar = |expr| Scalar::of(unit, &function.type_of(expr));
         let results = match function[expr].kind {
-            ExprKind::Global(name) if let Some(value) = unit.object(name).and_then(|it| it.constant) => self
-                .map(smallvec![(path, Value::new(i128::from(value), Scalar::LONG))], |run, path, value| {
-                    run.convert(path, value, scalar(expr))
-                }),
+            ExprKind::Global(name) if let Some(value) = unit.object(name).and_then(|it| it.constant()) => {
+                self.map(
+                    smallvec![(path, Value::new(i128::from(value), Scalar::LONG))],
+                    |run, path, value| run.convert(path, value, scalar(expr)),
+                )
+            }
             ExprKind::Local(_)
             | ExprKind::Global(_)
             | ExprKind::Member { .. }

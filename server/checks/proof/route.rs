@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::slice::Indexes;
 use super::symbols::Roots;
-use crate::c::{ExprId, Function, Root, Use, UseKind};
+use crate::c::{ExprId, Function, Root, Use, UseKind, Word};
 use crate::checks::{Contracts, Parameter, Requirement, Shape, library_parameter};
 use crate::finding::Gap;
 
@@ -22,6 +22,10 @@ pub trait Project: Sync {
     /// The victim's function that a call names.
     fn callee(&self, function: &Function, call: ExprId) -> Option<Arc<Function>>;
     fn never_returns(&self, function: &Function, call: ExprId) -> bool;
+    /// A few of the victim's functions that call `function`, each with its calls.
+    fn calls_of(&self, function: &Function) -> Vec<(Arc<Function>, ExprId)>;
+    /// A few of the functions in the file of `function` that spell `word`.
+    fn spelling(&self, function: &Function, word: Word) -> Vec<Arc<Function>>;
 }
 
 /// The values of one crossing are the subject. Their route starts in the first stage.

@@ -18,12 +18,19 @@ fn assert_wrapped(project: &Project) {
 }
 
 #[test]
-fn a_call_that_a_header_of_anothers_makes_is_named() {
-    for get in ["#define get() lib_int()", "static inline int get(void) { return lib_int(); }"] {
+fn a_call_that_a_header_of_anothers_makes_is_followed_or_named() {
+    for (get, is_macro) in
+        [("#define get() lib_int()", true), ("static inline int get(void) { return lib_int(); }", false)]
+    {
         let header = format!("int lib_int(void);\n{get}\n");
         let outside = Project::new(&[("get.h", "#include \"inner.h\"\n"), ("inner.h", &header)]);
         let policy = format!("{POLICY}[c]\ninclude_dirs = ['{}']\n", outside.root().display());
-        assert_wrapped(&project(&[("civguard.toml", &policy), ("a.c", CALLS_GET)]));
+        let calling = project(&[("civguard.toml", &policy), ("a.c", CALLS_GET)]);
+        if is_macro {
+            assert_eq!(sites(&calling), ["f"])
+        } else {
+            assert_wrapped(&calling)
+        }
 
         let unused = project(&[("civguard.toml", &policy), ("a.c", &CALLS_GET.replace("get()", "0"))]);
         assert_eq!(left_out(&check(&unused)), [""; 0]);
@@ -33,13 +40,13 @@ fn a_call_that_a_header_of_anothers_makes_is_named() {
 }
 
 #[test]
-fn a_call_through_an_option_or_a_pasted_name_is_named() {
+fn a_call_through_an_option_or_a_pasted_name_is_followed_or_named() {
     let code = format!("{HEAD}int f(void) {{ return t[get()]; }}\n");
     let policy = format!("{POLICY}[c]\ndefines = ['get=lib_int']\n");
-    assert_wrapped(&project(&[("civguard.toml", &policy), ("a.c", &code)]));
+    assert_eq!(sites(&project(&[("civguard.toml", &policy), ("a.c", &code)])), ["f"]);
 
     let database = r#"[{"directory": ".", "file": "a.c", "command": "cc -Dget=lib_int -c a.c"}]"#;
-    assert_wrapped(&project(&[("compile_commands.json", database), ("a.c", &code)]));
+    assert_eq!(sites(&project(&[("compile_commands.json", database), ("a.c", &code)])), ["f"]);
 
     let (policy, code) = (POLICY.replace("lib_*", "lib_int"), CALLS_GET.replace("get()", "get(int)"));
     let header = "int lib_int(void);\n#define get(name) lib_##name()\n";
@@ -57,10 +64,11 @@ fn forms_that_the_analysis_does_not_follow_are_named() {
             "by its name",
         ),
         ("int f(void) <% return t[lib_int()]; %>", "a.c:3 no-function", "C function"),
-        (&format!("{stub}int f(void) {{ return t[lib_int()]; }}"), "a.c:6 stubbed", "file of its own"),
     ] {
         assert_unread(&project(&[("a.c", &format!("{HEAD}{code}\n"))]), &[expected], remedy);
     }
+    let stubbed = format!("{HEAD}{stub}int f(void) {{ return t[lib_int()]; }}\n");
+    assert_eq!(sites(&project(&[("a.c", &stubbed)])), ["f"]);
     let both = stub.replace("#endif", "int f(void) { return t[lib_int()]; }\n#endif");
     assert_eq!(sites(&project(&[("a.c", &format!("{HEAD}{both}"))])), [""; 0]);
 }
