@@ -5,7 +5,7 @@ use std::sync::Arc;
 use dashmap::DashMap;
 use rustc_hash::FxBuildHasher;
 
-use super::contract::{Contract, Format, Parameter, Returned};
+use super::contract::{Contract, Effect, Format, Parameter, Returned};
 use super::format::{self, Conversion, Directives};
 use super::profile;
 use super::requirement::{Amount, Requirement, Shape};
@@ -30,6 +30,16 @@ pub struct Call<'f> {
     pub function: &'f Function,
     pub expr: ExprId,
     pub contract: Arc<Contract>,
+}
+
+/// Where a call puts what it makes of an argument.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Flow {
+    Result,
+    /// In the number that this argument points to.
+    Number(usize),
+    /// In the string that this argument points to, or else the result.
+    Text(Option<usize>),
 }
 
 impl<'a> Contracts<'a> {
@@ -210,6 +220,33 @@ impl<'f> Call<'f> {
             Format::Print(index) => format::print_directives(&text(index)?),
             Format::Scan(index) => format::scan_directives(&text(index)?),
         })
+    }
+
+    /// Where the argument's value shows afterwards.
+    pub fn flows_of(&self, argument: ExprId) -> Vec<Flow> {
+        let depends = |it: &Amount<usize>| self.amount(it).is_some_and(|it| it.depends_on(argument));
+        let is = |&index: &usize| self.argument(index) == Some(argument);
+        let measures = |it: &Amount<usize>| {
+            self.amount(it).is_some_and(|it| it.leaves().contains(&&Amount::Length(argument)))
+        };
+        let result = self.contract.result.iter().filter_map(|result| match result {
+            // The few digits of a number are left out.
+            Returned::Exactly(it @ Amount::Printed(_)) => measures(it).then_some(Flow::Result),
+            Returned::Exactly(it) | Returned::AtMost(it) => depends(it).then_some(Flow::Result),
+            Returned::Inside(it)
+            | Returned::Magnitude(it)
+            | Returned::MadeFrom(it)
+            | Returned::StringOr(it, _) => is(it).then_some(Flow::Result),
+            Returned::Duplicate(it) => measures(it).then_some(Flow::Text(None)),
+            Returned::Overflows(to, it) => depends(it).then_some(Flow::Number(*to)),
+            Returned::Block(_) => None,
+        });
+        let effects = self.contract.ensures.iter().filter_map(|effect| match effect {
+            Effect::HasLength { to, length } => measures(length).then_some(Flow::Text(Some(*to))),
+            Effect::CopiesPrefix { to, from, .. } => is(from).then_some(Flow::Text(Some(*to))),
+            Effect::Copies { .. } => None,
+        });
+        result.chain(effects).collect()
     }
 
     /// Whether it has a format, and the source does not show which.

@@ -24,6 +24,12 @@ pub enum Effect {
         from: usize,
         size: Amount<usize>,
     },
+    /// Like `strncpy`, which leaves no NUL after `most` characters.
+    CopiesPrefix {
+        to: usize,
+        from: usize,
+        most: Amount<usize>,
+    },
     /// The string that `to` now points to is so long.
     HasLength {
         to: usize,
@@ -48,6 +54,8 @@ pub enum Returned {
     MadeFrom(usize),
     /// The argument if it is a string, and else the other one.
     StringOr(usize, usize),
+    /// Whether the amount does not fit where the argument points to. It is stored there either way.
+    Overflows(usize, Amount<usize>),
 }
 
 /// The parameter that says what the variable arguments are.
@@ -92,20 +100,9 @@ impl Contract {
         (index < self.parameters).then(|| shape.or(measured).unwrap_or(Parameter::Other))
     }
 
-    /// The parameters whose values show in the result.
-    pub fn result_depends_on(&self, index: usize) -> bool {
-        match &self.result {
-            Some(Returned::Exactly(amount) | Returned::AtMost(amount) | Returned::Duplicate(amount)) => {
-                amount.depends_on(index)
-            }
-            Some(
-                Returned::Inside(own)
-                | Returned::Magnitude(own)
-                | Returned::MadeFrom(own)
-                | Returned::StringOr(own, _),
-            ) => *own == index,
-            Some(Returned::Block(_)) | None => false,
-        }
+    /// The parameter through which it stores a result whose overflow it reports.
+    pub fn computed(&self) -> Option<usize> {
+        if let Some(Returned::Overflows(to, _)) = self.result { Some(to) } else { None }
     }
 
     /// The parameter that the result is, or points into.
@@ -126,7 +123,7 @@ impl Contract {
     pub fn copy(&self) -> Option<(usize, usize)> {
         self.ensures.iter().find_map(|it| match *it {
             Effect::Copies { to, from, .. } => Some((to, from)),
-            Effect::HasLength { .. } => None,
+            Effect::HasLength { .. } | Effect::CopiesPrefix { .. } => None,
         })
     }
 

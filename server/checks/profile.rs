@@ -30,7 +30,7 @@ type Lazy = LazyLock<Arc<Contract>, Parse>;
 
 /// The contract of a function of the C library, or of an oracle.
 pub fn built_in(function: &str) -> Option<Arc<Contract>> {
-    let exact = BUILT_IN.get(function.strip_prefix("__builtin_").unwrap_or(function));
+    let exact = BUILT_IN.get(function).or_else(|| BUILT_IN.get(function.strip_prefix("__builtin_")?));
     let aliased = || {
         let plain = ["__isoc99_", "__isoc23_", "__"].iter().find_map(|it| function.strip_prefix(it));
         let plain = plain.unwrap_or(function);
@@ -159,6 +159,11 @@ impl Entry {
                 from: self.parameter(from)?,
                 size: self.amount(size)?,
             },
+            ("copies_prefix", [to, from, most]) => Effect::CopiesPrefix {
+                to: self.parameter(to)?,
+                from: self.parameter(from)?,
+                most: self.amount(most)?,
+            },
             ("has_length", [to, length]) => {
                 Effect::HasLength { to: self.parameter(to)?, length: self.amount(length)? }
             }
@@ -174,6 +179,7 @@ impl Entry {
             ("duplicate", [length]) => Returned::Duplicate(self.amount(length)?),
             ("magnitude", [number]) => Returned::Magnitude(self.parameter(number)?),
             ("made_from", [source]) => Returned::MadeFrom(self.parameter(source)?),
+            ("overflows", [to, exact]) => Returned::Overflows(self.parameter(to)?, self.amount(exact)?),
             ("string_or", [a, b]) => Returned::StringOr(self.parameter(a)?, self.parameter(b)?),
             _ => Returned::Exactly(self.amount(term)?),
         })

@@ -31,6 +31,8 @@ pub struct Taint {
     pub is_shared: bool,
     /// The value is a number that has been added to a pointer, and the fact is about the sum.
     pub is_offset: bool,
+    /// The object is a string of the victim's, into which the attacker's text has been copied.
+    pub is_text: bool,
     /// Only the pointer is hostile. What it points to is the victim's own, as a callback's context is.
     pub is_shallow: bool,
 }

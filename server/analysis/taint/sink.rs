@@ -45,13 +45,21 @@ pub fn open_uses(scope: &Scope, arrival: &Arrival) -> (Reach, Vec<Hit>) {
 fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
     let used_pointers = FxHashSet::from_iter(reach.sinks.iter().filter_map(|it| it.addition));
     let (mut indexes, mut judged) = (FxHashMap::default(), Vec::new());
+    let mut functions = reach.route.stages.iter().map(|it| &it.function);
+    let has_check = reach.nodes.iter().any(|it| it.fact.taint.is_text)
+        && functions.any(|own| own.calls().any(|it| scope.interface.contracts.is_check(own, it)));
     for index in 0..reach.sinks.len() {
         let (node, used) = (&reach.nodes[reach.sinks[index].node], reach.sinks[index].used);
         let (function, taint) = (node.body.function.clone(), node.fact.taint);
         if reach.sinks[index].is_followed == Some(true) && used_pointers.contains(&index) {
             continue;
         }
-        let is_number = reach.sinks[index].addition.is_some() || Target::takes_number(&function, used);
+        // A copy of a string that nothing checks adds nothing to its finding.
+        if taint.is_text && !has_check {
+            continue;
+        }
+        let is_number =
+            reach.sinks[index].addition.is_some() || taint.is_text || Target::takes_number(&function, used);
         let (stage, roots) = (reach.route.stage(&function), reach.roots(taint.part));
         let target = *indexes.entry((stage, used, roots, is_number)).or_insert_with(|| {
             let requirements = reach.sinks[index].requirements.all.clone();
@@ -76,8 +84,12 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
         let gap = match verdicts[target] {
             Verdict::Open(gap) => gap,
             Verdict::Unproved => None,
-            // The prover has lost sight of a value that does get there. Of a block, not each use relies on the size.
-            Verdict::Unrelated if reach.sinks[index].addition.is_none() => {
+            // The prover has lost sight of a value that does get there. Not each use of a block relies on its size, though,
+            // nor each use of a text on its length.
+            Verdict::Unrelated
+                if reach.sinks[index].addition.is_none()
+                    && !reach.nodes[reach.sinks[index].node].fact.taint.is_text =>
+            {
                 tracing::debug!(at = reach.nodes[reach.sinks[index].node].body.function.text(reach.sinks[index].used.at), f = %reach.nodes[reach.sinks[index].node].body.function.name, "UNRELATED");
                 None
             }

@@ -44,7 +44,7 @@ use super::fact::{Fact, MOST_STEPS, Origin, Outcome, Steps, Taint, has_deref};
 use super::sparse::SparseSearch;
 use crate::analysis::interface::{Interface, can_do_harm};
 use crate::c::{Effect, Event, ExprId, ExprKind, Path, Point, Root, Step, Use, UseKind};
-use crate::checks::{self, Call, Conversion, Parameter, Returned, Shape};
+use crate::checks::{self, Call, Conversion, Flow, Parameter, Shape};
 
 /// The summary of `fact`, which holds after `start`.
 pub fn walk(interface: &Interface, body: &Body, start: Point, fact: &Fact) -> Vec<Outcome> {
@@ -89,7 +89,8 @@ impl Walk<'_> {
             Root::Global(_) => passes_call || seen[Point::EXIT.index()],
             _ => has_deref(&path.steps) && seen[Point::EXIT.index()],
         };
-        if is_left && matches!(self.fact.origin, Origin::Stored | Origin::Written) {
+        if is_left && !self.fact.taint.is_text && matches!(self.fact.origin, Origin::Stored | Origin::Written)
+        {
             self.outcomes.push(Outcome::Left);
         }
     }
@@ -119,6 +120,8 @@ impl Walk<'_> {
         let (fact, function, destinations) =
             (self.fact, &*self.body.function, self.body.destinations(mention.expr));
         match fact.path.after(&mention.object) {
+            // The characters of a text are data.
+            Some(([], true)) if !mention.is_address && fact.taint.is_text => {}
             Some(([], true)) if !mention.is_address => {
                 self.outcomes.push(Outcome::Read(mention.expr));
                 destinations.iter().for_each(|destination| self.flow(mention.expr, destination, false));
@@ -188,20 +191,35 @@ impl Walk<'_> {
     /// What the C library makes of the value is hostile too: its result, and what it copies or scans.
     fn through_library(&mut self, used: Use, taint: Taint) {
         let (function, UseKind::Argument(index)) = (&*self.body.function, used.kind) else { return };
-        let Some(Call { contract, .. }) = Call::built_in(function, used.at) else { return };
-        let point = function.graph().point(used.at);
-        if contract.result_depends_on(index) && !matches!(contract.result, Some(Returned::Duplicate(_))) {
-            self.next(point, Path::new(Root::Result(used.at)), taint);
+        let Some(call) = Call::built_in(function, used.at) else { return };
+        let (contract, point) = (&call.contract, function.graph().point(used.at));
+        let (result, plain) =
+            (Path::new(Root::Result(used.at)), Taint { part: taint.part, ..Taint::default() });
+        for flow in call.flows_of(function.arguments(used.at)[index]) {
+            match flow {
+                Flow::Result if !taint.is_text => self.next(point, result.clone(), taint),
+                Flow::Result if !function.unit.is_pointer(&function.type_of(used.at)) => {
+                    self.next(point, result.clone(), plain)
+                }
+                Flow::Number(to) => self.fill(used.at, to, &[Step::Deref], plain),
+                Flow::Text(to) if !taint.is_offset => {
+                    let string =
+                        to.map_or(Some(result.clone()), |it| function.path(function.arguments(used.at)[it]));
+                    string.into_iter().for_each(|it| {
+                        self.next(point, it.then(&[Step::Deref]), Taint { is_text: true, ..plain })
+                    });
+                }
+                _ => {}
+            }
         }
-        if taint.is_offset {
+        if taint.is_offset || taint.is_text {
             return;
         }
-        let taint = Taint { part: taint.part, ..Taint::default() };
-        self.copy_memory(used, &[Step::Deref], taint);
+        self.copy_memory(used, &[Step::Deref], plain);
         for output in (0..function.arguments(used.at).len()).filter(|_| index == 0 && contract.scans_string())
         {
             if checks::conversion(function, used.at, output) == Some(Conversion::Output) {
-                self.fill(used.at, output, &[Step::Deref], taint);
+                self.fill(used.at, output, &[Step::Deref], plain);
             }
         }
     }
@@ -210,6 +228,14 @@ impl Walk<'_> {
     /// `steps` lead from that pointer or struct to the object.
     fn carry(&mut self, destination: &Destination, steps: &Steps, taint: Taint) {
         match *destination {
+            Destination::Used(used @ Use { kind: UseKind::Argument(_), .. })
+                if taint.is_text
+                    && steps[..] == [Step::Deref]
+                    && Call::built_in(&self.body.function, used.at).is_some() =>
+            {
+                self.outcomes.push(Outcome::Used(used));
+                self.through_library(used, taint);
+            }
             Destination::Used(used @ Use { kind: UseKind::Argument(_), .. }) => {
                 self.outcomes.push(Outcome::Passed(used, steps.clone(), taint));
                 self.copy_memory(used, steps, Taint { is_shared: false, ..taint });

@@ -347,6 +347,11 @@ impl Builder<'_> {
             function.unit.object(name).is_some_and(|it| it.never_returns)
                 || library::never_returns(&name)
                 || function.source.always_exits(&name)
+// GNU's `error` exits with its first argument, unless that is 0.
+|| (matches!(name.as_str(), "error" | "error_at_line")
+   && function.unit.object(name).is_some_and(|it| !it.declared_in.is_in_project || it.declared_in.name.ends_with("error.h"))
+   && function.arguments(id).len() > 2
+   && function.constant(function.arguments(id)[0]).is_some_and(|it| it != 0))
         };
         if function.callee(id).is_some_and(never_returns) {
             self.current = None;

@@ -1,6 +1,7 @@
 //! Facts about how values move inside one function.
 
 mod graph;
+mod loops;
 mod path;
 mod reach;
 mod uses;

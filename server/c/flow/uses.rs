@@ -1,7 +1,7 @@
 //! The places where a function relies on a value, or hands it on.
 
 use super::path::Operand;
-use crate::c::ast::{ExprId, ExprKind, StmtId, StmtKind};
+use crate::c::ast::{ExprId, ExprKind};
 use crate::c::function::Function;
 use crate::c::types::Type;
 
@@ -26,7 +26,7 @@ pub enum UseKind {
     Index {
         is_write: bool,
     },
-    /// It is the limit in `comparison`, which ends a loop whose counter moves the access `at`.
+    /// It decides `comparison`, which ends a loop whose counter moves the access `at`.
     LoopBound {
         comparison: ExprId,
         is_write: bool,
@@ -111,55 +111,6 @@ impl Function {
             _ if is_array => None,
             ExprKind::Assign { operator: "=", target, .. } => Some(target == expr),
             _ => Some(false),
-        }
-    }
-
-    /// The limits of the loops around `access` that count with its operand, or while it is stepped.
-    fn loop_bounds(&self, access: Use) -> Vec<Use> {
-        let (UseKind::Index { is_write } | UseKind::Deref { is_write }) = access.kind else {
-            return Vec::new();
-        };
-        let Some(moved) = self.path(access.operand) else { return Vec::new() };
-        let is_moved = |expr| self.path(expr).is_some_and(|path| path == moved);
-        let is_stepped =
-            self[access.operand].parent.is_some_and(|it| matches!(self[it].kind, ExprKind::Step { .. }));
-        let mut bounds = Vec::new();
-        for condition in self.statements_around(access.at).filter_map(|it| self.loop_condition(it)) {
-            let mut pending = vec![condition];
-            while let Some(comparison) = pending.pop() {
-                let limit = match self[comparison].kind {
-                    ExprKind::Binary("&&", left, right) => {
-                        pending.extend([left, right]);
-                        continue;
-                    }
-                    ExprKind::Binary("<" | "<=" | "!=", counter, limit) if is_moved(counter) => limit,
-                    ExprKind::Binary(">" | ">=" | "!=", limit, counter) if is_moved(counter) => limit,
-                    ExprKind::Binary("<" | "<=", _, limit) | ExprKind::Binary(">", limit, _)
-                        if is_stepped =>
-                    {
-                        limit
-                    }
-                    ExprKind::Step { target, is_up: false } if is_stepped => target,
-                    _ => continue,
-                };
-                let kind = UseKind::LoopBound { comparison, is_write };
-                let operands = self.operands(limit).into_iter();
-                bounds.extend(operands.map(|it| Use {
-                    operand: it.expr,
-                    is_changed: it.is_changed,
-                    at: access.at,
-                    kind,
-                }));
-            }
-        }
-        bounds
-    }
-
-    fn loop_condition(&self, statement: StmtId) -> Option<ExprId> {
-        match self[statement].kind {
-            StmtKind::While { condition, .. } | StmtKind::DoWhile { condition, .. } => Some(condition),
-            StmtKind::For { condition, .. } => condition,
-            _ => None,
         }
     }
 }

@@ -16,6 +16,9 @@ const LARGEST_FACTOR: u128 = 1 << 70;
 /// The range of a product of two values.
 const PRODUCTS: Range = Range::new(-(1 << 100), 1 << 100);
 
+/// With how many earlier products a new one is compared.
+const MOST_PRODUCTS: usize = 8;
+
 /// How a value that does not fit its type comes about.
 #[derive(Clone, Copy, PartialEq)]
 enum Excess {
@@ -31,7 +34,7 @@ impl Run<'_> {
     }
 
     /// The symbol for the result of an operation, which is the same for the same operands.
-    fn result(
+    pub fn result(
         &mut self,
         operation: &'static str,
         a: &Linear,
@@ -114,6 +117,15 @@ impl Run<'_> {
         symbol.into()
     }
 
+    /// The paths on which `exact` fits the type, each with that value, and those on which it does not, with any.
+    pub fn checked(&mut self, exact: &Linear, ty: Scalar, path: Path) -> Results<(Value, bool)> {
+        let (mut fitting, range) = (path.clone(), ty.range());
+        let fits = self.assume(&mut fitting, exact - range.low, true)
+            && self.assume(&mut fitting, -exact + range.high, true);
+        let wrapped = (path, (self.made_from(ty, &[exact]), false));
+        fits.then(|| (fitting, (Value::new(exact.clone(), ty), true))).into_iter().chain([wrapped]).collect()
+    }
+
     pub fn unary(&mut self, path: &mut Path, operator: &str, value: Value) -> Value {
         let ty = value.ty.promoted();
         let number = match operator {
@@ -188,9 +200,17 @@ impl Run<'_> {
             (_, Some(factor)) if a.magnitude() < 1 << 60 || factor.abs() < 1 << 50 => return a * factor,
             _ => {}
         }
+        // `(3 * width) * height` and `3 * (width * height)` have to be the same.
+        for (own, other) in [(a, b), (b, a)] {
+            if let (&[(symbol, factor @ 2..=0xffff)], 0) = (&own.terms[..], own.constant) {
+                return &self.product(path, &symbol.into(), other) * factor;
+            }
+        }
         let [a, b] = if a.terms <= b.terms { [a, b] } else { [b, a] };
         let widest = (self.symbols.widest(a) * self.symbols.widest(b)).meet(PRODUCTS).unwrap_or(PRODUCTS);
         let product = Linear::from(self.result("*", a, b, widest, Kind::Number));
+        let known = [product.clone(), a.clone(), b.clone()];
+        self.products.extend((!self.products.contains(&known)).then_some(known));
         if self.symbols.trust(&product) == Trust::Trusted {
             return product;
         }
@@ -207,6 +227,18 @@ impl Run<'_> {
                     self.assume(path, &product - &(other * range.low), false),
                     self.assume(path, other * range.high - &product, false),
                 );
+            }
+            // After `row < height`, `row * width + width` is at most `height * width`.
+            for [whole, x, y] in self.products.iter().rev().take(MOST_PRODUCTS).filter(|it| it[0] != product)
+            {
+                let Some(count) = [(x, y), (y, x)].into_iter().find(|it| it.1 == other).map(|it| it.0) else {
+                    continue;
+                };
+                if let Some(rows) =
+                    [1, 0].into_iter().find(|&it| path.facts.proves(&self.symbols, &(count - own - it)))
+                {
+                    self.assume(path, whole - &product - &(other * rows), true);
+                }
             }
             // After `count <= limit / size`, the product is at most `limit`.
             for [quotient, dividend, _] in self.quotients.iter().filter(|it| it[2] == *other) {

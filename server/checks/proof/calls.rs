@@ -14,7 +14,7 @@ use super::run::Run;
 use super::state::{Cell, LENGTH, Path, Results, Scalar, State, Value};
 use super::stored::Summary;
 use super::symbols::{Kind, Symbols, Trust};
-use crate::c::{ExprId, ExprKind, Function, Root, StmtKind, Type};
+use crate::c::{ExprId, ExprKind, Function, Root, StmtKind, Type, VarId};
 use crate::checks::Returned;
 
 /// How many calls may stand between a root and a stage, and how often one stage runs inside calls. Past either,
@@ -27,6 +27,11 @@ const MOST_HELPERS: usize = 3;
 
 pub fn is_small(function: &Function) -> bool {
     function.ast.exprs().len() <= MOST_HELPER_SIZE
+}
+
+pub fn is_result_used(function: &Function, call: ExprId) -> bool {
+    function[call].parent.is_some()
+        || function[call].stmt.is_some_and(|it| !matches!(function[it].kind, StmtKind::Expr(_)))
 }
 
 impl Run<'_> {
@@ -233,8 +238,7 @@ impl Run<'_> {
         let (name, symbols) = (function.callee(call)?, &self.symbols);
         let is_hostile =
             |it: &Value| symbols.is_hostile(&it.number) || path.trust_behind(symbols, &it.number).is_some();
-        let is_used = function[call].parent.is_some()
-            || function[call].stmt.is_some_and(|it| !matches!(function[it].kind, StmtKind::Expr(_)));
+        let is_used = is_result_used(function, call);
         let helpers = self.frames.iter().filter(|it| it.stage.is_none()).count();
         (helpers < MOST_HELPERS
             && (arguments.iter().any(is_hostile) || (is_used && function.source.defines(name))))
@@ -245,10 +249,32 @@ impl Run<'_> {
         (self.is_worth_running(&callee) && !callee.has_errors && !is_running(&callee)).then_some(callee)
     }
 
+    /// Whether a small function never returns with the constants that it is given, as a logger at its fatal level.
+    pub fn is_fatal_with_constants(&mut self, function: &Function, call: ExprId, path: &Path) -> bool {
+        let constants = Vec::from_iter(function.arguments(call).iter().map(|&it| function.constant(it)));
+        let can_exit = |callee: &Arc<Function>| {
+            callee.calls().any(|it| callee.graph().successors(callee.graph().point(it)).is_empty())
+        };
+        let callee =
+            constants.iter().any(Option::is_some).then(|| self.project.callee(function, call)).flatten();
+        let Some(callee) = callee
+            .filter(|it| self.frames.len() < MOST_DEPTH && is_small(it) && !it.has_errors && can_exit(it))
+        else {
+            return false;
+        };
+        let value = |(&var, constant): (&VarId, Option<i128>)| {
+            let ty = Scalar::of(&callee.unit, &callee[var].ty);
+            constant
+                .map_or_else(|| Value::fresh(&mut self.symbols, ty, Trust::Trusted), |it| Value::new(it, ty))
+        };
+        let arguments = Vec::from_iter(callee.parameters.iter().zip(constants).map(value));
+        self.enter(&callee, None, &arguments, path.clone()).is_empty()
+    }
+
     /// What any function of the victim's may do: read the subject where it lasts, and change the victim's numbers.
     pub fn call_unknown(&mut self, function: &Function, calls: &[ExprId], path: &mut Path) {
         self.leave(path, None);
-        let mut writers = self.route.stages.iter().filter(|it| it.is_writer);
+        let mut writers = self.route.stages.iter().zip(&self.writers).filter(|it| *it.1).map(|it| it.0);
         let may_write =
             writers.any(|it| calls.iter().any(|&call| function.callee(call) == Some(it.function.name)));
         let lasting = self.lasting.clone();

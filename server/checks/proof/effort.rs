@@ -17,6 +17,8 @@ const WIDE_STEPS: u32 = 1_000;
 /// Past these, the uses that are not proved yet count as open.
 const MOST_ROOT_STEPS: u32 = 20_000;
 const MOST_ROUTE_STEPS: u32 = 60_000;
+/// A search for what refutes a proof can end at any time.
+const MOST_REFUTING_STEPS: u32 = 4_000;
 /// A value with one open use is a finding anyway. Past these, its other uses are given up: first those with no test
 /// before them, and then those with a comparison.
 const SPARE_STEPS: u32 = 1_500;
@@ -34,9 +36,10 @@ pub struct Effort {
 }
 
 impl Effort {
-    pub fn start_root(&mut self) {
+    pub fn start_root(&mut self, is_refuting: bool) {
         (self.start, self.arrival) = (self.steps, None);
-        self.limit = MOST_ROUTE_STEPS.min(self.steps + MOST_ROOT_STEPS);
+        let most = if is_refuting { MOST_REFUTING_STEPS } else { MOST_ROUTE_STEPS };
+        self.limit = most.min(self.steps + MOST_ROOT_STEPS);
     }
 
     pub fn note_arrival(&mut self) {

@@ -47,6 +47,19 @@ impl Facts {
         value.range(|it| self.range_of(symbols, it))
     }
 
+    /// The same, with the tests of that very sum.
+    pub fn tight_range(&self, symbols: &Symbols, value: &Linear) -> Range {
+        let (mut range, negated) = (self.range(symbols, value), -value);
+        for Inequality { sum, .. } in &self.inequalities {
+            if sum.terms == value.terms {
+                range.low = range.low.max(value.constant - sum.constant);
+            } else if sum.terms == negated.terms {
+                range.high = range.high.min(value.constant + sum.constant);
+            }
+        }
+        range
+    }
+
     pub fn set_range(&mut self, symbol: Symbol, range: Range) {
         match self.ranges.binary_search_by_key(&symbol, |it| it.0) {
             Ok(index) => self.ranges[index].1 = range,
@@ -114,6 +127,7 @@ impl Facts {
         let (inequalities, nonzero) =
             (std::mem::take(&mut self.inequalities), std::mem::take(&mut self.nonzero));
         let mut round = || {
+            symbols.work.update(|it| it.saturating_add(inequalities.len() as u32));
             let mut has_changed = false;
             for inequality in &inequalities {
                 has_changed |= self.narrow(symbols, &inequality.sum)?;

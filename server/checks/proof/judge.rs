@@ -80,6 +80,7 @@ impl Run<'_> {
                     let verdict = self.meet(function, target, requirement, operands, path);
                     tracing::trace!(function = %function.name, offset = function[expr].span.start, ?verdict);
                     self.verdicts[index] = self.verdicts[index].and(verdict);
+                    self.assumed[index] |= std::mem::take(&mut self.has_assumed);
                     if verdict.is_open() {
                         self.economize();
                     }
@@ -122,7 +123,24 @@ impl Run<'_> {
                     (true, true) => {
                         return self.meet_pointer(path, &Access { at: values[0].clone(), ..access });
                     }
+                    // A check or a search that fails has left NULL in the subject's place.
+                    (true, false)
+                        if access.at.number.terms.is_empty() && path.marks.refused & target.roots != 0 =>
+                    {
+                        let is_harmless = or_null
+                            || !matches!(access.at.ty, Scalar::Pointer)
+                            || access.size == Some(Linear::default());
+                        return if is_harmless { Verdict::Met } else { Verdict::Open(Some(Gap::Null)) };
+                    }
                     (true, false) => return Verdict::Unrelated,
+                    // The victim's own string, whose text the attacker has chosen.
+                    _ if let Some(length) = self.hostile_length(path, &access).filter(|_| is_own) => {
+                        if shape == Shape::Format {
+                            return Verdict::Open(Some(Gap::Format));
+                        }
+                        numbers.push(length.clone());
+                        self.bounds(path, &Access { size: Some(length + 1), ..access })
+                    }
                     _ => {
                         // In a block whose size the subject gives, only an access that is spelled out can be judged.
                         let size = access.at.extent(&self.symbols).map(|it| it.size);
@@ -158,6 +176,13 @@ impl Run<'_> {
         self.conclude(target, path, &numbers, judged.iter().copied().min().unwrap_or(Proved), failed)
     }
 
+    fn hostile_length(&self, path: &Path, access: &Access) -> Option<Linear> {
+        let length = &path.cell(&access.at.number, true)?.value.number;
+        let is_own = self.symbols.trust_of_pointer(&access.at.number) < Trust::Hostile;
+        (is_own && matches!(access.shape, Shape::String | Shape::Format) && self.symbols.roots(length) != 0)
+            .then(|| length.clone())
+    }
+
     /// Whether the attacker can have the least number of a signed type divided by -1.
     fn can_overflow_quotient(&self, path: &Path, operands: Operands) -> bool {
         let Operands::Values(_, [dividend, divisor]) = operands else { return false };
@@ -183,6 +208,7 @@ impl Run<'_> {
         });
         let numbers = Vec::from_iter(own);
         let roots = numbers.iter().fold(0, |all, it| all | self.symbols.roots(it)) & target.roots;
+        self.has_assumed |= certainty == Assumed;
         let shortfall = Shortfall { numbers: &numbers, roots, failed };
         if roots == 0 {
             Verdict::Unrelated
@@ -321,7 +347,7 @@ impl Run<'_> {
         let Some(size) = access.size.as_ref().filter(|_| region.shape != Shape::Own) else {
             return region.shape.gives(access.shape) && (is_inside || region.shape == Shape::Own);
         };
-        let holds = |path: &Path, goal: &Linear, least| path.facts.judge(&self.symbols, goal, false) >= least;
+
         let is_one_element = size.as_constant().is_some_and(|it| it <= if is_string { 1 } else { 8 });
         match region.shape {
             shape if !shape.gives(access.shape) => false,
@@ -338,12 +364,17 @@ impl Run<'_> {
                     && path.facts.judge(&self.symbols, &offset, false) > Unproved
             }
             _ => {
+                let holds =
+                    |path: &Path, goal: &Linear, least| path.facts.judge(&self.symbols, goal, false) >= least;
                 let Some(checked) = &region.size else { return is_inside && is_one_element };
                 let checked = path.facts.unwrapped(&self.symbols, checked);
                 // A size of the victim's own is taken to be the right one. A constant, or a hostile size, has to be.
                 let is_victims = checked.symbols().any(|it| self.symbols[it].trust == Trust::Trusted);
-                holds(path, &offset, Assumed)
-                    && holds(path, &(checked - &offset - size), if is_victims { Assumed } else { Proved })
+                let room = checked - &offset - size;
+                let is_covered = holds(path, &offset, Assumed)
+                    && holds(path, &room, if is_victims { Assumed } else { Proved });
+                self.has_assumed |= is_victims && !path.facts.proves(&self.symbols, &room);
+                is_covered
             }
         }
     }
@@ -362,7 +393,14 @@ impl Run<'_> {
             .filter(|it| it.is_test && it.sum.symbols().all(|it| related.contains(&it)));
         let is_pinned = |it: &Inequality| {
             let other = &it.sum - start;
-            symbols.trust(&other) == Trust::Trusted && facts.proves(symbols, &-&it.sum)
+            // The victim's object has to be large enough.
+            let end = at - start - &other + &access.size.clone().unwrap_or_default();
+            let room =
+                symbols.base(&end).and_then(|base| Some(symbols.capacity(base)? + &base.into() - &end));
+            symbols.trust(&other) == Trust::Trusted
+                && facts.proves(symbols, &-&it.sum)
+                && it.sum.factor(start.terms.first().map_or_else(Symbol::default, |it| it.0)) > 0
+                && room.is_none_or(|it| facts.judge(symbols, &it, false) > Unproved)
         };
         if tests.clone().any(is_pinned)
             || (access.shape == Shape::Descriptor && facts.range(symbols, start).single().is_some())

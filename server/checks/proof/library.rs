@@ -5,11 +5,12 @@ use std::rc::Rc;
 use smallvec::smallvec;
 
 use super::judge::Operands;
+use super::key::Key;
 use super::linear::{Linear, Range};
-use super::memory::size_of;
+use super::memory::{Place, size_of};
 use super::run::Run;
 use super::state::{Path, Region, Results, Scalar, Value};
-use super::symbols::{ADDRESSES, Kind, Trust};
+use super::symbols::{ADDRESSES, Kind, ORDINARY, Trust};
 use crate::c::Function;
 use crate::checks::{Amount, Call, Effect, Operator, Requirement, Returned, Shape};
 
@@ -26,7 +27,11 @@ impl Run<'_> {
         };
         let result = match &call.contract.result {
             Some(
-                Returned::Exactly(it) | Returned::AtMost(it) | Returned::Block(it) | Returned::Duplicate(it),
+                Returned::Exactly(it)
+                | Returned::AtMost(it)
+                | Returned::Block(it)
+                | Returned::Duplicate(it)
+                | Returned::Overflows(_, it),
             ) => amount(self, &mut path, it),
             Some(
                 Returned::Inside(it)
@@ -36,9 +41,18 @@ impl Run<'_> {
             ) => arguments[*it].clone(),
             None => Value::new(0, ty),
         };
-        let effects = call.contract.ensures.iter().map(|effect| match effect {
-            Effect::Copies { size: it, .. } | Effect::HasLength { length: it, .. } => {
+        let effects = call.contract.ensures.iter().map(|effect| match *effect {
+            Effect::Copies { size: ref it, .. } | Effect::HasLength { length: ref it, .. } => {
                 (effect, amount(self, &mut path, it).number)
+            }
+            Effect::CopiesPrefix { to, from, ref most } => {
+                let (most, length) =
+                    (amount(self, &mut path, most).number, self.length(&mut path, &arguments[from]));
+                // What follows the copy is taken to be a NUL, if there is room for one.
+                let room =
+                    arguments[to].extent(&self.symbols).map(|it| it.start + &it.size - &arguments[to].number);
+                let is_full = room.is_some_and(|it| path.facts.proves(&self.symbols, &(&most - &it)));
+                (effect, if is_full { length } else { self.least(&mut path, &length, &most) })
             }
         });
         let effects = Vec::from_iter(effects);
@@ -64,10 +78,24 @@ impl Run<'_> {
                     &arguments[from].number,
                     amount.as_constant().unwrap_or(0),
                 ),
-                Effect::HasLength { to, .. } => self.set_length(&mut path, &arguments[to].number, amount),
+                Effect::HasLength { to, .. } | Effect::CopiesPrefix { to, .. } => {
+                    self.set_length(&mut path, &arguments[to].number, amount)
+                }
             }
         }
-        self.returned(call, result, ty, path)
+        let Some(to) = call.contract.computed() else { return self.returned(call, result, ty, path) };
+        let (unit, argument) = (&function.unit, function.arguments(call.expr)[to]);
+        let target = Scalar::of(unit, &unit.pointee(&function.type_of(argument)).unwrap_or_default());
+        let place = Place {
+            pointer: arguments[to].clone(),
+            ty: target,
+            key: Key::behind(function, argument).unwrap_or(Key::Element),
+        };
+        let outcomes = self.checked(&result.number, target, path);
+        self.map(outcomes, |run, path, (value, fits)| {
+            run.store(path, &place, value);
+            Value::new(i128::from(!fits), Scalar::Bool)
+        })
     }
 
     /// `given` is the amount or the argument that the contract's result speaks of.
@@ -83,7 +111,7 @@ impl Run<'_> {
                 count
             }
             Some(Returned::Inside(_)) => {
-                let (null, trust) = (path.clone(), path.trust_at(&self.symbols, &given.number, 1));
+                let (mut null, trust) = (path.clone(), path.trust_at(&self.symbols, &given.number, 1));
                 let offset = self.symbols.fresh(Range::new(0, ADDRESSES.high), Kind::Position, trust);
                 self.symbols[offset].roots |= self.symbols.roots(&given.number);
                 let found = Value { ty: Scalar::Pointer, ..given.with(&given.number + &offset.into()) };
@@ -96,7 +124,8 @@ impl Run<'_> {
                     self.assume(&mut path, length - &offset.into(), false);
                 }
                 self.assume(&mut path, &found.number - 1, false);
-                // A search that fails gives NULL, which is not the attacker's choice of a pointer.
+                // The attacker can make the search fail.
+                Rc::make_mut(&mut null).marks.refused |= self.symbols.roots(&given.number);
                 return smallvec![(path, found), (null, Value::new(0, Scalar::Pointer))];
             }
             Some(Returned::Block(_) | Returned::Duplicate(_)) => {
@@ -131,7 +160,7 @@ impl Run<'_> {
                 Rc::make_mut(&mut path).regions.push(region);
                 string
             }
-            None => Value::fresh(&mut self.symbols, ty, Trust::Trusted),
+            Some(Returned::Overflows(..)) | None => Value::fresh(&mut self.symbols, ty, Trust::Trusted),
         };
         smallvec![(path, value)]
     }
@@ -233,9 +262,10 @@ impl Run<'_> {
         } else {
             Kind::Number
         };
+        let low = self.symbols.widest(a).low.min(self.symbols.widest(b).low).max(Scalar::LONG.range().low);
+        let least = Linear::from(self.result("min", a, b, Range::new(low, Scalar::SIZE.range().high), kind));
         let low = path.facts.range(&self.symbols, a).low.min(path.facts.range(&self.symbols, b).low);
-        let least =
-            Linear::from(self.symbols.derived(Range::new(low, Scalar::SIZE.range().high), kind, &[a, b]));
+        self.assume(path, &least - low.max(Scalar::LONG.range().low), false);
         // That the victim's own string may be short is no check.
         for limit in [a, b] {
             let is_test = limit.symbols().all(|it| self.symbols[it].kind != Kind::Position);
@@ -245,7 +275,7 @@ impl Run<'_> {
     }
 
     /// How many characters a number takes when it is printed.
-    fn digits(&mut self, path: &Path, value: &Value, radix: u128) -> Linear {
+    fn digits(&mut self, path: &mut Path, value: &Value, radix: u128) -> Linear {
         let widest = value.ty.promoted().range();
         let range = path.facts.range(&self.symbols, &value.number).meet(widest).unwrap_or(widest);
         let count = |it: i128| i128::from(it.unsigned_abs().max(1).ilog(radix)) + 1;
@@ -253,7 +283,16 @@ impl Run<'_> {
         let most = count(range.high).max(if range.low < 0 { negative } else { 0 });
         match value.number.as_constant() {
             Some(_) => most.into(),
-            None => self.symbols.derived(Range::new(1, most), Kind::Number, &[&value.number]).into(),
+            None => {
+                // The number's type limits them as a test would.
+                let digits = Linear::from(self.symbols.derived(
+                    Range::new(1, ORDINARY),
+                    Kind::Number,
+                    &[&value.number],
+                ));
+                self.confine(path, &digits, Range::new(1, most));
+                digits
+            }
         }
     }
 }

@@ -4,10 +4,11 @@ use std::rc::Rc;
 
 use smallvec::smallvec;
 
+use super::callers::assigned_size;
 use super::key::Key;
 use super::linear::{Linear, Range};
 use super::route::Source;
-use super::run::Run;
+use super::run::{Mode, Run};
 use super::state::{Cell, Extent, LENGTH, Path, Paths, Region, Scalar, State, Value, Written, can_overlap};
 use super::stored::Summary;
 use super::symbols::{ADDRESSES, Kind, Meaning, Roots, Symbols, Trust};
@@ -142,7 +143,8 @@ impl Run<'_> {
             return Value { ty, ..place.pointer.clone() };
         }
         let (roots, trust) = (self.roots_at(expr), path.trust_at(&self.symbols, address, size));
-        let is_fetched = self.is_strict && self.stage().is_some_and(|it| it.shared.contains(&expr));
+        let is_fetched =
+            self.mode == Mode::Refetching && self.stage().is_some_and(|it| it.shared.contains(&expr));
         // Where nothing shows how the subject gets there, it is whatever the place holds.
         let is_untraced = |it: Option<&Cell>| {
             let is_other =
@@ -179,9 +181,8 @@ impl Run<'_> {
             _ if is_new || (trust == Trust::Subject && roots != 0) => {
                 Value::subject(&mut self.symbols, ty, roots)
             }
-            Trust::Subject | Trust::Hostile if !is_context => {
-                Value::fresh(&mut self.symbols, ty, Trust::Hostile)
-            }
+            Trust::Subject | Trust::Hostile if !is_context => self.load_hostile(path, place),
+            _ if let Some(value) = self.load_example(place, expr).filter(|_| roots == 0) => value,
             _ => self.load_unknown(path, place, roots),
         };
         let is_vector = |it: &Region| {
@@ -214,6 +215,36 @@ impl Run<'_> {
         let value = Value::subject(&mut self.symbols, value.ty, roots & path.marks.tested);
         self.confine(path, &value.number, Range::only(constant));
         value
+    }
+
+    /// For a place of the attacker's that is not followed, such as a character of its string.
+    fn load_hostile(&mut self, path: &mut Path, place: &Place) -> Value {
+        let (value, address) =
+            (Value::fresh(&mut self.symbols, place.ty, Trust::Hostile), &place.pointer.number);
+        let is_walked = |it: &&Region| {
+            it.shape == Shape::String
+                && self.symbols.base(&it.start) == self.symbols.base(address)
+                && self.symbols.is_position(&(address - &it.start))
+        };
+        if let Some(start) = path.regions.iter().find(is_walked).map(|it| it.start.clone()) {
+            // The code is taken to stop at the terminator, so the attacker decides by its string when a loop ends.
+            let length = self.length(path, &Value::new(start.clone(), Scalar::Pointer));
+            self.assume(path, length - &(address - &start), true);
+            value.number.symbols().for_each(|it| self.symbols[it].roots = self.symbols.roots(&start));
+        }
+        value
+    }
+
+    /// In search of a refutation: a value that the source gives to a global variable or a field.
+    fn load_example(&mut self, place: &Place, expr: ExprId) -> Option<Value> {
+        let function = &self.stage().filter(|_| self.mode == Mode::Refuting)?.function;
+        if place.ty == Scalar::Pointer {
+            let kind = Kind::Pointer(Some(assigned_size(self.project, function, expr)?.into()));
+            return Some(Value::new(self.symbols.fresh(place.ty.range(), kind, Trust::Trusted), place.ty));
+        }
+        let ExprKind::Global(name) = function[expr].kind else { return None };
+        // What starts as 0 or less is set before it counts.
+        Some(Value::new(i128::from(function.unit.object(name)?.initial.filter(|&it| it > 0)?), place.ty))
     }
 
     /// For a place of the victim's that no cell is known to be, though one may.
@@ -252,6 +283,12 @@ impl Run<'_> {
         if let Scalar::Record(size) = place.ty {
             return self.copy(path, address, &value.number, size);
         }
+        let text = place
+            .pointer
+            .array
+            .as_ref()
+            .and_then(|it| path.cell(&it.start, true))
+            .map(|it| it.value.number.clone());
         self.overwrite(path, address, size, Some(place.key));
         let is_end = size == 1 && value.number == Linear::default();
         Rc::make_mut(path).put(Cell { address: address.clone(), size, key: Some(place.key), value });
@@ -260,6 +297,10 @@ impl Run<'_> {
             let offset = address - &array.start;
             let length = self.symbols.derived(Range::new(0, ADDRESSES.high), Kind::Position, &[&offset]);
             self.assume(path, &offset - &length.into(), true);
+            if let Some(old) = text.filter(|it| self.symbols.is_hostile(it)) {
+                self.symbols.inherit(length, &old);
+                self.assume(path, old - &length.into(), true);
+            }
             self.set_length(path, &array.start, length.into());
         }
     }

@@ -5,9 +5,10 @@
 //! A `run` takes it through `statements`, `expressions` and `calls`, as far as they are in the `slice`, with
 //! C's `arithmetic` and its `memory`. `paths` and `merge` keep the states few, and `stored` sums up what outlives
 //! them. At each use, `judge` compares the state with the requirements, and `gaps` names what is missing.
-//! `outlook` spares most pointers a run, and `effort` limits the others.
+//! `outlook` spares most pointers a run, and `effort` limits the others. `callers` tests what a proof assumes.
 
 mod arithmetic;
+mod callers;
 mod calls;
 mod effort;
 mod elimination;
@@ -32,7 +33,7 @@ mod symbols;
 
 use self::outlook::{Guard, Outlook, outlooks};
 pub use self::route::{Project, Route, Source, Target, Verdict};
-use self::run::Run;
+use self::run::{Mode, Run};
 pub use self::slice::Indexes;
 pub use self::symbols::Roots;
 use crate::finding::Gap;
@@ -49,17 +50,30 @@ pub fn prove(project: &dyn Project, route: &Route) -> Vec<Verdict> {
     if known.iter().all(|it| it.verdict.is_open()) {
         return known.iter().map(|it| it.verdict).collect();
     }
-    let verdicts = Run::new(project, route, known.clone(), false).finish();
-    if route.stages.iter().all(|it| it.shared.is_empty()) || !verdicts.contains(&Verdict::Met) {
-        return verdicts;
-    }
-    // What is met only if shared memory keeps its value between the test and the use is fetched twice.
-    let known = known.iter().zip(&verdicts).map(|(it, &verdict)| Outlook { verdict, ..*it }).collect();
-    let strict = Run::new(project, route, known, true).finish();
-    let compare = |(lenient, strict): (Verdict, Verdict)| match strict {
-        _ if lenient.is_open() => lenient,
-        Verdict::Open(_) => Verdict::Open(Some(Gap::Refetched)),
-        _ => lenient.and(strict),
+    let (mut verdicts, assumed) = Run::new(project, route, known.clone(), Mode::Plain).finish();
+    let only = |is_pending: &dyn Fn(usize) -> bool| {
+        let verdict = |it| if is_pending(it) { Verdict::Unreached } else { Verdict::Unproved };
+        Vec::from_iter(known.iter().enumerate().map(|(it, known)| Outlook { verdict: verdict(it), ..*known }))
     };
-    verdicts.into_iter().zip(strict).map(compare).collect()
+    // What is met only if shared memory keeps its value between the test and the use is fetched twice.
+    if route.stages.iter().any(|it| !it.shared.is_empty()) && verdicts.contains(&Verdict::Met) {
+        let strict =
+            Run::new(project, route, only(&|it| verdicts[it] == Verdict::Met), Mode::Refetching).finish().0;
+        for (verdict, strict) in verdicts.iter_mut().zip(strict).filter(|it| *it.0 == Verdict::Met) {
+            *verdict = if let Verdict::Open(_) = strict {
+                Verdict::Open(Some(Gap::Refetched))
+            } else {
+                verdict.and(strict)
+            };
+        }
+    }
+    let doubted = Vec::from_iter((0..uses).filter(|&it| assumed[it] && verdicts[it] == Verdict::Met));
+    if !doubted.is_empty() {
+        let wider = callers::with_callers(project, route, &doubted);
+        let refuted = Run::new(project, &wider, only(&|it| doubted.contains(&it)), Mode::Refuting).finish().0;
+        for index in doubted.into_iter().filter(|&it| matches!(refuted[it], Verdict::Open(_))) {
+            verdicts[index] = refuted[index];
+        }
+    }
+    verdicts
 }

@@ -29,6 +29,7 @@ pub trait Project: Sync {
 }
 
 /// The values of one crossing are the subject. Their route starts in the first stage.
+#[derive(Clone)]
 pub struct Route {
     pub source: Source,
     pub stages: Vec<Stage>,
@@ -53,6 +54,7 @@ pub enum Source {
 }
 
 /// One function on the route.
+#[derive(Clone)]
 pub struct Stage {
     pub function: Arc<Function>,
     /// The expressions that can hold the subject, each with which of its values. One that only
@@ -78,6 +80,7 @@ pub struct Edge {
 }
 
 /// A use to be judged.
+#[derive(Clone)]
 pub struct Target {
     pub stage: usize,
     pub used: Use,

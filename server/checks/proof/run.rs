@@ -8,7 +8,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
-use super::calls::is_small;
+use super::calls::{is_result_used, is_small};
 use super::effort::Effort;
 use super::key::Key;
 use super::linear::{Linear, Symbol};
@@ -20,13 +20,22 @@ use super::slice::{Interest, Slice};
 use super::state::{LENGTH, Path, Paths, Results, Scalar, State, Value};
 use super::stored::{Stored, Summary};
 use super::symbols::{Kind, Roots, Symbols, Trust};
-use crate::c::{ExprId, Function, Name, Root, Type, UseKind};
+use crate::c::{ExprId, ExprKind, Function, Name, Root, Type, UseKind};
 use crate::checks::accessed;
 
 const REVIEW_STEPS: u32 = 256;
 
 /// The offset of a field and, for a bit-field, its width.
 type FieldPlace = (Option<u64>, Option<u64>);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    Plain,
+    /// Each fetch from shared memory can give another value.
+    Refetching,
+    /// The victim's variables have values that the source gives them somewhere. Only a failure means anything.
+    Refuting,
+}
 
 pub struct Run<'a> {
     pub project: &'a dyn Project,
@@ -36,8 +45,10 @@ pub struct Run<'a> {
     /// The functions that are running, from the root inwards.
     pub frames: Vec<Frame>,
     pub verdicts: Vec<Verdict>,
-    /// Each fetch from shared memory can give another value.
-    pub is_strict: bool,
+    /// The targets that are met only if the victim's own limits are right, and whether the one in hand is.
+    pub assumed: Vec<bool>,
+    pub has_assumed: bool,
+    pub mode: Mode,
     pub effort: Effort,
     pub outlooks: Vec<Outlook>,
     /// The root that is running, and the step at which it is next asked whether it has to go on.
@@ -51,9 +62,13 @@ pub struct Run<'a> {
     pub compared: Option<Roots>,
     /// Each quotient by a number that is no constant, with its dividend and its divisor.
     pub quotients: Vec<[Linear; 3]>,
+    /// Each product of two such numbers, with its factors.
+    pub products: Vec<[Linear; 3]>,
     pub fields: FxHashMap<(Name, Name), FieldPlace>,
     slices: Vec<Option<Rc<Slice>>>,
     targets_below: Vec<OnceCell<Vec<usize>>>,
+    /// The stages that leave the subject where others find it, or change it there.
+    pub writers: Vec<bool>,
     /// The stages that have run, as roots or inside calls.
     has_entered: Vec<bool>,
     /// The roots that have yet to run, and the keys that each asked for when it last did.
@@ -85,10 +100,12 @@ pub struct Frame {
     pub switches: Vec<(Option<ExprId>, Paths)>,
     /// The addresses of the variables that have been declared in the loops around.
     pub declared: Vec<Symbol>,
+    /// The subject's values in the tests that break out of the innermost loop, if those have hostile ones.
+    pub breaks_on: Option<Roots>,
 }
 
 impl<'a> Run<'a> {
-    pub fn new(project: &'a dyn Project, route: &'a Route, outlooks: Vec<Outlook>, is_strict: bool) -> Self {
+    pub fn new(project: &'a dyn Project, route: &'a Route, outlooks: Vec<Outlook>, mode: Mode) -> Self {
         let mut targets: FxHashMap<_, Vec<usize>> = FxHashMap::default();
         for (index, target) in route.targets.iter().enumerate() {
             let is_pointer = matches!(target.used.kind, UseKind::Deref { .. }) && !target.is_number;
@@ -119,16 +136,24 @@ impl<'a> Run<'a> {
             outlooks,
             root: 0,
             next_review: 0,
-            is_strict,
+            assumed: vec![false; route.targets.len()],
+            has_assumed: false,
+            mode,
             effort: Effort::default(),
             targets,
             entered: vec![0; count],
             compared: None,
             quotients: Vec::new(),
+            products: Vec::new(),
             fields: FxHashMap::default(),
             slices: vec![None; count],
             targets_below: vec![OnceCell::new(); count],
             has_entered: vec![false; count],
+            writers: route
+                .stages
+                .iter()
+                .map(|it| it.is_writer || (it.is_reader && adjusts_lasting(it)))
+                .collect(),
             pending: (0..count).filter(|&it| route.stages[it].is_root).collect(),
             asked: FxHashMap::default(),
             watched: lasting.iter().copied().collect(),
@@ -137,7 +162,8 @@ impl<'a> Run<'a> {
         }
     }
 
-    pub fn finish(mut self) -> Vec<Verdict> {
+    /// The verdicts, and which of them rest on an assumption.
+    pub fn finish(mut self) -> (Vec<Verdict>, Vec<bool>) {
         while let Some(stage) =
             self.pending.pop_front().filter(|_| !self.verdicts.iter().all(|it| it.is_open()))
         {
@@ -162,7 +188,7 @@ impl<'a> Run<'a> {
                 *verdict = verdict.and(Verdict::Unrelated);
             }
         }
-        self.verdicts
+        (self.verdicts, self.assumed)
     }
 
     /// Whether the stage has run as a root.
@@ -180,7 +206,7 @@ impl<'a> Run<'a> {
     fn targets_below(&self, stage: usize) -> &[usize] {
         self.targets_below[stage].get_or_init(|| {
             let (route, below) = (self.route, self.route.below(stage));
-            let writes = below.iter().any(|&it| route.stages[it].is_writer);
+            let writes = below.iter().any(|&it| self.writers[it]);
             (0..route.targets.len())
                 .filter(|&it| writes || below.contains(&route.targets[it].stage))
                 .collect()
@@ -238,17 +264,17 @@ impl<'a> Run<'a> {
             });
         }
         let before = self.effort.steps;
-        self.effort.start_root();
+        self.effort.start_root(self.mode == Mode::Refuting);
         for (path, result) in self.enter(function, Some(stage), &arguments, Rc::new(state)) {
             self.leave(&path, Some(result.number.as_constant()));
         }
         self.store_left(function);
         tracing::debug!(function = %function.name, steps = self.effort.steps - before, "ran as a root");
-        if self.effort.is_exhausted() {
+        if self.effort.is_exhausted() && self.mode != Mode::Refuting {
             let below = self.route.below(stage);
             self.give_up(|target, _| below.contains(&target.stage));
             // Those who read what it may have stored can still test that for themselves.
-            let is_writer = below.iter().any(|&it| self.route.stages[it].is_writer);
+            let is_writer = below.iter().any(|&it| self.writers[it]);
             self.lasting
                 .iter()
                 .filter(|_| is_writer)
@@ -321,6 +347,8 @@ impl<'a> Run<'a> {
                         || project.is_crossing(function, call)
                         || project.contracts().stated(function, call).is_some()
                 },
+                gives_result: self.writers[stage]
+                    || self.route.stages.iter().flat_map(|it| it.calls.values()).any(|it| it.stage == stage),
                 is_watched: &|key| key.can_last() && !self.stored.is_unchecked(key),
             };
             let seeds = uses.chain(source).chain(needed).chain(tests);
@@ -399,17 +427,37 @@ impl<'a> Run<'a> {
         left.into_iter().for_each(|it| self.left.extend((!self.left.contains(&it)).then_some(it)));
     }
 
-    /// A function that checks what it has stored, and tells its callers of a failure, is taken at its word.
+    /// A function that checks what it has stored, and tells its callers of a failure, is taken at its word
+    /// unless one of them does not listen.
     fn store_left(&mut self, function: &Function) {
         let left = std::mem::take(&mut self.left);
         for (key, summary, exit) in &left {
             let tells_apart = |(own, good, result): &(Key, Summary, Option<Option<i128>>)| {
                 own == key && good.is_confined && result.is_some() && (result != exit || *exit == Some(None))
             };
-            let is_void = exit.is_some() && function.returns == Type::Void;
-            if summary.is_confined || !summary.is_tested || is_void || !left.iter().any(tells_apart) {
+            let is_ignored = || {
+                function.returns == Type::Void
+                    || self.project.calls_of(function).iter().any(|(own, call)| !is_result_used(own, *call))
+            };
+            if summary.is_confined
+                || !summary.is_tested
+                || !left.iter().any(tells_apart)
+                || (exit.is_some() && is_ignored())
+            {
                 self.stored.note(*key, summary);
             }
         }
     }
+}
+
+/// Whether the stage computes with the subject in a global variable or a field, as `count++` does.
+fn adjusts_lasting(Stage { function, reads, .. }: &Stage) -> bool {
+    let is_adjusted = |read: ExprId| {
+        function[read].parent.is_some_and(|it| match function[it].kind {
+            ExprKind::Assign { operator, target, .. } => operator != "=" && target == read,
+            ref kind => matches!(kind, ExprKind::Step { .. }),
+        })
+    };
+    let is_number = |read| function.unit.is_integer(&function.type_of(read));
+    reads.keys().any(|&it| is_adjusted(it) && Key::of(function, it).can_last() && is_number(it))
 }

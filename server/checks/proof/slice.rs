@@ -42,7 +42,7 @@ pub struct Index {
     written_in: FxHashMap<Key, Vec<u32>>,
     /// The calls that get a pointer, and may write through it.
     lent_to: FxHashMap<Key, Vec<ExprId>>,
-    /// The variables that a statement's branches set to constants.
+    /// The variables and the fields that a statement's branches set to constants, or count up.
     flags: FxHashMap<StmtId, Vec<Key>>,
 }
 
@@ -129,23 +129,26 @@ impl Index {
         match function[id].kind {
             ExprKind::Assign { target, value, .. } => {
                 self.add_write(Key::behind(function, target), owner);
-                if let ExprKind::Local(var) = function[target].kind
-                    && function.constant(value).is_some()
-                    && let Some(branching) =
-                        function.statements_around(id).find(|&it| condition_of(function, it).is_some())
+                if function.constant(value).is_some()
+                    || matches!(function[function.uncast(value)].kind, ExprKind::String(_))
                 {
-                    self.flags.entry(branching).or_default().push(Key::Variable(var));
+                    self.add_flag(function, target);
                 }
             }
-            ExprKind::Step { target, .. } | ExprKind::AddressOf(target) => {
+            ExprKind::Step { target, .. } => {
                 self.add_write(Key::behind(function, target), owner);
+                self.add_flag(function, target);
             }
+            ExprKind::AddressOf(target) => self.add_write(Key::behind(function, target), owner),
             ExprKind::Call { ref arguments, .. } => {
                 let is_known = function.callee(id).is_some_and(|it| built_in(&it).is_some());
                 self.all[owner as usize].calls.push(id);
                 self.all[owner as usize].calls_unknown |= !is_known;
                 self.all[owner as usize].may_test |= function.callee(id).is_some_and(|name| {
-                    built_in(&name).map_or_else(|| function.source.defines(name), |it| it.is_check())
+                    built_in(&name).map_or_else(
+                        || function.source.defines(name),
+                        |it| it.is_check() || it.computed().is_some(),
+                    )
                 });
                 for &argument in arguments {
                     let Some(key) = Key::behind(function, argument) else { continue };
@@ -156,16 +159,25 @@ impl Index {
                     }
                 }
             }
-            ExprKind::Binary("==" | "!=" | "<" | ">" | "<=" | ">=", ..) => {
-                self.all[owner as usize].may_test = true
-            }
+            ExprKind::Binary("==" | "!=" | "<" | ">" | "<=" | ">=" | "&&" | "||", ..)
+            | ExprKind::Unary("!", _)
+            | ExprKind::Conditional { .. } => self.all[owner as usize].may_test = true,
             _ => {
                 let is_callee = |it: ExprId| {
                     matches!(function[it].kind, ExprKind::Call { callee, .. } if callee == id)
                         && function.callee(it).is_some()
                 };
-                let Some(key) =
-                    Key::named(function, id).filter(|_| !function[id].parent.is_some_and(is_callee))
+                // The old value of a sum matters only where the sum itself does.
+                let is_result = |it: ExprId| {
+                    matches!(function[it].kind, ExprKind::Assign { target, .. } if target == id)
+                        && matches!(function[id].kind, ExprKind::Local(_))
+                        && function[it].parent.is_none()
+                        && !self.all[owner as usize].is_condition
+                        && function[it].stmt.is_some_and(|it| matches!(function[it].kind, StmtKind::Expr(_)))
+                        && function.unit.is_integer(&function.type_of(id))
+                };
+                let Some(key) = Key::named(function, id)
+                    .filter(|_| !function[id].parent.is_some_and(|it| is_callee(it) || is_result(it)))
                 else {
                     return;
                 };
@@ -175,6 +187,13 @@ impl Index {
                     self.mentioned_in.entry(key).or_default().push(owner);
                 }
             }
+        }
+    }
+
+    fn add_flag(&mut self, function: &Function, target: ExprId) {
+        let branching = function.statements_around(target).find(|&it| condition_of(function, it).is_some());
+        if let Some((branching, key)) = branching.zip(Key::named(function, target)) {
+            self.flags.entry(branching).or_default().push(key);
         }
     }
 
@@ -196,6 +215,8 @@ pub struct Interest<'a> {
     pub reads: &'a FxHashMap<ExprId, Roots>,
     /// Whether a call is known to change what its pointer arguments lead to.
     pub writes_through: &'a dyn Fn(ExprId) -> bool,
+    /// Whether anything on the route looks at the function's result.
+    pub gives_result: bool,
     /// Whether it matters to other functions what is stored in such a place.
     pub is_watched: &'a dyn Fn(Key) -> bool,
 }
@@ -243,7 +264,11 @@ impl Search<'_> {
         let index = self.index;
         let keys = self.holders.get(&id).into_iter().flatten().chain(&index.all[id as usize].writes);
         for &key in keys.filter(|&&it| self.linked.insert(it)) {
-            let others = index.mentioned_in.get(&key).into_iter().flatten().copied();
+            let others = [&index.mentioned_in, &index.written_in]
+                .into_iter()
+                .filter_map(|it| it.get(&key))
+                .flatten()
+                .copied();
             let matters = |&it: &u32| {
                 let full = &index.all[it as usize];
                 self.holders.contains_key(&it)
@@ -263,14 +288,20 @@ impl Search<'_> {
                 self.watch(key, Relevance::Control);
             }
         }
-        full.writes.iter().for_each(|&key| self.track(key));
+
         if relevance < Relevance::Test {
             return;
         }
         // Answers are kept in variables, and the branches of a test set flags.
-        for &key in &full.writes {
-            if matches!(key, Key::Variable(var) if !function.unit.is_pointer(&function[var].ty)) {
-                self.watch(key, relevance.max(Relevance::Control));
+        for &key in
+            full.writes.iter().filter(|_| full.may_test || full.calls_unknown || full.writes.len() > 1)
+        {
+            match key {
+                Key::Variable(var) if !function.unit.is_pointer(&function[var].ty) => {
+                    self.watch(key, relevance.max(Relevance::Control))
+                }
+                Key::Variable(_) | Key::Field(_) => self.watch(key, Relevance::Control),
+                _ => {}
             }
         }
         let branching = function[full.root].stmt.filter(|_| full.is_condition);
@@ -297,7 +328,10 @@ impl Slice {
         let is_stored = |&it: &u32| index.all[it as usize].writes.iter().any(|&it| (interest.is_watched)(it));
         let stores = holders.keys().copied().filter(is_stored);
         let seeds = seeds.map(|it| index.owner(it)).chain(stores).map(|it| (it, Relevance::Subject));
-        let results = function.returned_values().map(|it| (index.owner(it), Relevance::Support));
+        let results = function
+            .returned_values()
+            .filter(|_| interest.gives_result)
+            .map(|it| (index.owner(it), Relevance::Support));
         let (pending, writes_through) = (results.chain(seeds).collect(), interest.writes_through);
         let (tracked, linked) = Default::default();
         let mut search = Search { index: &index, writes_through, holders, pending, tracked, linked };

@@ -9,6 +9,7 @@ use super::memory::keeps_value;
 use super::paths::Heads;
 use super::run::Run;
 use super::state::{Path, Paths, Scalar, State};
+use super::symbols::Roots;
 use crate::c::{ExprId, ExprKind, Function, StmtId, StmtKind, VarId};
 
 /// A state with more inequalities than this is cleared of those that no longer matter.
@@ -39,10 +40,15 @@ impl Run<'_> {
             StmtKind::If { condition, then, otherwise } => {
                 // A constant can be another one in another build.
                 let count = paths.len();
+                let outer = self.compared.take();
                 let (yes, no) = match function.constant(condition) {
                     Some(_) => (paths.clone(), paths),
                     None => self.condition(function, condition, paths),
                 };
+                let compared = replace(&mut self.compared, outer);
+                if function.break_test(id).is_some() {
+                    self.frame().breaks_on = either(self.frame().breaks_on, compared);
+                }
                 let is_tested = self.is_run(condition);
                 let branches = [(Some(then), yes), (otherwise, no)].map(|(branch, paths)| match branch {
                     Some(branch) => {
@@ -125,14 +131,24 @@ impl Run<'_> {
     }
 
     /// Ends the paths after a branch whose last call never returns. That is only looked up after a test that matters.
-    fn unless_fatal(&self, function: &Function, mut last: StmtId, paths: Paths, is_tested: bool) -> Paths {
+    fn unless_fatal(
+        &mut self,
+        function: &Function,
+        mut last: StmtId,
+        paths: Paths,
+        is_tested: bool,
+    ) -> Paths {
         while is_tested && !paths.is_empty() {
             match function[last].kind {
                 StmtKind::Block(ref all) if !all.is_empty() => last = all[all.len() - 1],
                 StmtKind::DoWhile { body, condition } if function.constant(condition) == Some(0) => {
                     last = body
                 }
-                StmtKind::Expr(call) if self.project.never_returns(function, call) => return Paths::new(),
+                StmtKind::Expr(call) => {
+                    let is_fatal = self.project.never_returns(function, call)
+                        || paths.iter().all(|it| self.is_fatal_with_constants(function, call, it));
+                    return if is_fatal { Paths::new() } else { paths };
+                }
                 _ => break,
             }
         }
@@ -359,23 +375,30 @@ impl Run<'_> {
             let Some(condition) = condition else { return paths };
             run.compared = None;
             let (yes, no) = run.condition(function, condition, paths);
-            heads.limit = run.compared.map(|it| it | heads.limit.unwrap_or(0)).or(heads.limit);
+            heads.limit = either(heads.limit, run.compared);
             exits.extend(no);
             yes
         };
         let paths = test(self, parts.before, paths);
         let count = paths.len();
+        let outer = self.frame().breaks_on.take();
         let ended = self.statement(function, parts.body, paths);
+        let breaks_on = replace(&mut self.frame().breaks_on, outer);
         let continued = take(&mut self.frame().continues);
         let paths = self.join(ended.into_iter().chain(continued), count);
         let paths = parts.step.into_iter().fold(paths, |paths, it| self.run(function, it, paths));
         let mut around = test(self, parts.after, paths);
+        heads.limit = either(heads.limit, breaks_on);
         exits.extend(take(&mut self.frame().breaks));
         self.release_declared(first, &mut exits);
         self.release_declared(first, &mut around);
         self.frame().declared.truncate(first);
         (exits, around)
     }
+}
+
+fn either(a: Option<Roots>, b: Option<Roots>) -> Option<Roots> {
+    a.into_iter().chain(b).reduce(|a, b| a | b)
 }
 
 /// Those of one `switch`, where `None` is its `default`.

@@ -52,7 +52,7 @@ impl Summary {
     pub fn of(symbols: &mut Symbols, state: &State, value: &Value) -> Self {
         let (facts, widest) = (&state.facts, value.ty.range());
         let number = facts.unwrapped(symbols, &value.number);
-        let range = facts.range(symbols, &number).meet(widest).unwrap_or(widest);
+        let range = facts.tight_range(symbols, &number).meet(widest).unwrap_or(widest);
         let is_pointer = value.ty == Scalar::Pointer;
         let is_limited = !is_pointer && facts.is_below_own(symbols, &number);
         let size = |it: &Region| Some(facts.range(symbols, it.size.as_ref()?).single()?);

@@ -3,7 +3,7 @@
 
 int run(void)
 {
-    char *words = pix_copy();
+    char *words = pix_buffer();
 
     return strtok(words, "p") == NULL;
 }

@@ -1,0 +1,126 @@
+//! The values that decide how far a loop moves an access.
+
+use super::uses::{Use, UseKind};
+use crate::c::ast::{ExprId, ExprKind, StmtId, StmtKind};
+use crate::c::function::Function;
+
+impl Function {
+    /// The limits of the loops around `access` that count with its operand, or while it is stepped.
+    pub(super) fn loop_bounds(&self, access: Use) -> Vec<Use> {
+        let (UseKind::Index { is_write } | UseKind::Deref { is_write }) = access.kind else {
+            return Vec::new();
+        };
+        let Some(moved) = self.path(access.operand) else { return Vec::new() };
+        let is_moved = |expr| self.path(expr).is_some_and(|path| path == moved);
+        let is_stepped =
+            self[access.operand].parent.is_some_and(|it| matches!(self[it].kind, ExprKind::Step { .. }));
+        let mut bounds = Vec::new();
+        for around in self.statements_around(access.at) {
+            for (comparison, goes_on) in self.loop_tests(around) {
+                let limit = match (&self[comparison].kind, goes_on) {
+                    (&ExprKind::Binary("<" | "<=" | "!=", counter, limit), true)
+                    | (&ExprKind::Binary(">" | ">=" | "!=", limit, counter), true)
+                    | (&ExprKind::Binary(">" | ">=" | "==", counter, limit), false)
+                    | (&ExprKind::Binary("<" | "<=" | "==", limit, counter), false)
+                        if is_moved(counter) =>
+                    {
+                        Some(limit)
+                    }
+                    (&(ExprKind::Binary("<" | "<=", _, limit) | ExprKind::Binary(">", limit, _)), true)
+                    | (&ExprKind::Step { target: limit, is_up: false }, true) => {
+                        Some(limit).filter(|_| is_stepped)
+                    }
+                    _ => None,
+                };
+                let deciders = match limit {
+                    Some(limit) => self.operands(limit).iter().map(|it| (it.expr, it.is_changed)).collect(),
+                    None if self.fills_array(access, around) => self.deciders(comparison),
+                    None => Vec::new(),
+                };
+                let (at, kind) = (access.at, UseKind::LoopBound { comparison, is_write });
+                bounds.extend(deciders.into_iter().map(|(operand, is_changed)| Use {
+                    operand,
+                    is_changed,
+                    at,
+                    kind,
+                }));
+            }
+        }
+        bounds
+    }
+
+    /// The tests that can end a loop, each with whether the loop goes on if it holds.
+    fn loop_tests(&self, statement: StmtId) -> Vec<(ExprId, bool)> {
+        let (condition, body) = match self[statement].kind {
+            StmtKind::While { condition, body } | StmtKind::DoWhile { condition, body } => {
+                (Some(condition), body)
+            }
+            StmtKind::For { condition, body, .. } => (condition, body),
+            _ => return Vec::new(),
+        };
+        let breaks = self[body].kind.children().into_iter().filter_map(|it| self.break_test(it));
+        let mut pending =
+            Vec::from_iter(condition.map(|it| (it, true)).into_iter().chain(breaks.map(|it| (it, false))));
+        let mut tests = Vec::new();
+        while let Some((test, goes_on)) = pending.pop() {
+            match (&self[test].kind, goes_on) {
+                (&ExprKind::Binary("&&", left, right), true)
+                | (&ExprKind::Binary("||", left, right), false) => {
+                    pending.extend([(left, goes_on), (right, goes_on)]);
+                }
+                (&ExprKind::Unary("!", inner), _) => pending.push((inner, !goes_on)),
+                _ => tests.push((test, goes_on)),
+            }
+        }
+        tests
+    }
+
+    /// The condition of an `if` whose branch ends in `break`.
+    pub fn break_test(&self, statement: StmtId) -> Option<ExprId> {
+        let StmtKind::If { condition, then, .. } = self[statement].kind else { return None };
+        let last = match self[then].kind {
+            StmtKind::Block(ref all) => *all.last()?,
+            _ => then,
+        };
+        matches!(self[last].kind, StmtKind::Break).then_some(condition)
+    }
+
+    /// Whether `access` indexes an array of a known length with a variable that `around` counts up.
+    fn fills_array(&self, access: Use, around: StmtId) -> bool {
+        let (&ExprKind::Index { base, .. }, &ExprKind::Local(var), UseKind::Index { .. }) =
+            (&self[access.at].kind, &self[access.operand].kind, access.kind)
+        else {
+            return false;
+        };
+        // The steps and the start of an inner loop belong to that loop.
+        let is_loop = |&it: &StmtId| {
+            matches!(self[it].kind, StmtKind::For { .. } | StmtKind::While { .. } | StmtKind::DoWhile { .. })
+        };
+        let counts_up = |(id, _): (ExprId, _)| match self[id].kind {
+            ExprKind::Step { target, is_up: true } => {
+                matches!(self[target].kind, ExprKind::Local(own) if own == var)
+                    && self.statements_around(id).find(is_loop) == Some(around)
+            }
+            _ => false,
+        };
+        self.array_length(base).is_some_and(|it| it > 1) && self.ast.exprs().any(counts_up)
+    }
+
+    /// What a test that compares nothing with the counter depends on. For a character, that is its string.
+    fn deciders(&self, test: ExprId) -> Vec<(ExprId, bool)> {
+        let sides = match self[test].kind {
+            ExprKind::Binary("==" | "!=" | "<" | ">" | "<=" | ">=", left, right) => vec![left, right],
+            _ => vec![test],
+        };
+        let operands = sides.into_iter().flat_map(|it| self.operands(it));
+        let strings = |expr: ExprId| match self[expr].kind {
+            ExprKind::Index { base: string, .. } | ExprKind::Deref(string)
+                if self.unit.is_string(&self.type_of(string)) =>
+            {
+                self.operands(string).first().map_or(expr, |it| it.expr)
+            }
+            _ => expr,
+        };
+        operands.map(|it| (strings(it.expr), false)).collect()
+    }
+}
