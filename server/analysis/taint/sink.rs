@@ -73,11 +73,13 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
     }
     let (verdicts, mut hits) = (prove(scope.interface, &reach.route), Vec::<Hit>::new());
     let place = |target: usize| (reach.route.targets[target].stage, reach.route.targets[target].used.at);
-    let direct = judged.iter().filter(|it| reach.sinks[it.0].addition.is_none() && verdicts[it.1].is_open());
+    // The use is of a pointer that the value was added to, or of a text that it was copied into.
+let is_indirect = |sink: &Sink| sink.addition.is_some() || reach.nodes[sink.node].fact.taint.is_text;
+let direct = judged.iter().filter(|it| !is_indirect(&reach.sinks[it.0]) && verdicts[it.1].is_open());
     let direct = FxHashSet::from_iter(direct.map(|it| place(it.1)));
     for (index, target) in judged {
         // An access that names the value is reported there, and not where its pointer was made.
-        if reach.sinks[index].addition.is_some() && direct.contains(&place(target)) {
+        if is_indirect(&reach.sinks[index]) && direct.contains(&place(target)) {
             continue;
         }
         let is_unproved = verdicts[target] == Verdict::Unproved;
@@ -87,8 +89,7 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
             // The prover has lost sight of a value that does get there. Not each use of a block relies on its size, though,
             // nor each use of a text on its length.
             Verdict::Unrelated
-                if reach.sinks[index].addition.is_none()
-                    && !reach.nodes[reach.sinks[index].node].fact.taint.is_text =>
+                if !is_indirect(&reach.sinks[index]) =>
             {
                 tracing::debug!(at = reach.nodes[reach.sinks[index].node].body.function.text(reach.sinks[index].used.at), f = %reach.nodes[reach.sinks[index].node].body.function.name, "UNRELATED");
                 None

@@ -85,14 +85,15 @@ impl Function {
         matches!(self[last].kind, StmtKind::Break).then_some(condition)
     }
 
-    /// Whether `access` indexes an array of a known length with a variable that `around` counts up.
-    fn fills_array(&self, access: Use, around: StmtId) -> bool {
-        let (&ExprKind::Index { base, .. }, &ExprKind::Local(var), UseKind::Index { .. }) =
-            (&self[access.at].kind, &self[access.operand].kind, access.kind)
-        else {
-            return false;
-        };
-        // The steps and the start of an inner loop belong to that loop.
+    /// Whether `access` goes through an array of a known length, by a variable that `around` counts up.
+fn fills_array(&self, access: Use, around: StmtId) -> bool {
+    let ExprKind::Local(var) = self[access.operand].kind else { return false };
+    let array = match (&self[access.at].kind, access.kind) {
+        (&ExprKind::Index { base, .. }, UseKind::Index { .. }) => Some(base),
+        (_, UseKind::Deref { .. }) => self[var].init,
+        _ => None,
+    };
+// The steps and the start of an inner loop belong to that loop.
         let is_loop = |&it: &StmtId| {
             matches!(self[it].kind, StmtKind::For { .. } | StmtKind::While { .. } | StmtKind::DoWhile { .. })
         };
@@ -103,7 +104,7 @@ impl Function {
             }
             _ => false,
         };
-        self.array_length(base).is_some_and(|it| it > 1) && self.ast.exprs().any(counts_up)
+        array.and_then(|it| self.array_length(it)).is_some_and(|it| it > 1) && self.ast.exprs().any(counts_up)
     }
 
     /// What a test that compares nothing with the counter depends on. For a character, that is its string.

@@ -16,6 +16,8 @@ const LARGEST_FACTOR: u128 = 1 << 70;
 /// The range of a product of two values.
 const PRODUCTS: Range = Range::new(-(1 << 100), 1 << 100);
 
+/// The longest sum that a variable holds exactly.
+const MOST_TERMS: usize = 6;
 /// With how many earlier products a new one is compared.
 const MOST_PRODUCTS: usize = 8;
 
@@ -257,7 +259,30 @@ impl Run<'_> {
         product
     }
 
-    /// The quotient that is rounded down, and the remainder that goes with it.
+    /// Tells the products in `value` what has since been learned of their factors.
+pub fn refresh_products(&self, path: &mut Path, value: &Linear) {
+    for [product, a, b] in self.products.iter().filter(|it| it[0].symbols().any(|it| value.factor(it) != 0)) {
+        for (own, other) in [(a, b), (b, a)] {
+            let [least, other_least] = [own, other].map(|it| path.facts.range(&self.symbols, it).low);
+            if (1..1 << 40).contains(&least) && other_least >= 0 {
+                self.assume(path, product - &(other * least), true);
+            }
+        }
+    }
+}
+
+/// A number with the range of `value`, if that is a long sum. Proofs take time by the length of their sums.
+pub fn shortened(&mut self, path: &mut Path, value: Value) -> Value {
+    if value.number.terms.len() <= MOST_TERMS || self.symbols.base(&value.number).is_some() {
+        return value;
+    }
+    let (short, widest) = (self.made_from(value.ty, &[&value.number]), value.ty.range());
+    let range = path.facts.tight_range(&self.symbols, &value.number);
+    self.confine(path, &short.number, range.meet(widest).unwrap_or(widest));
+    short
+}
+
+/// The quotient that is rounded down, and the remainder that goes with it.
     fn floor(&mut self, path: &mut Path, a: &Linear, divisor: i128) -> (Linear, Linear) {
         let rest = a.constant.rem_euclid(divisor);
         if let Some(quotient) = (a - rest).divided(divisor) {

@@ -1,10 +1,13 @@
 //! Puts a proof's assumptions to the test. A limit or a buffer that a function is given is taken to be right,
-//! unless one of its callers, or an assignment elsewhere in its file, shows that it is not.
+//! unless a caller, an assignment elsewhere in its file, or the size that comes with it shows that it is not.
 
 use std::sync::Arc;
 
 use super::route::{Project, Route, Source};
+use super::state::Value;
+use super::symbols::{Kind, Symbols, Trust};
 use crate::c::{ExprId, ExprKind, Function, Type, Word};
+use crate::checks::callee::is_size;
 use crate::checks::{Amount, Operator, Returned};
 
 /// How many calls outwards from a root the proof starts, and from how many further functions.
@@ -38,6 +41,21 @@ pub fn with_callers(project: &dyn Project, route: &Route, targets: &[usize]) -> 
         }
     }
     wider
+}
+
+/// Takes each size that follows a pointer among the parameters to be the number of its elements.
+pub fn size_buffers(symbols: &mut Symbols, function: &Function, arguments: &[Value]) {
+    let unit = &function.unit;
+    for (vars, values) in function.parameters.windows(2).zip(arguments.windows(2)) {
+        let element = unit.pointee(&function[vars[0]].ty).filter(|it| unit.record(it).is_none());
+        if let (Some(element), Some(base)) = (element, symbols.base(&values[0].number))
+            && is_size(function, &function[vars[1]].ty)
+            && symbols.trust(&(&values[0].number + &values[1].number)) == Trust::Trusted
+        {
+            let bytes = unit.layout(&element).map_or(1, |it| it.size.max(1));
+            symbols[base].kind = Kind::Pointer(Some(&values[1].number * bytes.into()));
+        }
+    }
 }
 
 /// The most bytes that the file ever gives to the pointer in the field or the global variable `place`, if each of

@@ -9,7 +9,7 @@ use super::key::Key;
 use super::linear::{Linear, Range};
 use super::memory::{Place, size_of};
 use super::run::Run;
-use super::state::{Path, Region, Results, Scalar, Value};
+use super::state::{Path, Region, Results, Scalar, Value, can_overlap};
 use super::symbols::{ADDRESSES, Kind, ORDINARY, Trust};
 use crate::c::Function;
 use crate::checks::{Amount, Call, Effect, Operator, Requirement, Returned, Shape};
@@ -58,26 +58,32 @@ impl Run<'_> {
         let effects = Vec::from_iter(effects);
         for requirement in call.requires().into_iter().filter(|_| call.contract.copy().is_none()) {
             if let Requirement::Memory { shape: Shape::Writable, at, size, .. } = requirement {
-                let at = self.amount(function, &at, operands, &mut path).number;
-                let size =
-                    size.and_then(|it| self.amount(function, &it, operands, &mut path).number.as_constant());
+                let at = self.amount(function, &at, operands, &mut path);
+let size = size.and_then(|it| self.amount(function, &it, operands, &mut path).number.as_constant());
+let (at, size) = written_stretch(&at, size);
                 // What is scanned from a hostile string is hostile.
                 let input =
                     call.contract.scans_string().then(|| self.symbols.trust_of_pointer(&arguments[0].number));
-                self.overwrite(&mut path, &at, size.unwrap_or(0), None);
+                self.overwrite(&mut path, &at, size, None);
                 if let Some(trust @ (Trust::Hostile | Trust::Subject)) = input {
-                    Rc::make_mut(&mut path).note_written(at, size.unwrap_or(0), trust);
+                    Rc::make_mut(&mut path).note_written(at, size, trust);
                 }
             }
         }
         for (effect, amount) in effects {
             match *effect {
-                Effect::Copies { to, from, .. } => self.copy(
-                    &mut path,
-                    &arguments[to].number,
-                    &arguments[from].number,
-                    amount.as_constant().unwrap_or(0),
-                ),
+                Effect::Copies { to, from, .. } => {
+let ((start, size), from) = (written_stretch(&arguments[to], amount.as_constant()), &arguments[from].number);
+if start == arguments[to].number {
+    self.copy(&mut path, &start, from, size);
+    continue;
+}
+let trust = path.trust_behind(&self.symbols, from).unwrap_or_default().max(self.symbols.trust_of_pointer(from));
+self.forget(&mut path, |_, it| it.address.terms == start.terms && can_overlap((&it.address, it.size), (&start, size)));
+if trust >= Trust::Hostile {
+    Rc::make_mut(&mut path).note_written(start, size, trust);
+}
+}
                 Effect::HasLength { to, .. } | Effect::CopiesPrefix { to, .. } => {
                     self.set_length(&mut path, &arguments[to].number, amount)
                 }
@@ -295,4 +301,11 @@ impl Run<'_> {
             }
         }
     }
+}
+
+/// The start and the size of what a write at `pointer` can change. It stays in its array, and else a size of 0
+/// reaches to the object's end.
+fn written_stretch(pointer: &Value, size: Option<i128>) -> (Linear, i128) {
+    let array = pointer.array.as_ref().and_then(|it| Some((it.start.clone(), it.size.as_constant()?)));
+    array.filter(|_| size.is_none()).unwrap_or_else(|| (pointer.number.clone(), size.unwrap_or(0)))
 }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
+use super::callers;
 use super::calls::{is_result_used, is_small};
 use super::effort::Effort;
 use super::key::Key;
@@ -263,7 +264,10 @@ impl<'a> Run<'a> {
                 ),
             });
         }
-        let before = self.effort.steps;
+        if self.mode == Mode::Refuting {
+    callers::size_buffers(&mut self.symbols, function, &arguments);
+}
+let before = self.effort.steps;
         self.effort.start_root(self.mode == Mode::Refuting);
         for (path, result) in self.enter(function, Some(stage), &arguments, Rc::new(state)) {
             self.leave(&path, Some(result.number.as_constant()));
