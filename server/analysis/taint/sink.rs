@@ -74,8 +74,8 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
     let (verdicts, mut hits) = (prove(scope.interface, &reach.route), Vec::<Hit>::new());
     let place = |target: usize| (reach.route.targets[target].stage, reach.route.targets[target].used.at);
     // The use is of a pointer that the value was added to, or of a text that it was copied into.
-let is_indirect = |sink: &Sink| sink.addition.is_some() || reach.nodes[sink.node].fact.taint.is_text;
-let direct = judged.iter().filter(|it| !is_indirect(&reach.sinks[it.0]) && verdicts[it.1].is_open());
+    let is_indirect = |sink: &Sink| sink.addition.is_some() || reach.nodes[sink.node].fact.taint.is_text;
+    let direct = judged.iter().filter(|it| !is_indirect(&reach.sinks[it.0]) && verdicts[it.1].is_open());
     let direct = FxHashSet::from_iter(direct.map(|it| place(it.1)));
     for (index, target) in judged {
         // An access that names the value is reported there, and not where its pointer was made.
@@ -88,9 +88,7 @@ let direct = judged.iter().filter(|it| !is_indirect(&reach.sinks[it.0]) && verdi
             Verdict::Unproved => None,
             // The prover has lost sight of a value that does get there. Not each use of a block relies on its size, though,
             // nor each use of a text on its length.
-            Verdict::Unrelated
-                if !is_indirect(&reach.sinks[index]) =>
-            {
+            Verdict::Unrelated if !is_indirect(&reach.sinks[index]) => {
                 tracing::debug!(at = reach.nodes[reach.sinks[index].node].body.function.text(reach.sinks[index].used.at), f = %reach.nodes[reach.sinks[index].node].body.function.name, "UNRELATED");
                 None
             }

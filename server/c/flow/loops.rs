@@ -86,14 +86,14 @@ impl Function {
     }
 
     /// Whether `access` goes through an array of a known length, by a variable that `around` counts up.
-fn fills_array(&self, access: Use, around: StmtId) -> bool {
-    let ExprKind::Local(var) = self[access.operand].kind else { return false };
-    let array = match (&self[access.at].kind, access.kind) {
-        (&ExprKind::Index { base, .. }, UseKind::Index { .. }) => Some(base),
-        (_, UseKind::Deref { .. }) => self[var].init,
-        _ => None,
-    };
-// The steps and the start of an inner loop belong to that loop.
+    fn fills_array(&self, access: Use, around: StmtId) -> bool {
+        let ExprKind::Local(var) = self[access.operand].kind else { return false };
+        let array = match (&self[access.at].kind, access.kind) {
+            (&ExprKind::Index { base, .. }, UseKind::Index { .. }) => Some(base),
+            (_, UseKind::Deref { .. }) => self[var].init,
+            _ => None,
+        };
+        // The steps and the start of an inner loop belong to that loop.
         let is_loop = |&it: &StmtId| {
             matches!(self[it].kind, StmtKind::For { .. } | StmtKind::While { .. } | StmtKind::DoWhile { .. })
         };

@@ -260,29 +260,31 @@ impl Run<'_> {
     }
 
     /// Tells the products in `value` what has since been learned of their factors.
-pub fn refresh_products(&self, path: &mut Path, value: &Linear) {
-    for [product, a, b] in self.products.iter().filter(|it| it[0].symbols().any(|it| value.factor(it) != 0)) {
-        for (own, other) in [(a, b), (b, a)] {
-            let [least, other_least] = [own, other].map(|it| path.facts.range(&self.symbols, it).low);
-            if (1..1 << 40).contains(&least) && other_least >= 0 {
-                self.assume(path, product - &(other * least), true);
+    pub fn refresh_products(&self, path: &mut Path, value: &Linear) {
+        for [product, a, b] in
+            self.products.iter().filter(|it| it[0].symbols().any(|it| value.factor(it) != 0))
+        {
+            for (own, other) in [(a, b), (b, a)] {
+                let [least, other_least] = [own, other].map(|it| path.facts.range(&self.symbols, it).low);
+                if (1..1 << 40).contains(&least) && other_least >= 0 {
+                    self.assume(path, product - &(other * least), true);
+                }
             }
         }
     }
-}
 
-/// A number with the range of `value`, if that is a long sum. Proofs take time by the length of their sums.
-pub fn shortened(&mut self, path: &mut Path, value: Value) -> Value {
-    if value.number.terms.len() <= MOST_TERMS || self.symbols.base(&value.number).is_some() {
-        return value;
+    /// A number with the range of `value`, if that is a long sum. Proofs take time by the length of their sums.
+    pub fn shortened(&mut self, path: &mut Path, value: Value) -> Value {
+        if value.number.terms.len() <= MOST_TERMS || self.symbols.base(&value.number).is_some() {
+            return value;
+        }
+        let (short, widest) = (self.made_from(value.ty, &[&value.number]), value.ty.range());
+        let range = path.facts.tight_range(&self.symbols, &value.number);
+        self.confine(path, &short.number, range.meet(widest).unwrap_or(widest));
+        short
     }
-    let (short, widest) = (self.made_from(value.ty, &[&value.number]), value.ty.range());
-    let range = path.facts.tight_range(&self.symbols, &value.number);
-    self.confine(path, &short.number, range.meet(widest).unwrap_or(widest));
-    short
-}
 
-/// The quotient that is rounded down, and the remainder that goes with it.
+    /// The quotient that is rounded down, and the remainder that goes with it.
     fn floor(&mut self, path: &mut Path, a: &Linear, divisor: i128) -> (Linear, Linear) {
         let rest = a.constant.rem_euclid(divisor);
         if let Some(quotient) = (a - rest).divided(divisor) {
@@ -436,7 +438,8 @@ pub fn shortened(&mut self, path: &mut Path, value: Value) -> Value {
             }
             _ => value.number.clone(),
         });
-        let difference = a - &b;
+        if matches!(operator, "==" | "!=") && b != Linear::default() { self.symbols.note_stop(&b); }
+let difference = a - &b;
         if matches!(ty, Scalar::Floating | Scalar::Record(_)) {
             return (Some(path.clone()), Some(path));
         }

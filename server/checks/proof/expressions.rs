@@ -266,8 +266,8 @@ impl Run<'_> {
     fn assign(&mut self, values: Results, place: &Place) -> Results {
         self.map(values, |run, path, value| {
             let value = run.convert(path, value, place.ty);
-let value = run.shortened(path, value);
-run.store(path, place, value.clone());
+            let value = run.shortened(path, value);
+            run.store(path, place, value.clone());
             value
         })
     }

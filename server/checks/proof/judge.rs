@@ -260,7 +260,7 @@ impl Run<'_> {
         let is_unknown = extent.is_none();
         let extent = extent.unwrap_or_else(|| Extent { start, size: self.symbols.unknown_capacity() });
         self.refresh_products(path, &extent.size);
-let offset = &at.number - &extent.start;
+        let offset = &at.number - &extent.start;
         let room = path.facts.unwrapped(&self.symbols, &extent.size) - &offset - &size;
         // How far the victim has gone into an object that the source does not show says nothing of its start.
         let is_inside = is_unknown && self.symbols.roots(&offset) == 0;

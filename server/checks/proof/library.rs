@@ -59,8 +59,9 @@ impl Run<'_> {
         for requirement in call.requires().into_iter().filter(|_| call.contract.copy().is_none()) {
             if let Requirement::Memory { shape: Shape::Writable, at, size, .. } = requirement {
                 let at = self.amount(function, &at, operands, &mut path);
-let size = size.and_then(|it| self.amount(function, &it, operands, &mut path).number.as_constant());
-let (at, size) = written_stretch(&at, size);
+                let size =
+                    size.and_then(|it| self.amount(function, &it, operands, &mut path).number.as_constant());
+                let (at, size) = written_stretch(&at, size);
                 // What is scanned from a hostile string is hostile.
                 let input =
                     call.contract.scans_string().then(|| self.symbols.trust_of_pointer(&arguments[0].number));
@@ -73,17 +74,23 @@ let (at, size) = written_stretch(&at, size);
         for (effect, amount) in effects {
             match *effect {
                 Effect::Copies { to, from, .. } => {
-let ((start, size), from) = (written_stretch(&arguments[to], amount.as_constant()), &arguments[from].number);
-if start == arguments[to].number {
-    self.copy(&mut path, &start, from, size);
-    continue;
-}
-let trust = path.trust_behind(&self.symbols, from).unwrap_or_default().max(self.symbols.trust_of_pointer(from));
-self.forget(&mut path, |_, it| it.address.terms == start.terms && can_overlap((&it.address, it.size), (&start, size)));
-if trust >= Trust::Hostile {
-    Rc::make_mut(&mut path).note_written(start, size, trust);
-}
-}
+                    let ((start, size), from) =
+                        (written_stretch(&arguments[to], amount.as_constant()), &arguments[from].number);
+                    if start == arguments[to].number {
+                        self.copy(&mut path, &start, from, size);
+                        continue;
+                    }
+                    let trust = path
+                        .trust_behind(&self.symbols, from)
+                        .unwrap_or_default()
+                        .max(self.symbols.trust_of_pointer(from));
+                    self.forget(&mut path, |_, it| {
+                        it.address.terms == start.terms && can_overlap((&it.address, it.size), (&start, size))
+                    });
+                    if trust >= Trust::Hostile {
+                        Rc::make_mut(&mut path).note_written(start, size, trust);
+                    }
+                }
                 Effect::HasLength { to, .. } | Effect::CopiesPrefix { to, .. } => {
                     self.set_length(&mut path, &arguments[to].number, amount)
                 }

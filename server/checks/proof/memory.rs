@@ -189,11 +189,8 @@ impl Run<'_> {
             matches!(it.shape, Shape::Strings | Shape::WritableStrings)
                 && self.symbols.base(&it.start) == self.symbols.base(address)
         };
-        let element = path
-            .regions
-            .iter()
-            .find(|it| ty == Scalar::Pointer && !is_fetched && is_vector(it))
-            .map(|it| it.shape);
+        let element =
+            path.regions.iter().find(|it| ty == Scalar::Pointer && is_vector(it)).map(|it| it.shape);
         let state = Rc::make_mut(path);
         let shapes = [
             element.map(|_| Shape::String),

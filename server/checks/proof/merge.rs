@@ -319,7 +319,8 @@ impl Merged {
                 symbols.roots(&it.number) != 0 && symbols.base(&it.number) == symbols.base(&count.number)
             };
             let limits = merged.cells.iter().map(|it| &it.value).filter(is_limit).map(|it| &it.number);
-            for limit in limits.chain([&Linear::default()]) {
+            let stops = symbols.stops.iter().filter(|it| symbols.base(it) == symbols.base(&count.number));
+for limit in limits.chain(stops).chain([&Linear::default()]) {
                 let left = limit - &count.number;
                 guesses.extend([-&left, left].map(|sum| Inequality { sum: sum.tightened(), is_test: false }));
             }

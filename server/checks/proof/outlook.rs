@@ -2,9 +2,11 @@
 //! NULL, and each use of such a pointer is open on every path. Of the other uses, those that a test stands before
 //! are worth the most effort.
 
+use std::cell::OnceCell;
+
 use super::route::{Project, Route, Stage, Target, Verdict};
 use super::symbols::Roots;
-use crate::c::{ExprId, ExprKind, Function, StmtId, StmtKind, UseKind};
+use crate::c::{ExprId, ExprKind, Function, Point, StmtId, StmtKind, UseKind};
 use crate::checks::{Amount, Requirement, Returned, Shape, accessed};
 use crate::finding::Gap;
 
@@ -48,6 +50,8 @@ struct Test {
     read: ExprId,
     roots: Roots,
     is_pointer: bool,
+    /// For each point of its function, whether a way leads there without the test.
+    bypassed: OnceCell<Vec<bool>>,
 }
 
 pub fn outlooks(project: &dyn Project, route: &Route) -> Vec<Outlook> {
@@ -57,7 +61,7 @@ pub fn outlooks(project: &dyn Project, route: &Route) -> Vec<Outlook> {
             let Some(kind) = kind_of(project, own, read) else { continue };
             let is_pointer = own.function.unit.is_pointer(&own.function.type_of(read));
             let roots = if kind == Kind::VectorCheck { Roots::MAX } else { roots };
-            tests.push(Test { kind, stage, read, roots, is_pointer });
+            tests.push(Test { kind, stage, read, roots, is_pointer, bypassed: OnceCell::new() });
         }
     }
     let is_check = |it: &Test| matches!(it.kind, Kind::Check | Kind::VectorCheck);
@@ -97,7 +101,16 @@ pub fn outlooks(project: &dyn Project, route: &Route) -> Vec<Outlook> {
 /// Whether the test lies on every way to the use, in its function or in one that calls it.
 fn comes_before(route: &Route, test: &Test, target: &Target) -> bool {
     let (stage, graph) = (&route.stages[test.stage], route.stages[test.stage].function.graph());
-    let is_after = |it: ExprId| graph.dominates(graph.point(test.read), graph.point(it));
+    let bypass = || {
+        let (mut reached, mut pending) = (vec![false; graph.points().len()], vec![Point::ENTRY]);
+        while let Some(point) = pending.pop() {
+            if point != graph.point(test.read) && !std::mem::replace(&mut reached[point.index()], true) {
+                pending.extend(graph.successors(point));
+            }
+        }
+        reached
+    };
+    let is_after = |it: ExprId| !test.bypassed.get_or_init(bypass)[graph.point(it).index()];
     let mut calls = stage.calls.iter().filter(|(_, it)| it.stage == target.stage && !it.comes_back);
     test.roots & target.roots != 0
         && if test.stage == target.stage { is_after(target.used.at) } else { calls.any(|it| is_after(*it.0)) }

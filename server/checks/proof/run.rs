@@ -265,9 +265,9 @@ impl<'a> Run<'a> {
             });
         }
         if self.mode == Mode::Refuting {
-    callers::size_buffers(&mut self.symbols, function, &arguments);
-}
-let before = self.effort.steps;
+            callers::size_buffers(&mut self.symbols, function, &arguments);
+        }
+        let before = self.effort.steps;
         self.effort.start_root(self.mode == Mode::Refuting);
         for (path, result) in self.enter(function, Some(stage), &arguments, Rc::new(state)) {
             self.leave(&path, Some(result.number.as_constant()));

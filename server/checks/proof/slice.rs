@@ -227,7 +227,9 @@ struct Search<'a> {
     writes_through: &'a dyn Fn(ExprId) -> bool,
     /// The full expressions that can hold the subject, each with the places that it is read from.
     holders: FxHashMap<u32, SmallVec<[Key; 2]>>,
-    pending: Vec<(u32, Relevance)>,
+    /// Those of them whose own value can be the subject.
+copies: FxHashSet<u32>,
+pending: Vec<(u32, Relevance)>,
     /// The keys whose readers or writers have been given some relevance.
     tracked: FxHashSet<(Key, u8)>,
     linked: FxHashSet<Key>,
@@ -293,9 +295,8 @@ impl Search<'_> {
             return;
         }
         // Answers are kept in variables, and the branches of a test set flags.
-        for &key in
-            full.writes.iter().filter(|_| full.may_test || full.calls_unknown || full.writes.len() > 1)
-        {
+        let can_answer = full.may_test || full.calls_unknown || self.copies.contains(&index.owner(full.root));
+for &key in full.writes.iter().filter(|_| can_answer) {
             match key {
                 Key::Variable(var) if !function.unit.is_pointer(&function[var].ty) => {
                     self.watch(key, relevance.max(Relevance::Control))
@@ -322,7 +323,10 @@ impl Slice {
     pub fn new(index: Arc<Index>, seeds: impl Iterator<Item = ExprId>, interest: &Interest) -> Self {
         let function = &*index.function;
         let mut holders: FxHashMap<u32, SmallVec<[Key; 2]>> = FxHashMap::default();
-        for &read in interest.reads.keys() {
+        let is_other_value = |it: ExprId| matches!(function[it].kind, ExprKind::Index { .. } | ExprKind::Deref(_) | ExprKind::Member { .. });
+let copies = interest.reads.keys().filter(|&&it| !function.ancestors(it).skip(1).any(is_other_value));
+let copies = copies.map(|&it| index.owner(it)).collect();
+for &read in interest.reads.keys() {
             holders.entry(index.owner(read)).or_default().extend(Key::behind(function, read));
         }
         let is_stored = |&it: &u32| index.all[it as usize].writes.iter().any(|&it| (interest.is_watched)(it));
@@ -334,7 +338,7 @@ impl Slice {
             .map(|it| (index.owner(it), Relevance::Support));
         let (pending, writes_through) = (results.chain(seeds).collect(), interest.writes_through);
         let (tracked, linked) = Default::default();
-        let mut search = Search { index: &index, writes_through, holders, pending, tracked, linked };
+        let mut search = Search { index: &index, writes_through, holders, copies, pending, tracked, linked };
         let pointers = function.parameters.iter().filter(|&&it| function.unit.is_pointer(&function[it].ty));
         pointers.for_each(|&it| search.track(Key::Variable(it)));
         let mut relevance = vec![Relevance::None; index.all.len()];

@@ -15,6 +15,8 @@ pub const LARGEST_OBJECT: i128 = 1 << 28;
 /// The victim's own sizes and counts are taken to be no larger than this.
 pub const ORDINARY: i128 = 1 << 20;
 
+const MOST_STOPS: usize = 3;
+
 /// Who chose a value. A value that is made of several has the last of their trusts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Trust {
@@ -88,6 +90,8 @@ pub struct Symbols {
     named: FxHashMap<Meaning, Symbol>,
     /// How many rows eliminations have made of them, since this was last taken.
     pub work: Cell<u32>,
+/// The latest values that a number was tested to equal. A loop's count may stop at one of them.
+pub stops: Vec<Linear>,
 }
 
 impl Index<Symbol> for Symbols {
@@ -150,7 +154,13 @@ impl Symbols {
         symbol
     }
 
-    /// The symbol that will be made next.
+    pub fn note_stop(&mut self, value: &Linear) {
+    self.stops.retain(|it| it != value);
+    self.stops.insert(0, value.clone());
+    self.stops.truncate(MOST_STOPS);
+}
+
+/// The symbol that will be made next.
     pub fn next(&self) -> Symbol {
         Symbol(self.all.len() as u32)
     }

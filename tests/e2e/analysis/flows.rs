@@ -33,6 +33,11 @@ fn numbers_have_their_real_widths() {
 }
 
 #[test]
+fn proofs_draw_on_what_is_around_a_use() {
+    check("static/context.c", found);
+}
+
+#[test]
 fn buffers_have_their_real_capacity() {
     check("static/capacity.c", found);
 }
