@@ -438,8 +438,10 @@ impl Run<'_> {
             }
             _ => value.number.clone(),
         });
-        if matches!(operator, "==" | "!=") && b != Linear::default() { self.symbols.note_stop(&b); }
-let difference = a - &b;
+        if matches!(operator, "==" | "!=") && b != Linear::default() {
+            self.symbols.note_stop(&b);
+        }
+        let difference = a - &b;
         if matches!(ty, Scalar::Floating | Scalar::Record(_)) {
             return (Some(path.clone()), Some(path));
         }
@@ -474,8 +476,8 @@ let difference = a - &b;
         self.compared = Some(self.compared.unwrap_or(0) | roots);
         let mut marks = Marks { tested: path.marks.tested | roots, ..path.marks };
         for info in difference.symbols().map(|it| &symbols[it]) {
-            marks.wrapped |= if info.is_wrapped { info.roots } else { 0 };
-            marks.overflowed |= if info.is_overflowed { info.roots } else { 0 };
+            marks.wrapped |= if info.is_wrapped || info.is_overflowed { info.roots } else { 0 };
+            self.overflowed |= if info.is_overflowed { info.roots } else { 0 };
         }
         if marks != path.marks {
             Rc::make_mut(path).marks = marks;

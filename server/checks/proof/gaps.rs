@@ -37,7 +37,7 @@ fn arrived(symbols: &Symbols, state: &State, shortfall: &Shortfall) -> Vec<Symbo
 /// `None` where no test has done anything for it.
 pub fn of_number(symbols: &mut Symbols, state: &State, shortfall: &Shortfall) -> Option<Gap> {
     let facts = &state.facts;
-    if (state.marks.wrapped | state.marks.overflowed) & shortfall.roots != 0 {
+    if state.marks.wrapped & shortfall.roots != 0 {
         return Some(Gap::Overflow);
     }
     let is_violated = shortfall.failed.is_some_and(|it| facts.proves(symbols, &(-it - 1)));

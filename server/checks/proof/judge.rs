@@ -214,9 +214,7 @@ impl Run<'_> {
             Verdict::Unrelated
         } else if certainty == Unproved {
             Verdict::Open(gaps::of_number(&mut self.symbols, path, &shortfall))
-        } else if path.marks.overflowed & roots != 0
-            || numbers.iter().any(|it| self.symbols.is_overflowed(it))
-        {
+        } else if self.overflowed & roots != 0 || numbers.iter().any(|it| self.symbols.is_overflowed(it)) {
             Verdict::Open(Some(Gap::Overflow))
         } else if certainty == Assumed
             && self.route.crash.is_some_and(|it| gaps::admits(&mut self.symbols, path, &shortfall, it))

@@ -320,7 +320,7 @@ impl Merged {
             };
             let limits = merged.cells.iter().map(|it| &it.value).filter(is_limit).map(|it| &it.number);
             let stops = symbols.stops.iter().filter(|it| symbols.base(it) == symbols.base(&count.number));
-for limit in limits.chain(stops).chain([&Linear::default()]) {
+            for limit in limits.chain(stops).chain([&Linear::default()]) {
                 let left = limit - &count.number;
                 guesses.extend([-&left, left].map(|sum| Inequality { sum: sum.tightened(), is_test: false }));
             }

@@ -86,7 +86,12 @@ pub fn outlooks(project: &dyn Project, route: &Route) -> Vec<Outlook> {
     let null_tests = Vec::from_iter(tests.iter().filter(|it| it.is_pointer && it.kind == Kind::Zero));
     let outlook = |(target, &is_wild): (&Target, &bool)| {
         if is_wild {
-            let is_tested = null_tests.iter().any(|it| comes_before(route, it, target));
+            let calls = &route.stages[target.stage].calls;
+            let is_below = |stage| calls.values().any(|it| it.stage == stage && !it.comes_back);
+            let is_tested = null_tests.iter().any(|it| {
+                (it.stage != target.stage && it.roots & target.roots != 0 && !is_below(it.stage))
+                    || comes_before(route, it, target)
+            });
             return Outlook {
                 verdict: Verdict::Open(is_tested.then_some(Gap::OnlyNull)),
                 guard: Guard::None,

@@ -49,6 +49,9 @@ pub struct Run<'a> {
     /// The targets that are met only if the victim's own limits are right, and whether the one in hand is.
     pub assumed: Vec<bool>,
     pub has_assumed: bool,
+    /// The subject's values whose signed sum or product has been tested, on any path. It can have overflowed, so a
+    /// compiler may drop the test.
+    pub overflowed: Roots,
     pub mode: Mode,
     pub effort: Effort,
     pub outlooks: Vec<Outlook>,
@@ -139,6 +142,7 @@ impl<'a> Run<'a> {
             next_review: 0,
             assumed: vec![false; route.targets.len()],
             has_assumed: false,
+            overflowed: 0,
             mode,
             effort: Effort::default(),
             targets,
@@ -268,6 +272,7 @@ impl<'a> Run<'a> {
             callers::size_buffers(&mut self.symbols, function, &arguments);
         }
         let before = self.effort.steps;
+        self.overflowed = 0;
         self.effort.start_root(self.mode == Mode::Refuting);
         for (path, result) in self.enter(function, Some(stage), &arguments, Rc::new(state)) {
             self.leave(&path, Some(result.number.as_constant()));

@@ -228,8 +228,8 @@ struct Search<'a> {
     /// The full expressions that can hold the subject, each with the places that it is read from.
     holders: FxHashMap<u32, SmallVec<[Key; 2]>>,
     /// Those of them whose own value can be the subject.
-copies: FxHashSet<u32>,
-pending: Vec<(u32, Relevance)>,
+    copies: FxHashSet<u32>,
+    pending: Vec<(u32, Relevance)>,
     /// The keys whose readers or writers have been given some relevance.
     tracked: FxHashSet<(Key, u8)>,
     linked: FxHashSet<Key>,
@@ -296,7 +296,7 @@ impl Search<'_> {
         }
         // Answers are kept in variables, and the branches of a test set flags.
         let can_answer = full.may_test || full.calls_unknown || self.copies.contains(&index.owner(full.root));
-for &key in full.writes.iter().filter(|_| can_answer) {
+        for &key in full.writes.iter().filter(|_| can_answer) {
             match key {
                 Key::Variable(var) if !function.unit.is_pointer(&function[var].ty) => {
                     self.watch(key, relevance.max(Relevance::Control))
@@ -323,10 +323,12 @@ impl Slice {
     pub fn new(index: Arc<Index>, seeds: impl Iterator<Item = ExprId>, interest: &Interest) -> Self {
         let function = &*index.function;
         let mut holders: FxHashMap<u32, SmallVec<[Key; 2]>> = FxHashMap::default();
-        let is_other_value = |it: ExprId| matches!(function[it].kind, ExprKind::Index { .. } | ExprKind::Deref(_) | ExprKind::Member { .. });
-let copies = interest.reads.keys().filter(|&&it| !function.ancestors(it).skip(1).any(is_other_value));
-let copies = copies.map(|&it| index.owner(it)).collect();
-for &read in interest.reads.keys() {
+        let is_other_value = |it: ExprId| {
+            matches!(function[it].kind, ExprKind::Index { .. } | ExprKind::Deref(_) | ExprKind::Member { .. })
+        };
+        let copies = interest.reads.keys().filter(|&&it| !function.ancestors(it).skip(1).any(is_other_value));
+        let copies = copies.map(|&it| index.owner(it)).collect();
+        for &read in interest.reads.keys() {
             holders.entry(index.owner(read)).or_default().extend(Key::behind(function, read));
         }
         let is_stored = |&it: &u32| index.all[it as usize].writes.iter().any(|&it| (interest.is_watched)(it));

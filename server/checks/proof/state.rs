@@ -90,8 +90,6 @@ pub struct Marks {
     pub refused: Roots,
     /// A sum or a product of them that can have wrapped was tested.
     pub wrapped: Roots,
-    /// The same for signed arithmetic, where a compiler may drop the test.
-    pub overflowed: Roots,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -206,7 +204,6 @@ impl Marks {
             accepted: self.accepted | other.accepted,
             refused: self.refused | other.refused,
             wrapped: self.wrapped | other.wrapped,
-            overflowed: self.overflowed | other.overflowed,
         }
     }
 }

@@ -90,8 +90,8 @@ pub struct Symbols {
     named: FxHashMap<Meaning, Symbol>,
     /// How many rows eliminations have made of them, since this was last taken.
     pub work: Cell<u32>,
-/// The latest values that a number was tested to equal. A loop's count may stop at one of them.
-pub stops: Vec<Linear>,
+    /// The latest values that a number was tested to equal. A loop's count may stop at one of them.
+    pub stops: Vec<Linear>,
 }
 
 impl Index<Symbol> for Symbols {
@@ -155,12 +155,12 @@ impl Symbols {
     }
 
     pub fn note_stop(&mut self, value: &Linear) {
-    self.stops.retain(|it| it != value);
-    self.stops.insert(0, value.clone());
-    self.stops.truncate(MOST_STOPS);
-}
+        self.stops.retain(|it| it != value);
+        self.stops.insert(0, value.clone());
+        self.stops.truncate(MOST_STOPS);
+    }
 
-/// The symbol that will be made next.
+    /// The symbol that will be made next.
     pub fn next(&self) -> Symbol {
         Symbol(self.all.len() as u32)
     }

@@ -109,7 +109,12 @@ impl Case {
         if refusals.is_empty() {
             // A static finding is gone once it is guarded.
             assert_eq!(statuses.is_empty(), self.is_static(), "{shown}");
-            let left: Vec<_> = project.static_findings().iter().map(|it| it["site"].to_string()).collect();
+            // A double fetch is a weakness of its own, of which a crash says nothing.
+            let left = project
+                .static_findings()
+                .into_iter()
+                .filter(|it| self.is_static() || it["gap"] != "refetched");
+            let left: Vec<_> = left.map(|it| it["site"].to_string()).collect();
             assert!(left.is_empty(), "static analysis still finds {left:?}:\n{shown}");
             for (crossing, variant) in (1..=self.crossings).flat_map(|it| (0..VARIANTS).map(move |n| (it, n)))
             {

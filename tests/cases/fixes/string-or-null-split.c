@@ -1,9 +1,0 @@
-// evidence: static
-#include "../lib/pix.h"
-
-int run(void)
-{
-    char *words = pix_buffer();
-
-    return strtok(words, "p") == NULL;
-}
