@@ -82,8 +82,6 @@ pub enum Reason {
     Wrapped,
     /// `_Generic` selects its function.
     Generic,
-    /// Its file also defines the function, in a branch that is not compiled.
-    Stubbed,
     /// It is a callback that a C++ file defines.
     CppCallback,
     /// It is a callback that a macro defines, and that has no prototype.

@@ -50,10 +50,6 @@ fn explain(program: &Program, left_out: &LeftOut) -> (String, &'static str) {
             "add its own name to `interface`",
         ),
         Reason::Generic => ("`_Generic` selects the function".into(), "call the function by its name"),
-        Reason::Stubbed => (
-            "this file also defines the function, in a branch that is not compiled".into(),
-            "move that definition to a file of its own",
-        ),
         Reason::CppCallback => (
             "static analysis reads C, and this callback is written in C++".into(),
             "test it with `civguard fuzz`",

@@ -272,8 +272,8 @@ impl Sites<'_> {
         if function.ast.vars().any(|(_, it)| it.name == mention.word) {
             return None;
         }
-        if self.source.defines(mention.entry()) {
-            return (!unit.compiles(mention.entry())).then_some(Reason::Stubbed);
+        if self.source.defines(mention.entry()) && unit.compiles(mention.entry()) {
+            return None;
         }
         if mention.is_selected {
             return Some(Reason::Generic);
