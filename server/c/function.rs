@@ -14,6 +14,9 @@ use super::types::{Length, Record, Signature, Type};
 use super::unit::Unit;
 use crate::text::Span;
 
+/// The compiler declares it, and no header does.
+pub(super) const ALLOCA: &str = "__builtin_alloca";
+
 pub struct Function {
     pub name: Name,
     pub source: Arc<Source>,
@@ -212,6 +215,9 @@ pub(super) fn type_of(ast: &Ast, unit: &Unit, expr: ExprId) -> Type {
         ExprKind::Conditional { condition, then, otherwise } => {
             let then = then.unwrap_or(condition);
             decayed(of(if constant(ast, then).is_some() { otherwise } else { then }))
+        }
+        ExprKind::Call { callee, .. } if matches!(ast[callee].kind, ExprKind::Global(name) if name == ALLOCA) => {
+            Type::Void.pointer_to()
         }
         ExprKind::Call { callee, .. } => {
             unit.signature(&of(callee)).map(|signature| signature.returns.clone()).unwrap_or_default()

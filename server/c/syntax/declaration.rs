@@ -59,6 +59,11 @@ impl Lowering<'_> {
                     end: self.item_end,
                 };
                 self.declare(Namespace::Value, name.text, Entity::Object(object));
+            } else if !is_static
+                && value.is_none()
+                && let Some(both) = self.variable_array(declarator, name, &ty)
+            {
+                vars.extend(both);
             } else {
                 let var =
                     self.declare_local(Var { name: name.text, ty, span: name.span, init: None, is_static });

@@ -31,7 +31,7 @@ impl Lowering<'_> {
         self.unevaluated(node, |this, expr| constant(&this.ast, expr))
     }
 
-    fn unevaluated<T>(&mut self, node: Node, ask: impl FnOnce(&Self, ExprId) -> T) -> T {
+    pub fn unevaluated<T>(&mut self, node: Node, ask: impl FnOnce(&Self, ExprId) -> T) -> T {
         let (exprs, stmts, vars) = (self.ast.exprs.len(), self.ast.stmts.len(), self.ast.vars.len());
         let expr = self.expression(node);
         let answer = ask(self, expr);
@@ -82,9 +82,9 @@ impl Lowering<'_> {
                 callee: self.operand(node, "function")?,
                 arguments: self.parts(node.field("arguments")?),
             },
-            "sizeof_expression" => {
+            "sizeof_expression" => self.size_of_variable_array(node).unwrap_or_else(|| {
                 ExprKind::Constant(self.size_of(node).map(|it| Integer::spelled(it, "UL")))
-            }
+            }),
             "initializer_pair" => self.expression_kind(node.field("value")?)?,
             "compound_statement" => ExprKind::Block(self.body(Some(node), node)),
             _ => ExprKind::List(self.parts(node)),

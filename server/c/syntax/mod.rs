@@ -3,6 +3,7 @@
 //! `tidy` removes what the grammar lacks, and `render` writes the rest in words that it cannot misread. Those are cut
 //! into `pieces`, whose `shape`s make a `tree`. The other files lower that tree, which does not outlive its item.
 
+mod computed_goto;
 mod declaration;
 mod expression;
 mod head;
@@ -14,6 +15,7 @@ mod statement;
 mod table;
 mod tidy;
 mod tree;
+mod variable_array;
 
 use std::sync::{Arc, OnceLock};
 
@@ -70,7 +72,7 @@ pub(super) fn function(unit: &Arc<Unit>, item: usize, name: Name) -> Option<Func
     if tokens.len() > MANY_TOKENS {
         prepare_names(unit, &tokens);
     }
-    let tidied = tidy::tidy(unit, &tokens).tokens;
+    let tidied = computed_goto::rewrite(tidy::tidy(unit, &tokens).tokens);
     let written = item.function.filter(|span| source.slice(*span) == name.as_str());
     let is_renamed =
         |token: &Token| token.from_macro && written.is_some_and(|span| token.span.contains(span));
