@@ -6,7 +6,10 @@ use dashmap::DashMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::attack::Attack;
-use crate::c::{ExprId, ExprKind, Function, Name, Point, Program, Source, Type, Unit, Word, shared_prefix};
+use crate::c::{
+    ExprId, ExprKind, Function, Name, Path, Point, Program, Record, Root, Source, Step, Type, Unit, Word,
+    shared_prefix,
+};
 use crate::checks::Contracts;
 use crate::checks::proof::{Indexes, Project};
 use crate::finding::Crash;
@@ -135,16 +138,39 @@ impl<'a> Interface<'a> {
         self.entries_at(function, call).first()?;
         let declared = function.signature(call).and_then(|it| unit.pointee(it.parameters.get(argument)?));
         let is_context = declared.as_ref().is_none_or(|it| unit.resolve(it) == Type::Void)
-            && (unit.record(&target).is_some()
-                || function
-                    .arguments(call)
-                    .iter()
-                    .any(|&it| unit.signature(&function.type_of(it)).is_some()));
+            && (passes_function(function, call)
+                || unit.record(&target).is_some_and(|it| !self.is_filled(function, call, passed, &it)));
         let is_constant = matches!(declared, Some(Type::Const(_))) || matches!(target, Type::Const(_));
         // One byte in a variable of its own is a number, and no text.
         let is_number = matches!(function[passed].kind, ExprKind::AddressOf(it) if !matches!(function[it].kind, ExprKind::Index { .. }))
             && unit.is_integer(&target);
         ((is_number || can_do_harm(unit, &target)) && !is_constant && !is_context).then_some(target)
+    }
+
+    /// Whether a struct that goes through a `void *` is there to be filled. Otherwise it is the victim's context,
+    /// which the attacker only keeps and hands back.
+    fn is_filled(&self, function: &Function, call: ExprId, passed: ExprId, record: &Record) -> bool {
+        let unit = &function.unit;
+        let size =
+            unit.pointee(&function.type_of(passed)).and_then(|it| unit.layout(&it)).map(|it| it.size.into());
+        let is_size = |&it: &ExprId| {
+            size.is_some() && function.constant(it) == size && function.text(it).contains("sizeof")
+        };
+        let is_foreign = |name| unit.spellings(name).first().is_some_and(|it| self.is_foreign(it.0));
+        let has_callback =
+            || function.calls().any(|it| self.is_crossing(function, it) && passes_function(function, it));
+        function.arguments(call).iter().any(is_size)
+            || is_foreign(record.key)
+            || unit.typedefs_of(record).into_iter().any(is_foreign)
+            || (is_blank_local(function, passed) && !has_callback())
+    }
+
+    /// Whether the file is the attacker's, the system's, or a header that declares the interface.
+    pub fn is_foreign(&self, source: &Source) -> bool {
+        !source.is_in_project
+            || !self.attack.is_victims(source)
+            || (!source.name.ends_with(".c")
+                && source.mentioned().any(|it| self.attack.compartment.exports(&it)))
     }
 
     /// Whether a file that has not been read yet may define the function.
@@ -286,6 +312,24 @@ impl Project for Interface<'_> {
             None => self.is_unread(name, function) && self.contracts.stated(function, call).is_none(),
         }
     }
+}
+
+fn passes_function(function: &Function, call: ExprId) -> bool {
+    function.arguments(call).iter().any(|&it| function.unit.signature(&function.type_of(it)).is_some())
+}
+
+/// Whether `pointer` is the address of an automatic variable in which the function stores nothing but zeros.
+fn is_blank_local(function: &Function, pointer: ExprId) -> bool {
+    let Some(Path { root: root @ Root::Local(var), steps }) = function.path(pointer) else { return false };
+    let is_zero = |it: ExprId| function.constant(it) == Some(0);
+    let is_stored = |id: ExprId| {
+        matches!(function[id].kind, ExprKind::Assign { value, .. } if !is_zero(value))
+            && function.path(id).is_some_and(|it| it.root == root)
+    };
+    steps[..] == [Step::Address]
+        && !function[var].is_static
+        && function[var].init.is_none_or(|it| function[it].kind.children().into_iter().all(is_zero))
+        && !function.ast.exprs().any(|it| is_stored(it.0))
 }
 
 /// Bytes are the data that the program is there to handle, and are not followed.

@@ -77,7 +77,7 @@ fn route(activations: &Activations, chain: &[Hop], origin: Option<&Origin>) -> O
             }
             Transfer::Returned => {
                 let calls = next.calls().filter(|&it| next.callee(it) == Some(own.name));
-                calls.for_each(|call| route.link(next, call, own, true));
+                calls.for_each(|call| _ = route.link(next, call, own, true));
                 route.stages[next_stage].is_root |= depth == 0;
                 depth = depth.max(1) - 1;
             }

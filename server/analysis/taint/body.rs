@@ -5,12 +5,14 @@ use std::sync::{Arc, OnceLock};
 use dashmap::DashMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::aliases::Aliases;
 use super::fact::{Fact, Outcome};
 use super::sparse::Shortcuts;
 use crate::c::{Event, ExprId, ExprKind, Function, Operand, Path, Point, Root, Step, Table, Type, Use};
 
 pub struct Body {
     pub function: Arc<Function>,
+    pub aliases: Aliases,
     mentions: FxHashMap<Root, Vec<Mention>>,
     destinations: Table<ExprId, Destination>,
     /// Where each variable, or what lies behind it, may change.
@@ -48,14 +50,15 @@ pub enum Destination {
 /// What one pass over a function's points collects.
 struct Survey<'a> {
     function: &'a Function,
+    aliases: Aliases,
     mentions: FxHashMap<Root, Vec<Mention>>,
     destinations: Vec<(ExprId, Destination)>,
 }
 
 impl<'a> Survey<'a> {
     fn of(function: &'a Function) -> Self {
-        let (mentions, destinations) = Default::default();
-        let (mut survey, graph) = (Self { function, mentions, destinations }, function.graph());
+        let (aliases, mentions, destinations) = Default::default();
+        let (mut survey, graph) = (Self { function, aliases, mentions, destinations }, function.graph());
         for point in graph.points() {
             match graph.event(point) {
                 Event::Declare(var) => {
@@ -94,14 +97,20 @@ impl<'a> Survey<'a> {
             | ExprKind::Index { .. }
             | ExprKind::Deref(_)
             | ExprKind::AddressOf(_)
-            | ExprKind::Call { .. } => {
-                if let Some(mut object) = function.path(expr) {
-                    let is_address = object.is_address();
-                    object.steps.truncate(object.steps.len() - usize::from(is_address));
-                    self.mentions.entry(object.root).or_default().push(Mention { expr, object, is_address });
-                }
+            | ExprKind::Call { .. } => self.add_mention(expr),
+            ExprKind::Cast(ref ty, list) if function.compound_literal(expr).is_some() => {
+                self.add_initializer(Path::new(Root::Result(expr)), point, ty, list);
+                self.add_mention(expr);
             }
             _ => {}
+        }
+    }
+
+    fn add_mention(&mut self, expr: ExprId) {
+        if let Some(mut object) = self.function.path(expr) {
+            let is_address = object.is_address();
+            object.steps.truncate(object.steps.len() - usize::from(is_address));
+            self.mentions.entry(object.root).or_default().push(Mention { expr, object, is_address });
         }
     }
 
@@ -130,6 +139,12 @@ impl<'a> Survey<'a> {
         };
         for Operand { expr, is_changed } in self.function.operands(value) {
             let is_changed = is_changed || whole != value;
+            if is_pointer
+                && self.function.unit.pointee(&self.function.type_of(expr)).is_some()
+                && let Some(from) = self.function.path(expr)
+            {
+                self.aliases.add(point, to.clone(), from);
+            }
             self.destinations.push((
                 expr,
                 Destination::Copied { to: to.clone().into(), point, value: whole, is_pointer, is_changed },
@@ -140,10 +155,11 @@ impl<'a> Survey<'a> {
 
 impl Body {
     pub fn new(function: Arc<Function>) -> Self {
-        let Survey { mentions, destinations, .. } = Survey::of(&function);
+        let Survey { aliases, mentions, destinations, .. } = Survey::of(&function);
         let (graph, count) = (function.graph(), function.ast.exprs().len());
         let mut body = Self {
             function: function.clone(),
+            aliases,
             mentions,
             destinations: Table::new(count, destinations),
             changes: FxHashMap::default(),

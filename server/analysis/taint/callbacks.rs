@@ -5,16 +5,19 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-use super::pointers::{Direction, Holder, Pointers, innermost};
+use super::pointers::{Direction, Holder, Named, Pointers, defining, definition, innermost};
 use super::scope::Scope;
+use super::variables::Variable;
 use crate::analysis::interface::can_do_harm;
-use crate::c::{ExprId, ExprKind, Function, Key, Name, Record, Root, Source, TokenKind, Type, Unit};
+use crate::c::{ExprId, ExprKind, Function, Key, Name, Record, Root, TokenKind, Type, Unit};
 
-/// A function's name, and a file in which that name means it.
-type Named = (Name, Arc<Source>);
-
-/// The victim's functions that the attacker can call. `crossings` are the calls of the interface.
-pub fn callbacks(scope: &Scope, crossings: &[(&Arc<Function>, ExprId)]) -> Vec<Arc<Function>> {
+/// The victim's functions that the attacker can call. `crossings` are the calls of the interface, and
+/// `variables` the mentions of the attacker's global variables.
+pub fn callbacks(
+    scope: &Scope,
+    crossings: &[(&Arc<Function>, ExprId)],
+    variables: &[Variable],
+) -> Vec<Arc<Function>> {
     let mut named: Vec<Named> = Vec::new();
     for &(function, call) in crossings {
         let given = function.arguments(call).iter().flat_map(|&it| in_argument(function, it));
@@ -23,37 +26,29 @@ pub fn callbacks(scope: &Scope, crossings: &[(&Arc<Function>, ExprId)]) -> Vec<A
     }
     // The search reads all of the project, so an edit's first findings do not wait for it.
     if scope.extent.focus.is_none() {
-        named.extend(in_shared_structs(scope, crossings));
+        named.extend(in_shared_structs(scope, crossings, variables));
     }
-    let (interface, mut seen) = (scope.interface, FxHashSet::default());
-    let mut parsed = FxHashSet::default();
-    let parse = |(name, near): Named| {
-        let own = Some(near.clone()).filter(|it| it.defines(name));
-        let Some(source) = own.or_else(|| interface.program.exporter(name, &near).cloned()) else {
-            return interface.program.written_functions(&near, |own, _| own == name).pop()?.function;
-        };
-        if !interface.attack.is_victims(&source) || scope.policy.analysis.excludes(&source.name) {
-            return None;
-        }
-        let function = interface.program.function(&source, name, None);
-        if function.is_none() {
-            interface.note_unparsed_at(&source, source.functions_named(name).next()?.name_span.start);
-        }
-        function
-    };
-    let named = named.into_iter().filter(|(name, near)| seen.insert((*name, near.name)));
-    named.filter_map(parse).filter(|it| parsed.insert((it.source.name, it.name))).collect()
-}
-
-/// The file of the unit that defines the function, if one does.
-fn defining(unit: &Unit, name: Name) -> Option<Arc<Source>> {
-    unit.sources().filter(|it| it.is_in_project && it.defines(name)).last().cloned()
+    let (mut seen, mut parsed) = (FxHashSet::default(), FxHashSet::default());
+    let named = named.iter().filter(|(name, near)| seen.insert((*name, near.name)));
+    named
+        .filter_map(|it| definition(scope, it))
+        .filter(|it| parsed.insert((it.source.name, it.name)))
+        .collect()
 }
 
 /// The functions that any of the victim's code puts in a field that the attacker can reach, or passes on to it.
-fn in_shared_structs(scope: &Scope, crossings: &[(&Arc<Function>, ExprId)]) -> Vec<Named> {
+fn in_shared_structs(
+    scope: &Scope,
+    crossings: &[(&Arc<Function>, ExprId)],
+    variables: &[Variable],
+) -> Vec<Named> {
     let (mut pointers, mut shared) = (Pointers::new(scope, Direction::Backwards), SharedTypes::default());
+    pointers.skips_private = true;
     let mut starts = Vec::new();
+    for &Variable { function, mention, .. } in variables {
+        shared.add(&function.unit, &function.type_of(mention));
+        starts.extend(pointers.holders(function, mention));
+    }
     for &(function, call) in crossings {
         let (unit, signature) = (&function.unit, function.signature(call));
         let declared = signature.iter().flat_map(|it| it.parameters.iter().chain([&it.returns]));
@@ -75,12 +70,7 @@ fn in_shared_structs(scope: &Scope, crossings: &[(&Arc<Function>, ExprId)]) -> V
     }
     starts.extend(shared.fields.iter().copied().map(Holder::Field));
     pointers.read_spelling(&Vec::from_iter(shared.names.iter().map(|&it| Key::initialized(it))));
-    let functions = pointers.reach(&starts).into_iter().filter_map(|holder| match holder {
-        Holder::Function(symbol) => Some((symbol.name, pointers.named_in.get(&symbol)?.clone())),
-        _ => None,
-    });
-    let program = scope.interface.program;
-    functions.map(|(name, near)| (name, defining(&program.unit_of(&near), name).unwrap_or(near))).collect()
+    pointers.functions(&starts)
 }
 
 /// The structs that the interface's own types lead to. What lies behind a `void *` is the victim's context.

@@ -1,7 +1,7 @@
 //! The fields and elements behind a hostile object that a function goes on to name.
 
 use super::body::{Body, Mention};
-use super::fact::{Fact, MOST_STEPS, Origin, Part, Taint, has_deref};
+use super::fact::{Fact, Origin, Part, Taint, has_deref};
 use crate::analysis::interface::can_do_harm;
 use crate::c::{ExprId, ExprKind, Function, Name, Step, Type};
 
@@ -19,7 +19,6 @@ pub fn implied(body: &Body, fact: &Fact) -> Vec<Fact> {
         let is_behind = has_deref(rest);
         if (rest.is_empty() && is_sure)
             || (is_behind && fact.taint.is_shallow)
-            || mention.object.steps.len() > MOST_STEPS
             || found.iter().any(|it| it.path == mention.object)
             || !(can_do_harm(&function.unit, &object_type(function, mention))
                 || is_small_number(function, mention))

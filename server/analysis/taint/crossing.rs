@@ -9,6 +9,7 @@ use super::callbacks::callbacks;
 use super::fact::{Fact, Origin, Part, Taint};
 use super::indirect;
 use super::scope::Scope;
+use super::variables::{Variable, variables};
 use crate::analysis::attack::Attack;
 use crate::analysis::interface::{address, can_do_harm};
 use crate::analysis::spellings::Spellings;
@@ -24,7 +25,7 @@ pub struct Arrival {
     pub function: Arc<Function>,
     pub entry: Name,
     pub carrier: Carrier,
-    /// The call that gives the value. `None` where the value is a parameter of `function`.
+    /// The call that gives the value, or a mention of the attacker's variable. `None` where the value is a parameter of `function`.
     pub call: Option<ExprId>,
     pub ty: Type,
     pub start: Point,
@@ -167,8 +168,10 @@ pub fn arrivals(scope: &Scope, border: &[Arc<Function>]) -> Vec<Arrival> {
     let at_calls =
         calls.par_iter().flat_map_iter(|&(function, call, entry)| at_call(scope, function, call, entry));
     let mut arrivals: Vec<_> = at_calls.collect();
-    let callbacks =
-        callbacks(scope, &Vec::from_iter(calls.iter().map(|&(function, call, _)| (function, call))));
+    let variables = variables(scope, border);
+    arrivals.extend(variables.iter().filter_map(in_variable));
+    let crossings = Vec::from_iter(calls.iter().map(|&(function, call, _)| (function, call)));
+    let callbacks = callbacks(scope, &crossings, &variables);
     arrivals.extend(callbacks.iter().flat_map(|it| parameters(it, true)));
     arrivals
 }
@@ -225,6 +228,21 @@ fn at_call(scope: &Scope, function: &Arc<Function>, call: ExprId, entry: Name) -
         }
     }
     all
+}
+
+/// A call through one of the attacker's variables is a crossing, and no use of a pointer.
+fn in_variable(&Variable { name, function, mention }: &Variable) -> Option<Arrival> {
+    let (unit, ty) = (&function.unit, function.type_of(mention));
+    let (path, taint) = (Path::new(Root::Global(name)), Taint { is_shared: true, ..Taint::default() });
+    ((can_do_harm(unit, &ty) || unit.is_integer(&ty)) && unit.signature(&ty).is_none()).then(|| Arrival {
+        function: function.clone(),
+        entry: name,
+        carrier: Carrier::Memory,
+        call: Some(mention),
+        ty,
+        start: Point::ENTRY,
+        facts: vec![Fact { path, taint, origin: Origin::Given }],
+    })
 }
 
 /// The variables whose addresses stand in the array that `argument` is, as in a table of options.

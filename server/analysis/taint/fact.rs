@@ -6,9 +6,6 @@ use crate::c::{ExprId, Name, Path, Point, Step, Use};
 
 pub type Steps = SmallVec<[Step; 2]>;
 
-/// A value that lies more steps than this from its variable is not followed.
-pub const MOST_STEPS: usize = 10;
-
 /// Which value a fact is about, among those that one result or argument brings over the interface.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Part {

@@ -24,9 +24,9 @@
 //! | `Read` | The route notes the expression. |
 //! | `Used` | A sink. |
 //! | `Next` | A node in the same function and frame. |
-//! | `Passed` | A sink if the callee's contract asks for one. A node in the callee's frame if the victim defines it. |
+//! | `Passed` | A sink if the callee's contract asks for one. A node in the frame of each callee that the victim defines. |
 //! | `Returned` | A node after each call of the frame. With no frame, a node after each call of the function. |
-//! | `Left` | For a global variable or a field, a node in each reader. Otherwise, behind a parameter, as `Returned`. |
+//! | `Left` | For a global or static variable or a field, a node in each reader. Otherwise, behind a parameter, as `Returned`. |
 //! | `Added` | A sink for the addition, which the later uses of the resulting pointer refer back to. |
 //!
 //! # Example
@@ -47,8 +47,7 @@
 //! # Limits
 //!
 //! The search is breadth first, and takes the facts about the value itself before those about its fields and
-//! elements. It is bounded by the constants below and by `Scope::nearest_readers`. When one of these bounds is hit,
-//! `Reach::is_cut_short` says so.
+//! elements. It is bounded by `Limits`. When one of those is hit, `Reach::is_cut_short` says so.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -58,20 +57,17 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::body::Body;
 use super::crossing::Arrival;
-use super::fact::{Fact, MOST_STEPS, Origin, Outcome, Part, Steps, Taint, has_deref};
+use super::dispatch::{thread_routine, variadic_numbers};
+use super::fact::{Fact, Origin, Outcome, Part, Steps, Taint, has_deref};
+use super::limits::{Limits, MOST_FIELDS, MOST_USES, is_cyclic};
+use super::pointers::definition;
 use super::scope::Scope;
 use crate::c::{ExprId, ExprKind, Function, Name, Path, Point, Root, Step, Use, UseKind, Word};
-use crate::checks::proof::{Roots, Route, Source};
+use crate::checks::proof::{Roots, Route, Source, Target};
 use crate::checks::{self, Amount, Requirement, Requirements};
 use crate::finding::Carrier;
 use crate::text::Span;
 
-/// A struct of which the victim relies on more fields than this gives one finding, at the boundary.
-pub const MOST_FIELDS: usize = 8;
-/// The most further places that one finding lists.
-pub const MOST_USES: usize = 50;
-/// The most facts that are followed for the value itself, and for what lies behind it.
-const MOST_FACTS: [usize; 2] = [1500, 600];
 /// The least and the most facts whose summaries are made at once.
 const FEW_AHEAD: usize = 16;
 const MOST_AHEAD: usize = 48;
@@ -172,13 +168,14 @@ struct Follower<'a> {
     entered: FxHashMap<Key, usize>,
     /// The `addition` of the nodes and sinks that the current outcome gives.
     addition: Option<usize>,
-    is_thorough: bool,
+    limits: &'a Limits,
 }
 
-/// With `is_thorough`, a value is followed on even when it has more uses than a finding lists.
-pub fn follow(scope: &Scope, arrival: &Arrival, is_thorough: bool) -> Reach {
+pub fn follow(scope: &Scope, arrival: &Arrival, limits: &Limits) -> Reach {
     let source = match (arrival.call, &arrival.carrier) {
-        (Some(call), _) if arrival.facts[0].taint.part == Part::Element => {
+        (Some(call), carrier)
+            if arrival.facts[0].taint.part == Part::Element || *carrier == Carrier::Memory =>
+        {
             Source::Lent(call, arrival.facts.iter().map(|it| it.path.root).collect())
         }
         (Some(call), Carrier::OutParameter { argument }) => Source::Written(call, argument - 1),
@@ -194,7 +191,7 @@ pub fn follow(scope: &Scope, arrival: &Arrival, is_thorough: bool) -> Reach {
         arrival,
         reach: Reach { nodes, sinks, route, parts: vec![Part::Whole], is_cut_short, full_parts },
         addition: None,
-        is_thorough,
+        limits,
         pending: Default::default(),
         counts: [0; 2],
         places: FxHashMap::default(),
@@ -237,7 +234,7 @@ impl Follower<'_> {
     fn has_enough(&self, part: Part) -> bool {
         let fields = self.places.iter().filter(|(part, _)| matches!(part, Part::Field { .. }));
         match part {
-            _ if self.is_thorough => false,
+            _ if !self.limits.stops_when_listed => false,
             Part::Field { .. } if self.places.len() > MOST_FIELDS && fields.clone().count() > MOST_FIELDS => {
                 fields.map(|(_, places)| places.len()).sum::<usize>() > MOST_USES
             }
@@ -254,13 +251,13 @@ impl Follower<'_> {
         came_from: Option<(usize, Move)>,
     ) {
         let rank = usize::from(fact.taint.part != Part::Whole);
-        if fact.path.steps.len() > MOST_STEPS
+        if is_cyclic(&fact.path.steps)
             || !self.seen.insert(((Arc::as_ptr(&body), start, fact.clone(), self.addition), frame))
         {
             return;
         }
         self.counts[rank] += 1;
-        if self.counts[rank] > MOST_FACTS[rank] {
+        if self.counts[rank] > self.limits.facts[rank] || fact.path.steps.len() > self.limits.steps {
             return self.reach.is_cut_short = true;
         }
         let distance = came_from.map_or(0, |(earlier, _)| self.reach.nodes[earlier].distance + 1);
@@ -372,11 +369,16 @@ impl Follower<'_> {
         if callee.as_ref().is_some_and(|it| !scope.interface.attack.is_victims(&it.source)) {
             return;
         }
-        let entered =
-            callee.as_ref().filter(|_| !is_stated).and_then(|it| Some((it, it.parameters.get(argument)?)));
+        let callees = match function[used.at].kind {
+            ExprKind::Call { callee, .. } if name.is_none() => self.callees(&function, callee),
+            _ => vec![callee.clone().filter(|_| !is_stated)],
+        };
+        let takes_it =
+            |it: &Option<Arc<Function>>| it.as_ref().is_some_and(|it| argument < it.parameters.len());
+        let is_entered = !callees.is_empty() && callees.iter().all(takes_it);
         if steps.is_empty() {
             let mut requirements = contracts.requirements(&function, used);
-            if entered.is_some() && requirements.is_assumed {
+            if is_entered && requirements.is_assumed {
                 requirements.all.clear();
             } else if callee.is_none()
                 && name.is_some_and(|name| self.is_declared_beside_entry(&function, name))
@@ -402,9 +404,43 @@ impl Follower<'_> {
                 self.addition = outer;
             }
         }
-        let Some((callee, &var)) = entered else { return };
-        let fact = Fact { path: Path::new(Root::Local(var)).then(steps), taint, origin: Origin::Given };
-        let (body, count) = (scope.body(callee), self.frames.len());
+        let given = |root| Fact { path: Path::new(root).then(steps), taint, origin: Origin::Given };
+        for callee in callees.iter().flatten() {
+            match callee.parameters.get(argument) {
+                Some(&var) => self.enter(index, used, callee, given(Root::Local(var))),
+                // Which `va_arg` takes a pointer is for a format to say, so the call itself is its sink.
+                None if steps.is_empty() && Target::takes_number(&function, used) => {
+                    for call in variadic_numbers(callee) {
+                        self.enter(index, used, callee, given(Root::Result(call)));
+                    }
+                }
+                None => {}
+            }
+        }
+        // A thread does not return to the call that starts it, so it has no frame.
+        for routine in
+            thread_routine(&function, used).map(|it| self.callees(&function, it)).unwrap_or_default()
+        {
+            if let Some((routine, &var)) = routine.as_ref().and_then(|it| Some((it, it.parameters.first()?)))
+            {
+                self.reach.route.link(&function, used.at, routine, false).thread_argument = Some(argument);
+                let how = Some((index, Move::Passed(used)));
+                self.add(scope.body(routine), Point::ENTRY, given(Root::Local(var)), None, how);
+            }
+        }
+    }
+
+    /// The functions that `pointer` can be. `None` stands for one that is not the victim's, or has no source.
+    fn callees(&mut self, function: &Arc<Function>, pointer: ExprId) -> Vec<Option<Arc<Function>>> {
+        let all = self.scope.dispatch.callees(self.scope, function, pointer);
+        self.reach.is_cut_short |= all.len() > self.limits.functions;
+        all.iter().take(self.limits.functions).map(|it| definition(self.scope, it)).collect()
+    }
+
+    /// Enters `callee` with `fact`, by the call that `used` is an argument of.
+    fn enter(&mut self, index: usize, used: Use, callee: &Arc<Function>, fact: Fact) {
+        let function = self.reach.nodes[index].body.function.clone();
+        let (body, count) = (self.scope.body(callee), self.frames.len());
         let key = (Arc::as_ptr(&body), Point::ENTRY, fact.clone(), self.addition);
         let frame = *self.entered.entry(key).or_insert(count);
         self.frames.resize_with(count.max(frame + 1), Frame::default);
@@ -461,30 +497,34 @@ impl Follower<'_> {
     fn return_to_all(&mut self, exit: usize, outcome: &Outcome, function: &Arc<Function>) {
         let is_private = function.source.name.ends_with(".c") && !function.source.exports(function.name);
         let (callers, is_all) =
-            self.scope.nearest_readers(Word::Plain(function.name), &function.source, is_private);
+            self.scope.nearest_readers(Word::Plain(function.name), &function.source, is_private, self.limits);
         self.reach.is_cut_short |= !is_all;
         let how = match (outcome, self.parameter(exit)) {
             (Outcome::Left, Some(index)) => Move::Stored(function[function.parameters[index]].name),
             (&Outcome::Returned(value, ..), _) => Move::Returned(value),
             _ => return,
         };
-        for body in callers {
-            let caller = &body.function;
+        let mut calls = Vec::new();
+        for caller in callers.iter().map(|it| &it.function) {
             let is_this = |it: Arc<Function>| it.source.name == function.source.name;
-            for call in caller.calls().filter(|&it| caller.callee(it) == Some(function.name)) {
-                if self.scope.interface.definition(function.name, caller).is_some_and(is_this)
-                    && let Some(fact) = self.fact_after(exit, outcome, caller, call)
-                {
-                    self.reach.route.link(caller, call, function, true);
-                    let stage = self.reach.route.stage(caller);
-                    self.reach.route.stages[stage].is_root = true;
-                    self.add(body.clone(), caller.graph().point(call), fact, None, Some((exit, how)));
-                }
+            let own = caller.calls().filter(|&it| {
+                caller.callee(it) == Some(function.name)
+                    && self.scope.interface.definition(function.name, caller).is_some_and(is_this)
+            });
+            calls.extend(own.map(|it| (caller.clone(), it)));
+        }
+        calls.extend_from_slice(&self.scope.dispatch.calls(self.scope, function, &callers));
+        for (caller, call) in calls {
+            if let Some(fact) = self.fact_after(exit, outcome, &caller, call) {
+                self.reach.route.link(&caller, call, function, true);
+                let stage = self.reach.route.stage(&caller);
+                self.reach.route.stages[stage].is_root = true;
+                self.add(self.scope.body(&caller), caller.graph().point(call), fact, None, Some((exit, how)));
             }
         }
     }
 
-    /// Hands a fact about a global variable, or about a field, to the functions that name it.
+    /// Hands a fact about a global or static variable, or about a field, to the functions that name it.
     /// Returns whether the fact is of that kind.
     fn hand_to_readers(&mut self, index: usize) -> bool {
         let Node { body, fact, frame, .. } = &self.reach.nodes[index];
@@ -495,6 +535,9 @@ impl Follower<'_> {
         let (word, is_private) = match (path.root, field.map(|at| path.steps[at])) {
             (Root::Global(name), _) => {
                 (Word::Plain(name), function.unit.object(name).is_some_and(|it| it.is_private()))
+            }
+            (Root::Local(var), _) if function[var].is_static && field.is_none() => {
+                (Word::Plain(function[var].name), true)
             }
             (_, Some(Step::Field { name, .. })) if frame.is_none() && fact.origin == Origin::Stored => {
                 (Word::Field(name), false)
@@ -508,7 +551,10 @@ impl Follower<'_> {
         }
         let writer = self.reach.route.stage(&function);
         self.reach.route.stages[writer].is_writer = true;
-        let (readers, is_all) = self.scope.nearest_readers(word, &function.source, is_private);
+        let (readers, is_all) = match (word, path.root) {
+            (Word::Plain(_), Root::Local(_)) => (vec![self.scope.body(&function)], true),
+            _ => self.scope.nearest_readers(word, &function.source, is_private, self.limits),
+        };
         self.reach.is_cut_short |= !is_all;
         let (Word::Plain(name) | Word::Field(name)) = word;
         for body in readers {

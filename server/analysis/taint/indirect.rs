@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::pointers::{Direction, Holder, Pointers, tables};
+use super::pointers::{Direction, Holder, Pointers, is_called, tables};
 use super::scope::Scope;
 use crate::analysis::interface::{PointerCalls, address};
 use crate::c::{ExprId, ExprKind, Function, Key};
@@ -48,11 +48,4 @@ pub fn calls(scope: &Scope, naming: &[Arc<Function>], keys: &[Key]) -> (PointerC
         }
     }
     (calls, functions)
-}
-
-/// Whether `expr` is the function that a call names, and no pointer.
-fn is_called(function: &Function, expr: ExprId) -> bool {
-    function[expr]
-        .parent
-        .is_some_and(|call| function.callee(call).is_some() && !function.arguments(call).contains(&expr))
 }

@@ -12,23 +12,27 @@
 //! `leak` looks the other way, for uninitialized memory that the victim hands over. In an editor, `interim` repeats
 //! only as much of all this as an edit calls for.
 
+mod aliases;
 mod body;
 mod callbacks;
 mod change;
 pub mod confirm;
 mod contents;
 pub mod crossing;
+mod dispatch;
 mod fact;
 mod fold;
 mod follow;
 mod indirect;
 pub mod interim;
 mod leak;
+mod limits;
 mod pointers;
 mod report;
 mod scope;
 mod sink;
 mod sparse;
+mod variables;
 mod walk;
 
 use std::sync::{Arc, Mutex, PoisonError};

@@ -1,7 +1,7 @@
 //! Follows the addresses of functions through the victim's variables, fields, parameters and results.
 //!
-//! Forwards, from an interface function, this finds the calls that reach it through a pointer. Backwards, from a
-//! field or an argument that the attacker gets, it finds the victim's callbacks.
+//! Forwards, from a function, this finds the calls that reach it through a pointer. Backwards, it finds the callees
+//! of such a call, and the victim's callbacks in a field or an argument that the attacker gets.
 //!
 //! Each place that can hold an address is a `Holder`, and each assignment, initializer, argument and `return` is an
 //! edge between two of them. The order of statements does not count, and a field is one holder for all structs of its
@@ -48,9 +48,14 @@ pub enum Direction {
 /// A file, and where a function's name or a declaration starts in it.
 pub type Start = (Arc<Source>, u32);
 
+/// A function's name, and a file in which that name means it.
+pub type Named = (Name, Arc<Source>);
+
 pub struct Pointers<'a> {
     scope: &'a Scope<'a>,
     direction: Direction,
+    /// The structs that the attacker cannot get are left out.
+    pub skips_private: bool,
     edges: FxHashMap<Holder, Vec<Holder>>,
     /// The calls through each holder.
     pub calls: FxHashMap<Holder, Vec<(Arc<Function>, ExprId)>>,
@@ -64,7 +69,17 @@ pub struct Pointers<'a> {
 impl<'a> Pointers<'a> {
     pub fn new(scope: &'a Scope<'a>, direction: Direction) -> Self {
         let (edges, calls, named_in, read_functions, read_tables, expanded) = Default::default();
-        Self { scope, direction, edges, calls, named_in, read_functions, read_tables, expanded }
+        Self {
+            scope,
+            direction,
+            skips_private: false,
+            edges,
+            calls,
+            named_in,
+            read_functions,
+            read_tables,
+            expanded,
+        }
     }
 
     /// Every holder that can be reached from `starts`, in the order in which they are found.
@@ -86,6 +101,18 @@ impl<'a> Pointers<'a> {
         }
     }
 
+    /// The functions among the holders that can be reached from `starts`.
+    pub fn functions(&mut self, starts: &[Holder]) -> Vec<Named> {
+        let program = self.scope.interface.program;
+        let named = self.reach(starts).into_iter().filter_map(|holder| match holder {
+            Holder::Function(symbol) => Some((symbol.name, self.named_in.get(&symbol)?)),
+            _ => None,
+        });
+        named
+            .map(|(name, near)| (name, defining(&program.unit_of(near), name).unwrap_or(near.clone())))
+            .collect()
+    }
+
     /// Reads the code that can have an edge from `holder`.
     fn expand(&mut self, holder: Holder) {
         let scope = self.scope;
@@ -103,8 +130,8 @@ impl<'a> Pointers<'a> {
             (Holder::Field((_, field)), Direction::Forwards) => {
                 self.read_functions(&scope.readers(Word::Field(field)));
             }
-            (Holder::Field((_, field)), Direction::Backwards) => {
-                self.read_spelling(&[Key::assigned_field(field)])
+            (Holder::Field((record, field)), Direction::Backwards) => {
+                self.read_spelling(&[Key::assigned_field(field), Key::initialized(record)])
             }
             (Holder::Parameter(symbol, _), Direction::Forwards)
             | (Holder::Output(symbol, _) | Holder::Result(symbol), Direction::Backwards) => {
@@ -338,7 +365,7 @@ impl<'a> Pointers<'a> {
     fn is_private(&self, function: &Function, variable: &ExprKind) -> bool {
         match *variable {
             ExprKind::Local(var) => {
-                self.direction == Direction::Backwards
+                self.skips_private
                     && function.unit.record(&function[var].ty).is_some()
                     && !escapes(function, |it| matches!(it, ExprKind::Local(own) if *own == var))
             }
@@ -353,7 +380,7 @@ impl<'a> Pointers<'a> {
             let is_it = |it: &ExprKind| matches!(it, ExprKind::Global(own) if *own == name);
             program.function_at(source, start).is_some_and(|function| !escapes(&function, is_it))
         };
-        self.direction == Direction::Backwards
+        self.skips_private
             && unit.object(name).is_some_and(|it| {
                 let mut tables = source.words().initializers(word);
                 it.is_private() && unit.record(&it.ty).is_some() && tables.all(|at| at == it.span().start)
@@ -361,6 +388,35 @@ impl<'a> Pointers<'a> {
             && source.words().macros(word).next().is_none()
             && source.words().functions(word).all(is_kept)
     }
+}
+
+/// Parses the function, if it is the victim's.
+pub fn definition(scope: &Scope, &(name, ref near): &Named) -> Option<Arc<Function>> {
+    let interface = scope.interface;
+    let own = Some(near).filter(|it| it.defines(name));
+    let Some(source) = own.or_else(|| interface.program.exporter(name, near)) else {
+        return interface.program.written_functions(near, |own, _| own == name).pop()?.function;
+    };
+    if !interface.attack.is_victims(source) || scope.policy.analysis.excludes(&source.name) {
+        return None;
+    }
+    let function = interface.program.function(source, name, None);
+    if function.is_none() {
+        interface.note_unparsed_at(source, source.functions_named(name).next()?.name_span.start);
+    }
+    function
+}
+
+/// The file of the unit that defines the function, if one does.
+pub fn defining(unit: &Unit, name: Name) -> Option<Arc<Source>> {
+    unit.sources().filter(|it| it.is_in_project && it.defines(name)).last().cloned()
+}
+
+/// Whether `expr` is the function that a call names, and no pointer.
+pub fn is_called(function: &Function, expr: ExprId) -> bool {
+    function[expr]
+        .parent
+        .is_some_and(|call| function.callee(call).is_some() && !function.arguments(call).contains(&expr))
 }
 
 /// Whether a struct is copied or has an address taken, other than for a call through one of its own fields.
@@ -398,7 +454,7 @@ pub fn tables(scope: &Scope, keys: &[Key]) -> Vec<Start> {
     scope.files().iter().flat_map(in_file).collect()
 }
 
-fn function_symbol(source: &Source, name: Name) -> Symbol {
+pub fn function_symbol(source: &Source, name: Name) -> Symbol {
     let is_static = source.name.ends_with(".c") && source.defines(name) && !source.exports(name);
     Symbol { name, file: is_static.then_some(source.name) }
 }

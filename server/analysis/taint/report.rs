@@ -5,9 +5,10 @@ use rustc_hash::FxHashMap;
 use super::contents::record_name;
 use super::crossing::Arrival;
 use super::fact::Part;
-use super::follow::{MOST_FIELDS, MOST_USES, Move, Reach};
+use super::follow::{Move, Reach};
+use super::limits::{MOST_FIELDS, MOST_USES};
 use super::scope::Scope;
-use super::sink::Hit;
+use super::sink::{Hit, is_undecided};
 use crate::analysis::crash::suspect::class_of;
 use crate::analysis::site::callee;
 use crate::analysis::steps::{place, place_of, planting, use_of};
@@ -26,6 +27,7 @@ pub struct Reporter<'a> {
 
 impl Reporter<'_> {
     pub fn findings(&self, hits: &[Hit]) -> Vec<merge::Keyed> {
+        let undecided = is_undecided(self.scope, self.reach, hits).then(|| self.undecided());
         let mut hits = Vec::from_iter(hits);
         hits.sort_by_cached_key(|hit| {
             let (function, gap) = (&hit.site.function, hit.gap);
@@ -48,6 +50,7 @@ impl Reporter<'_> {
             hits.retain(|hit| is_field(hit.part));
             findings.push(self.wide(fields, &hits));
         }
+        findings.extend(undecided);
         let Arrival { function, call, .. } = self.arrival;
         findings.into_iter().map(|it| merge::by_crossing(it, self.scope.interface, function, *call)).collect()
     }
@@ -105,6 +108,27 @@ impl Reporter<'_> {
         finding
     }
 
+    /// The finding for a value that has no open use as far as it could be followed.
+    fn undecided(&self) -> Finding {
+        let (arrival, boundary) = (self.arrival, self.arrival.boundary(Role::Presence));
+        let victim =
+            self.scope.interface.attack.victim(self.scope.policy, Some(&arrival.function.source.name));
+        let mut finding = Finding {
+            class: class_of(&arrival.function.unit, &arrival.ty),
+            victim: Some(victim.into()),
+            site: Some(boundary.clone()),
+            confidence: Confidence::Low,
+            path: self.first_steps(&arrival.carrier, &boundary).into(),
+            boundary: Some(boundary),
+            carrier: Some(arrival.carrier.clone()),
+            ..unproven(self.scope, &arrival.entry)
+        };
+        finding.notes = vec![
+            "The value could not be followed everywhere, and can have a use that no check covers.".into(),
+        ];
+        finding
+    }
+
     /// One finding for all the fields of a struct.
     fn wide(&self, fields: usize, hits: &[&Hit]) -> Finding {
         let unit = &self.arrival.function.unit;
@@ -138,12 +162,6 @@ impl Reporter<'_> {
 
     /// The steps from the attacker to `hit`, as a finding shows them.
     fn path(&self, carrier: &Carrier, boundary: &Place, hit: &Hit) -> Vec<Step> {
-        let step = |place: Place, action: String| Step {
-            function: place.function.clone(),
-            role: place.role,
-            action,
-            place: Some(place),
-        };
         let site = &hit.site;
         let action = site.used.map(|used| use_of(&site.function, used, &site.function.text(site.unit)));
         let mut steps =
@@ -165,22 +183,30 @@ impl Reporter<'_> {
                 ),
             });
         }
+        steps.reverse();
+        self.first_steps(carrier, boundary).into_iter().chain(steps).collect()
+    }
+
+    /// The steps from the attacker to the boundary.
+    fn first_steps(&self, carrier: &Carrier, boundary: &Place) -> [Step; 2] {
         let (entry, unit) = (self.arrival.entry, boundary.unit.as_deref().unwrap_or_default());
         let (planter, action) = match self.arrival.carrier {
             Carrier::Result => (entry.as_str(), format!("takes the result of `{entry}`")),
             Carrier::OutParameter { .. } => (entry.as_str(), format!("shares `{unit}` with `{entry}`")),
             _ => (self.scope.interface.attack.attacker(), format!("receives `{unit}`")),
         };
-        steps.push(step(boundary.clone(), action));
-        steps.push(Step {
+        let planted = Step {
             function: planter.into(),
             role: Role::Commit,
             action: planting(carrier, &entry),
             place: None,
-        });
-        steps.reverse();
-        steps
+        };
+        [planted, step(boundary.clone(), action)]
     }
+}
+
+fn step(place: Place, action: String) -> Step {
+    Step { function: place.function.clone(), role: place.role, action, place: Some(place) }
 }
 
 /// What every static finding of an attack starts from.

@@ -9,7 +9,9 @@ use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::body::Body;
+use super::dispatch::Dispatch;
 use super::fact::{Fact, Outcome};
+use super::limits::Limits;
 use super::walk::walk;
 use crate::analysis::interface::Interface;
 use crate::c::{ExprId, Function, Name, Point, Root, Source, Word, shared_prefix};
@@ -17,14 +19,8 @@ use crate::init::is_standard_header;
 use crate::policy::Policy;
 use crate::text::Span;
 
-/// Of the functions that call a function or name a variable, only the nearest so many are followed.
-const MOST_READERS: usize = 48;
-/// The limit on the functions that name a field. Those further away are mostly about other structs of the type.
-const MOST_FIELD_READERS: usize = 12;
 /// Fewer functions than this are not worth handing to other threads.
 const FEW_READERS: usize = 2;
-/// How many macros may stand between a function and a word.
-const MOST_MACROS: usize = 3;
 
 /// How much of the program a run analyses. The default is all of it.
 #[derive(Default)]
@@ -70,6 +66,7 @@ pub struct Scope<'a> {
     pub interface: &'a Interface<'a>,
     pub extent: &'a Extent<'a>,
     pub bodies: Bodies,
+    pub dispatch: Dispatch,
     pub outside_headers: Arc<[Arc<Source>]>,
     earlier: Kept,
     /// The victim's files that this run analyses.
@@ -103,6 +100,7 @@ impl<'a> Scope<'a> {
             with_macros,
             outside_headers,
             bodies: Bodies::default(),
+            dispatch: Dispatch::default(),
             earlier,
             files,
             readers: DashMap::default(),
@@ -129,7 +127,8 @@ impl<'a> Scope<'a> {
     /// Whether `fact` is about a global variable that the functions in focus only test and set.
     pub fn is_idle(&self, body: &Body, fact: &Fact) -> bool {
         let (Some(_), root @ Root::Global(name)) = (self.extent.focus, fact.path.root) else { return false };
-        let readers = || self.nearest_readers(Word::Plain(name), &body.function.source, false).0;
+        let readers =
+            || self.nearest_readers(Word::Plain(name), &body.function.source, false, &Limits::NARROW).0;
         !body.relies_on(root) && !readers().iter().any(|reader| reader.relies_on(root))
     }
 
@@ -158,17 +157,10 @@ impl<'a> Scope<'a> {
         if let Some(known) = self.readers.get(&word) {
             return known.clone();
         }
-        let mut words = vec![word];
-        let mut searched = 0;
-        for _ in 0..MOST_MACROS {
-            for index in std::mem::replace(&mut searched, words.len())..words.len() {
-                let word = words[index];
-                for name in self.with_macros.iter().flat_map(|source| source.words().macros(word)) {
-                    if !words.contains(&Word::Plain(name)) && words.len() < MOST_READERS {
-                        words.push(Word::Plain(name));
-                    }
-                }
-            }
+        let (mut words, mut pending) = (FxHashSet::from_iter([word]), vec![word]);
+        while let Some(word) = pending.pop() {
+            let macros = self.with_macros.iter().flat_map(|source| source.words().macros(word));
+            pending.extend(macros.map(Word::Plain).filter(|&it| words.insert(it)));
         }
         let mut readers: Vec<Reader> = Vec::new();
         for source in &self.files {
@@ -184,12 +176,18 @@ impl<'a> Scope<'a> {
 
     /// The functions that may spell `word` whose paths are nearest to `near`, and whether those are all that do.
     /// With `is_private`, the word names something `static`, so only `near` itself is searched.
-    pub fn nearest_readers(&self, word: Word, near: &Source, is_private: bool) -> (Vec<Arc<Body>>, bool) {
+    pub fn nearest_readers(
+        &self,
+        word: Word,
+        near: &Source,
+        is_private: bool,
+        limits: &Limits,
+    ) -> (Vec<Arc<Body>>, bool) {
         let all = self.readers(word);
         let mut readers: Vec<&Reader> =
             all.iter().filter(|(source, _)| !is_private || source.name == near.name).collect();
         readers.sort_by_cached_key(|(source, _)| Reverse(shared_prefix(&source.name, &near.name)));
-        let most = if let Word::Field(_) = word { MOST_FIELD_READERS } else { MOST_READERS };
+        let most = if let Word::Field(_) = word { limits.field_readers } else { limits.functions };
         let parse = |(source, start): &&Reader| {
             self.interface.program.function_at(source, *start).map(|function| self.body(&function))
         };

@@ -5,6 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::crossing::Arrival;
 use super::fact::Part;
 use super::follow::{Reach, Sink, follow};
+use super::limits::Limits;
 use super::scope::Scope;
 use crate::analysis::classify;
 use crate::analysis::site::{self, Site};
@@ -26,20 +27,25 @@ pub struct Hit {
 }
 
 pub fn open_uses(scope: &Scope, arrival: &Arrival) -> (Reach, Vec<Hit>) {
-    let attempt = |is_thorough| {
-        let mut reach = follow(scope, arrival, is_thorough);
+    let attempt = |limits| {
+        let mut reach = follow(scope, arrival, limits);
         let hits = judge(scope, &mut reach);
         (reach, hits)
     };
     // If all the uses that came first are guarded, the others decide.
-    let (reach, hits) = attempt(false);
+    let (reach, hits) = attempt(&Limits::NARROW);
     let is_field = |it: Part| matches!(it, Part::Field { .. });
     let is_reported =
         |&part: &Part| hits.iter().any(|it| it.part == part || (is_field(it.part) && is_field(part)));
-    if reach.is_cut_short && hits.is_empty() {
-        tracing::debug!(f = %arrival.function.name, entry = %arrival.entry, "CUTSILENT");
+    match reach.full_parts.iter().all(is_reported) && !is_undecided(scope, &reach, &hits) {
+        true => (reach, hits),
+        false => attempt(&Limits::WIDE),
     }
-    if reach.full_parts.iter().all(is_reported) { (reach, hits) } else { attempt(true) }
+}
+
+/// Whether a limit has ended the search before it found an open use. A run with a focus leaves that to the next.
+pub fn is_undecided(scope: &Scope, reach: &Reach, hits: &[Hit]) -> bool {
+    reach.is_cut_short && hits.is_empty() && scope.extent.focus.is_none()
 }
 
 fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {

@@ -40,7 +40,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::body::{Body, Destination, Mention};
 use super::contents;
-use super::fact::{Fact, MOST_STEPS, Origin, Outcome, Steps, Taint, has_deref};
+use super::fact::{Fact, Origin, Outcome, Steps, Taint, has_deref};
 use super::sparse::SparseSearch;
 use crate::analysis::interface::{Interface, can_do_harm};
 use crate::c::{Effect, Event, ExprId, ExprKind, Path, Point, Root, Step, Use, UseKind};
@@ -48,7 +48,9 @@ use crate::checks::{self, Call, Conversion, Flow, Parameter, Shape};
 
 /// The summary of `fact`, which holds after `start`.
 pub fn walk(interface: &Interface, body: &Body, start: Point, fact: &Fact) -> Vec<Outcome> {
-    let implied = contents::implied(body, fact).into_iter().map(|it| Outcome::Next(start, it));
+    let implied =
+        contents::implied(body, fact).into_iter().chain(body.aliases.of(&body.function, start, fact));
+    let implied = implied.map(|it| Outcome::Next(start, it));
     let mut walk = Walk { interface, body, fact, outcomes: implied.collect() };
     match fact.path.root {
         Root::Result(_) => body.mentions(fact.path.root).iter().for_each(|it| walk.read(it)),
@@ -86,7 +88,7 @@ impl Walk<'_> {
         }
         // Any callee on the way can read a global variable.
         let is_left = match path.root {
-            Root::Global(_) => passes_call || seen[Point::EXIT.index()],
+            root if function.outlives_calls(root) => passes_call || seen[Point::EXIT.index()],
             _ => has_deref(&path.steps) && seen[Point::EXIT.index()],
         };
         if is_left && !self.fact.taint.is_text && matches!(self.fact.origin, Origin::Stored | Origin::Written)
@@ -98,7 +100,10 @@ impl Walk<'_> {
     /// Whether the object can still hold the value after the point.
     fn survives(&self, point: Point) -> bool {
         let function = &*self.body.function;
+        let is_static =
+            matches!(function.graph().event(point), Event::Declare(var) if function[var].is_static);
         function.effects(point, &self.fact.path).all(|effect| match effect {
+            _ if is_static => true,
             // The variable now leads to another struct, which has that field too.
             Effect::Assigned { rest, .. } if self.fact.origin == Origin::Persistent && has_deref(&rest) => {
                 true
@@ -269,8 +274,6 @@ impl Walk<'_> {
     }
 
     fn next(&mut self, point: Point, path: Path, taint: Taint) {
-        if path.steps.len() <= MOST_STEPS {
-            self.outcomes.push(Outcome::Next(point, Fact { path, taint, origin: Origin::Stored }));
-        }
+        self.outcomes.push(Outcome::Next(point, Fact { path, taint, origin: Origin::Stored }));
     }
 }

@@ -17,7 +17,7 @@ pub struct Path {
 pub enum Root {
     Local(VarId),
     Global(Name),
-    /// The result of a call.
+    /// The result of a call, or a compound literal.
     Result(ExprId),
 }
 
@@ -105,6 +105,7 @@ impl Function {
     /// The path that an expression names, if it is one.
     pub fn path(&self, expr: ExprId) -> Option<Path> {
         let path = match self[expr].kind {
+            _ if self.compound_literal(expr).is_some() => self.place(expr)?,
             ExprKind::Cast(_, inner) | ExprKind::Comma(_, inner) => return self.path(inner),
             ExprKind::Assign { target, .. } | ExprKind::Step { target, .. } => return self.path(target),
             ExprKind::Call { .. } => return Some(Path::new(Root::Result(expr))),
@@ -115,12 +116,24 @@ impl Function {
         Some(if decays { path.then(&[Step::Address]) } else { path })
     }
 
+    /// Whether `root` is a global variable, or a static one.
+    pub fn outlives_calls(&self, root: Root) -> bool {
+        matches!(root, Root::Global(_)) || matches!(root, Root::Local(var) if self[var].is_static)
+    }
+
+    /// The list in `expr`, if that is a compound literal.
+    pub fn compound_literal(&self, expr: ExprId) -> Option<ExprId> {
+        let ExprKind::Cast(_, list) = self[expr].kind else { return None };
+        matches!(self[list].kind, ExprKind::List(_)).then_some(list)
+    }
+
     /// The object that an expression designates.
     fn place(&self, expr: ExprId) -> Option<Path> {
         match self[expr].kind {
             ExprKind::Local(var) => Some(Path::new(Root::Local(var))),
             ExprKind::Global(name) => Some(Path::new(Root::Global(name))),
             ExprKind::Call { .. } => self.path(expr),
+            ExprKind::Cast(..) => self.compound_literal(expr).map(|_| Path::new(Root::Result(expr))),
             ExprKind::Member { base, field, is_arrow } => {
                 let (whole, ty) = match is_arrow {
                     true => (self.element(base, None)?, self.unit.pointee(&self.type_of(base))),
@@ -169,6 +182,7 @@ impl Function {
                         _ => None,
                     }));
                 }
+                _ if self.compound_literal(expr).is_some() => found.push(operand),
                 ExprKind::Binary(_, left, right) => pending.extend([changed(right), changed(left)]),
                 ExprKind::Unary(_, inner) => pending.push(changed(inner)),
                 ExprKind::Cast(_, inner)

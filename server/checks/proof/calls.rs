@@ -48,9 +48,14 @@ impl Run<'_> {
                 *value = run.convert(&mut path, value.clone(), Scalar::of(unit, ty));
             }
             run.judge(function, call, &mut path, Operands::Values(&operands, &values));
-            match graph.successors(graph.point(call)) {
-                [] => Results::new(),
-                _ => run.dispatch(function, call, &values[..arguments.len()], path),
+            let values = &values[..arguments.len()];
+            match (graph.successors(graph.point(call)), run.stage().and_then(|it| it.calls.get(&call))) {
+                ([], _) => Results::new(),
+                (_, None) => run.dispatch(function, call, None, values, path),
+                (_, Some(edges)) => edges
+                    .iter()
+                    .flat_map(|&it| run.dispatch(function, call, Some(it), values, path.clone()))
+                    .collect(),
             }
         })
     }
@@ -59,6 +64,7 @@ impl Run<'_> {
         &mut self,
         function: &Function,
         call: ExprId,
+        edge: Option<Edge>,
         arguments: &[Value],
         mut path: Path,
     ) -> Results {
@@ -71,7 +77,6 @@ impl Run<'_> {
                 false => smallvec![(path, Value::fresh(&mut self.symbols, ty, Trust::Hostile))],
             };
         }
-        let edge = self.stage().and_then(|it| it.calls.get(&call)).copied();
         let stated = project.contracts().stated(function, call);
         let entered = match (edge, &stated) {
             (Some(edge), _) => self.enter_stage(edge, arguments, &mut path),
@@ -161,7 +166,11 @@ impl Run<'_> {
 
     /// Runs a stage inside its call, unless that would tell nothing or cost too much.
     fn enter_stage(&mut self, edge: Edge, arguments: &[Value], path: &mut Path) -> Option<Results> {
-        let Edge { stage, comes_back } = edge;
+        let Edge { stage, comes_back, thread_argument } = edge;
+        if let Some(index) = thread_argument {
+            self.defer(stage, &arguments[index..=index], path);
+            return None;
+        }
         let is_small = is_small(&self.route.stages[stage].function);
         let is_recursive = self.frames.iter().any(|it| it.stage == Some(stage));
         let is_needed = comes_back || !self.is_settled(stage);

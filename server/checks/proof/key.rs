@@ -1,5 +1,6 @@
 //! What the source calls a place in memory. Two places with different keys are taken to be different places.
 
+use super::memory::keeps_value;
 use crate::c::{ExprId, ExprKind, Function, Name, Type, VarId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -26,9 +27,14 @@ impl Key {
         }
     }
 
+    /// A static variable outlasts a run of its function, as a global one does.
+    pub fn of_variable(function: &Function, var: VarId) -> Self {
+        if keeps_value(function, var) { Self::Global(function[var].name) } else { Self::Variable(var) }
+    }
+
     pub fn named(function: &Function, expr: ExprId) -> Option<Self> {
         match function[expr].kind {
-            ExprKind::Local(var) => Some(Self::Variable(var)),
+            ExprKind::Local(var) => Some(Self::of_variable(function, var)),
             ExprKind::Global(name) => Some(Self::Global(name)),
             ExprKind::Member { field, .. } => Some(Self::Field(field)),
             _ => None,

@@ -49,7 +49,7 @@ impl Run<'_> {
         Place {
             pointer: Value::new(address, Scalar::Pointer),
             ty: Scalar::of(unit, ty),
-            key: Key::Variable(var),
+            key: Key::of_variable(function, var),
         }
     }
 

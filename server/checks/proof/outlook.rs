@@ -87,7 +87,7 @@ pub fn outlooks(project: &dyn Project, route: &Route) -> Vec<Outlook> {
     let outlook = |(target, &is_wild): (&Target, &bool)| {
         if is_wild {
             let calls = &route.stages[target.stage].calls;
-            let is_below = |stage| calls.values().any(|it| it.stage == stage && !it.comes_back);
+            let is_below = |stage| calls.values().flatten().any(|it| it.stage == stage && !it.comes_back);
             let is_tested = null_tests.iter().any(|it| {
                 (it.stage != target.stage && it.roots & target.roots != 0 && !is_below(it.stage))
                     || comes_before(route, it, target)
@@ -116,7 +116,8 @@ fn comes_before(route: &Route, test: &Test, target: &Target) -> bool {
         reached
     };
     let is_after = |it: ExprId| !test.bypassed.get_or_init(bypass)[graph.point(it).index()];
-    let mut calls = stage.calls.iter().filter(|(_, it)| it.stage == target.stage && !it.comes_back);
+    let mut calls =
+        stage.calls.iter().filter(|it| it.1.iter().any(|it| it.stage == target.stage && !it.comes_back));
     test.roots & target.roots != 0
         && if test.stage == target.stage { is_after(target.used.at) } else { calls.any(|it| is_after(*it.0)) }
 }
@@ -184,7 +185,7 @@ fn kind_of_call(project: &dyn Project, stage: &Stage, call: ExprId) -> Option<Ki
     let function: &Function = &stage.function;
     let Some(known) = project.contracts().stated(function, call) else {
         let is_asked = function[call].stmt.is_some_and(|it| matches!(function[it].kind, StmtKind::If { .. }));
-        return stage.calls.get(&call).filter(|_| is_asked).map(|it| Kind::Helper(it.stage));
+        return stage.calls.get(&call).filter(|_| is_asked).map(|it| Kind::Helper(it[0].stage));
     };
     let is_vector = |it: &Requirement| {
         matches!(it, Requirement::Memory { shape: Shape::Strings | Shape::WritableStrings, .. })

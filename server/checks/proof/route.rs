@@ -62,8 +62,8 @@ pub struct Stage {
     pub reads: FxHashMap<ExprId, Roots>,
     /// Those of them that fetch it from memory that the attacker can still change.
     pub shared: FxHashSet<ExprId>,
-    /// The calls that the subject goes into, or comes out of.
-    pub calls: FxHashMap<ExprId, Edge>,
+    /// The calls that the subject goes into, or comes out of. A call through a pointer can have several callees.
+    pub calls: FxHashMap<ExprId, Vec<Edge>>,
     /// It holds the subject whoever calls it.
     pub is_root: bool,
     /// It finds the subject in a global variable or a field, where another function has left it.
@@ -77,6 +77,8 @@ pub struct Edge {
     pub stage: usize,
     /// The caller has the subject from this call.
     pub comes_back: bool,
+    /// The call starts the stage as a thread, and gives it this argument.
+    pub thread_argument: Option<usize>,
 }
 
 /// A use to be judged.
@@ -136,9 +138,19 @@ impl Route {
         })
     }
 
-    pub fn link(&mut self, caller: &Arc<Function>, call: ExprId, callee: &Arc<Function>, comes_back: bool) {
+    pub fn link(
+        &mut self,
+        caller: &Arc<Function>,
+        call: ExprId,
+        callee: &Arc<Function>,
+        comes_back: bool,
+    ) -> &mut Edge {
         let (caller, stage) = (self.stage(caller), self.stage(callee));
-        self.stages[caller].calls.entry(call).or_insert(Edge { stage, comes_back }).comes_back |= comes_back;
+        let edges = self.stages[caller].calls.entry(call).or_default();
+        let index = edges.iter().position(|it| it.stage == stage).unwrap_or(edges.len());
+        edges.extend((index == edges.len()).then_some(Edge { stage, comes_back, thread_argument: None }));
+        edges[index].comes_back |= comes_back;
+        &mut edges[index]
     }
 
     /// The stages that calls lead to from `first`, with itself.
@@ -146,7 +158,9 @@ impl Route {
         let (mut all, mut next) = (vec![first], 0);
         let mut seen = FxHashSet::from_iter([first]);
         while let Some(&stage) = all.get(next) {
-            all.extend(self.stages[stage].calls.values().map(|it| it.stage).filter(|&it| seen.insert(it)));
+            all.extend(
+                self.stages[stage].calls.values().flatten().map(|it| it.stage).filter(|&it| seen.insert(it)),
+            );
             next += 1;
         }
         all

@@ -346,7 +346,10 @@ impl<'a> Run<'a> {
                 .filter(|(it, verdict)| it.stage == stage && !verdict.is_open())
                 .map(|it| it.0.used.at);
             let source = self.route.source.call().filter(|_| stage == 0);
-            let needed = calls.iter().filter(|(_, edge)| !self.is_settled(edge.stage)).map(|it| *it.0);
+            let needed = calls
+                .iter()
+                .filter(|it| it.1.iter().any(|edge| !self.is_settled(edge.stage)))
+                .map(|it| *it.0);
             // A small function can be run for the sake of its tests alone.
             let tests = reads.keys().copied().filter(|_| is_small(function));
             let interest = Interest {
@@ -357,7 +360,12 @@ impl<'a> Run<'a> {
                         || project.contracts().stated(function, call).is_some()
                 },
                 gives_result: self.writers[stage]
-                    || self.route.stages.iter().flat_map(|it| it.calls.values()).any(|it| it.stage == stage),
+                    || self
+                        .route
+                        .stages
+                        .iter()
+                        .flat_map(|it| it.calls.values().flatten())
+                        .any(|it| it.stage == stage),
                 is_watched: &|key| key.can_last() && !self.stored.is_unchecked(key),
             };
             let seeds = uses.chain(source).chain(needed).chain(tests);

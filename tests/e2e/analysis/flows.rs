@@ -18,6 +18,47 @@ fn values_are_followed() {
 }
 
 #[test]
+fn values_are_followed_by_indirect_routes() {
+    check("static/indirect.c", found);
+}
+
+/// The sites and the confidence of the findings in `source`, which can use `lib_int` and `table`.
+fn sites(source: &str) -> Vec<String> {
+    let source = format!("int lib_int(void);\nint table[16];\n{source}");
+    let findings = Project::new(&[("civguard.toml", POLICY), ("main.c", &source)]).findings();
+    let site = |it: &Value| format!("{} {}", it["site"]["function"], it["confidence"]).replace('"', "");
+    findings.iter().map(site).collect()
+}
+
+#[test]
+fn a_search_limit_never_ends_in_silence() {
+    let callers = |count, last: &str| {
+        let harmless =
+            String::from_iter((0..count).map(|it| format!("int f{it}(void) {{ return get() == 1; }}\n")));
+        sites(&format!("static int get(void) {{ return lib_int(); }}\n{harmless}{last}"))
+    };
+    let last = "int last(void) { return table[get()]; }\n";
+    assert_eq!(callers(60, last), ["last medium"]);
+    assert!(callers(60, "").is_empty());
+    assert_eq!(callers(1100, last), ["get low"]);
+
+    let readers =
+        String::from_iter((0..20).map(|it| format!("int f{it}(struct s *s) {{ return s->n == 1; }}\n")));
+    let (first, last) =
+        ("void load(struct s *s) { s->n = lib_int(); }", "int last(struct s *s) { return table[s->n]; }");
+    assert_eq!(sites(&format!("struct s {{ int n; }};\n{first}\n{readers}{last}\n")), ["last medium"]);
+
+    let structs = String::from_iter((0..14).map(|it| format!("struct s{} {{ struct s{it} m; }};\n", it + 1)));
+    let deep = format!("s{}.n", ".m".repeat(14));
+    let last = format!("int last(void) {{ struct s14 s; {deep} = lib_int(); return table[{deep}]; }}");
+    assert_eq!(sites(&format!("struct s0 {{ int n; }};\n{structs}{last}\n")), ["last medium"]);
+
+    let macros = String::from_iter((0..6).map(|it| format!("#define M{} M{it}\n", it + 1)));
+    let (first, last) = ("void load(void) { n = lib_int(); }", "int last(void) { return table[M6]; }");
+    assert_eq!(sites(&format!("int n;\n#define M0 n\n{macros}{first}\n{last}\n")), ["last medium"]);
+}
+
+#[test]
 fn harmless_and_checked_values_give_nothing() {
     check("static/quiet.c", found);
 }

@@ -1,0 +1,100 @@
+//! The calls that do not name their callee, or its parameter: through a pointer of the victim's to one of its own
+//! functions, into a new thread, and into `...`.
+
+use std::sync::Arc;
+
+use dashmap::DashMap;
+use rustc_hash::FxBuildHasher;
+
+use super::body::Body;
+use super::pointers::{Direction, Holder, Named, Pointers, function_symbol, innermost, is_called, tables};
+use super::scope::Scope;
+use crate::analysis::interface::address;
+use crate::c::{ExprId, ExprKind, Function, Key, Type, Use, UseKind, Word};
+
+type Call = (Arc<Function>, ExprId);
+
+/// The answers so far, by the address of the parsed function. A search can read much of the project, so a run with
+/// a focus makes none.
+#[derive(Default)]
+pub struct Dispatch {
+    callees: DashMap<(usize, ExprId), Arc<[Named]>, FxBuildHasher>,
+    /// Also by the number of functions in which the address was looked for.
+    calls: DashMap<(usize, usize), Arc<[Call]>, FxBuildHasher>,
+}
+
+impl Dispatch {
+    /// The functions whose address the expression `pointer` can be.
+    pub fn callees(&self, scope: &Scope, function: &Arc<Function>, pointer: ExprId) -> Arc<[Named]> {
+        let key = (address(function), pointer);
+        let known = self.callees.get(&key).map(|it| it.clone());
+        if known.is_some() || scope.extent.focus.is_some() {
+            return known.unwrap_or_default();
+        }
+        let mut pointers = Pointers::new(scope, Direction::Backwards);
+        pointers.read_function(function);
+        pointers.read_spelling(&table_keys(function));
+        let starts = pointers.holders(function, pointer);
+        let all = pointers.functions(&starts);
+        self.callees.entry(key).or_insert(all.into()).clone()
+    }
+
+    /// The calls that can reach `function` through a pointer. `readers` are the functions that spell its name.
+    pub fn calls(&self, scope: &Scope, function: &Function, readers: &[Arc<Body>]) -> Arc<[Call]> {
+        let key = (address(function), readers.len());
+        let known = self.calls.get(&key).map(|it| it.clone());
+        if known.is_some() || scope.extent.focus.is_some() {
+            return known.unwrap_or_default();
+        }
+        let mut pointers = Pointers::new(scope, Direction::Forwards);
+        for reader in readers.iter().map(|it| &it.function) {
+            let is_it = |kind: &ExprKind| matches!(*kind, ExprKind::Global(name) if name == function.name);
+            if reader.ast.exprs().any(|(id, it)| is_it(&it.kind) && !is_called(reader, id)) {
+                pointers.read_function(reader);
+            }
+        }
+        pointers.read_tables(&tables(scope, &[Word::Plain(function.name).into()]));
+        let holders = pointers.reach(&[Holder::Function(function_symbol(&function.source, function.name))]);
+        let all = holders.iter().filter_map(|it| pointers.calls.get(it)).flatten().cloned().collect();
+        self.calls.entry(key).or_insert(all).clone()
+    }
+}
+
+/// The keys of the initializers that can fill the function's tables by position, and so without a field's name.
+fn table_keys(function: &Function) -> Vec<Key> {
+    let (unit, mut keys) = (&function.unit, Vec::new());
+    let is_code =
+        |it: ExprId| matches!(unit.resolve(&innermost(unit, &function.type_of(it))), Type::Function(_));
+    let fields =
+        function.ast.exprs().filter(|(id, it)| matches!(it.kind, ExprKind::Member { .. }) && is_code(*id));
+    for (field, _) in fields {
+        for whole in std::iter::successors(Some(field), |&it| function[it].kind.children().first().copied()) {
+            let Some(record) = unit.record(&innermost(unit, &function.type_of(whole))) else { continue };
+            keys.extend(unit.typedefs_of(&record).into_iter().chain([record.key]).map(Key::initialized));
+            if let ExprKind::Global(name) = function[whole].kind {
+                keys.push(Key::initialized(name));
+            }
+        }
+    }
+    keys.sort_unstable();
+    keys.dedup();
+    keys
+}
+
+/// The function that a new thread runs, if `used` is the argument that it is given.
+pub fn thread_routine(function: &Function, used: Use) -> Option<ExprId> {
+    match (function.callee(used.at)?.as_str(), used.kind) {
+        ("pthread_create", UseKind::Argument(index @ 3)) | ("thrd_create", UseKind::Argument(index @ 2)) => {
+            Some(function.arguments(used.at)[index - 1])
+        }
+        _ => None,
+    }
+}
+
+/// The calls of `va_arg` that can take a number.
+pub fn variadic_numbers(function: &Function) -> impl Iterator<Item = ExprId> {
+    function.calls().filter(|&call| {
+        function.callee(call).is_some_and(|it| matches!(it.as_str(), "va_arg" | "__builtin_va_arg"))
+            && !function.text(call).trim_end_matches([')', ' ']).ends_with('*')
+    })
+}

@@ -1,0 +1,42 @@
+//! How far one value is followed. Most values show an open use early, so the first search is a narrow one.
+
+use crate::c::Step;
+
+/// A struct of which the victim relies on more fields than this gives one finding, at the boundary.
+pub const MOST_FIELDS: usize = 8;
+/// The most further places that one finding lists.
+pub const MOST_USES: usize = 50;
+/// The most steps of a path that goes round a linked structure.
+const MOST_CYCLIC_STEPS: usize = 10;
+
+pub struct Limits {
+    /// The facts about the value itself, and those about what lies behind it.
+    pub facts: [usize; 2],
+    /// The callers of one function, the readers of one variable, or the callees of one pointer.
+    pub functions: usize,
+    /// The functions that name one field. Those further away are mostly about other structs of the type.
+    pub field_readers: usize,
+    /// The steps from a variable to the value.
+    pub steps: usize,
+    /// A value is given up once it has more uses than its finding lists.
+    pub stops_when_listed: bool,
+}
+
+impl Limits {
+    pub const NARROW: Self =
+        Self { facts: [1500, 600], functions: 48, field_readers: 12, steps: 10, stops_when_listed: true };
+    pub const WIDE: Self = Self {
+        facts: [15_000, 6000],
+        functions: 1000,
+        field_readers: 250,
+        steps: 40,
+        stops_when_listed: false,
+    };
+}
+
+/// Whether a long path only goes further round a linked structure, as in `a->next->next`. A loop that builds a list
+/// gives such paths without end, and the shorter ones reach the same uses.
+pub fn is_cyclic(steps: &[Step]) -> bool {
+    let is_repeated = |at: usize| matches!(steps[at], Step::Field { .. }) && steps[..at].contains(&steps[at]);
+    steps.len() > MOST_CYCLIC_STEPS && (0..steps.len()).any(is_repeated)
+}
