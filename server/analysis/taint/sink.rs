@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::crossing::Arrival;
 use super::fact::Part;
-use super::follow::{Reach, Sink, follow};
+use super::follow::{MOST_FIELDS, Reach, Sink, follow};
 use super::limits::Limits;
 use super::scope::Scope;
 use crate::analysis::classify;
@@ -77,8 +77,12 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
     if judged.is_empty() || scope.extent.is_cancelled() {
         return Vec::new();
     }
+    reach.route.most_values = MOST_FIELDS as u32 + 2;
     let (verdicts, mut hits) = (prove(scope.interface, &reach.route), Vec::<Hit>::new());
-    let place = |target: usize| (reach.route.targets[target].stage, reach.route.targets[target].used.at);
+    let place = |target: usize| {
+        let Target { stage, used, roots, .. } = reach.route.targets[target];
+        (stage, used.at, roots)
+    };
     // The use is of a pointer that the value was added to, or of a text that it was copied into.
     let is_indirect = |sink: &Sink| sink.addition.is_some() || reach.nodes[sink.node].fact.taint.is_text;
     let direct = judged.iter().filter(|it| !is_indirect(&reach.sinks[it.0]) && verdicts[it.1].is_open());
@@ -94,10 +98,7 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
             Verdict::Unproved => None,
             // The prover has lost sight of a value that does get there. Not each use of a block relies on its size, though,
             // nor each use of a text on its length.
-            Verdict::Unrelated if !is_indirect(&reach.sinks[index]) => {
-                tracing::debug!(at = reach.nodes[reach.sinks[index].node].body.function.text(reach.sinks[index].used.at), f = %reach.nodes[reach.sinks[index].node].body.function.name, "UNRELATED");
-                None
-            }
+            Verdict::Unrelated if !is_indirect(&reach.sinks[index]) => None,
             _ => continue,
         };
         let is_assumed = reach.sinks[index].requirements.is_assumed;

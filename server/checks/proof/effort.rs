@@ -19,14 +19,14 @@ const MOST_ROOT_STEPS: u32 = 20_000;
 const MOST_ROUTE_STEPS: u32 = 60_000;
 /// A search for what refutes a proof can end at any time.
 const MOST_REFUTING_STEPS: u32 = 4_000;
-/// A value with one open use is a finding anyway. Past these, its other uses are given up: first those with no test
-/// before them, and then those with a comparison.
-const SPARE_STEPS: u32 = 1_500;
-const COMPARISON_STEPS: u32 = 4_000;
+/// The steps after which a use is given up that has no test before it, and one that has a comparison. A value with
+/// one open use is a finding anyway, so its further uses get fewer.
+const DECIDING_STEPS: [u32; 2] = [4_000, 12_000];
+const FURTHER_STEPS: [u32; 2] = [1_500, 3_000];
 /// Once every use is open, only so many more steps look for a gap to name.
 const NAMING_STEPS: u32 = 300;
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Effort {
     pub steps: u32,
     /// Where the running root has to stop, and where it first held the subject.
@@ -51,15 +51,16 @@ impl Effort {
     }
 
     pub fn has_spare(&self) -> bool {
-        self.steps < SPARE_STEPS
+        self.steps < FURTHER_STEPS[0]
     }
 
-    /// The least guard for which a further use of a finding is still proved.
-    pub fn least_guard(&self) -> Guard {
-        match self.steps {
-            ..SPARE_STEPS => Guard::None,
-            SPARE_STEPS..COMPARISON_STEPS => Guard::Comparison,
-            _ => Guard::Check,
+    /// Whether a use is still worth its proof. `is_deciding` says that its value has no open use yet.
+    pub fn is_worth(&self, guard: Guard, is_deciding: bool) -> bool {
+        let [untested, compared] = if is_deciding { DECIDING_STEPS } else { FURTHER_STEPS };
+        match guard {
+            Guard::None => self.steps < untested,
+            Guard::Comparison => self.steps < compared,
+            Guard::Check => true,
         }
     }
 

@@ -17,7 +17,7 @@ pub struct Outlook {
     pub guard: Guard,
 }
 
-/// The best test of the subject that lies on every way to a use.
+/// The best test of the subject that lies on every way to a use, or in the function of the crossing.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Guard {
     None,
@@ -97,7 +97,9 @@ pub fn outlooks(project: &dyn Project, route: &Route) -> Vec<Outlook> {
                 guard: Guard::None,
             };
         }
-        let before = guards.iter().filter(|it| comes_before(route, it.0, target));
+        // What is checked as it arrives is checked for all who get it.
+        let is_early = |it: &Test| it.stage == 0 && target.stage != 0 && it.roots & target.roots != 0;
+        let before = guards.iter().filter(|it| is_early(it.0) || comes_before(route, it.0, target));
         Outlook { verdict: Verdict::Unreached, guard: before.map(|it| it.1).max().unwrap_or(Guard::None) }
     };
     route.targets.iter().zip(&is_wild).map(outlook).collect()
@@ -105,21 +107,29 @@ pub fn outlooks(project: &dyn Project, route: &Route) -> Vec<Outlook> {
 
 /// Whether the test lies on every way to the use, in its function or in one that calls it.
 fn comes_before(route: &Route, test: &Test, target: &Target) -> bool {
-    let (stage, graph) = (&route.stages[test.stage], route.stages[test.stage].function.graph());
-    let bypass = || {
-        let (mut reached, mut pending) = (vec![false; graph.points().len()], vec![Point::ENTRY]);
-        while let Some(point) = pending.pop() {
-            if point != graph.point(test.read) && !std::mem::replace(&mut reached[point.index()], true) {
-                pending.extend(graph.successors(point));
-            }
-        }
-        reached
-    };
-    let is_after = |it: ExprId| !test.bypassed.get_or_init(bypass)[graph.point(it).index()];
-    let mut calls =
-        stage.calls.iter().filter(|it| it.1.iter().any(|it| it.stage == target.stage && !it.comes_back));
+let mut calls = route.stages[test.stage].calls.iter().filter(|it| it.1.iter().any(|it| it.stage == target.stage && !it.comes_back));
     test.roots & target.roots != 0
-        && if test.stage == target.stage { is_after(target.used.at) } else { calls.any(|it| is_after(*it.0)) }
+        && if test.stage == target.stage {
+            test.dominates(route, target.used.at)
+        } else {
+            calls.any(|it| test.dominates(route, *it.0))
+        }
+}
+
+impl Test {
+    fn dominates(&self, route: &Route, expr: ExprId) -> bool {
+        let graph = route.stages[self.stage].function.graph();
+        let bypass = || {
+            let (mut reached, mut pending) = (vec![false; graph.points().len()], vec![Point::ENTRY]);
+            while let Some(point) = pending.pop() {
+                if point != graph.point(self.read) && !std::mem::replace(&mut reached[point.index()], true) {
+                    pending.extend(graph.successors(point));
+                }
+            }
+            reached
+        };
+        !self.bypassed.get_or_init(bypass)[graph.point(expr).index()]
+    }
 }
 
 /// Whether the use needs memory at the subject itself, and more than none.

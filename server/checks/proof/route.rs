@@ -38,6 +38,8 @@ pub struct Route {
     pub is_shallow: bool,
     /// A run has shown that the subject does harm, with this value where that is known.
     pub crash: Option<Option<i128>>,
+    /// Once so many of its values have open uses, the others make no finding of their own.
+    pub most_values: u32,
     by_function: FxHashMap<*const Function, usize>,
 }
 
@@ -122,7 +124,15 @@ impl Route {
 
     pub fn new(function: &Arc<Function>, source: Source) -> Self {
         let (stages, targets, by_function) = Default::default();
-        let mut route = Self { source, stages, targets, is_shallow: false, crash: None, by_function };
+        let mut route = Self {
+            source,
+            stages,
+            targets,
+            is_shallow: false,
+            crash: None,
+            most_values: u32::MAX,
+            by_function,
+        };
         let first = route.stage(function);
         route.stages[first].is_root = true;
         route

@@ -190,7 +190,7 @@ impl<'a> Run<'a> {
         // Nothing is known of a function that no run has got into.
         for (target, verdict) in self.route.targets.iter().zip(&mut self.verdicts) {
             if !self.has_entered[target.stage] {
-                *verdict = verdict.and(Verdict::Unrelated);
+                *verdict = verdict.and(Verdict::Unproved);
             }
         }
         (self.verdicts, self.assumed)
@@ -228,9 +228,11 @@ impl<'a> Run<'a> {
         self.next_review = self.effort.steps + REVIEW_STEPS;
         if !self.effort.has_spare() {
             let all = self.route.targets.iter().zip(&self.verdicts);
-            let found = all.filter(|it| it.1.is_open()).fold(0, |all, it| all | it.0.roots);
-            let least = self.effort.least_guard();
-            self.give_up(|target, outlook| target.roots & !found == 0 && outlook.guard < least);
+            let found = all.filter(|it| matches!(it.1, Verdict::Open(_))).fold(0, |all, it| all | it.0.roots);
+            let (effort, has_enough) = (self.effort, found.count_ones() >= self.route.most_values);
+            self.give_up(|target, outlook| {
+                !effort.is_worth(outlook.guard, target.roots & !found != 0 && !has_enough)
+            });
         }
         if self.is_settled(self.root) {
             self.effort.wind_down();
