@@ -86,7 +86,11 @@ fn earlier_consumption(function: &Function, hop: &Hop, point: Point) -> Option<U
                 .assignments()
                 .eq(function.reaching(hop.point, &hop.path).assignments())
     };
-    function.uses().iter().find(consumes).copied()
+    // In `p = &table[i]`, the value is consumed on its very way into the pointer.
+    let is_subscript = |used: &&Use| {
+        matches!(used.kind, UseKind::Index { .. }) && hop.is_changed && Some(used.operand) == hop.expr
+    };
+    function.uses().iter().find(|it| consumes(it) || is_subscript(it)).copied()
 }
 
 pub fn callee(function: &Function, call: ExprId) -> String {

@@ -113,7 +113,7 @@ fn write(
         let added =
             Context::with_detail(&program, policy, finding, bound, &place, detail).and_then(|context| {
                 let guard = match (strategy, context.value) {
-                    (Strategy::Site, Some(value)) if index > 0 && is_checked(&context, value) => {
+                    (Strategy::Site, Some(value)) if index > 0 && is_written(&context, value) => {
                         return Ok(None);
                     }
                     (Strategy::Site, Some(value)) => site::guard(&context, value)?,
@@ -167,14 +167,10 @@ pub fn strict_template(
     Ok(Patch { title, strategy: Strategy::Boundary, files: draft.finish() })
 }
 
-/// Whether the source shows bounds for the unit at the site, and no `is_in_domain` there keeps it within them.
-pub fn lacks_known_bound(program: &Program, policy: &Policy, finding: &Finding) -> bool {
-    let lacks = |place: &Place| {
-        let context = Context::new(program, policy, finding, None, place).ok()?;
-        let value = context.value?;
-        Some(oracles::for_use(&context, value).is_ok() && !is_checked(&context, value))
-    };
-    finding.site.as_ref().and_then(lacks).unwrap_or(true)
+/// Whether the source shows bounds for the unit at the site.
+pub fn has_known_bound(program: &Program, policy: &Policy, finding: &Finding) -> bool {
+    let context = finding.site.as_ref().and_then(|it| Context::new(program, policy, finding, None, it).ok());
+    context.and_then(|it| Some(oracles::for_use(&it, it.value?).is_ok())).unwrap_or(true)
 }
 
 /// For a length with no known bound: a patch that checks the memory which is read for that length.
@@ -226,18 +222,18 @@ fn add(draft: &mut Draft, context: &Context, guard: Guard, is_last: bool) -> Res
     Ok(format!("{verb} `{}` with {checker}", guard.check.value))
 }
 
-/// Whether a guard that this patch has added for another use also serves this one.
-fn is_checked(context: &Context, value: ExprId) -> bool {
+/// Whether this patch has already written the very guard that the use would get, for an earlier use.
+fn is_written(context: &Context, value: ExprId) -> bool {
     let function = &*context.function;
     let Ok(choice) = oracles::for_use(context, value) else { return false };
     let check = ValueCheck::new(Expr::of(function, value), function.type_of(value), choice.tests, false);
     let is_covered = |test: &Test| {
-        test.and_alternatives().any(|it| it.covers(test) && is_made(context, value, &check.with(it)))
+        test.and_alternatives().any(|it| it.covers(test) && stands_before(context, value, &check.with(it)))
     };
     guards::format::argument(context, value).is_none() && check.tests.iter().all(is_covered)
 }
 
-fn is_made(context: &Context, value: ExprId, check: &ValueCheck) -> bool {
+fn stands_before(context: &Context, value: ExprId, check: &ValueCheck) -> bool {
     let function = &*context.function;
     let Some(position) = position::Position::of(function, value) else { return false };
     let offset = function[position.stmt].span.start;

@@ -10,7 +10,7 @@ use super::{Subject, Tree, Verifier};
 use crate::c::Program;
 use crate::checks::{Amount, Contracts, Requirement, Shape};
 use crate::finding::plan::Alteration;
-use crate::finding::{Access, Crash, Fault, Finding, Frame, Gate, GateName, Place};
+use crate::finding::{Access, Crash, Fault, Finding, Frame, Gate, GateName, Place, Status};
 use crate::fuzz::{Aim, Ending, Options, Plan, Run, Value};
 use crate::policy::Policy;
 use crate::{analysis, repair};
@@ -67,8 +67,10 @@ fn is_checked_length(crash: &Crash, program: &Program, policy: &Policy) -> bool 
         crash.access == Some(Access::Read) && crash.error.as_deref() == Some("heap-buffer-overflow");
     let place = || analysis::findings(program, policy, std::slice::from_ref(crash)).pop();
     // The sanitizer stops at the read, and so would hide a write past the victim's own buffer.
-    let finding =
-        is_overread.then(place).flatten().filter(|it| !repair::lacks_known_bound(program, policy, it));
+    let finding = is_overread
+        .then(place)
+        .flatten()
+        .filter(|it| it.status == Status::Guarded || !repair::has_known_bound(program, policy, it));
     let Some(site) = finding.and_then(|it| it.site) else { return false };
     let function = program.source(&site.file).and_then(|it| program.function_at(it, site.span.start));
     function.is_some_and(|function| {

@@ -4,8 +4,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::crossing::Arrival;
 use super::fact::Part;
-use super::follow::{MOST_FIELDS, Reach, Sink, follow};
-use super::limits::Limits;
+use super::follow::{Reach, Sink, follow};
+use super::limits::{Limits, MOST_FIELDS};
 use super::scope::Scope;
 use crate::analysis::classify;
 use crate::analysis::site::{self, Site};

@@ -107,7 +107,10 @@ pub fn outlooks(project: &dyn Project, route: &Route) -> Vec<Outlook> {
 
 /// Whether the test lies on every way to the use, in its function or in one that calls it.
 fn comes_before(route: &Route, test: &Test, target: &Target) -> bool {
-let mut calls = route.stages[test.stage].calls.iter().filter(|it| it.1.iter().any(|it| it.stage == target.stage && !it.comes_back));
+    let mut calls = route.stages[test.stage]
+        .calls
+        .iter()
+        .filter(|it| it.1.iter().any(|it| it.stage == target.stage && !it.comes_back));
     test.roots & target.roots != 0
         && if test.stage == target.stage {
             test.dominates(route, target.used.at)
