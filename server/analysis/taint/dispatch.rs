@@ -7,6 +7,7 @@ use dashmap::DashMap;
 use rustc_hash::FxBuildHasher;
 
 use super::body::Body;
+use super::limits::Limits;
 use super::pointers::{Direction, Holder, Named, Pointers, function_symbol, innermost, is_called, tables};
 use super::scope::Scope;
 use crate::analysis::interface::address;
@@ -14,39 +15,55 @@ use crate::c::{ExprId, ExprKind, Function, Key, Type, Use, UseKind, Word};
 
 type Call = (Arc<Function>, ExprId);
 
-/// The answers so far, by the address of the parsed function. A search can read much of the project, so a run with
-/// a focus makes none.
+/// What a search has found, and whether it has read all that it had to.
+type Found<T> = (Arc<[T]>, bool);
+
+/// The answers so far, by the address of the parsed function and the search's budget. A search can read much of the
+/// project, so a run with a focus makes none.
 #[derive(Default)]
 pub struct Dispatch {
-    callees: DashMap<(usize, ExprId), Arc<[Named]>, FxBuildHasher>,
-    /// Also by the number of functions in which the address was looked for.
-    calls: DashMap<(usize, usize), Arc<[Call]>, FxBuildHasher>,
+    callees: DashMap<(usize, ExprId, usize), Found<Named>, FxBuildHasher>,
+    calls: DashMap<(usize, usize), Found<Call>, FxBuildHasher>,
 }
 
 impl Dispatch {
     /// The functions whose address the expression `pointer` can be.
-    pub fn callees(&self, scope: &Scope, function: &Arc<Function>, pointer: ExprId) -> Arc<[Named]> {
-        let key = (address(function), pointer);
+    pub fn callees(
+        &self,
+        scope: &Scope,
+        function: &Arc<Function>,
+        pointer: ExprId,
+        limits: &Limits,
+    ) -> Found<Named> {
+        let key = (address(function), pointer, limits.functions);
         let known = self.callees.get(&key).map(|it| it.clone());
         if known.is_some() || scope.extent.focus.is_some() {
-            return known.unwrap_or_default();
+            return known.unwrap_or((Arc::default(), true));
         }
         let mut pointers = Pointers::new(scope, Direction::Backwards);
+        pointers.budget = limits.functions;
         pointers.read_function(function);
         pointers.read_spelling(&table_keys(function));
         let starts = pointers.holders(function, pointer);
-        let all = pointers.functions(&starts);
-        self.callees.entry(key).or_insert(all.into()).clone()
+        let all = pointers.functions(&starts).into();
+        self.callees.entry(key).or_insert((all, !pointers.is_cut_short)).clone()
     }
 
     /// The calls that can reach `function` through a pointer. `readers` are the functions that spell its name.
-    pub fn calls(&self, scope: &Scope, function: &Function, readers: &[Arc<Body>]) -> Arc<[Call]> {
-        let key = (address(function), readers.len());
+    pub fn calls(
+        &self,
+        scope: &Scope,
+        function: &Function,
+        readers: &[Arc<Body>],
+        limits: &Limits,
+    ) -> Found<Call> {
+        let key = (address(function), limits.functions);
         let known = self.calls.get(&key).map(|it| it.clone());
         if known.is_some() || scope.extent.focus.is_some() {
-            return known.unwrap_or_default();
+            return known.unwrap_or((Arc::default(), true));
         }
         let mut pointers = Pointers::new(scope, Direction::Forwards);
+        pointers.budget = limits.functions;
         for reader in readers.iter().map(|it| &it.function) {
             let is_it = |kind: &ExprKind| matches!(*kind, ExprKind::Global(name) if name == function.name);
             if reader.ast.exprs().any(|(id, it)| is_it(&it.kind) && !is_called(reader, id)) {
@@ -56,7 +73,7 @@ impl Dispatch {
         pointers.read_tables(&tables(scope, &[Word::Plain(function.name).into()]));
         let holders = pointers.reach(&[Holder::Function(function_symbol(&function.source, function.name))]);
         let all = holders.iter().filter_map(|it| pointers.calls.get(it)).flatten().cloned().collect();
-        self.calls.entry(key).or_insert(all).clone()
+        self.calls.entry(key).or_insert((all, !pointers.is_cut_short)).clone()
     }
 }
 

@@ -169,9 +169,11 @@ struct Follower<'a> {
     /// The `addition` of the nodes and sinks that the current outcome gives.
     addition: Option<usize>,
     limits: &'a Limits,
+    is_thorough: bool,
 }
 
-pub fn follow(scope: &Scope, arrival: &Arrival, limits: &Limits) -> Reach {
+/// With `is_thorough`, a value is followed on even when it has more uses than a finding lists.
+pub fn follow(scope: &Scope, arrival: &Arrival, limits: &Limits, is_thorough: bool) -> Reach {
     let source = match (arrival.call, &arrival.carrier) {
         (Some(call), carrier)
             if arrival.facts[0].taint.part == Part::Element || *carrier == Carrier::Memory =>
@@ -192,6 +194,7 @@ pub fn follow(scope: &Scope, arrival: &Arrival, limits: &Limits) -> Reach {
         reach: Reach { nodes, sinks, route, parts: vec![Part::Whole], is_cut_short, full_parts },
         addition: None,
         limits,
+        is_thorough,
         pending: Default::default(),
         counts: [0; 2],
         places: FxHashMap::default(),
@@ -234,12 +237,18 @@ impl Follower<'_> {
     fn has_enough(&self, part: Part) -> bool {
         let fields = self.places.iter().filter(|(part, _)| matches!(part, Part::Field { .. }));
         match part {
-            _ if !self.limits.stops_when_listed => false,
+            _ if self.is_thorough => false,
             Part::Field { .. } if self.places.len() > MOST_FIELDS && fields.clone().count() > MOST_FIELDS => {
                 fields.map(|(_, places)| places.len()).sum::<usize>() > MOST_USES
             }
             _ => self.places.get(&part).is_some_and(|places| places.len() > MOST_USES),
         }
+    }
+
+    /// Whether the limit on facts is used up for the worklist of `part`, so that no more functions need be parsed.
+    fn is_spent(&self, part: Part) -> bool {
+        let rank = usize::from(part != Part::Whole);
+        self.counts[rank] > self.limits.facts[rank]
     }
 
     fn add(
@@ -257,7 +266,7 @@ impl Follower<'_> {
             return;
         }
         self.counts[rank] += 1;
-        if self.counts[rank] > self.limits.facts[rank] || fact.path.steps.len() > self.limits.steps {
+        if self.is_spent(fact.taint.part) || fact.path.steps.len() > self.limits.steps {
             return self.reach.is_cut_short = true;
         }
         let distance = came_from.map_or(0, |(earlier, _)| self.reach.nodes[earlier].distance + 1);
@@ -432,8 +441,8 @@ impl Follower<'_> {
 
     /// The functions that `pointer` can be. `None` stands for one that is not the victim's, or has no source.
     fn callees(&mut self, function: &Arc<Function>, pointer: ExprId) -> Vec<Option<Arc<Function>>> {
-        let all = self.scope.dispatch.callees(self.scope, function, pointer);
-        self.reach.is_cut_short |= all.len() > self.limits.functions;
+        let (all, is_all) = self.scope.dispatch.callees(self.scope, function, pointer, self.limits);
+        self.reach.is_cut_short |= !is_all || all.len() > self.limits.functions;
         all.iter().take(self.limits.functions).map(|it| definition(self.scope, it)).collect()
     }
 
@@ -495,7 +504,12 @@ impl Follower<'_> {
 
     /// Takes the exit of a node that has no frame to every call of `function`.
     fn return_to_all(&mut self, exit: usize, outcome: &Outcome, function: &Arc<Function>) {
-        let is_private = function.source.name.ends_with(".c") && !function.source.exports(function.name);
+        if self.is_spent(self.reach.nodes[exit].fact.taint.part) {
+            return;
+        }
+        // The other files that spell `main` are other programs.
+        let is_private = function.name == "main"
+            || (function.source.name.ends_with(".c") && !function.source.exports(function.name));
         let (callers, is_all) =
             self.scope.nearest_readers(Word::Plain(function.name), &function.source, is_private, self.limits);
         self.reach.is_cut_short |= !is_all;
@@ -513,7 +527,9 @@ impl Follower<'_> {
             });
             calls.extend(own.map(|it| (caller.clone(), it)));
         }
-        calls.extend_from_slice(&self.scope.dispatch.calls(self.scope, function, &callers));
+        let (indirect, is_all) = self.scope.dispatch.calls(self.scope, function, &callers, self.limits);
+        self.reach.is_cut_short |= !is_all;
+        calls.extend_from_slice(&indirect);
         for (caller, call) in calls {
             if let Some(fact) = self.fact_after(exit, outcome, &caller, call) {
                 self.reach.route.link(&caller, call, function, true);
@@ -551,6 +567,9 @@ impl Follower<'_> {
         }
         let writer = self.reach.route.stage(&function);
         self.reach.route.stages[writer].is_writer = true;
+        if self.is_spent(taint.part) {
+            return true;
+        }
         let (readers, is_all) = match (word, path.root) {
             (Word::Plain(_), Root::Local(_)) => (vec![self.scope.body(&function)], true),
             _ => self.scope.nearest_readers(word, &function.source, is_private, self.limits),

@@ -12,27 +12,21 @@ const MOST_CYCLIC_STEPS: usize = 10;
 pub struct Limits {
     /// The facts about the value itself, and those about what lies behind it.
     pub facts: [usize; 2],
-    /// The callers of one function, the readers of one variable, or the callees of one pointer.
+    /// The callers of one function, the readers of one variable, or the callees of one pointer. Also the functions
+    /// and tables that are read in search of those callees.
     pub functions: usize,
     /// The functions that name one field. Those further away are mostly about other structs of the type.
     pub field_readers: usize,
     /// The steps from a variable to the value.
     pub steps: usize,
-    /// A value is given up once it has more uses than its finding lists.
-    pub stops_when_listed: bool,
 }
 
-impl Limits {
-    pub const NARROW: Self =
-        Self { facts: [1500, 600], functions: 48, field_readers: 12, steps: 10, stops_when_listed: true };
-    pub const WIDE: Self = Self {
-        facts: [15_000, 6000],
-        functions: 1000,
-        field_readers: 250,
-        steps: 40,
-        stops_when_listed: false,
-    };
-}
+/// Each is tried only if the one before it has cut the search short of any open use.
+pub const LIMITS: [Limits; 3] = [
+    Limits { facts: [1500, 600], functions: 48, field_readers: 12, steps: 10 },
+    Limits { facts: [3000, 1200], functions: 100, field_readers: 60, steps: 20 },
+    Limits { facts: [15_000, 6000], functions: 1000, field_readers: 250, steps: 40 },
+];
 
 /// Whether a long path only goes further round a linked structure, as in `a->next->next`. A loop that builds a list
 /// gives such paths without end, and the shorter ones reach the same uses.

@@ -5,7 +5,8 @@
 //!
 //! 1. `crossing` finds the *arrivals*, which are the values that come over the interface.
 //! 2. `follow` takes each arrival through the program to its *sinks*, the uses that require something of it. It
-//!    joins the summaries that `walk` makes of single functions. Neither of them looks at tests.
+//!    joins the summaries that `walk` makes of single functions. Neither of them looks at tests. `aliases` and
+//!    `dispatch` find the objects and callees that go by other names, and `limits` bounds the search.
 //! 3. `sink` asks `checks::proof` whether the tests on the way give each sink what it requires.
 //! 4. `report` makes findings of the sinks that stay open, and `fold` merges those that say the same.
 //!

@@ -56,6 +56,9 @@ pub struct Pointers<'a> {
     direction: Direction,
     /// The structs that the attacker cannot get are left out.
     pub skips_private: bool,
+    /// How many more functions and tables may be read.
+    pub budget: usize,
+    pub is_cut_short: bool,
     edges: FxHashMap<Holder, Vec<Holder>>,
     /// The calls through each holder.
     pub calls: FxHashMap<Holder, Vec<(Arc<Function>, ExprId)>>,
@@ -73,6 +76,8 @@ impl<'a> Pointers<'a> {
             scope,
             direction,
             skips_private: false,
+            budget: usize::MAX,
+            is_cut_short: false,
             edges,
             calls,
             named_in,
@@ -162,8 +167,16 @@ impl<'a> Pointers<'a> {
         self.read_tables(&tables(scope, &keys));
     }
 
+    /// Takes as many of `wanted` reads from the budget as it allows.
+    fn afford(&mut self, wanted: usize) -> usize {
+        let allowed = wanted.min(self.budget);
+        self.budget -= allowed;
+        self.is_cut_short |= allowed < wanted;
+        allowed
+    }
+
     fn read_functions(&mut self, starts: &[Start]) {
-        let program = self.scope.interface.program;
+        let (program, starts) = (self.scope.interface.program, &starts[..self.afford(starts.len())]);
         let parsed: Vec<_> =
             starts.par_iter().map(|(source, start)| program.function_at(source, *start)).collect();
         for (function, (source, start)) in parsed.iter().zip(starts) {
@@ -180,7 +193,8 @@ impl<'a> Pointers<'a> {
 
     pub fn read_tables(&mut self, starts: &[Start]) {
         let program = self.scope.interface.program;
-        let new = Vec::from_iter(starts.iter().filter(|it| self.read_tables.insert((it.0.name, it.1))));
+        let mut new = Vec::from_iter(starts.iter().filter(|it| self.read_tables.insert((it.0.name, it.1))));
+        new.truncate(self.afford(new.len()));
         let read = |(source, start): &Start| {
             let unit = program.unit_of(source);
             (source.clone(), unit.initializers_at(*start), unit)

@@ -11,7 +11,7 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 use super::body::Body;
 use super::dispatch::Dispatch;
 use super::fact::{Fact, Outcome};
-use super::limits::Limits;
+use super::limits::{LIMITS, Limits};
 use super::walk::walk;
 use crate::analysis::interface::Interface;
 use crate::c::{ExprId, Function, Name, Point, Root, Source, Word, shared_prefix};
@@ -127,8 +127,7 @@ impl<'a> Scope<'a> {
     /// Whether `fact` is about a global variable that the functions in focus only test and set.
     pub fn is_idle(&self, body: &Body, fact: &Fact) -> bool {
         let (Some(_), root @ Root::Global(name)) = (self.extent.focus, fact.path.root) else { return false };
-        let readers =
-            || self.nearest_readers(Word::Plain(name), &body.function.source, false, &Limits::NARROW).0;
+        let readers = || self.nearest_readers(Word::Plain(name), &body.function.source, false, &LIMITS[0]).0;
         !body.relies_on(root) && !readers().iter().any(|reader| reader.relies_on(root))
     }
 
@@ -195,6 +194,9 @@ impl<'a> Scope<'a> {
             ..FEW_READERS => readers.iter().filter_map(parse).collect(),
             _ => readers.par_iter().take(most).filter_map(parse).collect(),
         };
+        if readers.len() > most {
+            tracing::debug!(?word, readers = readers.len(), most, "left out the furthest readers");
+        }
         (bodies, readers.len() <= most)
     }
 

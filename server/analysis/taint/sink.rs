@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::crossing::Arrival;
 use super::fact::Part;
 use super::follow::{Reach, Sink, follow};
-use super::limits::{Limits, MOST_FIELDS};
+use super::limits::{LIMITS, Limits, MOST_FIELDS};
 use super::scope::Scope;
 use crate::analysis::classify;
 use crate::analysis::site::{self, Site};
@@ -27,20 +27,29 @@ pub struct Hit {
 }
 
 pub fn open_uses(scope: &Scope, arrival: &Arrival) -> (Reach, Vec<Hit>) {
-    let attempt = |limits| {
-        let mut reach = follow(scope, arrival, limits);
+    let mut found = search(scope, arrival, &LIMITS[0]);
+    for limits in &LIMITS[1..] {
+        if is_undecided(scope, &found.0, &found.1) {
+            let (function, entry) = (arrival.function.name, arrival.entry);
+            tracing::debug!(%function, %entry, facts = limits.facts[0], "searching with wider limits");
+            found = search(scope, arrival, limits);
+        }
+    }
+    found
+}
+
+fn search(scope: &Scope, arrival: &Arrival, limits: &Limits) -> (Reach, Vec<Hit>) {
+    let attempt = |is_thorough| {
+        let mut reach = follow(scope, arrival, limits, is_thorough);
         let hits = judge(scope, &mut reach);
         (reach, hits)
     };
     // If all the uses that came first are guarded, the others decide.
-    let (reach, hits) = attempt(&Limits::NARROW);
+    let (reach, hits) = attempt(false);
     let is_field = |it: Part| matches!(it, Part::Field { .. });
     let is_reported =
         |&part: &Part| hits.iter().any(|it| it.part == part || (is_field(it.part) && is_field(part)));
-    match reach.full_parts.iter().all(is_reported) && !is_undecided(scope, &reach, &hits) {
-        true => (reach, hits),
-        false => attempt(&Limits::WIDE),
-    }
+    if reach.full_parts.iter().all(is_reported) { (reach, hits) } else { attempt(true) }
 }
 
 /// Whether a limit has ended the search before it found an open use. A run with a focus leaves that to the next.

@@ -1,7 +1,8 @@
 //! From an item's expanded tokens to declarations or a function, by way of tree-sitter.
 //!
-//! `tidy` removes what the grammar lacks, and `render` writes the rest in words that it cannot misread. Those are cut
-//! into `pieces`, whose `shape`s make a `tree`. The other files lower that tree, which does not outlive its item.
+//! `tidy` and `computed_goto` remove what the grammar lacks, and `render` writes the rest in words that it cannot
+//! misread. Those are cut into `pieces`, whose `shape`s make a `tree`. The other files lower that tree, which does
+//! not outlive its item.
 
 mod computed_goto;
 mod declaration;
