@@ -300,7 +300,7 @@ impl Project for Interface<'_> {
     }
 
     fn spelling(&self, function: &Function, word: Word) -> Vec<Arc<Function>> {
-        let starts = function.source.words().functions(word).into_iter().take(MOST_FUNCTIONS);
+        let starts = function.source.words().functions(word).take(MOST_FUNCTIONS);
         starts.filter_map(|start| self.program.function_at(&function.source, start)).collect()
     }
 
