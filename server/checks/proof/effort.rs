@@ -3,6 +3,18 @@
 
 use super::outlook::Guard;
 
+/// What a run is for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    Plain,
+    /// A second try, which leaves out the conditions that are not about the subject. Only a success means anything.
+    Coarse,
+    /// Each fetch from shared memory can give another value.
+    Refetching,
+    /// The victim's variables have values that the source gives them somewhere. Only a failure means anything.
+    Refuting,
+}
+
 /// The most paths that go on side by side, and the most states at the head of one loop.
 #[derive(Clone, Copy)]
 pub struct Width {
@@ -21,7 +33,7 @@ const MOST_ROUTE_STEPS: u32 = 60_000;
 const MOST_REFUTING_STEPS: u32 = 4_000;
 /// The steps after which a use is given up that has no test before it, and one that has a comparison. A value with
 /// one open use is a finding anyway, so its further uses get fewer.
-const DECIDING_STEPS: [u32; 2] = [4_000, 12_000];
+const DECIDING_STEPS: [u32; 2] = [4_000, 8_000];
 const FURTHER_STEPS: [u32; 2] = [1_500, 3_000];
 /// Once every use is open, only so many more steps look for a gap to name.
 const NAMING_STEPS: u32 = 300;
@@ -33,12 +45,13 @@ pub struct Effort {
     limit: u32,
     arrival: Option<u32>,
     start: u32,
+    is_coarse: bool,
 }
 
 impl Effort {
-    pub fn start_root(&mut self, is_refuting: bool) {
-        (self.start, self.arrival) = (self.steps, None);
-        let most = if is_refuting { MOST_REFUTING_STEPS } else { MOST_ROUTE_STEPS };
+    pub fn start_root(&mut self, mode: Mode) {
+        (self.start, self.arrival, self.is_coarse) = (self.steps, None, mode == Mode::Coarse);
+        let most = if mode == Mode::Refuting { MOST_REFUTING_STEPS } else { MOST_ROUTE_STEPS };
         self.limit = most.min(self.steps + MOST_ROOT_STEPS);
     }
 
@@ -70,6 +83,6 @@ impl Effort {
 
     pub fn width(&self) -> Width {
         let wide_until = self.arrival.map_or(self.start + WIDE_STEPS / 10, |it| it + WIDE_STEPS);
-        if self.steps < wide_until { WIDE } else { NARROW }
+        if self.steps < wide_until && !self.is_coarse { WIDE } else { NARROW }
     }
 }

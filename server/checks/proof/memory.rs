@@ -5,10 +5,11 @@ use std::rc::Rc;
 use smallvec::smallvec;
 
 use super::callers::assigned_size;
+use super::effort::Mode;
 use super::key::Key;
 use super::linear::{Linear, Range};
 use super::route::Source;
-use super::run::{Mode, Run};
+use super::run::Run;
 use super::state::{Cell, Extent, LENGTH, Path, Paths, Region, Scalar, State, Value, Written, can_overlap};
 use super::stored::Summary;
 use super::symbols::{ADDRESSES, Kind, Meaning, Roots, Symbols, Trust};

@@ -31,9 +31,10 @@ mod statements;
 mod stored;
 mod symbols;
 
-use self::outlook::{Guard, Outlook, outlooks};
+use self::effort::Mode;
+use self::outlook::{Guard, Outlook, needs_check, outlooks};
 pub use self::route::{Project, Route, Source, Target, Verdict};
-use self::run::{Mode, Run};
+use self::run::Run;
 pub use self::slice::Indexes;
 pub use self::symbols::Roots;
 use crate::finding::Gap;
@@ -50,11 +51,29 @@ pub fn prove(project: &dyn Project, route: &Route) -> Vec<Verdict> {
     if known.iter().all(|it| it.verdict.is_open()) {
         return known.iter().map(|it| it.verdict).collect();
     }
-    let (mut verdicts, assumed) = Run::new(project, route, known.clone(), Mode::Plain).finish();
+    let (mut verdicts, mut assumed) = Run::new(project, route, known.clone(), Mode::Plain).finish();
     let only = |is_pending: &dyn Fn(usize) -> bool| {
         let verdict = |it| if is_pending(it) { Verdict::Unreached } else { Verdict::Unproved };
         Vec::from_iter(known.iter().enumerate().map(|(it, known)| Outlook { verdict: verdict(it), ..*known }))
     };
+    // A test that stands right before its use needs little of what is around it.
+    let found = route
+        .targets
+        .iter()
+        .zip(&verdicts)
+        .filter(|it| matches!(it.1, Verdict::Open(_)))
+        .fold(0, |all, it| all | it.0.roots);
+    let is_promising = |it: usize| {
+        let least = if route.targets[it].roots & found == 0 { Guard::Comparison } else { Guard::Check };
+        verdicts[it] == Verdict::Unproved && known[it].guard >= least
+    };
+    let retried = Vec::from_iter((0..uses).filter(|&it| is_promising(it)));
+    if !retried.is_empty() {
+        let coarse = Run::new(project, route, only(&|it| retried.contains(&it)), Mode::Coarse).finish();
+        for index in retried.into_iter().filter(|&it| coarse.0[it] == Verdict::Met) {
+            (verdicts[index], assumed[index]) = (Verdict::Met, coarse.1[index]);
+        }
+    }
     // What is met only if shared memory keeps its value between the test and the use is fetched twice.
     if route.stages.iter().any(|it| !it.shared.is_empty()) && verdicts.contains(&Verdict::Met) {
         let strict =
@@ -73,6 +92,12 @@ pub fn prove(project: &dyn Project, route: &Route) -> Vec<Verdict> {
         let refuted = Run::new(project, &wider, only(&|it| doubted.contains(&it)), Mode::Refuting).finish().0;
         for index in doubted.into_iter().filter(|&it| matches!(refuted[it], Verdict::Open(_))) {
             verdicts[index] = refuted[index];
+        }
+    }
+    // No proof would have cleared a pointer with no test before it.
+    for (index, verdict) in verdicts.iter_mut().enumerate().filter(|it| *it.1 == Verdict::Unproved) {
+        if known[index].guard == Guard::None && needs_check(route, &route.targets[index]) {
+            *verdict = Verdict::Open(None);
         }
     }
     verdicts

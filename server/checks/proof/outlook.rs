@@ -136,7 +136,7 @@ impl Test {
 }
 
 /// Whether the use needs memory at the subject itself, and more than none.
-fn needs_check(route: &Route, target: &Target) -> bool {
+pub fn needs_check(route: &Route, target: &Target) -> bool {
     let function = &route.stages[target.stage].function;
     let is_own = |requirement: &Requirement| match target.used.kind {
         UseKind::Argument(index) => requirement.shape_of(function.arguments(target.used.at)[index]).is_some(),

@@ -10,7 +10,7 @@ use smallvec::smallvec;
 
 use super::callers;
 use super::calls::{is_result_used, is_small};
-use super::effort::Effort;
+use super::effort::{Effort, Mode};
 use super::key::Key;
 use super::linear::{Linear, Symbol};
 
@@ -28,15 +28,6 @@ const REVIEW_STEPS: u32 = 256;
 
 /// The offset of a field and, for a bit-field, its width.
 type FieldPlace = (Option<u64>, Option<u64>);
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Mode {
-    Plain,
-    /// Each fetch from shared memory can give another value.
-    Refetching,
-    /// The victim's variables have values that the source gives them somewhere. Only a failure means anything.
-    Refuting,
-}
 
 pub struct Run<'a> {
     pub project: &'a dyn Project,
@@ -275,7 +266,7 @@ impl<'a> Run<'a> {
         }
         let before = self.effort.steps;
         self.overflowed = 0;
-        self.effort.start_root(self.mode == Mode::Refuting);
+        self.effort.start_root(self.mode);
         for (path, result) in self.enter(function, Some(stage), &arguments, Rc::new(state)) {
             self.leave(&path, Some(result.number.as_constant()));
         }
@@ -368,6 +359,7 @@ impl<'a> Run<'a> {
                         .iter()
                         .flat_map(|it| it.calls.values().flatten())
                         .any(|it| it.stage == stage),
+                has_control: self.mode != Mode::Coarse,
                 is_watched: &|key| key.can_last() && !self.stored.is_unchecked(key),
             };
             let seeds = uses.chain(source).chain(needed).chain(tests);

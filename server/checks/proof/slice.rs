@@ -217,6 +217,8 @@ pub struct Interest<'a> {
     pub writes_through: &'a dyn Fn(ExprId) -> bool,
     /// Whether anything on the route looks at the function's result.
     pub gives_result: bool,
+    /// Whether the conditions around the subject's expressions are run too.
+    pub has_control: bool,
     /// Whether it matters to other functions what is stored in such a place.
     pub is_watched: &'a dyn Fn(Key) -> bool,
 }
@@ -233,6 +235,7 @@ struct Search<'a> {
     /// The keys whose readers or writers have been given some relevance.
     tracked: FxHashSet<(Key, u8)>,
     linked: FxHashSet<Key>,
+    has_control: bool,
 }
 
 impl Search<'_> {
@@ -313,7 +316,7 @@ impl Search<'_> {
         let is_switch = |it: StmtId| matches!(function[it].kind, StmtKind::Switch { .. });
         let around = function.statements_around(full.root).filter(|&it| !is_switch(it));
         let conditions = around.filter_map(|it| condition_of(function, it));
-        let conditions = conditions.filter(|_| relevance == Relevance::Subject);
+        let conditions = conditions.filter(|_| relevance == Relevance::Subject && self.has_control);
         self.pending.extend(conditions.map(|it| (index.owner(it), Relevance::Control)));
     }
 }
@@ -340,7 +343,16 @@ impl Slice {
             .map(|it| (index.owner(it), Relevance::Support));
         let (pending, writes_through) = (results.chain(seeds).collect(), interest.writes_through);
         let (tracked, linked) = Default::default();
-        let mut search = Search { index: &index, writes_through, holders, copies, pending, tracked, linked };
+        let mut search = Search {
+            index: &index,
+            writes_through,
+            holders,
+            copies,
+            pending,
+            tracked,
+            linked,
+            has_control: interest.has_control,
+        };
         let pointers = function.parameters.iter().filter(|&&it| function.unit.is_pointer(&function[it].ty));
         pointers.for_each(|&it| search.track(Key::Variable(it)));
         let mut relevance = vec![Relevance::None; index.all.len()];
