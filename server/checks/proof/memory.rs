@@ -186,6 +186,9 @@ impl Run<'_> {
             _ if let Some(value) = self.load_example(place, expr).filter(|_| roots == 0) => value,
             _ => self.load_unknown(path, place, roots),
         };
+        if self.is_ignored(place) {
+            return value;
+        }
         let is_vector = |it: &Region| {
             matches!(it.shape, Shape::Strings | Shape::WritableStrings)
                 && self.symbols.base(&it.start) == self.symbols.base(address)
@@ -288,6 +291,9 @@ impl Run<'_> {
             .and_then(|it| path.cell(&it.start, true))
             .map(|it| it.value.number.clone());
         self.overwrite(path, address, size, Some(place.key));
+        if self.is_ignored(place) {
+            return;
+        }
         let is_end = size == 1 && value.number == Linear::default();
         Rc::make_mut(path).put(Cell { address: address.clone(), size, key: Some(place.key), value });
         // A NUL ends the string in its array there, or earlier.
@@ -301,6 +307,10 @@ impl Run<'_> {
             }
             self.set_length(path, &array.start, length.into());
         }
+    }
+
+    fn is_ignored(&self, place: &Place) -> bool {
+        self.frames.last().and_then(|it| it.slice.as_ref()).is_some_and(|it| it.ignores(place.key))
     }
 
     /// Gives up the cells that `is_gone` takes.

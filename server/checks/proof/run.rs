@@ -359,10 +359,11 @@ impl<'a> Run<'a> {
                         .iter()
                         .flat_map(|it| it.calls.values().flatten())
                         .any(|it| it.stage == stage),
+                source,
                 has_control: self.mode != Mode::Coarse,
                 is_watched: &|key| key.can_last() && !self.stored.is_unchecked(key),
             };
-            let seeds = uses.chain(source).chain(needed).chain(tests);
+            let seeds = uses.chain(needed).chain(tests);
             Rc::new(Slice::new(project.indexes().of(function), seeds, &interest))
         };
         let slice = self.slices[stage].clone().unwrap_or_else(make);

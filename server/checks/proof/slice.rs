@@ -63,6 +63,8 @@ pub struct Slice {
     index: Arc<Index>,
     relevance: Vec<Relevance>,
     statements: Vec<bool>,
+    /// The places that the slice reads.
+    read: FxHashSet<Key>,
 }
 
 impl Indexes {
@@ -217,7 +219,9 @@ pub struct Interest<'a> {
     pub writes_through: &'a dyn Fn(ExprId) -> bool,
     /// Whether anything on the route looks at the function's result.
     pub gives_result: bool,
-    /// Whether the conditions around the subject's expressions are run too.
+    /// The crossing at which the subject arrives.
+    pub source: Option<ExprId>,
+    /// Whether the conditions of loops, and those around the subject's expressions, are run too.
     pub has_control: bool,
     /// Whether it matters to other functions what is stored in such a place.
     pub is_watched: &'a dyn Fn(Key) -> bool,
@@ -236,8 +240,9 @@ struct Search<'a> {
     tracked: FxHashSet<(Key, u8)>,
     linked: FxHashSet<Key>,
     has_control: bool,
+    /// The full expression that does nothing but take the subject. The numbers that it hands over do not matter.
+    arrival: Option<u32>,
 }
-
 impl Search<'_> {
     /// Takes in all that changes the key.
     fn track(&mut self, key: Key) {
@@ -285,7 +290,8 @@ impl Search<'_> {
 
     fn take(&mut self, full: &FullExpression, relevance: Relevance) {
         let (index, function) = (self.index, &*self.index.function);
-        for &(key, is_number) in &full.mentions {
+        let is_arrival = self.arrival == Some(index.owner(full.root));
+        for &(key, is_number) in full.mentions.iter().filter(|it| !(is_arrival && it.1)) {
             self.track(key);
             let is_local = matches!(key, Key::Variable(_)) && index.mentioned_in[&key].len() <= MOST_MENTIONS;
             if is_number && (relevance == Relevance::Subject || (relevance == Relevance::Control && is_local))
@@ -336,12 +342,22 @@ impl Slice {
         }
         let is_stored = |&it: &u32| index.all[it as usize].writes.iter().any(|&it| (interest.is_watched)(it));
         let stores = holders.keys().copied().filter(is_stored);
-        let seeds = seeds.map(|it| index.owner(it)).chain(stores).map(|it| (it, Relevance::Subject));
+        let seeds = FxHashSet::from_iter(seeds.map(|it| index.owner(it)));
+        let is_alone = |&call: &ExprId| {
+            let mut around = function.ancestors(call).skip(1);
+            around.all(|it| {
+                matches!(function[it].kind, ExprKind::Cast(..) | ExprKind::Assign { operator: "=", .. })
+            })
+        };
+        let arrival =
+            interest.source.filter(is_alone).map(|it| index.owner(it)).filter(|it| !seeds.contains(it));
+        let source = interest.source.map(|it| index.owner(it));
+        let all = seeds.iter().copied().chain(stores).chain(source).map(|it| (it, Relevance::Subject));
         let results = function
             .returned_values()
             .filter(|_| interest.gives_result)
             .map(|it| (index.owner(it), Relevance::Support));
-        let (pending, writes_through) = (results.chain(seeds).collect(), interest.writes_through);
+        let (pending, writes_through) = (results.chain(all).collect(), interest.writes_through);
         let (tracked, linked) = Default::default();
         let mut search = Search {
             index: &index,
@@ -352,6 +368,7 @@ impl Slice {
             tracked,
             linked,
             has_control: interest.has_control,
+            arrival,
         };
         let pointers = function.parameters.iter().filter(|&&it| function.unit.is_pointer(&function[it].ty));
         pointers.for_each(|&it| search.track(Key::Variable(it)));
@@ -360,23 +377,36 @@ impl Slice {
         while let Some((id, new)) = search.pending.pop() {
             let is_holder = search.holders.contains_key(&id);
             let new = if is_holder { Relevance::Subject } else { new };
-            if relevance[id as usize] < new {
+            let full = &index.all[id as usize];
+            let is_loop =
+                |it: StmtId| !matches!(function[it].kind, StmtKind::If { .. } | StmtKind::Switch { .. });
+            let only_counts = full.is_condition
+                && full.writes.is_empty()
+                && full.calls.is_empty()
+                && function[full.root].stmt.is_some_and(is_loop);
+            if relevance[id as usize] < new && (interest.has_control || !only_counts || seeds.contains(&id)) {
                 if is_holder {
                     search.link(id);
                 }
-                let full = &index.all[id as usize];
                 relevance[id as usize] = new;
                 search.take(full, new);
                 function.statements_around(full.root).for_each(|it| statements[usize::from(it)] = true);
             }
         }
-        Self { index, relevance, statements }
+        let read =
+            search.tracked.into_iter().filter(|it| it.1 == Relevance::Support as u8).map(|it| it.0).collect();
+        Self { index, relevance, statements, read }
     }
 
     /// The full expression around `expr`, if it is stepped over.
     pub fn skipped(&self, expr: ExprId) -> Option<&FullExpression> {
         let id = self.index.owner(expr) as usize;
         (self.relevance[id] == Relevance::None).then(|| &self.index.all[id])
+    }
+
+    /// Whether it is a variable whose value nothing in the slice needs.
+    pub fn ignores(&self, key: Key) -> bool {
+        matches!(key, Key::Variable(var) if !self.index.function[var].is_static) && !self.read.contains(&key)
     }
 
     pub fn holds(&self, statement: StmtId) -> bool {
