@@ -29,6 +29,11 @@ pub fn is_small(function: &Function) -> bool {
     function.ast.exprs().len() <= MOST_HELPER_SIZE
 }
 
+/// Such a function prints or logs, and is no check.
+pub fn is_variadic(function: &Function, call: ExprId) -> bool {
+    function.signature(call).is_some_and(|it| it.is_variadic)
+}
+
 pub fn is_result_used(function: &Function, call: ExprId) -> bool {
     function[call].parent.is_some()
         || function[call].stmt.is_some_and(|it| !matches!(function[it].kind, StmtKind::Expr(_)))
@@ -250,6 +255,7 @@ impl Run<'_> {
         let is_used = is_result_used(function, call);
         let helpers = self.frames.iter().filter(|it| it.stage.is_none()).count();
         (helpers < MOST_HELPERS
+            && !is_variadic(function, call)
             && (arguments.iter().any(is_hostile) || (is_used && function.source.defines(name))))
         .then_some(())?;
         let is_running =

@@ -33,7 +33,7 @@ const MOST_ROUTE_STEPS: u32 = 60_000;
 const MOST_REFUTING_STEPS: u32 = 4_000;
 /// The steps after which a use is given up that has no test before it, and one that has a comparison. A value with
 /// one open use is a finding anyway, so its further uses get fewer.
-const DECIDING_STEPS: [u32; 2] = [4_000, 8_000];
+const DECIDING_STEPS: [u32; 2] = [4_000, 6_000];
 const FURTHER_STEPS: [u32; 2] = [1_500, 3_000];
 /// Once every use is open, only so many more steps look for a gap to name.
 const NAMING_STEPS: u32 = 300;
@@ -72,7 +72,7 @@ impl Effort {
         let [untested, compared] = if is_deciding { DECIDING_STEPS } else { FURTHER_STEPS };
         match guard {
             Guard::None => self.steps < untested,
-            Guard::Comparison => self.steps < compared,
+            Guard::Comparison => self.steps < compared || self.is_coarse,
             Guard::Check => true,
         }
     }

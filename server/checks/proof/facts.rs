@@ -8,6 +8,7 @@ use super::symbols::{Kind, LARGEST_OBJECT, Symbols, Trust};
 const MOST_ROUNDS: usize = 8;
 /// How many symbols, from the goal's outwards, take part in a proof.
 const MOST_SYMBOLS: usize = 14;
+const FEW_SYMBOLS: usize = 8;
 /// How many values that may have wrapped are told apart, case by case.
 const MOST_SPLITS: usize = 3;
 
@@ -280,7 +281,27 @@ impl Facts {
         if self.proves(symbols, goal) {
             return Certainty::Proved;
         }
+        // Among many symbols, an elimination can lose the one test that matters.
         let related = self.related(goal);
+        let is_near = |&symbol: &Symbol| {
+            let links = |it: &Inequality| {
+                it.sum.factor(symbol) != 0 && goal.symbols().any(|own| it.sum.factor(own) != 0)
+            };
+            goal.factor(symbol) != 0
+                || (symbols[symbol].trust == Trust::Trusted && self.inequalities.iter().any(links))
+        };
+        match self.assumes(symbols, goal, &related, needs_test) {
+            Certainty::Unproved if related.len() > FEW_SYMBOLS => self.assumes(
+                symbols,
+                goal,
+                &Vec::from_iter(related.iter().copied().filter(is_near)),
+                needs_test,
+            ),
+            certainty => certainty,
+        }
+    }
+
+    fn assumes(&self, symbols: &Symbols, goal: &Linear, related: &[Symbol], needs_test: bool) -> Certainty {
         let is_trusted = |it: Symbol| symbols[it].trust == Trust::Trusted && symbols[it].kind != Kind::Wraps;
         if !related.iter().any(|&it| is_trusted(it)) {
             return Certainty::Unproved;
@@ -298,7 +319,7 @@ impl Facts {
         }
         // What is left are the conditions on the victim's symbols under which the attacker wins.
         let Some(conditions) =
-            elimination::project(facts.rows(symbols, goal, &related), &is_trusted, &|_| false, &symbols.work)
+            elimination::project(facts.rows(symbols, goal, related), &is_trusted, &|_| false, &symbols.work)
         else {
             return Certainty::Assumed;
         };

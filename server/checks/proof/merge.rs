@@ -8,6 +8,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::facts::{Facts, Inequality};
+use super::key::Key;
 use super::linear::{Linear, Range, Symbol};
 use super::state::{Cell, LENGTH, Path, Region, Scalar, State, Value};
 use super::stored::Stored;
@@ -122,6 +123,11 @@ impl Merged {
         };
         for cell in &before.cells {
             match other.cell(&cell.address, cell.size == LENGTH).filter(|it| it.size == cell.size) {
+                // A limit of the victim's that each turn of a loop fetches anew is no count.
+                Some(theirs)
+                    if self.horizon.is_some()
+                        && cell != theirs
+                        && [cell, theirs].iter().all(|it| is_fetched_limit(symbols, it)) => {}
                 Some(theirs) => {
                     let value = self.merge_values(symbols, &mut sides, [cell, theirs], &mut merged);
                     merged.cells.push(Cell { value, ..cell.clone() });
@@ -391,6 +397,12 @@ impl Merged {
         };
         moved.into_iter().map(shifted).collect()
     }
+}
+
+fn is_fetched_limit(symbols: &Symbols, Cell { key, value, .. }: &Cell) -> bool {
+    key.is_some_and(Key::can_last)
+        && matches!(value.ty, Scalar::Integer { .. })
+        && matches!((&value.number.terms[..], value.number.constant), (&[(it, 1)], 0) if symbols[it].trust == Trust::Trusted)
 }
 
 /// `old`, with each bound that `new` passes moved out far enough that this cannot happen often.

@@ -64,7 +64,12 @@ pub fn prove(project: &dyn Project, route: &Route) -> Vec<Verdict> {
         .filter(|it| matches!(it.1, Verdict::Open(_)))
         .fold(0, |all, it| all | it.0.roots);
     let is_promising = |it: usize| {
-        let least = if route.targets[it].roots & found == 0 { Guard::Comparison } else { Guard::Check };
+        let target = &route.targets[it];
+        let least = if target.roots & found == 0 && !needs_check(route, target) {
+            Guard::Comparison
+        } else {
+            Guard::Check
+        };
         verdicts[it] == Verdict::Unproved && known[it].guard >= least
     };
     let retried = Vec::from_iter((0..uses).filter(|&it| is_promising(it)));

@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
 use super::callers;
-use super::calls::{is_result_used, is_small};
+use super::calls::{is_result_used, is_small, is_variadic};
 use super::effort::{Effort, Mode};
 use super::key::Key;
 use super::linear::{Linear, Symbol};
@@ -166,6 +166,7 @@ impl<'a> Run<'a> {
             self.stored.changed.clear();
             self.asked.insert(stage, Vec::new());
             self.root = stage;
+            self.effort.start_root(self.mode);
             self.economize();
             if !self.is_settled(stage) {
                 self.run_root(stage);
@@ -266,7 +267,6 @@ impl<'a> Run<'a> {
         }
         let before = self.effort.steps;
         self.overflowed = 0;
-        self.effort.start_root(self.mode);
         for (path, result) in self.enter(function, Some(stage), &arguments, Rc::new(state)) {
             self.leave(&path, Some(result.number.as_constant()));
         }
@@ -360,6 +360,11 @@ impl<'a> Run<'a> {
                         .flat_map(|it| it.calls.values().flatten())
                         .any(|it| it.stage == stage),
                 source,
+                may_check: &|call| {
+                    project
+                        .callee(function, call)
+                        .is_some_and(|it| is_small(&it) && !is_variadic(function, call))
+                },
                 has_control: self.mode != Mode::Coarse,
                 is_watched: &|key| key.can_last() && !self.stored.is_unchecked(key),
             };

@@ -147,10 +147,11 @@ impl Index {
                 self.all[owner as usize].calls.push(id);
                 self.all[owner as usize].calls_unknown |= !is_known;
                 self.all[owner as usize].may_test |= function.callee(id).is_some_and(|name| {
-                    built_in(&name).map_or_else(
-                        || function.source.defines(name),
-                        |it| it.is_check() || it.computed().is_some(),
-                    )
+                    let is_helper = || {
+                        function.source.defines(name)
+                            && function.signature(id).is_none_or(|it| !it.is_variadic)
+                    };
+                    built_in(&name).map_or_else(is_helper, |it| it.is_check() || it.computed().is_some())
                 });
                 for &argument in arguments {
                     let Some(key) = Key::behind(function, argument) else { continue };
@@ -217,6 +218,8 @@ pub struct Interest<'a> {
     pub reads: &'a FxHashMap<ExprId, Roots>,
     /// Whether a call is known to change what its pointer arguments lead to.
     pub writes_through: &'a dyn Fn(ExprId) -> bool,
+    /// Whether a call can be one of a helper that checks its arguments.
+    pub may_check: &'a dyn Fn(ExprId) -> bool,
     /// Whether anything on the route looks at the function's result.
     pub gives_result: bool,
     /// The crossing at which the subject arrives.
@@ -239,6 +242,7 @@ struct Search<'a> {
     /// The keys whose readers or writers have been given some relevance.
     tracked: FxHashSet<(Key, u8)>,
     linked: FxHashSet<Key>,
+    may_check: &'a dyn Fn(ExprId) -> bool,
     has_control: bool,
     /// The full expression that does nothing but take the subject. The numbers that it hands over do not matter.
     arrival: Option<u32>,
@@ -282,7 +286,9 @@ impl Search<'_> {
             let matters = |&it: &u32| {
                 let full = &index.all[it as usize];
                 self.holders.contains_key(&it)
-                    && (full.may_test || full.calls_unknown || !full.writes.is_empty())
+                    && (full.may_test
+                        || !full.writes.is_empty()
+                        || full.calls.iter().any(|&it| (self.may_check)(it)))
             };
             self.pending.extend(others.filter(matters).map(|it| (it, Relevance::Subject)));
         }
@@ -368,6 +374,7 @@ impl Slice {
             tracked,
             linked,
             has_control: interest.has_control,
+            may_check: interest.may_check,
             arrival,
         };
         let pointers = function.parameters.iter().filter(|&&it| function.unit.is_pointer(&function[it].ty));
