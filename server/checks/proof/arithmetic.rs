@@ -44,7 +44,7 @@ impl Run<'_> {
         range: Range,
         kind: Kind,
     ) -> Symbol {
-        let symbol = self.symbols.named(Meaning::Operation(operation, a.clone(), b.clone()), |it| {
+        let symbol = self.symbols.named(Meaning::Operation(operation, [a.clone(), b.clone()].into()), |it| {
             it.fresh(range, kind, Trust::Trusted)
         });
         _ = (self.symbols.inherit(symbol, a), self.symbols.inherit(symbol, b));

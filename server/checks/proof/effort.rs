@@ -9,6 +9,8 @@ pub enum Mode {
     Plain,
     /// A second try, which leaves out the conditions that are not about the subject. Only a success means anything.
     Coarse,
+    /// One expression is run by itself, with any value for the subject. Only a success means anything.
+    Alone,
     /// Each fetch from shared memory can give another value.
     Refetching,
     /// The victim's variables have values that the source gives them somewhere. Only a failure means anything.

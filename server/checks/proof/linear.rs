@@ -105,6 +105,9 @@ fn gcd(a: i128, b: i128) -> i128 {
     if b == 0 { a } else { gcd(b, a % b) }
 }
 
+/// Stands for a sum that cannot be held. Nothing can be proved with it.
+const TOO_LARGE: i128 = i128::MIN / 2;
+
 /// Values of C have at most 64 bits, and larger factors are never made, so these sums fit.
 macro_rules! operator {
     ($name:ident, $method:ident, $sign:literal) => {
@@ -112,7 +115,7 @@ macro_rules! operator {
             type Output = Linear;
 
             fn $method(self, other: &Linear) -> Linear {
-                self.combine(1, other, $sign).unwrap_or_else(|| (i128::MIN / 2).into())
+                self.combine(1, other, $sign).unwrap_or_else(|| TOO_LARGE.into())
             }
         }
 
@@ -149,7 +152,7 @@ impl Mul<i128> for &Linear {
     type Output = Linear;
 
     fn mul(self, factor: i128) -> Linear {
-        self.combine(factor, &Linear::default(), 0).unwrap_or_else(|| (i128::MIN / 2).into())
+        self.combine(factor, &Linear::default(), 0).unwrap_or_else(|| TOO_LARGE.into())
     }
 }
 

@@ -144,15 +144,15 @@ impl Run<'_> {
             return Value { ty, ..place.pointer.clone() };
         }
         let (roots, trust) = (self.roots_at(expr), path.trust_at(&self.symbols, address, size));
-        let is_fetched =
-            self.mode == Mode::Refetching && self.stage().is_some_and(|it| it.shared.contains(&expr));
+        let is_fetched = matches!(self.mode, Mode::Refetching | Mode::Alone)
+            && self.stage().is_some_and(|it| it.shared.contains(&expr));
         // Where nothing shows how the subject gets there, it is whatever the place holds.
         let is_untraced = |it: Option<&Cell>| {
             let is_other =
                 |it: &Cell| !it.value.number.terms.is_empty() && self.symbols.roots(&it.value.number) == 0;
             roots != 0
-                && self.route.source == Source::Unknown
-                && self.frames.len() == 1
+                && (self.mode == Mode::Alone
+                    || (self.route.source == Source::Unknown && self.frames.len() == 1))
                 && it.is_none_or(is_other)
         };
         let cell = path.cell(address, false).filter(|it| it.size == size);
@@ -345,7 +345,7 @@ impl Run<'_> {
             symbols.base(&it.address) == base
                 && (base.is_some() || it.address.terms == address.terms)
                 && (it.size != LENGTH || is_own)
-                && !(is_other_field && it.address.terms != address.terms)
+                && (!is_other_field || it.address.terms == address.terms)
                 && can_overlap((&it.address, it.size), (address, size))
         });
     }

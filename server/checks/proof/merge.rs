@@ -123,11 +123,11 @@ impl Merged {
         };
         for cell in &before.cells {
             match other.cell(&cell.address, cell.size == LENGTH).filter(|it| it.size == cell.size) {
-                // A limit of the victim's that each turn of a loop fetches anew is no count.
+                // A limit or a buffer of the victim's that each turn of a loop fetches anew does not move with the loop.
                 Some(theirs)
                     if self.horizon.is_some()
                         && cell != theirs
-                        && [cell, theirs].iter().all(|it| is_fetched_limit(symbols, it)) => {}
+                        && [cell, theirs].iter().all(|it| is_fetched_anew(symbols, it)) => {}
                 Some(theirs) => {
                     let value = self.merge_values(symbols, &mut sides, [cell, theirs], &mut merged);
                     merged.cells.push(Cell { value, ..cell.clone() });
@@ -399,9 +399,9 @@ impl Merged {
     }
 }
 
-fn is_fetched_limit(symbols: &Symbols, Cell { key, value, .. }: &Cell) -> bool {
+fn is_fetched_anew(symbols: &Symbols, Cell { key, value, .. }: &Cell) -> bool {
     key.is_some_and(Key::can_last)
-        && matches!(value.ty, Scalar::Integer { .. })
+        && value.extent(symbols).is_none()
         && matches!((&value.number.terms[..], value.number.constant), (&[(it, 1)], 0) if symbols[it].trust == Trust::Trusted)
 }
 

@@ -188,6 +188,18 @@ impl<'a> Run<'a> {
         (self.verdicts, self.assumed)
     }
 
+    /// Whether the target is met whatever comes before its statement, as `table[n & 7]` is.
+    pub fn is_met_alone(&mut self, index: usize) -> bool {
+        let Target { stage, used, .. } = self.route.targets[index];
+        let function = &self.route.stages[stage].function;
+        let (address, first_symbol) = (Arc::as_ptr(function) as usize, self.symbols.next());
+        self.effort.start_root(self.mode);
+        self.frames = vec![Frame { stage: Some(stage), function: address, first_symbol, ..Frame::default() }];
+        (self.root, self.verdicts[index]) = (stage, Verdict::Unreached);
+        self.evaluate(function, function.ancestors(used.at).last().unwrap_or(used.at), Path::default());
+        self.verdicts[index] == Verdict::Met && !self.assumed[index] && !self.effort.is_exhausted()
+    }
+
     /// Whether the stage has run as a root.
     pub fn has_run(&self, stage: usize) -> bool {
         self.asked.contains_key(&stage)

@@ -55,7 +55,7 @@ impl Summary {
         let range = facts.tight_range(symbols, &number).meet(widest).unwrap_or(widest);
         let is_pointer = value.ty == Scalar::Pointer;
         let is_limited = !is_pointer && facts.is_below_own(symbols, &number);
-        let size = |it: &Region| Some(facts.range(symbols, it.size.as_ref()?).single()?);
+        let size = |it: &Region| facts.range(symbols, it.size.as_ref()?).single();
         let checked = Vec::from_iter(
             state.regions.iter().filter(|it| it.start == value.number).map(|it| (it.shape, size(it))),
         );

@@ -81,7 +81,7 @@ pub enum Meaning {
     /// The offset of a field, or the size of a type, that cannot be worked out.
     Layout(Name, i128),
     Capacity,
-    Operation(&'static str, Linear, Linear),
+    Operation(&'static str, Box<[Linear; 2]>),
 }
 
 #[derive(Default)]

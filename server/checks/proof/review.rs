@@ -1,0 +1,97 @@
+//! The further runs that follow the first, each for a few of its verdicts.
+
+use super::callers::with_callers;
+use super::effort::Mode;
+use super::outlook::{Guard, Outlook, needs_check};
+use super::route::{Project, Route, Verdict};
+use super::run::Run;
+use crate::finding::Gap;
+
+/// A value with more uses than this is seldom harmless in each.
+const MOST_ALONE: usize = 16;
+
+pub struct Review<'a> {
+    pub project: &'a dyn Project,
+    pub route: &'a Route,
+    pub outlooks: Vec<Outlook>,
+    pub verdicts: Vec<Verdict>,
+    /// The targets that are met only if the victim's own limits are right.
+    pub assumed: Vec<bool>,
+    /// Those that are met by any value.
+    pub met_alone: Vec<usize>,
+}
+
+impl Review<'_> {
+    fn select(&self, is_wanted: impl Fn(usize) -> bool) -> Vec<usize> {
+        (0..self.verdicts.len()).filter(|&it| is_wanted(it)).collect()
+    }
+
+    /// A run that judges the `pending` targets alone.
+    fn run<'r>(&'r self, route: &'r Route, pending: &[usize], mode: Mode) -> Run<'r> {
+        let mut outlooks =
+            Vec::from_iter(self.outlooks.iter().map(|it| Outlook { verdict: Verdict::Unproved, ..*it }));
+        pending.iter().for_each(|&it| outlooks[it].verdict = Verdict::Unreached);
+        Run::new(self.project, route, outlooks, mode)
+    }
+
+    /// Tries again, with less of the code around them, the uses that were given up and can decide a finding.
+    pub fn retry_unproved(&mut self) {
+        let route = self.route;
+        // No proof would have cleared a pointer with no test before it.
+        let is_pointer = |it: usize| needs_check(route, &route.targets[it]);
+        for index in self.select(|it| {
+            self.verdicts[it] == Verdict::Unproved && self.outlooks[it].guard == Guard::None && is_pointer(it)
+        }) {
+            self.verdicts[index] = Verdict::Open(None);
+        }
+        let open = route.targets.iter().zip(&self.verdicts).filter(|it| matches!(it.1, Verdict::Open(_)));
+        let found = open.fold(0, |all, it| all | it.0.roots);
+        let is_deciding = |it: usize| route.targets[it].roots & found == 0 && !is_pointer(it);
+
+        let mut alone = self.select(|it| self.verdicts[it] == Verdict::Unproved && is_deciding(it));
+        alone.truncate(MOST_ALONE);
+        if !alone.is_empty() {
+            let mut run = self.run(route, &alone, Mode::Alone);
+            alone.retain(|&it| run.is_met_alone(it));
+        }
+        alone.iter().for_each(|&it| (self.verdicts[it], self.assumed[it]) = (Verdict::Met, false));
+        self.met_alone = alone;
+
+        let least = |it: usize| if is_deciding(it) { Guard::Comparison } else { Guard::Check };
+        let guarded =
+            self.select(|it| self.verdicts[it] == Verdict::Unproved && self.outlooks[it].guard >= least(it));
+        if !guarded.is_empty() {
+            let (verdicts, assumed) = self.run(route, &guarded, Mode::Coarse).finish();
+            for index in guarded.into_iter().filter(|&it| verdicts[it] == Verdict::Met) {
+                (self.verdicts[index], self.assumed[index]) = (Verdict::Met, assumed[index]);
+            }
+        }
+    }
+
+    /// What is met only if shared memory keeps its value between the test and the use is fetched twice.
+    pub fn find_double_fetches(&mut self) {
+        let met = self.select(|it| self.verdicts[it] == Verdict::Met && !self.met_alone.contains(&it));
+        if met.is_empty() || self.route.stages.iter().all(|it| it.shared.is_empty()) {
+            return;
+        }
+        let verdicts = self.run(self.route, &met, Mode::Refetching).finish().0;
+        for index in met {
+            self.verdicts[index] = match verdicts[index] {
+                Verdict::Open(_) => Verdict::Open(Some(Gap::Refetched)),
+                other => other.and(Verdict::Met),
+            };
+        }
+    }
+
+    pub fn test_assumptions(&mut self) {
+        let doubted = self.select(|it| self.verdicts[it] == Verdict::Met && self.assumed[it]);
+        if doubted.is_empty() {
+            return;
+        }
+        let wider = with_callers(self.project, self.route, &doubted);
+        let verdicts = self.run(&wider, &doubted, Mode::Refuting).finish().0;
+        for index in doubted.into_iter().filter(|&it| matches!(verdicts[it], Verdict::Open(_))) {
+            self.verdicts[index] = verdicts[index];
+        }
+    }
+}
