@@ -19,13 +19,15 @@ pub struct Limits {
     pub field_readers: usize,
     /// The steps from a variable to the value.
     pub steps: usize,
+    /// A value that has already spread over more files is not searched for with these limits. Parsing so many takes long.
+    pub files: usize,
 }
 
 /// Each is tried only if the one before it has cut the search short of any open use.
 pub const LIMITS: [Limits; 3] = [
-    Limits { facts: [1500, 600], functions: 48, field_readers: 12, steps: 10 },
-    Limits { facts: [3000, 1200], functions: 100, field_readers: 60, steps: 20 },
-    Limits { facts: [15_000, 6000], functions: 1000, field_readers: 250, steps: 40 },
+    Limits { facts: [1500, 600], functions: 48, field_readers: 12, steps: 10, files: usize::MAX },
+    Limits { facts: [3000, 1200], functions: 100, field_readers: 60, steps: 20, files: 24 },
+    Limits { facts: [15_000, 6000], functions: 1000, field_readers: 250, steps: 40, files: 12 },
 ];
 
 /// Whether a long path only goes further round a linked structure, as in `a->next->next`. A loop that builds a list

@@ -190,14 +190,16 @@ impl<'a> Scope<'a> {
         let parse = |(source, start): &&Reader| {
             self.interface.program.function_at(source, *start).map(|function| self.body(&function))
         };
-        let bodies = match readers.len() {
+        let bodies: Vec<_> = match readers.len() {
             ..FEW_READERS => readers.iter().filter_map(parse).collect(),
             _ => readers.par_iter().take(most).filter_map(parse).collect(),
         };
         if readers.len() > most {
             tracing::debug!(?word, readers = readers.len(), most, "left out the furthest readers");
         }
-        (bodies, readers.len() <= most)
+        // One that cannot be parsed is left out too.
+        let is_all = bodies.len() == readers.len();
+        (bodies, is_all)
     }
 
     /// The interface function that `call` reaches, if it is a crossing.

@@ -29,7 +29,9 @@ pub struct Hit {
 pub fn open_uses(scope: &Scope, arrival: &Arrival) -> (Reach, Vec<Hit>) {
     let mut found = search(scope, arrival, &LIMITS[0]);
     for limits in &LIMITS[1..] {
-        if is_undecided(scope, &found.0, &found.1) {
+        let files =
+            || FxHashSet::from_iter(found.0.nodes.iter().map(|it| it.body.function.source.name)).len();
+        if is_undecided(scope, &found.0, &found.1) && files() <= limits.files {
             let (function, entry) = (arrival.function.name, arrival.entry);
             tracing::debug!(%function, %entry, facts = limits.facts[0], "searching with wider limits");
             found = search(scope, arrival, limits);
