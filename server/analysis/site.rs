@@ -77,9 +77,15 @@ pub fn choose(activations: &Activations, candidate: &Candidate, chain: &[Hop], c
 /// The first use that consumes the same value on every way to `point`.
 fn earlier_consumption(function: &Function, hop: &Hop, point: Point) -> Option<Use> {
     let graph = function.graph();
+    // A use that the value has survived behind a mask is no place for its check.
+    let is_masked = |used: &Use| {
+        let mut around = function.ancestors(used.operand).take_while(|&it| it != used.at);
+        around.any(|it| matches!(function[it].kind, ExprKind::Binary("&" | "%", ..)))
+    };
     let consumes = |used: &&Use| {
         matches!(used.kind, UseKind::Deref { .. } | UseKind::Index { .. } | UseKind::Call)
             && function.path(used.operand).is_some_and(|path| path.is_same(&hop.path))
+            && !is_masked(used)
             && graph.dominates(graph.point(used.at), point)
             && function
                 .reaching(graph.point(used.operand), &hop.path)

@@ -367,6 +367,10 @@ impl Follower<'_> {
         if scope.entry_at(&function, used.at).is_some() || contracts.is_check(&function, used.at) {
             return;
         }
+        // A ledger of civguard.h keeps an address, and never goes there.
+        if taint.is_offset && name.is_some_and(|it| it == "civguard_add") {
+            return;
+        }
         // A project's own `malloc` is judged by its contract, and not by what it does inside.
         let is_stated = checks::library_parameter(&function, used.at, argument)
             .is_some_and(|it| it != checks::Parameter::Other);

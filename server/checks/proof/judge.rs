@@ -172,6 +172,12 @@ impl Run<'_> {
         let judged = Vec::from_iter(
             goals.iter().map(|(goal, needs_test)| path.facts.judge(&self.symbols, goal, *needs_test)),
         );
+        // How much lies at another hostile pointer is no limit of the victim's, and is that pointer's matter.
+        let is_anothers = matches!(requirement, Requirement::Memory { .. })
+            && self.symbols.trust_of_pointer(&numbers[0]) >= Trust::Hostile;
+        let judged = Vec::from_iter(
+            judged.into_iter().map(|it| if is_anothers && it == Assumed { Proved } else { it }),
+        );
         let failed = goals.iter().zip(&judged).find(|it| *it.1 == Unproved).map(|it| &it.0.0);
         self.conclude(target, path, &numbers, judged.iter().copied().min().unwrap_or(Proved), failed)
     }

@@ -197,7 +197,7 @@ fn a_patch_keeps_the_files_line_ends() {
 fn guards_of_every_class_and_in_many_styles_are_accepted() {
     let mapped = "is_string_mapped(message, CIVGUARD_STRING_MAX)";
     let fetch = "            const unsigned char *pixels = image->pixels;\n            unsigned char level;\n\n            \
-        if (!is_array_mapped(pixels, y * image->width + x + 1, 1))\n                return -1;\n            \
+        if (!is_pointer_mapped(&pixels[y * image->width + x], 1))\n                return -1;\n            \
         level = pixels[y * image->width + x];";
     let fgets = "    while (fgets(line, sizeof line, trailer) != NULL) {";
     for (log, text) in [

@@ -40,10 +40,11 @@ int main(void)
 {
     static const int slots[2] = {0, 0};
     struct request request = {"/index", 0};
+    int (*last_step)(const int *) = look_up;
 
     printf("%s.\n", pix_title());
     pix_work(take, give);
     if (serve(&request) < 0 || measure() < 0)
         return 1;
-    return look_up(slots);
+    return last_step(slots);
 }
