@@ -9,7 +9,7 @@ pub enum Mode {
     Plain,
     /// A second try, which leaves out the conditions that are not about the subject. Only a success means anything.
     Coarse,
-    /// One expression is run by itself, with any value for the subject. Only a success means anything.
+    /// A few statements are run by themselves, with any value for the subject. Only a success means anything.
     Alone,
     /// Each fetch from shared memory can give another value.
     Refetching,
@@ -31,6 +31,7 @@ const WIDE_STEPS: u32 = 1_000;
 /// Past these, the uses that are not proved yet count as open.
 const MOST_ROOT_STEPS: u32 = 20_000;
 const MOST_ROUTE_STEPS: u32 = 60_000;
+const MOST_ALONE_STEPS: u32 = 500;
 /// A search for what refutes a proof can end at any time.
 const MOST_REFUTING_STEPS: u32 = 4_000;
 /// The steps after which a use is given up that has no test before it, and one that has a comparison. A value with
@@ -53,8 +54,11 @@ pub struct Effort {
 impl Effort {
     pub fn start_root(&mut self, mode: Mode) {
         (self.start, self.arrival, self.is_coarse) = (self.steps, None, mode == Mode::Coarse);
-        let most = if mode == Mode::Refuting { MOST_REFUTING_STEPS } else { MOST_ROUTE_STEPS };
-        self.limit = most.min(self.steps + MOST_ROOT_STEPS);
+        self.limit = match mode {
+            Mode::Refuting => MOST_REFUTING_STEPS,
+            Mode::Alone => self.steps + MOST_ALONE_STEPS,
+            _ => MOST_ROUTE_STEPS.min(self.steps + MOST_ROOT_STEPS),
+        };
     }
 
     pub fn note_arrival(&mut self) {

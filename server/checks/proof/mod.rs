@@ -5,8 +5,9 @@
 //! A `run` takes it through `statements`, `expressions` and `calls`, as far as they are in the `slice`, with
 //! C's `arithmetic` and its `memory`. `paths` and `merge` keep the states few, and `stored` sums up what outlives
 //! them. At each use, `judge` compares the state with the requirements, and `gaps` names what is missing.
-//! `outlook` spares most pointers a run, and `effort` limits the others. `review` goes over the verdicts again, with `callers`.
+//! `outlook` spares most pointers a run, and `effort` limits the others. `review` goes over the verdicts again, with `alone` and `callers`.
 
+mod alone;
 mod arithmetic;
 mod callers;
 mod calls;

@@ -17,7 +17,7 @@ pub struct Review<'a> {
     pub verdicts: Vec<Verdict>,
     /// The targets that are met only if the victim's own limits are right.
     pub assumed: Vec<bool>,
-    /// Those that are met by any value.
+    /// Those that are met however often the subject is fetched.
     pub met_alone: Vec<usize>,
 }
 
@@ -48,7 +48,9 @@ impl Review<'_> {
         let found = open.fold(0, |all, it| all | it.0.roots);
         let is_deciding = |it: usize| route.targets[it].roots & found == 0 && !is_pointer(it);
 
-        let mut alone = self.select(|it| self.verdicts[it] == Verdict::Unproved && is_deciding(it));
+        let is_checked = |it: usize| self.outlooks[it].guard == Guard::Check;
+        let mut alone =
+            self.select(|it| self.verdicts[it] == Verdict::Unproved && (is_deciding(it) || is_checked(it)));
         alone.truncate(MOST_ALONE);
         if !alone.is_empty() {
             let mut run = self.run(route, &alone, Mode::Alone);

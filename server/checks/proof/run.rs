@@ -47,7 +47,7 @@ pub struct Run<'a> {
     pub effort: Effort,
     pub outlooks: Vec<Outlook>,
     /// The root that is running, and the step at which it is next asked whether it has to go on.
-    root: usize,
+    pub root: usize,
     pub next_review: u32,
     /// The targets that are judged at each expression of each stage.
     pub targets: FxHashMap<(usize, ExprId), Vec<usize>>,
@@ -188,18 +188,6 @@ impl<'a> Run<'a> {
         (self.verdicts, self.assumed)
     }
 
-    /// Whether the target is met whatever comes before its statement, as `table[n & 7]` is.
-    pub fn is_met_alone(&mut self, index: usize) -> bool {
-        let Target { stage, used, .. } = self.route.targets[index];
-        let function = &self.route.stages[stage].function;
-        let (address, first_symbol) = (Arc::as_ptr(function) as usize, self.symbols.next());
-        self.effort.start_root(self.mode);
-        self.frames = vec![Frame { stage: Some(stage), function: address, first_symbol, ..Frame::default() }];
-        (self.root, self.verdicts[index]) = (stage, Verdict::Unreached);
-        self.evaluate(function, function.ancestors(used.at).last().unwrap_or(used.at), Path::default());
-        self.verdicts[index] == Verdict::Met && !self.assumed[index] && !self.effort.is_exhausted()
-    }
-
     /// Whether the stage has run as a root.
     pub fn has_run(&self, stage: usize) -> bool {
         self.asked.contains_key(&stage)
@@ -230,6 +218,9 @@ impl<'a> Run<'a> {
     /// Gives up the targets of the root that are not worth more steps, and ends it soon if none are left.
     pub fn economize(&mut self) {
         self.next_review = self.effort.steps + REVIEW_STEPS;
+        if self.mode == Mode::Alone {
+            return;
+        }
         if !self.effort.has_spare() {
             let all = self.route.targets.iter().zip(&self.verdicts);
             let found = all.filter(|it| matches!(it.1, Verdict::Open(_))).fold(0, |all, it| all | it.0.roots);

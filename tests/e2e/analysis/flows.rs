@@ -157,3 +157,18 @@ fn leaks_are_fixed_by_clearing_the_object() {
     );
     assert!(project.findings().is_empty());
 }
+
+#[test]
+fn a_guard_counts_where_the_function_is_too_long_to_run() {
+    let loops = String::from_iter((0..9).map(|it| format!("for (int i{it} = 0; i{it} < n; i{it}++) ")));
+    for (guard, count) in
+        [("if (n < 0 || n > 7) return 0;", 0), ("if (n < 0 || n > 8) return 0;", 1), ("", 1)]
+    {
+        let code = format!(
+            "int lib_kind(void);\nstatic int weights[8];\nint sum(void) {{\n    int n = lib_kind(), all = 0;\n    \
+             {loops}n += all++;\n    {guard}\n    return weights[n];\n}}\n"
+        );
+        let project = Project::new(&[("civguard.toml", POLICY), ("a.c", &code)]);
+        assert_eq!(project.findings().len(), count, "{code}");
+    }
+}
