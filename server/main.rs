@@ -1,8 +1,9 @@
 //! The `civguard` binary.
 
-use civguard::{c, cli, llm};
+use civguard::{c, cli, llm, runner};
 
 fn main() -> std::process::ExitCode {
+    runner::enter();
     // SAFETY: nothing has started a thread yet.
     unsafe { llm::hide_key() };
     // A job that nobody waits for only works ahead. If it panics, so does the one that needs its result.

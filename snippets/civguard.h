@@ -466,4 +466,30 @@ CIVGUARD_FUNCTION int civguard_look_up(struct civguard_ledger *ledger, uintptr_t
     return found;
 }
 
+/* civguard_fail(message) ends the program, for a guard whose function has no
+ * way to fail. It prints the message and exits with 70. No stream is flushed
+ * and no exit handler runs, since those may trust what was refused. To do
+ * something else first, define CIVGUARD_ON_FAILURE(message). */
+#ifdef __GNUC__
+__attribute__((__noreturn__))
+#endif
+CIVGUARD_FUNCTION int civguard_fail(const char *message)
+{
+#ifdef CIVGUARD_ON_FAILURE
+    CIVGUARD_ON_FAILURE(message);
+    (void)message;
+#else
+    while (*message && CIVGUARD_MOVE(write, 2, CIVGUARD_ADDRESS(message)) == 1)
+        message++;
+    while (CIVGUARD_MOVE(write, 2, CIVGUARD_ADDRESS("\n")) < 0 && errno == EINTR)
+        continue;
+#endif
+    for (;;)
+#if defined(__linux__) && defined(__ATOMIC_RELAXED)
+        civguard_syscall(SYS_exit_group, 70L);
+#else
+        _exit(70);
+#endif
+}
+
 #endif

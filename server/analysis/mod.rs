@@ -27,7 +27,7 @@ pub use self::coverage::coverage;
 use self::crash::{drift, injection};
 use self::interface::Interface;
 pub use self::mentions::interface_mentions;
-pub use self::taint::confirm::merge as confirm;
+pub use self::taint::confirm::{mark_gaps, merge as confirm};
 pub use self::taint::interim::findings as interim_findings;
 pub use self::taint::{Extent, Summaries, findings as static_findings};
 pub use self::use_shape::use_shape;

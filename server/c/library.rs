@@ -53,8 +53,38 @@ pub fn never_returns(function: &str) -> bool {
             | "pthread_exit"
             | "unreachable"
             | "trap"
+            | STOP
     )
 }
+
+/// Whether it is a library function without a contract that takes nothing and gives nothing back.
+pub fn is_query(function: &str) -> bool {
+    let name = plain_name(function);
+    name.starts_with("ctype_")
+        || matches!(
+            name,
+            "errno_location" | "strerror" | "putchar" | "assert" | "offsetof" | "tolower" | "toupper"
+        )
+}
+
+/// What a call of a library function that ends the process tells whoever waits for it.
+pub enum ExitStatus {
+    Failure,
+    FirstArgument,
+}
+
+pub fn exit_status(function: &str) -> Option<ExitStatus> {
+    match plain_name(function) {
+        "abort" | "trap" | "assert_fail" | STOP => Some(ExitStatus::Failure),
+        "exit" | "_exit" | "_Exit" | "quick_exit" | "err" | "errx" | "verr" | "verrx" | "error" => {
+            Some(ExitStatus::FirstArgument)
+        }
+        _ => None,
+    }
+}
+
+/// The function of the vendored header by which a guard stops the program.
+pub const STOP: &str = "civguard_fail";
 
 /// The checks in the header that civguard vendors.
 pub const ORACLES: [&str; 15] = [

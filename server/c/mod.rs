@@ -22,6 +22,7 @@ mod outline;
 mod preprocess;
 mod program;
 mod query;
+mod references;
 mod source;
 mod syntax;
 mod table;

@@ -14,6 +14,22 @@ pub struct Contract {
     pub proves: Vec<Requirement<usize>>,
     pub result: Option<Returned>,
     pub format: Option<Format>,
+    /// `None` if the program holds after the call what it held before.
+    pub holding: Option<Holding>,
+    /// It prints a diagnostic, whatever its arguments.
+    pub is_diagnostic: bool,
+}
+
+/// What a call does to the things that a program holds: memory, descriptors, locks, its working folder.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Holding {
+    /// It takes something, and nothing if it fails.
+    Takes,
+    /// It gives something back or replaces it, even if it fails.
+    Changes,
+    /// It returns in two processes.
+    Forks,
 }
 
 /// What a call leaves in memory, besides other bytes wherever it requires writable ones.

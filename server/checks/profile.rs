@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
-use super::contract::{Contract, Effect, Format, Returned};
+use super::contract::{Contract, Effect, Format, Holding, Returned};
 use super::requirement::{Amount, Operator, Requirement, Shape};
 use crate::c::{Lexer, Name};
 
@@ -55,6 +55,8 @@ pub struct Entry {
     ensures: Vec<String>,
     proves: Vec<String>,
     result: Option<String>,
+    holding: Option<Holding>,
+    diagnostic: bool,
 }
 
 pub fn entries(profile: &str) -> Result<Vec<Entry>> {
@@ -69,7 +71,12 @@ enum Term {
 
 impl Entry {
     pub fn contract(&self) -> Result<Contract> {
-        let mut contract = Contract { parameters: self.parameters.len(), ..Contract::default() };
+        let mut contract = Contract {
+            parameters: self.parameters.len(),
+            holding: self.holding,
+            is_diagnostic: self.diagnostic,
+            ..Contract::default()
+        };
         let nullable = self.nullable.iter().map(|it| self.position(it)).collect::<Result<Vec<_>>>()?;
         for text in &self.requires {
             let term = parse(text)?;

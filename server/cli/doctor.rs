@@ -7,21 +7,19 @@ use anyhow::Result;
 use super::print;
 use crate::llm::Llm;
 use crate::report::printable;
-use crate::runner::{self, health};
+use crate::runner::{Method, health};
 
 const COMPILER: &str = "install gcc or clang; `fuzz` and `verify` need one";
 const SANITIZER: &str = "install its runtime: libasan for gcc, or libclang-rt-dev or compiler-rt for clang";
-const BUBBLEWRAP: &str = "install bubblewrap, and allow unprivileged user namespaces";
 
 /// Fails only for what `fuzz` and `verify` cannot do without. No request is sent to the model.
 pub fn run() -> Result<ExitCode> {
     let plain = |result: Result<String>| result.map_err(|error| format!("{error:#}"));
-    let confinement = runner::unconfined_warning().map_or(Ok("it confines builds and runs".into()), Err);
     let model = Llm::chosen().map(|it| format!("{} at {}; nothing was sent to it", it.name, it.address()));
     let checks = [
         ("compiler", plain(health::compiler()), Some(COMPILER), true),
         ("AddressSanitizer", plain(health::sanitizer()), Some(SANITIZER), true),
-        ("bubblewrap", confinement, Some(BUBBLEWRAP), false),
+        ("confinement", plain(Method::chosen().map(Method::describe)), None, true),
         ("model", model, None, false),
     ];
     let mut is_lacking = false;

@@ -204,7 +204,10 @@ impl Work<'_> {
         let has_decoy = plan.alterations.iter().any(|it| it.value == fuzz::Value::Decoy);
         let is_host = self.request.finding.is_some_and(|it| it.cwe == Some(FORGED_REQUEST));
         // The bare decoy is an address too, and only a confined copy has a loopback network of its own.
-        let forms = [(true, !is_host), (false, has_decoy && runner::unconfined_warning().is_none())];
+        let forms = [
+            (true, !is_host),
+            (false, has_decoy && runner::Method::chosen().is_ok_and(runner::Method::has_own_network)),
+        ];
         forms
             .into_iter()
             .filter(|it| it.1)

@@ -41,6 +41,9 @@ pub struct Finding {
     /// One cause for each static finding that this finding is, or has absorbed.
     #[serde(skip)]
     pub causes: Vec<Cause>,
+    /// For a crash, a use of its value that static analysis finds unchecked.
+    #[serde(skip)]
+    pub static_gap: Option<Place>,
     /// `None` where no baseline was given.
     pub in_baseline: Option<bool>,
     pub class: Option<Class>,

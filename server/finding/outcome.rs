@@ -68,6 +68,9 @@ pub struct Gate {
     pub status: GateStatus,
     /// Whole sentences. For a failed attack, the counter-example.
     pub detail: String,
+    /// What the project's commands printed, which may hold secrets. It is for the terminal alone.
+    #[serde(skip)]
+    pub output: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -129,7 +132,7 @@ impl Verdict {
 
 impl Gate {
     pub fn passed(name: GateName, detail: impl Into<String>) -> Self {
-        Self { name, status: GateStatus::Passed, detail: detail.into() }
+        Self { name, status: GateStatus::Passed, detail: detail.into(), output: None }
     }
 
     pub fn failed(name: GateName, detail: impl Into<String>) -> Self {
@@ -138,6 +141,10 @@ impl Gate {
 
     pub fn not_run(name: GateName, detail: impl Into<String>) -> Self {
         Self { status: GateStatus::NotRun, ..Self::passed(name, detail) }
+    }
+
+    pub fn showing(self, output: Option<String>) -> Self {
+        Self { output, ..self }
     }
 
     pub fn has_failed(&self) -> bool {

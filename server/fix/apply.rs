@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::intent::{self, Intent};
+use super::intent::{Intent, Turn};
 use crate::disk::{self, resolve};
 use crate::finding::FileChange;
 
@@ -18,7 +18,8 @@ pub fn apply(root: &Path, changes: &[FileChange]) -> Result<()> {
         ensure!(!targets.contains(&target), "`{}` is a link to another file of the patch", change.file);
         targets.push(target);
     }
-    intent::recover(&root)?;
+    let turn = Turn::wait(&root);
+    turn.recover()?;
     if changes.is_empty() {
         return Ok(());
     }

@@ -9,7 +9,7 @@ use super::journal::{State, Step, key};
 use super::placement;
 use super::run::Loop;
 use super::templates::Template;
-use crate::finding::{Finding, Patch, Status, Tried};
+use crate::finding::{Finding, GateName, Patch, Status, Tried};
 use crate::verify::{Subject, Verifier};
 use crate::workspace::Snapshot;
 
@@ -28,10 +28,10 @@ impl Loop<'_> {
         let now = current.findings.iter().find(|it| it.is_later_state_of(&subject.finding));
         let mut replayed = None;
         if let Some(verifier) = verifier.as_deref_mut().filter(|_| subject.is_reproduced()) {
-            let (tree, earlier) = (current.tree()?, self.step_near(&subject.finding));
-            let may_be_served = earlier.is_some() || now.is_none_or(|it| it.status != Status::Open);
-            if may_be_served && verifier.judge(subject, &tree, false)?.verdict.is_kept() {
-                return Ok(State::Patched(earlier));
+            let (tree, is_guarded) = (current.tree()?, now.is_none_or(|it| it.status != Status::Open));
+            // An attack that another guard happens to stop first shows nothing of this value's use.
+            if is_guarded && verifier.judge(subject, &tree, false)?.verdict.is_kept() {
+                return Ok(State::Patched(self.step_that_guards(&subject.finding)));
             } else if now.is_some_and(|it| it.boundary.is_none()) {
                 replayed = verifier.replayed(subject, &tree)?;
             }
@@ -52,10 +52,27 @@ impl Loop<'_> {
         if let Some(obstacle) = placement::obstacle(finding).or_else(|| subject.obstacle()) {
             return Ok(State::Left(Some(obstacle)));
         }
+        if let Some((verifier, site)) = verifier.as_deref_mut().zip(finding.site.as_ref())
+            && !verifier.is_compiled_in(&current.tree()?, &site.file)?
+        {
+            return Ok(State::Left(Some(format!(
+                "The build does not compile `{}`, so no patch to it can be tried.",
+                site.file
+            ))));
+        }
         let (options, banned, mut seen) =
             (self.options, self.journal.notes(&subject.finding).banned.clone(), Vec::new());
         let templates = options.request.templates(&current, finding, verifier.is_some());
         for template in templates.into_iter().filter(|_| options.uses_templates) {
+            // Only a failure path that the last gate has refused is worth replacing.
+            let tried = &self.journal.notes(&subject.finding).tried;
+            let does_harm = tried
+                .iter()
+                .flat_map(|it| &it.gates)
+                .any(|it| it.has_failed() && it.name == GateName::Regressions);
+            if matches!(template, Template::Stop(_)) && !does_harm {
+                continue;
+            }
             let patch = match options.request.write(template, &current, finding) {
                 Ok(patch) if seen.contains(&patch.files) => continue,
                 Ok(patch) => patch,
@@ -109,22 +126,13 @@ impl Loop<'_> {
         Ok(None)
     }
 
-    /// The last patch that has changed a function which the value passes.
-    fn step_near(&self, finding: &Finding) -> Option<usize> {
-        let steps = finding.path.iter().filter_map(|step| step.place.as_ref());
-        let own: Vec<_> = finding.places().chain(&finding.boundary).chain(steps).collect();
-        let touches = |step: &Step| {
-            step.functions
-                .iter()
-                .any(|(file, name)| own.iter().any(|it| (&it.file, &it.function) == (file, name)))
+    /// The patch since which the source has shown a guard for `finding`. `None` if it did before any.
+    fn step_that_guards(&mut self, finding: &Finding) -> Option<usize> {
+        let steps = Vec::from_iter(0..self.journal.steps.len());
+        let is_open = |it: &Snapshot| {
+            it.findings.iter().any(|now| now.is_later_state_of(finding) && now.status == Status::Open)
         };
-        let is_related = |&step: &usize| {
-            self.owner(step).map(|it| &it.finding).is_some_and(|it| {
-                it.shares_cause_with(finding) || it.places().any(|it| own.iter().any(|own| own.is_at(it)))
-            })
-        };
-        let steps = &self.journal.steps;
-        (0..steps.len()).rfind(is_related).or_else(|| steps.iter().rposition(touches))
+        steps.partition_point(|&it| is_open(&self.after(it))).checked_sub(1)
     }
 
     /// Records an attempt that has failed, unless another failed in the same way.

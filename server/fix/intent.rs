@@ -62,6 +62,27 @@ pub fn interruption(root: &Path) -> Option<Problem> {
 
 /// Finishes an interrupted patch that has reached a file, and drops one that has not. Returns what to tell the user.
 pub fn recover(root: &Path) -> Result<Vec<String>> {
+    if root.join(FILE).symlink_metadata().is_ok() { Turn::wait(root).recover() } else { Ok(Vec::new()) }
+}
+
+/// While it lives, no other civguard writes a patch to the project. A note that it finds is so a dead process's.
+pub struct Turn<'a> {
+    root: &'a Path,
+    _lock: Option<File>,
+}
+
+impl<'a> Turn<'a> {
+    /// Where a folder cannot be locked, as on Windows, only the note keeps two processes apart.
+    pub fn wait(root: &'a Path) -> Self {
+        Self { root, _lock: File::open(root).ok().filter(|it| it.lock().is_ok()) }
+    }
+
+    pub fn recover(&self) -> Result<Vec<String>> {
+        finish(self.root)
+    }
+}
+
+fn finish(root: &Path) -> Result<Vec<String>> {
     let intent: Intent = match disk::read(&root.join(FILE)) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
         // Nothing is touched before the note is whole.

@@ -28,7 +28,7 @@ impl Loop<'_> {
                     let functions = step.map_or(&[][..], |it| &it.functions);
                     let verdict = (judgement.verdict, judgement.risk.clone());
                     verified.records.push(Record::new(
-                        &tree.program,
+                        &tree,
                         &states,
                         functions,
                         self.current.crashes(),

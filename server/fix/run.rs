@@ -8,6 +8,7 @@ use anyhow::Result;
 
 use super::candidate::Trials;
 use super::journal::{Journal, State, key};
+use super::placement;
 use super::templates::FixRequest;
 use super::verify::Verified;
 use crate::finding::{Crash, Effort, Evidence, FileChange, Finding, Gap, Status};
@@ -224,6 +225,7 @@ impl<'a> Loop<'a> {
                 || (subject.is_reproduced() && !self.journal.steps.is_empty());
             let judgement = is_wanted.then(|| verifier.judge(&subject, &tree, true)).transpose()?;
             let is_kept = judgement.as_ref().is_some_and(|it| it.verdict.is_kept());
+            let is_guarded = is_kept && placement::is_guarded(&self.current, &subject.finding);
             match state {
                 State::Patched(Some(step))
                     if !is_kept && self.journal.steps[step].owner == *key(&subject.finding) =>
@@ -231,7 +233,7 @@ impl<'a> Loop<'a> {
                     self.take_back(step, judgement)?;
                     return Ok(None);
                 }
-                _ => judgements.push(judgement.filter(|_| is_kept || matches!(state, State::Patched(_)))),
+                _ => judgements.push(judgement.filter(|_| is_guarded || matches!(state, State::Patched(_)))),
             }
         }
         Ok(Some(judgements))

@@ -25,6 +25,8 @@ pub enum Template {
     Strict(Technique),
     /// The check that the use needs.
     Check(Strategy),
+    /// The same check, which stops the program where the other borrows a failure path.
+    Stop(Strategy),
     /// For a length with no bound, the memory that it spans is checked.
     Extent,
 }
@@ -34,6 +36,7 @@ impl fmt::Display for Template {
         match self {
             Self::Strict(technique) => technique.fmt(out),
             Self::Check(strategy) => strategy.fmt(out),
+            Self::Stop(strategy) => write!(out, "{strategy}, with a stop"),
             Self::Extent => out.write_str("extent"),
         }
     }
@@ -69,7 +72,7 @@ impl FixRequest {
         let mut checks = [Strategy::Site, Strategy::Boundary].map(Template::Check);
         match (self.technique, self.at) {
             (Some(technique), _) => return vec![Template::Strict(technique)],
-            (_, Some(at)) => return vec![Template::Check(at)],
+            (_, Some(at)) => return vec![Template::Check(at), Template::Stop(at)],
             _ if !is_verified => return checks.into(),
             _ if suits_boundary(snapshot, finding) => checks.reverse(),
             _ => {}
@@ -79,7 +82,8 @@ impl FixRequest {
         }
         // Only a run can show that these others refuse nothing honest.
         let strict = [Technique::Ledger, Technique::Snapshot].map(Template::Strict);
-        [&strict[..], &checks, &[Template::Extent]].concat()
+        let stops = [Strategy::Site, Strategy::Boundary].map(Template::Stop);
+        [&strict[..], &checks, &stops, &[Template::Extent]].concat()
     }
 
     /// The error says why the template does not fit.
@@ -90,7 +94,11 @@ impl FixRequest {
         finding: &Finding,
     ) -> Result<Patch, String> {
         let patch = snapshot.to_repair().and_then(|(program, policy)| match template {
-            Template::Check(at) => self.check(snapshot, finding, at),
+            Template::Check(at) => {
+                self.check(finding, at, |bound| repair::template(program, policy, finding, at, bound))
+            }
+            Template::Stop(at) => self
+                .check(finding, at, |bound| repair::stopping_template(program, policy, finding, at, bound)),
             Template::Strict(technique) => repair::strict_template(program, policy, finding, technique),
             Template::Extent => repair::extent_template(program, policy, finding)
                 .ok_or(Refusal::Unfit("No memory is read for this length.".into())),
@@ -98,17 +106,22 @@ impl FixRequest {
         patch.map_err(|refusal| explain(&finding.id, refusal))
     }
 
-    fn check(&self, snapshot: &Snapshot, finding: &Finding, at: Strategy) -> Result<Patch, Refusal> {
-        let Some((min, max)) = &self.range else { return snapshot.template(finding, at, None) };
+    fn check(
+        &self,
+        finding: &Finding,
+        at: Strategy,
+        write: impl Fn(Option<&Bound>) -> Result<Patch, Refusal>,
+    ) -> Result<Patch, Refusal> {
+        let Some((min, max)) = &self.range else { return write(None) };
         // The user's range also replaces one that could be derived.
-        let (function, unit) = match snapshot.template(finding, at, None) {
+        let (function, unit) = match write(None) {
             Err(Refusal::NeedsBound { function, unit }) => (function, unit),
             derived => match if at == Strategy::Site { &finding.site } else { &finding.boundary } {
                 Some(place) => (place.function.clone(), place.unit.clone().unwrap_or_default()),
                 None => return derived,
             },
         };
-        snapshot.template(finding, at, Some(&Bound { function, unit, min: min.clone(), max: max.clone() }))
+        write(Some(&Bound { function, unit, min: min.clone(), max: max.clone() }))
     }
 }
 

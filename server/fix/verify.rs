@@ -77,7 +77,7 @@ impl Snapshot {
         patch: Option<&[FileChange]>,
         monitor: &Monitor,
     ) -> Result<Verified> {
-        let own = self.tree()?;
+        let own = self.whole().tree()?;
         let after = patch.map_or_else(|| Ok(own.clone()), |patch| self.patched(patch))?;
         let files = Vec::from_iter(patch.into_iter().flatten().map(|it| it.file.clone()));
         let outcome =
@@ -96,7 +96,7 @@ impl Snapshot {
         for subject in subjects.collect::<Result<Vec<_>>>()? {
             let (finding, judgement) = (&subject.finding, verifier.judge(&subject, &after, true)?);
             let verdict = (judgement.verdict, judgement.risk.clone());
-            verified.records.push(Record::new(&after.program, &[finding], &[], self.crashes(), verdict));
+            verified.records.push(Record::new(&after, &[finding], &[], self.crashes(), verdict));
             verified.outcomes.push(outcome(finding, judgement));
         }
         Ok(verified)

@@ -8,14 +8,15 @@ use anyhow::Result;
 use dashmap::DashMap;
 use rustc_hash::FxHashSet;
 
-use super::Ending;
 use super::binaries::Binaries;
 use super::blame::{Blame, Sides};
 use super::slots::{self, Pointee, Slot, SlotKind};
 use super::target::Target;
+use super::types::dwarf;
 use super::wire::{self, Action, Fired, Kind, Moment, Request, Side, Trace};
 use super::worker::{Exit, Worker};
-use crate::c::{Program, TokenKind};
+use super::{Ending, casts};
+use crate::c::{Function, Name, Program, TokenKind};
 use crate::finding::plan::{Alteration, Plan, Value};
 use crate::finding::{Carrier, Crash};
 use crate::policy::HOST;
@@ -112,9 +113,26 @@ impl Attack {
 
     fn slots_as(&self, hook: u64, is_victims: bool) -> Vec<Slot> {
         let signature = self.target.hooks.get(&hook).and_then(|it| it.signature.as_ref());
+        let (records, function) = (&self.target.records, self.victims_function(hook));
+        let extensions = function.map(|it| casts::extensions(&it, records)).unwrap_or_default();
         signature
-            .map(|it| slots::slots(it, &self.target.records, self.victim, is_victims))
+            .map(|it| slots::slots(it, (records, &extensions), self.victim, is_victims))
             .unwrap_or_default()
+    }
+
+    /// The source of the hooked function, if it is the victim's.
+    pub fn victims_function(&self, hook: u64) -> Option<Arc<Function>> {
+        let hook = self.target.hooks.get(&hook).filter(|it| it.side == self.victim)?;
+        self.source_of(self.target.functions().find(|it| it.name == hook.name)?)
+    }
+
+    pub fn source_of(&self, compiled: &dwarf::Function) -> Option<Arc<Function>> {
+        let SurveyedBuild { program, binaries, .. } = &*self.build;
+        program.function(
+            program.source(&binaries.relative(&compiled.unit)?)?,
+            Name::from(&compiled.name),
+            None,
+        )
     }
 
     pub fn slot(&self, alteration: &Alteration) -> Option<Slot> {

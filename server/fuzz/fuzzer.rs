@@ -1,6 +1,6 @@
 //! Builds a sanitized copy of one project, and runs workloads, plans, tests and campaigns in it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,15 +9,21 @@ use anyhow::{Context, Result, bail, ensure};
 use super::attack::{Attack, Extras, Trial, WHOLE_CALL};
 use super::campaign::Search;
 use super::probe::{Probe, Prober, Route, Work};
+use super::slots::{Pointee, Slot, SlotKind};
 use super::target::CHECKS;
 use super::tools::{self, Tools};
 use super::wire::{self, Side, Site, Visit};
 use super::worker::{Purpose, Worker};
 use super::{Campaign, Ending, Options, Plan, Run, survey, triage};
 use crate::c::Program;
-use crate::finding::{Crash, FileChange};
+use crate::finding::plan::{Alteration, Value};
+use crate::finding::{Class, Crash, FileChange};
 use crate::policy::Policy;
 use crate::runner::{self, Build, Job, Monitor, Output, Replica};
+
+const MOST_BUFFERS: usize = 6;
+/// So many elements of up to 8 bytes lie within `Value::Long`. The last is for bytes.
+const LARGE_LENGTHS: [i64; 3] = [255, 1 << 14, (1 << 17) - 1];
 
 pub struct Fuzzer {
     /// `attacks` and `workers` belong to one build. They are declared first, so that they are dropped
@@ -110,9 +116,24 @@ impl Fuzzer {
     /// One run of each workload, with nothing altered.
     pub fn honest(&mut self) -> Result<Vec<Run>> {
         let attack = self.prepare(1)?.first().cloned().context("the policy has no compartment")?;
-        (0..self.policy.run.workloads.len())
-            .map(|workload| Ok(self.run_honestly(&attack, workload)?.1))
-            .collect()
+        let workloads = self.policy.run.workloads.len();
+        let run = |workload| {
+            let (_, run) = self.run_honestly(&attack, workload)?;
+            let written = self.workers[0].scratch.written().into_iter();
+            let files = written.map(|(name, file)| Ok((name, file.map(std::fs::read).transpose()?)));
+            Ok(Run { files: files.collect::<Result<_>>()?, ..run })
+        };
+        (0..workloads).map(run).collect()
+    }
+
+    /// Whether the last build has compiled the C file.
+    pub fn compiles(&self, file: &str) -> bool {
+        self.replica.compiles(file)
+    }
+
+    /// Whether the last build has written over the text that `change` gave its file.
+    pub fn has_overwritten(&self, change: &FileChange) -> bool {
+        self.replica.has_overwritten(change)
     }
 
     /// Runs the project's tests. `None` if the policy names none.
@@ -180,6 +201,53 @@ impl Fuzzer {
         Ok(runs)
     }
 
+    /// Runs a plan that alters a number with large values of it, where the attacker also hands over a buffer that large.
+    /// A check of that buffer then passes, and no longer hides what else the number does.
+    pub fn with_large_buffers(&mut self, plan: &Plan) -> Result<Vec<Run>> {
+        let Some((cause, openers)) = plan.alterations.split_last() else { return Ok(Vec::new()) };
+        let (attack, trial) = self.try_plan(plan)?;
+        if !attack.slot(cause).is_some_and(|it| matches!(it.kind, SlotKind::Integer(_))) {
+            return Ok(Vec::new());
+        }
+        let caller = cause.caller.as_deref().map_or(0, wire::id);
+        let near = trial.trace.visits.iter().filter(|it| it.caller == caller && !it.edges.is_empty());
+        let mut hooks = Vec::from_iter(BTreeSet::from_iter(near.map(|it| it.site.hook)));
+        hooks.sort_by_key(|&it| it != wire::id(&cause.function));
+        let buffers =
+            hooks.into_iter().filter_map(|it| Some((attack.target.hooks.get(&it)?, attack.slots(it))));
+        let buffers = buffers.flat_map(|(hook, slots)| {
+            let is_buffer = |it: &&Slot| {
+                matches!(it.kind, SlotKind::Pointer { to: Pointee::Text | Pointee::Data, size: ..=8 })
+            };
+            let call = if hook.name == cause.function { cause.call } else { 0 };
+            let large = |it: &Slot| Alteration {
+                function: hook.name.clone(),
+                call,
+                path: it.path.clone(),
+                value: Value::Long,
+                second_fetch: false,
+                ..cause.clone()
+            };
+            Vec::from_iter(slots.iter().filter(is_buffer).filter(|it| it.class != Class::Handle).map(large))
+        });
+        let mut runs = Vec::new();
+        for buffer in Vec::from_iter(buffers.take(MOST_BUFFERS)) {
+            let with = |last: &[Alteration]| Plan {
+                alterations: [openers, std::slice::from_ref(&buffer), last].concat(),
+                ..plan.clone()
+            };
+            // What the buffer does alone is another finding's.
+            if self.replay(&with(&[]))?.ending.is_orderly() {
+                for length in LARGE_LENGTHS {
+                    runs.push(
+                        self.replay(&with(&[Alteration { value: Value::Number(length), ..cause.clone() }]))?,
+                    );
+                }
+            }
+        }
+        Ok(runs)
+    }
+
     /// The bytes that the victim allocates and loses in the plan's run. `None` if LeakSanitizer cannot run.
     pub fn leaked(&mut self, plan: &Plan) -> Result<Option<u64>> {
         let (attack, trial) = self.try_plan(plan)?;
@@ -193,7 +261,7 @@ impl Fuzzer {
     /// `found` gets each new crash at once, and says whether to go on. A cancelled campaign gives what it has.
     pub fn search(&mut self, options: &Options, found: &mut dyn FnMut(&Crash) -> bool) -> Result<Campaign> {
         // Unconfined workers share one network, so their servers would compete for one port.
-        let shares_port = self.policy.run.start.is_some() && runner::unconfined_warning().is_some();
+        let shares_port = self.policy.run.start.is_some() && !runner::Method::chosen()?.has_own_network();
         let jobs = if shares_port { 1 } else { options.jobs.max(1) };
         let mut attacks = self.prepare(jobs)?;
         attacks.retain(|attack| options.compartment.as_ref().is_none_or(|name| *name == attack.compartment));
@@ -260,8 +328,12 @@ fn describe(attack: &Attack, worker: &mut Worker, trial: &Trial) -> Result<Run> 
         ending: trial.ending,
         crash: triage::crash(attack, trial),
         refusals: refused.filter_map(|it| attack.build.binaries.frames(it.site.code).pop()).collect(),
+        has_failed: trial.trace.has_failed,
+        held_locks: trial.trace.held_locks,
+        rescanner: trial.trace.rescanner.and_then(|it| attack.build.binaries.frames(it).pop()),
         stdout,
         stderr,
+        files: BTreeMap::new(),
     })
 }
 

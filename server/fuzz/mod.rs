@@ -11,6 +11,7 @@ mod attack;
 mod binaries;
 mod blame;
 mod campaign;
+mod casts;
 mod code;
 mod convention;
 mod coverage;
@@ -27,7 +28,7 @@ mod values;
 mod wire;
 mod worker;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::Duration;
 
@@ -104,8 +105,16 @@ pub struct Run {
     pub crash: Option<Crash>,
     /// The calls of an oracle or of a validator that returned 0.
     pub refusals: Vec<Frame>,
+    /// A process of the program has exited with a status other than 0, whatever the workload made of that.
+    pub has_failed: bool,
+    /// The locks and semaphores that the attacked thread held in the end.
+    pub held_locks: i64,
+    /// In an honest run, a guard that has checked the same bytes over and over.
+    pub rescanner: Option<Frame>,
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
+    /// The files that an honest run has written, or with `None` removed.
+    pub files: BTreeMap<String, Option<Vec<u8>>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use super::casts::Extension;
 use super::convention::{Placement, placements};
 use super::types::{Integer, Record, Records, Shape, Signature};
 use super::wire::{MOST_OFFSETS, ROOT_RESULT, Side};
@@ -70,6 +71,7 @@ struct Location {
 
 struct Walk<'a> {
     records: &'a Records,
+    extensions: &'a [Extension],
     victim: Side,
     is_victims_function: bool,
     /// Where the argument or result that is being walked is passed.
@@ -80,10 +82,15 @@ struct Walk<'a> {
 }
 
 /// The slots of a function, those behind the fewest pointers first.
-pub fn slots(signature: &Signature, records: &Records, victim: Side, is_victims_function: bool) -> Vec<Slot> {
+pub fn slots(
+    signature: &Signature,
+    (records, extensions): (&Records, &[Extension]),
+    victim: Side,
+    is_victims_function: bool,
+) -> Vec<Slot> {
     let placements = placements(signature, records);
     let (placement, targets, slots) = (Placement::new(), VecDeque::new(), Vec::new());
-    let mut walk = Walk { records, victim, is_victims_function, placement, targets, slots };
+    let mut walk = Walk { records, extensions, victim, is_victims_function, placement, targets, slots };
     let start = |argument: Option<usize>, is_alterable| Location {
         path: argument.map_or("result".into(), |number| format!("arg{number}")),
         root: ROOT_RESULT,
@@ -112,7 +119,7 @@ pub fn slots(signature: &Signature, records: &Records, victim: Side, is_victims_
 impl<'a> Walk<'a> {
     fn value(&mut self, mut location: Location, shape: &'a Shape) {
         match shape {
-            Shape::Record { name, key } => return self.record(location, name, key),
+            Shape::Record { name, key } => return self.record(location, name, key, 0),
             Shape::Array(element, length) if !is_char(element) => {
                 let last = Some(length.saturating_sub(1)).filter(|&last| last > 0);
                 for index in [0].into_iter().chain(last) {
@@ -171,6 +178,12 @@ impl<'a> Walk<'a> {
                 self.add(&pointee, SlotKind::Text { length: 0 }, Class::Pointer)
             }
             Shape::Integer(Integer { size: 1, .. }) if !is_out_parameter => {}
+            Shape::Record { name, key } => {
+                self.record(pointee.clone(), name, key, 0);
+                for larger in self.extensions.iter().filter(|it| it.base == *key) {
+                    self.record(pointee.clone(), &larger.name, &larger.key, 1);
+                }
+            }
             _ => self.value(pointee, shape),
         }
     }
@@ -179,7 +192,8 @@ impl<'a> Walk<'a> {
         self.records.get(key).filter(|record| record.seen_by.contains(&self.victim) || record.tag == STREAM)
     }
 
-    fn record(&mut self, mut location: Location, name: &Arc<str>, key: &Arc<str>) {
+    /// Leaves out so many of the first fields as are `listed` already.
+    fn record(&mut self, mut location: Location, name: &Arc<str>, key: &Arc<str>, listed: usize) {
         let Some(record) = self.visible(key) else { return };
         if LOCKS.contains(&&**name) && location.offsets.len() > 1 {
             return self.add(&location, SlotKind::Lock { size: record.size }, Class::Structured);
@@ -195,7 +209,7 @@ impl<'a> Walk<'a> {
         location.record.get_or_insert_with(|| (name.clone(), Vec::new()));
         location.seen.push(key.clone());
         location.is_in_union |= record.is_union;
-        for field in &record.fields {
+        for field in record.fields.iter().skip(listed) {
             let mut inner = location.further(member(&location.path, &field.name), field.offset);
             if let Some((_, fields)) = inner.record.as_mut().filter(|_| !field.name.is_empty()) {
                 fields.push(field.name.clone());

@@ -13,7 +13,7 @@ use super::convention::stack_words;
 use super::types::dwarf::{self, Function};
 use super::types::{Records, Signature, headers};
 use super::wire::{self, Code, MapModule, Patch, PatchKind, Side};
-use crate::c::Program;
+use crate::c::{Program, library};
 use crate::policy::{Compartment, Model, Policy};
 
 /// The prefix of every function in the oracles' header.
@@ -184,7 +184,9 @@ impl Target {
             self.modules.iter().flat_map(|module| module.references.taken_names.iter().cloned()).collect();
         for module in &mut self.modules {
             let mut patches = Vec::new();
-            for function in module.instrumented().filter(|it| !compartment.leaves_out(&it.name)) {
+            // A function of the host's is a callback whatever its name.
+            let is_left_out = |it: &&Function| it.side != Side::Host && compartment.leaves_out(&it.name);
+            for function in module.instrumented().filter(|it| !is_left_out(it)) {
                 let Function { name, signature, .. } = function;
                 let is_validator = policy.fix.validators.iter().any(|it| it.function == *name);
                 let side = if is_validator { Side::Guard } else { function.side };
@@ -192,6 +194,7 @@ impl Target {
                     !function.is_static && (compartment.exports(name) || taken_names.contains(name));
                 if is_validator
                     || CHECKS.contains(&name.as_str())
+                    || name == library::STOP
                     || is_named
                     || module.references.taken.contains(&function.code.start)
                 {

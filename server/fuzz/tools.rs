@@ -14,17 +14,19 @@ macro_rules! snippets {
     ($($name:literal),+) => { [$(($name, include_str!(concat!("../../snippets/fuzz/", $name)))),+] };
 }
 
-const SOURCES: [(&str, &str); 13] = snippets![
+const SOURCES: [(&str, &str); 15] = snippets![
     "protocol.h",
     "shim.h",
     "agent.c",
     "supervise.c",
     "alter.c",
+    "cost.c",
     "cross.c",
     "decoy.c",
     "ending.c",
     "faults.c",
     "hook.c",
+    "locks.c",
     "park.c",
     "values.c",
     "thunk.S"

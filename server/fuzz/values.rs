@@ -4,7 +4,7 @@ use super::attack::Attack;
 use super::slots::{Pointee, Slot, SlotKind};
 use super::types::Integer;
 use super::wire::Site;
-use crate::c::{ExprKind, Function, Name, StmtKind};
+use crate::c::{ExprKind, Function, StmtKind};
 use crate::finding::plan::Value;
 
 const MOST_MEMBERS: usize = 16;
@@ -77,17 +77,12 @@ pub fn number(integer: &Integer, bits: u64) -> i128 {
 
 /// The numbers that the victim's function at this crossing tells apart: cases, comparisons and array lengths.
 pub fn constants(attack: &Attack, site: Site) -> Vec<i64> {
-    let function = || {
-        let compiled = match attack.target.hooks.get(&site.hook).filter(|_| attack.is_victims(site.hook)) {
-            Some(hook) => attack.target.functions().find(|it| it.name == hook.name)?,
-            None => attack.target.function_at(site.code)?,
-        };
-        let program = &attack.build.program;
-        let source = program.source(&attack.build.binaries.relative(&compiled.unit)?)?;
-        program.function(source, Name::from(&compiled.name), None)
+    let function = match attack.is_victims(site.hook) {
+        true => attack.victims_function(site.hook),
+        false => attack.target.function_at(site.code).and_then(|it| attack.source_of(it)),
     };
     let mut all = Vec::new();
-    for number in function().iter().flat_map(|it| numbers_in(it)).filter_map(|it| i64::try_from(it).ok()) {
+    for number in function.iter().flat_map(|it| numbers_in(it)).filter_map(|it| i64::try_from(it).ok()) {
         if all.len() < MOST_CONSTANTS && !all.contains(&number) {
             all.push(number);
         }

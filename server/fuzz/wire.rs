@@ -13,7 +13,7 @@ const MOST_MODULES: u64 = 256;
 const MOST_FRAMES: u64 = 128;
 
 // Sizes and places in the state, in words.
-const TALLY: u64 = 13;
+const TALLY: u64 = 17;
 const ACTIONS_AT: u64 = TALLY + 10;
 const ACTION: usize = 20;
 const SITES_AT: u64 = ACTIONS_AT + (MOST_ACTIONS * ACTION) as u64;
@@ -152,6 +152,12 @@ pub struct Trace {
     pub has_crashed: bool,
     pub has_aborted: bool,
     pub has_jumped: bool,
+    /// A process has exited with a status other than 0, or was stopped by a guard.
+    pub has_failed: bool,
+    /// The locks that the attacked thread held in the end.
+    pub held_locks: i64,
+    /// A guard that has checked the same bytes over and over.
+    pub rescanner: Option<Code>,
     pub failed_patches: u64,
     /// The function that was given the decoy as a path, a command or an address.
     pub took_decoy: Option<String>,
@@ -255,6 +261,9 @@ impl State {
             has_crashed: head[4] != 0,
             has_aborted: head[5] != 0,
             has_jumped: head[6] != 0,
+            has_failed: head[13] != 0,
+            held_locks: head[14].cast_signed(),
+            rescanner: (head[16] != 0).then_some(Code { module: head[15] as usize, offset: head[16] }),
             failed_patches: head[7],
             actions: head[ACTIONS_AT as usize..].chunks(ACTION).map(done).collect(),
             visits: sites.iter().map(visit).collect(),

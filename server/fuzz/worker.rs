@@ -92,7 +92,8 @@ impl Worker {
         let words = programs.into_iter().chain([inside("stdout"), inside("stderr")]).chain(workloads);
         let script = format!("exec {}", words.map(|word| quote(&word)).collect::<Vec<_>>().join(" "));
         let own = match purpose {
-            Purpose::Crashes => "malloc_context_size=0:quarantine_size_mb=16",
+            // The stack of a request for too much memory is that of the allocation.
+            Purpose::Crashes => "malloc_context_size=16:quarantine_size_mb=16",
             Purpose::Leaks => "detect_leaks=1:exitcode=0",
         };
         let options = format!("{SANITIZER_OPTIONS}:{REPORTING}:{own}:log_path=\"{}\"", inside("report"));

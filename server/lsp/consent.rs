@@ -6,7 +6,7 @@ use tower_lsp::Client;
 use tower_lsp::lsp_types::{MessageActionItem, MessageType};
 
 use crate::report::without_links;
-use crate::runner::{digest, unconfined_warning};
+use crate::runner::{Method, digest};
 use crate::workspace::Snapshot;
 
 const ACCEPT: &str = "Run them";
@@ -15,8 +15,9 @@ const DECLINE: &str = "Cancel";
 /// Asks, unless these very commands have been accepted for this project.
 pub async fn is_given(client: &Client, snapshot: &Snapshot) -> bool {
     let commands = snapshot.policy().map(|policy| policy.run.listed()).unwrap_or_default();
+    let unconfined = Method::chosen().ok().filter(|it| !it.is_confined());
     // A short digest would let a project swap its commands for others with the same one.
-    let accepted = format!("{:?} {commands:?} {}\n", snapshot.root, unconfined_warning().is_some());
+    let accepted = format!("{:?} {commands:?} {}\n", snapshot.root, unconfined.is_some());
     let name = digest([snapshot.root.as_os_str().as_encoded_bytes()]);
     let record = dirs::state_dir().map(|folder| folder.join("civguard/consent").join(name));
     if commands.is_empty()
@@ -25,8 +26,8 @@ pub async fn is_given(client: &Client, snapshot: &Snapshot) -> bool {
         return true;
     }
     let listed: Vec<_> = commands.iter().map(|(key, text)| format!("{key} = {text:?}")).collect();
-    let place = unconfined_warning()
-        .map_or("They run in a confined copy.".into(), |warning| format!("Note that {warning}."));
+    let place = unconfined
+        .map_or("They run in a confined copy.".into(), |it| format!("Note that {}.", it.describe()));
     let question =
         format!("Run these commands of {}? {place} {}", snapshot.root.display(), listed.join("; "));
     let question = without_links(&question);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::edit::Code;
 use super::expr::Expr;
+use super::generated;
 use super::style::{self, Style};
 use crate::c::{ExprId, Function, Object, Program, Signature, StmtId, Unit, VarId};
 use crate::checks::Contracts;
@@ -15,6 +16,8 @@ use crate::policy::{Bound, Policy};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Detail {
     Full,
+    /// With no failure path but the policy's and the stop, for when the gates have refused a borrowed one.
+    Stopping,
     /// Without the file's style, the `#include` and the error path.
     Sketch,
 }
@@ -59,13 +62,19 @@ impl<'a> Context<'a> {
             Refusal::Unfit(format!("A macro writes `{}`, or its source cannot be parsed.", place.function))
         })?;
         let style =
-            Rc::new(if detail == Detail::Full { Style::of_function(&function) } else { Style::plain() });
+            Rc::new(if detail != Detail::Sketch { Style::of_function(&function) } else { Style::plain() });
         let value = place.unit.as_deref().and_then(|unit| function.find(place.span, unit));
         let context =
             Self { program, policy, finding, bound, place: Some(place), value, function, style, detail };
         if context.is_attackers(&place.file) {
             return Err(Refusal::Unfit(format!(
                 "The guard would go in `{}`, which is the attacker's code.",
+                place.file
+            )));
+        }
+        if let Some(sign) = source.and_then(|it| generated::sign(it)) {
+            return Err(Refusal::Unfit(format!(
+                "`{}` is generated ({sign}), so a guard in it would be lost. Put the guard in what it is made from.",
                 place.file
             )));
         }
@@ -111,14 +120,6 @@ impl<'a> Context<'a> {
     pub fn subject(&self) -> Option<Expr> {
         let expr = self.value.map(|it| Expr::of(&self.function, it));
         expr.or_else(|| Some(Expr::variable(&self.function, self.parameter()?)))
-    }
-
-    /// The functions of the file that are nearest to this one, itself first. Each is parsed when it is reached.
-    pub fn neighbours(&self, most: usize) -> impl Iterator<Item = Arc<Function>> {
-        let source = &self.function.source;
-        let mut starts: Vec<_> = source.functions().map(|it| it.name_span.start).collect();
-        starts.sort_by_key(|it| it.abs_diff(self.function.name_span.start));
-        starts.into_iter().take(most).filter_map(|at| self.program.function_at(source, at))
     }
 
     /// The declaration of what `call` calls, or else its definition, since a build may write the header.

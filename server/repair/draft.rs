@@ -34,7 +34,7 @@ impl Draft {
                 "The statement is laid out in a way that no template can edit.".into(),
             ));
         }
-        let before = self.files.get(file).map(|it| it.now.clone()).or_else(|| self.program.text(file));
+        let before = self.text(file);
         let change = FileChange { file: file.to_owned(), before: before.clone(), edits };
         let now: Text = change.after().into();
         let changed = self.files.entry(file.to_owned()).or_insert(Changed {
@@ -50,8 +50,8 @@ impl Draft {
         Ok(())
     }
 
-    pub fn has(&self, file: &str) -> bool {
-        self.files.contains_key(file) || self.program.source(file).is_some()
+    pub fn text(&self, file: &str) -> Option<Text> {
+        self.files.get(file).map(|it| it.now.clone()).or_else(|| self.program.text(file))
     }
 
     /// Where a place of the original text now is. `None` if a guard has rewritten it.

@@ -5,15 +5,18 @@ use std::path::Path;
 use bstr::ByteSlice;
 
 use super::context::Context;
+use super::draft::Draft;
 use super::edit;
 use super::style::line_end;
 use super::syntax::{directive, track_conditional};
-use crate::c::{Source, TokenKind};
-use crate::finding::Edit;
+use crate::c::{Source, TokenKind, library};
+use crate::finding::{Edit, Refusal};
 use crate::text::{Span, without_bom};
 
 pub const TEXT: &[u8] = include_bytes!("../../snippets/civguard.h");
-const NAME: &str = "civguard.h";
+pub const NAME: &str = "civguard.h";
+/// How the last part of the header starts, which needs nothing that an older header lacks.
+const STOP_START: &str = "/* civguard_fail(message)";
 
 /// Whether it is this version of the header, with any line ends.
 pub fn is_header(text: &[u8]) -> bool {
@@ -23,6 +26,27 @@ pub fn is_header(text: &[u8]) -> bool {
 /// Whether it is some version of the header.
 pub fn has_oracles(text: &[u8]) -> bool {
     memchr::memmem::find(text, b"#define CIVGUARD_H").is_some()
+}
+
+/// Gives the project the header at `file` or, if its own copy is older than the stop that a guard needs, that stop.
+pub fn provide(draft: &mut Draft, file: &str, needs_stop: bool, is_last: bool) -> Result<(), Refusal> {
+    let Some(old) = draft.text(file) else {
+        return draft.edit(file, vec![Edit { span: Span::default(), text: TEXT.to_vec() }], is_last);
+    };
+    let end = |text: &[u8]| text.rfind("#endif");
+    match (end(&old), TEXT.find(STOP_START).zip(end(TEXT))) {
+        (Some(at), Some((start, end)))
+            if needs_stop && has_oracles(&old) && !old.contains_str(library::STOP) =>
+        {
+            let newline = if old.contains_str("\r\n") { "\r\n" } else { "\n" };
+            draft.edit(file, vec![edit::insert(at as u32, &TEXT[start..end].replace("\n", newline))], is_last)
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn needs_stop(edits: &[Edit]) -> bool {
+    edits.iter().any(|it| it.text.contains_str(library::STOP))
 }
 
 pub fn is_used_by(edits: &[Edit]) -> bool {

@@ -11,6 +11,7 @@ mod draft;
 mod edit;
 mod expr;
 mod failure;
+mod generated;
 mod guards;
 mod header;
 mod holder;
@@ -31,6 +32,7 @@ use self::context::{Context, Detail};
 use self::draft::Draft;
 pub use self::draft::line_edits;
 use self::expr::Expr;
+pub use self::generated::sign as sign_of_generation;
 use self::guards::Guard;
 pub use self::guards::format::UNSAFE_FORMAT;
 pub use self::header::{has_oracles, is_header};
@@ -38,7 +40,7 @@ use self::oracles::Test;
 use self::value_check::ValueCheck;
 use crate::c::{ExprId, Program, Type};
 use crate::checks::Shape;
-use crate::finding::{Edit, Finding, Patch, Place, Refusal, Strategy, Technique};
+use crate::finding::{Finding, Patch, Place, Refusal, Strategy, Technique};
 use crate::policy::{Bound, Policy};
 use crate::text::Span;
 
@@ -55,6 +57,17 @@ pub fn template(
     bound: Option<&Bound>,
 ) -> Result<Patch, Refusal> {
     write(program, policy, finding, strategy, bound, Detail::Full)
+}
+
+/// The same patch, with a stop wherever it would borrow a failure path.
+pub fn stopping_template(
+    program: &Program,
+    policy: &Policy,
+    finding: &Finding,
+    strategy: Strategy,
+    bound: Option<&Bound>,
+) -> Result<Patch, Refusal> {
+    write(program, policy, finding, strategy, bound, Detail::Stopping)
 }
 
 /// Tells quickly whether there is a template, and its title. The patch only tells it from others.
@@ -140,7 +153,7 @@ fn write(
             });
         }
     }
-    let files = if detail == Detail::Full { draft.finish() } else { draft.first_round() };
+    let files = if detail != Detail::Sketch { draft.finish() } else { draft.first_round() };
     Ok(Patch { title: title.unwrap_or_default(), strategy, files })
 }
 
@@ -200,20 +213,19 @@ fn add(draft: &mut Draft, context: &Context, guard: Guard, is_last: bool) -> Res
     }
     let (mut edits, checker) = (guard.edits, guard.check.checker(context));
     let measures = edits.iter().any(|it| it.text.contains_str("strlen"));
-    if measures && context.detail == Detail::Full && !context.function.unit.knows("strlen".into()) {
+    if measures && context.detail != Detail::Sketch && !context.function.unit.knows("strlen".into()) {
         edits.push(header::include_line(context, b"string.h", "#include <string.h>"));
     }
     let header = header::is_used_by(&edits).then(|| header::location(context));
     edits.extend(
         header
             .as_ref()
-            .filter(|_| context.detail == Detail::Full)
+            .filter(|_| context.detail != Detail::Sketch)
             .and_then(|it| header::include(context, it)),
     );
+    let needs_stop = header::needs_stop(&edits);
     draft.edit(&context.function.source.name, edits, is_last)?;
-    if let Some(header) = header.filter(|it| !draft.has(it)) {
-        draft.edit(&header, vec![Edit { span: Span::default(), text: header::TEXT.to_vec() }], is_last)?;
-    }
+    header.map(|it| header::provide(draft, &it, needs_stop, is_last)).transpose()?;
     let verb = match guard.check.test() {
         Test::Terminator => "End",
         Test::Text => "Print",

@@ -4,7 +4,7 @@ use super::context::Context;
 use super::expr::Expr;
 use super::guards::Guard;
 use super::guards::fetch::Local;
-use super::guards::{format, inline, placeholder, skip, statement};
+use super::guards::{format, inline, placeholder, statement};
 use super::oracles::{self, Choice, Test};
 use super::position::{Position, Precondition};
 use super::syntax;
@@ -76,12 +76,6 @@ fn edits(
     let is_pure = syntax::is_pure(function, value) && !matches!(function[value].kind, ExprKind::Call { .. });
     if placeholder::fits(context, value, &check) {
         return placeholder::guard(context, value, position, check, !is_pure || is_shared(context, value));
-    }
-    if let Some(fallback) = placeholder::fallback_for(context, value, &check) {
-        return Ok(placeholder::wrap(context, value, position, fallback));
-    }
-    if is_pure && skip::fits(context, value, position) {
-        return Ok(skip::guard(context, position.stmt, check));
     }
     // A call has to be fetched. A shared field is, where that is possible.
     let local = |may_copy: bool| match Local::new(context, value, function.type_of(value)) {

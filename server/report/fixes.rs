@@ -172,7 +172,13 @@ impl Terminal<'_> {
             let is_listed = results.diff.is_none() && (results.outcomes.len() == 1 || !outcome.is_proven());
             let text = if is_listed { outcome.risk.clone().unwrap_or_default() } else { text };
             let gates = outcome.gates.iter().filter(|_| is_listed).map(|it| {
+                let output = it
+                    .output
+                    .iter()
+                    .flat_map(|it| it.lines())
+                    .map(|it| format!("{:24}{}\n", "", printable(it)));
                 format!("  {:<11}  {:<7}  {}\n", it.name, it.status.phrase(), printable(&it.detail))
+                    + &String::from_iter(output)
             });
             let head = printable(&format!("{verdict}: {}{at}: {text}", outcome.id));
             format!("{}\n{}", head.trim_end_matches(':'), gates.collect::<String>())

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -10,14 +11,18 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::compiler::Compilers;
-use super::confine::{Confinement, toolchains};
+use super::confine::{Confinement, PASSED_ON};
 use super::mirror::{self, Manifest};
-use super::{Flavour, Job, Monitor, Output, Scratch, digest, system, unconfined_warning};
+use super::path::toolchains;
+use super::{Flavour, Job, Method, Monitor, Output, Scratch, digest, products, system};
+use crate::disk;
 use crate::finding::FileChange;
 use crate::policy::RunSettings;
 
 /// With less free disk space, the project's commands fail in ways that do not name the cause.
 const LEAST_FREE_BYTES: u64 = 16 << 20;
+/// Root's cache where `nobody` has to reach it by its path, and could not.
+const OPEN_CACHE: &str = "/var/cache";
 
 /// The copy that is built. It is locked for as long as this lives.
 pub struct Replica {
@@ -37,6 +42,8 @@ struct State {
     files: Manifest,
     /// The files that have changed since the last build that succeeded.
     stale: BTreeSet<String>,
+    /// The products that those changes have made stale.
+    aged: BTreeSet<PathBuf>,
     was_built: bool,
     warnings: BTreeSet<Warning>,
 }
@@ -64,11 +71,22 @@ impl Replica {
         let command = settings.build.clone().context(
             "the policy does not say how to build the project; add a `[run]` table with a line such as `build = \"make\"`",
         )?;
-        let cache =
-            dirs::cache_dir().context("there is no folder for caches; set XDG_CACHE_HOME")?.join("civguard");
+        let method = Method::chosen()?;
+        ensure!(
+            settings.start.is_none() || method.has_own_network() || !method.is_confined(),
+            "the server under `[run]` needs a network namespace, and none can be made here; {}",
+            Method::remedy()
+        );
+        let cache = dirs::cache_dir().context("there is no folder for caches; set XDG_CACHE_HOME")?;
+        let is_passed = system::can_become_nobody() && matches!(method, Method::Landlock { .. });
+        let cache = if is_passed && !system::is_open_to_all(&cache) { OPEN_CACHE.into() } else { cache };
+        let cache = cache.join("civguard");
         let home = cache.join(digest([root.as_os_str().as_encoded_bytes()])).join(flavour.name);
         let lock = fs::create_dir_all(&home)
-            .and_then(|()| system::open_to_owner(&cache))
+            .and_then(|()| match is_passed {
+                true => home.ancestors().take(3).try_for_each(system::open_to_pass),
+                false => system::open_to_owner(&cache),
+            })
             .and_then(|()| {
                 fs::write(cache.join("CACHEDIR.TAG"), "Signature: 8a477f597d28d172789f06886806bc55\n")
             })
@@ -86,25 +104,35 @@ impl Replica {
             monitor.check()?;
             std::thread::sleep(Duration::from_millis(100));
         }
-        if let Some(warning) = unconfined_warning() {
-            monitor.warn(warning);
+        if !method.is_confined() {
+            monitor.warn(method.describe());
         }
 
         let (compilers, tools) = (Compilers::find()?, home.join("tools"));
         compilers.write_stand_ins(&tools.join("bin"), flavour)?;
         let mut readable = toolchains(root);
+        let mut how = format!("{flavour:?} {method:?} {:?}", PASSED_ON.map(std::env::var_os));
         for folder in &settings.readable {
             let missing = || format!("`{folder}`, which `readable` under `[run]` names, does not exist");
-            readable.push(root.join(folder).canonicalize().with_context(missing)?);
+            let folder = root.join(folder).canonicalize().with_context(missing)?;
+            let mut files = mirror::list(&folder, &cache, monitor)?;
+            files.retain(|file, _| !folder.join(file).starts_with(root));
+            how += &format!("{folder:?} {files:?}");
+            readable.push(folder);
         }
-        let how = format!("{flavour:?} {:?} {}", settings.readable, unconfined_warning().is_some());
         let recipe = digest([env!("CARGO_PKG_VERSION"), &command, &how, &compilers.identity()]);
         let kept =
             fs::read(home.join("state.json")).ok().and_then(|it| serde_json::from_slice::<State>(&it).ok());
         let state = kept.filter(|it| it.recipe == recipe).unwrap_or(State { recipe, ..State::default() });
         mirror::remove(&home.join("scratch"))?;
-        let confinement =
-            Confinement { root: root.into(), readable, home, tools, variables: flavour.environment() };
+        let confinement = Confinement {
+            method,
+            root: root.into(),
+            readable,
+            home,
+            tools,
+            variables: flavour.environment(),
+        };
         let (compiler, timeout) = (compilers.chosen().into(), settings.long_timeout());
         Ok(Self { confinement, compiler, command, timeout, state, _lock: lock })
     }
@@ -118,15 +146,22 @@ impl Replica {
             mirror::remove(&self.tree())?;
         }
         for folder in [self.confinement.tree(), self.confinement.tmp(), self.confinement.share()] {
-            fs::create_dir_all(folder)?;
+            mirror::create_folders(&folder)?;
         }
         // A copy that is left half changed must not be trusted next time.
         mirror::remove(&self.confinement.home.join("state.json"))?;
         self.state.was_built = false;
         let changed =
             mirror::sync(&self.confinement.root, &self.tree(), overlay, &mut self.state.files, monitor)?;
-        self.state.was_built = was_built;
         self.state.stale.extend(changed);
+        // Nothing tells what the build has made of any other kind of file.
+        if was_built && !self.state.stale.iter().all(|file| file.ends_with(".c") || file.ends_with(".h")) {
+            return self.build(overlay, monitor);
+        } else if was_built {
+            let State { files, stale, aged, .. } = &mut self.state;
+            aged.extend(products::invalidate(&self.confinement.tree(), files, stale)?);
+        }
+        self.state.was_built = was_built;
         self.save()?;
         if was_built && self.state.stale.is_empty() {
             return Ok(self.outcome(None));
@@ -135,12 +170,10 @@ impl Replica {
         let (copy, changed_files) = (&self.confinement.home, self.state.stale.len());
         let _span = tracing::info_span!("build", ?copy, changed_files).entered();
         monitor.stage("Building");
-        let is_only_c = self.state.stale.iter().all(|file| file.ends_with(".c") || file.ends_with(".h"));
-        let script =
-            if was_built && is_only_c { without_configuring(&self.command) } else { self.command.clone() };
+        let script = if was_built { without_configuring(&self.command) } else { self.command.clone() };
         let output = self.run(&Job::new(script, self.timeout), monitor)?;
-        if !output.succeeded() && was_built && !is_only_c {
-            // The command may not bear being run twice, as with `mkdir build && ...`.
+        if output.succeeded() && std::mem::take(&mut self.state.aged).iter().any(|it| products::is_aged(it)) {
+            tracing::info!("the build has kept a stale product, so it starts from nothing");
             self.state.was_built = false;
             return self.build(overlay, monitor);
         }
@@ -171,6 +204,18 @@ impl Replica {
 
     pub fn scratch(&self) -> Result<Scratch> {
         Scratch::new(&self.confinement, &self.state.files).context("cannot clone the built copy")
+    }
+
+    /// Whether the last build has compiled the C file.
+    pub fn compiles(&self, file: &str) -> bool {
+        products::is_built_from(&self.tree(), file)
+    }
+
+    /// Whether the last build has written over the text that `change` gave its file.
+    pub fn has_overwritten(&self, change: &FileChange) -> bool {
+        let mut text = Vec::new();
+        let read = disk::open(&self.tree().join(&change.file)).and_then(|mut it| it.read_to_end(&mut text));
+        read.is_ok() && text != change.after()
     }
 
     /// Changes when a file of the project does, or the way in which it is built.

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use regex::Regex;
 
-use super::confine::{find, search_path};
 use super::job::quote;
+use super::path::{find, search_path};
 use super::system;
 
 /// One way to compile the project. Each has a cached copy of its own.

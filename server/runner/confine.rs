@@ -2,33 +2,16 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::sync::LazyLock;
+use std::process::Command;
 
 use anyhow::Result;
 
-use super::{Job, Process};
+use super::bubblewrap::{self, Mount};
+use super::path::{SYSTEM, search_path};
+use super::{Job, Method, Process, mirror, system};
 
-/// Sockets live under /run, /var and /tmp, and keys at home, so none of those is here.
-const SYSTEM: [&str; 13] = [
-    "/usr",
-    "/bin",
-    "/sbin",
-    "/lib",
-    "/lib32",
-    "/lib64",
-    "/libx32",
-    "/etc",
-    "/opt",
-    "/sys",
-    "/nix/store",
-    "/gnu/store",
-    "/var/lib/locales",
-];
-const SECRETS: [&str; 6] =
-    ["/etc/ssh", "/etc/ssl/private", "/etc/pki/tls/private", "/etc/shadow", "/etc/shadow-", "/etc/gshadow"];
 /// The user's variables that say where a build's dependencies are. No other is passed on.
-const PASSED_ON: [&str; 7] = [
+pub const PASSED_ON: [&str; 7] = [
     "PKG_CONFIG_PATH",
     "CPATH",
     "C_INCLUDE_PATH",
@@ -37,62 +20,11 @@ const PASSED_ON: [&str; 7] = [
     "LD_LIBRARY_PATH",
     "CMAKE_PREFIX_PATH",
 ];
-const ISOLATION: [&str; 5] = ["--unshare-all", "--cap-drop", "ALL", "--die-with-parent", "--new-session"];
-
-/// Root has no capabilities in there, and a program that sees user 0 relies on them.
-const NOBODY: [&str; 5] = ["--unshare-user", "--uid", "65534", "--gid", "65534"];
-
-/// bubblewrap with the arguments that choose the user, or why it cannot be used.
-static BUBBLEWRAP: LazyLock<Result<(PathBuf, &[&str]), String>> = LazyLock::new(|| {
-    let program = find("bwrap").ok_or("bubblewrap (bwrap) is not installed")?;
-    // Root can confine a command where there are no user namespaces, and then stays root.
-    if is_root() && try_out(&program, &NOBODY).is_ok() {
-        return Ok((program, &NOBODY));
-    }
-    try_out(&program, &[]).map(|()| (program, &[][..]))
-});
-
-fn is_root() -> bool {
-    #[cfg(unix)]
-    return rustix::process::geteuid().is_root();
-    #[cfg(not(unix))]
-    false
-}
-
-fn try_out(program: &Path, user: &[&str]) -> Result<(), String> {
-    let mut trial = Command::new(program);
-    trial.args(ISOLATION).args(user).args(["--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev"]);
-    match trial.args(["/bin/sh", "-c", ":"]).stdin(Stdio::null()).output() {
-        Ok(output) if output.status.success() => Ok(()),
-        Ok(output) => {
-            Err(format!("bubblewrap does not work here ({})", String::from_utf8_lossy(&output.stderr).trim()))
-        }
-        Err(error) => Err(format!("bubblewrap cannot be run ({error})")),
-    }
-}
-
-/// `None` where commands are confined.
-pub fn unconfined_warning() -> Option<String> {
-    let reason = BUBBLEWRAP.as_ref().err()?;
-    Some(format!(
-        "{reason}, so the commands run in a copy but unconfined: they can reach your files and the network"
-    ))
-}
-
-/// The folders of `PATH`, without those that depend on the working directory.
-pub fn search_path() -> Vec<PathBuf> {
-    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
-        .filter(|it| it.is_absolute())
-        .collect()
-}
-
-pub fn find(program: &str) -> Option<PathBuf> {
-    search_path().into_iter().map(|folder| folder.join(program)).find(|path| path.is_file())
-}
 
 /// The folders of one place in which commands run, as civguard sees them.
 #[derive(Clone)]
 pub struct Confinement {
+    pub method: &'static Method,
     /// The user's project. Under bubblewrap the copy takes its place, so that absolute paths lead to the copy.
     pub root: PathBuf,
     pub readable: Vec<PathBuf>,
@@ -115,31 +47,33 @@ impl Confinement {
         self.home.join("share")
     }
 
-    /// Each folder, where commands see it, and how it is bound.
-    fn mounts(&self) -> [(PathBuf, &Path, &'static str); 4] {
-        [
-            (self.tmp(), Path::new("/tmp"), "--bind"),
-            (self.tree(), &self.root, "--bind"),
-            (self.share(), Path::new("/.civguard/share"), "--bind"),
-            (self.tools.clone(), Path::new("/.civguard/tools"), "--ro-bind"),
-        ]
+    /// The folders that commands see at another path than civguard does.
+    fn mounts(&self) -> Vec<Mount> {
+        let all = [
+            (self.tmp(), Path::new("/tmp"), true),
+            (self.tree(), &self.root, true),
+            (self.share(), Path::new("/.civguard/share"), true),
+            (self.tools.clone(), Path::new("/.civguard/tools"), false),
+        ];
+        let moved = all.into_iter().filter(|_| matches!(self.method, Method::Bubblewrap(_)));
+        moved
+            .map(|(outside, inside, is_writable)| Mount { outside, inside: inside.into(), is_writable })
+            .collect()
     }
 
     /// Where commands see what civguard sees at `path`.
     pub fn inside(&self, path: &Path) -> PathBuf {
-        let mounts = self.mounts().into_iter().filter(|_| BUBBLEWRAP.is_ok());
-        let mut seen =
-            mounts.filter_map(|(outside, inside, _)| Some(inside.join(path.strip_prefix(outside).ok()?)));
-        seen.next().unwrap_or_else(|| path.into()).components().collect()
+        let seen =
+            self.mounts().iter().find_map(|it| Some(it.inside.join(path.strip_prefix(&it.outside).ok()?)));
+        seen.unwrap_or_else(|| path.into()).components().collect()
     }
 
     /// Where civguard sees what commands see at `path`.
     pub fn outside(&self, path: &Path) -> PathBuf {
         let is_lent = !path.starts_with(&self.root) && self.readable.iter().any(|it| path.starts_with(it));
-        let mounts = self.mounts().into_iter().rev().filter(|_| BUBBLEWRAP.is_ok() && !is_lent);
-        let mut seen =
-            mounts.filter_map(|(outside, inside, _)| Some(outside.join(path.strip_prefix(inside).ok()?)));
-        seen.next().unwrap_or_else(|| path.into())
+        let mut mounts = self.mounts().into_iter().rev().filter(|_| !is_lent);
+        let seen = mounts.find_map(|it| Some(it.outside.join(path.strip_prefix(&it.inside).ok()?)));
+        seen.unwrap_or_else(|| path.into())
     }
 
     /// Whether something is mounted at or below `entry` of the temporary folder.
@@ -159,54 +93,32 @@ impl Confinement {
             self.variables.iter().chain(&job.environment).map(|(name, it)| (name.as_str(), it.into())),
         );
 
-        let mut command = Command::new(BUBBLEWRAP.as_ref().map_or(Path::new("/bin/sh"), |it| &it.0));
-        command.env_clear().current_dir(self.tree());
-        if let Ok((_, user)) = &*BUBBLEWRAP {
-            self.confine(command.args(*user));
-            // As arguments, so that LD_PRELOAD and its like do not reach bubblewrap itself.
-            for (name, value) in variables {
-                command.args(["--setenv", name]).arg(value);
-            }
-            command.arg("/bin/sh");
-        } else {
-            command.envs(variables);
+        mirror::hand_over_all(&self.share())?;
+        mirror::hand_over_all(&self.tools)?;
+        let lent = SYSTEM.iter().map(PathBuf::from).chain(self.readable.iter().cloned());
+        let mut command = Command::new("/bin/sh");
+        command.args(["-c", &job.script]).env_clear().envs(variables.clone());
+        if let Method::Bubblewrap(program) = self.method {
+            let mut mounts = self.mounts();
+            // A lent folder may lie in /tmp, and the project in a lent folder.
+            mounts.splice(
+                1..1,
+                lent.clone().map(|it| Mount { outside: it.clone(), inside: it, is_writable: false }),
+            );
+            command = bubblewrap::shell(program, &mounts, &self.root, &job.script, &variables)?;
+            command.env_clear();
         }
-        command.args(["-c", &job.script]);
-        tracing::debug!(copy = ?self.home, is_confined = BUBBLEWRAP.is_ok(), "starting a command");
-        Process::start(command, BUBBLEWRAP.is_ok())
+        system::hand_over_streams(command.current_dir(self.tree()));
+        if let Method::Landlock { has_loopback } = *self.method {
+            let readable = Vec::from_iter(lent.chain([self.tools.clone()]));
+            system::restrict(
+                &mut command,
+                &readable,
+                &[self.tree(), self.tmp(), self.share()],
+                has_loopback,
+            )?;
+        }
+        tracing::debug!(copy = ?self.home, method = ?self.method, "starting a command");
+        Process::start(command, matches!(self.method, Method::Bubblewrap(_)))
     }
-
-    fn confine(&self, command: &mut Command) {
-        command.args(ISOLATION).args(["--hostname", "localhost", "--proc", "/proc", "--dev", "/dev"]);
-        for folder in SYSTEM {
-            command.args(["--ro-bind-try", folder, folder]);
-        }
-        command.args(["--dir", "/var/tmp", "--dir", "/run"]);
-        for secret in SECRETS.map(Path::new) {
-            if secret.is_dir() {
-                command.arg("--tmpfs").arg(secret);
-            } else if secret.exists() {
-                command.args(["--ro-bind", "/dev/null"]).arg(secret);
-            }
-        }
-        let [tmp, own @ ..] = self.mounts();
-        let lent = self.readable.iter().map(|folder| (folder.clone(), folder.as_path(), "--ro-bind-try"));
-        for (outside, inside, how) in [tmp].into_iter().chain(lent).chain(own) {
-            command.arg(how).arg(outside).arg(inside);
-        }
-        command.arg("--chdir").arg(&self.root);
-    }
-}
-
-/// What the programs on `PATH` need, where they are installed outside the system's folders.
-pub fn toolchains(root: &Path) -> Vec<PathBuf> {
-    let is_apart = |folder: &PathBuf| {
-        folder.ends_with("bin")
-            && !folder.starts_with(root)
-            && !SYSTEM.iter().any(|system| folder.starts_with(system))
-    };
-    let folders = search_path().into_iter().filter(is_apart);
-    let parts = folders
-        .flat_map(|bin| ["bin", "lib", "lib64", "libexec", "include"].map(|it| bin.with_file_name(it)));
-    parts.filter(|folder| folder.is_dir()).collect()
 }

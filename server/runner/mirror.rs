@@ -1,14 +1,14 @@
-//! Keeps the copy's files in step with the project's, with times that make a build redo just what changed.
+//! Keeps the copy's files in step with the project's.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read};
-use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Monitor, digest, system};
+use super::{Monitor, digest, products, system};
 use crate::disk;
 use crate::finding::FileChange;
 
@@ -39,23 +39,15 @@ pub fn sync(
     for file in changed.iter().filter(|file| !is_behind_link(tree, file)) {
         remove(&tree.join(file))?;
     }
-    let mut has_new_header = false;
     for (file, _) in wanted.iter().filter(|&(file, stamp)| manifest.get(file) != Some(stamp)) {
         monitor.check()?;
         ensure!(
             !is_behind_link(tree, file),
             "`{file}` lies behind a symbolic link, and cannot be put in the copy"
         );
-        let put = put(&root.join(file), &tree.join(file), overlay.get(file.as_str()), is_first);
+        let put = put(root, tree, file, overlay.get(file.as_str()), is_first);
         if put.with_context(|| format!("cannot copy `{file}`"))? {
-            has_new_header |= file.ends_with(".h") && manifest.contains_key(file);
             changed.push(file.clone());
-        }
-    }
-    // Many a Makefile does not know which sources include a header.
-    for file in wanted.keys().filter(|file| has_new_header && file.ends_with(".c")) {
-        if tree.join(file).symlink_metadata().is_ok_and(|it| it.is_file()) && !is_behind_link(tree, file) {
-            File::open(tree.join(file))?.set_modified(SystemTime::now())?;
         }
     }
     *manifest = wanted;
@@ -91,7 +83,7 @@ pub fn list(root: &Path, tree: &Path, monitor: &Monitor) -> Result<Manifest> {
         } else if about.is_file() || about.is_symlink() {
             files.insert(
                 name.into(),
-                format!("{} {:?} {:?}", about.len(), about.modified()?, about.permissions()),
+                format!("{} {:?} {:?}", about.len(), about.modified()?, system::change_time(&about)),
             );
         }
     }
@@ -99,10 +91,9 @@ pub fn list(root: &Path, tree: &Path, monitor: &Monitor) -> Result<Manifest> {
 }
 
 /// Returns whether the copy's content has changed.
-fn put(from: &Path, to: &Path, text: Option<&Vec<u8>>, is_first: bool) -> io::Result<bool> {
-    if let Some(folder) = to.parent() {
-        fs::create_dir_all(folder)?;
-    }
+fn put(root: &Path, tree: &Path, file: &str, text: Option<&Vec<u8>>, is_first: bool) -> io::Result<bool> {
+    let (from, to) = (&root.join(file), &tree.join(file));
+    to.parent().map(create_folders).transpose()?;
     let is_plain = |path: &Path| path.symlink_metadata().is_ok_and(|it| it.is_file());
     if is_plain(to) && (text.is_some() || is_plain(from)) {
         let old = Some(fs::read(to)?);
@@ -114,15 +105,18 @@ fn put(from: &Path, to: &Path, text: Option<&Vec<u8>>, is_first: bool) -> io::Re
     }
     if let Some(text) = text {
         remove(to)?;
-        return fs::write(to, text).map(|()| true);
+        return fs::write(to, text).and_then(|()| system::hand_over(to)).map(|()| true);
     }
     if !from.is_symlink() && from.is_dir() {
         if to.is_symlink() || !to.is_dir() {
             remove(to)?;
         }
-        return fs::create_dir_all(to).map(|()| false);
+        return create_folders(to).map(|()| false);
     }
     remove(to)?;
+    if let Some(target) = target_in_copy(root, file) {
+        return system::symlink(target, to).map(|()| true);
+    }
     match copy(from, to) {
         // A build that needs the file will say so.
         Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::NotFound) => {
@@ -130,13 +124,39 @@ fn put(from: &Path, to: &Path, text: Option<&Vec<u8>>, is_first: bool) -> io::Re
         }
         copied => copied?,
     }
-    if is_plain(to) && (is_compiled(to) || to.extension().is_some_and(|it| it == "lo")) {
+    if is_plain(to) && products::is_product(to) {
         // What the user's own build left has to be made again, and what no rule makes has to stay.
-        File::open(to)?.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(86_400))?;
+        products::age(to)?;
     } else if is_plain(to) && !is_first {
         File::open(to)?.set_modified(SystemTime::now())?;
     }
     Ok(true)
+}
+
+/// For a link that names a file of the project by its absolute path: the relative path that stays in the copy.
+fn target_in_copy(root: &Path, link: &str) -> Option<PathBuf> {
+    let target = root.join(link).read_link().ok().filter(|it| it.is_absolute())?;
+    let real = target.canonicalize().unwrap_or(target);
+    let upwards = Path::new(link).components().skip(1).map(|_| Path::new(".."));
+    Some(PathBuf::from_iter(
+        [Path::new(".")].into_iter().chain(upwards).chain([real.strip_prefix(root).ok()?]),
+    ))
+}
+
+/// Creates `folder` and those above it, for commands to write to.
+pub fn create_folders(folder: &Path) -> io::Result<()> {
+    if folder.is_dir() {
+        return Ok(());
+    }
+    folder.parent().map(create_folders).transpose()?;
+    fs::create_dir(folder).and_then(|()| system::hand_over(folder))
+}
+
+/// Gives all in `folder` to the user that commands run as.
+pub fn hand_over_all(folder: &Path) -> io::Result<()> {
+    let walk =
+        system::can_become_nobody().then(|| ignore::WalkBuilder::new(folder).standard_filters(false).build());
+    walk.into_iter().flatten().flatten().try_for_each(|entry| system::hand_over(entry.path()))
 }
 
 /// Copies a link as a link, and a file with its time.
@@ -146,17 +166,11 @@ pub fn copy(from: &Path, to: &Path) -> io::Result<()> {
         system::symlink(from.read_link()?, to)
     } else if about.is_file() {
         fs::copy(from, to)?;
+        system::hand_over(to)?;
         File::open(to)?.set_modified(about.modified()?)
     } else {
         Ok(())
     }
-}
-
-/// Whether `file` is an object, a program or a library.
-pub fn is_compiled(file: &Path) -> bool {
-    let mut magic = [0; 4];
-    File::open(file).and_then(|mut it| it.read_exact(&mut magic)).is_ok()
-        && matches!(&magic, b"\x7fELF" | b"!<ar")
 }
 
 /// Removes whatever is at `path`, without following links.

@@ -1,25 +1,31 @@
 //! Runs the policy's commands in a confined copy of the project, never in the project itself.
 //!
 //! A `Replica` is the copy that is built, and is kept between commands. A `Scratch` is a throwaway clone of
-//! the built copy, in which workloads and tests run. `mirror` copies, `compiler` gets the flags in, `confine`
-//! has the rules for bubblewrap, and `system` holds all that needs Linux.
+//! the built copy, in which workloads and tests run. `mirror` copies, `compiler` gets the flags in, and `products`
+//! sees to it that nothing stale is kept. `confine` says what a command sees, by the `method` that works here:
+//! `bubblewrap`, or Landlock. `system` holds all that needs Linux.
 
+mod bubblewrap;
 mod build;
 mod compiler;
 mod confine;
 pub mod health;
 mod job;
+mod method;
 mod mirror;
 mod monitor;
+mod path;
+mod products;
 mod scratch;
 #[cfg_attr(not(target_os = "linux"), path = "system/elsewhere.rs")]
 #[cfg_attr(target_os = "linux", path = "system/linux.rs")]
 mod system;
 
+pub use self::bubblewrap::enter;
 pub use self::build::{Build, Replica, Warning};
 pub use self::compiler::Flavour;
-pub use self::confine::unconfined_warning;
 pub use self::job::{Ending, Job, Output, Process, quote};
+pub use self::method::Method;
 pub use self::monitor::{Cancelled, Monitor, Progress};
 pub use self::scratch::Scratch;
 

@@ -1,6 +1,6 @@
 //! A throwaway clone of the built copy. What a command does to it can be undone, so that each run starts alike.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use super::confine::Confinement;
 use super::mirror::{self, Manifest};
 use super::system::Changes;
-use super::{Job, Monitor, Output, Process};
+use super::{Job, Monitor, Output, Process, products};
 
 /// A clone of the built project for commands to run in. Make a new one after each build.
 pub struct Scratch {
@@ -26,8 +26,8 @@ impl Scratch {
     pub(super) fn new(built: &Confinement, sources: &Manifest) -> io::Result<Self> {
         let home = built.home.join(format!("scratch/{:08x}", fastrand::u32(..)));
         let confinement = Confinement { home, ..built.clone() };
-        fs::create_dir_all(confinement.share())?;
-        fs::create_dir(confinement.tmp())?;
+        mirror::create_folders(&confinement.share())?;
+        mirror::create_folders(&confinement.tmp())?;
         let mut scratch = Self {
             confinement,
             original: built.tree(),
@@ -37,7 +37,7 @@ impl Scratch {
         // No workload writes to what the compiler made, and that is most of the bytes.
         let is_shared = |file: &Path| {
             let name = file.strip_prefix(built.tree()).ok().and_then(Path::to_str);
-            name.is_some_and(|name| !sources.contains_key(name)) && mirror::is_compiled(file)
+            name.is_some_and(|name| !sources.contains_key(name)) && products::is_compiled(file)
         };
         scratch.clone_into(&built.tree(), &scratch.tree(), &is_shared)?;
         scratch.watch(&scratch.confinement.tmp());
@@ -87,6 +87,41 @@ impl Scratch {
         was_touched
     }
 
+    /// The files that commands have made, changed or removed since the last `reset`, each with where it now is.
+    pub fn written(&mut self) -> BTreeMap<String, Option<PathBuf>> {
+        self.was_touched();
+        let (tree, tmp) = (self.tree(), self.confinement.tmp());
+        let touched = self.touched.clone().unwrap_or_else(|| [tree.clone(), tmp.clone()].into());
+        let mut written = BTreeMap::new();
+        // A link on the way could lead out of the copy.
+        let is_plain = |path: &&PathBuf| {
+            !path.ancestors().take_while(|it| **it != self.confinement.home).any(Path::is_symlink)
+        };
+        for path in touched.iter().filter(is_plain) {
+            let original = path.strip_prefix(&tree).ok().map(|it| self.original.join(it));
+            if original.is_some_and(|it| it.is_file()) && !path.exists() {
+                written.insert(path.clone(), None);
+            }
+            let walk = ignore::WalkBuilder::new(path).standard_filters(false).build().flatten();
+            let files = walk.filter(|it| it.file_type().is_some_and(|it| it.is_file()));
+            written.extend(files.map(|it| (it.path().to_owned(), Some(it.into_path()))));
+        }
+        let name = |path: &Path| match path.strip_prefix(&tree) {
+            Ok(name) => name.to_string_lossy().into_owned(),
+            Err(_) => Path::new("$TMPDIR")
+                .join(path.strip_prefix(&tmp).unwrap_or(path))
+                .to_string_lossy()
+                .into_owned(),
+        };
+        // A program that a workload compiles differs with the patch.
+        let is_data = |file: &Option<PathBuf>| file.as_ref().is_none_or(|it| !products::is_compiled(it));
+        written
+            .into_iter()
+            .filter(|(_, file)| is_data(file))
+            .map(|(path, file)| (name(&path), file))
+            .collect()
+    }
+
     fn restore(&mut self) -> io::Result<()> {
         let (tree, tmp) = (self.tree(), self.confinement.tmp());
         self.was_touched();
@@ -126,7 +161,7 @@ impl Scratch {
         } else if !about.is_dir() {
             return mirror::copy(from, to);
         }
-        fs::create_dir(to)?;
+        mirror::create_folders(to)?;
         for entry in fs::read_dir(from)? {
             let name = entry?.file_name();
             self.clone_into(&from.join(&name), &to.join(&name), is_shared)?;

@@ -190,8 +190,13 @@ impl Verifier {
         for replay in replays {
             let (variants, search) =
                 (self.variants(&replay.plan, after)?, self.search_around(subject, &replay.plan, after)?);
-            count += variants.len() as u64 + search.1;
-            let crashed = variants.iter().chain([&replay]).filter(|run| run.ending == Ending::Crashed);
+            let masked = match variants.iter().chain([&replay]).any(|it| !it.refusals.is_empty()) {
+                true => self.fuzzer.with_large_buffers(&replay.plan)?,
+                false => Vec::new(),
+            };
+            count += (variants.len() + masked.len()) as u64 + search.1;
+            let crashed =
+                variants.iter().chain(&masked).chain([&replay]).filter(|run| run.ending == Ending::Crashed);
             for run in crashed.clone().filter(|run| run.crash.is_none()) {
                 into.variants = Gate::failed(
                     GateName::Variants,

@@ -1,35 +1,64 @@
-//! Gate 3: the patched tree builds, with no new warning.
+//! Gate 3: the patched tree builds, with no new warning, and the build takes the patched files as they are.
+
+use std::sync::LazyLock;
 
 use anyhow::Result;
 use bstr::ByteSlice;
+use regex::bytes::Regex;
 
 use super::facts;
 use super::{Tree, Verifier};
-use crate::finding::{Gate, GateName};
+use crate::finding::{FileChange, Gate, GateName};
 use crate::paths::base_name;
+use crate::runner::digest;
 
 const NAME: GateName = GateName::Build;
 const MOST_ERRORS: usize = 3;
 
+static ERROR: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^\S+:\d+:(\d+:)? (fatal )?error: |: undefined reference to ").expect("it is a fixed pattern")
+});
+
 impl Verifier {
+    /// Whether the last build has compiled `file`. It is taken to have read any header.
+    pub(super) fn compiles(&self, file: &str) -> bool {
+        !file.ends_with(".c") || self.fuzzer.compiles(file)
+    }
+
     /// Where the tree is judged as it stands, only the warnings in `files` count.
     pub(super) fn build_gate(&mut self, tree: &Tree, files: &[String]) -> Result<Gate> {
         let known = self.unpatched.facts.as_ref().map(|facts| facts.warnings.clone());
         let (is_patch, build) = (self.before.is_some(), &self.build(tree)?.build);
         if let Some(output) = &build.failure {
-            let lines = output.stderr.lines().chain(output.stdout.lines());
-            let errors =
-                lines.filter(|it| it.contains_str("error") || it.contains_str("undefined reference"));
-            let errors: Vec<_> = errors.take(MOST_ERRORS).map(|it| it.to_str_lossy().into_owned()).collect();
-            let log = if errors.is_empty() { output.log() } else { errors.join("\n") };
-            return Ok(Gate::failed(NAME, format!("The build {}: {log}", output.ending)));
+            // A compiler's message is about the source. Any other line may hold what a script has printed.
+            let lines = output.stderr.lines().chain(output.stdout.lines()).filter(|it| ERROR.is_match(it));
+            let errors: Vec<_> = lines.take(MOST_ERRORS).map(|it| it.to_str_lossy().into_owned()).collect();
+            return Ok(match errors.is_empty() {
+                true => {
+                    Gate::failed(NAME, format!("The build {}.", output.ending)).showing(Some(output.log()))
+                }
+                false => Gate::failed(NAME, format!("The build {}: {}", output.ending, errors.join("\n"))),
+            });
+        }
+        let warnings = build.warnings.clone();
+        let own = tree.overlay.iter().filter(|it| files.contains(&it.file));
+        if let Some(FileChange { file, .. }) = own.into_iter().find(|it| self.fuzzer.has_overwritten(it)) {
+            return Ok(Gate::failed(NAME, format!("The build generates `{file}`, and so undoes the patch.")));
         }
         let (now, is_known, known) =
-            (facts::warning_tally(&build.warnings), known.is_some(), known.unwrap_or_default());
+            (facts::warning_tally(&warnings), known.is_some(), known.unwrap_or_default());
         let counts = |file: &str| is_patch || files.iter().any(|it| base_name(it) == file);
         let Some((file, message)) = facts::grown(&known, &now).find(|(file, _)| counts(file)) else {
-            return Ok(Gate::passed(NAME, "It builds, with no new warning."));
+            return Ok(match files.iter().find(|it| !self.compiles(it)) {
+                Some(file) => Gate::not_run(NAME, format!("The build does not compile `{file}`.")),
+                None => Gate::passed(NAME, "It builds, with no new warning."),
+            });
         };
+        let message = warnings
+            .iter()
+            .map(|it| it.message.as_str())
+            .find(|it| digest([it]) == message)
+            .unwrap_or_default();
         Ok(match is_known {
             true => Gate::failed(NAME, format!("There is a new warning in `{file}`: {message}")),
             false => {

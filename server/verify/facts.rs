@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::workload::Behaviour;
+use super::behaviour::Behaviour;
 use crate::paths::base_name;
-use crate::runner::Warning;
+use crate::runner::{Warning, digest};
 
 /// How often each thing occurs, by file. No line is kept, so that it survives edits.
 pub type Tally = BTreeMap<String, BTreeMap<String, usize>>;
@@ -14,12 +14,22 @@ pub type Tally = BTreeMap<String, BTreeMap<String, usize>>;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Facts {
     pub workloads: Vec<Behaviour>,
+    /// By the digest of each message.
     pub warnings: Tally,
     pub sanitizer_settings: Tally,
     pub unchecked_values: Tally,
     /// The IDs of the static findings, with those that others have absorbed.
     #[serde(default)]
     pub finding_ids: BTreeSet<String>,
+}
+
+impl Facts {
+    /// Version 1 has the messages of warnings themselves.
+    pub fn migrate(&mut self) {
+        for own in self.warnings.values_mut() {
+            *own = own.iter().map(|(message, &count)| (digest([message]), count)).collect();
+        }
+    }
 }
 
 pub fn tally(all: impl IntoIterator<Item = (String, String)>) -> Tally {
@@ -32,7 +42,7 @@ pub fn tally(all: impl IntoIterator<Item = (String, String)>) -> Tally {
 
 /// A compiler names a file from the folder that it runs in, so only the last part counts.
 pub fn warning_tally(warnings: &[Warning]) -> Tally {
-    tally(warnings.iter().map(|it| (base_name(&it.file).to_owned(), it.message.clone())))
+    tally(warnings.iter().map(|it| (base_name(&it.file).to_owned(), digest([&it.message]))))
 }
 
 /// Each file and item whose count is greater in `after` than in `before`.

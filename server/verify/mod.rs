@@ -2,36 +2,46 @@
 //!
 //! A `Verifier` holds the confined copy and the `facts` of the project before any patch. Each gate has a file:
 //! `reproduce`, `placement`, `build`, `attack` (replay and variants), `workload` and `regressions`.
-//! `record` keeps a verdict for as long as the guarded code stays as it is. `diff` and `diff_names` read a patch.
+//! `behaviour` is what workloads are compared by. `refusal` and `cost` judge a guard itself, for `regressions`.
+//! `record` keeps a verdict while the guarded code and its `surroundings` stay as they are.
+//! `diff` and `diff_names` read a patch.
 
 mod attack;
+mod behaviour;
 mod build;
+mod cost;
 mod diff;
 mod diff_names;
 mod facts;
 mod placement;
 pub mod record;
+mod refusal;
 mod regressions;
 mod reproduce;
+mod surroundings;
 mod unpatched;
 mod workload;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 
 use self::attack::Attacks;
 pub use self::attack::is_mapped_but_wrong;
+use self::behaviour::{Behaviour, Tests};
 pub use self::diff::read_patch;
 use self::facts::Facts;
 use self::unpatched::Unpatched;
-use self::workload::{Behaviour, Tests};
 use crate::c::Program;
 use crate::finding::{Crash, FileChange, Finding, Gate, GateName, GateStatus, Tried, Verdict};
 use crate::fuzz::{Fuzzer, Options, Plan};
 use crate::policy::Policy;
 use crate::runner::{self, Build, Monitor};
+
+/// Runs that are so far apart differ in a file that holds the time, even in steps of two seconds as in a ZIP archive.
+const CLOCK_STEP: Duration = Duration::from_secs(2);
 
 /// One state of the project: the disk with `overlay` over it.
 #[derive(Clone)]
@@ -171,8 +181,12 @@ impl Verifier {
         self.monitor.stage("Recording what the unpatched project does");
         self.build(tree)?.build.ensure_succeeded()?;
         let warnings = facts::warning_tally(&self.built.as_ref().expect("it was just built").build.warnings);
+        let first = self.fuzzer.honest()?;
+        if first.iter().any(|it| !it.files.is_empty()) {
+            std::thread::sleep(CLOCK_STEP);
+        }
         self.unpatched.facts = Some(Facts {
-            workloads: self.fuzzer.honest()?.iter().zip(&self.fuzzer.honest()?).map(Behaviour::of).collect(),
+            workloads: first.iter().zip(&self.fuzzer.honest()?).map(Behaviour::of).collect(),
             warnings,
             sanitizer_settings: placement::sanitizer_settings(&tree.program),
             unchecked_values: regressions::unchecked_values(tree),
@@ -208,6 +222,14 @@ impl Verifier {
                 Some(Built { key, build, attacks: Attacks::default(), workloads: None, tests: None });
         }
         Ok(self.built.as_mut().expect("it was just set"))
+    }
+
+    /// Whether the build of `tree` compiles `file`.
+    pub fn is_compiled_in(&mut self, tree: &Tree, file: &str) -> Result<bool> {
+        if self.built.as_ref().is_none_or(|it| it.build.failure.is_some()) {
+            self.build(tree)?;
+        }
+        Ok(self.compiles(file))
     }
 
     /// A campaign on `tree`. Its crashes have the lines that their code has on disk, as stored ones do.
@@ -287,7 +309,7 @@ impl Verifier {
             });
         }
         self.announce(GateName::Regressions, subject);
-        into.gates.push(self.regressions_gate(after, &files, &attacked)?);
+        into.gates.push(self.regressions_gate(subject, after, &files, &attacked)?);
         (into.survivors, into.risk) = (attacked.survivors, attacked.risk);
         Ok(attacked.is_partial)
     }

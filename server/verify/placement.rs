@@ -85,6 +85,9 @@ fn forbidden(tree: &Tree, finding: &Finding, file: &str) -> Option<&'static str>
     match () {
         () if name.ends_with(".toml") && name.contains("civguard") => Some("the policy"),
         () if file.starts_with(".civguard/") => Some("evidence"),
+        () if tree.program.source(file).is_some_and(|it| repair::sign_of_generation(it).is_some()) => {
+            Some("generated")
+        }
         () if !is_own && is_test => Some("a test"),
         () if !name.ends_with(".c") && !name.ends_with(".h") => {
             Some("no C source, and can steer the build or a workload")

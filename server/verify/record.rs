@@ -1,4 +1,4 @@
-//! Verdicts, one to a file. Each holds only for its crashes, and while the guarded code stays as it is.
+//! Verdicts, one to a file. Each holds only for its crashes, and while all that its proof used stays as it is.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::{Tree, surroundings};
 use crate::c::{Function, Program, Source, StmtKind, TokenKind};
 use crate::disk;
 use crate::finding::{Crash, Finding, Problem, Status, Verdict};
@@ -17,7 +18,7 @@ use crate::text::Span;
 
 /// Relative to the root.
 pub const FOLDER: &str = ".civguard/verdicts";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 /// How many definitions deep a guard's conditions are followed.
 const MOST_DEPTH: usize = 2;
 
@@ -29,6 +30,11 @@ pub struct Record {
     risk: Option<String>,
     crashes: BTreeSet<String>,
     code: BTreeSet<Code>,
+    /// The digests that `surroundings` gives. Version 1 has neither.
+    #[serde(default)]
+    definitions: Option<String>,
+    #[serde(default)]
+    build: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -50,7 +56,7 @@ pub fn crash_key(crash: &Crash) -> String {
 impl Record {
     /// `states` are the finding before and after the patch. `functions` are further ones that the patch changed.
     pub fn new(
-        program: &Program,
+        Tree { program, policy, .. }: &Tree,
         states: &[&Finding],
         functions: &[(String, String)],
         crashes: &[Crash],
@@ -65,7 +71,27 @@ impl Record {
         });
         let own = crashes.iter().filter(|crash| states[0].origins.contains(&crash.origin));
         let (id, crashes) = (states[0].id.clone(), own.map(crash_key).collect());
-        Self { version: VERSION, id, verdict, risk, crashes, code: code.collect() }
+        let record = Self {
+            version: VERSION,
+            id,
+            verdict,
+            risk,
+            crashes,
+            code: code.collect(),
+            definitions: None,
+            build: None,
+        };
+        Self { definitions: Some(record.definitions_in(program, policy)), ..record }
+    }
+
+    fn definitions_in(&self, program: &Program, policy: &Policy) -> String {
+        let function =
+            |it: &Code| program.function(program.source(&it.file)?, it.function.as_str().into(), None);
+        surroundings::definitions(program, policy, self.code.iter().filter_map(function).collect())
+    }
+
+    fn build_in(&self, root: &Path) -> String {
+        surroundings::build_files(root, self.code.iter().map(|it| it.file.as_str()))
     }
 
     /// Takes the place of all earlier verdicts on its crashes. One that proves nothing only removes them.
@@ -76,16 +102,19 @@ impl Record {
             }
         }
         let Some(first) = self.crashes.first().filter(|_| self.verdict.is_proven()) else { return Ok(()) };
-        write(root, &format!("{FOLDER}/{}-{}.json", self.id, &first[..4]), self)
+        let record = Self { build: Some(self.build_in(root)), ..self.clone() };
+        write(root, &format!("{FOLDER}/{}-{}.json", self.id, &first[..4]), &record)
     }
 
-    fn holds(&self, program: &Program) -> bool {
+    fn holds(&self, (root, program, policy): (&Path, &Program, &Policy)) -> bool {
         !self.code.is_empty()
             && self.verdict.is_proven()
             && self
                 .code
                 .iter()
                 .all(|it| fingerprint(program, &it.file, &it.function).as_ref() == Some(&it.digest))
+            && self.definitions.as_ref().is_none_or(|it| *it == self.definitions_in(program, policy))
+            && self.build.as_ref().is_none_or(|it| *it == self.build_in(root))
     }
 }
 
@@ -128,16 +157,18 @@ pub fn read(root: &Path) -> (Vec<Record>, Vec<Problem>) {
     (records, problems)
 }
 
-/// Closes or narrows each finding all of whose crashes have a verdict that still holds.
+/// Closes or narrows each finding all of whose crashes have a verdict that still holds, and whose value has no static gap.
 pub fn apply(
     records: &[Record],
-    program: &Program,
-    policy: &Policy,
+    project @ (_, program, policy): (&Path, &Program, &Policy),
     crashes: &[Crash],
     findings: &mut [Finding],
 ) {
-    let records: Vec<_> = records.iter().filter(|it| it.holds(program)).collect();
-    for finding in findings.iter_mut().filter(|it| it.status.is_left_open() && !records.is_empty()) {
+    let records: Vec<_> = records.iter().filter(|it| it.holds(project)).collect();
+    for finding in findings
+        .iter_mut()
+        .filter(|it| it.status.is_left_open() && it.static_gap.is_none() && !records.is_empty())
+    {
         let covering = crashes.iter().filter(|it| finding.origins.contains(&it.origin)).map(|crash| {
             let key = crash_key(crash);
             // A `narrowed` verdict also covers later crashes of the kind that it admits: mapped but wrong values.

@@ -1,12 +1,12 @@
-//! Gate 7: the patch brings no new finding, and its failure path does not leak, hang or abort.
+//! Gate 7: the source shows no new finding and no gap for the value, and the failure path does no harm.
 
 use anyhow::Result;
 
 use super::attack::Attacked;
 use super::facts::{self, Tally};
-use super::{Tree, Verifier};
-use crate::finding::{Evidence, Finding, Gate, GateName, Status};
-use crate::fuzz::{Ending, Plan, Run, Value};
+use super::{Subject, Tree, Verifier, cost};
+use crate::finding::{Evidence, Finding, Gate, GateName, Place, Status};
+use crate::fuzz::Ending;
 
 const NAME: GateName = GateName::Regressions;
 
@@ -46,12 +46,17 @@ impl Verifier {
 
     pub(super) fn regressions_gate(
         &mut self,
+        subject: &Subject,
         after: &Tree,
         files: &[String],
         attacked: &Attacked,
     ) -> Result<Gate> {
         if let Some(detail) = self.new_finding(after, Some(files)) {
             return Ok(Gate::failed(NAME, detail));
+        }
+        let now = after.now(&subject.finding);
+        if let Some(place) = now.and_then(|it| cost::rescan(after, it)) {
+            return Ok(Gate::failed(NAME, format!("A loop has the guard at {place} {}.", cost::FAULT)));
         }
         let is_known = self.unpatched.facts.is_some();
         let action = after.policy.fix.on_failure.as_deref().unwrap_or_default();
@@ -68,6 +73,13 @@ impl Verifier {
                 };
                 return Ok(Gate::failed(NAME, format!("The program {fault} when {}.", run.plan)));
             }
+            let other =
+                variants.iter().filter(|_| replay.refusals.is_empty()).find(|it| !it.refusals.is_empty());
+            for run in [replay].into_iter().chain(other) {
+                if let Some(harm) = self.harm(run, &subject.finding, after)? {
+                    return Ok(Gate::failed(NAME, format!("The failure path {harm} when {}.", run.plan)));
+                }
+            }
             match self.leak(replay, variants)? {
                 None => return Ok(Gate::not_run(NAME, "LeakSanitizer cannot run here; it needs ptrace.")),
                 Some(0) => {}
@@ -79,6 +91,16 @@ impl Verifier {
                 }
             }
         }
+        if let Some(Place { file, line, .. }) =
+            now.and_then(|it| it.static_gap.as_ref()).filter(|_| !attacked.runs.is_empty())
+        {
+            return Ok(Gate::not_run(
+                NAME,
+                format!(
+                    "Static analysis still sees a gap for the value at {file}:{line}, which no attack has reached."
+                ),
+            ));
+        }
         Ok(match () {
             () if !is_known => Gate::not_run(
                 NAME,
@@ -89,41 +111,8 @@ impl Verifier {
             }
             () => Gate::passed(
                 NAME,
-                "There is no new finding, and the failure path does not leak, hang or abort.",
+                "The source shows no gap and no new finding. The failure path reports, and does not leak, hang or abort.",
             ),
         })
-    }
-
-    /// The bytes that are lost because the value is refused.
-    fn leak(&mut self, replay: &Run, variants: &[Run]) -> Result<Option<u64>> {
-        let is_refusal = |run: &&Run| matches!(run.ending, Ending::Exited(_));
-        let run = Some(replay)
-            .filter(is_refusal)
-            .or(variants.iter().filter(is_refusal).find(|it| !it.refusals.is_empty()));
-        let Some((plan, (_, openers))) =
-            run.and_then(|it| Some((&it.plan, it.plan.alterations.split_last()?)))
-        else {
-            return Ok(Some(0));
-        };
-        let lost = match self.fuzzer.leaked(plan)? {
-            Some(lost @ 1..) => lost,
-            none => return Ok(none),
-        };
-        let opened = Plan { alterations: openers.into(), ..plan.clone() };
-        let usual = self.fuzzer.replay(&opened)?;
-        // An attacker that overwrites a pointer loses its block, whatever the guard does.
-        let is_overwritten = plan.cause().is_some_and(|it| it.path != "result");
-        let is_accepted = |it: &&Run| {
-            is_overwritten
-                && it.plan != *plan
-                && it.plan.cause().is_some_and(|it| matches!(it.value, Value::Null | Value::ReadOnly))
-                && it.refusals.is_empty()
-                && (it.ending, &it.stdout, &it.stderr) == (usual.ending, &usual.stdout, &usual.stderr)
-        };
-        let mut anyway = 0;
-        for other in [&opened].into_iter().chain(variants.iter().filter(is_accepted).map(|it| &it.plan)) {
-            anyway = anyway.max(self.fuzzer.leaked(other)?.unwrap_or_default());
-        }
-        Ok(Some(lost.saturating_sub(anyway)))
     }
 }

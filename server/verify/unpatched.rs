@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::workload::Tests;
+use super::behaviour::{Behaviour, Tests};
 use super::{Facts, Tree, record};
 use crate::disk;
 use crate::finding::{Crash, FileChange};
@@ -17,7 +17,7 @@ use crate::runner::digest;
 
 /// Relative to the root.
 const STORED: &str = ".civguard/before.json";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Unpatched {
@@ -38,8 +38,9 @@ impl Unpatched {
     pub fn cached(fuzzer: &Fuzzer, tree: &Tree) -> Result<Self> {
         let policy = &tree.policy;
         let sides = policy.compartments.iter().map(|it| it.describe());
-        let stamp =
-            digest([fuzzer.stamp()?, tree.key(), format!("{:?}", policy.run)].into_iter().chain(sides));
+        let stamp = digest(
+            [fuzzer.stamp()?, tree.key(), format!("{VERSION} {:?}", policy.run)].into_iter().chain(sides),
+        );
         let path = fuzzer.folder().join("before.json");
         let kept = fs::read(&path).ok().and_then(|text| serde_json::from_slice::<Self>(&text).ok());
         let kept = kept.filter(|it| it.stamp == stamp).unwrap_or_default();
@@ -50,7 +51,7 @@ impl Unpatched {
         self.path.as_ref().map_or(Ok(()), |path| Ok(fs::write(path, serde_json::to_vec(self)?)?))
     }
 
-    /// Empty if nothing has been stored.
+    /// Empty if nothing has been stored. A file of version 1 holds output, and is rewritten without it.
     pub fn stored(root: &Path) -> Result<Self> {
         let remedy =
             || format!("{STORED} cannot be read; restore it, or run `civguard fuzz` on the unpatched code");
@@ -58,9 +59,21 @@ impl Unpatched {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Self::default()),
             read => read.with_context(remedy)?,
         };
-        let stored: Self = serde_json::from_slice(&text).with_context(remedy)?;
+        let mut stored: Self = serde_json::from_slice(&text).with_context(remedy)?;
         ensure!(stored.version <= VERSION, "{STORED} is of a later version; update civguard");
+        if stored.version < VERSION {
+            stored.facts.iter_mut().for_each(Facts::migrate);
+            stored.tests.iter_mut().for_each(Tests::migrate);
+            stored.write(root)?;
+        }
         Ok(stored)
+    }
+
+    /// The one way into the project, which no output passes.
+    fn write(&mut self, root: &Path) -> Result<()> {
+        self.version = VERSION;
+        self.facts.iter_mut().flat_map(|it| &mut it.workloads).for_each(Behaviour::without_samples);
+        record::write(root, STORED, self)
     }
 
     /// Also keeps the sources that have findings, in the cache, to ask later whether a test failed with them.
@@ -68,8 +81,7 @@ impl Unpatched {
         let mut plans = Self::stored(root).unwrap_or_default().plans;
         plans.extend(self.plans.clone());
         let (facts, tests) = (self.facts.clone(), self.tests.clone());
-        let stored = Self { version: VERSION, facts, tests, plans, ..Self::default() };
-        record::write(root, STORED, &stored)?;
+        Self { facts, tests, plans, ..Self::default() }.write(root)?;
         let places = tree.findings.iter().flat_map(|it| it.places().chain(&it.boundary));
         let files =
             places.map(|it| &it.file).chain(crashes.iter().flat_map(|it| &it.stack).flat_map(|it| &it.file));

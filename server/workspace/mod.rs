@@ -301,8 +301,11 @@ impl Workspace {
         let (reports, unfinished) = (&self.reading.reports, self.reading.unfinished(&self.options.policy));
 
         let open: Vec<&str> = self.unsaved_sources.keys().map(String::as_str).collect();
-        let statics =
-            (self.only != Some(Evidence::Fuzzer)).then(|| self.statics.findings(&program, &policy, &open));
+        let (records, unreadable) = record::read(&self.options.root);
+        // A verdict rests on static analysis, even where its findings are not asked for.
+        let shows_statics = self.only != Some(Evidence::Fuzzer);
+        let needs_statics = shows_statics || !records.is_empty() || (self.is_fork && self.focus.is_none());
+        let statics = needs_statics.then(|| self.statics.findings(&program, &policy, &open));
         // A patch is tried out on its findings alone.
         let mut coverage = (!self.is_fork).then(|| self.statics.coverage(&program, &policy)).flatten();
 
@@ -339,10 +342,13 @@ impl Workspace {
         }
         if let Some((statics, is_complete)) = statics {
             is_whole &= is_complete;
-            snapshot.findings = analysis::confirm(snapshot.findings, statics);
+            analysis::mark_gaps(&mut snapshot.findings, &statics);
+            if shows_statics {
+                snapshot.findings = analysis::confirm(snapshot.findings, statics);
+            }
         }
-        let (records, unreadable) = record::read(&self.options.root);
-        record::apply(&records, &program, &policy, &reports.crashes, &mut snapshot.findings);
+        let project = (&*self.options.root, &program, &*policy);
+        record::apply(&records, project, &reports.crashes, &mut snapshot.findings);
         snapshot.problems.extend(unreadable);
         snapshot.evidence_paths.push(self.options.root.join(record::FOLDER));
         snapshot.findings.retain(|finding| self.only.is_none_or(|only| finding.evidence == only));

@@ -63,6 +63,7 @@ static void fire(struct crossing *crossing, enum phase phase)
         action->site = crossing->site;
         crossing->is_skipped |= action->kind == DO_SKIP;
         crossing->is_repeated |= action->kind == DO_REPEAT;
+        follow_locks();
         act(action, crossing->call);
     }
 }
@@ -86,7 +87,14 @@ static int call_guard(struct call *call, struct place from)
 {
     if (from.side == SIDE_GUARD)
         return 0;
+    if (call->hook->id == id_of("civguard_fail")) {
+        state->tally.has_failed = 1;
+        forget_locks();
+        return 0;
+    }
     invoke(call);
+    if ((int)call->registers[ROOT_RESULT] && !state->action_count)
+        note_scan(call, from);
     word site = (int)call->registers[ROOT_RESULT] ? MOST_SITES : site_of(call->hook->id, from);
     if (site < MOST_SITES && call->registers[0])
         state->sites[site].last_call = 1;

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
 #include <unwind.h>
 
@@ -51,8 +52,15 @@ EXPORTED void __asan_on_error(void)
         note_crash((word)__builtin_return_address(0));
 }
 
+static void note_exit(int status, void *unused)
+{
+    (void)unused;
+    state->tally.has_failed |= status != 0;
+}
+
 void await_crashes(void)
 {
+    on_exit(note_exit, NULL);
     __sanitizer_set_death_callback(end_workload);
 }
 

@@ -54,6 +54,11 @@ static word hash(const void *start, word size)
     return sum;
 }
 
+word id_of(const char *function)
+{
+    return hash(function, strlen(function)) | 1;
+}
+
 /* The build ID stays the same wherever a workload copies or links the binary to. */
 static word key_of(const struct dl_phdr_info *module)
 {

@@ -99,6 +99,12 @@ struct tally {
     /* `took_decoy` holds the name of the function that was given it. */
     word has_planted_decoy;
     char took_decoy[16];
+    /* Some process has exited with a status other than 0, or was stopped by a guard. */
+    word has_failed;
+    /* The locks that the attacked thread has taken, less those that it has given back. */
+    int64_t held_locks;
+    /* A guard that has checked the same bytes over and over. */
+    struct frame rescanner;
 };
 
 struct state {

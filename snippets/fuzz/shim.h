@@ -65,6 +65,11 @@ void end_workload(void);
 void note_crash(word fault);
 void await_crashes(void);
 
+void follow_locks(void);
+void forget_locks(void);
+void note_scan(const struct call *call, struct place from);
+word id_of(const char *function);
+
 void catch_faults(void);
 void watch(struct action *action, word address);
 void stop_watching(void);

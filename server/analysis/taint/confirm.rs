@@ -40,6 +40,20 @@ pub fn merge(mut crashes: Vec<Finding>, statics: Vec<Finding>) -> Vec<Finding> {
     crashes
 }
 
+/// Gives each of `crashes` the first of `statics` that is about its value, whether or not it reads as guarded.
+pub fn mark_gaps(crashes: &mut [Finding], statics: &[Finding]) {
+    let mut by_place: FxHashMap<Spot, Vec<&Finding>> = FxHashMap::default();
+    for finding in statics.iter().filter(|_| !crashes.is_empty()) {
+        spots(finding).for_each(|spot| by_place.entry(spot).or_default().push(finding));
+    }
+    for crash in crashes {
+        let mut near = spots(crash).filter_map(|it| by_place.get(&it)).flatten();
+        let gap = near.find(|it| is_same_value(crash, it)).and_then(|it| it.site.clone());
+        drop(near);
+        crash.static_gap = gap;
+    }
+}
+
 fn spots(finding: &Finding) -> impl Iterator<Item = Spot> {
     finding.places().chain(&finding.boundary).map(spot)
 }
@@ -50,10 +64,13 @@ fn is_same(a: &Place, b: &Place) -> bool {
 
 /// A guarded crash says nothing about the uses that are still open.
 fn confirms(crash: &Finding, finding: &Finding) -> bool {
+    crash.status == Status::Open && is_same_value(crash, finding)
+}
+
+fn is_same_value(crash: &Finding, finding: &Finding) -> bool {
     let is_same_crossing = crash.boundary.as_ref().zip(finding.boundary.as_ref()).map(|(a, b)| is_same(a, b));
     let is_same_use = || crash.places().any(|own| finding.places().any(|it| is_same(own, it)));
     (&crash.attacker, &crash.entry) == (&finding.attacker, &finding.entry)
-        && crash.status == Status::Open
         && !finding.is_leak()
         && match is_same_crossing {
             Some(true) => crash.carrier == finding.carrier || is_same_use(),

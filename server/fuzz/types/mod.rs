@@ -78,6 +78,15 @@ impl Records {
         self.by_key.get(key).or_else(|| self.by_key.get(self.by_tag.get(key)?))
     }
 
+    /// The struct with the most fields, of those whose named fields are all among `names` and start alike.
+    pub fn with_fields(&self, names: &[&str]) -> Option<(&Arc<str>, &Record)> {
+        let fits = |record: &Record| {
+            record.fields.first().map(|it| it.name.as_str()) == names.first().copied()
+                && record.fields.iter().all(|it| it.name.is_empty() || names.contains(&it.name.as_str()))
+        };
+        self.by_key.iter().filter(|(_, it)| fits(it)).max_by_key(|(key, it)| (it.fields.len(), *key))
+    }
+
     /// Notes that `side` has the definition. Returns false if there is none yet.
     fn note_seen(&mut self, key: &str, side: Side) -> bool {
         let Some(record) = self.by_key.get_mut(key) else { return false };

@@ -4,7 +4,7 @@ use crate::c::{ExprId, Function, StmtId, StmtKind};
 use crate::repair::context::Context;
 use crate::repair::expr::Expr;
 use crate::repair::position::Position;
-use crate::repair::{failure, syntax};
+use crate::repair::syntax;
 use crate::text::Span;
 
 #[derive(Clone, Copy)]
@@ -41,7 +41,7 @@ impl Placement {
             StmtKind::If { then, otherwise, .. } => {
                 let is_null_in_then = syntax::rules_out_null(function, condition, false, value);
                 let gives_up = syntax::leaves(function, then)
-                    && (is_null_in_then || !mentions(then) || failure::is_failure(context, stmt));
+                    && (is_null_in_then || !mentions(then) || !is_used_in(function[then].span));
                 match otherwise {
                     Some(otherwise) if mentions(otherwise) && (gives_up || !mentions(then)) => {
                         inside(otherwise)

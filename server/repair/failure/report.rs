@@ -1,16 +1,16 @@
-//! Tells the user of a refused value, with a call like those that tell of other failures.
+//! The message of a failure path, in the way in which the function reports its other failures.
 
-use super::GuardPoint;
-use super::exits::{self, is_fatal};
-use crate::c::{ExprId, Function, Name, TokenKind, Type};
+use super::{GuardPoint, outcome};
+use crate::c::{ExprId, ExprKind, Function, StmtId, StmtKind, TokenKind, Type};
+use crate::checks::{Call, Format};
 use crate::repair::context::Context;
 use crate::repair::edit::{Break, Code, code};
+use crate::repair::expr::{self, Expr};
+use crate::repair::syntax;
 use crate::repair::value_check::ValueCheck;
-use crate::repair::{expr, syntax, words};
-use crate::text::Span;
 
-/// How many of the file's other functions are searched for a report.
-const MOST_NEIGHBOURS: usize = 24;
+/// How many calls deep a function of the project's may do its printing.
+const MOST_DEPTH: usize = 3;
 
 /// What is said of a refused value. It is fit to stand in a string literal or a format.
 pub fn message(context: &Context, check: &ValueCheck) -> String {
@@ -25,55 +25,86 @@ pub fn message(context: &Context, check: &ValueCheck) -> String {
         .replace(|it: char| !it.is_ascii_alphanumeric() && !" _->.*[]".contains(it), "_")
 }
 
-/// Whether the statement has a string literal.
-pub fn has_message(statement: &Code) -> bool {
-    expr::tokens_in(statement).any(|(kind, _)| kind == TokenKind::String)
+/// Whether the call prints to standard error or to the system's log, and to nothing else.
+pub fn is_diagnostic(context: &Context, call: ExprId) -> bool {
+    prints_diagnostic(context, call, MOST_DEPTH)
 }
 
-/// For a failure of which no caller learns: a report like any in the function, or like the nearest in the file.
-pub fn borrowed(context: &Context, point: GuardPoint, check: &ValueCheck) -> Option<Code> {
+fn prints_diagnostic(context: &Context, call: ExprId, depth: usize) -> bool {
     let function = &*context.function;
-    let word =
-        |example: &Context, call| reworded_from(context, example, call, point, check).filter(has_message);
-    let mut own = function.calls().filter(|&it| exits::is_report(function, it) && !is_fatal(context, it));
-    own.find_map(|call| word(context, call)).or_else(|| {
-        context.neighbours(MOST_NEIGHBOURS).map(|it| context.within(it)).find_map(|example| {
-            // Only that function's callers print what it leaves in a buffer.
-            let is_printed = |&call: &ExprId| {
-                !words::says(&example.function.callee(call).unwrap_or_default(), "*sprintf *snprintf")
-                    && !is_fatal(&example, call)
-            };
-            let reports = exits::all(&example).filter_map(|it| it.report);
-            reports.filter(is_printed).find_map(|call| word(&example, call))
-        })
+    let Some(name) = function.callee(call) else { return false };
+    if let Some(known) = Call::built_in(function, call) {
+        return known.contract.is_diagnostic
+            || function.arguments(call).iter().any(|&it| function.text(it) == "stderr");
+    }
+    let takes_text = function
+        .arguments(call)
+        .iter()
+        .any(|&it| function.unit.is_string(&function.type_of(it)) || has_literal(function, it));
+    let callee = context.program.definition(name, function).filter(|_| depth > 0 && takes_text);
+    callee.is_some_and(|callee| {
+        let is_output =
+            |it| callee.callee(it).is_some_and(|it| it == "printf" || it == "vprintf" || it == "puts");
+        !syntax::exprs_in(&callee, callee.span)
+            .any(|it| is_output(it) || matches!(callee[it].kind, ExprKind::Global(name) if name == "stdout"))
+            && callee.calls().any(|it| prints_diagnostic(&context.within(callee.clone()), it, depth - 1))
     })
 }
 
-/// The statement that makes `call` again, with the guard's message in place of its own.
-pub fn reworded(context: &Context, call: ExprId, point: GuardPoint, check: &ValueCheck) -> Option<Code> {
-    reworded_from(context, context, call, point, check)
+fn has_literal(function: &Function, expr: ExprId) -> bool {
+    syntax::parts(function, expr).into_iter().any(|it| matches!(function[it].kind, ExprKind::String(_)))
 }
 
-/// `call` stands in the function of `example`, and the statement is for that of `context`.
-fn reworded_from(
-    context: &Context,
-    example: &Context,
-    call: ExprId,
-    point: GuardPoint,
-    check: &ValueCheck,
-) -> Option<Code> {
-    let (function, own) = (&*example.function, &*context.function);
-    let is_own = function.span == own.span;
+/// The call, if the statement is one that tells of a cause in words of its own.
+pub fn message_call(context: &Context, stmt: StmtId) -> Option<ExprId> {
+    let function = &*context.function;
+    let StmtKind::Expr(whole) = function[stmt].kind else { return None };
+    let call = function.uncast(whole);
+    let is_worded = function.source.lexemes(function[stmt].span).any(|(it, _)| it.kind == TokenKind::String);
+    let name = function.callee(call)?;
+    let tells = match Call::built_in(function, call) {
+        Some(known) if known.contract.is_diagnostic => return Some(call),
+        Some(known) => {
+            matches!(known.contract.format, Some(Format::Print(_))) || name == "puts" || name == "fputs"
+        }
+        None => {
+            function.signature(call).is_some_and(|it| it.is_variadic)
+                || is_diagnostic(context, call)
+                || outcome::never_returns(context, call)
+        }
+    };
+    (is_worded && tells).then_some(call)
+}
+
+/// What the statements do apart from their words: the tokens of each, and of a message that ends the program its name.
+pub fn essence(context: &Context, statements: &[StmtId]) -> Vec<Vec<u8>> {
+    let function = &*context.function;
+    let of = |&stmt: &StmtId| {
+        let tokens = Vec::from_iter(function.source.lexemes(function[stmt].span).map(|(_, text)| text));
+        match message_call(context, stmt) {
+            Some(call) if !outcome::never_returns(context, call) => None,
+            Some(_) => Some(bstr::join(
+                " ",
+                tokens.into_iter().take_while(|it| !it.starts_with(b"\"") && *it != b"_"),
+            )),
+            None => Some(bstr::join(" ", tokens.into_iter().filter(|it| !matches!(*it, b"(" | b")")))),
+        }
+    };
+    statements.iter().filter_map(of).collect()
+}
+
+/// The statement that makes `call` again at `point`, with `message` in place of its own.
+pub fn reworded(context: &Context, call: ExprId, point: GuardPoint, message: &str) -> Option<Code> {
+    let function = &*context.function;
     let callee = function.callee(call)?;
-    let attacker =
-        context.policy.compartments.iter().find(|it| Some(&it.name) == context.finding.attacker.as_ref());
-    if attacker.is_some_and(|it| it.exports(&callee)) {
-        return None;
+    // It would add the text of an unrelated `errno`.
+    if callee == "perror" {
+        let text = Expr::text(format!("\"{message}\\n\""));
+        return Some(context.style.statement(&Expr::call("fputs", [text, Expr::name("stderr")])));
     }
-    let (source, span) = (&function.source, function[call].span);
     // Taken from the text, since a macro may add arguments of its own.
-    let tokens: Vec<_> = source.lexemes(span).collect();
-    let ([(name, _), (_, b"("), inner @ .., (_, b")")], true) = (&tokens[..], function[call].is_spelled)
+    let tokens: Vec<_> = function.source.lexemes(function[call].span).collect();
+    let ([(_, name), (_, b"("), inner @ .., (_, b")")], true) = (&tokens[..], function[call].is_spelled)
     else {
         return None;
     };
@@ -82,70 +113,45 @@ fn reworded_from(
         depth += i32::from(*token == b"(") - i32::from(*token == b")");
         depth == 0 && *token == b","
     });
-    let (_, signature) = example.callee(call)?;
-    let name = source.slice(name.span).into_owned();
-    let is_in_reach = |name: &str| {
-        let is_declared_later = own
-            .unit
-            .object(name.into())
-            .is_some_and(|it| it.declared_in.name == source.name && it.end > own.span.start);
-        is_own || (!is_declared_later && !own.ast.vars().any(|(_, var)| var.name == name))
-    };
-    let mut kept = Vec::new();
-    let mut is_worded = false;
+    let (_, signature) = context.callee(call)?;
+    let (mut kept, mut is_worded) = (Vec::new(), false);
     for (index, argument) in arguments.filter(|it| !it.is_empty()).enumerate() {
-        let text = Code::quote(source, argument[0].0.span.cover(argument[argument.len() - 1].0.span));
+        let span = argument[0].0.span.cover(argument[argument.len() - 1].0.span);
+        let text = Code::quote(&function.source, span);
         let is_literal = argument[0].0.kind == TokenKind::String;
         // A literal before the format names the program or the module.
         let is_label =
-            signature.is_variadic && name == callee.as_str() && index + 1 < signature.parameters.len();
-        if is_label && is_literal {
-            kept.push(text);
-            continue;
-        }
-        if has_message(&text) && !is_worded {
-            let is_translated = matches!(argument, [(_, b"_"), (_, b"("), ..]);
-            if !is_literal && !is_translated {
+            signature.is_variadic && *name == callee.as_bytes() && index + 1 < signature.parameters.len();
+        if !is_label && !is_worded && expr::tokens_in(&text).any(|(kind, _)| kind == TokenKind::String) {
+            if !is_literal && !matches!(argument, [(_, b"_"), (_, b"("), ..]) {
                 return None;
             }
             let last = argument.iter().rfind(|(_, token)| *token != b")");
-            let ends_line = last.is_some_and(|(_, token)| token.ends_with(b"\\n\"")) || name == "fprintf";
-            let end = if ends_line { "\\n" } else { "" };
-            kept.push(code!["\"", message(context, check), end, "\""]);
+            let ends_line = last.is_some_and(|(_, token)| token.ends_with(b"\\n\"")) || *name == b"fprintf";
+            kept.push(code!["\"", message, if ends_line { "\\n" } else { "" }, "\""]);
             is_worded = true;
             if signature.is_variadic {
                 break;
             }
             continue;
         }
-        let is_fixed = |name: Name| {
-            let mut locals = function.ast.vars().filter(|(_, var)| var.name == name);
-            locals.all(|(var, _)| is_own && function.parameters.contains(&var))
-                && !check.value.names().contains(&name)
-                && is_in_reach(&name)
+        // Anything else may tell of the other cause, or be the refused value.
+        let is_fixed = |it: ExprId| match function[it].kind {
+            ExprKind::Local(var) => {
+                let variable = Expr::variable(function, var);
+                function.parameters.contains(&var)
+                    && Some(&variable) != context.subject().as_ref()
+                    && syntax::can_name(function, &variable, point.offset)
+            }
+            ExprKind::Call { .. } | ExprKind::Deref(_) | ExprKind::Member { is_arrow: true, .. } => false,
+            _ => true,
         };
-        let has = |wanted: &[u8]| argument.iter().any(|(_, token)| *token == wanted);
-        let is_call = has(b"(") && argument[0].1 != b"sizeof";
-        if is_call || has(b"errno") || has(b"->") || !expr::names_in(&text).into_iter().all(is_fixed) {
-            return None;
-        }
-        kept.push(text);
+        kept.push(Some(text).filter(|_| syntax::exprs_in(function, span).all(is_fixed))?);
     }
-    let conditionals = |function: &Function, end| {
-        syntax::open_conditionals(function, Span { start: function.span.start, end })
-    };
-    // These would add the text of an unrelated `errno`.
-    let name = match name.as_str() {
-        "perror" => return None,
-        "err" | "warn" => name + "x",
-        _ => name,
-    };
-    let is_usable = (is_worded || syntax::never_returns(function, call) || is_fatal(example, call))
-        && is_in_reach(&name)
-        && conditionals(own, point.offset).starts_with(&conditionals(function, span.start));
+    let name = [*name, if matches!(*name, b"err" | b"warn") { &b"x"[..] } else { b"" }].concat();
     let list = match &kept[..] {
         [first @ .., last] if !first.is_empty() => code![Code::join(first, ", "), ",", Break, last],
         only => Code::join(only, ""),
     };
-    is_usable.then(|| code![context.style.spacing.call(name.as_bytes(), &list), ";"])
+    is_worded.then(|| code![context.style.spacing.call(&name, &list), ";"])
 }

@@ -40,7 +40,7 @@ pub fn guard(context: &Context, argument: ExprId) -> Option<Result<Guard, Refusa
     let lines = match check.test() {
         Test::Memory(_) => context
             .style
-            .if_statement(&check.condition(context, false), &failure::exit_unflushed(context, &check)),
+            .if_statement(&check.condition(context, false), &failure::without_flushing(context, &check)),
         _ => {
             let last = check.value.index(check.value.size().plus(-1));
             vec![(0, context.style.statement(&last.binary("=", Expr::text(r"'\0'"))))]

@@ -25,7 +25,7 @@ pub fn before(
     let mut edits =
         local.map(|it| it.within_condition(context, stmt, &mut check)).transpose()?.unwrap_or_default();
     let start = function[stmt].span.start;
-    let action = failure::statements(context, GuardPoint { stmt, offset: start }, &check)?;
+    let action = failure::statements(context, GuardPoint { stmt, offset: start }, &check);
     let mut lines = style.if_statement(&check.condition(context, false), &action);
     match lines.last_mut() {
         Some((_, last)) if **last == *b"}" && style.cuddles_else => last.push(" else "),

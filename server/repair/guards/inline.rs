@@ -1,7 +1,7 @@
 //! A guard inside a condition, for a use that runs only sometimes or on every turn of a loop.
 //!
 //! ```c
-//! while (node != NULL && is_pointer_mapped(node, sizeof *node) && node->key != key)
+//! while (node && (is_pointer_mapped(node, sizeof *node) || civguard_fail("invalid node")) && node->key != key)
 //! ```
 
 use bstr::ByteSlice;
@@ -22,6 +22,8 @@ pub struct Term {
     outcome: bool,
     /// The guard follows the test, which has to let the use run first.
     is_precondition: bool,
+    /// That outcome leads to a failure path of the function's, so the guard need not stop the program.
+    is_failure: bool,
 }
 
 /// The test that holds `value`, or that chooses the arm which holds it.
@@ -35,10 +37,7 @@ pub fn term(context: &Context, value: ExprId, check: &ValueCheck) -> Option<Term
         };
         match function[outer].kind {
             ExprKind::Binary("&&" | "||", ..) => break (inner, false, false),
-            ExprKind::Conditional { condition, then: Some(then), otherwise } if condition != inner => {
-                // The other arm will run when its own condition does not hold.
-                let other = if inner == then { otherwise } else { then };
-                syntax::is_harmless(function, other).then_some(())?;
+            ExprKind::Conditional { condition, then: Some(then), .. } if condition != inner => {
                 break (condition, true, inner != then);
             }
             ExprKind::Conditional { condition, .. } if condition != inner => return None,
@@ -53,31 +52,22 @@ pub fn term(context: &Context, value: ExprId, check: &ValueCheck) -> Option<Term
     if operands.into_iter().any(|operand| earlier.iter().any(|&it| syntax::modifies(function, it, operand))) {
         return None;
     }
-    if !is_precondition {
-        outcome = safe_outcome(context, expr);
-    }
+    let is_failure = !is_precondition && leads_to_failure(context, expr, &check.value);
+    outcome |= is_failure;
     expr = Some(expr).filter(|&it| function[it].is_spelled)?;
-    Some(Term { expr, outcome, is_precondition })
+    Some(Term { expr, outcome, is_precondition, is_failure })
 }
 
-/// The outcome of `term` that leads to the error path, or else past the work.
-fn safe_outcome(context: &Context, term: ExprId) -> bool {
+/// Whether an `if` takes a failure path once `term` is true, and has done nothing else by then.
+pub fn leads_to_failure(context: &Context, term: ExprId, value: &Expr) -> bool {
     let function = &*context.function;
-    let is_logical = |&it: &ExprId| {
-        matches!(function[it].kind, ExprKind::Binary("&&" | "||", ..) | ExprKind::Unary("!", _))
+    let Some(stmt) = function[term].stmt.filter(|_| context.policy.fix.on_failure.is_none()) else {
+        return false;
     };
-    let outer: Vec<_> = function.ancestors(term).skip(1).take_while(is_logical).collect();
-    let is_negated =
-        outer.iter().filter(|&&it| matches!(function[it].kind, ExprKind::Unary(..))).count() % 2 == 1;
-    let top = outer.last().copied().unwrap_or(term);
-    let gives_up = function[top].stmt.is_some_and(|stmt| match function[stmt].kind {
-        StmtKind::If { condition, then, .. } if condition == top => {
-            let skips = matches!(syntax::statements(function, then)[..], [only] if matches!(function[only].kind, StmtKind::Continue | StmtKind::Return(None)));
-            skips || failure::is_failure(context, stmt)
-        }
-        _ => false,
-    });
-    gives_up != is_negated
+    function.ancestors(term).skip(1).all(|it| matches!(function[it].kind, ExprKind::Binary("||", ..)))
+        && matches!(function[stmt].kind, StmtKind::If { condition, then, .. }
+            if syntax::is_pure(function, condition) && !syntax::mentions(function, function[then].span, value))
+        && failure::is_failure(context, stmt, value)
 }
 
 pub fn guard(
@@ -93,7 +83,11 @@ pub fn guard(
         .transpose()?
         .unwrap_or_default();
     let operator = if term.outcome { "||" } else { "&&" };
-    let added = check.condition(context, !term.outcome).print_beside(operator, style.spacing);
+    let mut added = check.condition(context, !term.outcome);
+    if !term.is_failure {
+        added = added.binary(if term.outcome { "&&" } else { "||" }, failure::stop(context, &check));
+    }
+    let added = added.print_beside(operator, style.spacing);
     let joint = style.spacing.logical(operator);
     let span = function[term.expr].span;
     let outer = function[term.expr].parent.map(|it| &function[it].kind);

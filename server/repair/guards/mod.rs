@@ -10,7 +10,6 @@ pub mod inline;
 pub mod insert;
 mod name;
 pub mod placeholder;
-pub mod skip;
 pub mod statement;
 mod tighten;
 

@@ -1,13 +1,13 @@
-//! A guard for a string that is only printed: another string is printed in its place.
+//! A guard for a string that only goes into a diagnostic: another string is printed in its place.
 //!
 //! ```c
-//! printf("%s\n", mapped_string_or(title, "(invalid)"));
+//! fprintf(stderr, "%s\n", mapped_string_or(title, "(invalid)"));
 //! ```
 
 use std::sync::Arc;
 
 use super::fetch::Local;
-use crate::c::{ExprId, ExprKind, Function, Type, Use, UseKind};
+use crate::c::{ExprId, ExprKind, Function, Type, UseKind};
 use crate::checks::{self, Conversion, Parameter, Shape};
 use crate::finding::{Edit, Refusal};
 use crate::repair::context::Context;
@@ -16,18 +16,18 @@ use crate::repair::expr::Expr;
 use crate::repair::oracles::{Test, use_of};
 use crate::repair::position::Position;
 use crate::repair::value_check::ValueCheck;
-use crate::repair::{holder, syntax, words};
+use crate::repair::{failure, syntax};
 use crate::text::Span;
 
 const HELPER: &str = "mapped_string_or";
 const PLACEHOLDER: &str = "\"(invalid)\"";
 
-/// Whether `value` goes into a message, as opposed to a path, a command or a key.
+/// Whether `value` goes into a diagnostic, as opposed to the program's output.
 pub fn fits(context: &Context, value: ExprId, check: &ValueCheck) -> bool {
     let function = &*context.function;
     let Some(used) = use_of(function, value).filter(|it| !it.is_changed) else { return false };
     let UseKind::Argument(index) = used.kind else { return false };
-    let is_printed = is_shown(function, used.at, index);
+    let is_printed = is_shown(function, used.at, index) && failure::is_diagnostic(context, used.at);
     let is_text = matches!(function.unit.resolve(&function.type_of(value)), Type::Unknown)
         || function.unit.is_string(&function.type_of(value));
     // A value that is also used in earnest has to stop the function.
@@ -48,51 +48,14 @@ pub fn fits(context: &Context, value: ExprId, check: &ValueCheck) -> bool {
         && context.policy.fix.on_failure.is_none()
 }
 
-fn reads_as_message(function: &Function, call: ExprId) -> bool {
-    let buffer = function.arguments(call).first().map(|&it| function.text(it)).unwrap_or_default();
-    words::says(&buffer, "err* *msg message reason log*")
-}
-
-/// For a result that is printed after a conversion, or measured to be printed: what takes its place.
-pub fn fallback_for(context: &Context, value: ExprId, check: &ValueCheck) -> Option<&'static str> {
-    let function = &*context.function;
-    let used =
-        use_of(function, value).filter(|it| matches!(it.kind, UseKind::Argument(_)) && !it.is_changed)?;
-    let name = function.callee(used.at)?;
-    let is_printed = |it: &Use| matches!(it.kind, UseKind::Argument(at) if is_shown(function, it.at, at));
-    let is_result_printed = || {
-        let holder = holder::receiver(function, used.at);
-        let holds = |it: &&Use| {
-            it.operand == used.at || holder.as_ref().is_some_and(|own| own.is_at(function, it.operand))
-        };
-        function.uses().iter().filter(holds).any(is_printed)
-    };
-    let is_conversion = function.arguments(used.at).len() == 1
-        && syntax::is_text(function, &function.type_of(used.at))
-        && words::says(&name, "convert* translat* *gettext escape* quote* locale");
-    let is_measure = words::says(&name, "*len *width") && function.uses().iter().any(is_printed);
-    let fits = matches!(function[value].kind, ExprKind::Call { .. })
-        && function[value].is_spelled
-        && is_plain_string(context, check)
-        && context.policy.fix.on_failure.is_none()
-        && ((is_conversion && is_result_printed()) || is_measure);
-    // The callee has its own word for NULL.
-    fits.then_some(if check.allows_null { "NULL" } else { PLACEHOLDER })
-}
-
 fn is_shown(function: &Function, call: ExprId, index: usize) -> bool {
     let name = function.callee(call).unwrap_or_default();
     let is_format = checks::library_parameter(function, call, index)
         == Some(Parameter::Memory(Shape::Format))
         && index + 1 == function.arguments(call).len();
     match checks::conversion(function, call, index).or(is_format.then_some(Conversion::String)) {
-        Some(Conversion::String | Conversion::Prefix) => {
-            let fills_buffer = name.contains("sprintf")
-                || name.contains("snprintf")
-                || words::says(&name, "format fmt cat* exec* query");
-            !fills_buffer || reads_as_message(function, call)
-        }
-        _ => index == 0 && matches!(name.as_str(), "puts" | "fputs" | "perror"),
+        Some(Conversion::String | Conversion::Prefix) => true,
+        _ => index == 0 && matches!(name.as_str(), "fputs" | "perror"),
     }
 }
 
@@ -104,9 +67,9 @@ fn is_plain_string(context: &Context, check: &ValueCheck) -> bool {
 }
 
 /// Puts the helper around `value`.
-pub fn wrap(context: &Context, value: ExprId, position: &Position, fallback: &str) -> Vec<Edit> {
+fn wrap(context: &Context, value: ExprId, position: &Position) -> Vec<Edit> {
     // Not an `Expr`, whose arguments could end up on two lines.
-    let arguments = code![context.style.print(&Expr::of(&context.function, value)), ", ", fallback];
+    let arguments = code![context.style.print(&Expr::of(&context.function, value)), ", ", PLACEHOLDER];
     vec![replace_argument(
         context,
         value,
@@ -137,7 +100,7 @@ pub fn guard(
     let evaluations = syntax::evaluations(function, value);
     check.allows_null = evaluations.iter().any(|&it| syntax::is_null_tested(function, it));
     if !check.allows_null && is_plain_string(context, &check) {
-        return Ok(wrap(context, value, position, PLACEHOLDER));
+        return Ok(wrap(context, value, position));
     }
     let first = evaluations.first().and_then(|&it| Position::of(function, it));
     let position = first.as_ref().unwrap_or(position);

@@ -13,12 +13,11 @@ use crate::repair::context::Context;
 use crate::repair::edit::{self, code};
 use crate::repair::failure::{self, GuardPoint};
 use crate::repair::style::Lines;
+use crate::repair::syntax;
 use crate::repair::value_check::ValueCheck;
-use crate::repair::{syntax, words};
 
-fn lines(context: &Context, point: GuardPoint, check: &ValueCheck) -> Result<Lines, Refusal> {
-    let action = failure::statements(context, point, check)?;
-    Ok(context.style.if_statement(&check.condition(context, false), &action))
+fn lines(context: &Context, point: GuardPoint, check: &ValueCheck) -> Lines {
+    context.style.if_statement(&check.condition(context, false), &failure::statements(context, point, check))
 }
 
 /// With `local`, the value is fetched into that first.
@@ -49,11 +48,11 @@ pub fn before(
         {
             return Ok(vec![edit]);
         }
-        return Ok(declarations::insert_before(context, stmt, &lines(context, point, &check)?, Vec::new()));
+        return Ok(declarations::insert_before(context, stmt, &lines(context, point, &check), Vec::new()));
     };
     let local = local.confined_to(context, stmt)?;
     local.take_over(&mut check);
-    let lines = lines(context, point, &check)?;
+    let lines = lines(context, point, &check);
     Ok(local.before(context, stmt, lines))
 }
 
@@ -62,16 +61,14 @@ pub fn after(context: &Context, stmt: StmtId, check: &ValueCheck) -> Result<Vec<
     if let Some(edit) = tighten::edit(context, point, check)?.or_else(|| widen(context, stmt, check)) {
         return Ok(vec![edit]);
     }
-    Ok(insert::after(context, stmt, &lines(context, point, check)?))
+    Ok(insert::after(context, stmt, &lines(context, point, check)))
 }
 
-/// Adds the check to `if (value == NULL)`, where that already takes the error path or skips the value.
+/// Adds the check to `if (value == NULL)`, where that is a failure already: a bad value is then one of the call's.
 fn widen(context: &Context, stmt: StmtId, check: &ValueCheck) -> Option<Edit> {
     let (function, style) = (&*context.function, &context.style);
     let StmtKind::If { condition, then, otherwise: None } = function[stmt].kind else { return None };
     let (tested, when) = syntax::null_test(function, condition);
-    let blames_memory = words::says(&function.source.slice(function[then].span), "*mem memory *alloc* oom");
-    let skips = matches!(syntax::statements(function, then)[..], [only] if matches!(function[only].kind, StmtKind::Break | StmtKind::Continue));
     let fits = context.policy.fix.on_failure.is_none()
         && !when
         && function.unit.is_pointer(&check.ty)
@@ -79,8 +76,8 @@ fn widen(context: &Context, stmt: StmtId, check: &ValueCheck) -> Option<Edit> {
         && !matches!(function[condition].kind, ExprKind::Call { .. })
         && function[condition].is_spelled
         && !syntax::mentions(function, function[then].span, &check.value)
-        && !blames_memory
-        && (failure::is_failure(context, stmt) || skips);
+        && check.value.is_local()
+        && failure::is_failure(context, stmt, &check.value);
     if !fits {
         return None;
     }

@@ -8,7 +8,7 @@
 //! static void give(void *block)
 //! {
 //!     if (block != NULL && !civguard_take_back(block, &blocks_handed_out))
-//!         return;
+//!         civguard_fail("invalid block from libpix");
 //!     free(block);
 //! }
 //! ```
@@ -23,7 +23,7 @@ use crate::repair::guards::Guard;
 use crate::repair::guards::{declarations, insert};
 use crate::repair::oracles::Test;
 use crate::repair::position::Position;
-use crate::repair::{boundary, edit, failure, syntax, words};
+use crate::repair::{boundary, edit, syntax, words};
 
 /// The guard, and the first function that it changes.
 pub fn guard<'a>(context: &Context<'a>) -> Result<(Guard, Context<'a>), Refusal> {
@@ -91,8 +91,10 @@ fn target(function: &Function, ty: &Type) -> Option<Type> {
 fn release(function: &Function, parameter: VarId) -> Option<ExprId> {
     let is_parameter = |expr: ExprId| matches!(function[expr].kind, ExprKind::Local(it) if it == parameter);
     let frees = |call| {
-        function.callee(call).is_some_and(|name| words::says(&name, "*free *realloc munmap"))
-            && (failure::is_release(function, call) || function.unit.is_pointer(&function.returns))
+        function.callee(call).is_some_and(|name| {
+            words::says(&name, "*free munmap")
+                || (words::says(&name, "*realloc") && function.unit.is_pointer(&function.returns))
+        })
     };
     let mut uses = function.uses().iter().filter(|it| matches!(it.kind, UseKind::Argument(_)));
     uses.find(|it| is_parameter(it.operand) && frees(it.at)).map(|it| it.at)

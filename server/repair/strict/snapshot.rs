@@ -5,7 +5,7 @@
 //! module_handle(request);
 //! if (!is_unchanged(request->headers, saved_headers)) {
 //!     request->headers = saved_headers;
-//!     return -1;
+//!     civguard_fail("invalid request->headers from module");
 //! }
 //! ```
 
@@ -62,7 +62,7 @@ pub fn guard(context: &Context) -> Result<Guard, Refusal> {
     let local = Local::copy(context, &name, &value, ty.clone()).ok_or_else(not_shared)?;
     let restore = style.statement(&value.binary("=", local.variable.clone()));
     let check = ValueCheck::new(value, ty, vec![Test::Unchanged(local.variable.clone())], false);
-    let action = failure::statements(context, GuardPoint { stmt, offset: function[stmt].span.end }, &check)?;
+    let action = failure::statements(context, GuardPoint { stmt, offset: function[stmt].span.end }, &check);
     let lines = style.if_statement(&check.condition(context, false), &[vec![restore], action].concat());
     let mut edits = local.before(context, stmt, Vec::new());
     edits.extend(insert::after(context, stmt, &lines));

@@ -33,6 +33,40 @@ pub fn open_to_owner(_: &Path) -> io::Result<()> {
     Err(Unsupported.into())
 }
 
+pub fn open_to_pass(_: &Path) -> io::Result<()> {
+    Err(Unsupported.into())
+}
+
+pub fn change_time(_: &std::fs::Metadata) -> (i64, i64) {
+    (0, 0)
+}
+
+pub fn is_root() -> bool {
+    false
+}
+
+pub fn can_become_nobody() -> bool {
+    false
+}
+
+pub fn hand_over(_: &Path) -> io::Result<()> {
+    Ok(())
+}
+
+pub fn is_open_to_all(_: &Path) -> bool {
+    true
+}
+
+pub fn hand_over_streams(_: &mut Command) {}
+
+pub fn exec_as_nobody(_: Command) -> io::Error {
+    Unsupported.into()
+}
+
+pub fn restrict(_: &mut Command, _: &[PathBuf], _: &[PathBuf], _: bool) -> anyhow::Result<()> {
+    anyhow::bail!("Landlock needs Linux")
+}
+
 pub struct Changes;
 
 impl Changes {

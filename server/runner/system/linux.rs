@@ -1,5 +1,8 @@
 //! All that the runner needs of Linux.
 
+mod landlock;
+mod user;
+
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -7,8 +10,8 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::PermissionsExt;
 pub use std::os::unix::fs::symlink;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
@@ -19,6 +22,11 @@ use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::fs::{FlockOperation, flock};
 use rustix::process::{self, Pid, PidfdFlags, Signal, WaitId, WaitIdOptions};
+
+pub use self::landlock::restrict;
+pub use self::user::{
+    can_become_nobody, exec_as_nobody, hand_over, hand_over_streams, is_open_to_all, is_root,
+};
 
 pub const IS_SUPPORTED: bool = true;
 
@@ -68,6 +76,16 @@ pub fn free_bytes(path: &Path) -> io::Result<u64> {
 /// Lets the owner, and nobody else, read, write and run or search `path`.
 pub fn open_to_owner(path: &Path) -> io::Result<()> {
     fs::set_permissions(path, fs::Permissions::from_mode(0o700))
+}
+
+/// Lets every user pass through `folder`, and only the owner list it.
+pub fn open_to_pass(folder: &Path) -> io::Result<()> {
+    fs::set_permissions(folder, fs::Permissions::from_mode(0o711))
+}
+
+/// When the file last changed. No program can set this time.
+pub fn change_time(about: &fs::Metadata) -> (i64, i64) {
+    (about.ctime(), about.ctime_nsec())
 }
 
 /// Tells what was changed in some folders, at the cost of one system call where nothing was.

@@ -6,6 +6,7 @@ use crate::c::{ExprId, ExprKind, Function, Name, StmtId, StmtKind, Use, VarId};
 use crate::checks::Contracts;
 use crate::finding::Objection;
 use crate::repair::expr::{self, Expr};
+use crate::repair::failure::{self, GuardPoint};
 use crate::repair::llm::clip;
 use crate::repair::syntax;
 use crate::text::Span;
@@ -177,7 +178,19 @@ impl Comparison<'_> {
                     let quoted = quote(new, new[condition].span);
                     return Err(Objection::new("behaviour", format!("{quoted} refuses honest values too.")));
                 }
-                failure.map_or(Ok(()), |failure| self.failure(condition, failure))?;
+                let asks = |it: StmtId| syntax::exprs_in(new, new[it].span).any(|it| self.is_checker(it));
+                match failure {
+                    // A test for NULL that only leads to the oracle.
+                    Some(inner) if fails_when.is_none() && asks(inner) => drop(self.follow(&[], failure)?),
+                    Some(failure) => {
+                        self.failure(condition, failure)?;
+                        self.is_permitted(failure, wanted.first().copied())
+                            .then_some(())
+                            .ok_or_else(|| self.unproven())?
+                    }
+                    None if fails_when.is_none() && pass.is_some_and(asks) => {}
+                    None => return Err(self.unproven()),
+                }
                 wraps(pass)
             }
             // A loop that checks the elements of an array.
@@ -204,7 +217,33 @@ impl Comparison<'_> {
         inside().any(|it| self.is_checker(it)) || (!refuses_all && (syntax::leaves(new, failure) || replaces))
     }
 
-    /// What runs when a check has failed may report, clean up, and leave or fall back.
+    /// Whether `failure` is a path that a template could have written before the old function's `next` step.
+    fn is_permitted(&self, failure: StmtId, next: Option<Step>) -> bool {
+        let Revision { context, old, new, .. } = self.revision;
+        let stmt = next.and_then(|step| match step {
+            Step::Run(stmt) => Some(stmt),
+            Step::Initialize(_, value) => old[value].stmt,
+        });
+        let point = stmt.map(|stmt| GuardPoint { stmt, offset: old[stmt].span.start });
+        let value = context.subject().unwrap_or_else(Expr::subject);
+        failure::is_permitted(
+            (context, point, &value),
+            &context.within(new.clone()),
+            &syntax::statements(new, failure),
+        )
+    }
+
+    fn unproven(&self) -> Objection {
+        let remedy = self.revision.case.failure_path();
+        Objection::new(
+            "behaviour",
+            format!(
+                "Nothing shows that it is safe to go on, or to fail in this way, once the check has failed. {remedy}"
+            ),
+        )
+    }
+
+    /// What runs when a check has failed changes nothing new, and leaves the value alone.
     fn failure(&self, condition: ExprId, stmt: StmtId) -> Result<(), Objection> {
         let (case, old, new) = (self.revision.case, self.revision.old, &*self.revision.new);
         let span = new[stmt].span;

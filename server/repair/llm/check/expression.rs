@@ -4,11 +4,12 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 
 use super::Revision;
-use crate::c::{ExprId, ExprKind, Function, Name, VarId};
+use crate::c::{ExprId, ExprKind, Function, Name, VarId, library};
 use crate::checks::{Amount, Call, Requirement, Shape};
 use crate::finding::Objection;
 use crate::repair::expr::{self, Expr};
-use crate::repair::{holder, syntax};
+use crate::repair::guards::inline;
+use crate::repair::{failure, holder, syntax};
 
 /// Compares a function with what a proposal makes of it.
 pub struct Comparison<'a> {
@@ -130,6 +131,7 @@ impl<'a> Comparison<'a> {
         match new[condition].kind {
             ExprKind::Binary("&&" | "||", a, b) => self.is_guard(a) && self.is_guard(b),
             ExprKind::Unary("!", inner) => self.is_guard(inner),
+            _ if self.is_stop(condition) => true,
             _ => {
                 let is_related = |it: ExprId| match new[it].kind {
                     ExprKind::Local(var) => self.related.contains(&new[var].name),
@@ -141,11 +143,34 @@ impl<'a> Comparison<'a> {
         }
     }
 
+    fn is_stop(&self, expr: ExprId) -> bool {
+        self.new_function().callee(expr).is_some_and(|name| name == library::STOP)
+    }
+
+    /// Whether the term is a check that stops the program when it fails.
+    fn stops(&self, term: ExprId) -> bool {
+        matches!(self.new_function()[term].kind, ExprKind::Binary(operator @ ("&&" | "||"), check, last)
+            if self.is_stop(last) && self.failing_outcome(check) != Some(operator == "||"))
+    }
+
+    /// These two take an expression of the old function.
+    fn leads_to_failure(&self, was: ExprId) -> bool {
+        let context = self.revision.context;
+        inline::leads_to_failure(context, was, &context.subject().unwrap_or_else(Expr::subject))
+    }
+
+    fn is_in_diagnostic(&self, was: ExprId) -> bool {
+        self.revision.old[was].parent.is_some_and(|it| failure::is_diagnostic(self.revision.context, it))
+    }
+
     /// The outcome of `condition` if every oracle gave this `answer`, where that decides it.
     fn outcome(&self, condition: ExprId, answer: bool, depth: usize) -> Option<bool> {
         let new = self.new_function();
         let (tested, when) = syntax::null_test(new, condition);
         let outcome = match new[tested].kind {
+            ExprKind::Binary("&&" | "||", check, last) if self.is_stop(last) => {
+                self.outcome(check, answer, depth)?
+            }
             ExprKind::Binary(operator @ ("&&" | "||"), a, b) => {
                 let (decisive, sides) = (operator == "||", [a, b].map(|it| self.outcome(it, answer, depth)));
                 if sides.contains(&Some(decisive)) { decisive } else { sides[0].and(sides[1])? }
@@ -216,6 +241,7 @@ impl<'a> Comparison<'a> {
                     self.is_guard(added)
                         && self.failing_outcome(added) != Some(operator == "&&")
                         && self.honest_outcome(added) != Some(operator == "||")
+                        && (self.stops(added) || (operator == "||" && self.leads_to_failure(was)))
                         && fits(was, kept)
                 })
             }
@@ -225,6 +251,7 @@ impl<'a> Comparison<'a> {
                         self.failing_outcome(condition) != Some(outcome)
                             && self.honest_outcome(condition) != Some(!outcome)
                             && self.is_inert(fallback)
+                            && self.is_in_diagnostic(was)
                             && fits(was, kept)
                     },
                 )

@@ -14,11 +14,17 @@ use bstr::ByteSlice;
 
 use super::case::Target;
 use super::{Case, Proposal};
-use crate::c::Function;
+use crate::c::{Function, library};
 use crate::checks::{Requirement, Shape};
 use crate::finding::{Check, Edit, FileChange, Objection, Patch, Strategy};
+use crate::repair::context::Context;
 use crate::repair::draft::Draft;
+use crate::repair::edit::Code;
+use crate::repair::failure::{self, GuardPoint};
 use crate::repair::header;
+use crate::repair::oracles::Test;
+use crate::repair::position::Position;
+use crate::repair::value_check::ValueCheck;
 use crate::text::Span;
 
 const MOST_NEW_LINES: usize = 80;
@@ -26,6 +32,8 @@ const MOST_NEW_LINES: usize = 80;
 /// A function before and after the proposal.
 struct Revision<'a> {
     case: &'a Case<'a>,
+    /// That of the old function.
+    context: &'a Context<'a>,
     old: &'a Function,
     new: Arc<Function>,
 }
@@ -54,7 +62,7 @@ pub fn examine(case: &Case, proposal: &Proposal) -> Result<Patch, Objection> {
         targets.dedup_by_key(|target| target.function().span);
         for target in &targets {
             let new = reparsed(&program, target, &edits)?;
-            let revision = Revision { case, old: target.function(), new };
+            let revision = Revision { case, context: &target.context, old: target.function(), new };
             tokens::check(&revision)?;
             names::check(&revision)?;
             behaviour::check(&revision)?;
@@ -67,10 +75,7 @@ pub fn examine(case: &Case, proposal: &Proposal) -> Result<Patch, Objection> {
         if header::is_used_by(&edits) {
             let header = header::location(&targets[0].context);
             edits.extend(header::include(&targets[0].context, &header));
-            if !draft.has(&header) {
-                let text = Edit { span: Span::default(), text: header::TEXT.to_vec() };
-                draft.edit(&header, vec![text], true).map_err(unfit)?;
-            }
+            header::provide(&mut draft, &header, header::needs_stop(&edits), true).map_err(unfit)?;
         }
         draft.edit(&change.file, edits, true).map_err(unfit)?;
         changed.extend(targets);
@@ -111,9 +116,35 @@ impl Case<'_> {
         format!(
             "With the patch, the value still reaches its use without a fitting check. On every way there, an \
              oracle must have accepted that very variable, for all that is read or written, and with no new \
-             fetch or assignment in between. A failed check must leave, skip the use or replace the value.{}",
+             fetch or assignment in between. A failed check must leave.{}",
             self.advice()
         )
+    }
+
+    /// What a failed check is to do, as sentences.
+    pub fn failure_path(&self) -> String {
+        if let Some(action) = &self.policy.fix.on_failure {
+            return format!("When a check fails, the policy asks for `{}`.", action.trim());
+        }
+        let borrowed = self.targets.iter().filter_map(|target| {
+            let (context, function) = (&target.context, target.function());
+            let stmt = Position::of(function, context.value?)?.stmt;
+            let check = ValueCheck::new(
+                context.subject()?,
+                function.type_of(context.value?),
+                vec![Test::Text],
+                false,
+            );
+            let path =
+                failure::statements(context, GuardPoint { stmt, offset: function[stmt].span.start }, &check);
+            let (path, line) =
+                (Code::join(&path, " "), function.source.lines().line(function[stmt].span.start));
+            Some(format!("just before line {line} of `{}`, write `{}`; ", function.name, path.to_str_lossy()))
+                .filter(|_| !path.starts_with(library::STOP.as_bytes()))
+        });
+        let borrowed = String::from_iter(borrowed);
+        let rest = if borrowed.is_empty() { "" } else { "anywhere else, " };
+        format!("When a check fails, {borrowed}{rest}write `{}(\"message\");`.", library::STOP)
     }
 
     fn advice(&self) -> String {

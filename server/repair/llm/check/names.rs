@@ -3,7 +3,7 @@
 use bstr::ByteSlice;
 
 use super::Revision;
-use crate::c::{ExprKind, Function, Name, StmtKind, Type};
+use crate::c::{ExprKind, Function, Name, StmtKind, Type, library};
 use crate::checks;
 use crate::finding::Objection;
 use crate::repair::header;
@@ -85,6 +85,7 @@ fn is_declared(revision: &Revision, function: &Function, name: Name) -> bool {
     (unit.knows(name) && !is_later)
         || revision.case.is_checker(&name)
         || (name.starts_with("CIVGUARD_") && header::TEXT.contains_str(format!("define {name} ")))
+        || name == library::STOP
         || name.starts_with("__")
         || (!is_local && !is_later && is_used())
 }

@@ -8,12 +8,11 @@ use super::Revision;
 use crate::c::{Function, TokenKind, library};
 use crate::checks;
 use crate::finding::Objection;
+use crate::repair::expr;
 use crate::repair::llm::clip;
-use crate::repair::{expr, words};
 
-/// Words in the names of what a failure path may call, if the file does so elsewhere.
-const TIDYING: &str = "err* *err *error *errx *warn *warnx warning log* *log *printf report complain *msg message \
-    *free *close release destroy unref unlock cleanup *exit abort fatal die panic fail* *puts *gettext";
+/// What a guard may print its message with, besides the calls that the function has.
+const REPORTING: [&str; 3] = ["fputs", "fprintf", library::STOP];
 /// What any guard may write before a parenthesis.
 const HARMLESS: [&str; 10] =
     ["if", "else", "for", "while", "return", "sizeof", "offsetof", "_", "MIN", "MAX"];
@@ -21,7 +20,7 @@ const HARMLESS: [&str; 10] =
 type Token<'a> = (TokenKind, &'a [u8]);
 
 pub fn check(revision: &Revision) -> Result<(), Objection> {
-    let Revision { case, old, new } = revision;
+    let Revision { case, old, new, .. } = revision;
     let (before, after) = (tokens(old), tokens(new));
     let directives = |all: &[Token]| {
         all.iter().filter(|it| it.0 == TokenKind::Directive).map(|it| it.1.to_vec()).collect::<Vec<_>>()
@@ -56,23 +55,18 @@ pub fn check(revision: &Revision) -> Result<(), Objection> {
     }
 
     let known = called(&before);
-    let in_file: Vec<_> = old.source.lexemes(old.source.whole()).map(|(it, text)| (it.kind, text)).collect();
-    let in_file = called(&in_file);
     let on_failure = expr::names_in(case.policy.fix.on_failure.as_deref().unwrap_or_default().as_bytes());
     for name in called(&after).difference(&known) {
-        let is_tidying = words::says(name, TIDYING)
-            && (in_file.contains(name)
-                || (old.unit.knows(name.as_str().into()) && !library::never_returns(name)));
         if !(case.is_checker(name)
             || HARMLESS.contains(&name.as_str())
             || checks::built_in(name).is_some_and(|it| it.is_pure())
-            || is_tidying
+            || REPORTING.contains(&name.as_str())
             || on_failure.contains(&name.into()))
         {
             return Err(Objection::new(
                 "unrelated",
                 format!(
-                    "The patch calls `{}`, which is no oracle, and not how this file reports or cleans up after a failure.",
+                    "The patch calls `{}`, which is no oracle, and not how this function reports or cleans up after a failure.",
                     clip(name, 80)
                 ),
             ));

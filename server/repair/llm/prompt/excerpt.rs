@@ -8,7 +8,7 @@ use crate::c::{Function, Source, StmtKind};
 use crate::finding::Strategy;
 use crate::repair::llm::Case;
 use crate::repair::llm::case::Target;
-use crate::repair::{expr, failure, style, syntax};
+use crate::repair::{expr, style, syntax};
 use crate::text::Span;
 
 /// Of one line, in characters.
@@ -79,8 +79,11 @@ pub fn shown_lines(target: &Target, reach: usize) -> BTreeSet<u32> {
     }
     // How the function fails: its nearest error paths, its labels and its end.
     let first = target.places[0].1.span.start;
-    let mut exits: Vec<_> =
-        function.ast.stmts().filter(|(id, _)| failure::is_failure(&target.context, *id)).collect();
+    let mut exits: Vec<_> = function
+        .ast
+        .stmts()
+        .filter(|(_, it)| matches!(it.kind, StmtKind::If { then, .. } if syntax::leaves(function, then)))
+        .collect();
     exits.sort_by_key(|(_, it)| it.span.start.abs_diff(first));
     shown.extend(exits.iter().take(1 + reach as usize / 8).flat_map(|(_, it)| piece(it.span)));
     let labels = function.ast.stmts().rev().filter(|(_, it)| matches!(it.kind, StmtKind::Label(_)));

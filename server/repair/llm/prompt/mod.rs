@@ -69,9 +69,7 @@ impl Case<'_> {
             )
         }));
         let fix = &self.policy.fix;
-        lines.extend(
-            fix.on_failure.iter().map(|it| format!("The project wants a failed check to run: `{it}`.")),
-        );
+        lines.push(self.failure_path());
         lines.extend(fix.validators.iter().map(|it| {
             let of = it.of_type.as_ref().map(|ty| format!(" of type `{ty}`")).unwrap_or_default();
             let kind = format!("{:?}", it.checks).to_lowercase();
