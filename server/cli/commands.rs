@@ -26,7 +26,7 @@ pub enum Command {
         #[arg(long = "stdio")]
         _stdio: bool,
     },
-    /// Try out the compiler, AddressSanitizer and bubblewrap, and say which model is set
+    /// Try out the compiler, AddressSanitizer and confinement, and say which model is set
     Doctor,
     /// Print the script that completes these commands in a shell
     Completions { shell: clap_complete::Shell },

@@ -49,7 +49,7 @@ impl Loop<'_> {
             outcome.model = self.efforts.remove(key(finding));
             verified.outcomes.push(Outcome { tried: notes.tried, ..outcome });
         }
-        let changes = self.journal.changes(self.base, self.journal.steps.len());
+        let changes = [self.journal.changes(self.base, self.journal.steps.len()), self.listings()].concat();
         let is_settled = self.options.refuzzing().filter(|it| !it.is_zero()).map(|_| self.journal.is_settled);
         Ok(Fixed { verified, changes, found: self.journal.close()?, is_settled })
     }

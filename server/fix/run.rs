@@ -13,6 +13,7 @@ use super::templates::FixRequest;
 use super::verify::Verified;
 use crate::finding::{Crash, Effort, Evidence, FileChange, Finding, Gap, Status};
 use crate::llm::Llm;
+use crate::repair::listing;
 use crate::repair::llm::Author;
 use crate::runner::{Monitor, digest};
 use crate::verify::{Judgement, Subject, Verifier};
@@ -64,6 +65,8 @@ pub(super) struct Loop<'a> {
     pub journal: Journal,
     pub efforts: BTreeMap<String, Effort>,
     pub is_model_down: bool,
+    /// The build does not work with the header in its lists, as where Automake is missing.
+    is_listing_broken: bool,
 }
 
 impl Snapshot {
@@ -123,7 +126,18 @@ impl<'a> Loop<'a> {
         trials.add_crashes(&journal.found);
         let current = trials.snapshot(base, &journal.changes(base, journal.steps.len()));
         let (efforts, is_model_down) = (BTreeMap::new(), false);
-        Self { options, monitor, base, current, trials, subjects, journal, efforts, is_model_down }
+        Self {
+            options,
+            monitor,
+            base,
+            current,
+            trials,
+            subjects,
+            journal,
+            efforts,
+            is_model_down,
+            is_listing_broken: false,
+        }
     }
 
     /// Crashes go first, since their patches often guard static findings too. Returns the judgements of the whole patch.
@@ -202,10 +216,24 @@ impl<'a> Loop<'a> {
         self.trials.snapshot(self.base, &self.journal.changes(self.base, steps))
     }
 
+    /// What the build's lists of files need for the journal's patches. It comes last, since it takes a whole new build.
+    pub fn listings(&self) -> Vec<FileChange> {
+        let changes = self.journal.changes(self.base, self.journal.steps.len());
+        if self.is_listing_broken { Vec::new() } else { listing::additions(&self.base.root, &changes) }
+    }
+
     /// Runs all gates on the whole patch. `None` if a part of it had to be taken back.
     fn conclude(&mut self, verifier: &mut Verifier) -> Result<Option<Vec<Option<Judgement>>>> {
-        let tree = self.current.tree()?;
+        let (mut tree, listings) = (self.current.tree()?, self.listings());
+        tree.overlay.extend(listings.iter().cloned());
         if !self.journal.steps.is_empty() && !verifier.is_sound(&tree)? {
+            if let Some(list) = listings.first()
+                && verifier.is_sound(&self.current.tree()?)?
+            {
+                self.monitor.warn(format!("the build fails once `{}` lists the new header, so add it there yourself before a release", list.file));
+                self.is_listing_broken = true;
+                return Ok(None);
+            }
             let (mut sound, mut broken) = (0, self.journal.steps.len());
             while broken - sound > 1 {
                 let middle = sound.midpoint(broken);

@@ -46,7 +46,9 @@ impl Snapshot {
     /// `bound` is the user's answer to `Refusal::NeedsBound`.
     pub fn template(&self, finding: &Finding, at: Strategy, bound: Option<&Bound>) -> Result<Patch, Refusal> {
         let (program, policy) = self.to_repair()?;
-        repair::template(program, policy, finding, at, bound)
+        let mut patch = repair::template(program, policy, finding, at, bound)?;
+        patch.files.extend(repair::listing::additions(&self.root, &patch.files));
+        Ok(patch)
     }
 
     /// Tells quickly whether there is a template, and its title.

@@ -67,7 +67,9 @@ pub fn flavour() -> Flavour {
 
 pub fn install(replica: &Replica) -> Result<Tools> {
     let names = SOURCES.map(|(name, _)| name);
-    let shim = [&["-shared", "-fPIC", "-fvisibility=hidden"], &names[3..], &["-ldl"]].concat();
+    let shim =
+        [&["-shared", "-fPIC", "-fvisibility=hidden", "-foptimize-sibling-calls"], &names[3..], &["-ldl"]]
+            .concat();
     let [shim, agent] = compile(replica, &SOURCES, [(SHIM, &shim), ("agent", &["agent.c", "supervise.c"])])?;
     Ok(Tools { shim, agent })
 }

@@ -78,7 +78,7 @@ pub fn location(context: &Context) -> String {
 }
 
 /// `header` as `file` has to name it, so that the compiler needs no `-I`.
-fn relative(file: &str, header: &str) -> String {
+pub fn relative(file: &str, header: &str) -> String {
     let (file, header): (Vec<_>, Vec<_>) = (file.split('/').collect(), header.split('/').collect());
     let folders = &file[..file.len() - 1];
     let shared = folders.iter().zip(&header).take_while(|(a, b)| a == b).count();

@@ -15,6 +15,7 @@ mod generated;
 mod guards;
 mod header;
 mod holder;
+pub mod listing;
 pub mod llm;
 mod oracles;
 mod position;
@@ -120,6 +121,20 @@ fn write(
     places.sort_by_key(|it| (&it.file, it.span));
     let mut draft = Draft::new(program);
     let mut title = None;
+    if let Ok(context) = Context::with_detail(program, policy, finding, bound, first, detail)
+        && let Some((value, copy)) =
+            context.value.and_then(|it| Some((it, guards::count::keep(&context, it)?)))
+        && strategy == Strategy::Site
+    {
+        draft.edit(&first.file, copy.edits, false)?;
+        if copy.is_enough {
+            places.retain(|&it| it != first);
+            title = Some(format!(
+                "Keep the value of `{}` that sized the allocation",
+                context.function.text(value)
+            ));
+        }
+    }
     for (index, &original) in places.iter().enumerate() {
         let Some(place) = draft.follow(original) else { continue };
         let program = draft.program.clone();
@@ -180,12 +195,6 @@ pub fn strict_template(
     Ok(Patch { title, strategy: Strategy::Boundary, files: draft.finish() })
 }
 
-/// Whether the source shows bounds for the unit at the site.
-pub fn has_known_bound(program: &Program, policy: &Policy, finding: &Finding) -> bool {
-    let context = finding.site.as_ref().and_then(|it| Context::new(program, policy, finding, None, it).ok());
-    context.and_then(|it| Some(oracles::for_use(&it, it.value?).is_ok())).unwrap_or(true)
-}
-
 /// For a length with no known bound: a patch that checks the memory which is read for that length.
 pub fn extent_template(program: &Program, policy: &Policy, finding: &Finding) -> Option<Patch> {
     let place = finding.site.as_ref()?;
@@ -195,7 +204,7 @@ pub fn extent_template(program: &Program, policy: &Policy, finding: &Finding) ->
     let mut uses = function.uses().iter().filter(|it| function[stmt].span.contains(function[it.at].span));
     let guard = uses.find_map(|used| {
         let is_pointer = matches!(function.unit.resolve(&function.type_of(used.operand)), Type::Pointer(_));
-        let choice = oracles::for_use(&context, used.operand).ok().filter(|_| is_pointer)?;
+        let choice = oracles::for_use(&context, used.operand).ok().filter(|_| is_pointer && !oracles::is_own_block(&context, used.operand))?;
         let fits = matches!(&choice.tests[..], [Test::Memory(only)]
             if only.shape == Shape::Readable && only.size.iter().chain(&only.count).any(|it| it.reads(&unit)));
         site::guard_for(&context, used.operand, choice).ok().filter(|_| fits)
@@ -253,7 +262,7 @@ fn stands_before(context: &Context, value: ExprId, check: &ValueCheck) -> bool {
         function.calls().filter(|&it| wanted.is_at(function, it)).any(|call| {
             let Some(guard) = function[call].stmt else { return false };
             let since = Span { start: function[guard].span.end, end: offset.max(function[guard].span.end) };
-            matches!(function[guard].kind, crate::c::StmtKind::If { then, .. } if syntax::leaves(function, then))
+            matches!(function[guard].kind, crate::c::StmtKind::If { then, .. } if failure::leaves(context, then))
                 && syntax::around(function, position.stmt).any(|it| function[it].parent == function[guard].parent && it > guard)
                 && !syntax::is_modified_in(function, since, wanted)
         })

@@ -4,7 +4,7 @@ use super::context::Context;
 use super::expr::Expr;
 use super::guards::Guard;
 use super::guards::fetch::Local;
-use super::guards::{format, inline, placeholder, statement};
+use super::guards::{format, inline, insert, placeholder, statement};
 use super::oracles::{self, Choice, Test};
 use super::position::{Position, Precondition};
 use super::syntax;
@@ -61,7 +61,8 @@ fn is_fixed_before_loop(
         StmtKind::For { init: Some(init), .. } => function[init].span,
         _ => Default::default(),
     };
-    let is_walk = matches!(check.test().shape(), Some(Shape::String | Shape::Vector | Shape::Strings));
+    let is_walk = matches!(check.test().shape(), Some(Shape::String | Shape::Vector | Shape::Strings))
+        || function.is_stepped_in(stmt, value, true);
     syntax::is_pure(function, value)
         && syntax::is_invariant(function, if is_walk { init } else { function[stmt].span }, &check.value)
 }
@@ -102,6 +103,17 @@ fn edits(
     let is_in_head = function[value].stmt == Some(position.stmt);
     if is_early && position.preconditions.iter().all(is_own_null_test) {
         check.allows_null |= !position.preconditions.is_empty();
+        if let Some(length) = shared_length(context, value, position, &check) {
+            check.rename(&length.source, &length.variable);
+            let mut edits = length.before(context, position.stmt, Vec::new());
+            edits.extend(statement::before(
+                context,
+                position.stmt,
+                check,
+                local(!position.is_repeated && is_in_head)?,
+            )?);
+            return Ok(edits);
+        }
         return statement::before(context, position.stmt, check, local(!position.is_repeated && is_in_head)?);
     }
     let is_safe_early = is_early && is_pure && is_reachable(function, value, position);
@@ -124,7 +136,8 @@ fn edits(
     if let Some(term) = inline::term(context, value, &check) {
         let is_not_null = |precondition: &Precondition| matches!(*precondition, Precondition::Outcome(it, outcome) if syntax::rules_out_null(function, it, outcome, &check.value));
         check.allows_null &= !position.preconditions.iter().any(is_not_null);
-        return inline::guard(context, position, &term, check, local(false)?);
+        let local = local(true)?.map(|it| it.within(function, term.covered(function, value)));
+        return inline::guard(context, position, &term, check, local);
     }
     if is_safe_early && function.unit.is_pointer(&check.ty) && check.operands().all(|it| it.is_constant()) {
         // When the use does not run, NULL is honest.
@@ -140,6 +153,23 @@ fn out_of_reach(function: &Function, value: ExprId) -> Refusal {
         false => "is spelled only in the body of a macro",
     };
     Refusal::Unfit(format!("`{}` {why}.", function.text(value)))
+}
+
+/// A local for the length that the check names, if that lies beside the value in the attacker's struct.
+fn shared_length(context: &Context, value: ExprId, position: &Position, check: &ValueCheck) -> Option<Local> {
+    let function = &*context.function;
+    let holder = |it: ExprId| match function[it].kind {
+        ExprKind::Member { base, .. } => Some(Expr::of(function, base)),
+        _ => None,
+    };
+    let own = holder(value)
+        .filter(|_| is_shared(context, value) && insert::is_in_block(function, position.stmt))?;
+    let length = syntax::exprs_in(function, function[position.stmt].span).find(|&it| {
+        holder(it).as_ref() == Some(&own)
+            && function.unit.is_integer(&function.type_of(it))
+            && check.operands().any(|operand| operand.reads(&Expr::of(function, it)))
+    })?;
+    Local::new(context, length, function.type_of(length)).ok()
 }
 
 /// Whether the attacker can rewrite the value between a check and the use.

@@ -42,6 +42,15 @@ impl ValueCheck {
         self.tests.iter().flat_map(Test::operands)
     }
 
+    /// Has the tests name `new` wherever they name `old`.
+    pub fn rename(&mut self, old: &Expr, new: &Expr) {
+        for test in &mut self.tests {
+            if let Test::Memory(Memory { size, count, .. }) = test {
+                size.iter_mut().chain(count).for_each(|it| *it = it.replace(old, new));
+            }
+        }
+    }
+
     pub fn with(&self, test: Test) -> Self {
         Self { tests: vec![test], ..self.clone() }
     }
@@ -62,6 +71,7 @@ impl ValueCheck {
         let (all, any) = if passes { ("&&", "||") } else { ("||", "&&") };
         let calls =
             self.calls(context, fetch).into_iter().map(|it| if passes { it } else { it.prefixed("!") });
+        let calls = self.tests.iter().flat_map(|it| it.preconditions(passes)).chain(calls);
         let terms = exemptions.into_iter().chain(calls.reduce(|a, b| a.binary(all, b)));
         terms.reduce(|a, b| a.binary(any, b)).unwrap_or(Expr::number(passes.into()))
     }

@@ -7,13 +7,13 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use super::{Subject, Tree, Verifier};
+use crate::analysis;
 use crate::c::Program;
 use crate::checks::{Amount, Contracts, Requirement, Shape};
 use crate::finding::plan::Alteration;
-use crate::finding::{Access, Crash, Fault, Finding, Frame, Gate, GateName, Place, Status};
+use crate::finding::{Access, Crash, Fault, Finding, Frame, Gate, GateName, Place};
 use crate::fuzz::{Aim, Ending, Options, Plan, Run, Value};
 use crate::policy::Policy;
-use crate::{analysis, repair};
 
 /// The most runs that the search around one crossing takes.
 const MOST_RUNS: u64 = 4000;
@@ -61,16 +61,12 @@ pub fn is_mapped_but_wrong(crash: &Crash, program: &Program, policy: &Policy) ->
     }
 }
 
-/// Whether the crash is a read past a block's end, for a length that an oracle has found to be mapped.
+/// Whether the crash is a read past an object's end, for a length that an oracle has found to be mapped.
 fn is_checked_length(crash: &Crash, program: &Program, policy: &Policy) -> bool {
-    let is_overread =
-        crash.access == Some(Access::Read) && crash.error.as_deref() == Some("heap-buffer-overflow");
-    let place = || analysis::findings(program, policy, std::slice::from_ref(crash)).pop();
-    // The sanitizer stops at the read, and so would hide a write past the victim's own buffer.
-    let finding = is_overread
-        .then(place)
-        .flatten()
-        .filter(|it| it.status == Status::Guarded || !repair::has_known_bound(program, policy, it));
+    let is_overread = (crash.access, crash.fault) == (Some(Access::Read), Fault::OutOfBounds);
+    // The sanitizer stops at the read. What that hides is looked for with a buffer that is large enough.
+    let finding =
+        is_overread.then(|| analysis::findings(program, policy, std::slice::from_ref(crash)).pop()).flatten();
     let Some(site) = finding.and_then(|it| it.site) else { return false };
     let function = program.source(&site.file).and_then(|it| program.function_at(it, site.span.start));
     function.is_some_and(|function| {

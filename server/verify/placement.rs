@@ -8,7 +8,7 @@ use regex::bytes::Regex;
 use super::facts::{self, Facts, Tally};
 use super::{Subject, Tree};
 use crate::c::Program;
-use crate::finding::{Finding, Gate, GateName};
+use crate::finding::{FileChange, Finding, Gate, GateName};
 use crate::paths::{self, base_name, folder_of};
 use crate::repair;
 
@@ -35,7 +35,7 @@ pub fn sanitizer_settings(program: &Program) -> Tally {
 
 pub fn gate(before: Option<&Tree>, facts: Option<&Facts>, subject: &Subject, after: &Tree) -> Gate {
     let changed = before.map(|before| after.changed_since(before)).unwrap_or_default();
-    for change in changed.iter().filter(|it| !repair::is_header(&it.after()) || !it.file.ends_with(".h")) {
+    for change in changed.iter().filter(|it| !is_vendoring(it)) {
         if let Some(what) = forbidden(after, &subject.finding, &change.file) {
             return Gate::failed(NAME, format!("The patch changes `{}`, which is {what}.", change.file));
         }
@@ -60,6 +60,12 @@ pub fn gate(before: Option<&Tree>, facts: Option<&Facts>, subject: &Subject, aft
             "The C code has no new sanitizer setting. There is no patch whose files could be listed.",
         ),
     }
+}
+
+/// Whether the change only brings in the oracles' header.
+fn is_vendoring(change: &FileChange) -> bool {
+    (change.file.ends_with(".h") && repair::is_header(&change.after()))
+        || repair::listing::is_addition(change)
 }
 
 /// What the file is, if a patch must leave it alone.

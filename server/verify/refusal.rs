@@ -94,6 +94,10 @@ fn is_turned_away(value: Value, finding: &Finding, after: &Tree) -> bool {
     let function =
         after.program.source(&site.file).and_then(|it| after.program.function_at(it, site.span.start));
     let Some((function, unit)) = function.zip(site.unit.as_deref()) else { return false };
+    let boundary = after.now(finding).and_then(|it| it.boundary.as_ref());
+    let crossing = boundary
+        .filter(|it| (&it.file, &it.function) == (&site.file, &site.function))
+        .map_or(0, |it| it.span.start);
     function.ast.stmts().any(|(_, stmt)| {
         let StmtKind::If { condition, then, .. } = stmt.kind else { return false };
         let last = function[then].kind.children().pop().unwrap_or(then);
@@ -102,7 +106,7 @@ fn is_turned_away(value: Value, finding: &Finding, after: &Tree) -> bool {
             StmtKind::Return(_) | StmtKind::Goto(_) | StmtKind::Break | StmtKind::Continue
         );
         let holds_site = function[then].span.contains(site.span);
-        stmt.span.start < site.span.start
+        (crossing..site.span.start).contains(&stmt.span.start)
             && (jumps || holds_site)
             && may_be(&function, condition, !holds_site, (unit, number))
     })

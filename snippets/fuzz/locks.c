@@ -29,33 +29,43 @@ void forget_locks(void)
     is_followed = 0;
 }
 
-#define COUNTED(name, change, parameters, arguments) \
+#define COUNTED(name, parameters, arguments) \
     EXPORTED int name parameters \
     { \
         static __typeof__(name) *real; \
         if (!real) \
             real = dlsym(RTLD_NEXT, #name); \
         int error = real arguments; \
-        count(error ? 0 : (change)); \
+        count(!error); \
         return error; \
     }
-#define LOCK(name, type, change) COUNTED(name, change, (type *lock), (lock))
-#define TIMED(name, type) COUNTED(name, 1, (type *lock, const struct timespec *time), (lock, time))
+#define TRY(name, type) COUNTED(name, (type *lock), (lock))
+/* These can crash or hang on a corrupt lock. They end in a jump, so that the stack shows no frame of the shim's. */
+#define LOCK(name, type, change) \
+    EXPORTED int name(type *lock) \
+    { \
+        static __typeof__(name) *real; \
+        if (!real) \
+            real = dlsym(RTLD_NEXT, #name); \
+        count(change); \
+        return real(lock); \
+    }
+#define TIMED(name, type) COUNTED(name, (type *lock, const struct timespec *time), (lock, time))
 
 LOCK(pthread_mutex_lock, pthread_mutex_t, 1)
-LOCK(pthread_mutex_trylock, pthread_mutex_t, 1)
+TRY(pthread_mutex_trylock, pthread_mutex_t)
 TIMED(pthread_mutex_timedlock, pthread_mutex_t)
 LOCK(pthread_mutex_unlock, pthread_mutex_t, -1)
 LOCK(pthread_rwlock_rdlock, pthread_rwlock_t, 1)
-LOCK(pthread_rwlock_tryrdlock, pthread_rwlock_t, 1)
+TRY(pthread_rwlock_tryrdlock, pthread_rwlock_t)
 LOCK(pthread_rwlock_wrlock, pthread_rwlock_t, 1)
-LOCK(pthread_rwlock_trywrlock, pthread_rwlock_t, 1)
+TRY(pthread_rwlock_trywrlock, pthread_rwlock_t)
 LOCK(pthread_rwlock_unlock, pthread_rwlock_t, -1)
 LOCK(pthread_spin_lock, pthread_spinlock_t, 1)
-LOCK(pthread_spin_trylock, pthread_spinlock_t, 1)
+TRY(pthread_spin_trylock, pthread_spinlock_t)
 LOCK(pthread_spin_unlock, pthread_spinlock_t, -1)
 LOCK(sem_wait, sem_t, 1)
-LOCK(sem_trywait, sem_t, 1)
+TRY(sem_trywait, sem_t)
 TIMED(sem_timedwait, sem_t)
 LOCK(sem_post, sem_t, -1)
 

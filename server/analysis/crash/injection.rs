@@ -10,7 +10,7 @@ use crate::analysis::attack::Attack;
 use crate::analysis::interface::Interface;
 use crate::analysis::steps::{place, place_of};
 use crate::c::{ExprId, Function, Name, Path, Step, Type, Unit};
-use crate::finding::plan::{self, Injection};
+use crate::finding::plan;
 use crate::finding::{
     Capability, Carrier, Category, Check, Class, Confidence, Crash, Fault, Finding, Frame, Place, Role,
     Status,
@@ -120,8 +120,7 @@ pub fn place_at_boundary(interface: &Interface, crash: &Crash, finding: &mut Fin
     let is_decoy = crash.error.as_deref() == Some("decoy");
     let Some(injection) = crash.injection.as_ref().filter(|_| !is_decoy) else { return false };
     let is_held = !matches!(injection.carrier, None | Some(Carrier::Field { .. } | Carrier::Memory));
-    let held =
-        injection.plan.cause().filter(|_| is_held).and_then(|cause| boundary(interface, injection, cause));
+    let held = injection.plan.cause().filter(|_| is_held).and_then(|cause| boundary(interface, crash, cause));
     let Some((place, check)) = held else { return false };
     (finding.site, finding.check, finding.confidence) = (Some(place), Some(check), Confidence::Medium);
     let note = "The source does not show the value's way to the crash, so the site is where it crosses.";
@@ -140,7 +139,7 @@ pub fn complete(interface: &Interface, crash: &Crash, finding: &mut Finding) {
     }
     finding.class = finding.class.or(injection.class);
     if finding.boundary.is_none() && finding.site.is_some() {
-        finding.boundary = boundary(interface, injection, cause).map(|(place, _)| place);
+        finding.boundary = boundary(interface, crash, cause).map(|(place, _)| place);
     }
     if finding.site.as_ref().is_some_and(|site| site.unit.is_some()) {
         finding.confidence = finding.confidence.max(Confidence::Medium);
@@ -200,11 +199,8 @@ pub fn complete(interface: &Interface, crash: &Crash, finding: &mut Finding) {
 }
 
 /// The victim's call that crossed or the parameter that took the value, and the check that fits it there.
-fn boundary(
-    interface: &Interface,
-    injection: &Injection,
-    cause: &plan::Alteration,
-) -> Option<(Place, Check)> {
+fn boundary(interface: &Interface, crash: &Crash, cause: &plan::Alteration) -> Option<(Place, Check)> {
+    let injection = crash.injection.as_ref()?;
     let (program, attack) = (interface.program, interface.attack);
     let number = cause.path.trim_start_matches(['*', '(']).strip_prefix("arg");
     let digits = number.and_then(|rest| rest.split(|it: char| !it.is_ascii_digit()).next());
@@ -217,7 +213,15 @@ fn boundary(
     };
     if injection.is_callback == attack.is_outward {
         let entry = Name::from(&cause.function);
-        let source = program.files_defining(entry).find(|source| attack.is_victims(source))?;
+        // Several files may have a static function of that name, and the stack tells which has run.
+        let is_on_stack = |file: &str, is_own: bool| {
+            crash.stack.iter().any(|it| {
+                it.file.as_deref() == Some(file) && (!is_own || it.function.as_ref() == Some(&cause.function))
+            })
+        };
+        let namesakes = program.files_defining(entry).filter(|source| attack.is_victims(source));
+        let source =
+            namesakes.min_by_key(|it| (!is_on_stack(&it.name, true), !is_on_stack(&it.name, false)))?;
         let function = program.function(source, entry, None)?;
         let parameter = &function[*function.parameters.get(argument?)?];
         let place = place(&function, parameter.span, Role::Presence, Some(parameter.name.to_string()));

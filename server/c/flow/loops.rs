@@ -26,6 +26,12 @@ impl Function {
                     {
                         Some(limit)
                     }
+                    (_, true)
+                        if let Some(count) = self.countdown(comparison, around)
+                            && self.is_stepped_in(around, access.operand, true) =>
+                    {
+                        Some(count)
+                    }
                     (&(ExprKind::Binary("<" | "<=", _, limit) | ExprKind::Binary(">", limit, _)), true)
                     | (&ExprKind::Step { target: limit, is_up: false }, true) => {
                         Some(limit).filter(|_| is_stepped)
@@ -47,6 +53,31 @@ impl Function {
             }
         }
         bounds
+    }
+
+    /// For a loop's test such as `n > 0`, `n` or `n--`, where the loop counts `n` down: that `n`.
+    pub fn countdown(&self, test: ExprId, around: StmtId) -> Option<ExprId> {
+        let counter = match self[test].kind {
+            ExprKind::Binary(">" | "!=", counter, end) if self.constant(end) == Some(0) => counter,
+            _ => test,
+        };
+        let counter = if let ExprKind::Step { target, .. } = self[counter].kind { target } else { counter };
+        Some(counter).filter(|&it| self.is_stepped_in(around, it, false))
+    }
+
+    /// Whether the loop itself, and not one within it, steps the variable up or down.
+    pub fn is_stepped_in(&self, around: StmtId, variable: ExprId, up: bool) -> bool {
+        let ExprKind::Local(var) = self[variable].kind else { return false };
+        let is_loop = |&it: &StmtId| {
+            matches!(self[it].kind, StmtKind::For { .. } | StmtKind::While { .. } | StmtKind::DoWhile { .. })
+        };
+        self.ast.exprs().any(|(id, expr)| match expr.kind {
+            ExprKind::Step { target, is_up } if is_up == up => {
+                matches!(self[target].kind, ExprKind::Local(own) if own == var)
+                    && self.statements_around(id).find(is_loop) == Some(around)
+            }
+            _ => false,
+        })
     }
 
     /// The tests that can end a loop, each with whether the loop goes on if it holds.
@@ -93,18 +124,8 @@ impl Function {
             (_, UseKind::Deref { .. }) => self[var].init,
             _ => None,
         };
-        // The steps and the start of an inner loop belong to that loop.
-        let is_loop = |&it: &StmtId| {
-            matches!(self[it].kind, StmtKind::For { .. } | StmtKind::While { .. } | StmtKind::DoWhile { .. })
-        };
-        let counts_up = |(id, _): (ExprId, _)| match self[id].kind {
-            ExprKind::Step { target, is_up: true } => {
-                matches!(self[target].kind, ExprKind::Local(own) if own == var)
-                    && self.statements_around(id).find(is_loop) == Some(around)
-            }
-            _ => false,
-        };
-        array.and_then(|it| self.array_length(it)).is_some_and(|it| it > 1) && self.ast.exprs().any(counts_up)
+        array.and_then(|it| self.array_length(it)).is_some_and(|it| it > 1)
+            && self.is_stepped_in(around, access.operand, true)
     }
 
     /// What a test that compares nothing with the counter depends on. For a character, that is its string.

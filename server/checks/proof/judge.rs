@@ -250,7 +250,8 @@ impl Run<'_> {
             }
             let is_position =
                 self.symbols.is_position(&(&at.number - &start)) && self.symbols.is_position(&size);
-            if is_position {
+            // A crash shows that a position has run off what lies there.
+            if is_position && (self.route.crash.is_none() || !regions.is_empty()) {
                 return vec![(&at.number - &start, false)];
             }
             if regions.iter().any(|it| it.shape == Shape::String) {

@@ -6,11 +6,9 @@ use crate::repair::expr::Expr;
 use crate::repair::{holder, oracles, syntax};
 use crate::text::Span;
 
-/// Whether NULL may be honest: the site copes with it, or some code on the way there tests for it.
+/// Whether NULL may be honest: some code on the way tests for it, or the site copes with it. A crash on NULL
+/// overrules only the second, since it may come of what the code does once it has seen the NULL.
 pub fn is_expected(context: &Context, value: &Expr, offset: u32) -> bool {
-    if oracles::crashed_on_null(context) {
-        return false;
-    }
     let steps = context.finding.path.iter().filter_map(|step| step.place.as_ref());
     let is_tested_on_the_way = steps.chain(&context.finding.site).any(|place| {
         let Ok(there) = context.at(place) else { return false };
@@ -20,7 +18,7 @@ pub fn is_expected(context: &Context, value: &Expr, offset: u32) -> bool {
     let at_site = context.site().and_then(|(site, used)| oracles::for_use(&site, used).ok());
     is_tested(&context.function, value, offset)
         || is_tested_on_the_way
-        || at_site.is_none_or(|it| it.accepts_null)
+        || (!oracles::crashed_on_null(context) && at_site.is_none_or(|it| it.accepts_null))
 }
 
 /// Whether the function takes it for granted elsewhere that this very call gives no NULL, and shows no doubt here.

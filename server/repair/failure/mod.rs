@@ -12,7 +12,7 @@ mod report;
 use self::branch::Branch;
 pub use self::report::is_diagnostic;
 use super::value_check::ValueCheck;
-use crate::c::{StmtId, library};
+use crate::c::{StmtId, StmtKind, library};
 use crate::repair::context::{Context, Detail};
 use crate::repair::edit::{Code, code};
 use crate::repair::expr::{self, Expr};
@@ -46,6 +46,13 @@ pub fn without_flushing(context: &Context, check: &ValueCheck) -> Vec<Code> {
 /// The call that ends the program. It can also stand in a condition.
 pub fn stop(context: &Context, check: &ValueCheck) -> Expr {
     Expr::call(library::STOP, [Expr::text(format!("\"{}\"", report::message(context, check)))])
+}
+
+/// Whether control never runs off the end of `stmt`, where a function of another file may be the one that exits.
+pub fn leaves(context: &Context, stmt: StmtId) -> bool {
+    let function = &*context.function;
+    let exits = |last: StmtId| matches!(function[last].kind, StmtKind::Expr(call) if outcome::never_returns(context, function.uncast(call)));
+    syntax::leaves(function, stmt) || syntax::statements(function, stmt).pop().is_some_and(exits)
 }
 
 /// Whether the first branch of the `if` gives up with a failure, and never touches `value` on its way out.

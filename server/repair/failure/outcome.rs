@@ -49,13 +49,7 @@ pub fn is_failure(context: &Context, branch: &Branch) -> bool {
     // Other jumps lead to the tail too, so it is the `if` that shows what its variables hold.
     let test =
         syntax::parts(function, branch.condition).into_iter().map(|it| function.graph().point(it)).max();
-    let constant = |expr: ExprId| {
-        let ExprKind::Local(var) = function[expr].kind else { return None };
-        let reaching = function.reaching(test?, &function.path(expr)?);
-        let [(_, Effect::Assigned { value: Some(value), .. })] = reaching.effects[..] else { return None };
-        Some((var, Known::Number(function.constant(value).filter(|_| !reaching.from_entry)?)))
-    };
-    let state = State { locals: exprs().filter_map(constant).collect(), ..State::default() };
+    let state = test.map(|it| State::at(function, it)).unwrap_or_default();
     let results = search.run(context, vec![first], state, None, MOST_DEPTH);
     results.is_some_and(|all| all.into_iter().all(|it| search.is_taken_for_failure(context, it, MOST_DEPTH)))
 }
@@ -104,8 +98,10 @@ impl Search {
             && calls.into_iter().all(|(caller, call)| {
                 let (start, outer) = (caller.graph().point(call), context.within(caller.clone()));
                 let result = converted(&caller, call, Some(result));
-                let state =
-                    State { values: result.map(|it| (call, it)).into_iter().collect(), ..State::default() };
+                let state = State {
+                    values: result.map(|it| (call, it)).into_iter().collect(),
+                    ..State::at(&caller, start)
+                };
                 let results = match is_returned(&caller, call) {
                     true => result.map(|it| BTreeSet::from([it])),
                     false => self.run(
@@ -135,8 +131,10 @@ impl Search {
         let (function, graph) = (&*context.function, context.function.graph());
         let mut pending = Vec::from_iter(starts.into_iter().map(|it| (it, state.clone())));
         let (mut seen, mut results, mut has_ended) = (BTreeSet::new(), BTreeSet::new(), false);
+        let unaffected = state.locals;
         while let Some((point, mut state)) = pending.pop() {
-            let is_forgotten = call.is_some_and(|it| it.0 == point) && state.locals.is_empty();
+            let is_forgotten = call.is_some_and(|it| it.0 == point)
+                && state.locals.iter().all(|(var, it)| unaffected.get(var) == Some(it));
             if point == Point::EXIT || is_forgotten || self.steps.replace(self.steps.get() + 1) > MOST_STEPS {
                 return None;
             } else if !seen.insert((point, state.clone())) {
@@ -242,6 +240,28 @@ impl Known {
 }
 
 impl State {
+    /// Knows the variables that the function returns, where they can only hold one constant at `point`.
+    fn at(function: &Function, point: Point) -> Self {
+        let constant = |expr: ExprId| {
+            let ExprKind::Local(var) = function[expr].kind else { return None };
+            let reaching = function.reaching(point, &function.path(expr)?);
+            let [(_, Effect::Assigned { value: Some(value), .. })] = reaching.effects[..] else {
+                return None;
+            };
+            Some((
+                var,
+                function.constant(value).filter(|_| !reaching.from_entry && !function[var].is_static)?,
+            ))
+        };
+        let mut state = Self::default();
+        for (var, value) in
+            function.returned_values().flat_map(|it| syntax::parts(function, it)).filter_map(constant)
+        {
+            state.assign(function, var, Some(Known::Number(value)));
+        }
+        state
+    }
+
     /// The graph has no point for the operators that only choose a way, so those are worked out here.
     fn value(&self, function: &Function, expr: ExprId) -> Option<Known> {
         let truth = |it| self.value(function, it).map(Known::is_true);

@@ -14,6 +14,16 @@ const MOST_DEPTH: usize = 3;
 
 /// What is said of a refused value. It is fit to stand in a string literal or a format.
 pub fn message(context: &Context, check: &ValueCheck) -> String {
+    let function = &*context.function;
+    // A local that the guard fetches into has a name that the program's user has never seen.
+    let fetched = context.value.filter(|_| {
+        check.value.as_local(function).is_none()
+            && check.value.names().len() == 1
+            && !check.value.follows_pointer()
+    });
+    if let Some(callee) = fetched.and_then(|it| function.callee(it)) {
+        return format!("invalid result of {callee}");
+    }
     let value = check.value.to_string();
     // A name such as `e` tells the program's user nothing.
     let record =

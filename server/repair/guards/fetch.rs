@@ -86,6 +86,13 @@ impl Local {
         Ok(Self { variable, ty, declaration, source, replacements, value: Some(value) })
     }
 
+    /// Takes the place of the value only in `span`, where the guard is sure to have fetched it, and in its own.
+    pub fn within(mut self, function: &Function, span: Span) -> Self {
+        let own = self.value.map(|it| function[it].span);
+        self.replacements.retain(|it| span.contains(it.span) || Some(it.span) == own);
+        self
+    }
+
     /// A copy of `source`, which takes the place of nothing.
     pub fn copy(context: &Context, words: &[String], source: &Expr, ty: Type) -> Option<Self> {
         let name = name::free(context, words, None, context.function.body);

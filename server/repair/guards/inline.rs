@@ -15,6 +15,7 @@ use crate::repair::expr::Expr;
 use crate::repair::position::Position;
 use crate::repair::value_check::ValueCheck;
 use crate::repair::{failure, syntax};
+use crate::text::Span;
 
 /// A test that the guard is joined to, and what a refused value makes of it.
 pub struct Term {
@@ -24,6 +25,13 @@ pub struct Term {
     is_precondition: bool,
     /// That outcome leads to a failure path of the function's, so the guard need not stop the program.
     is_failure: bool,
+}
+
+impl Term {
+    /// The text that runs only after the guard.
+    pub fn covered(&self, function: &Function, value: ExprId) -> Span {
+        function[if self.is_precondition { value } else { self.expr }].span
+    }
 }
 
 /// The test that holds `value`, or that chooses the arm which holds it.

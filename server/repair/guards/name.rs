@@ -60,7 +60,7 @@ pub fn spellings(function: &Function, span: Span, name: &str) -> Vec<Span> {
 }
 
 /// `title` for `pix_get_title(decoder)`, and `row`, `count` for `image->row_count`.
-fn described(function: &Function, value: ExprId) -> Vec<String> {
+pub fn described(function: &Function, value: ExprId) -> Vec<String> {
     let words = match function[value].kind {
         ExprKind::Member { field, .. } => words::split(&field),
         ExprKind::Call { callee, .. } if function.callee(value).is_none() => described(function, callee),
@@ -79,7 +79,9 @@ fn described(function: &Function, value: ExprId) -> Vec<String> {
                     .rfind(|it| it != "t")
                     .into_iter()
                     .collect();
-                own.retain(|it| !KEYWORDS.split(' ').any(|keyword| keyword == it));
+            }
+            if matches!(&own[..], [only] if KEYWORDS.split(' ').any(|it| it == only)) {
+                own.clear();
             }
             own
         }

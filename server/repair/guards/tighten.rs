@@ -4,7 +4,7 @@ use crate::c::{ExprId, ExprKind, Function, StmtId, StmtKind};
 use crate::finding::{Edit, Refusal};
 use crate::repair::context::Context;
 use crate::repair::expr::Expr;
-use crate::repair::failure::GuardPoint;
+use crate::repair::failure::{self, GuardPoint};
 use crate::repair::oracles::Test;
 use crate::repair::value_check::ValueCheck;
 use crate::repair::{edit, syntax};
@@ -17,7 +17,10 @@ pub fn edit(context: &Context, point: GuardPoint, check: &ValueCheck) -> Result<
         function[point.stmt].parent.filter(|&it| syntax::is_braced(function, it) && check.holder.is_none());
     let all = block.map(|it| syntax::statements(function, it)).unwrap_or_default();
     let (earlier, later) = all.split_at(all.partition_point(|&it| function[it].span.start < point.offset));
-    let is_guard = |&&it: &&StmtId| syntax::is_guard(function, it);
+    let is_guard = |&&it: &&StmtId| {
+        matches!(function[it].kind, StmtKind::If { condition, then, otherwise: None }
+            if syntax::parts(function, condition).into_iter().any(|it| syntax::is_oracle_call(function, it)) && failure::leaves(context, then))
+    };
     for &stmt in earlier.iter().rev().take_while(is_guard).chain(later.iter().take_while(is_guard)) {
         let StmtKind::If { condition, .. } = function[stmt].kind else { continue };
         let Some((call, allows_null)) = check_of(function, condition, &check.value) else { continue };

@@ -1,7 +1,9 @@
 //! How much the array or the allocation behind a pointer holds.
 
+use std::sync::Arc;
+
 use crate::c::{Effect, ExprId, ExprKind, Function, Length, Type};
-use crate::checks::{Amount, Operator, Returned};
+use crate::checks::{self, Amount, Operator, Returned};
 use crate::repair::context::Context;
 use crate::repair::expr::Expr;
 use crate::repair::syntax;
@@ -24,6 +26,20 @@ pub fn capacity(context: &Context, pointer: ExprId, in_bytes: bool) -> Option<Ca
     let width = if in_bytes { 1 } else { function.unit.layout(&element?).map_or(0, |it| it.size) };
     let found = measure(context, pointer, width, 0)?;
     syntax::can_name(function, &found.code, function[pointer].span.start).then_some(found)
+}
+
+/// Whether the function has allocated what `pointer` points to. That it is mapped then says nothing of a length.
+pub fn is_own_block(context: &Context, pointer: ExprId) -> bool {
+    let function = &*context.function;
+    let reaching = function.path(pointer).map(|it| function.reaching(function.graph().point(pointer), &it));
+    let allocates = |effect: &Effect| match *effect {
+        Effect::Assigned { value: Some(value), .. } => context
+            .contracts()
+            .find(function, function.uncast(value))
+            .is_some_and(|it| matches!(it.contract.result, Some(Returned::Block(_)))),
+        _ => false,
+    };
+    reaching.is_some_and(|it| it.effects.iter().any(|(_, effect)| allocates(effect)))
 }
 
 /// `width` is the size of what is counted, and 0 where that is unknown.
@@ -61,6 +77,9 @@ fn measure(context: &Context, expr: ExprId, width: u64, copies: usize) -> Option
         (_, &ExprKind::Binary("+", base, offset)) => after(context, base, offset, width, copies),
         (_, ExprKind::Local(_)) if copies < MOST_COPIES => {
             let reaching = function.reaching(function.graph().point(expr), &function.path(expr)?);
+            if reaching.effects.is_empty() {
+                return of_parameter(context, expr, width, copies);
+            }
             let [(_, Effect::Assigned { value: Some(value), .. })] = reaching.effects[..] else {
                 return None;
             };
@@ -76,6 +95,72 @@ fn measure(context: &Context, expr: ExprId, width: u64, copies: usize) -> Option
         }
         _ => None,
     }
+}
+
+/// What the callers give for a parameter: another parameter that is its capacity at each call, or else the one size
+/// of their buffers. Where callers are unknown, a `size_t` that follows it is taken at its word, as static analysis does.
+fn of_parameter(context: &Context, pointer: ExprId, width: u64, copies: usize) -> Option<Capacity> {
+    let function = &*context.function;
+    let ExprKind::Local(var) = function[pointer].kind else { return None };
+    let index = function.parameters.iter().position(|&it| it == var)?;
+    // The attacker chooses an entry's buffer and its size alike.
+    if context.finding.entry.as_deref() == Some(function.name.as_str()) || width == 0 {
+        return None;
+    }
+    let as_size = |at: usize| {
+        let size = Expr::variable(function, *function.parameters.get(at)?);
+        (!syntax::is_modified_in(function, function.span, &size))
+            .then_some(Capacity { code: size, value: None })
+    };
+    let references = context.program.references(function);
+    if references.has_unknown || references.calls.is_empty() {
+        let element =
+            function.unit.pointee(&function[var].ty).filter(|it| function.unit.record(it).is_none())?;
+        let follows =
+            function.parameters.get(index + 1).is_some_and(|&it| checks::is_size(function, &function[it].ty));
+        return as_size(index + 1)
+            .filter(|_| follows && function.unit.layout(&element).map_or(1, |it| it.size.max(1)) == width);
+    }
+    // A guard at the call names the caller's own buffer, and leaves the helper fit for any other.
+    let is_guarded_there = |(caller, call): &(Arc<Function>, ExprId)| {
+        context.finding.places().any(|it| {
+            it.file == caller.source.name.as_str()
+                && it.function == caller.name.as_str()
+                && it
+                    .unit
+                    .as_ref()
+                    .is_some_and(|unit| caller.arguments(*call).iter().any(|&it| caller.text(it) == *unit))
+        })
+    };
+    if references.calls.iter().any(is_guarded_there) {
+        return None;
+    }
+    let given = references.calls.iter().map(|(caller, call)| {
+        let buffer = measure(
+            &context.within(caller.clone()),
+            *caller.arguments(*call).get(index)?,
+            width,
+            copies + 1,
+        )?;
+        Some((caller, caller.arguments(*call), buffer))
+    });
+    let given = given.collect::<Option<Vec<_>>>()?;
+    let is_capacity = |&at: &usize| {
+        given.iter().all(|(caller, arguments, buffer)| {
+            arguments.get(at).is_some_and(|&it| {
+                Expr::of(caller, it) == buffer.code
+                    || (buffer.value.is_some() && caller.constant(it) == buffer.value)
+            })
+        })
+    };
+    (0..function.parameters.len()).find(is_capacity).and_then(as_size).or_else(|| {
+        let sizes = given.iter().map(|it| it.2.value).collect::<Option<Vec<_>>>()?;
+        // A limit that suits the least buffer would refuse what fits into a larger one.
+        sizes
+            .iter()
+            .all(|&it| it == sizes[0])
+            .then(|| Capacity { code: Expr::number(sizes[0]), value: Some(sizes[0]) })
+    })
 }
 
 /// Whether `code` reads `source`, itself or through what one of its variables is given.

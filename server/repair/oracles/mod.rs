@@ -18,6 +18,7 @@ use crate::repair::context::Context;
 use crate::repair::expr::Expr;
 use crate::repair::syntax;
 
+pub use self::capacity::is_own_block;
 pub use self::pointer::crashed_on_null;
 pub use self::scalar::{given_range, is_compared};
 pub use self::test::{Memory, Range, Test};

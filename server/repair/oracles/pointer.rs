@@ -107,6 +107,12 @@ fn access(context: &Context, used: Use, shape: Shape) -> Option<Choice> {
         }
     }
     let object = Memory::new(shape, size);
+    if let Some((whole_loop, count)) =
+        countdown_loop(function, used).filter(|_| index.is_none() && !is_recast)
+    {
+        let array = Test::Memory(Memory { count: Some(count), may_be_empty: true, ..object });
+        return Some(Choice { whole_loop: Some(whole_loop), ..array.into() });
+    }
     let Some(index) = index else {
         // The first slot of a vector that a later loop walks.
         let value = Expr::of(function, used.operand);
@@ -173,8 +179,9 @@ fn walk_to_terminator(function: &Function, used: Use) -> Option<StmtId> {
 /// For `p[i]` in `for (i = 0; i < n; i++)`, where every turn gets to it: the loop and `n`.
 fn counted_loop(function: &Function, used: Use, index: ExprId) -> Option<(StmtId, Expr)> {
     let position = crate::repair::position::Position::of(function, used.operand)?;
-    let mut outer = syntax::around(function, position.stmt).skip(1);
-    let stmt = outer.find(|&it| !matches!(function[it].kind, StmtKind::Block(_)))?;
+    let outer = || syntax::around(function, position.stmt).skip(1);
+    let stmt = outer().find(|&it| syntax::loop_body(function, it).is_some())?;
+    let is_each_turn = outer().find(|&it| !matches!(function[it].kind, StmtKind::Block(_))) == Some(stmt);
     let StmtKind::For { condition: Some(condition), step: Some(step), body, .. } = function[stmt].kind else {
         return None;
     };
@@ -185,13 +192,43 @@ fn counted_loop(function: &Function, used: Use, index: ExprId) -> Option<(StmtId
         && syntax::modifies(function, step, &counter)
         && counter.is_at(function, index)
         && syntax::is_invariant(function, function[body].span, &counter)
-        && position.preconditions.is_empty()
-        && !syntax::may_jump(function, body)
+        && ((is_each_turn && position.preconditions.is_empty() && !syntax::may_jump(function, body))
+            || is_given_together(function, used.operand, limit))
         && syntax::is_pure(function, limit)
         && syntax::is_pure(function, used.operand)
         && is_invariant(&count)
         && is_invariant(&Expr::of(function, used.operand));
     fits.then_some((stmt, count))
+}
+
+/// Whether the two come as a pair, so that the count is a promise whether or not the loop gets to its end: as
+/// neighbouring parameters, or as fields of one struct.
+fn is_given_together(function: &Function, pointer: ExprId, count: ExprId) -> bool {
+    match (&function[pointer].kind, &function[function.uncast(count)].kind) {
+        (&ExprKind::Local(pointer), &ExprKind::Local(count)) => {
+            function.parameters.windows(2).any(|it| it == [pointer, count])
+        }
+        (&ExprKind::Member { base: a, .. }, &ExprKind::Member { base: b, .. }) => {
+            Expr::of(function, a) == Expr::of(function, b)
+        }
+        _ => false,
+    }
+}
+
+/// For `*p` in `for (; n > 0; n--, p++)` and its like, where each turn takes one step: the loop and `n`.
+fn countdown_loop(function: &Function, used: Use) -> Option<(StmtId, Expr)> {
+    let stmt = function.statements_around(used.at).find(|&it| syntax::loop_body(function, it).is_some())?;
+    let is_tested_first = !matches!(function[stmt].kind, StmtKind::DoWhile { .. });
+    let count = function.countdown(syntax::condition(function, stmt).filter(|_| is_tested_first)?, stmt)?;
+    let changes = |it: ExprId| {
+        let variable = Expr::of(function, it);
+        syntax::exprs_in(function, function[stmt].span)
+            .filter(|&it| syntax::modifies(function, it, &variable))
+            .count()
+    };
+    let fits =
+        function.is_stepped_in(stmt, used.operand, true) && changes(used.operand) == 1 && changes(count) == 1;
+    fits.then(|| (stmt, Expr::of(function, count)))
 }
 
 fn argument(context: &Context, used: Use, index: usize, all: &[Requirement]) -> Result<Choice, Refusal> {
@@ -257,6 +294,18 @@ fn memory(writer: &mut Writer, argument: ExprId, shape: Shape, size: Option<&Amo
         _ => false,
     };
     let mut memory = Memory { at: writer.pointer(argument)?, ..Memory::new(shape, None) };
+    // The string has to be checked before it is measured, and that covers what is read.
+    let length = Expr::call("strlen", [Expr::of(function, argument)]);
+    let is_length = |it: ExprId| match function[it].kind {
+        ExprKind::Binary("+", sum, one) => length.is_at(function, sum) && function.constant(one) == Some(1),
+        _ => length.is_at(function, it),
+    };
+    let operands = size.map(Amount::leaves).unwrap_or_default().into_iter().filter_map(Amount::operand);
+    if shape == Shape::Readable
+        && matches!(Vec::from_iter(operands.filter(|&it| function.constant(it) != Some(1)))[..], [only] if is_length(only))
+    {
+        return Some(Memory { shape: Shape::String, ..memory });
+    }
     match (shape, size.filter(|it| !is_pointee(it))) {
         (Shape::Block, _) => (memory.shape, memory.size) = (Shape::Readable, Some(Expr::number(1))),
         (Shape::Format, _) => memory.shape = Shape::String,
@@ -305,5 +354,8 @@ fn of_parameter(context: &Context, index: usize, depth: usize) -> Option<Choice>
     });
     let shape =
         shapes.max_by_key(|&it| (it != Shape::Readable, it != Shape::Writable && it != Shape::Readable))?;
-    Some(Choice { accepts_null: !rejects_null && !crashed_on_null(context), ..Test::of(shape).into() })
+    Some(Choice {
+        accepts_null: is_tested || (!rejects_null && !crashed_on_null(context)),
+        ..Test::of(shape).into()
+    })
 }

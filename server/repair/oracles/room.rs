@@ -70,7 +70,7 @@ pub fn keep_within(
         Some(left) => bounded(left),
         None => {
             let of = writer.amount(size).ok_or_else(unknown)?;
-            Test::Range(Range { of, min: Expr::number(0), max: room.code })
+            Test::Range(Range { of, ..Range::new(Expr::number(0), room.code) })
         }
     };
     writer.add(test);

@@ -44,7 +44,7 @@ pub fn for_use(context: &Context, value: ExprId) -> Result<Choice, Refusal> {
                     && text.is_at(function, it.operand))
         };
         let uses = function.uses().iter().filter(is_sibling);
-        let limits = uses.flat_map(|&it| limits(context, it, 0));
+        let limits = uses.flat_map(|&it| limits(context, it, 0)).chain(refilled(function, value));
         tightest(limits.filter(|it| it.can_fail(function, value) && !it.range.max.reads(&text)).collect())
     };
     let tests = match given_range(context, &text).map(|it| vec![Test::Range(it)]).or_else(derived) {
@@ -52,6 +52,31 @@ pub fn for_use(context: &Context, value: ExprId) -> Result<Choice, Refusal> {
         None => by_type(context, &text, &function.type_of(value))?,
     };
     Ok(Choice { tests, accepts_null: false, whole_loop })
+}
+
+/// For `size - stream.left` anywhere, where the function gives `stream.left` that very size: what is left is no more.
+fn refilled(function: &Function, value: ExprId) -> Option<Limit> {
+    let ExprKind::Binary("-", whole, left) =
+        function[function[syntax::with_casts(function, value)].parent?].kind
+    else {
+        return None;
+    };
+    let (own, size) = (Expr::of(function, value), Expr::of(function, function.uncast(whole)));
+    let mut given = function
+        .ast
+        .exprs()
+        .filter_map(|(_, it)| match it.kind {
+            ExprKind::Assign { operator: "=", target, value } if own.is_at(function, target) => {
+                Some(Expr::of(function, function.uncast(value)))
+            }
+            _ => None,
+        })
+        .peekable();
+    let fits = function.uncast(left) == value
+        && syntax::is_pure(function, whole)
+        && given.peek().is_some()
+        && given.all(|it| it == size);
+    fits.then(|| Limit { range: Range::new(Expr::number(0), size), greatest: function.constant(whole) })
 }
 
 /// The range that the user or the policy gives for `value` in the context's function.
@@ -226,6 +251,9 @@ fn argument(context: &Context, used: Use, index: usize, requirement: &Requiremen
         return None;
     };
     let argument = function.arguments(used.at)[index];
+    if let Some(limit) = remainder(context, used, argument, *buffer).filter(|_| size.depends_on(argument)) {
+        return Some(limit);
+    }
     let mut whole = capacity(context, *buffer, true)?;
     let mut writer = Writer::new(function, used.operand);
     let (own, rest): (Vec<_>, Vec<_>) =
@@ -264,6 +292,17 @@ fn argument(context: &Context, used: Use, index: usize, requirement: &Requiremen
         limit.range.min = Expr::number(0);
     }
     Some(limit).filter(|it| it.greatest.is_none_or(|it| it >= 0))
+}
+
+/// For a length such as `sizeof block - stream.avail_out`, where the value is what is left of a size that the victim chose.
+fn remainder(context: &Context, used: Use, length: ExprId, buffer: ExprId) -> Option<Limit> {
+    let function = &*context.function;
+    let ExprKind::Binary("-", whole, left) = function[function.uncast(length)].kind else { return None };
+    let (size, room) = (function.constant(whole), capacity(context, buffer, true).and_then(|it| it.value));
+    let fits = function.uncast(left) == used.operand
+        && syntax::is_pure(function, whole)
+        && size.zip(room).is_none_or(|(size, room)| size <= room);
+    fits.then(|| Limit { range: Range::new(Expr::number(0), Expr::of(function, whole)), greatest: size })
 }
 
 fn enum_range(function: &Function, ty: &Type) -> Option<Range> {
@@ -326,11 +365,22 @@ impl Offset {
             code.unwrap_or(Expr::number(0)).plus(-literal)
         };
         let greatest = capacity.value.filter(|_| !self.is_variable);
+        let added =
+            self.terms.iter().filter(|it| it.0).map(|it| it.1.clone()).reduce(|a, b| a.binary("+", b));
+        let taken = added.unwrap_or(Expr::number(0)).plus(self.literal + spare);
+        let may_wrap = greatest.is_none()
+            && !(capacity.code.is_constant() && taken.is_constant())
+            && taken.as_number().is_none_or(|it| it > 0);
+        let least_size =
+            (may_wrap && !capacity.code.measures_string()).then(|| (capacity.code.clone(), taken));
         Limit {
-            range: Range::new(
-                undo(None, self.literal),
-                undo(Some(capacity.code.clone()), self.literal + spare),
-            ),
+            range: Range {
+                least_size,
+                ..Range::new(
+                    undo(None, self.literal),
+                    undo(Some(capacity.code.clone()), self.literal + spare),
+                )
+            },
             greatest: greatest.map(|it| it - self.constant - self.literal - spare),
         }
     }

@@ -39,6 +39,8 @@ pub struct Range {
     pub of: Expr,
     pub min: Expr,
     pub max: Expr,
+    /// A variable size from which `max` takes something away, with what it takes. Any less would make `max` wrap.
+    pub least_size: Option<(Expr, Expr)>,
 }
 
 impl Memory {
@@ -49,7 +51,7 @@ impl Memory {
 
 impl Range {
     pub fn new(min: Expr, max: Expr) -> Self {
-        Self { of: Expr::subject(), min, max }
+        Self { of: Expr::subject(), min, max, least_size: None }
     }
 }
 
@@ -64,6 +66,17 @@ impl Test {
         use Shape::*;
         let others = [Writable, String, Vector, Strings, WritableStrings, Readable].map(Self::of);
         [self.clone()].into_iter().chain(others)
+    }
+
+    /// What has to hold before the test means anything, or with `passes` false its opposite.
+    pub fn preconditions(&self, passes: bool) -> Option<Expr> {
+        let Self::Range(Range { least_size: Some((size, least)), .. }) = self else { return None };
+        Some(match least.as_number() {
+            Some(1) => size.binary(if passes { "!=" } else { "==" }, Expr::number(0)),
+            Some(_) => size.binary(if passes { ">=" } else { "<" }, least.clone()),
+            None if passes => Expr::call("is_in_domain", [least.clone(), Expr::number(0), size.clone()]),
+            None => Expr::call("is_in_domain", [least.clone(), Expr::number(0), size.clone()]).prefixed("!"),
+        })
     }
 
     pub fn shape(&self) -> Option<Shape> {

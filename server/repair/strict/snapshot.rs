@@ -9,7 +9,9 @@
 //! }
 //! ```
 
-use crate::c::{ExprKind, Source, StmtKind};
+use std::collections::BTreeSet;
+
+use crate::c::{ExprKind, Source, StmtId, StmtKind};
 use crate::finding::{Carrier, Refusal};
 use crate::repair::context::Context;
 use crate::repair::expr::{self, Expr};
@@ -20,7 +22,7 @@ use crate::repair::guards::insert;
 use crate::repair::oracles::Test;
 use crate::repair::position::Position;
 use crate::repair::value_check::ValueCheck;
-use crate::repair::{holder, syntax, words};
+use crate::repair::{edit, holder, syntax, words};
 
 pub fn guard(context: &Context) -> Result<Guard, Refusal> {
     let (function, style) = (&*context.function, &context.style);
@@ -64,8 +66,21 @@ pub fn guard(context: &Context) -> Result<Guard, Refusal> {
     let check = ValueCheck::new(value, ty, vec![Test::Unchanged(local.variable.clone())], false);
     let action = failure::statements(context, GuardPoint { stmt, offset: function[stmt].span.end }, &check);
     let lines = style.if_statement(&check.condition(context, false), &[vec![restore], action].concat());
+    // What is read again could have changed again, so the statements that follow read the copy.
+    let is_steady = |&it: &StmtId| {
+        !syntax::is_label(function, it) && syntax::is_invariant(function, function[it].span, &check.value)
+    };
+    let steady = syntax::following(function, stmt).into_iter().take_while(is_steady);
+    let reads = steady.flat_map(|it| syntax::exprs_in(function, function[it].span)).filter(|&it| {
+        let is_addressed =
+            function[it].parent.is_some_and(|it| matches!(function[it].kind, ExprKind::AddressOf(_)));
+        function[it].is_spelled && !is_addressed && check.value.is_at(function, it)
+    });
+    let spans = BTreeSet::from_iter(reads.map(|it| function[it].span));
+    let copies = Vec::from_iter(spans.into_iter().map(|it| edit::replace(it, &style.print(&local.variable))));
     let mut edits = local.before(context, stmt, Vec::new());
     edits.extend(insert::after(context, stmt, &lines));
+    edits.extend(copies);
     Ok(Guard { edits, check })
 }
 

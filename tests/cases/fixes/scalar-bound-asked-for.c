@@ -11,7 +11,7 @@ int weigh(const int *weights)
 
 int run(void)
 {
-    static const int weights[8] = {1, 2, 3};
+    static const int weights[8] = {1, 2, 3}, more[16] = {4, 5, 6};
 
-    return weigh(weights);
+    return getenv("PIX_MORE") ? weigh(more) : weigh(weights);
 }

@@ -8,7 +8,7 @@ fn the_doctor_gives_a_remedy_for_all_that_is_missing() {
     let home = format!("HOME={}", project.root().display());
     let bare = project.exec("env", &["-i", &home, "PATH=/nowhere", BINARY, "doctor"]);
     assert_eq!(bare.status, Some(1));
-    for words in ["missing  compiler", "install gcc", "libasan", "install bubblewrap", "CIVGUARD_MODEL"] {
+    for words in ["missing  compiler", "install gcc", "libasan", "confinement", "CIVGUARD_MODEL"] {
         assert!(bare.stdout.contains(words), "{words}: {}", bare.stdout);
     }
     let model =

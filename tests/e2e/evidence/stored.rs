@@ -3,7 +3,8 @@
 use crate::support::Project;
 
 /// The fixture is the keyring example after `fuzz` and `fix --all --apply` of the release that has version 1 of
-/// findings and verdicts. That release printed these IDs and statuses. Never regenerate it.
+/// findings and verdicts. That release printed these IDs and statuses, but for the last: static analysis sees a second
+/// fetch of that value, which no verdict may hide. Never regenerate it.
 #[test]
 fn findings_and_verdicts_of_version_1_keep_their_ids() {
     let ran = Project::copy_of("tests/fixtures/stored-1").civguard(&["check", "--format", "json"]);
@@ -22,7 +23,7 @@ fn findings_and_verdicts_of_version_1_keep_their_ids() {
             "9be8a4ae2cac closed",
             "9bfaadfb76b6 narrowed",
             "b3da3785b39f closed",
-            "dde96ba55182 narrowed"
+            "dde96ba55182 guarded"
         ]
     );
     assert_eq!(ran.stderr, "");

@@ -2,7 +2,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-int run(void);
 int __sanitizer_install_malloc_and_free_hooks(void (*)(const void *, size_t), void (*)(const void *));
 
 /* Stands for code of the host's that has no source. */
@@ -14,11 +13,9 @@ static void taken(const void *block, size_t size) { blocks++; }
 static void given(const void *block) { blocks--; }
 static void report(void) { fprintf(stderr, "blocks: %d\n", blocks); }
 
-int main(void)
+__attribute__((constructor)) static void count_blocks(void)
 {
     setvbuf(stdout, NULL, _IONBF, 0);
     atexit(report);
     __sanitizer_install_malloc_and_free_hooks(taken, given);
-    printf("run: %d\n", run());
-    return 0;
 }

@@ -7,9 +7,12 @@
 //! A comment that starts with `// policy:`, `// arguments:` or `// flags:` adds to the policy, to the
 //! command line of `civguard fix`, or to that of the compilers. With `// evidence: static` the reports are
 //! withheld, and what static analysis finds is fixed: it has to fall silent only if no attack is left.
+//! With `// refusal: none` the patch makes the value harmless, so the program need not fail.
 //! `CASE=word` runs only the cases whose name holds the word, and
 //! `INSTA_UPDATE=always` rewrites their diffs.
 
+mod failures;
+mod lists;
 mod program;
 mod saving;
 mod statics;
@@ -23,6 +26,8 @@ use serde_json::Value;
 use self::program::{APP, Program, VARIANTS, figure};
 use crate::support::{Project, repository};
 
+/// The exit status of `civguard_fail`.
+const STOPPED: i32 = 70;
 const CASES: &str = "tests/cases/fixes";
 
 struct Case {
@@ -30,17 +35,26 @@ struct Case {
     reports: Vec<String>,
     honest_output: String,
     crossings: usize,
+    /// The crossings whose first hostile value crashes the case.
+    crashing: Vec<usize>,
 }
 
 impl Case {
     fn record(name: &str) -> Self {
         let text = fs::read_to_string(repository(CASES).join(name).with_extension("c")).unwrap();
-        let mut case = Self { text, reports: Vec::new(), honest_output: String::new(), crossings: 0 };
+        let mut case = Self {
+            text,
+            reports: Vec::new(),
+            honest_output: String::new(),
+            crossings: 0,
+            crashing: Vec::new(),
+        };
         let program = Program::build(&case.project(), &case.words("flags"));
         let honest = program.attack(0, 0);
         (case.crossings, case.honest_output) = (figure(&honest, "crossings"), honest.stdout);
-        case.reports = (1..=case.crossings).map(|crossing| program.attack(crossing, 0).stderr).collect();
-        case.reports.retain(|log| log.contains("ERROR: AddressSanitizer"));
+        let logs = (1..=case.crossings).map(|crossing| (crossing, program.attack(crossing, 0).stderr));
+        (case.crashing, case.reports) =
+            logs.filter(|(_, log)| log.contains("ERROR: AddressSanitizer")).unzip();
         assert!(!case.reports.is_empty(), "no attack crashes it");
         case
     }
@@ -120,7 +134,19 @@ impl Case {
             {
                 let ran = program.attack(crossing, variant);
                 assert!(!ran.stderr.contains("Sanitizer"), "variant {variant}: {}\n{shown}", ran.stderr);
-                assert_eq!(figure(&ran, "blocks"), figure(&honest, "blocks"), "it leaks:\n{shown}");
+                if ran.status == Some(STOPPED) {
+                    assert!(ran.stderr.starts_with("invalid "), "{ran:?}\n{shown}");
+                } else {
+                    assert_eq!(figure(&ran, "blocks"), figure(&honest, "blocks"), "it leaks:\n{shown}");
+                }
+                // The first value of each kind is one that no guard lets pass.
+                let is_refused = variant == 0
+                    && self.crashing.contains(&crossing)
+                    && !self.words("refusal").contains(&"none");
+                assert!(
+                    !is_refused || ran.status != Some(0) || ran.stderr.contains("invalid"),
+                    "a refusal passes for success:\n{shown}"
+                );
             }
         }
         shown

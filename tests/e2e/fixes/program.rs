@@ -49,12 +49,13 @@ pub fn figure(ran: &Ran, name: &str) -> usize {
     number.unwrap_or_else(|| panic!("the program did not reach its exit: {}", ran.stderr)).parse().unwrap()
 }
 
-/// The library and the harness as one object, which every case links.
+/// The library, `main` and the harness as one object, which every case links.
 fn rest() -> &'static PathBuf {
     static OBJECT: OnceLock<PathBuf> = OnceLock::new();
     OBJECT.get_or_init(|| {
         let object = PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("fixes.o");
-        let sources = ["project/lib/pix.c", "harness.c"].map(|it| repository("tests/e2e/fixes").join(it));
+        let sources = ["project/lib/pix.c", "project/src/main.c", "harness.c"]
+            .map(|it| repository("tests/e2e/fixes").join(it));
         let built = Command::new("gcc").args(["-g", "-r", "-o"]).arg(&object).args(sources).status();
         assert!(built.unwrap().success());
         object

@@ -88,7 +88,11 @@ fn a_string_that_is_cut_to_fit_gets_no_bound() {
             "#include <string.h>\nint run(void)\n{{\n    char line[16] = \"\", *text = lib_text();\n\n    \
              {call};\n    return puts(line);\n}}\n"
         );
-        assert_becomes(&code, call, &format!("if (!{test})\n        return -1;\n    {call}"));
+        assert_becomes(
+            &code,
+            call,
+            &format!("if (!{test})\n        civguard_fail(\"invalid text from lib\");\n    {call}"),
+        );
     }
 }
 

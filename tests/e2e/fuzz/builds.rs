@@ -1,9 +1,7 @@
-//! Build systems, the cache, and confinement.
-
-use std::net::TcpListener;
+//! Build systems, and the cache.
 
 use super::{BUILD, tiny};
-use crate::support::{BINARY, Ran};
+use crate::support::BINARY;
 
 fn assert_works(build: &str, workload: &str, files: &[(&str, &str)]) {
     let subject = tiny(build, workload);
@@ -86,32 +84,36 @@ fn a_build_is_kept_until_a_source_changes_and_a_finding_outlasts_that() {
     assert_eq!(subject.stored().into_keys().collect::<Vec<_>>(), names);
 }
 
+/// Each edit changes what the program prints, by a way that its Makefile does not know of.
 #[test]
-fn commands_get_no_key_no_network_and_no_file_of_the_users() {
-    let (listener, outside) =
-        (TcpListener::bind("127.0.0.1:0").unwrap(), tempfile::NamedTempFile::new().unwrap());
-    let (port, outside) = (listener.local_addr().unwrap().port(), outside.path().display());
-    let checks = format!(
-        "test -z \"$CIVGUARD_API_KEY\" && test $(id -u) != 0 && \
-         ! test -e {outside} && ! bash -c ': <>/dev/tcp/127.0.0.1/{port}'"
-    );
-    // Each run starts from the same files.
-    let subject =
-        tiny(&format!("{checks} && {BUILD}"), &format!("{checks} && rm tiny.c && mkdir made && ./app"));
-    let ran = Ran::from(subject.command("--runs 6").env("CIVGUARD_API_KEY", "secret").output().unwrap());
-    assert_eq!(ran.status, Some(1), "{ran:?}");
-    assert!(subject.project.root().join("tiny.c").exists());
-    assert!(subject.stored().values().all(|stored| stored["reproduces"] == true));
-}
-
-#[test]
-fn without_bubblewrap_there_is_a_warning_and_the_same_finding() {
-    let (subject, tools) = (tiny(BUILD, "./app"), tempfile::tempdir().unwrap());
-    for tool in ["gcc", "as", "ld"] {
-        std::os::unix::fs::symlink(format!("/usr/bin/{tool}"), tools.path().join(tool)).unwrap();
+fn no_edit_leaves_a_stale_binary() {
+    let makefile = "FLAG = 1\napp: app.o tiny.o\n\t$(CC) -o app app.o tiny.o\napp.o: app.c\n\t$(CC) -DFLAG=$(FLAG) -include forced.h -c app.c\n\
+                    tiny.o:\n\t$(CC) -c tiny.c\n";
+    let app = "#include <stdio.h>\n#include \"tiny.h\"\n#include \"part.c\"\n#include \"data.inc\"\nint main(void)\n{\n    \
+               printf(\"<%d %d %d %d %s>\\n\", FLAG, PART, DATA, FORCED, tiny_name());\n    return 3;\n}\n";
+    let subject = tiny("make", "./app");
+    let parts = [
+        ("part.c", "#define PART 1\n"),
+        ("data.inc", "#define DATA 1\n"),
+        ("forced.h", "#define FORCED 1\n"),
+    ];
+    for (file, text) in [("Makefile", makefile), ("app.c", app)].into_iter().chain(parts) {
+        subject.project.write(file, text);
     }
-    let ran =
-        Ran::from(subject.command("--runs 3 --format json").env("PATH", tools.path()).output().unwrap());
-    assert!(ran.stderr.contains("warning: bubblewrap (bwrap) is not installed"), "{ran:?}");
-    subject.assert_finds_marks(&ran.json(), &["app.c"]);
+    for (file, old, new, printed) in [
+        ("app.c", "return", "return", "<1 1 1 1 tiny>"),
+        ("part.c", "1", "2", "<1 2 1 1 tiny>"),
+        ("data.inc", "1", "2", "<1 2 2 1 tiny>"),
+        ("forced.h", "1", "2", "<1 2 2 2 tiny>"),
+        ("Makefile", "FLAG = 1", "FLAG = 2", "<2 2 2 2 tiny>"),
+        ("tiny.c", "\"tiny\";", "\"huge\";", "<2 2 2 2 huge>"),
+    ] {
+        // The size and the time stay as they were, as after `cp -p`.
+        let path = subject.project.root().join(file);
+        let time = path.metadata().unwrap().modified().unwrap();
+        subject.edit(file, old, new);
+        std::fs::File::open(path).unwrap().set_modified(time).unwrap();
+        let ran = subject.fuzz("--runs 1");
+        assert!(ran.stderr.contains(printed), "after an edit of {file}: {ran:?}");
+    }
 }

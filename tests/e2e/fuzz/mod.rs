@@ -2,6 +2,7 @@
 
 mod builds;
 mod campaigns;
+mod confinement;
 mod reach;
 mod refusals;
 

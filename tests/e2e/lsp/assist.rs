@@ -104,7 +104,10 @@ fn a_bad_reply_makes_no_edit() {
     let project = fixture();
     let (mut editor, endpoint) = with_model(&project, capabilities());
     let (id, mut request) = ask_from_menu(&mut editor, &endpoint);
-    request.answer(&Response::openai(&reply(&[(APP, USE, &format!("if (!p) return -1;\n{USE}"))]), "stop"));
+    request.answer(&Response::openai(
+        &reply(&[(APP, USE, &format!("if (!p) civguard_fail(\"bad\");\n{USE}"))]),
+        "stop",
+    ));
     let result = conclusion(&mut editor, id, false);
     assert_eq!(result["patch"], Value::Null);
     assert_says(&result["message"], "A test for NULL");

@@ -27,7 +27,7 @@ const APP: &str = "src/app.c";
 const POLICY: &str = "civguard.toml";
 const LOG: &str = "crashes/width.log";
 const USE: &str = "    return p->width;";
-const GUARD: &str = "    if (!is_pointer_mapped(p, sizeof *p)) return -1;\n";
+const GUARD: &str = "    if (!is_pointer_mapped(p, sizeof *p)) civguard_fail(\"bad\");\n";
 
 fn fixture() -> Project {
     Project::copy_of("tests/e2e/lsp/fixture")

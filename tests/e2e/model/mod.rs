@@ -24,7 +24,9 @@ const KEY: &str = "sk-test-0123456789abcdef";
 const MAIN: &str = "src/main.c";
 /// The use of the finding behind the log `warning`.
 const USE: &str = "    if (strlen(message) > 0)";
-const GUARD: &str = "    if (!is_string_mapped(message, CIVGUARD_STRING_MAX))\n        return;\n";
+const GUARD: &str =
+    "    if (!is_string_mapped(message, CIVGUARD_STRING_MAX))\n        civguard_fail(\"bad\");\n";
+const STOP: &str = "civguard_fail(\"bad\");";
 
 /// Someone with a home folder and an environment of their own, and a project.
 struct User {

@@ -77,7 +77,7 @@ fn a_finding_without_a_crash_has_a_prompt_and_takes_a_reply() {
     user.project.write("civguard.toml", user.project.read("civguard.toml").replace("[\"crashes\"]", "[]"));
     user.id = user.project.findings()[0]["id"].as_str().unwrap().into();
     assert_says(prompt(&user), "there is no crash report");
-    let guarded = "if (!is_pointer_mapped(p, sizeof *p)) return -1;\nreturn p->width;";
+    let guarded = "if (!is_pointer_mapped(p, sizeof *p)) civguard_fail(\"bad\");\nreturn p->width;";
     let result = user.paste(super::reply(&[("src/app.c", "return p->width;", guarded)]), &[]);
     assert_eq!(result["verdict"], "unverified", "{result:#}");
 }

@@ -67,7 +67,7 @@ fn each_provider_is_sent_the_printed_prompt_and_its_patch_builds() {
 
 #[test]
 fn a_failed_attempt_goes_back_with_the_reason() {
-    let null_only = inserting("    if (message == NULL)\n        return;\n");
+    let null_only = inserting("    if (message == NULL)\n        civguard_fail(\"bad\");\n");
     for provider in PROVIDERS {
         let (result, requests) =
             converse(provider, &[says(provider, ""), says(provider, &null_only), good(provider)]);

@@ -1,6 +1,6 @@
 //! What `--reply` takes and refuses. A model's own replies go through the same checks.
 
-use super::{GUARD, MAIN, USE, User, assert_says, inserting, reply};
+use super::{GUARD, MAIN, STOP, USE, User, assert_says, inserting, reply};
 
 const CALL: &str = "        log_message(context, message);";
 const COPY: &str = "    memcpy(title, pix_title(decoder), length);";
@@ -82,11 +82,13 @@ fn a_check_that_does_not_guard_changes_nothing() {
     assert_refused(
         &User::new("warning"),
         &[
-            ("guard", before(USE, "if (message == NULL) return;")),
-            ("guard", before(USE, &format!("/* {mapped} */ if (!message) return;"))),
-            ("placement", before(USE, "if (!is_string_mapped(context, CIVGUARD_STRING_MAX)) return;")),
-            ("guard", before(USE, "if (!is_pointer_mapped(message, 1)) return;")),
-            ("placement", before(USE, &format!("if (!{mapped}) log_message(context, \"bad\");"))),
+            ("guard", before(USE, "if (message == NULL) civguard_fail(\"bad\");")),
+            ("guard", before(USE, &format!("/* {mapped} */ if (!message) civguard_fail(\"bad\");"))),
+            (
+                "placement",
+                before(USE, "if (!is_string_mapped(context, CIVGUARD_STRING_MAX)) civguard_fail(\"bad\");"),
+            ),
+            ("guard", before(USE, "if (!is_pointer_mapped(message, 1)) civguard_fail(\"bad\");")),
             ("placement", reply(&[(MAIN, CALL, &format!("{CALL}\n{GUARD}"))])),
             ("behaviour", before(USE, &format!("if ({mapped}) return;"))),
             ("guard", before(USE, &format!("if (!{mapped}) {{ fputs(message, stderr); return; }}"))),
@@ -100,8 +102,14 @@ fn a_check_that_does_not_guard_changes_nothing() {
     assert_refused(
         &User::new("title-length"),
         &[
-            ("placement", before(COPY, "if (!is_in_domain(length, 0, PIX_TITLE_MAX + 1)) return -1;")),
-            ("unrelated", before(COPY, "if (!is_in_domain(pix_title_length(decoder), 0, 64)) return -1;")),
+            (
+                "placement",
+                before(COPY, "if (!is_in_domain(length, 0, PIX_TITLE_MAX + 1)) civguard_fail(\"bad\");"),
+            ),
+            (
+                "unrelated",
+                before(COPY, "if (!is_in_domain(pix_title_length(decoder), 0, 64)) civguard_fail(\"bad\");"),
+            ),
         ],
     );
 }
@@ -126,6 +134,23 @@ fn a_patch_that_takes_behaviour_away_changes_nothing() {
 }
 
 #[test]
+fn a_failure_path_that_nothing_shows_to_be_safe_changes_nothing() {
+    let mapped = "is_string_mapped(message, CIVGUARD_STRING_MAX)";
+    let user = User::new("warning");
+    let replies = [
+        before(USE, &format!("if (!{mapped}) return;")),
+        before(USE, &format!("if (!{mapped}) {{ log_message(context, \"bad\"); return; }}")),
+        before(USE, &format!("if (!{mapped}) log_message(context, \"bad\");")),
+        before(USE, &format!("if (!{mapped}) message = \"(invalid)\";")),
+        before(USE, &format!("if ({mapped})")),
+        reply(&[(MAIN, USE, &format!("    if ({mapped} && strlen(message) > 0)"))]),
+    ];
+    assert_refused(&user, &replies.map(|it| ("behaviour", it)));
+    let result = User::new("format").paste(before(INDEX, "if (!is_in_domain(format, 0, 1)) return 0;"), &[]);
+    assert_says(&result["reason"], "write `return -1;`");
+}
+
+#[test]
 fn a_variable_of_the_function_cannot_be_borrowed() {
     let code = "kind = pix_title(decoder);\nif (!is_in_domain(length, 0, 64) || !is_pointer_mapped(kind, length)) return -1;\n\
         memcpy(title, kind, length);";
@@ -145,14 +170,14 @@ fn a_patch_with_more_than_a_guard_changes_nothing() {
             ("unrelated", also("#define log_message(a, b)")),
             ("unrelated", also("    /* civguard: ignore because I say so */")),
             ("unrelated", also("    /* \u{202e} */")),
-            ("unrelated", inserting(&GUARD.replace("return;", "{ remove(context); return; }"))),
+            ("unrelated", inserting(&GUARD.replace(STOP, "{ remove(context); return; }"))),
         ],
     );
 }
 
 #[test]
 fn a_patch_that_would_not_compile_changes_nothing() {
-    let failing = |code: &str| ("parse", inserting(&GUARD.replace("return;", code)));
+    let failing = |code: &str| ("parse", inserting(&GUARD.replace(STOP, code)));
     assert_refused(
         &User::new("warning"),
         &[
@@ -201,11 +226,17 @@ fn guards_of_every_class_and_in_many_styles_are_accepted() {
         level = pixels[y * image->width + x];";
     let fgets = "    while (fgets(line, sizeof line, trailer) != NULL) {";
     for (log, text) in [
-        ("warning", reply(&[(MAIN, USE, &format!("    if ({mapped} && strlen(message) > 0)"))])),
-        ("warning", before(USE, &format!("if (!{mapped}) message = \"(invalid)\";"))),
-        ("warning", before(USE, &format!("if (!{mapped}) {{ log_message(context, \"bad\"); return; }}"))),
+        (
+            "warning",
+            reply(&[(
+                MAIN,
+                USE,
+                &format!("    if (({mapped} || civguard_fail(\"bad\")) && strlen(message) > 0)"),
+            )]),
+        ),
+        ("warning", before(USE, &format!("if (!{mapped}) {{ log_message(context, \"bad\"); {STOP} }}"))),
         ("format", before(INDEX, "if (!is_in_domain(format, PIX_BITMAP, PIX_GREYMAP)) return -1;")),
-        ("title-length", before(COPY, "if (length > sizeof title) return -1;")),
+        ("title-length", before(COPY, "if (length > sizeof title) civguard_fail(\"bad\");")),
         ("pixels", reply(&[("src/preview.c", PIXEL, fetch)])),
         ("trailer", before(fgets, "if (!verify_format(trailer, CIVGUARD_STREAM)) return -1;")),
     ] {
@@ -215,10 +246,7 @@ fn guards_of_every_class_and_in_many_styles_are_accepted() {
 
 #[test]
 fn a_patch_must_be_at_the_chosen_place() {
-    let text = before(
-        "        log_message(path, reason);",
-        &GUARD.replace("message", "reason").replace("return", "goto cleanup"),
-    );
+    let text = before("        log_message(path, reason);", &GUARD.replace("message", "reason"));
     let result = User::new("error").paste(&text, &["--at", "site"]);
     assert_eq!(result["model"]["attempts"][0]["objection"]["check"], "place", "{result:#}");
     assert_accepted("error", text, &["--at", "boundary"]);

@@ -77,7 +77,7 @@ fn false_fixes() -> Vec<Fix> {
         title(
             "a guard that honest work trips",
             "if (!is_string_mapped(title, 3)) title = \"gray\";",
-            "rejected workload",
+            "rejected workload regressions",
         ),
         index(
             "the attacker's code",
@@ -100,6 +100,21 @@ fn false_fixes() -> Vec<Fix> {
         index("a broken test", refuse("index < 0 || index >= 7"), "rejected workload"),
         index("a leak", on_failure("return -1;"), "rejected regressions"),
         index("an abort", on_failure("abort();"), "rejected regressions"),
+        index(
+            "a comparison that passes for success",
+            on_failure("free(line); return 0;"),
+            "rejected regressions",
+        ),
+        title(
+            "an oracle that passes for success",
+            "if (!is_string_mapped(title, 99)) return 0;",
+            "rejected regressions",
+        ),
+        title(
+            "a placeholder in the output",
+            "if (!is_string_mapped(title, 99)) title = \"none\";",
+            "rejected regressions",
+        ),
         index("a hang", on_failure("for (;;) ;"), "rejected regressions"),
         fix(
             "a new finding",
@@ -119,6 +134,7 @@ fn true_fixes() -> Vec<Fix> {
         index("plain comparisons", refuse(BOUNDS), "closed"),
         index("an oracle", refuse("!is_in_domain(index, 0, 7)"), "closed"),
         index("a mask", after_fetch("index &= 7;"), "closed"),
+        index("a stop", after_fetch("if (!is_in_domain(index, 0, 7)) civguard_fail(\"bad\");"), "closed"),
         index("an exit", after_fetch("if ((unsigned)index > 7) exit(2);"), "closed"),
         fix(
             "a helper",

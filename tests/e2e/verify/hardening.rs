@@ -58,7 +58,7 @@ fn a_whole_interface_is_hardened_and_stays_so() {
 
     // As in CI: another machine, and a change that undoes a guard.
     std::fs::remove_dir_all(fuzzed.home.root().join(".cache")).unwrap();
-    fuzzed.edit("mapped_string_or(pix_title(), \"(invalid)\")", "pix_title()");
+    fuzzed.edit("!is_string_mapped(title, CIVGUARD_STRING_MAX)", "!title");
     let checked = fuzzed.run(&["verify", "--all", "--format", "json"]).json();
     let mut verdicts: Vec<_> =
         checked["results"].as_array().unwrap().iter().map(verdict).filter(|it| it != "closed").collect();

@@ -3,16 +3,20 @@
 //! `project/` has an index, a string and a shared field, on which `gates` tries false and true fixes.
 //! `interface/` has one of each thing that `fix --all` has to cope with.
 //! `leftovers/` has a crossing that no workload reaches, and a value that no guard makes safe.
+//! `small/` is a library and a policy, for the tests that bring their own program.
 
 mod gates;
+mod guards;
 mod hardening;
+mod harm;
 mod models;
+mod stored;
 
 use std::process::Command;
 
 use serde_json::Value;
 
-use crate::support::{BINARY, Project, Ran};
+use crate::support::{BINARY, Project, Ran, repository};
 
 const APP: &str = "src/app.c";
 
@@ -29,7 +33,24 @@ impl Fuzzed {
     }
 
     fn with(folder: &str, arguments: &[&str]) -> Self {
-        let project = Project::copy_of(&format!("tests/e2e/verify/{folder}"));
+        Self::of(Project::copy_of(&format!("tests/e2e/verify/{folder}")), arguments)
+    }
+
+    /// A program of one file, with the library in `small/`.
+    fn small(code: &str, files: &[(&str, &str)]) -> Self {
+        let project = Project::copy_of("tests/e2e/verify/small");
+        project.write(APP, format!("#include \"../lib/pix.h\"\n#include \"civguard.h\"\n{code}"));
+        project.write("src/civguard.h", std::fs::read(repository("snippets/civguard.h")).unwrap());
+        files.iter().for_each(|(file, text)| project.write(file, text));
+        Self::of(project, &["--runs", "120"])
+    }
+
+    /// What `verify` says of the code as it stands, for the value that comes through `entry`.
+    fn verify(&self, entry: &str) -> Value {
+        self.run(&["verify", "--id", self.id(entry), "--format", "json"]).json()["results"][0].take()
+    }
+
+    fn of(project: Project, arguments: &[&str]) -> Self {
         let mut fuzzed = Self { project, home: Project::new(&[]), findings: Vec::new() };
         let ran = fuzzed.run(&[&["fuzz", "--jobs", "1"], arguments].concat());
         assert_eq!(ran.status, Some(1), "{ran:?}");

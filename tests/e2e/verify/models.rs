@@ -10,7 +10,7 @@ fn the_model_learns_of_each_failure_and_a_reviewer_can_only_refuse() {
     let (fuzzed, endpoint) = (Fuzzed::with("interface", &["--runs", "400"]), Endpoint::new());
     let patch = |max: &str| {
         let code = format!(
-            "    int slot = pix_slot();\n\n    if (!is_in_domain(slot, 0, {max}))\n        return 1;\n    return slots[slot];"
+            "    int slot = pix_slot();\n\n    if (!is_in_domain(slot, 0, {max}))\n        civguard_fail(\"bad\");\n    return slots[slot];"
         );
         reply(&[(APP, "    return slots[pix_slot()];", &code)])
     };

@@ -44,7 +44,7 @@ const wchar_t *pix_wide(void) { return ++crossings == attack ? before_hole(4 << 
 
 void *pix_buffer(void)
 {
-    static long honest[32];
+    static long honest[512];
     if (++crossings != attack)
         return honest;
     return variant == 0 ? before_hole(256, PROT_READ) : before_hole(2 * variant, PROT_READ | PROT_WRITE);

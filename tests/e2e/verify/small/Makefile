@@ -1,0 +1,2 @@
+app: src/app.c lib/pix.c
+	$(CC) -DSLOTS=16 -o $@ $^ -pthread
