@@ -61,10 +61,16 @@ pub fn never_returns(function: &str) -> bool {
 pub fn is_query(function: &str) -> bool {
     let name = plain_name(function);
     name.starts_with("ctype_")
+        || name.starts_with("va_")
         || matches!(
             name,
             "errno_location" | "strerror" | "putchar" | "assert" | "offsetof" | "tolower" | "toupper"
         )
+}
+
+/// Whether it overwrites its first argument, as a program does with a secret that it is done with.
+pub fn can_wipe(function: &str) -> bool {
+    matches!(plain_name(function), "memset" | "bzero" | "explicit_bzero" | "memset_s" | "memset_explicit")
 }
 
 /// What a call of a library function that ends the process tells whoever waits for it.

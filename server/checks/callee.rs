@@ -153,7 +153,7 @@ fn of_allocator(caller: &Function, call: ExprId, name: Name) -> Option<Contract>
 }
 
 /// Whether the type is `size_t` or `ssize_t`, or what `size_t` stands for.
-pub fn is_size(function: &Function, ty: &Type) -> bool {
+pub(super) fn is_size(function: &Function, ty: &Type) -> bool {
     matches!(ty, Type::Typedef(name) if name.ends_with("size_t"))
         || matches!(function.unit.resolve(ty), Type::Number(it) if it.spelling == "unsigned long")
 }

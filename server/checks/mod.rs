@@ -13,7 +13,7 @@ pub mod proof;
 mod requirement;
 mod uses;
 
-pub use self::callee::{Call, Contracts, Flow, conversion, is_size, library_parameter};
+pub use self::callee::{Call, Contracts, Flow, conversion, library_parameter};
 pub use self::contract::{Effect, Format, Holding, Parameter, Returned};
 pub use self::format::{Conversion, literal_bytes};
 pub use self::oracle::{header_functions, is_oracle, oracle_for};

@@ -24,7 +24,13 @@ pub fn guard(context: &Context, value: ExprId) -> Result<Guard, Refusal> {
             ValueCheck::new(Expr::of(function, value), function.type_of(value), vec![Test::Text], false);
         return Ok(Guard { edits, check });
     }
-    guard_for(context, value, choice)
+    guard_for(context, start_of_walk(function, value, &choice).unwrap_or(value), choice)
+}
+
+/// For a pointer that `for (p = start; ...)` walks with, and that is checked once for the whole loop: that `start`.
+fn start_of_walk(function: &Function, value: ExprId, choice: &Choice) -> Option<ExprId> {
+    let is_counted = matches!(&choice.tests[..], [Test::Memory(only)] if only.count.is_some());
+    oracles::initial_value(function, choice.whole_loop.filter(|_| is_counted)?, value)
 }
 
 pub fn guard_for(context: &Context, value: ExprId, choice: Choice) -> Result<Guard, Refusal> {
@@ -32,8 +38,12 @@ pub fn guard_for(context: &Context, value: ExprId, choice: Choice) -> Result<Gua
     let expr = Expr::of(function, value);
     let position = Position::of(function, value).ok_or_else(|| out_of_reach(function, value))?;
     let is_not_null = syntax::is_known_not_null(function, position.stmt, &expr);
-    let check =
-        ValueCheck::new(expr, function.type_of(value), choice.tests, choice.accepts_null && !is_not_null);
+    let check = ValueCheck::new(
+        expr,
+        function.type_of(value),
+        choice.tests,
+        (choice.accepts_null || syntax::is_null_tested(function, value)) && !is_not_null,
+    );
     let position = match choice.whole_loop {
         Some(stmt) if is_fixed_before_loop(function, value, stmt, &check) => {
             let is_in_head = position.stmt == stmt;
@@ -57,6 +67,12 @@ fn is_fixed_before_loop(
     stmt: crate::c::StmtId,
     check: &ValueCheck,
 ) -> bool {
+    if function[value]
+        .stmt
+        .is_some_and(|it| matches!(function[stmt].kind, StmtKind::For { init, .. } if init == Some(it)))
+    {
+        return syntax::is_pure(function, value);
+    }
     let init = match function[stmt].kind {
         StmtKind::For { init: Some(init), .. } => function[init].span,
         _ => Default::default(),
@@ -203,7 +219,11 @@ fn can_check_early(function: &Function, value: ExprId, position: &Position, chec
             })
             && (!position.is_repeated || syntax::is_invariant(function, span, operand))
     };
-    (is_pure || (!position.is_repeated && position.preconditions.is_empty()))
+    // In `int id = next(), size = sizes[next()];` the calls have an order.
+    let is_after_effect = matches!(&function[position.stmt].kind, StmtKind::Declare(all) if all.iter().filter_map(|&it| function[it].init).any(|it| {
+        function[it].span.end <= function[value].span.start && !syntax::is_pure(function, it)
+    }));
+    (is_pure || (!position.is_repeated && position.preconditions.is_empty() && !is_after_effect))
         && is_same(&check.value)
         && check.operands().all(is_same)
 }

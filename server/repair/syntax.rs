@@ -299,11 +299,16 @@ pub fn is_in_scope(function: &Function, var: VarId, offset: u32) -> bool {
         || scope.is_some_and(|scope| function[var].span.end <= offset && offset < function[scope].span.end)
 }
 
-/// Whether every local that `expr` names is declared at `offset`.
+/// Whether each variable in `expr` is what its name means at `offset`.
 pub fn can_name(function: &Function, expr: &Expr, offset: u32) -> bool {
-    expr.locals(function)
-        .iter()
-        .all(|namesakes| namesakes.iter().any(|&var| is_in_scope(function, var, offset)))
+    let meant = |name| {
+        let visible =
+            function.ast.vars().filter(|&(var, it)| it.name == name && is_in_scope(function, var, offset));
+        visible.max_by_key(|(_, it)| it.span.start).map(|(var, _)| var)
+    };
+    let is_meant =
+        |namesakes: &Vec<VarId>| namesakes.iter().any(|&var| meant(function[var].name) == Some(var));
+    expr.locals(function).iter().all(is_meant) && expr.globals().into_iter().all(|it| meant(it).is_none())
 }
 
 /// Where each branch of a preprocessor conditional starts that is opened in `span` and not closed.

@@ -68,6 +68,10 @@ impl ValueCheck {
         if let Test::Memory(Memory { count: Some(count), may_be_empty: true, .. }) = self.test() {
             exemptions.push(count.binary(if passes { "<=" } else { ">" }, Expr::number(0)));
         }
+        if self.tests.iter().all(|it| matches!(it, Test::Range(range) if range.may_be_negative)) {
+            let value = fetch.take().unwrap_or_else(|| self.value.clone());
+            exemptions.push(value.binary(if passes { "<=" } else { ">" }, Expr::number(0)));
+        }
         let (all, any) = if passes { ("&&", "||") } else { ("||", "&&") };
         let calls =
             self.calls(context, fetch).into_iter().map(|it| if passes { it } else { it.prefixed("!") });

@@ -35,6 +35,9 @@ pub struct Record {
     definitions: Option<String>,
     #[serde(default)]
     build: Option<String>,
+    /// The policy's `build`, until the record is saved.
+    #[serde(skip)]
+    command: String,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -80,6 +83,7 @@ impl Record {
             code: code.collect(),
             definitions: None,
             build: None,
+            command: policy.run.build.clone().unwrap_or_default(),
         };
         Self { definitions: Some(record.definitions_in(program, policy)), ..record }
     }
@@ -90,8 +94,8 @@ impl Record {
         surroundings::definitions(program, policy, self.code.iter().filter_map(function).collect())
     }
 
-    fn build_in(&self, root: &Path) -> String {
-        surroundings::build_files(root, self.code.iter().map(|it| it.file.as_str()))
+    fn build_in(&self, root: &Path, command: &str) -> String {
+        surroundings::build_files(root, command, self.code.iter().map(|it| it.file.as_str()))
     }
 
     /// Takes the place of all earlier verdicts on its crashes. One that proves nothing only removes them.
@@ -102,7 +106,7 @@ impl Record {
             }
         }
         let Some(first) = self.crashes.first().filter(|_| self.verdict.is_proven()) else { return Ok(()) };
-        let record = Self { build: Some(self.build_in(root)), ..self.clone() };
+        let record = Self { build: Some(self.build_in(root, &self.command)), ..self.clone() };
         write(root, &format!("{FOLDER}/{}-{}.json", self.id, &first[..4]), &record)
     }
 
@@ -114,7 +118,10 @@ impl Record {
                 .iter()
                 .all(|it| fingerprint(program, &it.file, &it.function).as_ref() == Some(&it.digest))
             && self.definitions.as_ref().is_none_or(|it| *it == self.definitions_in(program, policy))
-            && self.build.as_ref().is_none_or(|it| *it == self.build_in(root))
+            && self
+                .build
+                .as_ref()
+                .is_none_or(|it| *it == self.build_in(root, policy.run.build.as_deref().unwrap_or_default()))
     }
 }
 

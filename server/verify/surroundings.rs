@@ -1,17 +1,18 @@
 //! What a verdict rests on besides the text of the guarded functions: the sizes, types and helpers that they name,
 //! the buffers that their callers pass, and the way in which they are built.
 
-use std::collections::BTreeSet;
-use std::path::Path;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
 
 use bstr::ByteSlice;
+use regex::bytes::Regex;
 
-use crate::c::{ExprId, Function, Length, Name, Program, Source, StmtKind, TokenKind, Type, Unit};
-use crate::disk;
+use crate::c::{ExprId, ExprKind, Function, Length, Name, Program, Source, StmtKind, TokenKind, Type, Unit};
 use crate::policy::Policy;
 use crate::runner::digest;
 use crate::text::Span;
+use crate::{disk, paths};
 
 /// How many calls deep the functions count whose results are used.
 const MOST_DEPTH: usize = 2;
@@ -30,6 +31,7 @@ const BUILD_FILES: [(&str, &[&str]); 9] = [
 
 pub fn definitions(program: &Program, policy: &Policy, guarded: Vec<Arc<Function>>) -> String {
     let mut parts = BTreeSet::from_iter(guarded.iter().flat_map(|it| passed_buffers(program, it)));
+    parts.extend(guarded.iter().flat_map(|it| settings(program, it)));
     let (mut level, mut seen) = (guarded, BTreeSet::new());
     for _ in 0..=MOST_DEPTH {
         for function in std::mem::take(&mut level) {
@@ -78,6 +80,41 @@ fn add_named(program: &Program, function: &Function, parts: &mut BTreeSet<String
     }
 }
 
+/// Each statement that sets a global variable or a field which a condition of the function reads, as a limit may be.
+/// A field is looked for in the function's own file.
+fn settings(program: &Program, function: &Function) -> Vec<String> {
+    let tested = function.ast.exprs().filter(|(_, it)| {
+        it.stmt.is_some_and(|it| {
+            matches!(function[it].kind, StmtKind::If { .. } | StmtKind::While { .. } | StmtKind::For { .. })
+        })
+    });
+    let names = BTreeSet::from_iter(tested.filter_map(|(id, it)| match it.kind {
+        ExprKind::Global(name) if function.unit.is_integer(&function.type_of(id)) => {
+            Some((name.to_string(), true))
+        }
+        ExprKind::Member { field, .. } if function.unit.is_integer(&function.type_of(id)) => {
+            Some((field.to_string(), false))
+        }
+        _ => None,
+    }));
+    let mut found = Vec::new();
+    for (name, is_global) in names {
+        let others = program.files().filter(|_| is_global).filter_map(|it| program.source(it));
+        for source in others.chain([&function.source]).filter(|it| it.text().contains_str(&name)) {
+            let tokens = Vec::from_iter(source.lexemes(source.whole()).map(|(_, text)| text));
+            let sets = |it: &[&[u8]]| {
+                it[0] == name.as_bytes()
+                    && (matches!(it[1], b"++" | b"--")
+                        || (it[1].ends_with(b"=") && !matches!(it[1], b"==" | b"!=" | b"<=" | b">=")))
+            };
+            let statements = tokens.split(|it| matches!(*it, b";" | b"{" | b"}"));
+            found
+                .extend(statements.filter(|it| it.windows(2).any(sets)).map(|it| digest(it.iter().copied())));
+        }
+    }
+    found
+}
+
 /// An `extern` array has its size in another file.
 fn units_spelling(program: &Program, name: Name) -> Vec<Arc<Unit>> {
     let sources = program.files().filter(|it| it.ends_with(".c")).filter_map(|it| program.source(it));
@@ -107,15 +144,36 @@ fn passed_buffers(program: &Program, callee: &Function) -> Vec<String> {
     program.references(callee).calls.into_iter().map(describe).collect()
 }
 
-/// A digest of the files that describe the build, in the folders of `files` and those above them.
-pub fn build_files<'a>(root: &Path, files: impl Iterator<Item = &'a str>) -> String {
-    let inside = files.filter(|it| disk::parts_inside(it).is_ok());
-    let folders = BTreeSet::from_iter(inside.flat_map(|it| Path::new(it).ancestors().skip(1)));
-    let texts = folders.into_iter().map(|it| root.join(it)).flat_map(|folder| {
-        BUILD_FILES.into_iter().filter_map(move |(name, makers)| {
-            let text = disk::read(&folder.join(name)).ok()?;
-            (!makers.iter().any(|it| folder.join(it).exists())).then(|| text.replace("\r", ""))
-        })
+/// A digest of the files that describe the build: those in the folders of `files` and above them, the scripts that
+/// `command` names, and what any of these includes.
+pub fn build_files<'a>(root: &Path, command: &str, files: impl Iterator<Item = &'a str>) -> String {
+    static INCLUDE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?m)^\s*(?:[-s]?include|source|\.)[ \t(]+["']?(?:\$[({]\w+[)}]/)?([\w./+-]+)"#)
+            .expect("it is a fixed pattern")
     });
-    digest(texts)
+    let folders = BTreeSet::from_iter(files.flat_map(|it| Path::new(it).ancestors().skip(1)));
+    let usual = folders.into_iter().flat_map(|folder| BUILD_FILES.map(|(name, _)| folder.join(name)));
+    let named = command.split(|it: char| it.is_whitespace() || "&|;()'\"".contains(it)).map(PathBuf::from);
+    let (mut pending, mut texts) = (Vec::from_iter(usual.chain(named)), BTreeMap::new());
+    while let Some(file) = pending.pop().map(|it| paths::normalize(&it)) {
+        let (path, is_inside) =
+            (root.join(&file), file.to_str().is_some_and(|it| disk::parts_inside(it).is_ok()));
+        let makers = BUILD_FILES.iter().filter(|it| path.ends_with(it.0)).flat_map(|it| it.1);
+        let is_generated = makers
+            .map(|it| path.with_file_name(it))
+            .chain(["in", "ac"].map(|it| path.with_added_extension(it)))
+            .any(|it| it.exists());
+        // Sources have their own digests, and what the compiler writes is no text.
+        let is_source = file.extension().is_some_and(|it| it == "c" || it == "h" || it == "d");
+        let text = (is_inside && !is_generated && !is_source && !texts.contains_key(&file))
+            .then(|| disk::read(&path).ok());
+        if let Some(text) = text.flatten().filter(|it| !it.contains(&0)) {
+            let included = INCLUDE
+                .captures_iter(&text)
+                .filter_map(|it| Some(it.get(1)?.as_bytes().to_str().ok()?.to_owned()));
+            pending.extend(included.flat_map(|it| [file.with_file_name(&it), it.into()]));
+            texts.insert(file, text.replace("\r", ""));
+        }
+    }
+    digest(texts.values())
 }

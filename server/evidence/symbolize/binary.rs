@@ -79,7 +79,9 @@ fn frame(module: &Path, symbol: Option<&str>, location: Option<addr2line::Locati
         frame.line = location.line.filter(|&line| line > 0);
         frame.column = location.column.filter(|&column| column > 0);
     }
-    let symbol = symbol.map(|symbol| addr2line::demangle_auto(symbol.into(), None));
+    // A short name of C's, such as `f`, is also the mangled name of a type.
+    let symbol = symbol
+        .map(|it| if it.starts_with('_') { addr2line::demangle_auto(it.into(), None) } else { it.into() });
     frame.is_sanitizer = is_sanitizer(symbol.as_deref(), &frame);
     frame.function = symbol.and_then(|symbol| c_name(&symbol, frame.is_sanitizer));
     frame

@@ -1,8 +1,8 @@
 //! Places a guard just after the crossing, where the value first is in trusted hands.
 //!
-//! `placement` finds the statement beside which it stands. `oracles` and `null` say what is to pass.
+//! `placement` finds the statement beside which it stands. `oracles` says what is to pass. So does NULL, unless the
+//! code that follows is sure to crash on it: a use that may not run says nothing of what an honest call returns.
 
-mod null;
 mod oracles;
 mod placement;
 
@@ -77,12 +77,7 @@ pub fn guard(context: &Context) -> Result<Guard, Refusal> {
         Refusal::Unfit(format!("`{value}` is used in the very statement in which it arrives."))
     })?;
     let tests = tests_at(context, &value, &ty, placement.surroundings(function).1)?;
-    let allows_null = !is_call.is_some_and(|call| value == holder && null::is_ruled_out(context, call));
-    guard_in(
-        context,
-        placement,
-        ValueCheck { holder: pointer, ..ValueCheck::new(value, ty, tests, allows_null) },
-    )
+    guard_in(context, placement, ValueCheck { holder: pointer, ..ValueCheck::new(value, ty, tests, true) })
 }
 
 /// A guard of a parameter, where the function starts.
@@ -99,7 +94,7 @@ pub fn on_entry(context: &Context, parameter: VarId, test: Test) -> Result<Guard
 
 fn guard_in(context: &Context, placement: Placement, mut check: ValueCheck) -> Result<Guard, Refusal> {
     let function = &*context.function;
-    let (stmt, offset, rest) = placement.surroundings(function);
+    let (stmt, _, rest) = placement.surroundings(function);
     let is_not_null = |value: &Expr| match placement {
         Placement::After(previous) if matches!(function[previous].kind, StmtKind::If { condition, then, .. } if syntax::leaves(function, then) && syntax::rules_out_null(function, condition, false, value)) => {
             true
@@ -108,7 +103,7 @@ fn guard_in(context: &Context, placement: Placement, mut check: ValueCheck) -> R
     };
     let may_be_null =
         |value: &Expr| !is_not_null(value) && !super::oracles::rejects_null(context, &rest, value);
-    check.allows_null &= may_be_null(&check.value) && null::is_expected(context, &check.value, offset);
+    check.allows_null &= may_be_null(&check.value);
     check.holder = check.holder.filter(|it| may_be_null(it));
     let edits = match placement {
         Placement::Before(stmt) => statement::before(context, stmt, check.clone(), None)?,
@@ -134,9 +129,6 @@ fn unnamed_result(context: &Context, call: ExprId) -> Result<Guard, Refusal> {
     }
     let tests =
         tests_at(context, &Expr::of(function, call), &function.type_of(call), function[call].span.start)?;
-    let accepts_null = !super::oracles::crashed_on_null(context)
-        && !null::is_ruled_out(context, call)
-        && (super::oracles::use_of(function, call).is_none()
-            || super::oracles::for_use(context, call).is_ok_and(|it| it.accepts_null));
+    let accepts_null = !super::oracles::refuses_null(context, call);
     site::guard_for(context, call, Choice { tests, accepts_null, whole_loop: None })
 }

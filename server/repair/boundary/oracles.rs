@@ -1,6 +1,6 @@
 //! The site's tests, in terms that the boundary can use.
 
-use crate::c::{ExprId, ExprKind, Function, Type};
+use crate::c::{ExprId, ExprKind, Function, Type, VarId};
 use crate::checks::Shape;
 use crate::finding::{Capability, Refusal};
 use crate::repair::context::Context;
@@ -72,7 +72,9 @@ pub fn tests_at(context: &Context, value: &Expr, ty: &Type, offset: u32) -> Resu
                 Memory { shape: Shape::Prefix, .. }
                 | Memory { shape: Shape::Readable, size: None, count: None, .. },
             ),
-        ] if !is_same_function && syntax::is_text(function, ty) => Shape::String,
+        ] if !is_same_function && syntax::is_text(function, ty) && !may_have_length(context, value) => {
+            Shape::String
+        }
         _ if can_name && !(has_strings(function, ty) && tests[0].shape() == Some(Shape::String)) => {
             return Ok(tests);
         }
@@ -83,6 +85,19 @@ pub fn tests_at(context: &Context, value: &Expr, ty: &Type, offset: u32) -> Resu
         }
     };
     Ok(vec![Test::of(shape)])
+}
+
+/// Whether a number comes with `value` that may be its length, so that it need not end in a NUL.
+fn may_have_length(context: &Context, value: &Expr) -> bool {
+    let (function, unit) = (&*context.function, &context.function.unit);
+    let is_followed =
+        |it: &[VarId]| value.as_local(function) == Some(it[0]) && unit.is_integer(&function[it[1]].ty);
+    let crossing = context
+        .value
+        .and_then(|it| function.ancestors(it).find(|&it| matches!(function[it].kind, ExprKind::Call { .. })));
+    let is_number_written = |&it: &ExprId| matches!(function[it].kind, ExprKind::AddressOf(inner) if unit.is_integer(&function.type_of(inner)));
+    function.parameters.windows(2).any(is_followed)
+        || crossing.is_some_and(|it| function.arguments(it).iter().any(is_number_written))
 }
 
 /// Whether no arithmetic changes `value` on its way to `used`.

@@ -271,6 +271,12 @@ impl Expr {
         own.into_iter().chain(self.operands.iter().flat_map(|it| it.locals(function))).collect()
     }
 
+    /// The variables and functions at file scope that it names.
+    pub fn globals(&self) -> Vec<Name> {
+        let own = if let Node::Name(name) = self.node { Some(name) } else { None };
+        own.into_iter().chain(self.operands.iter().flat_map(Self::globals)).collect()
+    }
+
     /// The identifiers that it is written with, macros included and fields left out.
     pub fn names(&self) -> Vec<Name> {
         names_in(&self.print(Spacing::default()))

@@ -2,6 +2,7 @@
 
 use super::{GuardPoint, outcome, report};
 use crate::c::{ExprId, StmtId, StmtKind};
+use crate::checks::Call;
 use crate::repair::context::Context;
 use crate::repair::edit::Code;
 use crate::repair::expr::Expr;
@@ -88,13 +89,23 @@ impl Branch {
         for &stmt in &self.statements {
             let (span, is_last) = (function[stmt].span, Some(&stmt) == self.statements.last());
             if let Some(call) = report::message_call(context, stmt) {
-                if is_last || !is_told {
+                let is_repeat = is_told
+                    && !is_last
+                    && Call::built_in(function, call).is_some()
+                    && report::is_diagnostic(context, call);
+                if !is_repeat {
                     copy.push(report::reworded(context, call, point, message)?);
                 }
                 is_told = true;
                 continue;
             }
             let text = Code::quote(&function.source, span);
+            // An `errno` of another cause can make a caller try again.
+            if report::has_other_words(function, stmt)
+                || (text.starts_with(b"errno") && !text.ends_with(b"EINVAL;"))
+            {
+                return None;
+            }
             let is_nameable = |it| syntax::can_name(function, &Expr::of(function, it), point.offset);
             let fits = function[stmt].is_spelled
                 && !text.contains(&b'\n')

@@ -33,6 +33,17 @@ pub fn is_same(context: &Context, branch: &Branch, point: GuardPoint, value: &Ex
     let between =
         Vec::from_iter(syntax::exprs_in(function, span).filter(|&it| !is_sidetrack(function, it, point)));
     let (is_fatal, tested) = (branch.is_fatal(context), tested_calls(function, branch.condition, MOST_DEPTH));
+    let is_own_test = |&it: &ExprId| {
+        !matches!(function[it].kind, ExprKind::Assign { .. } | ExprKind::Step { .. }) || is_own(function, it)
+    };
+    let has_effects =
+        || function.calls().any(|it| !is_inert(context, it, MOST_DEPTH) && !delivers(context, it, value));
+    if !syntax::parts(function, branch.condition).iter().all(is_own_test)
+        || (tests_flag(function, branch.condition) && has_effects())
+        || skips_wipe(function, branch, point, span)
+    {
+        return false;
+    }
     let mut extra = Vec::new();
     for &call in
         between.iter().chain(&tested).filter(|&&it| matches!(function[it].kind, ExprKind::Call { .. }))
@@ -62,10 +73,12 @@ pub fn is_same(context: &Context, branch: &Branch, point: GuardPoint, value: &Ex
         {
             true
         }
-        // The guarded statement is work, and no way to take a lock.
+        // The guarded statement is work, and no way to take a lock. A caller may count on what it stores for it.
         Some(target) => {
             !is_read_by(function, branch, &target)
-                && (is_fatal || function[it].stmt == context.value.and_then(|it| function[it].stmt))
+                && (is_fatal
+                    || (target.locals(function).concat().iter().all(|it| !function.parameters.contains(it))
+                        && function[it].stmt == context.value.and_then(|it| function[it].stmt)))
         }
     };
     let mut declared = function.ast.vars().filter(|(_, it)| span.contains(it.span)).map(|it| it.0);
@@ -109,8 +122,11 @@ fn is_sidetrack(function: &Function, expr: ExprId, point: GuardPoint) -> bool {
     let leaves = |stmt: StmtId| {
         let last = syntax::statements(function, stmt).pop();
         syntax::leaves(function, stmt)
-            && last.is_some_and(|it| {
-                matches!(function[it].kind, StmtKind::Return(_) | StmtKind::Goto(_) | StmtKind::Expr(_))
+            && last.is_some_and(|it| match function[it].kind {
+                StmtKind::Goto(name) => function.ast.stmts().any(|(_, it)| {
+                    matches!(it.kind, StmtKind::Label(own) if own == name) && it.span.start > point.offset
+                }),
+                ref kind => matches!(kind, StmtKind::Return(_) | StmtKind::Expr(_)),
             })
     };
     function.statements_around(expr).any(|it| {
@@ -130,6 +146,31 @@ fn is_opaque(function: &Function) -> bool {
                 && (it[1] == "(" || it[1].contains("volatile"))
                 && (it[0].contains("asm") || !function.unit.knows(it[0]))
         })
+}
+
+/// Whether `condition` reads a variable that the function sets in more than one way, and that may so record what it holds.
+fn tests_flag(function: &Function, condition: ExprId) -> bool {
+    syntax::parts(function, condition).into_iter().filter_map(|it| Some((it, function.path(it)?))).any(
+        |(it, path)| {
+            let reaching = function.reaching(function.graph().point(it), &path);
+            reaching.assignments().count() + usize::from(reaching.from_entry) > 1
+        },
+    )
+}
+
+/// Whether the function later wipes a buffer that may be filled in `between`, and the branch does not.
+fn skips_wipe(function: &Function, branch: &Branch, point: GuardPoint, between: Span) -> bool {
+    let wipes = function.calls().filter(|&it| {
+        function[it].span.start >= point.offset
+            && function.callee(it).is_some_and(|it| library::can_wipe(&it))
+    });
+    let mut buffers = wipes.filter_map(|it| function.arguments(it).first()).map(|&it| {
+        match function[function.uncast(it)].kind {
+            ExprKind::AddressOf(inner) => Expr::of(function, inner),
+            _ => Expr::of(function, function.uncast(it)),
+        }
+    });
+    buffers.any(|it| syntax::mentions(function, between, &it) && !is_read_by(function, branch, &it))
 }
 
 /// The calls whose results decide `condition`.
@@ -178,7 +219,7 @@ fn holding(function: &Function, call: ExprId) -> Option<Holding> {
 }
 
 /// Whether the call is known to leave all that is held as it was.
-fn is_inert(context: &Context, call: ExprId, depth: usize) -> bool {
+pub fn is_inert(context: &Context, call: ExprId, depth: usize) -> bool {
     let function = &*context.function;
     if let Some(stated) = context.contracts().stated(function, call) {
         return stated.contract.holding.is_none()
@@ -304,6 +345,20 @@ fn is_cleaned_up(context: &Context, branch: &Branch, point: GuardPoint, resource
     );
     // A call of the project's may be any use. It is the release only if no other could be.
     let is_only = || !may_release(context, before, resource).any(|it| !is_sidetrack(function, it, point));
+    // Only a test of the resource itself is sure to let the release run.
+    let is_sure = |&call: &ExprId| {
+        let mut tests = function
+            .statements_around(call)
+            .take_while(|&it| tail.contains(function[it].span))
+            .filter_map(|it| syntax::condition(function, it));
+        tests.all(|it| {
+            function[it].span.contains(function[call].span)
+                || Expr::of(function, it).names() == resource.names()
+                || syntax::rules_out_null(function, it, true, resource)
+                    && !matches!(function[it].kind, ExprKind::Binary("&&", ..))
+        })
+    };
     may_release(context, tail, resource)
+        .filter(is_sure)
         .any(|it| holding(function, it) == Some(Holding::Changes) || is_only())
 }

@@ -1,7 +1,7 @@
 //! Whether a branch ends in a failure that somebody learns of.
 //!
 //! The branch is run on constants to what it returns, and then each caller is run on from its call with that result.
-//! Every path has to end in an exit status other than 0, or in a diagnostic that the result has chosen. A caller that
+//! Every path has to end in an exit status other than 0, or in a server's dropping its request with a diagnostic. A caller that
 //! cannot be seen, such as a library that calls back, may take any value for success.
 
 use std::cell::Cell;
@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::branch::Branch;
 use super::report;
 use crate::c::library::{self, ExitStatus};
-use crate::c::{Effect, Event, ExprId, ExprKind, Function, Point, StmtId, StmtKind, VarId};
+use crate::c::{Effect, Event, ExprId, ExprKind, Function, Point, StmtId, StmtKind, Type, VarId};
 use crate::policy::Model;
 use crate::repair::context::Context;
 use crate::repair::syntax;
@@ -97,7 +97,7 @@ impl Search {
             && depth > 0
             && calls.into_iter().all(|(caller, call)| {
                 let (start, outer) = (caller.graph().point(call), context.within(caller.clone()));
-                let result = converted(&caller, call, Some(result));
+                let result = converted(&caller, &caller.type_of(call), Some(result));
                 let state = State {
                     values: result.map(|it| (call, it)).into_iter().collect(),
                     ..State::at(&caller, start)
@@ -167,10 +167,8 @@ impl Search {
                 }
                 Event::Evaluate(expr) => {
                     state.evaluate(function, expr);
-                    let is_chosen =
-                        || state.decided.is_some_and(|it| function[it].span.contains(function[expr].span));
-                    let is_told =
-                        call.is_some_and(|it| it.1) && is_chosen() && report::is_diagnostic(context, expr);
+                    let is_told = call.is_some_and(|it| it.1)
+                        && state.decided.is_some_and(|it| drops_request(context, it, expr));
                     let is_ending = !is_told && never_returns(context, expr);
                     if is_told || is_ending || is_returned(function, expr) {
                         match () {
@@ -212,6 +210,26 @@ impl Search {
     }
 }
 
+/// Whether `call` is a diagnostic in the first branch of `decided`, after which an endless loop takes its next turn.
+/// Anywhere else the program may warn, and then go on as if all were well.
+fn drops_request(context: &Context, decided: StmtId, call: ExprId) -> bool {
+    let function = &*context.function;
+    let StmtKind::If { then, .. } = function[decided].kind else { return false };
+    let Some(server) =
+        syntax::around(function, decided).find(|&it| syntax::loop_body(function, it).is_some())
+    else {
+        return false;
+    };
+    let last = |block| syntax::statements(function, block).pop();
+    let goes_on = last(then).is_some_and(|it| matches!(function[it].kind, StmtKind::Continue))
+        || (syntax::loop_body(function, server).and_then(last) == Some(decided)
+            && !syntax::may_jump(function, then));
+    function[then].span.contains(function[call].span)
+        && goes_on
+        && syntax::condition(function, server).is_none_or(|it| function.constant(it).is_some())
+        && report::is_diagnostic(context, call)
+}
+
 fn is_failing_status(status: Option<Known>) -> bool {
     status.is_some_and(|it| !matches!(it, Known::Number(number) if number % 256 == 0))
 }
@@ -222,11 +240,19 @@ fn is_returned(function: &Function, expr: ExprId) -> bool {
         .is_some_and(|it| matches!(function[it].kind, StmtKind::Return(Some(own)) if own == expr))
 }
 
-/// A negative number is none any more in an unsigned type.
-fn converted(function: &Function, expr: ExprId, value: Option<Known>) -> Option<Known> {
-    value.map(|it| {
-        if matches!(it, Known::Number(..0)) && function.is_unsigned(expr) { Known::NonZero } else { it }
-    })
+/// What `value` becomes in a narrower or an unsigned type.
+fn converted(function: &Function, ty: &Type, value: Option<Known>) -> Option<Known> {
+    let Type::Number(number) = function.unit.resolve(ty) else { return value };
+    let bits = 8 * u32::from(number.bytes.min(8));
+    match value? {
+        known if number.spelling == "_Bool" => Some(Known::truth(known.is_true())),
+        // It may have been any multiple of 256.
+        Known::NonZero => (bits >= 32).then_some(Known::NonZero),
+        // A comparison would convert its other side too.
+        Known::Number(..0) if !number.is_signed && bits >= 32 => Some(Known::NonZero),
+        Known::Number(own) if number.is_signed => Some(Known::Number(own << (128 - bits) >> (128 - bits))),
+        Known::Number(own) => Some(Known::Number(own & ((1 << bits) - 1))),
+    }
 }
 
 impl Known {
@@ -276,10 +302,7 @@ impl State {
     }
 
     fn assign(&mut self, function: &Function, var: VarId, value: Option<Known>) {
-        let is_unsigned =
-            matches!(function.unit.resolve(&function[var].ty), crate::c::Type::Number(it) if !it.is_signed);
-        match value {
-            Some(Known::Number(..0)) if is_unsigned => self.locals.insert(var, Known::NonZero),
+        match converted(function, &function[var].ty, value) {
             Some(value) => self.locals.insert(var, value),
             None => self.locals.remove(&var),
         };
@@ -308,7 +331,7 @@ impl State {
             }
             _ => None,
         };
-        let value = converted(function, expr, value);
+        let value = converted(function, &function.type_of(expr), value);
         self.values.extend(value.map(|it| (expr, it)));
         if let Some(&ExprKind::Local(var)) = syntax::target(function, expr).map(|it| &function[it].kind) {
             self.assign(function, var, value);

@@ -1,8 +1,8 @@
 //! The message of a failure path, in the way in which the function reports its other failures.
 
-use super::{GuardPoint, outcome};
+use super::{GuardPoint, held, outcome};
 use crate::c::{ExprId, ExprKind, Function, StmtId, StmtKind, TokenKind, Type};
-use crate::checks::{Call, Format};
+use crate::checks::{Call, Format, Parameter, Shape};
 use crate::repair::context::Context;
 use crate::repair::edit::{Break, Code, code};
 use crate::repair::expr::{self, Expr};
@@ -53,11 +53,27 @@ fn prints_diagnostic(context: &Context, call: ExprId, depth: usize) -> bool {
         .any(|&it| function.unit.is_string(&function.type_of(it)) || has_literal(function, it));
     let callee = context.program.definition(name, function).filter(|_| depth > 0 && takes_text);
     callee.is_some_and(|callee| {
-        let is_output =
-            |it| callee.callee(it).is_some_and(|it| it == "printf" || it == "vprintf" || it == "puts");
-        !syntax::exprs_in(&callee, callee.span)
-            .any(|it| is_output(it) || matches!(callee[it].kind, ExprKind::Global(name) if name == "stdout"))
-            && callee.calls().any(|it| prints_diagnostic(&context.within(callee.clone()), it, depth - 1))
+        let inner = context.within(callee.clone());
+        let is_output = |it| callee.callee(it).is_some_and(|it| prints_output(&it));
+        let (diagnostics, others): (Vec<_>, Vec<_>) =
+            callee.calls().partition(|&it| prints_diagnostic(&inner, it, depth - 1));
+        // One that does anything else with its text may only complain if that fails.
+        !diagnostics.is_empty()
+            && others.into_iter().all(|it| {
+                !is_output(it) && (held::is_inert(&inner, it, 1) || outcome::never_returns(&inner, it))
+            })
+    })
+}
+
+fn prints_output(function: &str) -> bool {
+    matches!(function, "printf" | "vprintf" | "puts")
+}
+
+/// Whether the statement has words that are no `message_call`: a copy would say what is not so, or corrupt the output.
+pub fn has_other_words(function: &Function, stmt: StmtId) -> bool {
+    syntax::exprs_in(function, function[stmt].span).any(|it| match function[it].kind {
+        ExprKind::String(text) => text.contains(' ') || text.contains("\\n"),
+        _ => function.callee(it).is_some_and(|it| prints_output(&it)),
     })
 }
 
@@ -71,17 +87,13 @@ pub fn message_call(context: &Context, stmt: StmtId) -> Option<ExprId> {
     let StmtKind::Expr(whole) = function[stmt].kind else { return None };
     let call = function.uncast(whole);
     let is_worded = function.source.lexemes(function[stmt].span).any(|(it, _)| it.kind == TokenKind::String);
-    let name = function.callee(call)?;
     let tells = match Call::built_in(function, call) {
         Some(known) if known.contract.is_diagnostic => return Some(call),
-        Some(known) => {
-            matches!(known.contract.format, Some(Format::Print(_))) || name == "puts" || name == "fputs"
+        // The likes of `snprintf` leave the message for the caller.
+        Some(known) if known.contract.parameter(0) == Some(Parameter::Memory(Shape::Writable)) => {
+            matches!(known.contract.format, Some(Format::Print(_)))
         }
-        None => {
-            function.signature(call).is_some_and(|it| it.is_variadic)
-                || is_diagnostic(context, call)
-                || outcome::never_returns(context, call)
-        }
+        _ => is_diagnostic(context, call) || outcome::never_returns(context, call),
     };
     (is_worded && tells).then_some(call)
 }
@@ -141,6 +153,8 @@ pub fn reworded(context: &Context, call: ExprId, point: GuardPoint, message: &st
             kept.push(code!["\"", message, if ends_line { "\\n" } else { "" }, "\""]);
             is_worded = true;
             if signature.is_variadic {
+                // Only a format says that the arguments after it can go.
+                (span.end == inner.last()?.0.span.end || text.contains(&b'%')).then_some(())?;
                 break;
             }
             continue;

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::c::{Effect, ExprId, ExprKind, Function, Length, Type};
-use crate::checks::{self, Amount, Operator, Returned};
+use crate::c::{Effect, ExprId, ExprKind, Function, Length, Name, Type};
+use crate::checks::{Amount, Operator, Requirement, Returned, Shape};
 use crate::repair::context::Context;
-use crate::repair::expr::Expr;
+use crate::repair::expr::{self, Expr};
 use crate::repair::syntax;
 use crate::text::Span;
 
@@ -71,6 +71,8 @@ fn measure(context: &Context, expr: ExprId, width: u64, copies: usize) -> Option
             (own == width).then(|| Capacity { code: whole.binary("/", first), value: length })
         }
         (_, &ExprKind::AddressOf(object)) => match function[object].kind {
+            // The first element of a matrix stands for all of its rows.
+            ExprKind::Index { base, .. } if matches!(function[base].kind, ExprKind::Index { .. }) => None,
             ExprKind::Index { base, index } => after(context, base, index, width, copies),
             _ => (width == 1).then(|| Capacity { code: Expr::of(function, object).size(), value: None }),
         },
@@ -90,15 +92,37 @@ fn measure(context: &Context, expr: ExprId, width: u64, copies: usize) -> Option
                 start: function[value].span.end,
                 end: function[expr].span.start.max(function[value].span.end),
             };
-            let is_stale = syntax::is_modified_in(function, since, &found.code);
+            // A loop comes back to the use after what follows it.
+            let loops =
+                function.statements_around(expr).filter(|&it| syntax::loop_body(function, it).is_some());
+            let since = loops
+                .map(|it| function[it].span)
+                .filter(|it| !it.contains(function[value].span))
+                .fold(since, Span::cover);
+            let is_stale = syntax::is_modified_in(function, since, &found.code)
+                || is_changed_by_callee(context, since, &found.code, MOST_COPIES);
             (!reaching.from_entry && !is_stale).then_some(found)
         }
         _ => None,
     }
 }
 
+/// Whether a function that is called in `span` assigns a global variable or a field that `code` reads.
+fn is_changed_by_callee(context: &Context, span: Span, code: &Expr, depth: usize) -> bool {
+    let function = &*context.function;
+    let text = code.print(Default::default());
+    let is_read = |name: Name| expr::tokens_in(&text).any(|(_, word)| word == name.as_bytes());
+    let is_shared = !code.is_constant() && (code.follows_pointer() || !code.globals().is_empty());
+    let calls = function.calls().filter(|&it| is_shared && depth > 0 && span.contains(function[it].span));
+    calls.filter_map(|it| context.program.definition(function.callee(it)?, function)).any(|callee| {
+        let mut targets = syntax::exprs_in(&callee, callee.span).filter_map(|it| syntax::target(&callee, it));
+        targets.any(|it| matches!(callee[it].kind, ExprKind::Global(name) | ExprKind::Member { field: name, .. } if is_read(name)))
+            || is_changed_by_callee(&context.within(callee.clone()), callee.span, code, depth - 1)
+    })
+}
+
 /// What the callers give for a parameter: another parameter that is its capacity at each call, or else the one size
-/// of their buffers. Where callers are unknown, a `size_t` that follows it is taken at its word, as static analysis does.
+/// of their buffers. Where callers are unknown, it is a parameter that the function itself gives as that buffer's size.
 fn of_parameter(context: &Context, pointer: ExprId, width: u64, copies: usize) -> Option<Capacity> {
     let function = &*context.function;
     let ExprKind::Local(var) = function[pointer].kind else { return None };
@@ -114,12 +138,21 @@ fn of_parameter(context: &Context, pointer: ExprId, width: u64, copies: usize) -
     };
     let references = context.program.references(function);
     if references.has_unknown || references.calls.is_empty() {
-        let element =
-            function.unit.pointee(&function[var].ty).filter(|it| function.unit.record(it).is_none())?;
-        let follows =
-            function.parameters.get(index + 1).is_some_and(|&it| checks::is_size(function, &function[it].ty));
-        return as_size(index + 1)
-            .filter(|_| follows && function.unit.layout(&element).map_or(1, |it| it.size.max(1)) == width);
+        let is_parameter = |it: ExprId, at: usize| matches!(function[function.uncast(it)].kind, ExprKind::Local(own) if own == function.parameters[at]);
+        let written = function
+            .calls()
+            .filter_map(|it| context.contracts().stated(function, it))
+            .flat_map(|it| it.requires());
+        let mut sizes = written.filter_map(|it| match it {
+            Requirement::Memory {
+                shape: Shape::Writable,
+                at: Amount::Value(at),
+                size: Some(Amount::Value(size)),
+                ..
+            } if is_parameter(at, index) => (0..function.parameters.len()).find(|&it| is_parameter(size, it)),
+            _ => None,
+        });
+        return sizes.next().filter(|_| width == 1).and_then(as_size);
     }
     // A guard at the call names the caller's own buffer, and leaves the helper fit for any other.
     let is_guarded_there = |(caller, call): &(Arc<Function>, ExprId)| {
@@ -149,7 +182,7 @@ fn of_parameter(context: &Context, pointer: ExprId, width: u64, copies: usize) -
         given.iter().all(|(caller, arguments, buffer)| {
             arguments.get(at).is_some_and(|&it| {
                 Expr::of(caller, it) == buffer.code
-                    || (buffer.value.is_some() && caller.constant(it) == buffer.value)
+                    || (at == index + 1 && buffer.value.is_some() && caller.constant(it) == buffer.value)
             })
         })
     };

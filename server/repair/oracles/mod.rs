@@ -16,10 +16,10 @@ use crate::checks::{Requirement, Shape};
 use crate::finding::{Class, Refusal};
 use crate::repair::context::Context;
 use crate::repair::expr::Expr;
-use crate::repair::syntax;
+use crate::repair::{failure, syntax};
 
 pub use self::capacity::is_own_block;
-pub use self::pointer::crashed_on_null;
+pub use self::pointer::initial_value;
 pub use self::scalar::{given_range, is_compared};
 pub use self::test::{Memory, Range, Test};
 
@@ -110,7 +110,8 @@ pub fn refuses_null(context: &Context, mention: ExprId) -> bool {
     })
 }
 
-/// Whether `statements`, run from their start, are sure to use `value` in a way that NULL would not survive.
+/// Whether `statements`, run from their start, are sure to use `value` in a way that NULL would not survive,
+/// unless they fail first.
 pub fn rejects_null(context: &Context, statements: &[StmtId], value: &Expr) -> bool {
     let function = &*context.function;
     for &stmt in statements {
@@ -132,13 +133,24 @@ pub fn rejects_null(context: &Context, statements: &[StmtId], value: &Expr) -> b
             }
             _ => false,
         };
-        if mentions().any(is_fatal) || is_fatal_either_way() {
+        let is_walked = |mention: ExprId| {
+            let choice =
+                syntax::loop_body(function, stmt).and_then(|_| pointer::for_use(context, mention).ok());
+            choice.is_some_and(|it| {
+                let is_sure =
+                    matches!(&it.tests[0], Test::Memory(only) if only.count.is_some() && !only.may_be_empty);
+                it.whole_loop == Some(stmt) && is_sure
+            })
+        };
+        if mentions().any(is_fatal) || mentions().any(is_walked) || is_fatal_either_way() {
             return true;
         }
         // A test within a plain statement keeps no later use from running.
         let is_plain = matches!(function[stmt].kind, StmtKind::Expr(_) | StmtKind::Declare(_));
         if (!is_plain && mentions().any(|it| syntax::is_null_tested(function, it)))
-            || (syntax::may_jump(function, stmt) && !syntax::is_guard(function, stmt))
+            || (syntax::may_jump(function, stmt)
+                && !syntax::is_guard(function, stmt)
+                && !failure::is_failure(context, stmt, value))
             || syntax::is_label(function, stmt)
             || syntax::is_modified_in(function, function[stmt].span, value)
         {

@@ -10,6 +10,7 @@ use crate::repair::context::Context;
 use crate::repair::expr::{self, Expr};
 use crate::repair::guards::format;
 use crate::repair::syntax;
+use crate::text::Span;
 
 pub fn for_use(context: &Context, value: ExprId) -> Result<Choice, Refusal> {
     let function = &*context.function;
@@ -25,7 +26,7 @@ fn unknown_use(context: &Context, value: ExprId) -> Choice {
 }
 
 /// The report shows that NULL is no honest value, whatever the source leaves open.
-pub fn crashed_on_null(context: &Context) -> bool {
+fn crashed_on_null(context: &Context) -> bool {
     let digits = context.finding.value.as_deref().map(|value| value.trim_start_matches("0x"));
     match digits {
         Some(digits) => digits.bytes().all(|digit| digit == b'0'),
@@ -107,8 +108,9 @@ fn access(context: &Context, used: Use, shape: Shape) -> Option<Choice> {
         }
     }
     let object = Memory::new(shape, size);
-    if let Some((whole_loop, count)) =
-        countdown_loop(function, used).filter(|_| index.is_none() && !is_recast)
+    if let Some((whole_loop, count)) = countdown_loop(function, used)
+        .or_else(|| loop_to_end(function, used))
+        .filter(|_| index.is_none() && !is_recast)
     {
         let array = Test::Memory(Memory { count: Some(count), may_be_empty: true, ..object });
         return Some(Choice { whole_loop: Some(whole_loop), ..array.into() });
@@ -124,8 +126,7 @@ fn access(context: &Context, used: Use, shape: Shape) -> Option<Choice> {
         if !is_write && !is_recast && unit.is_pointer(&target) && function.uses().iter().any(is_walk) {
             return Some(Test::of(vector).into());
         }
-        let is_string = !is_write && context.finding.check == Some(Check::String) && unit.is_string(&own);
-        return Some(if is_string { Test::of(Shape::String) } else { Test::Memory(object) }.into());
+        return Some(Test::Memory(object).into());
     };
     if let Some((whole_loop, count)) = counted_loop(function, used, index) {
         let may_be_empty = count.as_number().is_none_or(|it| it <= 0);
@@ -229,6 +230,45 @@ fn countdown_loop(function: &Function, used: Use) -> Option<(StmtId, Expr)> {
     let fits =
         function.is_stepped_in(stmt, used.operand, true) && changes(used.operand) == 1 && changes(count) == 1;
     fits.then(|| (stmt, Expr::of(function, count)))
+}
+
+/// For `*p` in a loop that steps `p` while `p < end`: the loop, and the elements from where `p` starts to that end.
+fn loop_to_end(function: &Function, used: Use) -> Option<(StmtId, Expr)> {
+    let stmt = function.statements_around(used.at).find(|&it| syntax::loop_body(function, it).is_some())?;
+    let mut test = syntax::condition(function, stmt)
+        .filter(|_| !matches!(function[stmt].kind, StmtKind::DoWhile { .. }))?;
+    while let ExprKind::Binary("&&", first, _) = function[test].kind {
+        test = first;
+    }
+    let ExprKind::Binary("<" | "!=", cursor, end) = function[test].kind else { return None };
+    let (value, limit) = (Expr::of(function, used.operand), Expr::of(function, end));
+    let turns = Span { start: function[test].span.start, end: function[stmt].span.end };
+    let only_advances = |it: ExprId| {
+        !syntax::modifies(function, it, &value)
+            || matches!(function[it].kind, ExprKind::Step { is_up: true, .. })
+    };
+    let fits = value.is_at(function, cursor)
+        && function.constant(end).is_none()
+        && function.is_stepped_in(stmt, used.operand, true)
+        && syntax::exprs_in(function, turns).all(only_advances)
+        && syntax::is_pure(function, end)
+        && syntax::is_invariant(function, function[stmt].span, &limit);
+    let start = initial_value(function, stmt, used.operand).map_or(value, |it| Expr::of(function, it));
+    fits.then(|| (stmt, limit.binary("-", start)))
+}
+
+/// What the head of a `for` gives the variable.
+pub fn initial_value(function: &Function, stmt: StmtId, variable: ExprId) -> Option<ExprId> {
+    let (&StmtKind::For { init: Some(init), .. }, &ExprKind::Local(var)) =
+        (&function[stmt].kind, &function[variable].kind)
+    else {
+        return None;
+    };
+    let assigned = syntax::exprs_in(function, function[init].span).find_map(|it| match function[it].kind {
+        ExprKind::Assign { operator: "=", target, value } if matches!(function[target].kind, ExprKind::Local(own) if own == var) => Some(value),
+        _ => None,
+    });
+    assigned.or(function[var].init.filter(|&it| function[it].stmt == Some(init)))
 }
 
 fn argument(context: &Context, used: Use, index: usize, all: &[Requirement]) -> Result<Choice, Refusal> {
@@ -342,10 +382,11 @@ fn of_parameter(context: &Context, index: usize, depth: usize) -> Option<Choice>
     let rejects_null =
         !is_tested && choices.iter().any(|(it, choice)| !choice.accepts_null && is_certain(it));
     let is_walked = syntax::is_text(callee, &callee[callee.parameters[index]].ty)
-        && !callee.parameters.iter().any(|&it| callee.unit.is_integer(&callee[it].ty));
+        && !callee.parameters.iter().any(|&it| callee.unit.is_integer(&callee[it].ty))
+        && !callee.ast.exprs().any(|(_, it)| matches!(it.kind, ExprKind::Binary("<" | "-", a, b) if [a, b].iter().all(|&it| callee.unit.is_pointer(&callee.type_of(it)))));
     let tests = choices.iter().flat_map(|(used, choice)| choice.tests.iter().map(move |it| (used, it)));
     let shapes = tests.filter(|(_, it)| it.is_of_value()).filter_map(|(used, test)| match test.shape()? {
-        // Text that is read a character at a time, with no length beside it, is read up to its end.
+        // Text that is read a character at a time, with no length or end beside it, is read up to its end.
         Shape::Readable | Shape::Prefix if is_walked => Some(Shape::String),
         Shape::Prefix => Some(Shape::Readable),
         // Memory that the callee only sometimes writes may honestly be read-only.

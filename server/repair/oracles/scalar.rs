@@ -9,7 +9,7 @@ use crate::finding::{Check, Refusal};
 use crate::policy::Checked;
 use crate::repair::context::Context;
 use crate::repair::expr::{self, Expr};
-use crate::repair::{syntax, validator, words};
+use crate::repair::{holder, syntax, validator, words};
 
 /// A range, with the value of its upper end where that is known.
 struct Limit {
@@ -124,7 +124,10 @@ fn tightest(mut limits: Vec<Limit>) -> Option<Vec<Test>> {
     let mut kept: Vec<Limit> = Vec::new();
     for limit in limits {
         let is_implied = |it: &Limit| {
-            it.range == limit.range || (it.range.min == limit.range.min && limit.greatest.is_some())
+            it.range == limit.range
+                || ((&it.range.min, it.range.may_be_negative)
+                    == (&limit.range.min, limit.range.may_be_negative)
+                    && limit.greatest.is_some())
         };
         if !kept.iter().any(is_implied) {
             kept.push(limit);
@@ -176,7 +179,21 @@ fn index(context: &Context, used: Use) -> Option<Limit> {
     let function = &*context.function;
     let (array, index) = subscript(function, used.at)?;
     let offset = Offset::of(function, index, &|it| it == used.operand)?;
-    Some(offset.limit(&capacity(context, array, false)?, 1))
+    // A pointer that is only compared with may lie just past the end.
+    let pointer = function[used.at].parent.filter(|&it| matches!(function[it].kind, ExprKind::AddressOf(_)));
+    let is_end = pointer.and_then(|it| holder::receiver(function, it)).is_some_and(|end| {
+        let is_compared = |it: ExprId| {
+            function[it].parent.is_some_and(|parent| match function[parent].kind {
+                ExprKind::Assign { target, .. } => target == it,
+                ref kind => matches!(kind, ExprKind::Binary("<" | "<=" | ">" | ">=" | "==" | "!=", ..)),
+            })
+        };
+        end.is_local()
+            && syntax::exprs_in(function, function.span)
+                .filter(|&it| end.is_at(function, it))
+                .all(is_compared)
+    });
+    Some(offset.limit(&capacity(context, array, false)?, i128::from(!is_end)))
 }
 
 fn loop_bound(context: &Context, used: Use, comparison: ExprId) -> Option<Limit> {
@@ -199,8 +216,10 @@ fn loop_bound(context: &Context, used: Use, comparison: ExprId) -> Option<Limit>
     };
     let whole = capacity(context, array, false).filter(|_| offset.terms.iter().all(is_invariant))?;
     let mut limit = offset.limit(&whole, i128::from(operator.ends_with('=') && operator != "!="));
-    // A count of none is always honest.
+    // A count of none is always honest, and so is a negative one where the loop does not run for it.
     limit.range.min = Expr::number(0);
+    limit.range.may_be_negative =
+        operator != "!=" && ![left, right].into_iter().any(|it| function.is_unsigned(it));
     Some(limit)
 }
 

@@ -41,6 +41,8 @@ pub struct Range {
     pub max: Expr,
     /// A variable size from which `max` takes something away, with what it takes. Any less would make `max` wrap.
     pub least_size: Option<(Expr, Expr)>,
+    /// The value is not used unless it is positive.
+    pub may_be_negative: bool,
 }
 
 impl Memory {
@@ -51,7 +53,7 @@ impl Memory {
 
 impl Range {
     pub fn new(min: Expr, max: Expr) -> Self {
-        Self { of: Expr::subject(), min, max, least_size: None }
+        Self { of: Expr::subject(), min, max, least_size: None, may_be_negative: false }
     }
 }
 

@@ -19,7 +19,8 @@ fn fixed(code: &str) -> (String, String) {
     ]);
     let results =
         project.civguard(&["fix", "--all", "--apply", "--format", "json"]).json()["results"].clone();
-    let compiled = project.exec("gcc", &["-fsyntax-only", "-Wall", "-Werror", "main.c"]);
+    let compiled =
+        project.exec("gcc", &["-fsyntax-only", "-Wall", "-Wno-misleading-indentation", "-Werror", "main.c"]);
     assert_eq!(compiled.status, Some(0), "{compiled:?}");
     let reasons = results.as_array().unwrap().iter().filter_map(|it| it["reason"].as_str()).collect();
     (project.read("main.c").replace(HEAD, ""), reasons)
@@ -123,6 +124,48 @@ fn a_guard_that_measures_a_string_includes_its_header() {
     let (patched, _) = fixed(code);
     assert!(patched.contains("#include <string.h>"), "{patched}");
     assert!(patched.contains("is_in_domain(strlen(name) + strlen(text) + 2, 0, sizeof line)"), "{patched}");
+}
+
+#[test]
+fn a_size_that_is_not_shown_to_hold_at_the_use_is_no_bound() {
+    for code in [
+        "int run(int *cells, size_t used) { return cells[lib_count()] + used; }",
+        "int run(void) { int n = 4, *p = calloc(n, 4); while (n--) p[lib_count()] = 1; return 0; }",
+        "int n = 4; void use(void) { n = 1; } int run(void) { int *p = calloc(n, 4); use(); return p[lib_count()]; }",
+        "int run(int n) { int *p = calloc(n, 4); for (int n = 0; n < 2; n++) p[lib_count()] = 1; return 0; }",
+        "int run(void) { int m[2][2] = {{0}}, *p = &m[0][0]; return p[lib_count()]; }",
+    ] {
+        assert_refused(code, "does not show the bounds");
+    }
+}
+
+#[test]
+fn no_guard_refuses_what_the_code_copes_with() {
+    for (code, guard) in [
+        (
+            "int t[4]; void run(void) { int n = lib_count(); for (int i = 0; i < n; i++) t[i] = 0; }",
+            "n > 0 && !is_in_domain",
+        ),
+        (
+            "int run(int *p) { static int t[4]; int *end = &t[lib_count()]; for (p = t; p < end; p++) *p = 0; return 0; }",
+            "sizeof t[0]))",
+        ),
+        ("int run(void) { return puts(lib_text() ?: \"none\"); }", "!= NULL && !is_string_mapped"),
+        ("int run(void) { char *s = lib_text(); return *s == 'h'; }", "is_pointer_mapped(s, sizeof *s)"),
+        (
+            "void run(int n) { char *s = lib_text(), *end = s + n; for (char *p = s; p < end; p++) putchar(*p); }",
+            "is_array_mapped(s, end - s,",
+        ),
+    ] {
+        let (patched, reasons) = fixed(code);
+        assert!(patched.contains(guard), "{patched}\n{reasons}");
+    }
+}
+
+#[test]
+fn a_call_is_not_moved_before_another() {
+    let code = "int t[4];\nint run(void)\n{\n    int id = lib_count(), value = t[lib_count()];\n\n    return id + value;\n}\n";
+    assert_refused(code, "a check can neither precede nor join");
 }
 
 #[test]

@@ -75,7 +75,9 @@ fn a_callback_outside_the_interface_is_attacked_through_its_cast_and_patched_in_
 
 #[test]
 fn a_huge_allocation_keeps_its_stack() {
-    let fuzzed = Fuzzed::small("int main(void)\n{\n    free(malloc(pix_size()));\n    return 0;\n}\n", &[]);
+    let fuzzed =
+        Fuzzed::small("void f(void)\n{\n    free(malloc(pix_size()));\n}\nint main(void) { f(); }\n", &[]);
     let found = fuzzed.findings.iter().find(|it| it["evidence"] == "fuzzer").unwrap();
     assert_eq!((&found["site"]["line"], &found["site"]["unit"]), (&5.into(), &"pix_size()".into()));
+    assert!(found["stack"].as_array().unwrap().iter().any(|it| it["function"] == "f"), "{found:#}");
 }

@@ -60,21 +60,28 @@ fn a_record_of_version_1_loses_its_output_and_still_serves() {
 /// Static analysis leaves the file out, so that only the verdict's own record can tell.
 #[test]
 fn a_verdict_lapses_with_all_that_its_proof_used() {
-    let code = "#include \"sizes.h\"\nextern int shared[];\nstatic cell table[SLOTS + SPARE];\nstatic int bump(int *passed)\n{\n    \
+    let code = "#include \"sizes.h\"\nextern int shared[], most;\nstatic cell table[SLOTS + SPARE];\nstatic int bump(int *passed)\n{\n    \
                 int n = pix_index();\n    if (n > limit())\n        return -1;\n    return table[n] + passed[n] + shared[n];\n}\n\
                 static int unrelated(void) { return 0; }\nint main(void)\n{\n    int own[16] = {0};\n    return bump(own) + unrelated();\n}\n";
     let fuzzed = Fuzzed::small(
         code,
         &[
             ("src/sizes.h", "#define NONE 0\n#define SPARE NONE\ntypedef int cell;\nint limit(void);\n"),
-            ("src/other.c", "int shared[16];\nint limit(void) { return 15; }\n"),
-            ("Makefile", "app: src/app.c src/other.c lib/pix.c\n\t$(CC) -DSLOTS=16 -o $@ $^\n"),
+            (
+                "src/other.c",
+                "int shared[16], most;\nvoid set_up(void) { most = 15; }\nint limit(void) { return 15; }\n",
+            ),
+            (
+                "Makefile",
+                "include flags.mk\napp: src/app.c src/other.c lib/pix.c\n\t$(CC) -DSLOTS=16 $(MORE) -o $@ $^\n",
+            ),
+            ("flags.mk", "MORE =\n"),
         ],
     );
     fuzzed
         .project
         .write("civguard.toml", fuzzed.project.read("civguard.toml") + "[static]\nexclude = [\"src/\"]\n");
-    fuzzed.edit("n > limit()", "n < 0 || n > limit()");
+    fuzzed.edit("n > limit()", "n < 0 || n > limit() || (most && n > most)");
     assert_eq!(verdict(&fuzzed.verify("pix_index")), "closed");
     for (file, old, new, status) in [
         (APP, "{ return 0; }", "{ return 1 - 1; }", "closed"),
@@ -84,6 +91,8 @@ fn a_verdict_lapses_with_all_that_its_proof_used() {
         ("src/sizes.h", "int cell", "char cell", "left open"),
         ("src/other.c", "return 15", "return 99", "left open"),
         ("src/other.c", "[16]", "[4]", "left open"),
+        ("src/other.c", "most = 15", "most = 99", "left open"),
+        ("flags.mk", "=", "= -USLOTS", "left open"),
         ("Makefile", "=16", "=4", "left open"),
         ("civguard.toml", "\"make\"", "\"make CC='cc -USLOTS'\"", "left open"),
     ] {
