@@ -62,7 +62,7 @@ use super::fact::{Fact, Origin, Outcome, Part, Steps, Taint, has_deref};
 use super::limits::{Limits, MOST_FIELDS, MOST_USES, is_cyclic};
 use super::pointers::definition;
 use super::scope::Scope;
-use crate::c::{ExprId, ExprKind, Function, Name, Path, Point, Root, Step, Use, UseKind, Word};
+use crate::c::{Effect, ExprId, ExprKind, Function, Name, Path, Point, Root, Step, Use, UseKind, Word};
 use crate::checks::proof::{Roots, Route, Source, Target};
 use crate::checks::{self, Amount, Requirement, Requirements};
 use crate::finding::Carrier;
@@ -303,6 +303,7 @@ impl Follower<'_> {
                 let stage = self.reach.route.stage(&function);
                 self.reach.route.stages[stage].reads.entry(expr).or_default();
             }
+            Outcome::Used(used) if !taint.is_offset && is_end_of_own_walk(&function, used) => {}
             Outcome::Used(used) => {
                 if used.kind == UseKind::Call {
                     let taint = Taint { part: Part::Answer, ..Taint::default() };
@@ -603,6 +604,27 @@ impl Follower<'_> {
         }
         true
     }
+}
+
+/// Whether the use is `end` in `p < end`, where `end` is `start + length` and `p` goes from that `start`. What can be
+/// wrong with `start` then shows where `p` is used.
+fn is_end_of_own_walk(function: &Function, used: Use) -> bool {
+    let UseKind::LoopBound { comparison, .. } = used.kind else { return false };
+    let values = |expr: ExprId| {
+        let reaching = function.path(expr).map(|it| function.reaching(function.graph().point(expr), &it));
+        let effects = reaching.iter().flat_map(|it| &it.effects);
+        Vec::from_iter(
+            effects.filter_map(|(_, it)| if let Effect::Assigned { value, .. } = *it { value } else { None }),
+        )
+    };
+    let (&ExprKind::Binary(_, cursor, _), &[end]) = (&function[comparison].kind, &values(used.operand)[..])
+    else {
+        return false;
+    };
+    let ExprKind::Binary("+", start, _) = function[end].kind else { return false };
+    let is_start = |it: ExprId| function.path(it).is_some_and(|it| Some(it) == function.path(start));
+    function.unit.is_pointer(&function.type_of(start))
+        && (is_start(cursor) || matches!(values(cursor)[..], [only] if is_start(only)))
 }
 
 /// The pointer at which a loop ends has to lie in its object, even if the loop never runs.

@@ -14,6 +14,8 @@ use crate::text::Span;
 pub struct Capacity {
     pub code: Expr,
     pub value: Option<i128>,
+    /// How many elements of the same array lie before the pointer, where that is a constant.
+    pub behind: i128,
 }
 
 /// How many copies of a pointer are followed.
@@ -63,18 +65,23 @@ fn measure(context: &Context, expr: ExprId, width: u64, copies: usize) -> Option
             let (whole, own) = (array.size(), unit.layout(&element).map_or(0, |it| it.size));
             if width == 1 {
                 return Some(Capacity {
+                    behind: 0,
                     code: whole,
                     value: length.map(|it| it * i128::from(own)).filter(|_| own > 0),
                 });
             }
             let first = array.index(Expr::number(0)).size();
-            (own == width).then(|| Capacity { code: whole.binary("/", first), value: length })
+            (own == width).then(|| Capacity { behind: 0, code: whole.binary("/", first), value: length })
         }
         (_, &ExprKind::AddressOf(object)) => match function[object].kind {
             // The first element of a matrix stands for all of its rows.
             ExprKind::Index { base, .. } if matches!(function[base].kind, ExprKind::Index { .. }) => None,
             ExprKind::Index { base, index } => after(context, base, index, width, copies),
-            _ => (width == 1).then(|| Capacity { code: Expr::of(function, object).size(), value: None }),
+            _ => (width == 1).then(|| Capacity {
+                behind: 0,
+                code: Expr::of(function, object).size(),
+                value: None,
+            }),
         },
         (_, &ExprKind::Binary("+", base, offset)) => after(context, base, offset, width, copies),
         (_, ExprKind::Local(_)) if copies < MOST_COPIES => {
@@ -133,8 +140,11 @@ fn of_parameter(context: &Context, pointer: ExprId, width: u64, copies: usize) -
     }
     let as_size = |at: usize| {
         let size = Expr::variable(function, *function.parameters.get(at)?);
-        (!syntax::is_modified_in(function, function.span, &size))
-            .then_some(Capacity { code: size, value: None })
+        (!syntax::is_modified_in(function, function.span, &size)).then_some(Capacity {
+            behind: 0,
+            code: size,
+            value: None,
+        })
     };
     let references = context.program.references(function);
     if references.has_unknown || references.calls.is_empty() {
@@ -189,10 +199,11 @@ fn of_parameter(context: &Context, pointer: ExprId, width: u64, copies: usize) -
     (0..function.parameters.len()).find(is_capacity).and_then(as_size).or_else(|| {
         let sizes = given.iter().map(|it| it.2.value).collect::<Option<Vec<_>>>()?;
         // A limit that suits the least buffer would refuse what fits into a larger one.
-        sizes
-            .iter()
-            .all(|&it| it == sizes[0])
-            .then(|| Capacity { code: Expr::number(sizes[0]), value: Some(sizes[0]) })
+        sizes.iter().all(|&it| it == sizes[0]).then(|| Capacity {
+            behind: 0,
+            code: Expr::number(sizes[0]),
+            value: Some(sizes[0]),
+        })
     })
 }
 
@@ -222,6 +233,7 @@ fn after(context: &Context, base: ExprId, offset: ExprId, width: u64, copies: us
         skipped if syntax::is_pure(function, offset) => Capacity {
             code: whole.code.binary("-", Expr::of(function, offset)),
             value: whole.value.zip(skipped).map(|(whole, skipped)| whole - skipped),
+            behind: skipped.map_or(0, |it| whole.behind + it),
         },
         _ => return None,
     })
@@ -249,5 +261,5 @@ fn allocation(context: &Context, call: ExprId, width: u64) -> Option<Capacity> {
     }
     let code = factors.iter().map(|&it| Expr::of(function, it)).reduce(|a, b| a.binary("*", b))?;
     let value = factors.iter().try_fold(1i128, |product, &it| product.checked_mul(function.constant(it)?));
-    factors.iter().all(|&it| syntax::is_pure(function, it)).then_some(Capacity { code, value })
+    factors.iter().all(|&it| syntax::is_pure(function, it)).then_some(Capacity { behind: 0, code, value })
 }

@@ -193,7 +193,13 @@ fn index(context: &Context, used: Use) -> Option<Limit> {
                 .filter(|&it| end.is_at(function, it))
                 .all(is_compared)
     });
-    Some(offset.limit(&capacity(context, array, false)?, i128::from(!is_end)))
+    let whole = capacity(context, array, false)?;
+    let mut limit = offset.limit(&whole, i128::from(!is_end));
+    // A table that is entered in its middle takes negative indexes.
+    if !function.is_unsigned(index) {
+        limit.range.min = limit.range.min.plus(-whole.behind.max(0));
+    }
+    Some(limit)
 }
 
 fn loop_bound(context: &Context, used: Use, comparison: ExprId) -> Option<Limit> {
@@ -303,7 +309,7 @@ fn argument(context: &Context, used: Use, index: usize, requirement: &Requiremen
     for factor in factors.iter().filter(|it| amount::most(function, it) != Some(1)) {
         let size = amount::most(function, factor).filter(|&it| it > 0)?;
         let code = whole.code.binary("/", writer.amount(factor)?);
-        whole = Capacity { code, value: whole.value.map(|it| it / size) };
+        whole = Capacity { behind: 0, code, value: whole.value.map(|it| it / size) };
     }
     let offset = Offset::of(function, sum, &|it| it == used.operand)?;
     let mut limit = offset.limit(&whole, 0);

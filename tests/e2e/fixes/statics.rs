@@ -150,6 +150,10 @@ fn no_guard_refuses_what_the_code_copes_with() {
             "int run(int *p) { static int t[4]; int *end = &t[lib_count()]; for (p = t; p < end; p++) *p = 0; return 0; }",
             "sizeof t[0]))",
         ),
+        (
+            "int t[16];\nint run(void)\n{\n    int *mid = t + 8;\n\n    return mid[lib_count()];\n}\n",
+            ", -8, ",
+        ),
         ("int run(void) { return puts(lib_text() ?: \"none\"); }", "!= NULL && !is_string_mapped"),
         ("int run(void) { char *s = lib_text(); return *s == 'h'; }", "is_pointer_mapped(s, sizeof *s)"),
         (
