@@ -32,18 +32,15 @@ use bstr::ByteSlice;
 use self::context::{Context, Detail};
 use self::draft::Draft;
 pub use self::draft::line_edits;
-use self::expr::Expr;
 pub use self::generated::sign as sign_of_generation;
 use self::guards::Guard;
 pub use self::guards::format::UNSAFE_FORMAT;
 pub use self::header::{has_oracles, is_header};
 use self::oracles::Test;
-use self::value_check::ValueCheck;
-use crate::c::{ExprId, Program, Type};
+use crate::c::{Program, Type};
 use crate::checks::Shape;
 use crate::finding::{Finding, Patch, Place, Refusal, Strategy, Technique};
 use crate::policy::{Bound, Policy};
-use crate::text::Span;
 
 /// With more, those outside the site's function are left to one check at the boundary.
 const FEW_USES: usize = 3;
@@ -141,7 +138,7 @@ fn write(
         let added =
             Context::with_detail(&program, policy, finding, bound, &place, detail).and_then(|context| {
                 let guard = match (strategy, context.value) {
-                    (Strategy::Site, Some(value)) if index > 0 && is_written(&context, value) => {
+                    (Strategy::Site, Some(value)) if guards::existing::serves(&context, value) => {
                         return Ok(None);
                     }
                     (Strategy::Site, Some(value)) => site::guard(&context, value)?,
@@ -168,8 +165,9 @@ fn write(
             });
         }
     }
+    let title = title.ok_or_else(|| guards::existing::refusal(first.unit.as_deref().unwrap_or_default()))?;
     let files = if detail != Detail::Sketch { draft.finish() } else { draft.first_round() };
-    Ok(Patch { title: title.unwrap_or_default(), strategy, files })
+    Ok(Patch { title, strategy, files })
 }
 
 /// A patch at the boundary that accepts only the one right value, where a check accepts any that is mapped.
@@ -241,30 +239,4 @@ fn add(draft: &mut Draft, context: &Context, guard: Guard, is_last: bool) -> Res
         _ => "Check",
     };
     Ok(format!("{verb} `{}` with {checker}", guard.check.value))
-}
-
-/// Whether this patch has already written the very guard that the use would get, for an earlier use.
-fn is_written(context: &Context, value: ExprId) -> bool {
-    let function = &*context.function;
-    let Ok(choice) = oracles::for_use(context, value) else { return false };
-    let check = ValueCheck::new(Expr::of(function, value), function.type_of(value), choice.tests, false);
-    let is_covered = |test: &Test| {
-        test.and_alternatives().any(|it| it.covers(test) && stands_before(context, value, &check.with(it)))
-    };
-    guards::format::argument(context, value).is_none() && check.tests.iter().all(is_covered)
-}
-
-fn stands_before(context: &Context, value: ExprId, check: &ValueCheck) -> bool {
-    let function = &*context.function;
-    let Some(position) = position::Position::of(function, value) else { return false };
-    let offset = function[position.stmt].span.start;
-    check.calls(context, None).iter().all(|wanted| {
-        function.calls().filter(|&it| wanted.is_at(function, it)).any(|call| {
-            let Some(guard) = function[call].stmt else { return false };
-            let since = Span { start: function[guard].span.end, end: offset.max(function[guard].span.end) };
-            matches!(function[guard].kind, crate::c::StmtKind::If { then, .. } if failure::leaves(context, then))
-                && syntax::around(function, position.stmt).any(|it| function[it].parent == function[guard].parent && it > guard)
-                && !syntax::is_modified_in(function, since, wanted)
-        })
-    })
 }

@@ -7,7 +7,7 @@ use super::route::{Project, Route, Verdict};
 use super::run::Run;
 use crate::finding::Gap;
 
-/// A value with more uses than this is seldom harmless in each.
+/// A value with more unchecked uses than this is seldom harmless in each.
 const MOST_ALONE: usize = 16;
 
 pub struct Review<'a> {
@@ -49,9 +49,10 @@ impl Review<'_> {
         let is_deciding = |it: usize| route.targets[it].roots & found == 0 && !is_pointer(it);
 
         let is_checked = |it: usize| self.outlooks[it].guard == Guard::Check;
-        let mut alone =
-            self.select(|it| self.verdicts[it] == Verdict::Unproved && (is_deciding(it) || is_checked(it)));
+        let is_unproved = |it: usize| self.verdicts[it] == Verdict::Unproved;
+        let mut alone = self.select(|it| is_unproved(it) && is_deciding(it) && !is_checked(it));
         alone.truncate(MOST_ALONE);
+        alone.extend(self.select(|it| is_unproved(it) && is_checked(it)));
         if !alone.is_empty() {
             let mut run = self.run(route, &alone, Mode::Alone);
             alone.retain(|&it| run.is_met_alone(it));

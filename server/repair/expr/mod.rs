@@ -290,6 +290,14 @@ impl Expr {
 impl PartialEq for Expr {
     fn eq(&self, other: &Self) -> bool {
         match (&self.node, &other.node) {
+            (Node::Constant | Node::Text, Node::SizeOf) => other == self,
+            // `sizeof *p` and `sizeof(*p)` are the same.
+            (Node::SizeOf, Node::Constant | Node::Text) => {
+                let (operand, theirs) = (self.operands[0].tokens(), other.tokens());
+                self.tokens() == theirs
+                    || matches!(&theirs[..], [word, open, inner @ .., close]
+                        if (&word[..], &open[..], &close[..]) == (b"sizeof", b"(", b")") && inner == operand)
+            }
             // Such a leaf has no structure to compare.
             (Node::Constant | Node::Text, _) | (_, Node::Constant | Node::Text) => {
                 self.tokens() == other.tokens()

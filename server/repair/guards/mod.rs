@@ -5,6 +5,7 @@ pub mod branch;
 pub mod clear;
 pub mod count;
 pub mod declarations;
+pub mod existing;
 pub mod fetch;
 pub mod format;
 pub mod inline;
@@ -12,7 +13,6 @@ pub mod insert;
 mod name;
 pub mod placeholder;
 pub mod statement;
-mod tighten;
 
 use super::value_check::ValueCheck;
 use crate::finding::Edit;

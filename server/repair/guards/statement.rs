@@ -6,7 +6,7 @@
 //! ```
 
 use super::fetch::Local;
-use super::{declarations, insert, tighten};
+use super::{declarations, existing, insert};
 use crate::c::{ExprKind, StmtId, StmtKind};
 use crate::finding::{Edit, Refusal};
 use crate::repair::context::Context;
@@ -37,7 +37,7 @@ pub fn before(
     }
     let point = GuardPoint { stmt, offset: function[stmt].span.start };
     let Some(local) = local else {
-        if let Some(edit) = tighten::edit(context, point, &check)? {
+        if let Some(edit) = existing::tighten(context, point, &check)? {
             return Ok(vec![edit]);
         }
         let previous = function[stmt]
@@ -58,7 +58,7 @@ pub fn before(
 
 pub fn after(context: &Context, stmt: StmtId, check: &ValueCheck) -> Result<Vec<Edit>, Refusal> {
     let point = GuardPoint { stmt, offset: context.function[stmt].span.end };
-    if let Some(edit) = tighten::edit(context, point, check)?.or_else(|| widen(context, stmt, check)) {
+    if let Some(edit) = existing::tighten(context, point, check)?.or_else(|| widen(context, stmt, check)) {
         return Ok(vec![edit]);
     }
     Ok(insert::after(context, stmt, &lines(context, point, check)))

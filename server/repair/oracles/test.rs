@@ -67,7 +67,13 @@ impl Test {
     pub fn and_alternatives(&self) -> impl Iterator<Item = Self> {
         use Shape::*;
         let others = [Writable, String, Vector, Strings, WritableStrings, Readable].map(Self::of);
-        [self.clone()].into_iter().chain(others)
+        let resized = [Writable, Readable].into_iter().filter_map(|shape| match self {
+            Self::Memory(own) if matches!(own.shape, Writable | Readable) => {
+                Some(Self::Memory(Memory { shape, ..own.clone() }))
+            }
+            _ => None,
+        });
+        Vec::from_iter([self.clone()].into_iter().chain(resized).chain(others)).into_iter()
     }
 
     /// What has to hold before the test means anything, or with `passes` false its opposite.

@@ -192,3 +192,28 @@ fn a_ledger_stands_above_the_comment_of_its_function() {
     let patched = project.read("lib.c");
     assert!(patched.contains("struct civguard_ledger") && patched.contains(take), "{patched}");
 }
+
+#[test]
+fn one_guard_serves_the_later_uses() {
+    let tests = "    if (all > 1 && row[0] == 7)\n        all++;\n".repeat(6);
+    for (code, guards) in [
+        // The file's way with parentheses is no reason for a second guard.
+        (format!("int run(int all)\n{{\n    int *row = lib_row();\n\n    if (!row)\n        return sizeof(all) + sizeof(int);\n{tests}    return all + *row;\n}}\n"), 1),
+        ("void run(void)\n{\n    int *row = lib_row(), i;\n\n    for (i = 0; i < 8; i++)\n        row[i] = i;\n    \
+          for (i = 0; i < 8; i++)\n        printf(\"%d\", row[i]);\n}\n".into(), 1),
+        // Each turn has another pointer.
+        ("int run(int all)\n{\n    int *row = lib_row();\n\n    all += *row;\n    while (all < 9) {\n        \
+          all += *row;\n        row = lib_row();\n    }\n    return all;\n}\n".into(), 2),
+    ] {
+        let (patched, reasons) = fixed(&code);
+        assert_eq!((patched.matches("if (!is_").count(), &*reasons), (guards, ""), "{patched}");
+    }
+}
+
+#[test]
+fn a_guard_of_a_parameter_is_tightened_for_its_copy() {
+    let code = "void lib_each(int (*)(void *));\nstatic int show(void *data)\n{\n    int **rows = (int **)data;\n\n    \
+                if (data != NULL && !is_pointer_mapped(data, sizeof(long)))\n        return -1;\n    \
+                return *(long *)rows == 0;\n}\nvoid run(void)\n{\n    lib_each(show);\n}\n";
+    assert_becomes(code, "data != NULL && ", "");
+}
