@@ -8,14 +8,13 @@ use smallvec::smallvec;
 use super::route::{Target, Verdict};
 use super::run::{Frame, Run};
 use super::state::Path;
-use crate::c::{ExprId, ExprKind, Function, StmtId, StmtKind};
-use crate::checks::oracle::is_oracle;
+use crate::c::{ExprId, ExprKind, Function, Root, StmtId, StmtKind, VarId};
+use crate::checks::{Requirement, Shape, built_in, is_oracle};
+use crate::text::Span;
 
 /// How many statements before the use are run, and how many blocks around it are tried.
 const MOST_BEFORE: usize = 3;
 const MOST_BLOCKS: usize = 2;
-/// How many of the oracles before the use a longer run may start at.
-const MOST_ORACLES: usize = 8;
 
 impl Run<'_> {
     /// Whether the target is met whatever comes earlier, as `table[n & 7]` is.
@@ -23,14 +22,48 @@ impl Run<'_> {
         let Target { stage, used, .. } = self.route.targets[index];
         let function = &self.route.stages[stage].function;
         let whole = function.ancestors(used.at).last().unwrap_or(used.at);
+        let mut near =
+            blocks(function, used.at).take(MOST_BLOCKS).flat_map(|it| tails(it).take(MOST_BEFORE + 1));
         self.is_met_by(index, |run| _ = run.evaluate(function, whole, Path::default()))
-            || stretches(function, used.at, used.operand).any(|stretch| {
-                self.is_met_by(index, |run| {
-                    stretch
-                        .iter()
-                        .fold(smallvec![Path::default()], |paths, &it| run.statement(function, it, paths));
-                })
+            || near.any(|it| self.is_met_after(index, it))
+    }
+
+    /// Whether it is met by the nearest oracle before it that is given the very same expression.
+    pub fn is_met_by_oracle(&mut self, index: usize) -> bool {
+        let Target { stage, used, .. } = self.route.targets[index];
+        let function = &self.route.stages[stage].function;
+        let text = |expr: ExprId| match function[function.uncast(expr)].kind {
+            ExprKind::Assign { target, .. } => function.text(target),
+            _ => function.text(function.uncast(expr)),
+        };
+        let own = text(used.operand);
+        let oracles = Vec::from_iter(
+            function.calls().filter(|&it| function.callee(it).is_some_and(|name| is_oracle(&name))),
+        );
+        let is_own = |call: ExprId| function.arguments(call).first().is_some_and(|&it| text(it) == own);
+        let checks =
+            |stmt: StmtId| oracles.iter().copied().filter(move |&it| function[it].stmt == Some(stmt));
+        blocks(function, used.at)
+            .find_map(|all| {
+                // The guards of a pointer and of its length stand side by side.
+                let nearest = all.iter().rposition(|&it| checks(it).any(is_own))?;
+                let is_guard = |it: &&StmtId| checks(**it).next().is_some();
+                let start =
+                    nearest - all[..nearest].iter().rev().take_while(is_guard).take(MOST_BEFORE).count();
+                let (&last, before) = all[start..].split_last()?;
+                let (guards, between) = before.split_at(before.iter().take_while(is_guard).count());
+                let needed =
+                    if is_unaffected(function, guards, between, used.at) { &[][..] } else { between };
+                Some([guards, needed, &[last]].concat())
             })
+            .is_some_and(|it| self.is_met_after(index, &it))
+    }
+
+    fn is_met_after(&mut self, index: usize, stretch: &[StmtId]) -> bool {
+        let function = &self.route.stages[self.route.targets[index].stage].function;
+        self.is_met_by(index, |run| {
+            stretch.iter().fold(smallvec![Path::default()], |paths, &it| run.statement(function, it, paths));
+        })
     }
 
     fn is_met_by(&mut self, index: usize, run: impl FnOnce(&mut Self)) -> bool {
@@ -40,40 +73,73 @@ impl Run<'_> {
         self.effort.start_root(self.mode);
         self.frames = vec![Frame { stage: Some(stage), function, first_symbol, ..Frame::default() }];
         (self.root, self.verdicts[index], self.assumed[index]) = (stage, Verdict::Unreached, false);
+        let before = self.effort.steps;
         run(self);
+        let (verdict, is_assumed, steps) =
+            (self.verdicts[index], self.assumed[index], self.effort.steps - before);
+        tracing::trace!(index, ?verdict, is_assumed, steps, "ran alone");
         self.verdicts[index] == Verdict::Met && !self.assumed[index] && !self.effort.is_exhausted()
     }
 }
 
-/// Runs of statements that end with the one around `expr`, and that control can enter only at their start.
-/// They are a few statements long, or else start where an oracle checks one of the variables in `operand`.
-fn stretches(function: &Function, expr: ExprId, operand: ExprId) -> impl Iterator<Item = &[StmtId]> {
-    let in_block = |own: StmtId| {
+/// For each block around `expr`, from the inside: its statements up to the one that holds `expr`, as far back as
+/// control can enter them only at their start.
+fn blocks(function: &Function, expr: ExprId) -> impl Iterator<Item = &[StmtId]> {
+    function.statements_around(expr).filter_map(|own| {
         let StmtKind::Block(ref all) = function[function[own].parent?].kind else { return None };
         let end = all.iter().position(|&it| it == own)? + 1;
         let closed = all[..end].iter().rev().take_while(|&&it| !can_be_entered(function, it));
         Some(&all[end - closed.count()..end])
-    };
-    let tails = |all| (0..<[StmtId]>::len(all)).rev().map(move |start| &all[start..]);
-    let longest = Vec::from_iter(function.statements_around(expr).filter_map(in_block));
-    let short =
-        longest.clone().into_iter().take(MOST_BLOCKS).flat_map(move |all| tails(all).take(MOST_BEFORE + 1));
-    let checking = checking_statements(function, operand);
-    let long = longest.into_iter().flat_map(tails).filter(move |it| checking.contains(&it[0]));
-    short.chain(long.take(MOST_ORACLES))
+    })
 }
 
-fn checking_statements(function: &Function, operand: ExprId) -> Vec<StmtId> {
-    let variables = |expr: ExprId| {
-        let span = function[expr].span;
-        function.ast.exprs().filter_map(move |(_, it)| match it.kind {
-            ExprKind::Local(var) if span.contains(it.span) => Some(var),
-            _ => None,
-        })
+/// Whether all that `guards` tell of the way to `used` is about locals that nothing `between` can change.
+fn is_unaffected(function: &Function, guards: &[StmtId], between: &[StmtId], used: ExprId) -> bool {
+    let graph = function.graph();
+    let within = |span: Span| function.ast.exprs().filter(move |(_, it)| span.contains(it.span));
+    let is_fixed = |var: VarId| {
+        let is_own = |it: ExprId| matches!(function[it].kind, ExprKind::Local(own) if own == var);
+        let is_written = |(it, _)| {
+            is_own(it)
+                && function[it].parent.is_some_and(|parent| {
+                    matches!(function[parent].kind, ExprKind::Step { .. })
+                        || matches!(function[parent].kind, ExprKind::Assign { target, .. } if target == it)
+                })
+        };
+        !function.outlives_calls(Root::Local(var))
+            && !function
+                .ast
+                .exprs()
+                .any(|(_, it)| matches!(it.kind, ExprKind::AddressOf(inner) if is_own(inner)))
+            && !between.iter().any(|&it| within(function[it].span).any(is_written))
     };
-    let oracles = function.calls().filter(|&it| function.callee(it).is_some_and(|name| is_oracle(&name)));
-    let checking = oracles.filter(|&call| variables(call).any(|var| variables(operand).any(|it| it == var)));
-    checking.filter_map(|it| function[it].stmt).collect()
+    // A string or a handle can change while its address stays.
+    let is_of_address = |it: &Requirement<usize>| {
+        matches!(it, Requirement::Memory { shape: Shape::Readable | Shape::Writable, .. })
+    };
+    guards.iter().all(|&guard| {
+        let StmtKind::If { condition, .. } = function[guard].kind else { return false };
+        within(function[guard].span).all(|(id, expr)| match expr.kind {
+            _ if !function.ancestors(id).chain([id]).any(|it| it == condition) => {
+                !graph.connects(graph.point(id), graph.point(used), |it| it == graph.point(condition))
+            }
+            ExprKind::Local(var) => is_fixed(var),
+            ExprKind::Global(name) => {
+                built_in(&name).is_some_and(|it| it.is_check() && it.proves.iter().all(is_of_address))
+            }
+            ExprKind::Constant(_)
+            | ExprKind::Unary(..)
+            | ExprKind::Binary(..)
+            | ExprKind::Cast(..)
+            | ExprKind::Call { .. } => true,
+            _ => false,
+        })
+    })
+}
+
+/// The shortest come first.
+fn tails(all: &[StmtId]) -> impl Iterator<Item = &[StmtId]> {
+    (0..all.len()).rev().map(|start| &all[start..])
 }
 
 fn can_be_entered(function: &Function, statement: StmtId) -> bool {

@@ -31,7 +31,7 @@ const WIDE_STEPS: u32 = 1_000;
 /// Past these, the uses that are not proved yet count as open.
 const MOST_ROOT_STEPS: u32 = 20_000;
 const MOST_ROUTE_STEPS: u32 = 60_000;
-const MOST_ALONE_STEPS: u32 = 1_000;
+const MOST_ALONE_STEPS: u32 = WIDE_STEPS;
 /// A search for what refutes a proof can end at any time.
 const MOST_REFUTING_STEPS: u32 = 4_000;
 /// The steps after which a use is given up that has no test before it, and one that has a comparison. A value with
@@ -53,7 +53,8 @@ pub struct Effort {
 
 impl Effort {
     pub fn start_root(&mut self, mode: Mode) {
-        (self.start, self.arrival, self.is_coarse) = (self.steps, None, mode == Mode::Coarse);
+        (self.start, self.arrival, self.is_coarse) =
+            (self.steps, (mode == Mode::Alone).then_some(self.steps), mode == Mode::Coarse);
         self.limit = match mode {
             Mode::Refuting => MOST_REFUTING_STEPS,
             Mode::Alone => self.steps + MOST_ALONE_STEPS,

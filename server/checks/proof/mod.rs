@@ -33,11 +33,9 @@ mod statements;
 mod stored;
 mod symbols;
 
-use self::effort::Mode;
 use self::outlook::{Guard, Outlook, outlooks};
 use self::review::Review;
 pub use self::route::{Project, Route, Source, Target, Verdict};
-use self::run::Run;
 pub use self::slice::Indexes;
 pub use self::symbols::Roots;
 
@@ -53,8 +51,7 @@ pub fn prove(project: &dyn Project, route: &Route) -> Vec<Verdict> {
     if outlooks.iter().all(|it| it.verdict.is_open()) {
         return outlooks.iter().map(|it| it.verdict).collect();
     }
-    let (verdicts, assumed) = Run::new(project, route, outlooks.clone(), Mode::Plain).finish();
-    let mut review = Review { project, route, outlooks, verdicts, assumed, met_alone: Vec::new() };
+    let mut review = Review::first_run(project, route, outlooks);
     review.retry_unproved();
     review.find_double_fetches();
     review.test_assumptions();

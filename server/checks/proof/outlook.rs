@@ -121,11 +121,17 @@ fn comes_before(route: &Route, test: &Test, target: &Target) -> bool {
 
 impl Test {
     fn dominates(&self, route: &Route, expr: ExprId) -> bool {
-        let graph = route.stages[self.stage].function.graph();
+        let function = &route.stages[self.stage].function;
+        let graph = function.graph();
         let bypass = || {
+            // In `n > 0 && !check(p, n)`, the way past the check is a part of the guard.
+            let is_check = matches!(self.kind, Kind::Check | Kind::VectorCheck);
+            let whole = function.ancestors(self.read).last().filter(|_| is_check).unwrap_or(self.read);
+            let first = |&it: &ExprId| function[it].kind.children().first().copied().filter(|_| is_check);
+            let start = std::iter::successors(Some(whole), first).last().unwrap_or(whole);
             let (mut reached, mut pending) = (vec![false; graph.points().len()], vec![Point::ENTRY]);
             while let Some(point) = pending.pop() {
-                if point != graph.point(self.read) && !std::mem::replace(&mut reached[point.index()], true) {
+                if point != graph.point(start) && !std::mem::replace(&mut reached[point.index()], true) {
                     pending.extend(graph.successors(point));
                 }
             }

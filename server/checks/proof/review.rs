@@ -1,4 +1,4 @@
-//! The further runs that follow the first, each for a few of its verdicts.
+//! The first run of a route, and the further ones, each for a few of its verdicts.
 
 use super::callers::with_callers;
 use super::effort::Mode;
@@ -7,21 +7,42 @@ use super::route::{Project, Route, Verdict};
 use super::run::Run;
 use crate::finding::Gap;
 
-/// A value with more unchecked uses than this is seldom harmless in each.
+/// A value with more uses than this is seldom harmless in each.
 const MOST_ALONE: usize = 16;
 
 pub struct Review<'a> {
-    pub project: &'a dyn Project,
-    pub route: &'a Route,
-    pub outlooks: Vec<Outlook>,
+    project: &'a dyn Project,
+    route: &'a Route,
+    outlooks: Vec<Outlook>,
     pub verdicts: Vec<Verdict>,
     /// The targets that are met only if the victim's own limits are right.
-    pub assumed: Vec<bool>,
+    assumed: Vec<bool>,
     /// Those that are met however often the subject is fetched.
-    pub met_alone: Vec<usize>,
+    met_alone: Vec<usize>,
 }
 
-impl Review<'_> {
+impl<'a> Review<'a> {
+    /// Runs the route. The uses that an oracle before them proves are settled first, which takes far fewer steps.
+    pub fn first_run(project: &'a dyn Project, route: &'a Route, outlooks: Vec<Outlook>) -> Self {
+        let verdicts = outlooks.iter().map(|it| it.verdict).collect();
+        let mut review =
+            Self { project, route, outlooks, verdicts, assumed: Vec::new(), met_alone: Vec::new() };
+        let mut pending = review.outlooks.clone();
+        let mut checked = review.select(|it| pending[it].guard == Guard::Check);
+        if !checked.is_empty() {
+            let mut run = review.run(route, &checked, Mode::Alone);
+            checked.retain(|&it| run.is_met_by_oracle(it));
+        }
+        checked.iter().for_each(|&it| pending[it].verdict = Verdict::Unproved);
+        review.met_alone = checked;
+        (review.verdicts, review.assumed) = Run::new(project, route, pending, Mode::Plain).finish();
+        review
+            .met_alone
+            .iter()
+            .for_each(|&it| (review.verdicts[it], review.assumed[it]) = (Verdict::Met, false));
+        review
+    }
+
     fn select(&self, is_wanted: impl Fn(usize) -> bool) -> Vec<usize> {
         (0..self.verdicts.len()).filter(|&it| is_wanted(it)).collect()
     }
@@ -49,16 +70,15 @@ impl Review<'_> {
         let is_deciding = |it: usize| route.targets[it].roots & found == 0 && !is_pointer(it);
 
         let is_checked = |it: usize| self.outlooks[it].guard == Guard::Check;
-        let is_unproved = |it: usize| self.verdicts[it] == Verdict::Unproved;
-        let mut alone = self.select(|it| is_unproved(it) && is_deciding(it) && !is_checked(it));
+        let mut alone =
+            self.select(|it| self.verdicts[it] == Verdict::Unproved && (is_deciding(it) || is_checked(it)));
         alone.truncate(MOST_ALONE);
-        alone.extend(self.select(|it| is_unproved(it) && is_checked(it)));
         if !alone.is_empty() {
             let mut run = self.run(route, &alone, Mode::Alone);
             alone.retain(|&it| run.is_met_alone(it));
         }
         alone.iter().for_each(|&it| (self.verdicts[it], self.assumed[it]) = (Verdict::Met, false));
-        self.met_alone = alone;
+        self.met_alone.extend(alone);
 
         let least = |it: usize| if is_deciding(it) { Guard::Comparison } else { Guard::Check };
         let guarded =

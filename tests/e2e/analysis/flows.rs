@@ -172,3 +172,22 @@ fn a_guard_counts_where_the_function_is_too_long_to_run() {
         assert_eq!(project.findings().len(), count, "{code}");
     }
 }
+
+#[test]
+fn an_oracle_counts_far_before_its_use_unless_its_value_changes() {
+    let loops = String::from_iter((0..9).map(|it| format!("for (int i{it} = 0; i{it} < n; i{it}++) ")));
+    let header = std::fs::read_to_string(crate::support::repository("snippets/civguard.h")).unwrap();
+    let (stop, flag) = ("civguard_fail(\"row\");", "is_bad = 1;");
+    for (refusal, between, count) in
+        [(stop, "", 0), (stop, "row++;", 1), (stop, "skip(&row);", 1), (flag, "is_bad = 0;", 1)]
+    {
+        let code = format!(
+            "#include \"civguard.h\"\nint *lib_row(void);\nstatic int is_bad;\n\
+             static void skip(int **row) {{ ++*row; }}\nint sum(int n) {{\n    int *row = lib_row(), all = 0;\n    \
+             {loops}n += all++ + (row != 0);\n    if (!is_pointer_mapped(row, sizeof *row)) {refusal}\n    \
+             {loops}n += all++;\n    {between}\n    n++; n++; n++; n++;\n    return is_bad ? 0 : *row;\n}}\n"
+        );
+        let project = Project::new(&[("civguard.toml", POLICY), ("civguard.h", &header), ("a.c", &code)]);
+        assert_eq!(project.findings().len(), count, "{code}");
+    }
+}
