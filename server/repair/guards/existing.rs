@@ -28,13 +28,13 @@ pub fn serves(context: &Context, value: ExprId) -> bool {
     let check = ValueCheck::new(expr, function.type_of(value), choice.tests, allows_null);
     let is_covered = |check: &ValueCheck, test: &Test| {
         test.and_alternatives()
-            .any(|it| it.covers(test) && stands_before(context, position.stmt, &check.with(it)))
+            .any(|it| it.covers(test) && stands_before(context, value, position.stmt, &check.with(it)))
     };
     format::argument(context, value).is_none()
         && check.tests.iter().all(|test| with_copies(function, &check).iter().any(|it| is_covered(it, test)))
 }
 
-fn stands_before(context: &Context, used: StmtId, check: &ValueCheck) -> bool {
+fn stands_before(context: &Context, value: ExprId, used: StmtId, check: &ValueCheck) -> bool {
     let function = &*context.function;
     let wanted = &check.calls(context, None)[0];
     function.calls().filter(|&it| wanted.is_at(function, it)).any(|call| {
@@ -47,9 +47,8 @@ fn stands_before(context: &Context, used: StmtId, check: &ValueCheck) -> bool {
             inner.last().is_some_and(|&it| function[it].parent == function[guard].parent && it > guard);
         // What changes later in a loop has changed before the loop's next turn.
         let outer_loop = inner.iter().rfind(|&&it| syntax::loop_body(function, it).is_some());
-        let end = outer_loop
-            .map_or(function[call].span.end.max(function[used].span.end), |&it| function[it].span.end);
-        let since = Span { start: function[guard].span.end, end };
+        let end = outer_loop.map_or(function[value].span.start, |&it| function[it].span.end);
+        let since = Span { start: function[guard].span.end, end: end.max(function[guard].span.end) };
         let is_entered = || {
             function.ast.stmts().any(|(it, stmt)| syntax::is_label(function, it) && since.contains(stmt.span))
         };

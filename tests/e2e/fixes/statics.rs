@@ -201,6 +201,10 @@ fn one_guard_serves_the_later_uses() {
         (format!("int run(int all)\n{{\n    int *row = lib_row();\n\n    if (!row)\n        return sizeof(all) + sizeof(int);\n{tests}    return all + *row;\n}}\n"), 1),
         ("void run(void)\n{\n    int *row = lib_row(), i;\n\n    for (i = 0; i < 8; i++)\n        row[i] = i;\n    \
           for (i = 0; i < 8; i++)\n        printf(\"%d\", row[i]);\n}\n".into(), 1),
+        // The last use is in the statement that moves on.
+        ("struct item { int kind; struct item *next; } *lib_first(void);\nint run(int all)\n{\n    \
+          struct item *it = lib_first();\n\n    while (it) {\n        all += it->kind;\n        all *= 2;\n        \
+          it = it->next;\n    }\n    return all;\n}\n".into(), 1),
         // Each turn has another pointer.
         ("int run(int all)\n{\n    int *row = lib_row();\n\n    all += *row;\n    while (all < 9) {\n        \
           all += *row;\n        row = lib_row();\n    }\n    return all;\n}\n".into(), 2),
