@@ -20,6 +20,8 @@ const OFFSETS: Range = Range::new(-(1 << 65), 1 << 65);
 
 /// How many rows of eliminations the guesses of one merge may take.
 const MOST_WORK: u32 = 1_500;
+/// Each merge can spell a checked region in several new ways, which would multiply. None is added beyond so many.
+const MOST_REGIONS: usize = 16;
 
 /// The value that each of the merged state's own symbols has on one side.
 type Binding = FxHashMap<Symbol, Linear>;
@@ -331,6 +333,7 @@ impl Merged {
                 guesses.extend([-&left, left].map(|sum| Inequality { sum: sum.tightened(), is_test: false }));
             }
         }
+        let known_regions = regions.len();
         for side in sides {
             for renaming in side.renamings(new) {
                 let rename = |it: &Linear| it.substitute(&|it| renaming.get(&it).cloned());
@@ -364,9 +367,11 @@ impl Merged {
         }
         let is_nonzero = |it: &&Linear| theirs.facts.proves_nonzero(symbols, &sides[1].value(it));
         merged.facts.nonzero.extend(ours.facts.nonzero.iter().filter(is_nonzero).cloned());
-        for region in
-            regions.into_iter().filter(|it| it.size.iter().chain([&it.start]).all(|it| self.may_mention(it)))
-        {
+        for (index, region) in regions.into_iter().enumerate() {
+            let is_full = index >= known_regions && merged.regions.len() >= MOST_REGIONS;
+            if is_full || !region.size.iter().chain([&region.start]).all(|it| self.may_mention(it)) {
+                continue;
+            }
             if let [Some(a), Some(b)] = sides.each_ref().map(|side| side.has(symbols, &region)) {
                 let region = Region { or_null: a || b, ..region };
                 merged.regions.extend((!merged.regions.contains(&region)).then_some(region));
