@@ -119,18 +119,23 @@ fn edits(
     let is_in_head = function[value].stmt == Some(position.stmt);
     if is_early && position.preconditions.iter().all(is_own_null_test) {
         check.allows_null |= !position.preconditions.is_empty();
+        let mut own = local(!position.is_repeated && is_in_head)?;
+        let mut edits = Vec::new();
         if let Some(length) = shared_length(context, value, position, &check) {
-            check.rename(&length.source, &length.variable);
-            let mut edits = length.before(context, position.stmt, Vec::new());
-            edits.extend(statement::before(
-                context,
-                position.stmt,
-                check,
-                local(!position.is_repeated && is_in_head)?,
-            )?);
-            return Ok(edits);
+            let (source, variable) = (length.source.clone(), length.variable.clone());
+            edits = match syntax::is_declaration(function, position.stmt) {
+                true => own
+                    .as_mut()
+                    .and_then(|own| length.beside(context, position.stmt, own))
+                    .unwrap_or_default(),
+                false => length.before(context, position.stmt, Vec::new()),
+            };
+            if !edits.is_empty() {
+                check.rename(&source, &variable);
+            }
         }
-        return statement::before(context, position.stmt, check, local(!position.is_repeated && is_in_head)?);
+        edits.extend(statement::before(context, position.stmt, check, own)?);
+        return Ok(edits);
     }
     let is_safe_early = is_early && is_pure && is_reachable(function, value, position);
     if is_safe_early

@@ -45,8 +45,8 @@ impl ValueCheck {
     /// Has the tests name `new` wherever they name `old`.
     pub fn rename(&mut self, old: &Expr, new: &Expr) {
         for test in &mut self.tests {
-            if let Test::Memory(Memory { size, count, .. }) = test {
-                size.iter_mut().chain(count).for_each(|it| *it = it.replace(old, new));
+            if let Test::Memory(Memory { at, size, count, .. }) = test {
+                size.iter_mut().chain(count).chain([at]).for_each(|it| *it = it.replace(old, new));
             }
         }
     }

@@ -168,6 +168,14 @@ impl Local {
         edits
     }
 
+    /// Declares it with its value before the declaration `stmt`, which only the fetch of `other` then rewrites.
+    pub fn beside(self, context: &Context, stmt: StmtId, other: &mut Self) -> Option<Vec<Edit>> {
+        let line = code![self.declaration?, " = ", context.style.print(&self.source), ";"];
+        other.replacements.extend(self.replacements);
+        other.replacements.sort_by_key(|it| it.span);
+        Some(vec![insert::plainly_before(context, stmt, &vec![(0, line)])])
+    }
+
     /// Has `check` check the local in place of what it is fetched from.
     pub fn take_over(&self, check: &mut ValueCheck) {
         (check.value, check.ty) = (self.variable.clone(), self.ty.clone());

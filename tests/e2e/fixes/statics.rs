@@ -221,3 +221,13 @@ fn a_guard_of_a_parameter_is_tightened_for_its_copy() {
                 return *(long *)rows == 0;\n}\nvoid run(void)\n{\n    lib_each(show);\n}\n";
     assert_becomes(code, "data != NULL && ", "");
 }
+
+#[test]
+fn a_pointer_and_its_length_are_both_fetched_before_a_declaration() {
+    let code = "struct image { int *cells; int width; };\nvoid lib_fill(struct image *);\nstatic struct image own;\n\
+                static int show(struct image *image)\n{\n    int last = image->cells[image->width];\n\n    return last;\n}\n\
+                int run(void)\n{\n    lib_fill(&own);\n    return show(&own);\n}\n";
+    let (patched, reasons) = fixed(code);
+    assert!(patched.contains("is_pointer_mapped(cells + width,"), "{patched}\n{reasons}");
+    assert!(patched.contains("last = cells[width];"), "{patched}");
+}
