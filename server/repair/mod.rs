@@ -118,10 +118,10 @@ fn write(
     places.sort_by_key(|it| (&it.file, it.span));
     let mut draft = Draft::new(program);
     let mut title = None;
-    if let Ok(context) = Context::with_detail(program, policy, finding, bound, first, detail)
+    if strategy == Strategy::Site
+        && let Ok(context) = Context::with_detail(program, policy, finding, bound, first, detail)
         && let Some((value, copy)) =
             context.value.and_then(|it| Some((it, guards::count::keep(&context, it)?)))
-        && strategy == Strategy::Site
     {
         draft.edit(&first.file, copy.edits, false)?;
         if copy.is_enough {

@@ -30,8 +30,9 @@ pub fn serves(context: &Context, value: ExprId) -> bool {
         test.and_alternatives()
             .any(|it| it.covers(test) && stands_before(context, value, position.stmt, &check.with(it)))
     };
+    let copies = with_copies(function, &check);
     format::argument(context, value).is_none()
-        && check.tests.iter().all(|test| with_copies(function, &check).iter().any(|it| is_covered(it, test)))
+        && check.tests.iter().all(|test| copies.iter().any(|it| is_covered(it, test)))
 }
 
 fn stands_before(context: &Context, value: ExprId, used: StmtId, check: &ValueCheck) -> bool {
