@@ -1,7 +1,7 @@
 //! One direction of attack over one compartment's interface, and who is on which side of it.
 
 use crate::c::Source;
-use crate::finding::Frame;
+use crate::finding::{Finding, Frame};
 use crate::paths::is_cpp_unit;
 use crate::policy::{Compartment, HOST, Model, Policy};
 
@@ -28,6 +28,12 @@ impl<'a> Attack<'a> {
             };
             directions.iter().map(move |&is_outward| Self { compartment, is_outward })
         })
+    }
+
+    /// The attack that `finding` belongs to, where its evidence tells.
+    pub fn of(policy: &'a Policy, finding: &Finding) -> Option<Self> {
+        let (compartment, is_outward) = finding.compartment(policy)?;
+        Some(Self { compartment, is_outward })
     }
 
     pub fn attacker(self) -> &'a str {

@@ -261,6 +261,18 @@ impl<'f> Call<'f> {
         own.chain(variable.iter().filter_map(|it| it.map(&|leaf| self.variable_leaf(leaf)))).collect()
     }
 
+    /// The same, where a search for the NUL needs no more of the pointer `argument` than a string's prefix.
+    pub fn requires_of(&self, argument: ExprId) -> Vec<Requirement> {
+        let sought = self.contract.stops_at.and_then(|it| self.function.constant(self.argument(it)?));
+        let mut all = self.requires();
+        for requirement in all.iter_mut().filter(|it| sought == Some(0) && it.shape_of(argument).is_some()) {
+            if let Requirement::Memory { shape: shape @ Shape::Readable, .. } = requirement {
+                *shape = Shape::Prefix;
+            }
+        }
+        all
+    }
+
     /// What holds if the call returns non-zero.
     pub fn proves(&self) -> Vec<Requirement> {
         let bound = self.contract.proves.iter().filter_map(|it| it.map(&|leaf| self.leaf(leaf)));

@@ -9,6 +9,8 @@ pub struct Contract {
     /// How many parameters it has before any `...`.
     pub parameters: usize,
     pub requires: Vec<Requirement<usize>>,
+    /// The parameter that holds a byte after which it reads no further.
+    pub stops_at: Option<usize>,
     pub ensures: Vec<Effect>,
     /// What holds if it returns non-zero. That makes it a check.
     pub proves: Vec<Requirement<usize>>,

@@ -52,6 +52,7 @@ pub struct Entry {
     parameters: Vec<String>,
     nullable: Vec<String>,
     requires: Vec<String>,
+    stops_at: Option<String>,
     ensures: Vec<String>,
     proves: Vec<String>,
     result: Option<String>,
@@ -73,6 +74,7 @@ impl Entry {
     pub fn contract(&self) -> Result<Contract> {
         let mut contract = Contract {
             parameters: self.parameters.len(),
+            stops_at: self.stops_at.as_ref().map(|it| self.position(it)).transpose()?,
             holding: self.holding,
             is_diagnostic: self.diagnostic,
             ..Contract::default()

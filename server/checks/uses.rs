@@ -47,7 +47,7 @@ impl Contracts<'_> {
         let (mut all, is_assumed) = match self.find(function, call) {
             _ if function.callee(call).is_some_and(|it| is_inert(&it)) => return Requirements::default(),
             Some(known) if index < known.contract.parameters || !known.has_unknown_format() => {
-                (known.requires(), false)
+                (known.requires_of(argument), false)
             }
             _ => match of_format(function, call, index) {
                 Some(all) => (all, false),

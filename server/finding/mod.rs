@@ -21,7 +21,7 @@ pub use self::outcome::*;
 pub use self::patch::*;
 pub use self::problem::*;
 pub use self::vocabulary::*;
-use crate::policy::{Goal, Model};
+use crate::policy::{Compartment, Goal, Model, Policy};
 use crate::text::Span;
 
 /// One compartment interface vulnerability. What the evidence does not tell is `None`.
@@ -85,6 +85,13 @@ impl Finding {
     /// The site, and then the further uses.
     pub fn places(&self) -> impl Iterator<Item = &Place> {
         self.site.iter().chain(&self.uses)
+    }
+
+    /// The compartment whose interface was crossed, and whether that is the attacker.
+    pub fn compartment<'a>(&self, policy: &'a Policy) -> Option<(&'a Compartment, bool)> {
+        let named =
+            |name: &Option<String>| policy.compartments.iter().find(|it| name.as_ref() == Some(&it.name));
+        named(&self.attacker).map(|it| (it, true)).or_else(|| Some((named(&self.victim)?, false)))
     }
 
     /// Every ID that it answers to.

@@ -1,7 +1,9 @@
 //! The guards that stand already. One of the same value serves the use or is made stricter, and no second is added.
 
 use super::format;
+use crate::analysis;
 use crate::c::{ExprId, ExprKind, Function, StmtId, StmtKind, VarId};
+use crate::checks::proof::Verdict;
 use crate::finding::{Edit, Refusal};
 use crate::repair::context::Context;
 use crate::repair::expr::Expr;
@@ -32,7 +34,17 @@ pub fn serves(context: &Context, value: ExprId) -> bool {
     };
     let copies = with_copies(function, &check);
     format::argument(context, value).is_none()
-        && check.tests.iter().all(|test| copies.iter().any(|it| is_covered(it, test)))
+        && (check.tests.iter().all(|test| copies.iter().any(|it| is_covered(it, test)))
+            || is_proved(context, value))
+}
+
+/// Whether a guard and the code's own tests leave nothing to check, as after `if (strlen(s) >= sizeof line)`.
+fn is_proved(context: &Context, value: ExprId) -> bool {
+    let (function, project) = (&context.function, (context.program, context.policy, context.finding));
+    let is_earlier_guard = |it: ExprId| it < value && syntax::is_oracle_call(function, it);
+    function.calls().any(is_earlier_guard)
+        && oracles::use_of(function, value)
+            .is_some_and(|used| analysis::local_proof(project, function, used) == Verdict::Met)
 }
 
 fn stands_before(context: &Context, value: ExprId, used: StmtId, check: &ValueCheck) -> bool {

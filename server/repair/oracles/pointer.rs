@@ -9,7 +9,7 @@ use crate::finding::{Capability, Check, Class, Refusal};
 use crate::repair::context::Context;
 use crate::repair::expr::{self, Expr};
 use crate::repair::guards::format;
-use crate::repair::syntax;
+use crate::repair::{holder, syntax};
 use crate::text::Span;
 
 pub fn for_use(context: &Context, value: ExprId) -> Result<Choice, Refusal> {
@@ -216,6 +216,26 @@ fn is_given_together(function: &Function, pointer: ExprId, count: ExprId) -> boo
     }
 }
 
+/// Whether `length` tells how much lies at `pointer`. Otherwise it is only a limit of the victim's own.
+fn is_promised(context: &Context, pointer: ExprId, length: ExprId) -> bool {
+    let function = &*context.function;
+    let is_crossing = |it: ExprId| {
+        function.callee(it).is_some_and(|name| context.policy.compartments.iter().any(|it| it.exports(&name)))
+    };
+    let has_arrived = |part: &Expr| {
+        function.calls().filter(|&it| is_crossing(it)).any(|call| {
+            holder::receiver(function, call).as_ref() == Some(part)
+                || syntax::is_modified_in(function, function[call].span, part)
+        })
+    };
+    syntax::parts(function, length).into_iter().any(|part| {
+        is_given_together(function, pointer, part)
+            || is_crossing(part)
+            || Expr::of(function, pointer).is_at(function, part)
+            || has_arrived(&Expr::of(function, part))
+    })
+}
+
 /// For `*p` in `for (; n > 0; n--, p++)` and its like, where each turn takes one step: the loop and `n`.
 fn countdown_loop(function: &Function, used: Use) -> Option<(StmtId, Expr)> {
     let stmt = function.statements_around(used.at).find(|&it| syntax::loop_body(function, it).is_some())?;
@@ -287,6 +307,16 @@ fn argument(context: &Context, used: Use, index: usize, all: &[Requirement]) -> 
             let value = function.text(value);
             return Err(Refusal::Unfit(format!(
                 "`{value}` is read as a wide string, which no oracle checks."
+            )));
+        }
+        let may_stop =
+            context.contracts().stated(function, used.at).is_some_and(|it| it.contract.stops_at.is_some());
+        if let (Shape::Readable, Some(Amount::Value(length)), true) = (shape, size, may_stop)
+            && !is_promised(context, value, *length)
+        {
+            let [value, length] = [value, *length].map(|it| function.text(it));
+            return Err(Refusal::Unfit(format!(
+                "The search of `{value}` stops at its first match, so a check of `{length}` bytes could refuse an honest value."
             )));
         }
         accepts_null &= or_null && (shape == Shape::Block || !crashed_on_null(context));

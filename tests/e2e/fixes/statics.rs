@@ -231,3 +231,34 @@ fn a_pointer_and_its_length_are_both_fetched_before_a_declaration() {
     assert!(patched.contains("is_pointer_mapped(cells + width,"), "{patched}\n{reasons}");
     assert!(patched.contains("last = cells[width];"), "{patched}");
 }
+
+#[test]
+fn a_search_that_stops_early_is_checked_no_further_than_it_goes() {
+    let code = |body: &str| {
+        format!(
+            "#include <string.h>\nint run(void)\n{{\n    int count = lib_count();\n    char *text = lib_text();\n\n    {body}\n}}\n"
+        )
+    };
+    for (body, test) in [
+        ("return memchr(text, 0, 4096) != NULL && count;", "is_prefix_mapped(text, 4096)"),
+        ("return count > 0 && count < 99 && memchr(text, ':', count);", "is_pointer_mapped(text, count)"),
+    ] {
+        let (patched, reasons) = fixed(&code(body));
+        assert!(patched.contains(test) && reasons.is_empty(), "{patched}{reasons}");
+    }
+    assert_refused(&code("return memchr(text, ':', 4096) != NULL && count;"), "stops at its first match");
+}
+
+#[test]
+fn a_stricter_test_of_the_length_needs_no_second_guard() {
+    for rest in [
+        "if (strlen(text) >= 8)\n        return 0;\n    strcpy(line, text);",
+        "if (strlen(text) < sizeof line)\n        strcpy(line, text);",
+    ] {
+        let code = format!(
+            "#include <string.h>\nint run(void)\n{{\n    char line[16] = \"\", *text = lib_text();\n\n    {rest}\n    return puts(line);\n}}\n"
+        );
+        let guard = "if (!is_string_mapped(text, CIVGUARD_STRING_MAX))\n        civguard_fail(\"invalid text from lib\");";
+        assert_becomes(&code, rest, &format!("{guard}\n    {rest}"));
+    }
+}
