@@ -14,10 +14,12 @@
  * OR IN CONNECTION WITH THE USE OR PERFORMANCE OF THIS SOFTWARE.
  *
  * Each check returns non-zero for "safe", evaluates each argument once, keeps
- * errno and is thread-safe. It needs POSIX, and no flag or library.
+ * errno and is thread-safe. None needs a flag or a library of its own.
  *
- * The pointer checks ask the kernel whether an access would fault right now.
- * Freed memory and other objects are mapped too, and they pass.
+ * The `_mapped` and `_writable` checks and verify_format need POSIX. They ask
+ * the kernel whether an access would fault right now, so they stop crashes
+ * only: your own secrets are mapped too, and pass. The `_owned` checks, near
+ * the end, refuse those. They and is_in_domain need no C library.
  */
 #ifndef CIVGUARD_H
 #define CIVGUARD_H
@@ -30,7 +32,8 @@
 #endif
 
 /* `size` bytes can be read, or written. NULL and a negative size never pass.
- * With a size of 0, every other pointer does. */
+ * With a size of 0, every other pointer does. Outside Linux, a test for
+ * writing passes only where CIVGUARD_SINGLE_THREADED is defined. */
 #define is_pointer_mapped(ptr, size) is_array_mapped(ptr, size, 1)
 #define is_pointer_writable(ptr, size) is_array_writable(ptr, size, 1)
 
@@ -38,7 +41,7 @@
 #define is_array_mapped(ptr, count, element_size) \
     civguard_array(CIVGUARD_ADDRESS(ptr), CIVGUARD_WIDE(count), CIVGUARD_WIDE(element_size), 0)
 #define is_array_writable(ptr, count, element_size) \
-    civguard_array(CIVGUARD_ADDRESS(ptr), CIVGUARD_WIDE(count), CIVGUARD_WIDE(element_size), 1)
+    civguard_array(CIVGUARD_ADDRESS(ptr), CIVGUARD_WIDE(count), CIVGUARD_WIDE(element_size), CIVGUARD_WRITING)
 
 /* Readable up to and including a NUL, which lies within `max` bytes. */
 #define is_string_mapped(s, max) civguard_string(CIVGUARD_ADDRESS(s), CIVGUARD_WIDE(max), 0)
@@ -54,7 +57,7 @@
  * the last that each slot can be written. */
 #define is_vector_mapped(v, max) civguard_vector(CIVGUARD_ADDRESS(v), CIVGUARD_WIDE(max), 0, 0)
 #define is_string_vector_mapped(v, max) civguard_vector(CIVGUARD_ADDRESS(v), CIVGUARD_WIDE(max), 1, 0)
-#define is_string_vector_writable(v, max) civguard_vector(CIVGUARD_ADDRESS(v), CIVGUARD_WIDE(max), 1, 1)
+#define is_string_vector_writable(v, max) civguard_vector(CIVGUARD_ADDRESS(v), CIVGUARD_WIDE(max), 1, CIVGUARD_WRITING)
 
 /* The first byte can be read. This cannot tell code from data. */
 #define is_code_mapped(function_pointer) is_pointer_mapped(function_pointer, 1)
@@ -81,10 +84,14 @@
 
 /* ---- The rest is private. ---- */
 
-#include <errno.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#if !defined(__STDC_HOSTED__) || __STDC_HOSTED__
+#define CIVGUARD_HOSTED
+#include <errno.h>
 #include <stdio.h>
+#endif
 
 /* Pointers travel as integers, so that a compiler assumes nothing of them.
  * Integers travel in the widest type, where a negative size is a huge one. */
@@ -121,6 +128,36 @@ typedef const volatile unsigned char *civguard_bytes;
 #define CIVGUARD_UNSANITIZED
 #endif
 
+/* memcpy, out of the sanitizers' sight. */
+CIVGUARD_UNSANITIZED CIVGUARD_FUNCTION void civguard_copy(void *to, uintptr_t from, size_t size)
+{
+    typedef unsigned char *civguard_target;
+
+    while (size-- > 0)
+        CIVGUARD_CAST(civguard_target, to)[size] = CIVGUARD_CAST(civguard_bytes, from)[size];
+}
+
+CIVGUARD_FUNCTION int civguard_at_most(civguard_wide a, int a_signed, civguard_wide b, int b_signed)
+{
+    int a_negative = a_signed && a > ~a, b_negative = b_signed && b > ~b;
+
+    return a_negative == b_negative ? a <= b : a_negative;
+}
+
+CIVGUARD_FUNCTION int civguard_in_domain(civguard_wide value, int value_signed, civguard_wide low,
+                                         int low_signed, civguard_wide high, int high_signed)
+{
+    return civguard_at_most(low, low_signed, value, value_signed)
+        && civguard_at_most(value, value_signed, high, high_signed);
+}
+
+/* A function, so that a verification can see it fail. */
+CIVGUARD_FUNCTION int civguard_same(int is_same)
+{
+    return is_same;
+}
+
+#if defined(CIVGUARD_HOSTED) && !defined(_WIN32)
 #define CIVGUARD_PAGE 4096u /* every real page size is a multiple */
 
 #if defined(__linux__) && defined(__ATOMIC_RELAXED)
@@ -147,6 +184,21 @@ typedef void *civguard_buffer;
 #define CIVGUARD_MOVE(call, fd, at) call(fd, CIVGUARD_CAST(civguard_buffer, at), 1)
 #define CIVGUARD_CLOSE(fd) close(fd)
 #define CIVGUARD_GETFD(fd) fcntl(CIVGUARD_CAST(int, fd), F_GETFD)
+#endif
+
+#if defined(CIVGUARD_FAST) || defined(CIVGUARD_SINGLE_THREADED)
+#define CIVGUARD_SEES_WRITES 1
+#define CIVGUARD_WRITING 1
+#else
+#define CIVGUARD_SEES_WRITES 0
+#define CIVGUARD_WRITING civguard_cannot_tell()
+#ifdef __GNUC__
+__attribute__((__deprecated__("this check always refuses here, unless CIVGUARD_SINGLE_THREADED is defined")))
+#endif
+CIVGUARD_FUNCTION int civguard_cannot_tell(void)
+{
+    return 1;
+}
 #endif
 
 #ifdef CIVGUARD_FAST
@@ -188,13 +240,14 @@ CIVGUARD_FUNCTION int civguard_touch_works(int writing)
 
 /* The portable probe sends the byte into a pipe. Only putting it back shows
  * that it is writable, and that could undo another thread's update, so without
- * CIVGUARD_SINGLE_THREADED a readable byte counts as writable here. */
+ * CIVGUARD_SINGLE_THREADED it cannot tell, and refuses. */
 CIVGUARD_FUNCTION int civguard_send(uintptr_t at, int writing)
 {
     int ends[2] = {-1, -1}, ok;
 
 #ifndef CIVGUARD_SINGLE_THREADED
-    writing = 0;
+    if (writing)
+        return 0;
 #endif
     if (CIVGUARD_PIPE(ends) != 0)
         return 0;
@@ -262,15 +315,6 @@ CIVGUARD_FUNCTION const char *mapped_string_or(const char *s, const char *fallba
     return s && is_string_mapped(s, CIVGUARD_STRING_MAX) ? s : fallback;
 }
 
-/* memcpy, out of the sanitizers' sight. */
-CIVGUARD_UNSANITIZED CIVGUARD_FUNCTION void civguard_copy(void *to, uintptr_t from, size_t size)
-{
-    typedef unsigned char *civguard_target;
-
-    while (size-- > 0)
-        CIVGUARD_CAST(civguard_target, to)[size] = CIVGUARD_CAST(civguard_bytes, from)[size];
-}
-
 CIVGUARD_FUNCTION int civguard_vector(uintptr_t at, civguard_wide max, int strings, int writing)
 {
     uintptr_t slot, known = 0; /* the last address that is known to be readable */
@@ -290,20 +334,6 @@ CIVGUARD_FUNCTION int civguard_vector(uintptr_t at, civguard_wide max, int strin
     return 0;
 }
 
-CIVGUARD_FUNCTION int civguard_at_most(civguard_wide a, int a_signed, civguard_wide b, int b_signed)
-{
-    int a_negative = a_signed && a > ~a, b_negative = b_signed && b > ~b;
-
-    return a_negative == b_negative ? a <= b : a_negative;
-}
-
-CIVGUARD_FUNCTION int civguard_in_domain(civguard_wide value, int value_signed, civguard_wide low,
-                                         int low_signed, civguard_wide high, int high_signed)
-{
-    return civguard_at_most(low, low_signed, value, value_signed)
-        && civguard_at_most(value, value_signed, high, high_signed);
-}
-
 #if defined(__GLIBC__) && !defined(__UCLIBC__)
 /* A cursor is unset or in the buffer, unless ungetc has opened a second one. */
 CIVGUARD_FUNCTION int civguard_cursor(const FILE *stream, const char *cursor)
@@ -319,8 +349,9 @@ CIVGUARD_FUNCTION int civguard_buffers(const FILE *stream)
 {
     uintptr_t base = CIVGUARD_ADDRESS(stream->_IO_buf_base);
     uintptr_t size = CIVGUARD_ADDRESS(stream->_IO_buf_end) - base;
+    int writing = CIVGUARD_SEES_WRITES && stream->_IO_write_end != stream->_IO_write_base;
 
-    return (size == 0 || civguard_array(base, size, 1, stream->_IO_write_end != stream->_IO_write_base))
+    return (size == 0 || civguard_array(base, size, 1, writing))
         && civguard_cursor(stream, stream->_IO_read_base) && civguard_cursor(stream, stream->_IO_write_base)
         && civguard_cursor(stream, stream->_IO_read_ptr) && civguard_cursor(stream, stream->_IO_write_ptr)
         && civguard_cursor(stream, stream->_IO_read_end) && civguard_cursor(stream, stream->_IO_write_end)
@@ -335,7 +366,7 @@ CIVGUARD_FUNCTION int civguard_stream(uintptr_t at)
     uintptr_t methods; /* glibc keeps this pointer just after the FILE */
     int tries, locked = 0;
 
-    if (at % sizeof methods != 0 || !is_pointer_writable(at, sizeof stream + sizeof methods))
+    if (at % sizeof methods != 0 || !civguard_array(at, sizeof stream + sizeof methods, 1, CIVGUARD_SEES_WRITES))
         return 0;
     civguard_copy(&methods, at + sizeof stream, sizeof methods);
     /* Another thread may be moving the cursors. Taking a lock that may be forged
@@ -345,7 +376,7 @@ CIVGUARD_FUNCTION int civguard_stream(uintptr_t at)
         if ((stream._flags >> 16 & 0xffff) != 0xfbad || !is_pointer_mapped(methods, sizeof methods))
             return 0;
         if (!(stream._flags & 0x8000)) { /* _IO_USER_LOCK */
-            if (!is_pointer_writable(stream._lock, 2 * sizeof(int) + sizeof(void *)))
+            if (!civguard_array(CIVGUARD_ADDRESS(stream._lock), 2 * sizeof(int) + sizeof(void *), 1, CIVGUARD_SEES_WRITES))
                 return 0;
             civguard_copy(&locked, CIVGUARD_ADDRESS(stream._lock), sizeof locked);
         }
@@ -357,7 +388,7 @@ CIVGUARD_FUNCTION int civguard_stream(uintptr_t at)
 #else /* a FILE is opaque here */
 CIVGUARD_FUNCTION int civguard_stream(uintptr_t at)
 {
-    return at % sizeof(int) == 0 && is_pointer_writable(at, sizeof(int));
+    return at % sizeof(int) == 0 && civguard_array(at, sizeof(int), 1, CIVGUARD_SEES_WRITES);
 }
 #endif
 
@@ -374,13 +405,9 @@ CIVGUARD_FUNCTION int civguard_handle(uintptr_t handle, int kind)
     errno = saved;
     return ok;
 }
+#endif /* POSIX */
 
-/* A function, so that a verification can see it fail. */
-CIVGUARD_FUNCTION int civguard_same(int is_same)
-{
-    return is_same;
-}
-
+#ifdef CIVGUARD_HOSTED
 /* A hash set with linear probing. 0 marks a free slot. */
 struct civguard_ledger {
     uintptr_t *slots;
@@ -465,11 +492,142 @@ CIVGUARD_FUNCTION int civguard_look_up(struct civguard_ledger *ledger, uintptr_t
     CIVGUARD_UNLOCK(ledger);
     return found;
 }
+#endif /* CIVGUARD_HOSTED */
+
+/* ---- Ownership ----
+ *
+ * These pass only memory that is the other side's own, or was lent to it. They
+ * take the arguments of their `_mapped` twins, and then the owner, which the
+ * compartment's own header defines. */
+#define is_pointer_owned(ptr, size, owner) is_array_owned(ptr, size, 1, owner)
+#define is_pointer_owned_writable(ptr, size, owner) is_array_owned_writable(ptr, size, 1, owner)
+#define is_array_owned(ptr, count, element_size, owner) \
+    civguard_owned_array(CIVGUARD_ADDRESS(ptr), CIVGUARD_WIDE(count), CIVGUARD_WIDE(element_size), 'r', owner)
+#define is_array_owned_writable(ptr, count, element_size, owner) \
+    civguard_owned_array(CIVGUARD_ADDRESS(ptr), CIVGUARD_WIDE(count), CIVGUARD_WIDE(element_size), 'w', owner)
+#define is_string_owned(s, max, owner) civguard_owned_string(CIVGUARD_ADDRESS(s), CIVGUARD_WIDE(max), 0, owner)
+#define is_prefix_owned(s, n, owner) civguard_owned_string(CIVGUARD_ADDRESS(s), CIVGUARD_WIDE(n), 1, owner)
+#define is_vector_owned(v, max, owner) civguard_owned_vector(CIVGUARD_ADDRESS(v), CIVGUARD_WIDE(max), 0, 'r', owner)
+#define is_string_vector_owned(v, max, owner) \
+    civguard_owned_vector(CIVGUARD_ADDRESS(v), CIVGUARD_WIDE(max), 1, 'r', owner)
+#define is_string_vector_owned_writable(v, max, owner) \
+    civguard_owned_vector(CIVGUARD_ADDRESS(v), CIVGUARD_WIDE(max), 1, 'w', owner)
+
+/* One of the owner's functions, and the start of a block that it may have freed. */
+#define is_code_owned(function_pointer, owner) civguard_owned_array(CIVGUARD_ADDRESS(function_pointer), 1, 1, 'x', owner)
+#define is_block_owned(ptr, owner) civguard_owned_array(CIVGUARD_ADDRESS(ptr), 1, 1, 'f', owner)
+
+/* An owner that has a thread can move the NUL after a check. This gives a copy
+ * from malloc if is_string_owned passes the string, and else NULL. */
+#define copy_owned_string(s, max, owner) civguard_owned_copy(CIVGUARD_ADDRESS(s), CIVGUARD_WIDE(max), owner)
+
+/* `bytes` tells how many bytes from `at` on are the owner's for an access: 'r'
+ * to read, 'w' to write, 'x' to call or 'f' to free. It may tell of fewer, and
+ * is then asked again. Without it, the owner has the `size` bytes at `start`. */
+struct civguard_owner {
+    size_t (*bytes)(const void *at, int access);
+    const void *start;
+    size_t size;
+};
+
+/* The one primitive. */
+CIVGUARD_FUNCTION size_t civguard_owned(uintptr_t at, int mode, const struct civguard_owner *owner)
+{
+    typedef const void *civguard_pointer;
+    uintptr_t offset = at - CIVGUARD_ADDRESS(owner->start);
+    size_t size = (mode == 'r' || mode == 'w') && offset < owner->size ? owner->size - offset : 0;
+
+    if (owner->bytes && at != 0) {
+#ifdef errno
+        int saved = errno;
+#endif
+        size = owner->bytes(CIVGUARD_CAST(civguard_pointer, at), mode);
+#ifdef errno
+        errno = saved;
+#endif
+    }
+    return size < ~at ? size : ~at;
+}
+
+CIVGUARD_FUNCTION int civguard_owned_array(uintptr_t at, civguard_wide count, civguard_wide size, int mode,
+                                           struct civguard_owner owner)
+{
+    uintptr_t most = CIVGUARD_ADDRESS(-1) / 2, left = CIVGUARD_ADDRESS(count) * CIVGUARD_ADDRESS(size), run;
+
+    if ((count | size) > most || (size > 1 && count > most / CIVGUARD_ADDRESS(size)))
+        return 0;
+    /* Even an empty range has to start in a fixed stretch, or at its end. */
+    if (!owner.bytes && at - CIVGUARD_ADDRESS(owner.start) > owner.size)
+        return 0;
+    for (; left > 0; at += run, left -= run) {
+        if ((run = civguard_owned(at, mode, &owner)) == 0)
+            return 0;
+        run = run < left ? run : left;
+    }
+    return 1;
+}
+
+/* Sets `length` to that of the string, or to `max` if no NUL comes first. */
+CIVGUARD_UNSANITIZED CIVGUARD_FUNCTION int civguard_measure(uintptr_t at, civguard_wide max, size_t *length,
+                                                            const struct civguard_owner *owner)
+{
+    size_t run = 0;
+
+    for (*length = 0; *length < max; ++*length, run--) {
+        if (run == 0 && (run = civguard_owned(at + *length, 'r', owner)) == 0)
+            return 0;
+        if (CIVGUARD_CAST(civguard_bytes, at)[*length] == 0)
+            break;
+    }
+    return at != 0;
+}
+
+CIVGUARD_FUNCTION int civguard_owned_string(uintptr_t at, civguard_wide max, int may_be_cut,
+                                            struct civguard_owner owner)
+{
+    size_t length;
+
+    return civguard_measure(at, max, &length, &owner) && (may_be_cut || length < max);
+}
+
+CIVGUARD_FUNCTION int civguard_owned_vector(uintptr_t at, civguard_wide max, int strings, int mode,
+                                            struct civguard_owner owner)
+{
+    uintptr_t slot;
+
+    for (; max > 0 && civguard_owned_array(at, sizeof slot, 1, mode, owner); max--, at += sizeof slot) {
+        civguard_copy(&slot, at, sizeof slot);
+        if (slot == 0)
+            return 1;
+        if (strings && !is_string_owned(slot, CIVGUARD_STRING_MAX, owner))
+            return 0;
+    }
+    return 0;
+}
+
+#ifdef CIVGUARD_LIBC
+CIVGUARD_FUNCTION char *civguard_owned_copy(uintptr_t at, civguard_wide max, struct civguard_owner owner)
+{
+    typedef char *civguard_text;
+    size_t length;
+    int saved = errno;
+    void *copy = NULL;
+
+    if (civguard_measure(at, max, &length, &owner) && length < max && (copy = CIVGUARD_LIBC(calloc)(length + 1, 1)))
+        civguard_copy(copy, at, length);
+    errno = saved;
+    return CIVGUARD_CAST(civguard_text, copy);
+}
+#endif
 
 /* civguard_fail(message) ends the program, for a guard whose function has no
  * way to fail. It prints the message and exits with 70. No stream is flushed
  * and no exit handler runs, since those may trust what was refused. To do
- * something else first, define CIVGUARD_ON_FAILURE(message). */
+ * something else first, define CIVGUARD_ON_FAILURE(message). Without a C
+ * library, it prints nothing and traps. */
+#if defined(CIVGUARD_HOSTED) && defined(_WIN32)
+#include <stdlib.h>
+#endif
 #ifdef __GNUC__
 __attribute__((__noreturn__))
 #endif
@@ -477,18 +635,25 @@ CIVGUARD_FUNCTION int civguard_fail(const char *message)
 {
 #ifdef CIVGUARD_ON_FAILURE
     CIVGUARD_ON_FAILURE(message);
-    (void)message;
-#else
+#elif defined(CIVGUARD_MOVE)
     while (*message && CIVGUARD_MOVE(write, 2, CIVGUARD_ADDRESS(message)) == 1)
         message++;
     while (CIVGUARD_MOVE(write, 2, CIVGUARD_ADDRESS("\n")) < 0 && errno == EINTR)
         continue;
+#elif defined(CIVGUARD_HOSTED)
+    fprintf(stderr, "%s\n", message);
+    fflush(stderr);
 #endif
+    (void)message;
     for (;;)
-#if defined(__linux__) && defined(__ATOMIC_RELAXED)
+#if defined(CIVGUARD_MOVE) && defined(__linux__) && defined(__ATOMIC_RELAXED)
         civguard_syscall(SYS_exit_group, 70L);
-#else
+#elif defined(CIVGUARD_MOVE) || defined(CIVGUARD_HOSTED)
         _exit(70);
+#elif defined(__GNUC__)
+        __builtin_trap();
+#else
+        continue;
 #endif
 }
 

@@ -1,9 +1,9 @@
 //! One direction of attack over one compartment's interface, and who is on which side of it.
 
-use crate::c::Source;
+use crate::c::{Program, Record, Source, Unit, wasm2c};
 use crate::finding::{Finding, Frame};
 use crate::paths::is_cpp_unit;
-use crate::policy::{Compartment, HOST, Model, Policy};
+use crate::policy::{Compartment, HOST, Isolation, Model, Policy};
 
 #[derive(Clone, Copy)]
 pub struct Attack<'a> {
@@ -49,12 +49,34 @@ impl<'a> Attack<'a> {
         owner.map_or(HOST, |compartment| &compartment.name)
     }
 
+    /// What tells the attacker's memory. A function in the attacker's own code tells nothing.
+    pub fn isolation(self, program: &Program) -> Option<&'a Isolation> {
+        self.compartment.isolation_for(self.is_outward).filter(|it| match it {
+            Isolation::Function(name) => program.files_defining(name.into()).all(|it| self.is_victims(it)),
+            Isolation::Wasm2c => true,
+        })
+    }
+
     fn side(self, is_in_compartment: bool) -> Side {
         if is_in_compartment == self.is_outward { Side::Attacker } else { Side::Victim }
     }
 
     pub fn is_victims(self, source: &Source) -> bool {
-        self.side(self.compartment.holds_source(&source.name)) == Side::Victim
+        let is_modules = self.compartment.is_wasm2c() && wasm2c::is_generated(source);
+        self.side(is_modules || self.compartment.holds_source(&source.name)) == Side::Victim
+    }
+
+    /// Whether the file is the attacker's, the system's, or a header that declares the interface.
+    pub fn is_foreign(self, source: &Source) -> bool {
+        !source.is_in_project
+            || !self.is_victims(source)
+            || (!source.name.ends_with(".c") && source.mentioned().any(|it| self.compartment.exports(&it)))
+    }
+
+    /// Whether such a file defines the struct, so that it is not the victim's alone.
+    pub fn knows_record(self, unit: &Unit, record: &Record) -> bool {
+        let is_foreign = |name| unit.spellings(name).first().is_some_and(|it| self.is_foreign(it.0));
+        is_foreign(record.key) || unit.typedefs_of(record).into_iter().any(is_foreign)
     }
 
     /// `None` for code that serves whoever calls it: a third party's, or an inline function in a header.

@@ -115,5 +115,11 @@ pub fn consequences(
         Some(Class::Structured | Class::Handle) => &[Goal::Confidentiality, Goal::Integrity],
         None => &[Goal::Availability],
     };
+    let goals = match (crash.hit_canary() || finding.is_only_mapped(), crash.access) {
+        (true, Some(Access::Read)) => &[Goal::Confidentiality],
+        (true, Some(Access::Write)) => &[Goal::Integrity],
+        (true, None) => &[Goal::Confidentiality, Goal::Integrity][..],
+        (false, _) => goals,
+    };
     finding.impact = goals.iter().copied().filter(|goal| compartment.protect.contains(goal)).collect();
 }

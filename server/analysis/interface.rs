@@ -135,7 +135,8 @@ impl<'a> Interface<'a> {
         let unit = &function.unit;
         let passed = function.uncast(function.arguments(call)[argument]);
         let target = unit.pointee(&function.type_of(passed))?;
-        self.entries_at(function, call).first()?;
+        // A module reaches nothing of the host's, and its instance is the runtime's.
+        self.entries_at(function, call).first().filter(|_| !self.attack.compartment.is_wasm2c())?;
         let declared = function.signature(call).and_then(|it| unit.pointee(it.parameters.get(argument)?));
         let is_context = declared.as_ref().is_none_or(|it| unit.resolve(it) == Type::Void)
             && (passes_function(function, call)
@@ -156,21 +157,11 @@ impl<'a> Interface<'a> {
         let is_size = |&it: &ExprId| {
             size.is_some() && function.constant(it) == size && function.text(it).contains("sizeof")
         };
-        let is_foreign = |name| unit.spellings(name).first().is_some_and(|it| self.is_foreign(it.0));
         let has_callback =
             || function.calls().any(|it| self.is_crossing(function, it) && passes_function(function, it));
         function.arguments(call).iter().any(is_size)
-            || is_foreign(record.key)
-            || unit.typedefs_of(record).into_iter().any(is_foreign)
+            || self.attack.knows_record(unit, record)
             || (is_blank_local(function, passed) && !has_callback())
-    }
-
-    /// Whether the file is the attacker's, the system's, or a header that declares the interface.
-    pub fn is_foreign(&self, source: &Source) -> bool {
-        !source.is_in_project
-            || !self.attack.is_victims(source)
-            || (!source.name.ends_with(".c")
-                && source.mentioned().any(|it| self.attack.compartment.exports(&it)))
     }
 
     /// Whether a file that has not been read yet may define the function.
@@ -265,6 +256,23 @@ impl Project for Interface<'_> {
 
     fn is_crossing(&self, function: &Function, call: ExprId) -> bool {
         !self.entries_at(function, call).is_empty()
+    }
+
+    fn is_attacker(&self, function: &Function, expr: ExprId) -> bool {
+        let name = match function[expr].kind {
+            ExprKind::Global(name) => Some(name),
+            _ => function.callee(expr),
+        };
+        name.is_some_and(|it| it == self.attack.compartment.owner())
+            && self.attack.isolation(self.program).is_some()
+    }
+
+    fn protects_memory(&self) -> bool {
+        self.attack.compartment.protects_memory()
+    }
+
+    fn is_wasm2c(&self) -> bool {
+        self.attack.compartment.is_wasm2c()
     }
 
     fn is_written(&self, function: &Function, call: ExprId, argument: usize) -> bool {

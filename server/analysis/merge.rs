@@ -135,6 +135,7 @@ fn combine(mut group: Vec<Finding>) -> Finding {
     group.sort_by_key(|finding| {
         (
             finding.status != Status::Open,
+            finding.is_only_mapped(),
             finding.evidence,
             finding.evidence == Evidence::Fuzzer && finding.confidence < Confidence::High,
             span(finding),
@@ -145,6 +146,9 @@ fn combine(mut group: Vec<Finding>) -> Finding {
     let mut first = Finding { origins, ..all.next().unwrap_or_default() };
     for other in all {
         first.capabilities.extend(other.capabilities);
+        first.gap = first
+            .gap
+            .or(other.gap.filter(|_| first.evidence == Evidence::Fuzzer && first.status != Status::Open));
         let is_new = |site: &_| first.site.iter().chain(&first.uses).all(|known| known != site);
         if let Some(site) = other.site.filter(|site| other.status == first.status && is_new(site)) {
             first.uses.push(site);

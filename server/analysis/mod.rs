@@ -23,7 +23,7 @@ mod use_shape;
 
 use rayon::prelude::*;
 
-use self::attack::Attack;
+pub use self::attack::Attack;
 pub use self::coverage::coverage;
 use self::crash::{drift, injection};
 use self::interface::Interface;

@@ -12,6 +12,7 @@ use super::source::Source;
 use super::token::spell;
 use super::types::{Length, Record, Signature, Type};
 use super::unit::Unit;
+use super::wasm2c;
 use crate::text::Span;
 
 /// The compiler declares it, and no header does.
@@ -184,7 +185,9 @@ pub(super) fn type_of(ast: &Ast, unit: &Unit, expr: ExprId) -> Type {
         ExprKind::Member { base, field, is_arrow } => {
             let whole = if is_arrow { unit.pointee(&of(base)) } else { Some(of(base)) };
             let record = whole.and_then(|whole| unit.record(&whole));
-            record.and_then(|record| unit.field_type(&record, field)).unwrap_or_default()
+            record
+                .map_or_else(|| wasm2c::field_type(&field), |it| unit.field_type(&it, field))
+                .unwrap_or_default()
         }
         ExprKind::Index { base, .. } | ExprKind::Deref(base) => unit.pointee(&of(base)).unwrap_or_default(),
         ExprKind::AddressOf(inner) => of(inner).pointer_to(),
@@ -220,7 +223,10 @@ pub(super) fn type_of(ast: &Ast, unit: &Unit, expr: ExprId) -> Type {
             Type::Void.pointer_to()
         }
         ExprKind::Call { callee, .. } => {
-            unit.signature(&of(callee)).map(|signature| signature.returns.clone()).unwrap_or_default()
+            let undeclared = || {
+                if let ExprKind::Global(name) = ast[callee].kind { wasm2c::result_type(&name) } else { None }
+            };
+            unit.signature(&of(callee)).map(|it| it.returns.clone()).or_else(undeclared).unwrap_or_default()
         }
         ExprKind::List(_) | ExprKind::Block(_) => Type::Unknown,
     }

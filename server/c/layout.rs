@@ -8,6 +8,7 @@ use super::declared::Namespace;
 use super::name::Name;
 use super::types::{Enumerator, Length, Record, Signature, Type};
 use super::unit::{Entity, Unit};
+use super::wasm2c;
 
 /// The longest chain of typedefs, and the deepest nesting of records, that is followed.
 const MOST_DEPTH: usize = 256;
@@ -43,7 +44,10 @@ impl Unit {
         for _ in 0..MOST_DEPTH {
             ty = match ty {
                 Type::Const(inner) => (*inner).clone(),
-                Type::Typedef(name) => self.named_type(Namespace::Typedef, name).unwrap_or_default(),
+                Type::Typedef(name) => self
+                    .named_type(Namespace::Typedef, name)
+                    .or_else(|| wasm2c::number_type(&name))
+                    .unwrap_or_default(),
                 plain => return plain,
             };
         }

@@ -92,8 +92,11 @@ pub fn exit_status(function: &str) -> Option<ExitStatus> {
 /// The function of the vendored header by which a guard stops the program.
 pub const STOP: &str = "civguard_fail";
 
+/// Its macro that checks a string of the attacker's, and copies it.
+pub const COPY: &str = "copy_owned_string";
+
 /// The checks in the header that civguard vendors.
-pub const ORACLES: [&str; 15] = [
+pub const ORACLES: [&str; 26] = [
     "is_pointer_mapped",
     "is_pointer_writable",
     "is_array_mapped",
@@ -104,6 +107,17 @@ pub const ORACLES: [&str; 15] = [
     "is_string_vector_mapped",
     "is_string_vector_writable",
     "is_code_mapped",
+    "is_pointer_owned",
+    "is_pointer_owned_writable",
+    "is_array_owned",
+    "is_array_owned_writable",
+    "is_string_owned",
+    "is_prefix_owned",
+    "is_vector_owned",
+    "is_string_vector_owned",
+    "is_string_vector_owned_writable",
+    "is_code_owned",
+    "is_block_owned",
     "is_in_domain",
     "verify_format",
     "is_unchanged",
@@ -114,5 +128,6 @@ pub const ORACLES: [&str; 15] = [
 /// Macros whose call says more than their expansion. A check in `assert` is no check in a release build.
 pub(super) fn is_opaque_macro(name: &str) -> bool {
     matches!(name, "assert" | "va_start" | "va_arg" | "va_copy" | "va_end" | "offsetof")
+        || name == COPY
         || ORACLES.contains(&name)
 }

@@ -31,6 +31,7 @@ mod tests;
 mod token;
 mod types;
 mod unit;
+pub mod wasm2c;
 mod words;
 
 use std::path::PathBuf;

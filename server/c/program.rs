@@ -346,7 +346,12 @@ impl Program {
         match chosen.or(named.first().copied()) {
             Some(item) => self.parse(source, item, name, focus),
             // A macro may write the function, or give it another name in the binary.
-            None => self.parse(source, focused?, name, focus),
+            None => focused.and_then(|it| self.parse(source, it, name, focus)).or_else(|| {
+                let unit = self.unit_of(source);
+                let mut renamed =
+                    source.functions().filter(|it| unit.environment.is_macro(Name::from(&it.name)));
+                renamed.find_map(|it| self.parse(source, it.item, name, None))
+            }),
         }
     }
 

@@ -14,6 +14,10 @@ pub struct Contract {
     pub ensures: Vec<Effect>,
     /// What holds if it returns non-zero. That makes it a check.
     pub proves: Vec<Requirement<usize>>,
+    /// The victim's own memory and handles pass the check too.
+    pub is_only_mapped: bool,
+    /// The parameter that says whose memory passes.
+    pub owner: Option<usize>,
     pub result: Option<Returned>,
     pub format: Option<Format>,
     /// `None` if the program holds after the call what it held before.
@@ -116,6 +120,10 @@ impl Contract {
         });
         let shape = shapes.min_by_key(|&it| it != Shape::Writable).map(Parameter::Memory);
         (index < self.parameters).then(|| shape.or(measured).unwrap_or(Parameter::Other))
+    }
+
+    pub fn frees(&self) -> bool {
+        self.requires.iter().any(|it| matches!(it, Requirement::Memory { shape: Shape::Block, .. }))
     }
 
     /// The parameter through which it stores a result whose overflow it reports.

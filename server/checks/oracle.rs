@@ -19,11 +19,13 @@ pub fn is_oracle(function: &str) -> bool {
     profile::built_in(function).is_some_and(|it| it.is_check())
 }
 
-/// The oracle that proves exactly this shape of its first argument, and takes so many in all.
-pub fn oracle_for(shape: Shape, parameters: usize) -> Option<&'static str> {
+/// The oracle that proves exactly this shape of its first argument, and takes so many besides any owner.
+pub fn oracle_for(shape: Shape, parameters: usize, has_owner: bool) -> Option<&'static str> {
     header_functions().find(|name| {
         profile::built_in(name).is_some_and(|it| {
-            it.parameters == parameters && it.proves.iter().any(|it| it.shape_of(0) == Some(shape))
+            it.owner.is_some() == has_owner
+                && it.parameters == parameters + usize::from(has_owner)
+                && it.proves.iter().any(|it| it.shape_of(0) == Some(shape))
         })
     })
 }

@@ -55,6 +55,8 @@ pub struct Entry {
     stops_at: Option<String>,
     ensures: Vec<String>,
     proves: Vec<String>,
+    only_mapped: bool,
+    owner: Option<String>,
     result: Option<String>,
     holding: Option<Holding>,
     diagnostic: bool,
@@ -75,6 +77,8 @@ impl Entry {
         let mut contract = Contract {
             parameters: self.parameters.len(),
             stops_at: self.stops_at.as_ref().map(|it| self.position(it)).transpose()?,
+            is_only_mapped: self.only_mapped,
+            owner: self.owner.as_ref().map(|it| self.position(it)).transpose()?,
             holding: self.holding,
             is_diagnostic: self.diagnostic,
             ..Contract::default()

@@ -100,6 +100,11 @@ impl Shape {
             _ => self == needed,
         }
     }
+
+    /// Whether it still does, where the victim's own memory must not pass. To be the attacker's is not to be a block.
+    pub fn closes(self, needed: Self) -> bool {
+        self.gives(needed) && (needed != Self::Block || matches!(self, Self::Block | Self::Own))
+    }
 }
 
 impl<V: Copy + PartialEq> Amount<V> {

@@ -49,7 +49,7 @@ pub struct Fix {
     /// Where the guard goes [default: the site, or else the boundary]
     #[arg(long, value_name = "PLACE", value_parser = strategies())]
     pub at: Option<Strategy>,
-    /// Accept only a field's earlier value, or only a pointer that was handed out [default: where the gates bear it out]
+    /// Accept only a field's earlier value, a pointer that was handed out, or one that the source shows [default: where the gates bear it out]
     #[arg(long, value_name = "KIND", conflicts_with_all = ["at", "min"], value_parser = techniques())]
     pub guard: Option<Technique>,
     /// The least value that a scalar may have, as a C expression
@@ -102,8 +102,11 @@ fn strategies() -> impl TypedValueParser<Value = Strategy> {
 }
 
 fn techniques() -> impl TypedValueParser<Value = Technique> {
-    PossibleValuesParser::new(["snapshot", "ledger"])
-        .map(|word| if word == "ledger" { Technique::Ledger } else { Technique::Snapshot })
+    PossibleValuesParser::new(["snapshot", "ledger", "known"]).map(|word| match word.as_str() {
+        "snapshot" => Technique::Snapshot,
+        "ledger" => Technique::Ledger,
+        _ => Technique::Known,
+    })
 }
 
 fn expression(text: &str) -> Result<String, &'static str> {

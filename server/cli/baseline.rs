@@ -52,7 +52,7 @@ impl Baseline {
     pub fn of(program: &Program, findings: &[Finding]) -> Self {
         let mut baseline = Self { version: VERSION, ..Self::default() };
         let mut seen = FxHashSet::default();
-        for finding in findings.iter().filter(|it| it.status.is_left_open()) {
+        for finding in findings.iter().filter(|it| it.is_left_open()) {
             baseline.findings.extend(finding.ids().map(|id| (id.to_owned(), description(finding))));
             for (counted, key) in parts(program, finding).into_iter().filter(|(it, _)| seen.insert(*it)) {
                 *baseline.counts(counted).entry(key).or_default() += 1;
@@ -92,7 +92,7 @@ impl Baseline {
         let is_listed =
             Vec::from_iter(findings.iter().map(|it| it.ids().any(|id| self.findings.contains_key(id))));
         // Of two findings that read alike, the one whose ID is listed is the old one.
-        let mut order = Vec::from_iter((0..findings.len()).filter(|&it| findings[it].status.is_left_open()));
+        let mut order = Vec::from_iter((0..findings.len()).filter(|&it| findings[it].is_left_open()));
         order.sort_by_key(|&index| !is_listed[index]);
         let (mut is_known, mut taken) = (is_listed, FxHashSet::default());
         for index in order {

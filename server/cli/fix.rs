@@ -11,7 +11,7 @@ use super::arguments::{Fix, FixFormat, Writer};
 use super::session::{Session, has_colour};
 use super::{assist, eprint, print, progress};
 use crate::disk::write_inside;
-use crate::finding::{Finding, Status};
+use crate::finding::Finding;
 use crate::fix::{FixOptions, FixRequest, Fixed, Verification};
 use crate::llm::Settings;
 use crate::policy;
@@ -44,7 +44,8 @@ pub fn run(arguments: Fix) -> Result<ExitCode> {
         |it: &Finding| arguments.all && arguments.only.is_none_or(|only| only.evidence() == it.evidence);
     // An attack may get past a check that the source shows.
     let chosen = session.choose(&arguments.id, |it| {
-        is_wanted(it) && (it.status.needs_guard() || (is_verified && it.status == Status::Guarded))
+        is_wanted(it)
+            && (it.status.needs_guard() || it.can_be_tightened() || (is_verified && it.is_left_open()))
     })?;
     if arguments.print_prompt {
         let prompt = assist::prompt(&session, &chosen, &arguments)?;

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::arguments::Project;
 use super::{BAD_INPUT, eprint};
-use crate::finding::{Evidence, Finding, Outcome, Severity, Status};
+use crate::finding::{Evidence, Finding, Outcome, Severity};
 use crate::fix::{interruption, recover};
 use crate::policy::FILE_NAME;
 use crate::report::{Terminal, printable};
@@ -128,16 +128,8 @@ impl Session {
         self.is_narrowed.store(true, Ordering::Relaxed);
     }
 
-    /// A finding that got no verdict stays what it was.
     pub fn exit_code_after(&self, outcomes: &[Outcome]) -> ExitCode {
-        let status = |it: &Outcome| match it.verdict {
-            Some(verdict) if verdict.is_proven() => Status::Closed,
-            Some(_) => Status::Open,
-            None => it.finding.status,
-        };
-        self.exit_code(&Vec::from_iter(
-            outcomes.iter().map(|it| Finding { status: status(it), ..it.finding.clone() }),
-        ))
+        self.exit_code(&Vec::from_iter(outcomes.iter().map(Outcome::judged_finding)))
     }
 
     pub fn exit_code<'a>(&self, findings: impl IntoIterator<Item = &'a Finding>) -> ExitCode {

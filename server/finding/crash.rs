@@ -37,7 +37,15 @@ pub struct Crash {
     pub gaps: Vec<String>,
 }
 
+/// The `error` of a run in which the victim has touched one of the fuzzer's canaries.
+pub const CANARY: &str = "canary";
+
 impl Crash {
+    /// Whether nothing crashed, and the victim has read, written, freed or called what is its own.
+    pub fn hit_canary(&self) -> bool {
+        self.error.as_deref() == Some(CANARY)
+    }
+
     /// The frames of all of the crash's stacks.
     pub fn frames(&self) -> impl Iterator<Item = &Frame> {
         self.stack.iter().chain(&self.freed_by).chain(&self.allocated_by)

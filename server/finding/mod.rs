@@ -41,9 +41,14 @@ pub struct Finding {
     /// One cause for each static finding that this finding is, or has absorbed.
     #[serde(skip)]
     pub causes: Vec<Cause>,
-    /// For a crash, a use of its value that static analysis finds unchecked.
+    /// For a crash, a use of its value that static analysis finds able to crash.
     #[serde(skip)]
     pub static_gap: Option<Place>,
+    /// Its compartment protects nothing else, so that `narrowed` is enough.
+    #[serde(skip)]
+    pub protects_only_availability: bool,
+    /// The isolation that the policy names for its attacker.
+    pub isolation: Option<String>,
     /// `None` where no baseline was given.
     pub in_baseline: Option<bool>,
     pub class: Option<Class>,
@@ -94,6 +99,13 @@ impl Finding {
         named(&self.attacker).map(|it| (it, true)).or_else(|| Some((named(&self.victim)?, false)))
     }
 
+    /// Fills in what the policy says of its compartment's memory.
+    pub fn note_isolation(&mut self, policy: &Policy) {
+        let Some((compartment, is_outward)) = self.compartment(policy) else { return };
+        self.protects_only_availability = !compartment.protects_memory();
+        self.isolation = compartment.isolation_for(is_outward).map(ToString::to_string);
+    }
+
     /// Every ID that it answers to.
     pub fn ids(&self) -> impl Iterator<Item = &str> {
         [&self.id].into_iter().chain(&self.confirms).map(String::as_str)
@@ -134,9 +146,28 @@ impl Finding {
         self.error.as_deref() == Some("decoy")
     }
 
+    /// Whether its checks stop crashes, and pass the victim's own memory.
+    pub fn is_only_mapped(&self) -> bool {
+        self.gap == Some(Gap::OnlyMapped)
+    }
+
+    /// Whether a check of ownership could take the place of one that stops crashes only.
+    pub fn can_be_tightened(&self) -> bool {
+        self.is_only_mapped() && self.isolation.is_some() && self.is_left_open()
+    }
+
+    /// Whether a guard is to be offered for it.
+    pub fn needs_guard(&self) -> bool {
+        if self.is_only_mapped() { self.can_be_tightened() } else { self.status.needs_guard() }
+    }
+
+    pub fn is_left_open(&self) -> bool {
+        self.status.is_pending() || (self.status == Status::Narrowed && !self.protects_only_availability)
+    }
+
     /// Whether it makes a command exit with 1.
     pub fn fails(&self) -> bool {
-        self.status.is_left_open() && self.in_baseline != Some(true)
+        self.is_left_open() && self.in_baseline != Some(true)
     }
 }
 

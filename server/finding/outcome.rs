@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::plan::Value;
-use super::{Effort, Evidence, Finding, Place, Strategy};
+use super::{Effort, Evidence, Finding, Place, Status, Strategy};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Outcome {
@@ -27,6 +27,8 @@ pub struct Outcome {
     pub reason: Option<String>,
     /// What a `narrowed` patch leaves.
     pub risk: Option<String>,
+    /// The isolation that the verdict assumes. With none, it holds against a library that lies, and no more.
+    pub isolation: Option<String>,
     /// The attempts that failed.
     pub tried: Vec<Tried>,
     /// `None` unless a model was asked.
@@ -53,7 +55,7 @@ pub struct Tried {
 pub enum Verdict {
     /// Every gate ran and passed.
     Closed,
-    /// Every gate passed, except that values which are mapped but wrong still crash.
+    /// Wild values no longer crash, and the attacker can still name the victim's memory.
     Narrowed,
     /// A gate did not run.
     Unverified,
@@ -96,8 +98,8 @@ pub enum GateStatus {
 impl Outcome {
     /// The outcome of a finding that has no patch and no verdict yet.
     pub fn of(finding: &Finding) -> Self {
-        let Finding { id, evidence, site, .. } = finding.clone();
-        Self { id, evidence, site, finding: finding.clone(), ..Self::default() }
+        let Finding { id, evidence, site, isolation, .. } = finding.clone();
+        Self { id, evidence, site, isolation, finding: finding.clone(), ..Self::default() }
     }
 
     pub fn is_kept(&self) -> bool {
@@ -106,6 +108,17 @@ impl Outcome {
 
     pub fn is_proven(&self) -> bool {
         self.verdict.is_some_and(Verdict::is_proven)
+    }
+
+    /// The finding with the status that the verdict gives it. With no verdict it stays what it was.
+    pub fn judged_finding(&self) -> Finding {
+        let status = match self.verdict {
+            Some(Verdict::Closed) => Status::Closed,
+            Some(Verdict::Narrowed) => Status::Narrowed,
+            Some(_) => Status::Open,
+            None => self.finding.status,
+        };
+        Finding { status, ..self.finding.clone() }
     }
 }
 
@@ -124,7 +137,7 @@ impl Verdict {
         self <= Self::Unverified
     }
 
-    /// Whether the finding is no longer left open.
+    /// Whether every gate has run, and none has failed.
     pub fn is_proven(self) -> bool {
         self <= Self::Narrowed
     }

@@ -8,6 +8,8 @@ pub struct Patch {
     /// For a menu: "Check `table` with is_pointer_mapped before it is used".
     pub title: String,
     pub strategy: Strategy,
+    /// One of its checks passes the victim's own memory.
+    pub is_only_mapped: bool,
     pub files: Vec<FileChange>,
 }
 

@@ -51,6 +51,15 @@ pub enum Value {
     Format,
     Filled,
     Decoy,
+    VictimGlobal,
+    VictimHeap,
+    VictimStack,
+    VictimCode,
+    Straddling,
+    Adjoining,
+    Lengthened,
+    /// The size of a linear memory, plus this. What lies from there to its end is letters.
+    End(i64),
     Max,
     Min,
     Number(i64),
@@ -85,9 +94,17 @@ impl Plan {
 }
 
 impl Value {
-    /// Whether the pointer leads to memory that can be accessed, so that no oracle can refuse it.
+    /// Whether the pointer leads to memory that can be accessed, so that only a check of ownership can refuse it.
     pub fn is_mapped_but_wrong(self) -> bool {
-        matches!(self, Self::Shifted | Self::Freed | Self::Stale | Self::Foreign)
+        matches!(self, Self::Shifted | Self::Freed | Self::Stale | Self::Foreign) || self.leads_to_canary()
+    }
+
+    pub fn leads_to_canary(self) -> bool {
+        use Value::*;
+        matches!(
+            self,
+            VictimGlobal | VictimHeap | VictimStack | VictimCode | Straddling | Adjoining | Lengthened
+        )
     }
 }
 
@@ -128,6 +145,14 @@ impl fmt::Display for Value {
             Self::Long => "a very long string",
             Self::Format => "a string of conversions",
             Self::Decoy => "a path, command or host of the attacker's choice",
+            Self::VictimGlobal => "the address of a global of the victim's",
+            Self::VictimHeap => "a block on the victim's heap",
+            Self::VictimStack => "an address on the victim's stack",
+            Self::VictimCode => "a function of the victim's",
+            Self::Straddling => "a buffer that ends in the victim's memory",
+            Self::Adjoining => "a buffer just before the victim's memory",
+            Self::Lengthened => "a string that loses its end once it has been measured",
+            Self::End(number) => return write!(out, "the end of the linear memory {number:+}"),
             Self::Filled => "filled with letters",
             Self::Max => "its type's greatest value",
             Self::Min => "its type's least value",

@@ -41,7 +41,7 @@ words! {
         Guarded = "guarded",
         /// The use runs under an allowlist of system calls, which is a mitigation and no fix.
         Contained = "contained",
-        /// Verified, except for values that are mapped but wrong.
+        /// Verified not to crash on wild values. The attacker can still name the victim's memory.
         Narrowed = "narrowed",
         Closed = "closed",
         Suppressed = "suppressed",
@@ -51,8 +51,8 @@ words! {
 }
 
 impl Status {
-    /// Whether the finding makes `check` exit with 1.
-    pub fn is_left_open(self) -> bool {
+    /// Whether no verdict, suppression or dismissal has settled the finding.
+    pub fn is_pending(self) -> bool {
         self.needs_guard() || self == Self::Guarded
     }
 
@@ -120,6 +120,8 @@ words! {
         IgnoredCheck = "ignored-check",
         /// What is used is a second fetch from shared memory.
         Refetched = "refetched",
+        /// The check stops crashes, and passes the victim's own memory and handles.
+        OnlyMapped = "only-mapped",
         Uninitialized = "uninitialized",
         Padding = "padding",
     }
@@ -130,6 +132,7 @@ words! {
     Capability {
         ArbitraryExecute = "arbitrary-execute",
         ArbitraryWrite = "arbitrary-write",
+        ArbitraryFree = "arbitrary-free",
         ArbitraryRead = "arbitrary-read",
         Execute = "execute",
         Write = "write",
@@ -163,6 +166,18 @@ words! {
     }
 }
 
+impl Check {
+    /// The oracle that takes its place where the attacker's own memory is known.
+    pub fn of_ownership(self) -> Option<&'static str> {
+        match self {
+            Self::Mapped => Some("is_pointer_owned"),
+            Self::Writable => Some("is_pointer_owned_writable"),
+            Self::String => Some("is_string_owned"),
+            Self::Domain | Self::Format => None,
+        }
+    }
+}
+
 words! {
     /// Where a guard goes.
     Strategy {
@@ -178,5 +193,7 @@ words! {
         Snapshot = "snapshot",
         /// A pointer has to be one that was handed out, and not yet taken back.
         Ledger = "ledger",
+        /// A context, handle, stream or function has to be one that the victim has handed over.
+        Known = "known",
     }
 }

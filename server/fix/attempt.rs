@@ -26,12 +26,19 @@ impl Loop<'_> {
         }
         let current = self.current.clone();
         let now = current.findings.iter().find(|it| it.is_later_state_of(&subject.finding));
-        let mut replayed = None;
+        // A check that stops crashes only is kept unless a better one is found.
+        let (mut replayed, mut is_narrowed) = (None, false);
         if let Some(verifier) = verifier.as_deref_mut().filter(|_| subject.is_reproduced()) {
-            let (tree, is_guarded) = (current.tree()?, now.is_none_or(|it| it.status != Status::Open));
+            let (tree, is_guarded) =
+                (current.tree()?, now.is_none_or(|it| it.status != Status::Open || it.is_only_mapped()));
             // An attack that another guard happens to stop first shows nothing of this value's use.
             if is_guarded && verifier.judge(subject, &tree, false)?.verdict.is_kept() {
-                return Ok(State::Patched(self.step_that_guards(&subject.finding)));
+                let step = self.step_that_guards(&subject.finding);
+                is_narrowed =
+                    now.is_some_and(|it| it.is_only_mapped() && (step.is_none() || it.isolation.is_some()));
+                if !is_narrowed {
+                    return Ok(State::Patched(step));
+                }
             } else if now.is_some_and(|it| it.boundary.is_none()) {
                 replayed = verifier.replayed(subject, &tree)?;
             }
@@ -43,10 +50,11 @@ impl Loop<'_> {
         let replayed = replayed.map(|it| Finding { id: finding.id.clone(), ..it });
         let finding = replayed.as_ref().unwrap_or(finding);
         // A check that the source shows, and that the attack gets past, is none.
-        let status = if subject.is_reproduced() && finding.status == Status::Guarded {
-            Status::Open
-        } else {
-            finding.status
+        let status = match finding.status {
+            Status::Guarded | Status::Narrowed if subject.is_reproduced() || finding.can_be_tightened() => {
+                Status::Open
+            }
+            status => status,
         };
         let finding = &Finding { status, ..finding.clone() };
         if let Some(obstacle) = placement::obstacle(finding).or_else(|| subject.obstacle()) {
@@ -63,6 +71,7 @@ impl Loop<'_> {
         let (options, banned, mut seen) =
             (self.options, self.journal.notes(&subject.finding).banned.clone(), Vec::new());
         let templates = options.request.templates(&current, finding, verifier.is_some());
+        let mut weaker = None;
         for template in templates.into_iter().filter(|_| options.uses_templates) {
             // Only a failure path that the last gate has refused is worth replacing.
             let tried = &self.journal.notes(&subject.finding).tried;
@@ -75,6 +84,7 @@ impl Loop<'_> {
             }
             let patch = match options.request.write(template, &current, finding) {
                 Ok(patch) if seen.contains(&patch.files) => continue,
+                Ok(patch) if patch.is_only_mapped && (is_narrowed || weaker.is_some()) => continue,
                 Ok(patch) => patch,
                 Err(reason) => {
                     tracing::debug!(%template, "the template does not fit");
@@ -93,18 +103,41 @@ impl Loop<'_> {
                 Some(verifier) if subject.is_reproduced() => {
                     self.refine(subject, finding, (template, patch), verifier)?
                 }
-                verifier => self.judge_source(subject, finding, &patch, verifier.as_deref())?,
+                verifier => {
+                    let candidate = self.judge_source(subject, finding, &patch, verifier.as_deref())?;
+                    candidate.map(|it| (it, !patch.is_only_mapped))
+                }
             };
             tracing::debug!(%template, has_passed = candidate.is_some(), "judged a template's patch");
-            if let Some(candidate) = candidate
-                && self.is_approved(subject, &candidate)?
-            {
-                return Ok(self.accept(subject, template.to_string(), candidate));
+            match candidate {
+                // With an isolation, a later template may close what this one narrows.
+                Some((candidate, false)) if finding.isolation.is_some() => {
+                    _ = weaker.get_or_insert((template, candidate))
+                }
+                Some((_, false)) if is_narrowed => {}
+                Some((candidate, _)) if self.is_approved(subject, &candidate)? => {
+                    return Ok(self.accept(subject, template.to_string(), candidate));
+                }
+                _ => {}
             }
+        }
+        if let Some((template, candidate)) = weaker
+            && self.is_approved(subject, &candidate)?
+        {
+            return Ok(self.accept(subject, template.to_string(), candidate));
+        } else if is_narrowed
+            && !(finding.isolation.is_some() && options.author.is_some())
+            && options.uses_templates
+        {
+            return Ok(State::Patched(self.step_that_guards(&subject.finding)));
         }
         let candidate =
             if banned.contains(MODEL) { None } else { self.ask_model(subject, finding, verifier)? };
-        Ok(candidate.map_or(State::Left(None), |it| self.accept(subject, MODEL.into(), it)))
+        Ok(match candidate {
+            Some(candidate) => self.accept(subject, MODEL.into(), candidate),
+            None if is_narrowed => State::Patched(self.step_that_guards(&subject.finding)),
+            None => State::Left(None),
+        })
     }
 
     /// With no attack to repeat, the source has to show the guard. Any other gates run later, on the whole patch.
@@ -130,7 +163,9 @@ impl Loop<'_> {
     fn step_that_guards(&mut self, finding: &Finding) -> Option<usize> {
         let steps = Vec::from_iter(0..self.journal.steps.len());
         let is_open = |it: &Snapshot| {
-            it.findings.iter().any(|now| now.is_later_state_of(finding) && now.status == Status::Open)
+            it.findings.iter().any(|now| {
+                now.is_later_state_of(finding) && now.status == Status::Open && !now.is_only_mapped()
+            })
         };
         steps.partition_point(|&it| is_open(&self.after(it))).checked_sub(1)
     }
@@ -157,7 +192,8 @@ impl Loop<'_> {
         for other in self.subjects.iter().filter(|it| !it.is_reproduced() && it.finding.status.needs_guard())
         {
             let notes = self.journal.notes(&other.finding);
-            if !matches!(notes.state, State::Patched(_)) && placement::is_guarded(&snapshot, &other.finding) {
+            if !matches!(notes.state, State::Patched(_)) && placement::is_improved(&snapshot, &other.finding)
+            {
                 notes.state = State::Patched(Some(step));
             }
         }

@@ -23,7 +23,7 @@ impl Snapshot {
         let mut aims: Vec<Aim> = chosen.iter().map(aim).collect::<Result<_>>()?;
         if chosen.is_empty() {
             let suspected =
-                self.findings.iter().filter(|it| it.evidence != Evidence::Fuzzer && it.status.is_left_open());
+                self.findings.iter().filter(|it| it.evidence != Evidence::Fuzzer && it.is_left_open());
             aims.extend(suspected.filter_map(Aim::at));
         }
         let mut fuzzer = self.fuzzer(monitor)?;

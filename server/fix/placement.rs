@@ -9,6 +9,11 @@ use crate::workspace::Snapshot;
 pub fn obstacle(finding: &Finding) -> Option<String> {
     let reason = finding.reason.as_deref().unwrap_or_default();
     match finding.status {
+        Status::Open
+            if finding.is_only_mapped() && finding.isolation.is_none() && finding.origins.is_empty() =>
+        {
+            Some("Its check stops crashes only, and one of ownership takes `isolation` in the policy.".into())
+        }
         Status::Open | Status::Contained if finding.site.is_some() => None,
         Status::Open => Some(format!("It has no site: {reason}")),
         Status::Guarded => Some("It is guarded already.".into()),
@@ -28,10 +33,12 @@ pub fn objection(
     if let Some(file) = attackers_file(before, finding, patch) {
         return Some(format!("The guard would go in `{file}`, which is the attacker's code."));
     }
-    let is_open = |id: &str| after.findings.iter().any(|it| it.id == id && it.status.needs_guard());
+    let is_open = |id: &str| {
+        after.findings.iter().any(|it| it.id == id && it.status.needs_guard() && !it.is_only_mapped())
+    };
     match before.findings.iter().find(|it| !it.status.needs_guard() && is_open(&it.id)) {
         Some(other) => Some(format!("The patch would open {} again.", other.id)),
-        None => (!is_guarded(after, finding)).then(|| unguarded.into()),
+        None => (!is_improved(after, finding)).then(|| unguarded.into()),
     }
 }
 
@@ -47,15 +54,25 @@ fn attackers_file<'a>(snapshot: &Snapshot, finding: &Finding, patch: &'a Patch) 
     files.filter(holds_guard).find(|file| policy.is_attackers_source(file, attacker, victim))
 }
 
-/// A static finding is gone once all its uses are guarded.
+/// Whether no use of the finding's value can crash. A static finding is then gone, or has only its gap of ownership left.
 pub fn is_guarded(snapshot: &Snapshot, finding: &Finding) -> bool {
+    match now(snapshot, finding) {
+        Some(now) => {
+            matches!(now.status, Status::Guarded | Status::Closed | Status::Narrowed) || now.is_only_mapped()
+        }
+        None => finding.evidence == Evidence::Static,
+    }
+}
+
+/// The same, and if `finding` had only its gap of ownership left, that is gone.
+pub fn is_improved(snapshot: &Snapshot, finding: &Finding) -> bool {
+    is_guarded(snapshot, finding)
+        && !(finding.is_only_mapped() && now(snapshot, finding).is_some_and(Finding::is_only_mapped))
+}
+
+fn now<'a>(snapshot: &'a Snapshot, finding: &Finding) -> Option<&'a Finding> {
     let same = snapshot.findings.iter().find(|now| now.ids().any(|id| id == finding.id));
     // A patch that makes one call of two gives the crash another ID.
     let origin = finding.origins.first();
-    match same
-        .or_else(|| snapshot.findings.iter().find(|now| origin.is_some_and(|it| now.origins.contains(it))))
-    {
-        Some(now) => matches!(now.status, Status::Guarded | Status::Closed | Status::Narrowed),
-        None => finding.evidence == Evidence::Static,
-    }
+    same.or_else(|| snapshot.findings.iter().find(|now| origin.is_some_and(|it| now.origins.contains(it))))
 }

@@ -9,27 +9,27 @@ use super::run::Loop;
 use super::templates::{FixRequest, Template};
 use crate::analysis;
 use crate::finding::plan::Value;
-use crate::finding::{Access, Capability, Crash, Finding, GateName, Patch, Status, Strategy};
+use crate::finding::{Access, Capability, Crash, Finding, GateName, Patch, Status, Strategy, Verdict};
 use crate::verify::{Subject, Verifier};
 
 /// The title of each guard that has been tried, with the function of its site.
 type Guards = BTreeSet<(String, Option<String>)>;
 
 impl Loop<'_> {
-    /// The candidate that passes, if the attempts lead to one.
+    /// The candidate that passes, if the attempts lead to one, and whether it closes the finding.
     pub fn refine(
         &mut self,
         subject: &Subject,
         finding: &Finding,
         (template, mut patch): (Template, Patch),
         verifier: &mut Verifier,
-    ) -> Result<Option<Candidate>> {
+    ) -> Result<Option<(Candidate, bool)>> {
         let (mut candidate, mut known) = (self.trials.candidate(&self.current, &patch), finding.clone());
         let mut guards = Guards::from([guard(&patch, finding)]);
         for _ in 0..self.options.verification.map_or(0, |it| it.attempts) {
             let judgement = verifier.judge(subject, &candidate.snapshot.tree()?, false)?;
             if judgement.verdict.is_kept() {
-                return Ok(Some(candidate));
+                return Ok(Some((candidate, judgement.verdict == Verdict::Closed)));
             }
             self.note(subject, judgement.as_tried(&candidate.title));
             if judgement

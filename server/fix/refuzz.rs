@@ -50,7 +50,7 @@ impl Loop<'_> {
             let is_sure = crash.injection.as_ref().is_some_and(|it| it.reproduces == Some(true));
             is_sure
                 && !is_mapped_but_wrong(crash, &tree.program, &tree.policy)
-                && placed.iter().any(|it| it.status.is_left_open() && !is_known(it))
+                && placed.iter().any(|it| it.is_left_open() && !is_known(it))
         });
         for crash in &mut crashes {
             if self.current.crashes().iter().any(|it| it.origin == crash.origin) {

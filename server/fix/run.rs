@@ -202,6 +202,7 @@ impl<'a> Loop<'a> {
             if (finding.evidence, finding.status) == (Evidence::Static, Status::Open)
                 // A guard that accepts one value only is there, and a second check would add nothing.
                 && finding.gap != Some(Gap::Refetched)
+                && finding.needs_guard()
                 && chosen.iter().any(|it| it.confirms.contains(&finding.id))
                 && !self.subjects.iter().any(|it| it.finding.id == finding.id)
             {

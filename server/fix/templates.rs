@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::c::Program;
-use crate::finding::{Carrier, Class, Evidence, Finding, Patch, Refusal, Status, Strategy, Technique};
+use crate::finding::{Carrier, Check, Class, Evidence, Finding, Patch, Refusal, Status, Strategy, Technique};
 use crate::policy::{Bound, Policy};
 use crate::repair;
 use crate::workspace::Snapshot;
@@ -83,7 +83,7 @@ impl FixRequest {
             return checks.into();
         }
         // Only a run can show that these others refuse nothing honest.
-        let strict = [Technique::Ledger, Technique::Snapshot].map(Template::Strict);
+        let strict = [Technique::Ledger, Technique::Known, Technique::Snapshot].map(Template::Strict);
         let stops = [Strategy::Site, Strategy::Boundary].map(Template::Stop);
         [&strict[..], &checks, &stops, &[Template::Extent]].concat()
     }
@@ -135,6 +135,8 @@ fn suits_boundary(snapshot: &Snapshot, finding: &Finding) -> bool {
         [&finding.site, &finding.boundary].map(|it| it.as_ref().map(|place| &place.function));
     match finding.carrier {
         _ if finding.class == Some(Class::Handle) => true,
+        // Only a guard at the site can copy a string.
+        _ if finding.isolation.is_some() && finding.check == Some(Check::String) => false,
         // A field can be altered again at each later crossing, so no one boundary covers it.
         Some(Carrier::Field { .. }) => false,
         // A site that the value could not be traced to is a guess.

@@ -15,7 +15,7 @@ use super::target::Target;
 use super::types::dwarf;
 use super::wire::{self, Action, Fired, Kind, Moment, Request, Side, Trace};
 use super::worker::{Exit, Worker};
-use super::{Ending, casts};
+use super::{Ending, casts, wasm2c};
 use crate::c::{Function, Name, Program, TokenKind};
 use crate::finding::plan::{Alteration, Plan, Value};
 use crate::finding::{Carrier, Crash};
@@ -99,8 +99,18 @@ impl Attack {
         self.target.hooks.get(&hook).is_some_and(|it| it.side == self.victim)
     }
 
+    /// Whether wasm2c has written the function to give the address of a memory or a global. No module runs in it.
+    pub fn is_accessor(&self, hook: u64) -> bool {
+        let signature = self.target.hooks.get(&hook).and_then(|it| it.signature.as_ref());
+        self.target.is_wasm2c
+            && signature.is_some_and(|it| matches!(it.returns, super::types::Shape::Pointer { .. }))
+    }
+
     pub fn slots(&self, hook: u64) -> Arc<[Slot]> {
-        let list = || self.slots_as(hook, self.is_victims(hook)).into();
+        let list = || match self.slots_as(hook, self.is_victims(hook)) {
+            own if self.target.is_wasm2c => wasm2c::slots(own, &self.arguments(hook)).into(),
+            own => own.into(),
+        };
         self.slots.entry(hook).or_insert_with(list).clone()
     }
 
@@ -199,6 +209,7 @@ impl Attack {
             Value::Min => (Kind::Set, if is_signed { !greatest } else { 0 }),
             Value::Number(number) => (Kind::Set, number as u64),
             Value::Add(number) => (Kind::Add, number as u64),
+            Value::End(number) => (Kind::Make(Value::End(0)), number as u64),
             made => (Kind::Make(made), action.number),
         };
         action.flags |= if alteration.second_fetch { wire::ON_SECOND_FETCH } else { 0 };
@@ -224,6 +235,7 @@ impl Attack {
             lists_modules: false,
             is_brief: extras.is_brief,
             park: extras.park,
+            memory: self.target.memory,
             actions: actions.take(wire::MOST_ACTIONS).collect(),
         }
     }
@@ -262,6 +274,15 @@ impl Trial {
         *self.trace.actions.get(action)?
     }
 
+    /// Whether the run has ended because the victim has touched a canary.
+    pub fn hit_canary(&self) -> bool {
+        let is_poisoned =
+            self.crash.as_ref().is_some_and(|(it, _)| it.error.as_deref() == Some("use-after-poison"));
+        self.trace.has_freed_canary
+            || self.trace.has_called_canary
+            || (is_poisoned && self.alterations.iter().any(|it| it.value.leads_to_canary()))
+    }
+
     /// Where the victim crashed or hung, if it did.
     pub fn place(&self) -> Option<wire::Code> {
         match self.crash {
@@ -284,5 +305,6 @@ pub fn look(when: Moment, slot: &Slot) -> Action {
     let is_whole =
         matches!(slot.carrier, Carrier::Result | Carrier::Argument { .. }) && slot.offsets.len() == 1;
     let flags = flags | if is_whole { 0 } else { wire::IS_FIELD };
+    let flags = flags | if slot.is_behind_offset { wire::IS_BEHIND_OFFSET } else { 0 };
     Action { when, kind: Kind::Look, flags, number, size, root: slot.root, offsets: slot.offsets.clone() }
 }

@@ -141,7 +141,10 @@ impl<'a> Search<'a> {
         self.campaign.runs += 1;
         self.campaign.self_inflicted += u64::from(trial.ending == Ending::SelfInflicted);
         self.campaign.aborted += u64::from(trial.ending == Ending::Aborted);
+        // A canary costs no availability.
+        let has_canary = trial.alterations.last().is_some_and(|it| it.value.leads_to_canary());
         let is_new = trial.place().is_some()
+            && (attack.target.protects_memory || !has_canary)
             && trial.alterations.len() > probe.route.openers.len()
             && self.tried.insert(attack, &trial, !matches!(probe.work, Work::Roam(_)));
         is_new.then(|| (attack.clone(), trial))

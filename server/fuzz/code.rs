@@ -36,6 +36,11 @@ pub fn global_functions(binary: &object::File) -> Vec<(String, Range<u64>)> {
     all
 }
 
+/// 0 if the binary has no such symbol.
+pub fn address_of(binary: &object::File, name: &str) -> u64 {
+    binary.symbol_by_name(name).map_or(0, |it| it.address())
+}
+
 fn bytes_of<'a>(binary: &object::File<'a>, code: &Range<u64>) -> &'a [u8] {
     let mut sections = binary.sections().filter(|section| section.kind() == SectionKind::Text);
     sections.find_map(|it| it.data_range(code.start, code.end - code.start).ok()?).unwrap_or_default()

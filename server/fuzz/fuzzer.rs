@@ -9,15 +9,16 @@ use anyhow::{Context, Result, bail, ensure};
 use super::attack::{Attack, Extras, Trial, WHOLE_CALL};
 use super::campaign::Search;
 use super::probe::{Probe, Prober, Route, Work};
-use super::slots::{Pointee, Slot, SlotKind};
-use super::target::CHECKS;
+use super::slots::{Slot, SlotKind};
+use super::target::POINTER_CHECKS;
 use super::tools::{self, Tools};
+use super::values::PAST_THE_END;
 use super::wire::{self, Side, Site, Visit};
 use super::worker::{Purpose, Worker};
 use super::{Campaign, Ending, Options, Plan, Run, survey, triage};
 use crate::c::Program;
 use crate::finding::plan::{Alteration, Value};
-use crate::finding::{Class, Crash, FileChange};
+use crate::finding::{Crash, FileChange};
 use crate::policy::Policy;
 use crate::runner::{self, Build, Job, Monitor, Output, Replica};
 
@@ -202,7 +203,8 @@ impl Fuzzer {
     }
 
     /// Runs a plan that alters a number with large values of it, where the attacker also hands over a buffer that large.
-    /// A check of that buffer then passes, and no longer hides what else the number does.
+    /// A check of that buffer then passes, and no longer hides what else the number does. A short buffer that a
+    /// canary follows is tried too.
     pub fn with_large_buffers(&mut self, plan: &Plan) -> Result<Vec<Run>> {
         let Some((cause, openers)) = plan.alterations.split_last() else { return Ok(Vec::new()) };
         let (attack, trial) = self.try_plan(plan)?;
@@ -216,9 +218,6 @@ impl Fuzzer {
         let buffers =
             hooks.into_iter().filter_map(|it| Some((attack.target.hooks.get(&it)?, attack.slots(it))));
         let buffers = buffers.flat_map(|(hook, slots)| {
-            let is_buffer = |it: &&Slot| {
-                matches!(it.kind, SlotKind::Pointer { to: Pointee::Text | Pointee::Data, size: ..=8 })
-            };
             let call = if hook.name == cause.function { cause.call } else { 0 };
             let large = |it: &Slot| Alteration {
                 function: hook.name.clone(),
@@ -228,20 +227,22 @@ impl Fuzzer {
                 second_fetch: false,
                 ..cause.clone()
             };
-            Vec::from_iter(slots.iter().filter(is_buffer).filter(|it| it.class != Class::Handle).map(large))
+            Vec::from_iter(slots.iter().filter(|it| it.is_buffer()).map(large))
         });
         let mut runs = Vec::new();
         for buffer in Vec::from_iter(buffers.take(MOST_BUFFERS)) {
-            let with = |last: &[Alteration]| Plan {
-                alterations: [openers, std::slice::from_ref(&buffer), last].concat(),
-                ..plan.clone()
-            };
-            // What the buffer does alone is another finding's.
-            if self.replay(&with(&[]))?.ending.is_orderly() {
-                for length in LARGE_LENGTHS {
-                    runs.push(
-                        self.replay(&with(&[Alteration { value: Value::Number(length), ..cause.clone() }]))?,
-                    );
+            for (value, lengths) in
+                [(Value::Long, &LARGE_LENGTHS.map(Value::Number)[..]), (Value::Adjoining, &[PAST_THE_END])]
+            {
+                let with = |last: &[Alteration]| Plan {
+                    alterations: [openers, &[Alteration { value, ..buffer.clone() }], last].concat(),
+                    ..plan.clone()
+                };
+                // What the buffer does alone is another finding's.
+                if self.replay(&with(&[]))?.ending.is_orderly() {
+                    for &value in lengths {
+                        runs.push(self.replay(&with(&[Alteration { value, ..cause.clone() }]))?);
+                    }
                 }
             }
         }
@@ -311,7 +312,7 @@ impl Fuzzer {
 fn describe(attack: &Attack, worker: &mut Worker, trial: &Trial) -> Result<Run> {
     // `if (is_pointer_mapped(p, 1)) free(p);` refuses an honest NULL, and does no harm.
     let counts = |visit: &Visit, name: &str| {
-        visit.last_call > 0 || !trial.alterations.is_empty() || !CHECKS[..3].contains(&name)
+        visit.last_call > 0 || !trial.alterations.is_empty() || !POINTER_CHECKS.contains(&name)
     };
     let is_refusal = |visit: &&Visit| {
         attack

@@ -25,6 +25,7 @@ mod tools;
 mod triage;
 mod types;
 mod values;
+mod wasm2c;
 mod wire;
 mod worker;
 

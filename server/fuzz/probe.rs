@@ -16,6 +16,7 @@ use crate::finding::plan::{Alteration, Value};
 
 /// A hang costs as much as many runs, so a value that has hung so often is left alone.
 const MOST_HANGS: usize = 2;
+const MOST_BUFFERS: usize = 2;
 const RANDOM_RUNS: usize = 16;
 
 /// An execution path through a workload: the honest one, or one that alterations lead to.
@@ -97,6 +98,7 @@ impl Prober<'_> {
         match &self.probe.work {
             Work::Scout(indices) => return self.scout(&slots, indices),
             &Work::Exhaust(index) => self.exhaust(&slots[index])?,
+            Work::Reorder if attack.is_accessor(self.probe.site.hook) => {}
             Work::Reorder => {
                 self.attempt(self.probe.alteration(WHOLE_CALL, Value::Skip))?;
                 if attack.is_victims(self.probe.site.hook) {
@@ -119,10 +121,14 @@ impl Prober<'_> {
     }
 
     fn attempt(&mut self, alteration: Alteration) -> Result<Tried> {
+        self.attempt_together(&[alteration])
+    }
+
+    /// `own` are all at the probe's crossing.
+    fn attempt_together(&mut self, own: &[Alteration]) -> Result<Tried> {
         let Route { attack, workload, openers, .. } = &*self.probe.route;
-        let extras = self.extras(&alteration);
         let trial =
-            attack.run_with(self.worker, *workload, &[openers, &[alteration][..]].concat(), extras)?;
+            attack.run_with(self.worker, *workload, &[openers, own].concat(), self.extras(&own[0]))?;
         let tried = Tried { ending: trial.ending, behaviour: trial.behaviour };
         (self.record)(self.worker, trial).map(|()| tried)
     }
@@ -194,6 +200,23 @@ impl Prober<'_> {
             if hangs == MOST_HANGS {
                 return Ok(());
             }
+        }
+        let slots = attack.slots(site.hook);
+        let buffers = slots.iter().filter(|it| is_integer && old > 0 && it.is_buffer() && is_beside(it));
+        for buffer in buffers.take(MOST_BUFFERS) {
+            // What the buffer does alone is another finding's.
+            let short = self.probe.alteration(&buffer.path, Value::Adjoining);
+            if self.attempt(short.clone())?.ending.is_orderly() {
+                self.attempt_together(&[short, self.probe.alteration(&slot.path, values::PAST_THE_END)])?;
+            }
+        }
+        if matches!(slot.kind, SlotKind::Pointer { to: Pointee::Text | Pointee::Data, .. })
+            && slot.offsets.len() > 1
+        {
+            self.attempt(Alteration {
+                second_fetch: true,
+                ..self.probe.alteration(&slot.path, Value::VictimHeap)
+            })?;
         }
         let extremes: &[Value] = match &slot.kind {
             SlotKind::Integer(Integer { is_signed: true, .. }) => &[Value::Max, Value::Min],

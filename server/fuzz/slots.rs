@@ -24,6 +24,10 @@ pub struct Slot {
     pub kind: SlotKind,
     pub carrier: Carrier,
     pub class: Class,
+    /// It is a number of a wasm2c module's, which has no other way to pass a pointer.
+    pub may_be_offset: bool,
+    /// Its root is such an offset, and no address.
+    pub is_behind_offset: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -237,8 +241,25 @@ impl<'a> Walk<'a> {
         };
         if location.is_alterable {
             let Location { path, root, offsets, .. } = location.clone();
-            self.slots.push(Slot { path, root, offsets, kind, carrier, class });
+            self.slots.push(Slot {
+                path,
+                root,
+                offsets,
+                kind,
+                carrier,
+                class,
+                may_be_offset: false,
+                is_behind_offset: false,
+            });
         }
+    }
+}
+
+impl Slot {
+    /// Whether it points to elements that a length can count.
+    pub fn is_buffer(&self) -> bool {
+        matches!(self.kind, SlotKind::Pointer { to: Pointee::Text | Pointee::Data, size: ..=8 })
+            && self.class != Class::Handle
     }
 }
 

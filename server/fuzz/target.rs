@@ -12,22 +12,33 @@ use super::code::{self, References};
 use super::convention::stack_words;
 use super::types::dwarf::{self, Function};
 use super::types::{Records, Signature, headers};
-use super::wire::{self, Code, MapModule, Patch, PatchKind, Side};
+use super::wasm2c;
+use super::wire::{self, Code, LinearMemory, MapModule, Patch, PatchKind, Side};
+use crate::c::wasm2c::{is_lifecycle, module_prefix};
 use crate::c::{Program, library};
 use crate::policy::{Compartment, Model, Policy};
 
 /// The prefix of every function in the oracles' header.
 const GUARD_PREFIX: &str = "civguard_";
 
-/// The oracles' functions that return 0 to refuse a value. The first three take a pointer as their first argument.
-pub const CHECKS: [&str; 7] = [
+/// The oracles' functions that return 0 to refuse the pointer that is their first argument.
+pub const POINTER_CHECKS: [&str; 7] = [
     "civguard_array",
     "civguard_string",
     "civguard_vector",
+    "civguard_owned_array",
+    "civguard_owned_string",
+    "civguard_owned_vector",
+    "civguard_owned_copy",
+];
+/// Those that refuse any other value, the primitive of ownership, and the stop.
+const OTHER_HOOKS: [&str; 6] = [
     "civguard_in_domain",
     "civguard_handle",
     "civguard_same",
     "civguard_look_up",
+    "civguard_owned",
+    library::STOP,
 ];
 
 pub struct Hook {
@@ -47,6 +58,8 @@ struct Module {
     padded: FxHashSet<u64>,
     references: References,
     patches: Vec<Patch>,
+    /// The offsets of the canary's data and code, or 0.
+    canary: [u64; 2],
 }
 
 #[derive(Default)]
@@ -61,6 +74,9 @@ pub struct Target {
     pub unhooked: BTreeMap<String, &'static str>,
     /// What one side calls by name on the other, though it is not in the interface.
     pub bypasses: BTreeSet<String>,
+    pub protects_memory: bool,
+    pub is_wasm2c: bool,
+    pub memory: LinearMemory,
     modules: Vec<Module>,
     names: FxHashMap<u64, String>,
 }
@@ -72,7 +88,7 @@ impl Target {
         compartment: &Compartment,
         program: &Program,
     ) -> Result<Self> {
-        let mut target = Self::default();
+        let mut target = Self { protects_memory: compartment.protects_memory(), ..Self::default() };
         let mut declared = FxHashMap::default();
         for binary in &binaries.list {
             let module = Module::read(binaries, binary, compartment, &mut target.records, &mut declared);
@@ -84,6 +100,9 @@ impl Target {
         if !target.functions().any(|it| it.side == Side::Compartment) {
             let all = target.modules.iter_mut().flat_map(|module| &mut module.functions);
             all.filter(|it| compartment.exports(&it.name)).for_each(|it| it.side = Side::Compartment);
+        }
+        if compartment.is_wasm2c() {
+            target.adopt_module(compartment);
         }
         target.names = target.functions().map(|it| (wire::id(&it.name), it.name.clone())).collect();
         target.survey(compartment);
@@ -110,6 +129,7 @@ impl Target {
                 .map(|it| [it.code.start, it.code.end, it.side as u64, wire::id(&it.name)])
                 .collect(),
             patches: &module.patches,
+            canary: module.canary,
         });
         target.map = wire::map(&modules.collect::<Vec<_>>());
         Ok(target)
@@ -136,6 +156,16 @@ impl Target {
     /// Whether civguard's flags have reached any code of `side`.
     pub fn is_instrumented(&self, side: Side) -> bool {
         self.modules.iter().any(|module| module.instrumented().any(|it| it.side == side))
+    }
+
+    /// All of a file that defines a wasm2c module's exports is the module's, wherever the build has written it.
+    fn adopt_module(&mut self, compartment: &Compartment) {
+        let exports = Vec::from_iter(self.functions().filter(|it| compartment.exports(&it.name)));
+        let memory = exports.iter().find_map(|it| wasm2c::memory(it.signature.as_ref()?, &self.records));
+        let units = FxHashSet::from_iter(exports.iter().map(|it| it.unit.clone()));
+        (self.is_wasm2c, self.memory) = (true, memory.unwrap_or_default());
+        let all = self.modules.iter_mut().flat_map(|module| &mut module.functions);
+        all.filter(|it| units.contains(&it.unit)).for_each(|it| it.side = Side::Compartment);
     }
 
     /// Fills in `expected` and `bypasses`.
@@ -170,8 +200,9 @@ impl Target {
             };
             expected.extend(module.functions.iter().filter(is_expected).map(|it| it.name.as_str()));
         }
-        let bypasses =
-            into_compartment().filter(|it| !compartment.exports(it) && !compartment.leaves_out(it));
+        let bypasses = into_compartment().filter(|it| {
+            !compartment.exports(it) && !compartment.leaves_out(it) && !(self.is_wasm2c && is_lifecycle(it))
+        });
         (self.bypasses, self.expected) = (
             bypasses.map(String::from).collect(),
             expected.into_iter().filter(|name| compartment.exports(name)).map(String::from).collect(),
@@ -190,11 +221,14 @@ impl Target {
                 let Function { name, signature, .. } = function;
                 let is_validator = policy.fix.validators.iter().any(|it| it.function == *name);
                 let side = if is_validator { Side::Guard } else { function.side };
-                let is_named =
-                    !function.is_static && (compartment.exports(name) || taken_names.contains(name));
+                let is_named = !function.is_static
+                    && (compartment.exports(name)
+                        || taken_names.contains(name)
+                        || (function.side == Side::Host
+                            && compartment.is_wasm2c()
+                            && module_prefix(name).is_some()));
                 if is_validator
-                    || CHECKS.contains(&name.as_str())
-                    || name == library::STOP
+                    || POINTER_CHECKS.iter().chain(&OTHER_HOOKS).any(|it| it == name)
                     || is_named
                     || module.references.taken.contains(&function.code.start)
                 {
@@ -293,10 +327,11 @@ impl Module {
         }));
         functions.sort_by_key(|function| function.code.start);
         functions.dedup_by_key(|function| function.code.start);
+        let canary = ["civguard_canary", "civguard_canary_code"].map(|it| code::address_of(&file, it));
         let starts = functions.iter().map(|function| function.code.start).collect();
         let references =
             if codes.is_empty() { References::default() } else { code::references(&file, &codes, &starts) };
-        Ok(Self { side, functions, padded, references, patches: Vec::new() })
+        Ok(Self { side, functions, padded, references, patches: Vec::new(), canary })
     }
 
     fn function_at(&self, offset: u64) -> Option<&Function> {

@@ -14,19 +14,22 @@ macro_rules! snippets {
     ($($name:literal),+) => { [$(($name, include_str!(concat!("../../snippets/fuzz/", $name)))),+] };
 }
 
-const SOURCES: [(&str, &str); 15] = snippets![
+const SOURCES: [(&str, &str); 18] = snippets![
     "protocol.h",
     "shim.h",
     "agent.c",
     "supervise.c",
     "alter.c",
+    "canary.c",
     "cost.c",
     "cross.c",
     "decoy.c",
     "ending.c",
     "faults.c",
     "hook.c",
+    "linear.c",
     "locks.c",
+    "owner.c",
     "park.c",
     "values.c",
     "thunk.S"
@@ -56,20 +59,25 @@ pub fn hookable(name: &'static str, further_flags: &[&str]) -> Flavour {
             .chain([padding])
             .collect(),
         link_flags: vec!["-Wl,--build-id".into()],
+        linked: None,
         variables: vec![("ASAN_OPTIONS".into(), SANITIZER_OPTIONS.into())],
     }
 }
 
 /// Containment is left out: it would deny the sanitizer its report, and it closes nothing.
 pub fn flavour() -> Flavour {
-    hookable("fuzz", &["-fsanitize=address", "-DCIVGUARD_UNCONTAINED"])
+    let linked = Some(include_str!("../../snippets/fuzz/canary.S"));
+    Flavour { linked, ..hookable("fuzz", &["-fsanitize=address", "-DCIVGUARD_UNCONTAINED"]) }
 }
 
 pub fn install(replica: &Replica) -> Result<Tools> {
     let names = SOURCES.map(|(name, _)| name);
-    let shim =
-        [&["-shared", "-fPIC", "-fvisibility=hidden", "-foptimize-sibling-calls"], &names[3..], &["-ldl"]]
-            .concat();
+    let shim = [
+        &["-shared", "-fPIC", "-fvisibility=hidden", "-foptimize-sibling-calls"],
+        &names[3..],
+        &["-ldl", "-pthread"],
+    ]
+    .concat();
     let [shim, agent] = compile(replica, &SOURCES, [(SHIM, &shim), ("agent", &["agent.c", "supervise.c"])])?;
     Ok(Tools { shim, agent })
 }

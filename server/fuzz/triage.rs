@@ -6,12 +6,12 @@ use rustc_hash::FxHashSet;
 
 use super::attack::{Attack, Extras, Trial, UNMAPPED, WHOLE_CALL};
 use super::slots::{Pointee, SlotKind};
-use super::wire::{self, Code, Side};
+use super::wire::{self, Code, Side, Trace};
 use super::worker::Worker;
 use super::{Ending, values};
 use crate::evidence;
 use crate::finding::plan::{Alteration, Injection, Value};
-use crate::finding::{Carrier, Crash, Fault, Frame};
+use crate::finding::{CANARY, Carrier, Crash, Fault, Frame};
 use crate::runner::digest;
 
 /// The folder of stored hangs, relative to the root. It is read only if `--findings` names it.
@@ -54,6 +54,8 @@ fn position(attack: &Attack, code: Code) -> String {
 fn identity_of_place(attack: &Attack, trial: &Trial) -> String {
     let place = trial.place().filter(|_| trial.ending != Ending::Hung).map(|code| position(attack, code));
     let place = place.map(|place| place + trial.trace.took_decoy.as_deref().unwrap_or_default());
+    // A crash in the allocator does not show that the victim would free a block of its own.
+    let place = place.map(|place| place + if trial.trace.has_freed_canary { " freed" } else { "" });
     format!("{} {} {place:?}", attack.compartment, attack.attacker_name())
 }
 
@@ -122,6 +124,7 @@ pub fn controls_address(attack: &Attack, worker: &mut Worker, trial: &Trial) -> 
         _ if trial.ending == Ending::Hung || crash.fault == Fault::BadSize || cause.value == Value::Decoy => {
             return Ok(None);
         }
+        _ if trial.hit_canary() => return Ok(Some(true)),
         (Some(SlotKind::Pointer { .. }), _) => UNMAPPED as i64,
         (Some(SlotKind::Integer(integer)), Some(done)) if crash.fault == Fault::BadAddress => {
             values::number(&integer, done.new) as i64 / 2
@@ -155,6 +158,15 @@ pub fn crash(attack: &Attack, trial: &Trial) -> Option<Crash> {
     if let Some(function) = &trial.trace.took_decoy {
         crash.error = Some("decoy".into());
         crash.stack.insert(0, Frame { function: Some(function.clone()), ..Frame::default() });
+    }
+    if trial.hit_canary() {
+        crash.error = Some(CANARY.into());
+        crash.fault = match trial.trace {
+            Trace { has_freed_canary: true, .. } => Fault::BadFree,
+            Trace { has_called_canary: true, .. } => Fault::WildJump,
+            _ => crash.fault,
+        };
+        crash.address = crash.address.or(trial.trace.actions.last().copied().flatten().map(|it| it.new));
     }
     let Some((cause, openers)) = trial.alterations.split_last() else { return Some(crash) };
     let (slot, done) = (attack.slot(cause), trial.done(openers.len()));

@@ -7,14 +7,23 @@ use super::wire::Site;
 use crate::c::{ExprKind, Function, StmtKind};
 use crate::finding::plan::Value;
 
+/// A length that leaves a buffer, and stays within the canary that follows it.
+pub const PAST_THE_END: Value = Value::Add(64);
 const MOST_MEMBERS: usize = 16;
 const MOST_CONSTANTS: usize = 128;
 
 /// The few hostile values that show whether the victim uses the slot at all. `old` is the honest value.
 pub fn scouts(slot: &Slot, old: u64) -> Vec<Value> {
     match &slot.kind {
-        SlotKind::Pointer { .. } if old == 0 => vec![Value::Unmapped],
-        SlotKind::Pointer { .. } => vec![Value::Unmapped, Value::Null],
+        SlotKind::Pointer { to, .. } => {
+            // A check that the pointer is mapped refuses the others, and passes this one.
+            let canary = match to {
+                Pointee::Code => Some(Value::VictimCode),
+                Pointee::Text | Pointee::Data => Some(Value::VictimHeap),
+                Pointee::Lock => None,
+            };
+            [Value::Unmapped].into_iter().chain((old != 0).then_some(Value::Null)).chain(canary).collect()
+        }
         SlotKind::Integer(integer) => {
             let toggled = Value::Number(i64::from(old == 0));
             let negative = (integer.is_signed && number(integer, old) != -1).then_some(Value::Number(-1));
@@ -33,10 +42,16 @@ pub fn others(slot: &Slot, old: u64, sizes: &[i64], constants: &[i64]) -> Vec<Va
         SlotKind::Text { .. } | SlotKind::Pointer { to: Pointee::Lock, .. } => return Vec::new(),
         SlotKind::Pointer { to: Pointee::Code, .. } => return vec![Small, Protected, Foreign],
         SlotKind::Pointer { to, .. } => {
-            let text = if *to == Pointee::Text { &[Long, Format][..] } else { &[] };
+            let (text, late) = if *to == Pointee::Text {
+                (&[Long, Format][..], &[Lengthened][..])
+            } else {
+                Default::default()
+            };
             return [
                 &[Small, Protected, ReadOnly, CutShort, Unterminated],
                 text,
+                &[VictimGlobal, VictimStack, Straddling],
+                late,
                 &[Shifted, Freed, Stale, Foreign],
             ]
             .concat();
@@ -54,6 +69,7 @@ pub fn others(slot: &Slot, old: u64, sizes: &[i64], constants: &[i64]) -> Vec<Va
     let numbers = numbers.chain(members.iter().copied().take(MOST_MEMBERS)).chain(constants.iter().copied());
     let mut all = vec![Add(1), Add(-1)];
     all.extend(integer.is_signed.then_some(Min));
+    all.extend([End(0), End(-1), End(-64), Long, Format].into_iter().filter(|_| slot.may_be_offset));
     let (scouts, old) = (scouts(slot, old), number(integer, old));
     for candidate in
         numbers.filter(|&it| number(integer, it as u64) == it.into() && i128::from(it).abs_diff(old) > 1)

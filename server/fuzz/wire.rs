@@ -13,8 +13,8 @@ const MOST_MODULES: u64 = 256;
 const MOST_FRAMES: u64 = 128;
 
 // Sizes and places in the state, in words.
-const TALLY: u64 = 17;
-const ACTIONS_AT: u64 = TALLY + 10;
+const TALLY: u64 = 18;
+const ACTIONS_AT: u64 = TALLY + 14;
 const ACTION: usize = 20;
 const SITES_AT: u64 = ACTIONS_AT + (MOST_ACTIONS * ACTION) as u64;
 const SITE: u64 = 16;
@@ -30,6 +30,7 @@ pub const IS_TEXT: u64 = 2;
 pub const IS_FIELD: u64 = 4;
 pub const ON_SECOND_FETCH: u64 = 8;
 pub const ONLY_PAST_PARK: u64 = 16;
+pub const IS_BEHIND_OFFSET: u64 = 32;
 pub const REPLY_TIMED_OUT: u64 = 1000;
 pub const REPLY_PARKED: u64 = 1001;
 
@@ -63,6 +64,8 @@ impl Kind {
         use Value::*;
         let pointers = [Protected, ReadOnly, CutShort, Unterminated, Shifted, Freed, Stale, Foreign];
         let made = pointers.into_iter().chain([Long, Format, Filled, Skip, Repeat, Decoy]);
+        let canaries = [VictimGlobal, VictimHeap, VictimStack, VictimCode, Straddling, Adjoining, Lengthened];
+        let made = made.chain(canaries).chain([End(0)]);
         match self {
             Self::Look => 0,
             Self::Set => 1,
@@ -108,7 +111,18 @@ pub struct Request {
     /// A crash records only its stack, and skips the sanitizer's report.
     pub is_brief: bool,
     pub park: Moment,
+    pub memory: LinearMemory,
     pub actions: Vec<Action>,
+}
+
+/// Where a wasm2c instance keeps its memory, and where that keeps its size. All is 0 for any other compartment.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LinearMemory {
+    pub offset: u64,
+    /// The instance has only a pointer to it.
+    pub is_imported: bool,
+    pub size_offset: u64,
+    pub size_bytes: u64,
 }
 
 /// An address in a binary. `module` is its index in the map.
@@ -161,6 +175,8 @@ pub struct Trace {
     pub failed_patches: u64,
     /// The function that was given the decoy as a path, a command or an address.
     pub took_decoy: Option<String>,
+    pub has_freed_canary: bool,
+    pub has_called_canary: bool,
     pub actions: Vec<Option<Fired>>,
     pub visits: Vec<Visit>,
     /// The crash's stack as the shim saw it, innermost first. Empty if the shim saw no crash.
@@ -207,12 +223,14 @@ impl State {
     }
 
     pub fn write(&mut self, request: &Request) -> io::Result<()> {
-        let Request { attacker, timeout_ms, workload, lists_modules, is_brief, park, actions } = request;
+        let Request { attacker, timeout_ms, workload, lists_modules, is_brief, park, memory, actions } =
+            request;
         let attacker = attacker.map_or(0, |side| side as u64);
         let mut words =
             vec![attacker, actions.len() as u64, *timeout_ms, *workload as u64, (*lists_modules).into()];
         words.push((*is_brief).into());
         words.extend(park.words());
+        words.extend([memory.offset, memory.is_imported.into(), memory.size_offset, memory.size_bytes]);
         for action in actions {
             let end = words.len() + ACTION;
             let Action { when, kind, flags, number, size, root, offsets } = action;
@@ -264,6 +282,8 @@ impl State {
             has_failed: head[13] != 0,
             held_locks: head[14].cast_signed(),
             rescanner: (head[16] != 0).then_some(Code { module: head[15] as usize, offset: head[16] }),
+            has_freed_canary: head[17] == u64::from(b'f'),
+            has_called_canary: head[17] == u64::from(b'x'),
             failed_patches: head[7],
             actions: head[ACTIONS_AT as usize..].chunks(ACTION).map(done).collect(),
             visits: sites.iter().map(visit).collect(),
@@ -299,6 +319,8 @@ pub struct MapModule<'a> {
     /// The start, end, side and ID of each function, in order.
     pub ranges: Vec<[u64; 4]>,
     pub patches: &'a [Patch],
+    /// The offsets of the canary's data and code, or 0.
+    pub canary: [u64; 2],
 }
 
 pub fn map(modules: &[MapModule]) -> Vec<u8> {
@@ -307,6 +329,7 @@ pub fn map(modules: &[MapModule]) -> Vec<u8> {
         let counts = [ranges.len(), module.ranges.len(), patches.len(), module.patches.len()];
         heads.extend([module.key, module.side.map_or(0, |side| side as u64)]);
         heads.extend(counts.map(|count| count as u64));
+        heads.extend(module.canary);
         ranges.extend(&module.ranges);
         for Patch { kind, offset, function, side, stack_words } in module.patches {
             patches.push([

@@ -1,7 +1,7 @@
 //! Finds the boundaries that a project could draw, and writes a first policy for them. Nothing is run for this.
 //!
 //! `linked` finds the system's libraries. `bundled` finds those in the tree, by `build_files` and by folders,
-//! and `plugins` the files that are called through a table. `globs`, `commands` and `text` make the policy.
+//! `plugins` the files that are called through a table, and `modules` those of wasm2c. `globs`, `commands` and `text` make the policy.
 
 mod build_files;
 mod bundled;
@@ -9,6 +9,7 @@ mod census;
 mod commands;
 mod globs;
 mod linked;
+mod modules;
 mod plugins;
 mod text;
 
@@ -33,6 +34,10 @@ pub enum Kind {
     Built(String),
     Vendored(String),
     Plugin(String),
+    /// A wasm2c module, with how the names of its exports start.
+    Module {
+        prefixes: BTreeSet<String>,
+    },
 }
 
 #[derive(Debug)]
@@ -59,6 +64,7 @@ impl Candidate {
             Kind::Built(file) => format!("a library that {file} builds"),
             Kind::Vendored(folder) => format!("the code in {folder}/"),
             Kind::Plugin(file) => format!("the plugin {file}"),
+            Kind::Module { .. } => "a wasm2c module".into(),
         };
         match self.called.len() {
             1 => format!("{what}, called through 1 function"),
@@ -90,10 +96,18 @@ impl Survey {
         let mut candidates = bundled::candidates(root, &program, &census);
         candidates.extend(linked::candidates(&program, &census));
         candidates.extend(plugins::candidates(&census, &candidates));
+        let modules = modules::candidates(&program, &census);
+        candidates.retain(|it| {
+            !it.called
+                .iter()
+                .any(|it| it.starts_with("wasm_rt_") || modules.iter().any(|own| own.called.contains(it)))
+        });
+        candidates.extend(modules);
         candidates.sort_by_cached_key(|it| {
             // A library whose headers are missing is most likely an optional one that this build lacks.
             let is_absent = it.kind == Kind::Linked { has_headers: false };
             (
+                !matches!(it.kind, Kind::Module { .. }),
                 is_absent,
                 matches!(it.kind, Kind::Plugin(_)),
                 std::cmp::Reverse(it.called.len()),

@@ -36,15 +36,22 @@ pub fn policy(census: &Census, chosen: &[&Candidate], model: Model, commands: &C
         let name = &candidate.name;
         let description = candidate.describe().replace(char::is_control, " ");
         text += &format!("\n# {name} is {description}.\n[[compartment]]\nname = {}\n", quoted(name));
-        text += &format!("{MODELS}model = \"{model}\"\n");
+        let interface = if let Kind::Module { prefixes } = &candidate.kind {
+            text += "model = \"sandbox\"\n# Its imports are found by their names, and its pointers are offsets.\n";
+            text += "isolation = \"wasm2c\"\n";
+            prefixes.iter().map(|it| format!("{it}*")).collect()
+        } else {
+            text += &format!("{MODELS}model = \"{model}\"\n");
+            globs::interface(&candidate.public, &candidate.offered, &census.functions)
+        };
         text += "# The functions through which it is called. \"!name\" takes one out.\n";
-        text +=
-            &list("interface", globs::interface(&candidate.public, &candidate.offered, &census.functions));
+        text += &list("interface", interface);
         if !candidate.sources.is_empty() {
             text += "# The code behind the interface. All other code is the host.\n";
             text += &list("sources", globs::sources(&candidate.sources, census.files.keys().copied()));
         }
         let mut binaries = match candidate.kind {
+            Kind::Module { .. } => continue,
             Kind::Plugin(_) => Vec::new(),
             _ => Vec::from_iter(linked::binaries(&candidate.called)),
         };

@@ -71,7 +71,7 @@ pub async fn resolve(session: &Session, listed: CodeAction) -> Result<CodeAction
 }
 
 fn open_findings(analysis: &Analysis) -> impl Iterator<Item = &Finding> {
-    analysis.findings().filter(|finding| finding.status.needs_guard())
+    analysis.findings().filter(|finding| finding.needs_guard())
 }
 
 fn menu(view: &View, new_files: &NewFiles, params: &CodeActionParams) -> CodeActionResponse {
@@ -106,8 +106,7 @@ fn menu(view: &View, new_files: &NewFiles, params: &CodeActionParams) -> CodeAct
             mitigations.extend(contain::action(view, source.analysis, finding));
             for_model.extend(ask_model(view, source.analysis, finding, llm.as_ref(), fixed));
         }
-        let left =
-            source.analysis.findings().filter(|it| it.status.is_left_open() && view::places(it).any(is_here));
+        let left = source.analysis.findings().filter(|it| it.is_left_open() && view::places(it).any(is_here));
         menu.extend(left.take(MOST_FINDINGS).flat_map(|it| verify::actions(view, source.analysis, it)));
     }
     menu.extend(for_model);

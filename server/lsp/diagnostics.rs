@@ -73,6 +73,7 @@ fn marked(finding: &Finding) -> impl Iterator<Item = &Place> {
 pub fn of_finding(view: &View, analysis: &Analysis, finding: &Finding, file: &str) -> Vec<Diagnostic> {
     let severity = match finding.status {
         Status::Guarded => DiagnosticSeverity::HINT,
+        Status::Narrowed if finding.is_left_open() => DiagnosticSeverity::WARNING,
         Status::Narrowed => DiagnosticSeverity::INFORMATION,
         Status::Contained => DiagnosticSeverity::WARNING,
         _ if finding.evidence == Evidence::Static => DiagnosticSeverity::WARNING,

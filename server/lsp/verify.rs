@@ -24,7 +24,7 @@ pub fn actions(view: &View, analysis: &Analysis, finding: &Finding) -> Vec<CodeA
     let subject = [unit, finding.entry.as_ref().map(|entry| format!("from `{entry}`"))];
     let subject = Vec::from_iter(subject.into_iter().flatten()).join(" ");
     let offers = [
-        ("Fix and verify", FIX_AND_VERIFY, finding.status.needs_guard()),
+        ("Fix and verify", FIX_AND_VERIFY, finding.needs_guard()),
         ("Verify my edit", VERIFY, !finding.origins.is_empty()),
         ("Confirm with the fuzzer", FUZZ, finding.origins.is_empty() && !finding.is_leak()),
     ];
@@ -123,7 +123,8 @@ async fn conclude(
     };
     let message =
         Vec::from_iter(problem.iter().cloned().chain(verified.outcomes.iter().map(sentence))).join(" ");
-    let is_good = problem.is_none() && verified.outcomes.iter().all(Outcome::is_proven);
+    let is_good = problem.is_none()
+        && verified.outcomes.iter().all(|it| !it.judged_finding().is_left_open() && it.is_proven());
     let message = job::show(client, is_good, &message).await;
     Ok(json!({"version": 1, "results": verified.outcomes, "applied": is_applied, "message": message}))
 }

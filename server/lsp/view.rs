@@ -36,7 +36,7 @@ impl Analysis {
 
     /// The findings that an editor shows: neither closed, suppressed nor dismissed.
     pub fn findings(&self) -> impl Iterator<Item = &Finding> {
-        self.snapshot.findings.iter().filter(|it| it.status.is_left_open() || it.status == Status::Narrowed)
+        self.snapshot.findings.iter().filter(|it| it.status.is_pending() || it.status == Status::Narrowed)
     }
 
     pub fn template(&self, finding: &Finding, strategy: Strategy, is_sketch: bool) -> Result<Patch, Refusal> {

@@ -75,7 +75,17 @@ pub fn unmatched_interface<'a>(
             let near = meant(text, &used).or_else(|| meant(text, &known));
             near.unwrap_or_else(|| "check the spelling; a function that is never used needs no entry".into())
         });
-        for mistake in idle {
+        // Another release of wabt names the same module's exports in another way.
+        let is_other_scheme = |span| {
+            let pattern =
+                compartment.interface.list.iter().find(|it| it.span == span && compartment.is_wasm2c());
+            pattern.is_some_and(|own| {
+                mentioned
+                    .iter()
+                    .any(|it| compartment.exports(it) && it.starts_with("Z_") != own.text.starts_with("Z_"))
+            })
+        };
+        for mistake in idle.into_iter().filter(|it| !is_other_scheme(it.span)) {
             let mut patterns =
                 compartment.interface.list.iter().filter(|it| it.span == mistake.span && !it.is_negated);
             if patterns.any(|it| meant(&it.text, &used).is_some()) { &mut misspelt } else { &mut unused }

@@ -28,6 +28,7 @@ use crate::text::Span;
 pub const FILE_NAME: &str = "civguard.toml";
 /// The name of all code that is in no compartment.
 pub const HOST: &str = "host";
+const WASM2C: &str = "wasm2c";
 
 /// Says which parts of a C program distrust each other. Paths are relative to the project's root.
 #[derive(Debug, Default, JsonSchema)]
@@ -84,6 +85,24 @@ pub struct Compartment {
     /// What is to be protected from the attacker. The default is all three.
     #[schemars(length(min = 1))]
     pub protect: Vec<Goal>,
+    /// What tells the attacker's own memory from the victim's: `wasm2c`, or the name of a function of the project's,
+    /// `size_t f(const void *at, int access)`. Guards then check ownership, and can close a pointer.
+    #[schemars(with = "String")]
+    pub isolation: Option<Isolation>,
+}
+
+/// Who answers how many bytes at an address are the attacker's own.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Isolation {
+    /// The module's linear memory.
+    Wasm2c,
+    Function(String),
+}
+
+impl fmt::Display for Isolation {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(if let Self::Function(name) = self { name } else { WASM2C })
+    }
 }
 
 impl Compartment {
@@ -106,7 +125,33 @@ impl Compartment {
     pub fn describe(&self) -> String {
         let lists = [&self.interface, &self.sources, &self.libraries];
         let lists = lists.map(|it| Vec::from_iter(it.list.iter().map(|it| (it.is_negated, &it.text))));
-        format!("{} {} {lists:?}", self.name, self.model)
+        let isolation = self.isolation.as_ref().map(|it| format!(" {it}")).unwrap_or_default();
+        format!("{} {} {lists:?}{isolation}", self.name, self.model)
+    }
+
+    /// The isolation that answers for the attacker, which with `is_outward` is the compartment itself. Where both
+    /// sides attack, it answers for the compartment alone.
+    pub fn isolation_for(&self, is_outward: bool) -> Option<&Isolation> {
+        self.isolation.as_ref().filter(|_| is_outward || self.model == Model::Safebox)
+    }
+
+    pub fn is_wasm2c(&self) -> bool {
+        self.isolation == Some(Isolation::Wasm2c)
+    }
+
+    /// Its name, as a part of a name in C.
+    pub fn identifier(&self) -> String {
+        self.name.replace(|it: char| !it.is_ascii_alphanumeric(), "_")
+    }
+
+    /// What a check of ownership calls the attacker.
+    pub fn owner(&self) -> String {
+        format!("by_{}{}", self.identifier(), if self.model == Model::Safebox { "_caller" } else { "" })
+    }
+
+    /// Whether it does harm that the attacker can name the victim's memory, though nothing crashes.
+    pub fn protects_memory(&self) -> bool {
+        self.protect.iter().any(|&it| it != Goal::Availability)
     }
 
     /// Whether a `!` pattern of the interface has the last word on `function`.

@@ -106,7 +106,30 @@ fn compartment(table: &mut Table, names: &mut Vec<String>) -> Option<Compartment
     if protect.is_empty() {
         protect = GOALS.map(|(_, goal)| goal).into();
     }
-    Some(Compartment { name: name?.0.into(), model: model?, interface, sources, libraries, protect })
+    let isolation = table.string("isolation").map(|written| isolation(table, written, model));
+    Some(Compartment {
+        name: name?.0.into(),
+        model: model?,
+        interface,
+        sources,
+        libraries,
+        protect,
+        isolation,
+    })
+}
+
+fn isolation(table: &mut Table, (name, span): Written, model: Option<Model>) -> Isolation {
+    if name.eq_ignore_ascii_case(WASM2C) {
+        if model.is_some_and(|it| it != Model::Sandbox) {
+            table.note(span, "wasm2c protects only the host", r#"write `model = "sandbox"`"#);
+        }
+        return Isolation::Wasm2c;
+    } else if !is_identifier(name) {
+        let suggestion =
+            "write `wasm2c`, or the bare name of a function `size_t f(const void *at, int access)`";
+        table.note(span, format!("`{name}` is no isolation"), suggestion);
+    }
+    Isolation::Function(name.into())
 }
 
 fn findings(table: &mut Table, expected: &mut Vec<(String, Span)>) -> FindingSettings {

@@ -1,5 +1,6 @@
 //! The function that a guard is written for, with the finding and the project around it.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -7,10 +8,11 @@ use super::edit::Code;
 use super::expr::Expr;
 use super::generated;
 use super::style::{self, Style};
-use crate::c::{ExprId, Function, Object, Program, Signature, StmtId, Unit, VarId};
+use crate::analysis::Attack;
+use crate::c::{ExprId, Function, Name, Object, Program, Signature, Source, StmtId, Unit, VarId, Word};
 use crate::checks::Contracts;
 use crate::finding::{Finding, Place, Refusal};
-use crate::policy::{Bound, Policy};
+use crate::policy::{Bound, Compartment, Isolation, Policy};
 
 /// How much of a patch is worked out.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -86,6 +88,36 @@ impl<'a> Context<'a> {
         let context =
             Self::with_detail(self.program, self.policy, self.finding, self.bound, place, Detail::Sketch)?;
         Ok(Self { style: self.style.clone(), detail: self.detail, ..context })
+    }
+
+    pub fn project(&self) -> (&'a Program, &'a Policy, &'a Finding) {
+        (self.program, self.policy, self.finding)
+    }
+
+    /// The compartment whose interface is crossed, with the isolation that tells the attacker's memory.
+    pub fn isolation(&self) -> Option<(&'a Compartment, &'a Isolation)> {
+        let attack = Attack::of(self.policy, self.finding)?;
+        Some((attack.compartment, attack.isolation(self.program)?))
+    }
+
+    /// Whether `call`, in any function of the victim's, names a function of the attacker's interface.
+    pub fn is_crossing(&self, function: &Function, call: ExprId) -> bool {
+        let attack = Attack::of(self.policy, self.finding).filter(|it| it.is_outward);
+        attack.zip(function.callee(call)).is_some_and(|(it, name)| it.compartment.exports(&name))
+    }
+
+    /// The victim's `.c` files, other than tests.
+    pub fn victims_sources(&self) -> impl Iterator<Item = &'a Arc<Source>> {
+        self.program
+            .summed_up()
+            .filter(|it| it.name.ends_with(".c") && !it.is_test() && !self.is_attackers(&it.name))
+    }
+
+    /// The functions of `source` that spell `word`. `None` if one of them cannot be parsed.
+    pub fn functions_spelling(&self, source: &Arc<Source>, word: Name) -> Option<Vec<Arc<Function>>> {
+        let starts =
+            [Word::Plain(word), Word::Field(word)].into_iter().flat_map(|it| source.words().functions(it));
+        BTreeSet::from_iter(starts).into_iter().map(|it| self.program.function_at(source, it)).collect()
     }
 
     pub fn contracts(&self) -> Contracts<'a> {

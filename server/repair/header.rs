@@ -4,19 +4,21 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 
-use super::context::Context;
+use super::context::{Context, Detail};
 use super::draft::Draft;
-use super::edit;
 use super::style::line_end;
 use super::syntax::{directive, track_conditional};
+use super::{edit, isolation};
 use crate::c::{Source, TokenKind, library};
 use crate::finding::{Edit, Refusal};
 use crate::text::{Span, without_bom};
 
 pub const TEXT: &[u8] = include_bytes!("../../snippets/civguard.h");
 pub const NAME: &str = "civguard.h";
-/// How the last part of the header starts, which needs nothing that an older header lacks.
-const STOP_START: &str = "/* civguard_fail(message)";
+/// How the last parts of the header start, each with a name that shows it to be there. They need nothing that an
+/// older header lacks, so that one can be given them.
+const PARTS: [(&str, &str); 2] =
+    [("/* ---- Ownership", "civguard_owner"), ("/* civguard_fail(message)", library::STOP)];
 
 /// Whether it is this version of the header, with any line ends.
 pub fn is_header(text: &[u8]) -> bool {
@@ -28,34 +30,55 @@ pub fn has_oracles(text: &[u8]) -> bool {
     memchr::memmem::find(text, b"#define CIVGUARD_H").is_some()
 }
 
-/// Gives the project the header at `file` or, if its own copy is older than the stop that a guard needs, that stop.
-pub fn provide(draft: &mut Draft, file: &str, needs_stop: bool, is_last: bool) -> Result<(), Refusal> {
+/// Makes `edits` to the context's file, and gives that and the project the headers that they need.
+pub fn edit_with_headers(
+    draft: &mut Draft,
+    context: &Context,
+    mut edits: Vec<Edit>,
+    is_last: bool,
+) -> Result<(), Refusal> {
+    let spells = |name: &str| edits.iter().any(|it| it.text.contains_str(name));
+    let file = &context.function.source.name;
+    if !crate::checks::header_functions().chain(["CIVGUARD_"]).any(spells) {
+        return draft.edit(file, edits, is_last);
+    }
+    let header = location(context);
+    let owner =
+        context.isolation().filter(|it| spells(&it.0.owner())).map(|_| isolation::header(context, &header));
+    let needs = [owner.is_some(), spells(library::STOP)];
+    let included = owner.as_ref().map_or(&header, |it| &it.0);
+    edits.extend((context.detail != Detail::Sketch).then(|| include(context, included)).flatten());
+    draft.edit(file, edits, is_last)?;
+    if let Some((file, text)) = owner {
+        let old = draft.text(&file).unwrap_or_default();
+        if old.replace("\r", "") != text.as_bytes() {
+            draft.edit(&file, vec![edit::replace(Span::new(0, old.len()), &text)], is_last)?;
+        }
+    }
+    provide(draft, &header, needs, is_last)
+}
+
+/// Gives the project the header at `file` or, if its own copy is older, the `PARTS` that it `needs`.
+fn provide(draft: &mut Draft, file: &str, needs: [bool; 2], is_last: bool) -> Result<(), Refusal> {
     let Some(old) = draft.text(file) else {
         return draft.edit(file, vec![Edit { span: Span::default(), text: TEXT.to_vec() }], is_last);
     };
     let end = |text: &[u8]| text.rfind("#endif");
-    match (end(&old), TEXT.find(STOP_START).zip(end(TEXT))) {
-        (Some(at), Some((start, end)))
-            if needs_stop && has_oracles(&old) && !old.contains_str(library::STOP) =>
-        {
-            let newline = if old.contains_str("\r\n") { "\r\n" } else { "\n" };
-            draft.edit(file, vec![edit::insert(at as u32, &TEXT[start..end].replace("\n", newline))], is_last)
+    let bounds = Vec::from_iter(PARTS.iter().filter_map(|it| TEXT.find(it.0)).chain(end(TEXT)));
+    let lacking =
+        (0..PARTS.len()).filter(|&it| needs[it] && has_oracles(&old) && !old.contains_str(PARTS[it].1));
+    let added = Vec::from_iter(lacking.map(|it| &TEXT[bounds[it]..bounds[it + 1]])).concat();
+    let newline = if old.contains_str("\r\n") { "\r\n" } else { "\n" };
+    match end(&old).filter(|_| !added.is_empty()) {
+        Some(at) => {
+            draft.edit(file, vec![edit::insert(at as u32, &added.replace("\n", newline)[..])], is_last)
         }
-        _ => Ok(()),
+        None => Ok(()),
     }
 }
 
-pub fn needs_stop(edits: &[Edit]) -> bool {
-    edits.iter().any(|it| it.text.contains_str(library::STOP))
-}
-
-pub fn is_used_by(edits: &[Edit]) -> bool {
-    let mut names = crate::checks::header_functions().chain(["CIVGUARD_"]);
-    names.any(|name| edits.iter().any(|it| it.text.contains_str(name)))
-}
-
 /// Where the project has the header, or is to get it. Relative to the root.
-pub fn location(context: &Context) -> String {
+fn location(context: &Context) -> String {
     let file = context.function.source.name.as_str();
     if let Some(header) = &context.policy.fix.header {
         return header.trim_start_matches("./").to_owned();
@@ -86,7 +109,7 @@ pub fn relative(file: &str, header: &str) -> String {
 }
 
 /// The edit that makes the oracles usable in the context's function, unless they are.
-pub fn include(context: &Context, header: &str) -> Option<Edit> {
+fn include(context: &Context, header: &str) -> Option<Edit> {
     let source = &context.function.source;
     let base_name = Path::new(header).file_name()?.as_encoded_bytes();
     let lines = Includes::before(source, context.function.name_span.start, base_name);

@@ -25,8 +25,13 @@ pub fn additions(root: &Path, changes: &[FileChange]) -> Vec<FileChange> {
     };
     let mut all: Vec<FileChange> = Vec::new();
     for new in changes.iter().filter(|it| it.before.is_none() && it.file.ends_with(".h")) {
-        let includers =
-            changes.iter().filter(|it| it.before.is_some() && it.after().contains_str(base_name(&new.file)));
+        // The oracles come in through a compartment's own header too.
+        let through =
+            changes.iter().filter(|it| it.before.is_none() && it.after().contains_str(base_name(&new.file)));
+        let names = Vec::from_iter(through.chain([new]).map(|it| base_name(&it.file)));
+        let includers = changes
+            .iter()
+            .filter(|it| it.before.is_some() && names.iter().any(|name| it.after().contains_str(name)));
         let lists = includers.flat_map(|includer| {
             let folders = Path::new(&includer.file).ancestors().skip(1);
             let files =
@@ -42,7 +47,9 @@ pub fn additions(root: &Path, changes: &[FileChange]) -> Vec<FileChange> {
             let edit = match is_automake {
                 true if std::mem::replace(&mut is_distributed, true) => None,
                 true => {
-                    beside(&text, &named, &added, is_list_of_sources).or_else(|| Some(extra(&text, &added)))
+                    let has_extra = all.iter().any(|it| it.file == list && it.after().contains_str(EXTRA));
+                    beside(&text, &named, &added, is_list_of_sources)
+                        .or_else(|| Some(extra(&text, &added, has_extra)))
                 }
                 false => beside(&text, &named, &added, |_, _| true).filter(|_| includer.ends_with(".h")),
             };
@@ -66,7 +73,7 @@ pub fn is_addition(change: &FileChange) -> bool {
     let words = |text: &[u8]| {
         let all = text.fields_with(|it| it.is_whitespace() || ",'\"()".contains(it));
         let is_header = |word: &[u8]| {
-            word.to_str().is_ok_and(|it| base_name(it) == header::NAME && it.chars().all(is_in_path))
+            word.to_str().is_ok_and(|it| is_vendored(base_name(it)) && it.chars().all(is_in_path))
         };
         let mut kept = Vec::new();
         for word in all {
@@ -84,6 +91,10 @@ pub fn is_addition(change: &FileChange) -> bool {
     };
     LISTS.contains(&base_name(&change.file))
         && change.before.as_ref().is_some_and(|it| words(it) == words(&change.after()))
+}
+
+fn is_vendored(name: &str) -> bool {
+    name == header::NAME || (name.starts_with("civguard_") && name.ends_with(".h"))
 }
 
 fn is_in_path(letter: char) -> bool {
@@ -115,9 +126,9 @@ fn is_list_of_sources(text: &[u8], at: usize) -> bool {
     })
 }
 
-fn extra(text: &[u8], added: &str) -> Edit {
+fn extra(text: &[u8], added: &str, has_extra: bool) -> Edit {
     let newline = if text.contains_str("\r\n") { "\r\n" } else { "\n" };
-    let sign = if text.lines().any(|it| it.starts_with(EXTRA.as_bytes())) { "+=" } else { "=" };
+    let sign = if has_extra || text.lines().any(|it| it.starts_with(EXTRA.as_bytes())) { "+=" } else { "=" };
     Edit {
         span: Span::new(text.len(), text.len()),
         text: format!("{newline}{EXTRA} {sign} {added}{newline}").into(),

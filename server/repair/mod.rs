@@ -15,10 +15,12 @@ mod generated;
 mod guards;
 mod header;
 mod holder;
+mod isolation;
 pub mod listing;
 pub mod llm;
 mod oracles;
 mod position;
+mod scope;
 mod site;
 mod strict;
 mod style;
@@ -36,6 +38,7 @@ pub use self::generated::sign as sign_of_generation;
 use self::guards::Guard;
 pub use self::guards::format::UNSAFE_FORMAT;
 pub use self::header::{has_oracles, is_header};
+pub use self::isolation::is_owner_header;
 use self::oracles::Test;
 use crate::c::{Program, Type};
 use crate::checks::Shape;
@@ -109,7 +112,7 @@ fn write(
             guards::clear::edits(&Context::with_detail(program, policy, finding, bound, first, detail)?)?;
         let mut draft = Draft::new(program);
         draft.edit(&first.file, edits, true)?;
-        return Ok(Patch { title, strategy, files: draft.finish() });
+        return Ok(Patch { title, strategy, is_only_mapped: false, files: draft.finish() });
     }
     let is_near =
         |it: &&Place| further.len() <= FEW_USES || (&it.file, &it.function) == (&first.file, &first.function);
@@ -117,7 +120,7 @@ fn write(
     // An earlier guard may serve the later uses too.
     places.sort_by_key(|it| (&it.file, it.span));
     let mut draft = Draft::new(program);
-    let mut title = None;
+    let (mut title, mut is_only_mapped) = (None, false);
     if strategy == Strategy::Site
         && let Ok(context) = Context::with_detail(program, policy, finding, bound, first, detail)
         && let Some((value, copy)) =
@@ -150,6 +153,7 @@ fn write(
                     }
                     _ => boundary::guard(&context)?,
                 };
+                is_only_mapped |= guard.check.is_only_mapped(&context);
                 add(&mut draft, &context, guard, index + 1 == places.len()).map(Some)
             });
         let check = match added {
@@ -167,7 +171,7 @@ fn write(
     }
     let title = title.ok_or_else(|| guards::existing::refusal(first.unit.as_deref().unwrap_or_default()))?;
     let files = if detail != Detail::Sketch { draft.finish() } else { draft.first_round() };
-    Ok(Patch { title, strategy, files })
+    Ok(Patch { title: qualified(title, is_only_mapped), strategy, is_only_mapped, files })
 }
 
 /// A patch at the boundary that accepts only the one right value, where a check accepts any that is mapped.
@@ -182,15 +186,17 @@ pub fn strict_template(
     let (guard, first) = match technique {
         Technique::Snapshot => (strict::snapshot::guard(&context)?, context),
         Technique::Ledger => strict::ledger::guard(&context)?,
+        Technique::Known => strict::known::guard(&context)?,
     };
     let value = &guard.check.value;
     let title = match technique {
         Technique::Snapshot => format!("Refuse any change to `{value}` by the call in `{}`", place.function),
         Technique::Ledger => format!("Accept `{value}` in `{}` only if it was handed out", place.function),
+        Technique::Known => format!("Accept `{value}` only if it is one that was handed over"),
     };
     let mut draft = Draft::new(program);
     add(&mut draft, &first, guard, true)?;
-    Ok(Patch { title, strategy: Strategy::Boundary, files: draft.finish() })
+    Ok(Patch { title, strategy: Strategy::Boundary, is_only_mapped: false, files: draft.finish() })
 }
 
 /// For a length with no known bound: a patch that checks the memory which is read for that length.
@@ -205,11 +211,20 @@ pub fn extent_template(program: &Program, policy: &Policy, finding: &Finding) ->
         let choice = oracles::for_use(&context, used.operand).ok().filter(|_| is_pointer && !oracles::is_own_block(&context, used.operand))?;
         let fits = matches!(&choice.tests[..], [Test::Memory(only)]
             if only.shape == Shape::Readable && only.size.iter().chain(&only.count).any(|it| it.reads(&unit)));
-        site::guard_for(&context, used.operand, choice).ok().filter(|_| fits)
+        site::guard_for(&context, used.operand, choice.owned(&context, used.operand)).ok().filter(|_| fits)
     })?;
-    let mut draft = Draft::new(program);
+    let (mut draft, is_only_mapped) = (Draft::new(program), guard.check.is_only_mapped(&context));
     let title = format!("{}, for the length `{unit}`", add(&mut draft, &context, guard, true).ok()?);
-    Some(Patch { title, strategy: Strategy::Site, files: draft.finish() })
+    Some(Patch {
+        title: qualified(title, is_only_mapped),
+        strategy: Strategy::Site,
+        is_only_mapped,
+        files: draft.finish(),
+    })
+}
+
+fn qualified(title: String, is_only_mapped: bool) -> String {
+    if is_only_mapped { title + " (stops crashes only)" } else { title }
 }
 
 /// Adds the guard, with the header if it needs that. Returns the start of a title.
@@ -223,19 +238,11 @@ fn add(draft: &mut Draft, context: &Context, guard: Guard, is_last: bool) -> Res
     if measures && context.detail != Detail::Sketch && !context.function.unit.knows("strlen".into()) {
         edits.push(header::include_line(context, b"string.h", "#include <string.h>"));
     }
-    let header = header::is_used_by(&edits).then(|| header::location(context));
-    edits.extend(
-        header
-            .as_ref()
-            .filter(|_| context.detail != Detail::Sketch)
-            .and_then(|it| header::include(context, it)),
-    );
-    let needs_stop = header::needs_stop(&edits);
-    draft.edit(&context.function.source.name, edits, is_last)?;
-    header.map(|it| header::provide(draft, &it, needs_stop, is_last)).transpose()?;
+    header::edit_with_headers(draft, context, edits, is_last)?;
     let verb = match guard.check.test() {
         Test::Terminator => "End",
         Test::Text => "Print",
+        Test::Copy => "Copy",
         _ => "Check",
     };
     Ok(format!("{verb} `{}` with {checker}", guard.check.value))

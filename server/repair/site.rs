@@ -4,7 +4,7 @@ use super::context::Context;
 use super::expr::Expr;
 use super::guards::Guard;
 use super::guards::fetch::Local;
-use super::guards::{format, inline, insert, placeholder, statement};
+use super::guards::{copy, format, inline, insert, placeholder, statement};
 use super::oracles::{self, Choice, Test};
 use super::position::{Position, Precondition};
 use super::syntax;
@@ -23,6 +23,10 @@ pub fn guard(context: &Context, value: ExprId) -> Result<Guard, Refusal> {
         let check =
             ValueCheck::new(Expr::of(function, value), function.type_of(value), vec![Test::Text], false);
         return Ok(Guard { edits, check });
+    }
+    let choice = choice.owned(context, value);
+    if let Some(guard) = copy::guard(context, value, &choice) {
+        return Ok(guard);
     }
     guard_for(context, start_of_walk(function, value, &choice).unwrap_or(value), choice)
 }

@@ -1,7 +1,7 @@
 //! Questions about the structure of a function that every kind of guard asks.
 
 use super::expr::Expr;
-use crate::c::{ExprId, ExprKind, Function, StmtId, StmtKind, Type, VarId, library};
+use crate::c::{ExprId, ExprKind, Function, Name, Source, StmtId, StmtKind, Type, VarId, library, wasm2c};
 use crate::checks;
 use crate::text::Span;
 
@@ -23,15 +23,25 @@ pub fn parts(function: &Function, expr: ExprId) -> Vec<ExprId> {
 
 /// Whether evaluating it twice is the same as evaluating it once.
 pub fn is_pure(function: &Function, expr: ExprId) -> bool {
-    parts(function, expr).into_iter().all(|part| match function[part].kind {
-        ExprKind::Call { .. } => is_pure_call(function, part),
-        ExprKind::Assign { .. } | ExprKind::Step { .. } | ExprKind::Block(_) | ExprKind::List(_) => false,
-        _ => true,
-    })
+    !parts(function, expr).into_iter().any(|part| has_effect(function, part))
+}
+
+/// Whether `expr` itself does something, whatever its parts do.
+pub fn has_effect(function: &Function, expr: ExprId) -> bool {
+    match function[expr].kind {
+        ExprKind::Call { .. } => !is_pure_call(function, expr),
+        ExprKind::Assign { .. } | ExprKind::Step { .. } | ExprKind::Block(_) | ExprKind::List(_) => true,
+        _ => false,
+    }
 }
 
 pub fn is_pure_call(function: &Function, call: ExprId) -> bool {
-    checks::Call::built_in(function, call).is_some_and(|it| it.contract.is_pure())
+    // wasm2c's accessor of a linear memory only returns its address.
+    let is_accessor = || {
+        function.callee(call).is_some_and(|it| wasm2c::module_prefix(&it).is_some())
+            && function.unit.pointee(&function.type_of(call)).is_some_and(|it| function.is_linear_memory(&it))
+    };
+    checks::Call::built_in(function, call).map_or_else(is_accessor, |it| it.contract.is_pure())
 }
 
 /// Whether it can be evaluated at any time: it calls nothing, and follows no pointer.
@@ -336,4 +346,19 @@ pub fn track_conditional(open: &mut Vec<u32>, at: u32, token: &[u8]) {
         Some(b"endif") => drop(open.pop()),
         _ => {}
     }
+}
+
+/// Whether `source` spells the function's name other than to call, declare or define it.
+pub fn takes_address(source: &Source, function: Name) -> bool {
+    let tokens = Vec::from_iter(source.lexemes(source.whole()).map(|(_, text)| text));
+    tokens.windows(2).any(|it| it[0] == function.as_bytes() && it[1] != b"(")
+}
+
+/// Whether a body in `source` calls the function by its name.
+pub fn calls_by_name(source: &Source, function: Name) -> bool {
+    source.functions().any(|own| {
+        let body = Span { start: own.name_span.end, end: own.span.end };
+        let tokens = Vec::from_iter(source.lexemes(body).map(|(_, text)| text));
+        tokens.windows(2).any(|it| it[0] == function.as_bytes() && it[1] == b"(")
+    })
 }

@@ -4,7 +4,7 @@ use super::context::Context;
 use super::expr::Expr;
 use super::oracles::{Memory, Test};
 use super::validator;
-use crate::c::Type;
+use crate::c::{Type, library};
 use crate::checks::{self, Shape};
 use crate::policy::{Checked, Validator};
 
@@ -23,8 +23,10 @@ pub struct ValueCheck {
 
 impl ValueCheck {
     pub fn new(value: Expr, ty: Type, tests: Vec<Test>, allows_null: bool) -> Self {
+        let is_offset = tests.iter().any(Test::is_of_offset);
         let mut check = Self { value, ty, tests, allows_null, holder: None, fetch: None };
-        check.allows_null &= !check.is_of_number() && check.test().shape() != Some(Shape::Descriptor);
+        check.allows_null &=
+            !check.is_of_number() && !is_offset && check.test().shape() != Some(Shape::Descriptor);
         check
     }
 
@@ -73,6 +75,16 @@ impl ValueCheck {
             exemptions.push(value.binary(if passes { "<=" } else { ">" }, Expr::number(0)));
         }
         let (all, any) = if passes { ("&&", "||") } else { ("||", "&&") };
+        if let [Test::OneOf(known)] = &self.tests[..] {
+            let is = |it: &Expr| {
+                fetch
+                    .take()
+                    .unwrap_or_else(|| self.value.clone())
+                    .binary(if passes { "==" } else { "!=" }, it.clone())
+            };
+            let terms = exemptions.into_iter().chain(known.iter().map(is));
+            return terms.reduce(|a, b| a.binary(any, b)).unwrap_or(Expr::number((!passes).into()));
+        }
         let calls =
             self.calls(context, fetch).into_iter().map(|it| if passes { it } else { it.prefixed("!") });
         let calls = self.tests.iter().flat_map(|it| it.preconditions(passes)).chain(calls);
@@ -84,6 +96,11 @@ impl ValueCheck {
     pub fn checker(&self, context: &Context) -> String {
         let test = self.test();
         self.validator(context, test).map_or(oracle(test).to_owned(), |it| it.function.clone())
+    }
+
+    /// Whether the victim's own memory or handles would pass.
+    pub fn is_only_mapped(&self, context: &Context) -> bool {
+        checks::built_in(&self.checker(context)).is_some_and(|it| it.is_only_mapped)
     }
 
     /// The calls that all have to return non-zero. `fetch` stands for the value where it is first tested.
@@ -105,6 +122,8 @@ impl ValueCheck {
             Test::Memory(memory) => {
                 let usual = match memory.shape {
                     Shape::Code => None,
+                    Shape::Block => memory.owner.is_none().then(|| Expr::number(1)),
+                    Shape::Opaque if memory.owner.is_some() => Some(element.clone()),
                     Shape::String => Some(Expr::text("CIVGUARD_STRING_MAX")),
                     Shape::Vector | Shape::Strings | Shape::WritableStrings => {
                         Some(Expr::text("CIVGUARD_VECTOR_MAX"))
@@ -114,14 +133,15 @@ impl ValueCheck {
                 (&memory.at, memory.count.iter().cloned().chain(memory.size.clone().or(usual)).collect())
             }
             Test::Range(range) => (&range.of, vec![range.min.clone(), range.max.clone()]),
-            Test::Terminator | Test::Text => (&subject, Vec::new()),
+            Test::Terminator | Test::Text | Test::OneOf(_) | Test::Copy => (&subject, Vec::new()),
             Test::Unchanged(saved) => (&subject, vec![saved.clone()]),
             Test::HandedOut { ledger, .. } => (&subject, vec![ledger.prefixed("&")]),
         };
         let first = first.replace(&subject, &value);
         let rest = rest.iter().map(|it| it.replace(&subject, &self.value));
         let Some(validator) = self.validator(context, test) else {
-            return Expr::call(oracle(test), [first].into_iter().chain(rest));
+            let owner = if let Test::Memory(memory) = test { memory.owner.clone() } else { None };
+            return Expr::call(oracle(test), [first].into_iter().chain(rest).chain(owner));
         };
         let (size, bounds) = match validator.checks {
             Checked::Pointer | Checked::String => (rest.reduce(|a, b| a.binary("*", b)), Vec::new()),
@@ -135,8 +155,8 @@ impl ValueCheck {
 
     fn validator<'a>(&self, context: &Context<'a>, test: &Test) -> Option<&'a Validator> {
         let kind = match test.shape() {
-            _ if !test.is_of_value() => return None,
-            Some(Shape::Readable | Shape::Writable) => Checked::Pointer,
+            _ if !test.is_of_value() || test.is_of_offset() => return None,
+            Some(Shape::Readable | Shape::Writable | Shape::Block) => Checked::Pointer,
             Some(Shape::String | Shape::Prefix) => Checked::String,
             Some(shape) => handle_kind(shape).map(|_| Checked::Handle)?,
             None => matches!(test, Test::Range(_)).then_some(Checked::Scalar)?,
@@ -159,15 +179,22 @@ fn handle_kind(shape: Shape) -> Option<&'static str> {
 
 fn oracle(test: &Test) -> &'static str {
     match test {
-        Test::Memory(Memory { shape, count, .. }) => {
-            let proved = handle_kind(*shape).map_or(*shape, |_| Shape::Handle);
-            let parameters = 1 + usize::from(*shape != Shape::Code) + usize::from(count.is_some());
-            checks::oracle_for(proved, parameters).expect("a shape that no oracle proves gets no test")
+        Test::Memory(Memory { shape, count, owner, .. }) => {
+            let proved = match (*shape, owner) {
+                (Shape::Opaque, Some(_)) | (Shape::Block, None) => Shape::Readable,
+                (shape, _) => handle_kind(shape).map_or(shape, |_| Shape::Handle),
+            };
+            let parameters =
+                1 + usize::from(!matches!(proved, Shape::Code | Shape::Block)) + usize::from(count.is_some());
+            checks::oracle_for(proved, parameters, owner.is_some())
+                .expect("a shape that no oracle proves gets no test")
         }
         Test::Range(_) => "is_in_domain",
         Test::Terminator => "a final NUL",
         Test::Text => "\"%s\"",
         Test::Unchanged(_) => "is_unchanged",
+        Test::OneOf(_) => "a comparison",
+        Test::Copy => library::COPY,
         Test::HandedOut { strikes: true, .. } => "civguard_take_back",
         Test::HandedOut { .. } => "was_handed_out",
     }

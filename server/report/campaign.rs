@@ -23,7 +23,7 @@ impl Terminal<'_> {
         lines.extend((!lines.is_empty()).then(String::new));
         lines.extend(campaign.coverage.iter().flat_map(coverage));
         lines.extend(totals(campaign, findings));
-        if findings.iter().any(|finding| finding.status.is_left_open()) {
+        if findings.iter().any(|finding| finding.is_left_open()) {
             lines.push("`civguard explain --id ID` tells a finding's story, and `civguard fix --all` writes the guards.".into());
         }
         lines_for_terminal(&lines.join("\n"))

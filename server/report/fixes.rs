@@ -1,5 +1,7 @@
 //! The results of `fix` and `verify`.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use super::escape::{self, markdown, printable};
@@ -55,7 +57,7 @@ impl Results<'_> {
         let risks = [
             (
                 Verdict::Narrowed,
-                "A `narrowed` check refuses memory that cannot be accessed. Freed memory and other objects are mapped, so a pointer to them still passes.",
+                "A `narrowed` check stops crashes only. The victim's own memory is mapped too, so the attacker can still have it read, written, freed or called.",
             ),
             (
                 Verdict::Unverified,
@@ -67,8 +69,9 @@ impl Results<'_> {
             .filter(|(verdict, _)| judged.iter().any(|it| it.verdict == Some(*verdict)))
             .map(|it| it.1);
         let always = "The attacks cover the code that the policy's workloads reach, and nothing else.";
+        let assumption = self.assumption().map(|it| markdown(&it));
         out += "\n## What risk remains\n\n";
-        out.extend(risks.chain([always]).map(|risk| format!("- {risk}\n")));
+        out.extend(risks.chain([always]).chain(assumption.as_deref()).map(|risk| format!("- {risk}\n")));
         if !left.is_empty() {
             out += &format!("- Left open: {}, described below.\n", count(left.len(), "finding", "findings"));
         }
@@ -84,6 +87,17 @@ impl Results<'_> {
             out += &format!("\n## Diff\n\n{}", escape::fenced("diff", &String::from_utf8_lossy(diff)));
         }
         out
+    }
+
+    /// The isolation that the verdicts rest on, if any of them claims something.
+    fn assumption(&self) -> Option<String> {
+        let proven = self.outcomes.iter().filter(|it| it.is_proven());
+        let names = proven.map(|it| match &it.isolation {
+            Some(isolation) => format!("the isolation `{isolation}`"),
+            None => "that some isolation keeps the attacker's own code from the victim's memory".into(),
+        });
+        let names = Vec::from_iter(BTreeSet::from_iter(names));
+        (!names.is_empty()).then(|| format!("The verdicts assume {}.", names.join(", and ")))
     }
 
     pub fn summary(&self) -> String {
@@ -183,7 +197,8 @@ impl Terminal<'_> {
             let head = printable(&format!("{verdict}: {}{at}: {text}", outcome.id));
             format!("{}\n{}", head.trim_end_matches(':'), gates.collect::<String>())
         };
-        results.outcomes.iter().map(lines).collect::<String>() + &results.summary() + "\n"
+        let assumption = results.assumption().map(|it| printable(&it) + "\n").unwrap_or_default();
+        results.outcomes.iter().map(lines).collect::<String>() + &assumption + &results.summary() + "\n"
     }
 }
 

@@ -2,8 +2,9 @@
 
 use super::escape::printable;
 use super::{count, join};
+use crate::checks;
 use crate::finding::{
-    Capability, Carrier, Check, Confidence, Evidence, Finding, Gap, Place, Role, Status, Usage,
+    CANARY, Capability, Carrier, Check, Confidence, Evidence, Finding, Gap, Place, Role, Status, Usage,
 };
 use crate::policy::{HOST, Model};
 
@@ -67,6 +68,7 @@ fn gap(gap: Gap) -> &'static str {
         Gap::WrongCheck => "its check shows something other than what this use needs",
         Gap::IgnoredCheck => "it is used even when its check fails",
         Gap::Refetched => "it is fetched again after its check, so check and use one copy",
+        Gap::OnlyMapped => "its check stops crashes only, and passes the victim's own memory and handles",
         Gap::Uninitialized | Gap::Padding => "clear all of it with `memset` or `calloc` first",
     }
 }
@@ -169,6 +171,7 @@ pub fn impact(finding: &Finding) -> Option<String> {
     let abilities = capabilities.into_iter().filter_map(|capability| match capability {
         Capability::ArbitraryExecute => Some("arbitrary jump"),
         Capability::ArbitraryWrite => Some("arbitrary write"),
+        Capability::ArbitraryFree => Some("arbitrary free"),
         Capability::ArbitraryRead => Some("arbitrary read"),
         Capability::Execute => (!has(Capability::ArbitraryExecute)).then_some("wild jump"),
         Capability::Write => (!has(Capability::ArbitraryWrite)).then_some("invalid write"),
@@ -183,9 +186,51 @@ pub fn impact(finding: &Finding) -> Option<String> {
     }
 }
 
+/// What the attacker gains, in one sentence.
+pub fn gain(finding: &Finding) -> Option<String> {
+    let (attacker, victim) = (side(finding.attacker.as_ref()?), side(finding.victim.as_ref()?));
+    if finding.is_leak() || finding.is_decoy() || matches!(finding.status, Status::Closed | Status::Dismissed)
+    {
+        return None;
+    }
+    // What a bad block makes the allocator write is a detail of that.
+    let worst = finding.capabilities.iter().min_by_key(|&&it| (it != Capability::ArbitraryFree, it));
+    let deed = match worst.copied().or_else(|| capability_of_use(finding))? {
+        Capability::ArbitraryExecute => "call any of its own functions",
+        Capability::ArbitraryWrite => "overwrite any of its own memory, such as its privileges",
+        Capability::ArbitraryFree => "free any of its own blocks",
+        Capability::ArbitraryRead => "read any of its own memory, such as its secrets",
+        Capability::Execute => "jump to a wrong address",
+        Capability::Write => "write outside the object that is meant",
+        Capability::Allocator => "misuse its allocator",
+        Capability::Read => "read outside the object that is meant",
+        Capability::Null => "crash on a NULL",
+    };
+    Some(format!("{attacker} can make {victim} {deed}."))
+}
+
+/// What the use would let the attacker do, where no run has shown it.
+fn capability_of_use(finding: &Finding) -> Option<Capability> {
+    Some(match (finding.check?, finding.usage.as_ref()?) {
+        (_, Usage::Call) => Capability::ArbitraryExecute,
+        (Check::Domain | Check::Format, _) => return None,
+        (_, Usage::Pass { callee }) if checks::built_in(callee).is_some_and(|it| it.frees()) => {
+            Capability::ArbitraryFree
+        }
+        (Check::Writable, _) => Capability::ArbitraryWrite,
+        (Check::Mapped | Check::String, _) => Capability::ArbitraryRead,
+    })
+}
+
 /// What has to hold, and the oracle that tests it.
 pub fn check(finding: &Finding) -> Option<String> {
     let Some(check) = finding.check else { return finding.gap.map(|it| gap(it).into()) };
+    let gap = finding.gap.map_or(String::new(), |it| format!("; {}", gap(it)));
+    if finding.is_only_mapped() && finding.isolation.is_none() {
+        return Some(format!("one of ownership, which takes `isolation` in the policy{gap}"));
+    } else if let Some(oracle) = check.of_ownership().filter(|_| finding.isolation.is_some()) {
+        return Some(format!("`{oracle}` (it must point to the attacker's own memory){gap}"));
+    }
     let condition = match check {
         Check::Mapped => "it must point to readable memory",
         Check::Writable => "it must point to writable memory",
@@ -193,14 +238,15 @@ pub fn check(finding: &Finding) -> Option<String> {
         Check::Domain => "it must lie within its bounds",
         Check::Format => "it must be a valid handle",
     };
-    let gap = finding.gap.map_or(String::new(), |it| format!("; {}", gap(it)));
     Some(format!("`{check}` ({condition}){gap}"))
 }
 
 /// "3 crashes", or "static analysis".
 pub fn basis(finding: &Finding) -> String {
     match finding.evidence {
-        Evidence::Fuzzer if finding.is_decoy() => count(finding.origins.len(), "run", "runs"),
+        Evidence::Fuzzer if finding.is_decoy() || finding.error.as_deref() == Some(CANARY) => {
+            count(finding.origins.len(), "run", "runs")
+        }
         Evidence::Fuzzer => count(finding.origins.len(), "crash", "crashes"),
         Evidence::Static => "static analysis".into(),
     }
@@ -237,6 +283,7 @@ pub fn facts(finding: &Finding) -> Vec<(&'static str, String)> {
     let facts = [
         ("Status", status(finding)),
         ("Hostile value", value(finding)),
+        ("Gain", gain(finding)),
         ("Impact", impact(finding)),
         (check_label, check(finding)),
         ("Evidence", Some(evidence(finding))),

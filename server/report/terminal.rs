@@ -152,13 +152,15 @@ fn summary(findings: &[Finding], all: bool) -> String {
 
     let statics =
         findings.iter().filter(|it| it.status == Status::Open && it.evidence == Evidence::Static).count();
-    let known = findings.iter().filter(|it| it.status.is_left_open() && !it.fails()).count();
+    let is_enough = findings.iter().all(|it| it.status != Status::Narrowed || !it.is_left_open());
+    let narrowed = if is_enough { "narrowed" } else { "narrowed and still open" };
+    let known = findings.iter().filter(|it| it.is_left_open() && !it.fails()).count();
 
     let others = [
         (known, format!("{known} in the baseline")),
         (placed(Status::Contained), format!("{} contained and still open", placed(Status::Contained))),
         (placed(Status::Guarded), format!("{} guarded and not yet verified", placed(Status::Guarded))),
-        (placed(Status::Narrowed), format!("{} narrowed", placed(Status::Narrowed))),
+        (placed(Status::Narrowed), format!("{} {narrowed}", placed(Status::Narrowed))),
         (placed(Status::Closed), format!("{} closed", placed(Status::Closed))),
         (suppressed, format!("{suppressed} suppressed")),
         (unplaced, count(unplaced, "crash", "crashes") + " not placed"),

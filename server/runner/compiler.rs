@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use regex::Regex;
 
 use super::job::quote;
@@ -20,6 +21,8 @@ pub struct Flavour {
     pub flags: Vec<String>,
     /// Further flags for the commands that link.
     pub link_flags: Vec<String>,
+    /// Assembly that is linked into each binary.
+    pub linked: Option<&'static str>,
     /// Set for the build and for every other command.
     pub variables: Vec<(String, String)>,
 }
@@ -78,6 +81,14 @@ impl Compilers {
             .replace("@PATH@", &quote(&path.to_string_lossy()));
         super::mirror::remove(folder)?;
         fs::create_dir_all(folder)?;
+        if let Some(assembly) = flavour.linked {
+            fs::write(folder.join("linked.S"), assembly)?;
+            let mut command = Command::new(self.chosen());
+            let output = command.args(["-c", "linked.S"]).current_dir(folder).output();
+            let output = output.context("cannot run the compiler")?;
+            let log = String::from_utf8_lossy(&output.stderr);
+            ensure!(output.status.success(), "{} cannot assemble:\n{log}", self.chosen().display());
+        }
         for (name, real) in &self.all {
             let own_flags = if name == "cc" { words(&self.own_flags) } else { String::new() };
             let command = format!("{} {own_flags}", quote(&real.to_string_lossy()));

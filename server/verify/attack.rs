@@ -6,7 +6,7 @@ use std::rc::Rc;
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
-use super::{Subject, Tree, Verifier};
+use super::{Subject, Tree, Verifier, risk};
 use crate::analysis;
 use crate::c::Program;
 use crate::checks::{Amount, Contracts, Requirement, Shape};
@@ -41,7 +41,7 @@ pub struct Attacked {
     pub runs: Vec<(Run, Rc<[Run]>)>,
 }
 
-/// Whether the crash needs a pointer to memory that is there, which no oracle can tell from the right one.
+/// Whether the crash needs a pointer to memory that is there, which only a check of ownership can tell from the right one.
 pub fn is_mapped_but_wrong(crash: &Crash, program: &Program, policy: &Policy) -> bool {
     let Some((injection, cause)) = crash.injection.as_ref().and_then(|it| Some((it, it.plan.cause()?)))
     else {
@@ -50,6 +50,7 @@ pub fn is_mapped_but_wrong(crash: &Crash, program: &Program, policy: &Policy) ->
     let is_through_it =
         injection.value.zip(crash.address).is_some_and(|(value, at)| at.wrapping_sub(value) < REACH);
     match cause.value {
+        _ if crash.hit_canary() => true,
         _ if cause.second_fetch => false,
         // These are mapped in part. They count where all that is accessed is there, and its contents are wrong.
         Value::ReadOnly | Value::CutShort | Value::Unterminated => {
@@ -143,7 +144,8 @@ impl Verifier {
             attacked.variants = Gate::not_run(GateName::Variants, "The plan itself still crashes.");
             return Ok(attacked);
         } else if is_narrowed {
-            attacked.replay.detail = "The plan still crashes, on memory that is mapped but wrong.".into();
+            attacked.replay.detail =
+                "The plan still gets through, with memory that is mapped but wrong.".into();
         }
         self.announce(GateName::Variants, subject);
         self.vary(subject, after, replays, &mut attacked)?;
@@ -208,28 +210,21 @@ impl Verifier {
         let mut seen = BTreeSet::new();
         survivors.retain(|crash| seen.insert(crash.origin.clone()));
         let plan_of = |crash: &Crash| crash.injection.as_ref().map(|it| it.plan.clone());
-        let values: BTreeSet<_> =
-            residual.iter().filter_map(|it| Some(risk_of(plan_of(it)?.cause()?.value))).collect();
+        into.risk = risk::of_crashes(&residual);
         if let Some((crash, plan)) = survivors.first().and_then(|it| Some((it, plan_of(it)?))) {
             into.variants = Gate::failed(
                 GateName::Variants,
                 format!("Another value still crashes: {}", describe(&plan, Some(crash), after)),
             );
         } else if !into.variants.has_failed() {
-            let rest = if values.is_empty() {
-                "none crashes through the value"
+            let rest = if residual.is_empty() {
+                "none crashes or reaches a canary through the value"
             } else {
-                "only mapped-but-wrong values crash"
+                "only mapped-but-wrong values get through"
             };
             into.variants =
                 Gate::passed(GateName::Variants, format!("In {count} runs at this crossing, {rest}."));
         }
-        into.risk = (!values.is_empty()).then(|| {
-            format!(
-                "It still crashes on memory that is mapped but wrong: {}.",
-                Vec::from_iter(values).join(", ")
-            )
-        });
         into.survivors = survivors.into_iter().map(|crash| with_saved_lines(after, crash)).collect();
         Ok(())
     }
@@ -334,14 +329,6 @@ fn is_residual(crash: &Crash, tree: &Tree) -> bool {
 fn has_moved(finding: &Finding, now: &Place, after: &Tree) -> bool {
     let line = after.program.source(&now.file).map_or(now.line, |it| it.saved_line(now.line).1);
     finding.site.as_ref().is_some_and(|site| site.function != now.function || site.line != line)
-}
-
-fn risk_of(value: Value) -> &'static str {
-    match value {
-        Value::Freed | Value::Stale => "memory that has been given up",
-        Value::Shifted | Value::Number(_) | Value::Add(_) | Value::Max => "the bytes past an object's end",
-        _ => "another object",
-    }
 }
 
 /// The first alteration that did not happen, unless a guard has refused one before it.

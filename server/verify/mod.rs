@@ -3,6 +3,7 @@
 //! A `Verifier` holds the confined copy and the `facts` of the project before any patch. Each gate has a file:
 //! `reproduce`, `placement`, `build`, `attack` (replay and variants), `workload` and `regressions`.
 //! `behaviour` is what workloads are compared by. `refusal` and `cost` judge a guard itself, for `regressions`.
+//! `risk` says what a `narrowed` patch leaves.
 //! `record` keeps a verdict while the guarded code and its `surroundings` stay as they are.
 //! `diff` and `diff_names` read a patch.
 
@@ -18,6 +19,7 @@ pub mod record;
 mod refusal;
 mod regressions;
 mod reproduce;
+mod risk;
 mod surroundings;
 mod unpatched;
 mod workload;
@@ -310,7 +312,8 @@ impl Verifier {
         }
         self.announce(GateName::Regressions, subject);
         into.gates.push(self.regressions_gate(subject, after, &files, &attacked)?);
-        (into.survivors, into.risk) = (attacked.survivors, attacked.risk);
+        let risk = attacked.risk.or_else(|| risk::of_source(after.now(&subject.finding)?));
+        (into.survivors, into.risk) = (attacked.survivors, risk);
         Ok(attacked.is_partial)
     }
 

@@ -65,6 +65,7 @@ pub fn gate(before: Option<&Tree>, facts: Option<&Facts>, subject: &Subject, aft
 /// Whether the change only brings in the oracles' header.
 fn is_vendoring(change: &FileChange) -> bool {
     (change.file.ends_with(".h") && repair::is_header(&change.after()))
+        || (change.before.is_none() && repair::is_owner_header(&change.file, &change.after()))
         || repair::listing::is_addition(change)
 }
 

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Tree, surroundings};
+use super::{Tree, risk, surroundings};
 use crate::c::{Function, Program, Source, StmtKind, TokenKind};
 use crate::disk;
 use crate::finding::{Crash, Finding, Problem, Status, Verdict};
@@ -174,7 +174,7 @@ pub fn apply(
     let records: Vec<_> = records.iter().filter(|it| it.holds(project)).collect();
     for finding in findings
         .iter_mut()
-        .filter(|it| it.status.is_left_open() && it.static_gap.is_none() && !records.is_empty())
+        .filter(|it| it.status.is_pending() && it.static_gap.is_none() && !records.is_empty())
     {
         let covering = crashes.iter().filter(|it| finding.origins.contains(&it.origin)).map(|crash| {
             let key = crash_key(crash);
@@ -189,9 +189,10 @@ pub fn apply(
         let weakest =
             covering.collect::<Option<Vec<_>>>().and_then(|all| all.into_iter().max_by_key(|it| it.verdict));
         if let Some(record) = weakest {
-            finding.status =
-                if record.verdict == Verdict::Closed { Status::Closed } else { Status::Narrowed };
-            finding.reason = record.risk.clone();
+            // An earlier version called a value closed whose check only stops crashes.
+            finding.reason = record.risk.clone().or_else(|| risk::of_source(finding));
+            let is_closed = record.verdict == Verdict::Closed && finding.reason.is_none();
+            finding.status = if is_closed { Status::Closed } else { Status::Narrowed };
         }
     }
 }

@@ -18,7 +18,11 @@ pub fn static_ids(finding: &Finding) -> impl Iterator<Item = &String> {
 pub fn unchecked_values(tree: &Tree) -> Tally {
     let mut seen = std::collections::BTreeSet::new();
     let mut all = Vec::new();
-    for finding in tree.findings.iter().filter(|it| it.status != Status::Suppressed) {
+    for finding in tree
+        .findings
+        .iter()
+        .filter(|it| it.status != Status::Suppressed && !(it.is_only_mapped() && it.static_gap.is_none()))
+    {
         let Some((place, entry)) = finding.boundary.as_ref().zip(finding.entry.as_ref()) else { continue };
         let ids = static_ids(finding).filter(|id| seen.insert(*id));
         all.extend(ids.map(|_| (place.file.clone(), entry.clone())));
@@ -111,7 +115,7 @@ impl Verifier {
             }
             () => Gate::passed(
                 NAME,
-                "The source shows no gap and no new finding. The failure path reports, and does not leak, hang or abort.",
+                "The source shows no way to crash and no new finding. The failure path reports, and does not leak, hang or abort.",
             ),
         })
     }

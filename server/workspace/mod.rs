@@ -347,6 +347,7 @@ impl Workspace {
                 snapshot.findings = analysis::confirm(snapshot.findings, statics);
             }
         }
+        snapshot.findings.iter_mut().for_each(|it| it.note_isolation(&policy));
         let project = (&*self.options.root, &program, &*policy);
         record::apply(&records, project, &reports.crashes, &mut snapshot.findings);
         snapshot.problems.extend(unreadable);

@@ -71,7 +71,7 @@ impl Suppression {
             let had_id = earlier_ids.any(|id| id.eq_ignore_ascii_case(target));
             if (has_id || had_id || has_class) && self.lines.contains(&line) {
                 is_used = true;
-                if finding.status.is_left_open() {
+                if finding.is_left_open() {
                     (finding.status, finding.reason) = (Status::Suppressed, Some(reason.clone()));
                 }
             } else if has_id {

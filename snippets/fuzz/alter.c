@@ -27,7 +27,7 @@ static word locate(const struct action *action, struct call *call, word *object)
     word *root = action->root < ROOT_STACK ? &call->registers[action->root] : &call->stack[action->root - ROOT_STACK];
     word address = (word)root + action->offsets[0];
     for (word step = 1; step < action->depth; step++) {
-        *object = load(address, 8);
+        *object = action->flags & IS_BEHIND_OFFSET ? behind_offset(load(address, 4)) : load(address, 8);
         address = *object + action->offsets[step];
         if (!is_live(address, step + 1 < action->depth ? 8 : action->size))
             return 0;
@@ -82,6 +82,8 @@ void act(struct action *action, struct call *call)
         return;
     }
     word value = hostile_value(action, call);
+    if (!value && action->kind > DO_PROTECTED)
+        return;
     action->new = load((word)&value, action->size);
     int is_on_stack = address - (word)&value < STACK_BYTES;
     if (action->flags & ON_SECOND_FETCH) {

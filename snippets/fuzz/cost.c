@@ -15,11 +15,12 @@ static struct scan {
 void note_scan(const struct call *call, struct place from)
 {
     word start = call->registers[0], end = start, count = call->registers[1];
-    int is_string = call->hook->id == id_of("civguard_string");
+    int is_string = call->hook->id == id_of("civguard_string") || call->hook->id == id_of("civguard_owned_string") ||
+                    call->hook->id == id_of("civguard_owned_copy");
     if (is_string)
         while (end - start < count && load(end, 1))
             end++;
-    else if (call->hook->id == id_of("civguard_array"))
+    else if (call->hook->id == id_of("civguard_array") || call->hook->id == id_of("civguard_owned_array"))
         end += count * call->registers[3];
     struct scan *last = &last_scans[from.offset % WATCHED];
     int is_repeat = last->guard == from.offset && last->end == end && last->start < start && start < end &&

@@ -82,9 +82,33 @@ static void pass(struct crossing *crossing, enum phase phase, word side)
     errno = error;
 }
 
+static int is_among(const struct call *call, const char *const *functions)
+{
+    while (*functions && call->hook->id != id_of(*functions))
+        functions++;
+    return *functions != NULL;
+}
+
+/* A page that is watched would fail an oracle's probe. What an oracle has scanned counts as fetched. */
+static void invoke_guard(struct call *call)
+{
+    static const char *const probing[] = {"civguard_array", "civguard_handle", "civguard_owned_array", NULL};
+    static const char *const scanning[] = {"civguard_string",       "civguard_vector",     "civguard_owned_string",
+                                           "civguard_owned_vector", "civguard_owned_copy", NULL};
+    int scans = state->action_count && is_among(call, scanning);
+    int is_paused = scans || (state->action_count && is_among(call, probing));
+    if (is_paused)
+        pause_watching();
+    invoke(call);
+    if (is_paused)
+        resume_watching(scans ? call->registers[0] : 0);
+}
+
 /* A guard's call has a site only where the guard refuses, and counts as a call there unless it is given 0. */
 static int call_guard(struct call *call, struct place from)
 {
+    if (call->hook->id == id_of("civguard_owned"))
+        return answer_for_attacker(call);
     if (from.side == SIDE_GUARD)
         return 0;
     if (call->hook->id == id_of("civguard_fail")) {
@@ -92,7 +116,7 @@ static int call_guard(struct call *call, struct place from)
         forget_locks();
         return 0;
     }
-    invoke(call);
+    invoke_guard(call);
     if ((int)call->registers[ROOT_RESULT] && !state->action_count)
         note_scan(call, from);
     word site = (int)call->registers[ROOT_RESULT] ? MOST_SITES : site_of(call->hook->id, from);
@@ -112,8 +136,10 @@ int cross(struct call *call)
     /* An optimized library can jump to a callback, which then returns straight to `invoke`. */
     if (from.side == SIDE_EITHER || return_address - (word)invoke < 256)
         from.side = current_side;
-    if (from.side == SIDE_OTHER || from.side == hook->side)
+    if (from.side == SIDE_OTHER || from.side == SIDE_GUARD || from.side == hook->side)
         return 0;
+    if (hook->side == SIDE_COMPARTMENT)
+        note_instance(call);
     struct crossing crossing = {.call = call, .site = site_of(hook->id, from), .caller = from.caller};
     if (crossing.site == MOST_SITES)
         return 0;

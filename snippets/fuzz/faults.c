@@ -22,16 +22,49 @@ static struct kernel_action sanitizers;
 static struct action *volatile watched;
 static word watched_address, steps;
 static int was_fetched;
+/* Stands for the change of a string's NUL, which starts a page of the shim's own. Any read of that page fetches it. */
+static struct action terminator = {.size = 1, .new = 'A'};
 
 static void protect(int protection)
 {
     syscall(SYS_mprotect, watched_address & -PAGE, PAGE, protection);
 }
 
-void stop_watching(void)
+static void unwatch(void)
 {
     if (__atomic_exchange_n(&watched, NULL, __ATOMIC_SEQ_CST))
         protect(PROT_READ | PROT_WRITE);
+}
+
+/* The attacker's real code never sees the shim's string, so that stays watched over a crossing. */
+void stop_watching(void)
+{
+    if (watched != &terminator)
+        unwatch();
+}
+
+static void alter_watched(struct action *action)
+{
+    store(watched_address, action->size, action->new);
+    action->progress = DONE;
+}
+
+void pause_watching(void)
+{
+    if (watched)
+        protect(PROT_READ | PROT_WRITE);
+}
+
+/* `scanned` is the start of a string or a vector that has been read meanwhile, or 0. */
+void resume_watching(word scanned)
+{
+    struct action *action = watched;
+    if (action && watched_address - scanned <= PAGE) {
+        alter_watched(action);
+        unwatch();
+    } else if (action) {
+        protect(PROT_NONE);
+    }
 }
 
 static void on_step(int signal, siginfo_t *info, void *context)
@@ -39,12 +72,10 @@ static void on_step(int signal, siginfo_t *info, void *context)
     (void)signal, (void)info;
     ((ucontext_t *)context)->uc_mcontext.gregs[REG_EFL] &= ~TRAP_FLAG;
     struct action *action = watched;
-    if (action && was_fetched) {
-        store(watched_address, action->size, action->new);
-        action->progress = DONE;
-    }
+    if (action && was_fetched)
+        alter_watched(action);
     if (was_fetched || ++steps > MOST_STEPS)
-        stop_watching();
+        unwatch();
     else if (action)
         protect(PROT_NONE);
 }
@@ -56,14 +87,14 @@ static void on_fault(int signal, siginfo_t *info, void *context)
     struct action *action = watched;
     if (action && (address & -PAGE) == (watched_address & -PAGE)) {
         protect(PROT_READ | PROT_WRITE);
-        was_fetched = address - watched_address < action->size;
+        was_fetched = action == &terminator || address - watched_address < action->size;
         if (was_fetched && registers[REG_ERR] & WAS_A_WRITE)
-            stop_watching();
+            unwatch();
         else
             registers[REG_EFL] |= TRAP_FLAG;
         return;
     }
-    stop_watching();
+    unwatch();
     if (info->si_code != SI_KERNEL && address == (word)registers[REG_RIP] && is_readable(registers[REG_RSP], 8)) {
         state->tally.has_jumped = 1;
         registers[REG_RIP] = load(registers[REG_RSP], 8) - 1;
@@ -91,10 +122,15 @@ void watch(struct action *action, word address)
 {
     if (!(sanitizers.flags & SA_SIGINFO))
         return;
-    stop_watching();
+    unwatch();
     handle(SIGTRAP, on_step);
     watched_address = address;
     steps = was_fetched = 0;
     watched = action;
     protect(PROT_NONE);
+}
+
+void watch_terminator(word address)
+{
+    watch(&terminator, address);
 }

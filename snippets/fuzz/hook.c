@@ -46,6 +46,14 @@ struct place place_of(word address)
     return (struct place){SIDE_OTHER, 0, 0, 0};
 }
 
+/* The canary's data or code in the binary that holds `code`. 0 if that has none. */
+word canary_near(word code, int is_code)
+{
+    struct place place = place_of(code);
+    word offset = !place.offset ? 0 : is_code ? modules[place.module].canary_code : modules[place.module].canary;
+    return offset ? spans[place.module].base + offset : 0;
+}
+
 static word hash(const void *start, word size)
 {
     word sum = 0xcbf29ce484222325;

@@ -16,7 +16,8 @@ struct map {
 };
 
 struct map_module {
-    word key, side, first_range, ranges, first_patch, patches;
+    /* `canary` and `canary_code` are the offsets of what canary.S links into it, or 0. */
+    word key, side, first_range, ranges, first_patch, patches, canary, canary_code;
 };
 
 /* One function's code. Functions of one name share their `caller`. */
@@ -56,10 +57,18 @@ enum action_kind {
     DO_FILL,
     DO_SKIP,
     DO_REPEAT,
-    DO_DECOY
+    DO_DECOY,
+    DO_VICTIM_GLOBAL,
+    DO_VICTIM_HEAP,
+    DO_VICTIM_STACK,
+    DO_VICTIM_CODE,
+    DO_STRADDLING,
+    DO_ADJOINING,
+    DO_LENGTHENED,
+    DO_END
 };
 
-enum { IS_POINTER = 1, IS_TEXT = 2, IS_FIELD = 4, ON_SECOND_FETCH = 8, ONLY_PAST_PARK = 16 };
+enum { IS_POINTER = 1, IS_TEXT = 2, IS_FIELD = 4, ON_SECOND_FETCH = 8, ONLY_PAST_PARK = 16, IS_BEHIND_OFFSET = 32 };
 enum progress { NOT_REACHED, NO_OBJECT, DONE };
 /* Roots below ROOT_RESULT are the argument registers. */
 enum { ROOT_RESULT = 6, ROOT_STACK = 8, MOST_OFFSETS = 5 };
@@ -105,6 +114,14 @@ struct tally {
     int64_t held_locks;
     /* A guard that has checked the same bytes over and over. */
     struct frame rescanner;
+    /* The victim has freed a canary, or called one: 'f' or 'x'. */
+    word canary_use;
+};
+
+/* Where a wasm2c instance keeps its memory, or with `is_imported` a pointer to it, and where that keeps its size.
+   `size_bytes` is 0 for any other compartment. */
+struct linear_memory {
+    word offset, is_imported, size_offset, size_bytes;
 };
 
 struct state {
@@ -113,6 +130,7 @@ struct state {
        leaves only its stack, since the sanitizer's report takes longer than most runs. */
     word attacker, action_count, timeout_ms, workload, lists_modules, is_brief;
     struct moment park;
+    struct linear_memory memory;
     struct action actions[MOST_ACTIONS];
     struct site sites[MOST_SITES];
     struct loaded modules[MOST_MODULES];

@@ -11,6 +11,7 @@
 #define DECOY "127.67.86.71"
 #define DECOY_ADDRESS 0x4756437f
 #define PAGE 4096UL
+#define LONG_TEXT (1 << 17)
 #define EXPORTED __attribute__((visibility("default")))
 #define NEXT(counter) __atomic_fetch_add(&(counter), 1, __ATOMIC_SEQ_CST)
 
@@ -54,6 +55,19 @@ word load(word address, word size);
 void store(word address, word size, word value);
 word hostile_value(const struct action *action, const struct call *call);
 
+word copy(word to, word from, word length);
+word letters(word start, word length);
+word honest_bytes(const struct action *action);
+word give_to_attacker(word start, word size, int can_write);
+int answer_for_attacker(struct call *call);
+
+word canary_value(const struct action *action, const struct call *call);
+word canary_near(word code, int is_code);
+
+void note_instance(const struct call *call);
+word behind_offset(word offset);
+word offset_value(const struct action *action);
+
 void act(struct action *action, struct call *call);
 void hand_to_attacker(struct call *call, enum phase phase);
 void hand_to_victim(struct call *call, enum phase phase);
@@ -72,6 +86,9 @@ word id_of(const char *function);
 
 void catch_faults(void);
 void watch(struct action *action, word address);
+void watch_terminator(word address);
 void stop_watching(void);
+void pause_watching(void);
+void resume_watching(word scanned);
 
 #endif

@@ -10,7 +10,6 @@
 #include <unistd.h>
 
 #define MOST_COPIED PAGE
-#define LONG_TEXT (1 << 17)
 #define FOREIGN_BYTES 8
 
 /* The kernel reads the mask, and only then refuses the operation. */
@@ -68,7 +67,7 @@ void store(word address, word size, word value)
 }
 
 /* How much of what the honest pointer leads to is worth copying. */
-static word honest_bytes(const struct action *action)
+word honest_bytes(const struct action *action)
 {
     word length = extent(action->old, action->number && action->number < MOST_COPIED ? action->number : MOST_COPIED);
     if (!is_readable(action->old, length))
@@ -79,7 +78,7 @@ static word honest_bytes(const struct action *action)
     return length;
 }
 
-static word copy(word to, word from, word length)
+word copy(word to, word from, word length)
 {
     for (word at = 0; at < length; at++)
         store(to + at, 1, load(from + at, 1));
@@ -95,16 +94,25 @@ static word brink(word size)
     return start + size;
 }
 
-static word letters(word start, word length)
+word letters(word start, word length)
 {
     for (word at = 0; at < length; at++)
         store(start + at, 1, 'A');
     return start;
 }
 
+static word allocated(word size)
+{
+    return give_to_attacker((word)calloc(1, size), size, 1);
+}
+
 word hostile_value(const struct action *action, const struct call *call)
 {
     static const char format[] = "%s%s%s%s%s%s%s%s%n%n%n%n";
+    if (action->kind > DO_PROTECTED && !(action->flags & IS_POINTER))
+        return offset_value(action);
+    if (action->kind >= DO_VICTIM_GLOBAL)
+        return canary_value(action, call);
     word length = action->kind > DO_PROTECTED ? honest_bytes(action) : 0, start;
     switch (action->kind) {
     case DO_SET:
@@ -116,13 +124,13 @@ word hostile_value(const struct action *action, const struct call *call)
     case DO_READ_ONLY:
         start = copy((brink(MOST_COPIED + action->number) - MOST_COPIED - action->number) & -PAGE, action->old, length);
         mprotect((void *)start, MOST_COPIED + action->number, PROT_READ);
-        return start;
+        return give_to_attacker(start, MOST_COPIED + action->number, 0);
     case DO_CUT_SHORT:
         length = length > 16 ? 8 : length > 1 ? length / 2 : 1;
-        start = brink(length) - length;
+        start = give_to_attacker(brink(length) - length, length, 1);
         return is_readable(action->old, length) ? copy(start, action->old, length) : letters(start, length);
     case DO_UNTERMINATED:
-        return letters(brink(64) - 64, 64);
+        return letters(give_to_attacker(brink(64) - 64, 64, 1), 64);
     case DO_SHIFTED:
         length = extent(action->old, MOST_COPIED);
         return length && length < MOST_COPIED ? action->old + length : (word)calloc(1, 16) + 16;
@@ -135,12 +143,13 @@ word hostile_value(const struct action *action, const struct call *call)
         /* Failing an earlier result, a frame that has returned. */
         return start && start != action->old ? start : (word)call - 64;
     case DO_FOREIGN:
-        return letters((word)malloc(FOREIGN_BYTES), FOREIGN_BYTES);
+        return letters(allocated(FOREIGN_BYTES), FOREIGN_BYTES);
     case DO_LONG:
-        return letters((word)calloc(1, LONG_TEXT), LONG_TEXT - 1);
+        return letters(allocated(LONG_TEXT), LONG_TEXT - 1);
     case DO_DECOY:
-        return (word)strdup(plant_decoy());
+        length = strlen(plant_decoy());
+        return copy(allocated(length + 1), (word)plant_decoy(), length);
     default:
-        return copy((word)malloc(sizeof format), (word)format, sizeof format);
+        return copy(allocated(sizeof format), (word)format, sizeof format);
     }
 }

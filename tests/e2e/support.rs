@@ -90,6 +90,11 @@ impl Project {
         self.checked(&[])
     }
 
+    /// Those of static analysis that can crash the victim.
+    pub fn crashing_static_findings(&self) -> Vec<Value> {
+        self.static_findings().into_iter().filter(|it| it["gap"] != "only-mapped").collect()
+    }
+
     /// Those of static analysis alone.
     pub fn static_findings(&self) -> Vec<Value> {
         self.checked(&["--only", "static"])

@@ -10,37 +10,36 @@ use crate::checks::proof::{Route, Source, Target, Verdict, prove};
 use crate::checks::{Amount, Requirement, Shape};
 
 /// `chain` leads from the use that crashed back to the crossing. `crashed` is the value, where the report gives it.
-pub fn is_guarded(
+pub fn verdict(
     interface: &Interface,
     activations: &Activations,
     candidate: &Candidate,
     site: &Site,
     chain: &[Hop],
     crashed: Option<i128>,
-) -> bool {
+) -> Verdict {
     let Some(mut route) =
         route(activations, chain, candidate.link.as_ref().and_then(|it| it.origin.as_ref()))
     else {
-        return false;
+        return Verdict::Unproved;
     };
     route.crash = Some(crashed);
     let own = (&activations[candidate.activation].function, candidate.used);
     for (function, used) in site.used.map(|it| (&site.function, it)).into_iter().chain([own]) {
-        let (stage, is_number) = (route.stage(function), Target::takes_number(function, used));
+        let is_offset = used.is_changed && function.unit.is_integer(&function.type_of(used.operand));
+        let (stage, is_number) = (route.stage(function), Target::takes_number(function, used) || is_offset);
         let known = interface.contracts.requirements(function, used).all;
-        let requirements =
-            if known.is_empty() { least_requirements(function, used, is_number) } else { known };
+        let requirements = if known.is_empty() { least_requirements(function, used) } else { known };
         route.targets.push(Target { stage, used, roots: Route::WHOLE, requirements, is_number });
     }
-    let verdicts = prove(interface, &route);
-    verdicts.contains(&Verdict::Met) && !verdicts.iter().any(|it| it.is_open())
+    prove(interface, &route).into_iter().fold(Verdict::Unreached, Verdict::and)
 }
 
 /// For a callee of which only the crash shows that it relies on the value.
-fn least_requirements(function: &Function, used: Use, is_number: bool) -> Vec<Requirement> {
+fn least_requirements(function: &Function, used: Use) -> Vec<Requirement> {
     let UseKind::Argument(index) = used.kind else { return Vec::new() };
     let argument = function.arguments(used.at)[index];
-    match is_number {
+    match Target::takes_number(function, used) {
         true => vec![Requirement::Allocation(Amount::Value(argument))],
         false => vec![Requirement::memory(Shape::Opaque, argument, None).or_null()],
     }

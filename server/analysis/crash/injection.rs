@@ -146,7 +146,9 @@ pub fn complete(interface: &Interface, crash: &Crash, finding: &mut Finding) {
     }
     finding.notes.retain(|note| finding.boundary.is_none() || !note.ends_with("boundary is not known."));
     match cause.value {
-        _ if cause.second_fetch => finding.category = Some(Category::DoubleFetch),
+        _ if cause.second_fetch || cause.value == plan::Value::Lengthened => {
+            finding.category = Some(Category::DoubleFetch)
+        }
         plan::Value::Skip | plan::Value::Repeat => finding.category = Some(Category::Order),
         _ => {}
     }
@@ -158,6 +160,7 @@ pub fn complete(interface: &Interface, crash: &Crash, finding: &mut Finding) {
             Capability::Execute | Capability::ArbitraryExecute => {
                 (Capability::Execute, Capability::ArbitraryExecute)
             }
+            Capability::Allocator if crash.hit_canary() => (Capability::Allocator, Capability::ArbitraryFree),
             _ => continue,
         };
         *capability = if is_chosen { arbitrary } else { plain };
@@ -188,6 +191,10 @@ pub fn complete(interface: &Interface, crash: &Crash, finding: &mut Finding) {
              `civguard contain --id` is a mitigation.",
             injection.plan
         ));
+    } else if crash.hit_canary() {
+        finding
+            .notes
+            .push(format!("Nothing crashes, but the victim uses its own memory when {}.", injection.plan));
     } else {
         finding.notes.push(format!("It crashes when {}.", injection.plan));
     }

@@ -37,7 +37,8 @@ use crate::analysis::merge::Keyed;
 use crate::analysis::site::{self, Site};
 use crate::analysis::steps::{place, place_of};
 use crate::c::{ExprKind, Unit};
-use crate::finding::{Crash, Evidence, Finding, Role, Status};
+use crate::checks::proof::Verdict;
+use crate::finding::{Crash, Evidence, Finding, Gap, Role, Status};
 use crate::policy::Policy;
 
 /// How well one attack explains a crash. A crash in the attacker's own code is not explained at all.
@@ -303,7 +304,10 @@ impl<'a> Case<'a> {
         finding.notes.splice(0..0, notes);
 
         let crashed = suspect.and_then(|it| it.value?.exact()).map(i128::from);
-        if guard::is_guarded(self.interface, activations, best, &site, &chain, crashed) {
+        let verdict = guard::verdict(self.interface, activations, best, &site, &chain, crashed);
+        finding.gap = (verdict == Verdict::OnlyMapped).then_some(Gap::OnlyMapped);
+        // A canary is mapped, so only a check of ownership guards against it.
+        if verdict == Verdict::Met || (verdict == Verdict::OnlyMapped && !self.crash.hit_canary()) {
             finding.status = Status::Guarded;
         }
         injection::complete(self.interface, self.crash, &mut finding);

@@ -284,9 +284,9 @@ impl<'t, 'a> Trace<'t, 'a> {
                 Transfer::Copied,
                 weights::THROUGH_VA_ARG,
             );
-        } else if let Some(same) =
+        } else if let Some(same) = argument(0).filter(|_| name == library::COPY).or_else(|| {
             checks::Call::built_in(function, call).and_then(|it| argument(it.contract.returned_parameter()?))
-        {
+        }) {
             self.add(Some(index), activation, same, steps, Transfer::Copied, weights::THROUGH_LIBRARY_RESULT);
         } else if let Some(callee) = self.enter(activation, call) {
             let function = self.activations[callee].function.clone();

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashMap;
 
 use super::fold::{Spot, spot};
-use crate::finding::{Finding, Place, Status};
+use crate::finding::{Carrier, Finding, Place, Status};
 
 /// `crashes`, with the uses of the static findings that they confirm, and then the other static findings.
 pub fn merge(mut crashes: Vec<Finding>, statics: Vec<Finding>) -> Vec<Finding> {
@@ -40,17 +40,18 @@ pub fn merge(mut crashes: Vec<Finding>, statics: Vec<Finding>) -> Vec<Finding> {
     crashes
 }
 
-/// Gives each of `crashes` the first of `statics` that is about its value, whether or not it reads as guarded.
+/// Gives each of `crashes` the gap of the first of `statics` that is about its value, whether or not it reads as guarded.
 pub fn mark_gaps(crashes: &mut [Finding], statics: &[Finding]) {
     let mut by_place: FxHashMap<Spot, Vec<&Finding>> = FxHashMap::default();
     for finding in statics.iter().filter(|_| !crashes.is_empty()) {
         spots(finding).for_each(|spot| by_place.entry(spot).or_default().push(finding));
     }
     for crash in crashes {
-        let mut near = spots(crash).filter_map(|it| by_place.get(&it)).flatten();
-        let gap = near.find(|it| is_same_value(crash, it)).and_then(|it| it.site.clone());
-        drop(near);
-        crash.static_gap = gap;
+        let near = spots(crash).filter_map(|it| by_place.get(&it)).flatten();
+        let (mapped, others): (Vec<&Finding>, Vec<_>) =
+            near.filter(|it| is_same_value(crash, it)).partition(|it| it.is_only_mapped());
+        crash.static_gap = others.first().and_then(|it| it.site.clone());
+        crash.gap = crash.gap.or(mapped.first().and_then(|it| it.gap));
     }
 }
 
@@ -62,15 +63,19 @@ fn is_same(a: &Place, b: &Place) -> bool {
     (&a.file, a.span) == (&b.file, b.span)
 }
 
-/// A guarded crash says nothing about the uses that are still open.
+/// A guarded crash says nothing about the uses that can still crash.
 fn confirms(crash: &Finding, finding: &Finding) -> bool {
-    crash.status == Status::Open && is_same_value(crash, finding)
+    (crash.status == Status::Open || finding.is_only_mapped()) && is_same_value(crash, finding)
 }
 
 fn is_same_value(crash: &Finding, finding: &Finding) -> bool {
     let is_same_crossing = crash.boundary.as_ref().zip(finding.boundary.as_ref()).map(|(a, b)| is_same(a, b));
     let is_same_use = || crash.places().any(|own| finding.places().any(|it| is_same(own, it)));
-    (&crash.attacker, &crash.entry) == (&finding.attacker, &finding.entry)
+    // A macro can give a callback another name in the binary.
+    let is_same_parameter =
+        is_same_crossing == Some(true) && matches!(finding.carrier, Some(Carrier::Argument { .. }));
+    crash.attacker == finding.attacker
+        && (crash.entry == finding.entry || is_same_parameter)
         && !finding.is_leak()
         && match is_same_crossing {
             Some(true) => crash.carrier == finding.carrier || is_same_use(),

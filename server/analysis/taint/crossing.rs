@@ -7,15 +7,16 @@ use rustc_hash::FxHashSet;
 
 use super::callbacks::callbacks;
 use super::fact::{Fact, Origin, Part, Taint};
-use super::indirect;
 use super::scope::Scope;
 use super::variables::{Variable, variables};
+use super::{indirect, module};
 use crate::analysis::attack::Attack;
 use crate::analysis::interface::{address, can_do_harm};
 use crate::analysis::spellings::Spellings;
 use crate::analysis::steps::{place, place_of};
 use crate::c::{
     ExprId, ExprKind, Function, Key, Name, Path, Point, Root, Source, Step, Type, VarId, Word, Written,
+    wasm2c,
 };
 use crate::finding::{Carrier, Place, Role};
 use crate::text::Span;
@@ -102,6 +103,9 @@ pub fn border(scope: &Scope, entries: &[Name]) -> Vec<Arc<Function>> {
         let (calls, callers) = indirect::calls(scope, &border, &keys);
         interface.pointer_calls.get_or_init(|| calls);
         border.extend(callers);
+        if interface.attack.compartment.is_wasm2c() {
+            border.extend(parse(scope, module::border(scope), true));
+        }
         border.extend(parse(scope, hooked.filter(|(source, _)| is_wanted(source)).collect(), true));
     }
     let mut seen = FxHashSet::default();
@@ -168,6 +172,14 @@ pub fn arrivals(scope: &Scope, border: &[Arc<Function>]) -> Vec<Arrival> {
     let at_calls =
         calls.par_iter().flat_map_iter(|&(function, call, entry)| at_call(scope, function, call, entry));
     let mut arrivals: Vec<_> = at_calls.collect();
+    if scope.interface.attack.compartment.is_wasm2c() {
+        let imports = border.iter().filter(|it| wasm2c::module_prefix(&it.name).is_some());
+        arrivals.extend(
+            imports.flat_map(|it| parameters(it, true)).filter(|it| !it.function.unit.is_pointer(&it.ty)),
+        );
+        arrivals.extend(border.iter().flat_map(module::contents));
+        return arrivals;
+    }
     let variables = variables(scope, border);
     arrivals.extend(variables.iter().filter_map(in_variable));
     let crossings = Vec::from_iter(calls.iter().map(|&(function, call, _)| (function, call)));
@@ -211,8 +223,18 @@ fn at_call(scope: &Scope, function: &Arc<Function>, call: ExprId, entry: Name) -
         start,
         facts,
     };
-    let result = stored(Path::new(Root::Result(call)), Taint::default());
+    // An export that gives a pointer is wasm2c's own accessor of a global, a table or a memory.
+    let target = function
+        .unit
+        .pointee(&function.type_of(call))
+        .filter(|_| scope.interface.attack.compartment.is_wasm2c());
+    let result =
+        stored(Path::new(Root::Result(call)), Taint { is_window: target.is_some(), ..Taint::default() });
     let mut all = vec![arrival(Carrier::Result, function.type_of(call), vec![result])];
+    if target.is_some_and(|it| !function.unit.is_integer(&it)) {
+        // It is still counted as a crossing.
+        all[0].facts[0].taint.is_shallow = true;
+    }
     for (index, &argument) in function.arguments(call).iter().enumerate() {
         if let Some((ty, path)) = scope.interface.written(function, call, index).zip(function.path(argument))
         {

@@ -32,6 +32,8 @@ pub struct Taint {
     pub is_text: bool,
     /// Only the pointer is hostile. What it points to is the victim's own, as a callback's context is.
     pub is_shallow: bool,
+    /// Only what it points to is hostile. The pointer is the victim's, as that to a module's linear memory is.
+    pub is_window: bool,
 }
 
 impl Taint {

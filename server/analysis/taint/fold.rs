@@ -36,7 +36,13 @@ pub fn fold(mut findings: Vec<Finding>, shared: &FxHashSet<Spot>) -> Vec<Finding
         let finding = &findings[index];
         let Some(site) = finding.site.as_ref().filter(|_| !finding.is_leak()) else { continue };
         let key = |entry: &Option<String>, place: &Place| {
-            (finding.attacker.clone(), entry.clone(), finding.carrier.clone(), spot(place))
+            (
+                finding.attacker.clone(),
+                entry.clone(),
+                finding.carrier.clone(),
+                finding.is_only_mapped(),
+                spot(place),
+            )
         };
         let origin = || owners.get(&key(&None, site)).filter(|_| is_handed(finding));
         let owner = owners.get(&key(&finding.entry, site)).or_else(origin).copied().unwrap_or(index);

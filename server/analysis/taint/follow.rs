@@ -100,8 +100,8 @@ pub struct Node {
 struct Frame {
     /// The node in each caller, and its call.
     calls: Vec<(usize, ExprId)>,
-    /// The nodes at which the value leaves the function, each with its `Returned` or `Left`.
-    exits: Vec<(usize, Outcome)>,
+    /// The nodes at which the value leaves the function, each with its `Returned` or `Left` and its `addition`.
+    exits: Vec<(usize, Outcome, Option<usize>)>,
 }
 
 /// A use of the value that requires something of it.
@@ -175,6 +175,7 @@ struct Follower<'a> {
 /// With `is_thorough`, a value is followed on even when it has more uses than a finding lists.
 pub fn follow(scope: &Scope, arrival: &Arrival, limits: &Limits, is_thorough: bool) -> Reach {
     let source = match (arrival.call, &arrival.carrier) {
+        _ if arrival.facts[0].taint.is_window => Source::Module,
         (Some(call), carrier)
             if arrival.facts[0].taint.part == Part::Element || *carrier == Carrier::Memory =>
         {
@@ -203,7 +204,9 @@ pub fn follow(scope: &Scope, arrival: &Arrival, limits: &Limits, is_thorough: bo
         entered: FxHashMap::default(),
     };
     let body = scope.body(&arrival.function);
-    for fact in arrival.facts.iter().filter(|fact| !scope.is_idle(&body, fact)) {
+    let is_harmless =
+        |fact: &Fact| (fact.taint.is_window && fact.taint.is_shallow) || scope.is_idle(&body, fact);
+    for fact in arrival.facts.iter().filter(|fact| !is_harmless(fact)) {
         follower.add(body.clone(), arrival.start, fact.clone(), None, None);
     }
     // Summaries are made in parallel, and applied in worklist order, so that the result does not depend on the threads.
@@ -293,13 +296,15 @@ impl Follower<'_> {
         let node = &self.reach.nodes[index];
         let (function, frame, taint) = (node.body.function.clone(), node.frame, node.fact.taint);
         match *outcome {
-            Outcome::Read(expr) => {
+            Outcome::Read(expr) if !taint.is_window => {
                 let (roots, stage) = (self.reach.roots(taint.part), self.reach.route.stage(&function));
                 let stage = &mut self.reach.route.stages[stage];
                 *stage.reads.entry(expr).or_default() |= roots;
-                stage.shared.extend(taint.is_shared.then_some(expr));
+                // A module has no thread, and changes its memory only while it is called.
+                let is_shared = taint.is_shared && !self.scope.interface.attack.compartment.is_wasm2c();
+                stage.shared.extend(is_shared.then_some(expr));
             }
-            Outcome::Carried(expr) => {
+            Outcome::Read(expr) | Outcome::Carried(expr) => {
                 let stage = self.reach.route.stage(&function);
                 self.reach.route.stages[stage].reads.entry(expr).or_default();
             }
@@ -314,6 +319,9 @@ impl Follower<'_> {
                     self.add_sink(index, used, self.scope.interface.contracts.requirements(&function, used));
                 }
             }
+            // To ask a check about the sum is no use of it.
+            Outcome::Added(_, ref outcome) if matches!(**outcome, Outcome::Passed(it, ..) if self.is_check(&function, it.at)) =>
+                {}
             Outcome::Added(used, ref outcome) => {
                 let is_same = |it: &Sink| it.used == used && it.is_followed.is_some() && it.node == index;
                 let addition = self.reach.sinks.iter().rposition(is_same).unwrap_or(self.reach.sinks.len());
@@ -336,7 +344,7 @@ impl Follower<'_> {
             Outcome::Left if self.parameter(index).is_none() => {}
             Outcome::Returned(..) | Outcome::Left => match frame {
                 Some(frame) => {
-                    self.frames[frame].exits.push((index, outcome.clone()));
+                    self.frames[frame].exits.push((index, outcome.clone(), self.addition));
                     for (caller, call) in self.frames[frame].calls.clone() {
                         self.come_back(index, outcome, caller, call);
                     }
@@ -346,9 +354,13 @@ impl Follower<'_> {
         }
     }
 
+    fn is_check(&self, function: &Function, call: ExprId) -> bool {
+        self.scope.interface.contracts.is_check(function, call)
+    }
+
     fn add_sink(&mut self, node: usize, used: Use, requirements: Requirements) {
         let Node { body, fact, .. } = &self.reach.nodes[node];
-        if requirements.all.is_empty() {
+        if requirements.all.is_empty() || fact.taint.is_window {
             return;
         }
         // Only the first of a pointer's dereferences in a function is listed.
@@ -461,8 +473,10 @@ impl Follower<'_> {
         self.frames[frame].calls.push((index, used.at));
         self.reach.route.link(&function, used.at, callee, false);
         self.add(body, Point::ENTRY, fact, Some(frame), Some((index, Move::Passed(used))));
-        for (exit, outcome) in self.frames[frame].exits.clone() {
+        for (exit, outcome, addition) in self.frames[frame].exits.clone() {
+            let outer = std::mem::replace(&mut self.addition, addition);
             self.come_back(exit, &outcome, index, used.at);
+            self.addition = outer;
         }
     }
 
@@ -501,9 +515,7 @@ impl Follower<'_> {
         let function = self.reach.nodes[caller].body.function.clone();
         if let Some(fact) = self.fact_after(exit, outcome, &function, call) {
             self.reach.route.link(&function, call, &self.reach.nodes[exit].body.function, true);
-            let outer = std::mem::replace(&mut self.addition, self.reach.nodes[exit].addition);
             self.add_beside(caller, function.graph().point(call), fact);
-            self.addition = outer;
         }
     }
 

@@ -28,6 +28,7 @@ mod indirect;
 pub mod interim;
 mod leak;
 mod limits;
+mod module;
 mod pointers;
 mod report;
 mod scope;

@@ -28,11 +28,19 @@ pub struct Reporter<'a> {
 impl Reporter<'_> {
     pub fn findings(&self, hits: &[Hit]) -> Vec<merge::Keyed> {
         let undecided = is_undecided(self.scope, self.reach, hits).then(|| self.undecided());
-        let mut hits = Vec::from_iter(hits);
+        let mut hits = Vec::from_iter(hits.iter().filter(|_| undecided.is_none()));
         hits.sort_by_cached_key(|hit| {
             let (function, gap) = (&hit.site.function, hit.gap);
             let place = (function.source.name.as_str(), function[hit.site.unit].span);
-            (hit.is_assumed, hit.is_unproved, self.reach.nodes[hit.node].distance, place, gap.is_none(), gap)
+            (
+                !hit.can_crash(),
+                hit.is_assumed,
+                hit.is_unproved,
+                self.reach.nodes[hit.node].distance,
+                place,
+                gap.is_none(),
+                gap,
+            )
         });
         let mut parts: Vec<(Part, Vec<&Hit>)> = Vec::new();
         let mut indexes = FxHashMap::default();
@@ -64,6 +72,7 @@ impl Reporter<'_> {
                 Carrier::Field { record: record.to_string(), field: Some(field.to_string()) },
                 Some(Class::Structured),
             ),
+            Part::Whole if arrival.facts[0].taint.is_window => (Carrier::Memory, held),
             Part::Whole => (arrival.carrier.clone(), class_of(&arrival.function.unit, &arrival.ty).or(held)),
             Part::Element | Part::Answer => (Carrier::Memory, held),
         };

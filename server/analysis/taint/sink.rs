@@ -9,7 +9,7 @@ use super::limits::{LIMITS, Limits, MOST_FIELDS};
 use super::scope::Scope;
 use crate::analysis::classify;
 use crate::analysis::site::{self, Site};
-use crate::c::{Point, UseKind};
+use crate::c::{Point, UseKind, library};
 use crate::checks::proof::{Target, Verdict, prove};
 use crate::finding::{Check, Gap, Role};
 
@@ -24,6 +24,12 @@ pub struct Hit {
     pub is_assumed: bool,
     /// Its tests may be enough. The proof of that was given up.
     pub is_unproved: bool,
+}
+
+impl Hit {
+    pub fn can_crash(&self) -> bool {
+        self.gap != Some(Gap::OnlyMapped)
+    }
 }
 
 pub fn open_uses(scope: &Scope, arrival: &Arrival) -> (Reach, Vec<Hit>) {
@@ -49,14 +55,17 @@ fn search(scope: &Scope, arrival: &Arrival, limits: &Limits) -> (Reach, Vec<Hit>
     // If all the uses that came first are guarded, the others decide.
     let (reach, hits) = attempt(false);
     let is_field = |it: Part| matches!(it, Part::Field { .. });
-    let is_reported =
-        |&part: &Part| hits.iter().any(|it| it.part == part || (is_field(it.part) && is_field(part)));
+    let is_reported = |&part: &Part| {
+        hits.iter()
+            .filter(|it| it.can_crash())
+            .any(|it| it.part == part || (is_field(it.part) && is_field(part)))
+    };
     if reach.full_parts.iter().all(is_reported) { (reach, hits) } else { attempt(true) }
 }
 
 /// Whether a limit has ended the search before it found an open use. A run with a focus leaves that to the next.
 pub fn is_undecided(scope: &Scope, reach: &Reach, hits: &[Hit]) -> bool {
-    reach.is_cut_short && hits.is_empty() && scope.extent.focus.is_none()
+    reach.is_cut_short && !hits.iter().any(Hit::can_crash) && scope.extent.focus.is_none()
 }
 
 fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
@@ -64,7 +73,12 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
     let (mut indexes, mut judged) = (FxHashMap::default(), Vec::new());
     let mut functions = reach.route.stages.iter().map(|it| &it.function);
     let has_check = reach.nodes.iter().any(|it| it.fact.taint.is_text)
-        && functions.any(|own| own.calls().any(|it| scope.interface.contracts.is_check(own, it)));
+        && functions.any(|own| {
+            own.calls().any(|it| {
+                scope.interface.contracts.is_check(own, it)
+                    || own.callee(it).is_some_and(|it| it == library::COPY)
+            })
+        });
     for index in 0..reach.sinks.len() {
         let (node, used) = (&reach.nodes[reach.sinks[index].node], reach.sinks[index].used);
         let (function, taint) = (node.body.function.clone(), node.fact.taint);
@@ -106,6 +120,7 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
         let is_unproved = verdicts[target] == Verdict::Unproved;
         let gap = match verdicts[target] {
             Verdict::Open(gap) => gap,
+            Verdict::OnlyMapped => Some(Gap::OnlyMapped),
             Verdict::Unproved => None,
             // The prover has lost sight of a value that does get there. Not each use of a block relies on its size, though,
             // nor each use of a text on its length.
@@ -113,7 +128,11 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
             _ => continue,
         };
         let is_assumed = reach.sinks[index].requirements.is_assumed;
-        let &Sink { node, used, .. } = &reach.sinks[reach.sinks[index].addition.unwrap_or(index)];
+        // How much of a linear memory an offset needs is known only at the access.
+        let addition = reach.sinks[index].addition.filter(|&it| {
+            !scope.interface.attack.compartment.is_wasm2c() || reach.sinks[it].is_followed.is_none()
+        });
+        let &Sink { node, used, .. } = &reach.sinks[addition.unwrap_or(index)];
         let function = &reach.nodes[node].body.function;
         let role = if let UseKind::Argument(_) = used.kind { Role::Forward } else { Role::Consume };
         let usage = site::usage(function, used);
@@ -122,6 +141,9 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
         let part = reach.nodes[node].fact.taint.part;
         hits.push(Hit { node, part, check: classify::check(&site), site, gap, is_assumed, is_unproved });
     }
+    // A value with a use that can crash is reported for that.
+    let crashing = FxHashSet::from_iter(hits.iter().filter(|it| it.can_crash()).map(|it| it.part));
+    hits.retain(|it| it.can_crash() || !crashing.contains(&it.part));
     without_repeats(hits)
 }
 

@@ -42,7 +42,7 @@ fn is_victims(scope: &Scope, name: Name) -> bool {
 /// Whether a file of the victim's in `unit` defines the variable.
 fn defines(scope: &Scope, unit: &Unit, name: Name) -> bool {
     unit.object(name).is_some_and(|it| {
-        !scope.interface.is_foreign(&it.declared_in)
+        !scope.interface.attack.is_foreign(&it.declared_in)
             && it.declared_in.lexemes(it.span()).take(4).all(|(_, word)| word != b"extern")
     })
 }

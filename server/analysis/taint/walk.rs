@@ -202,10 +202,13 @@ impl Walk<'_> {
             (Path::new(Root::Result(used.at)), Taint { part: taint.part, ..Taint::default() });
         for flow in call.flows_of(function.arguments(used.at)[index]) {
             match flow {
-                Flow::Result if !taint.is_text => self.next(point, result.clone(), taint),
-                Flow::Result if !function.unit.is_pointer(&function.type_of(used.at)) => {
+                Flow::Result
+                    if (taint.is_text || taint.is_window)
+                        && !function.unit.is_pointer(&function.type_of(used.at)) =>
+                {
                     self.next(point, result.clone(), plain)
                 }
+                Flow::Result if !taint.is_text => self.next(point, result.clone(), taint),
                 Flow::Number(to) => self.fill(used.at, to, &[Step::Deref], plain),
                 Flow::Text(to) if !taint.is_offset => {
                     let string =

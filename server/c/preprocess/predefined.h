@@ -50,3 +50,4 @@ typedef _Bool bool;
 typedef struct _IO_FILE FILE;
 typedef struct __va_list_tag { unsigned int integers, floats; void *stack, *registers; } __builtin_va_list[1];
 typedef __builtin_va_list va_list;
+typedef struct { uint8_t *data; uint64_t pages, max_pages, size; } wasm_rt_memory_t;

@@ -7,7 +7,14 @@ use std::sync::LazyLock;
 
 /// Where `stddef.h` and the compiler's other headers are.
 static COMPILER_FOLDER: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
-    let versions = subfolders(Path::new("/usr/lib/gcc")).into_iter().flat_map(|target| subfolders(&target));
+    // A cross compiler's headers lie beside those of the machine's own.
+    let is_native = |target: &PathBuf| {
+        let name = target.file_name().unwrap_or_default().to_string_lossy();
+        name.starts_with(std::env::consts::ARCH) && name.contains(std::env::consts::OS)
+    };
+    let mut targets = subfolders(Path::new("/usr/lib/gcc"));
+    targets.sort_by_key(is_native);
+    let versions = targets.into_iter().flat_map(|target| subfolders(&target));
     versions.map(|version| version.join("include")).rfind(|it| it.join("stddef.h").exists())
 });
 

@@ -78,7 +78,7 @@ impl Run<'_> {
         let (verdict, is_assumed, steps) =
             (self.verdicts[index], self.assumed[index], self.effort.steps - before);
         tracing::trace!(index, ?verdict, is_assumed, steps, "ran alone");
-        self.verdicts[index] == Verdict::Met && !self.assumed[index] && !self.effort.is_exhausted()
+        self.verdicts[index].cannot_crash() && !self.assumed[index] && !self.effort.is_exhausted()
     }
 }
 

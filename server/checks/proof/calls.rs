@@ -76,11 +76,20 @@ impl Run<'_> {
         let (project, ty) = (self.project, Scalar::of(&function.unit, &function.type_of(call)));
         let is_source = self.frame().stage == Some(0) && self.route.source.call() == Some(call);
         if is_source || project.is_crossing(function, call) {
+            if project.is_wasm2c() && ty == Scalar::Pointer {
+                return smallvec![(
+                    path,
+                    self.accessor(function.callee(call).unwrap_or_default(), arguments.first())
+                )];
+            }
             self.cross(function, call, arguments, is_source, &mut path);
             return match is_source && self.route.source == Source::Result(call) {
                 true => smallvec![(path, Value::subject(&mut self.symbols, ty, Route::WHOLE))],
                 false => smallvec![(path, Value::fresh(&mut self.symbols, ty, Trust::Hostile))],
             };
+        }
+        if project.is_attacker(function, call) {
+            return smallvec![(path, Value::fresh(&mut self.symbols, ty, Trust::Trusted))];
         }
         let stated = project.contracts().stated(function, call);
         let entered = match (edge, &stated) {
@@ -289,6 +298,7 @@ impl Run<'_> {
     /// What any function of the victim's may do: read the subject where it lasts, and change the victim's numbers.
     pub fn call_unknown(&mut self, function: &Function, calls: &[ExprId], path: &mut Path) {
         self.leave(path, None);
+        self.run_module(function, calls, path);
         let mut writers = self.route.stages.iter().zip(&self.writers).filter(|it| *it.1).map(|it| it.0);
         let may_write =
             writers.any(|it| calls.iter().any(|&call| function.callee(call) == Some(it.function.name)));

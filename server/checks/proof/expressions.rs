@@ -119,7 +119,9 @@ impl Run<'_> {
                 let results = self.map(places, |run, path, place| match ty {
                     Type::Array(..) => Self::decay(unit, place, &ty),
                     Type::Function(_) => place.pointer,
-                    _ => run.load(path, &place, expr),
+                    _ => run
+                        .load_memory_field(function, expr, &place)
+                        .unwrap_or_else(|| run.load(path, &place, expr)),
                 });
                 if !is_variable {
                     return results;

@@ -132,7 +132,25 @@ impl Run<'_> {
                             || access.size == Some(Linear::default());
                         return if is_harmless { Verdict::Met } else { Verdict::Open(Some(Gap::Null)) };
                     }
-                    (true, false) => return Verdict::Unrelated,
+                    (true, false) if self.hostile_length(path, &access).is_none() => {
+                        return Verdict::Unrelated;
+                    }
+                    _ if self.project.is_wasm2c()
+                        && self.is_owned(
+                            path,
+                            &Access { at: values[0].clone(), size: access.size.clone(), ..access },
+                        ) =>
+                    {
+                        return Verdict::Met;
+                    }
+                    // Nothing but a test puts a NUL before the end of a linear memory.
+                    _ if is_own && shape == Shape::String && self.symbols.is_window(&access.at.number) => {
+                        let length = self.length(path, &values[0]);
+                        self.bounds(path, &Access { size: Some(length + 1), ..access })
+                    }
+                    _ if is_own && shape == Shape::Format && self.symbols.is_window(&access.at.number) => {
+                        return Verdict::Open(Some(Gap::Format));
+                    }
                     // The victim's own string, whose text the attacker has chosen.
                     _ if let Some(length) = self.hostile_length(path, &access).filter(|_| is_own) => {
                         if shape == Shape::Format {
@@ -180,6 +198,15 @@ impl Run<'_> {
         );
         let failed = goals.iter().zip(&judged).find(|it| *it.1 == Unproved).map(|it| &it.0.0);
         self.conclude(target, path, &numbers, judged.iter().copied().min().unwrap_or(Proved), failed)
+    }
+
+    /// Whether a check of ownership has accepted what the access touches of a linear memory.
+    fn is_owned(&mut self, path: &mut Path, access: &Access) -> bool {
+        let base = self.symbols.base(&access.at.number);
+        let owned =
+            path.regions.iter().filter(|it| !it.is_only_mapped && self.symbols.base(&it.start) == base);
+        let owned = Vec::from_iter(owned.cloned());
+        owned.iter().any(|it| self.covers(path, it, access, &owned))
     }
 
     fn hostile_length(&self, path: &Path, access: &Access) -> Option<Linear> {
@@ -309,11 +336,20 @@ impl Run<'_> {
             it.or_null && !access.or_null && !path.facts.proves_nonzero(&self.symbols, &it.start)
         };
         let (nullable, regions): (Vec<_>, Vec<_>) = regions.into_iter().partition(|it| can_be_null(path, it));
-        if !is_null
-            && (regions.iter().any(|it| self.covers(path, it, access, &regions))
-                || self.is_confined(path, access, &start))
+        let (closing, others): (Vec<_>, Vec<_>) =
+            regions.iter().cloned().partition(|it| !it.is_only_mapped && it.shape.closes(access.shape));
+        let owned = Vec::from_iter(regions.iter().filter(|it| !it.is_only_mapped).cloned());
+        if !is_null && closing.iter().any(|it| self.covers(path, it, access, &owned)) {
+            return Verdict::Met;
+        }
+        let is_mapped =
+            !is_null && others.iter().chain(&closing).any(|it| self.covers(path, it, access, &regions));
+        if (is_mapped && !self.project.protects_memory())
+            || (!is_null && self.is_confined(path, access, &start))
         {
             return Verdict::Met;
+        } else if is_mapped {
+            return Verdict::OnlyMapped;
         }
         let roots = self.symbols.roots(&start);
         let sizes =

@@ -20,6 +20,8 @@ impl Run<'_> {
             (call.function, Operands::Values(call.function.arguments(call.expr), arguments));
         if call.contract.is_check() {
             return self.check(call, operands, path);
+        } else if let Some(results) = self.find_terminator(call, arguments, &path) {
+            return results;
         }
         // The result and the new lengths speak of memory as it was before the call.
         let amount = |run: &mut Self, path: &mut Path, amount: &Amount<usize>| {
@@ -63,8 +65,10 @@ impl Run<'_> {
                     size.and_then(|it| self.amount(function, &it, operands, &mut path).number.as_constant());
                 let (at, size) = written_stretch(&at, size);
                 // What is scanned from a hostile string is hostile.
-                let input =
-                    call.contract.scans_string().then(|| self.symbols.trust_of_pointer(&arguments[0].number));
+                let input = call
+                    .contract
+                    .scans_string()
+                    .then(|| self.symbols.trust_of_contents(&arguments[0].number));
                 self.overwrite(&mut path, &at, size, None);
                 if let Some(trust @ (Trust::Hostile | Trust::Subject)) = input {
                     Rc::make_mut(&mut path).note_written(at, size, trust);
@@ -83,7 +87,7 @@ impl Run<'_> {
                     let trust = path
                         .trust_behind(&self.symbols, from)
                         .unwrap_or_default()
-                        .max(self.symbols.trust_of_pointer(from));
+                        .max(self.symbols.trust_of_contents(from));
                     self.forget(&mut path, |_, it| {
                         it.address.terms == start.terms && can_overlap((&it.address, it.size), (&start, size))
                     });
@@ -145,8 +149,18 @@ impl Run<'_> {
                 let is_string = matches!(call.contract.result, Some(Returned::Duplicate(_)));
                 let kind = Kind::Pointer(Some(&given.number + i128::from(is_string)));
                 let block = Linear::from(self.symbols.fresh(Scalar::Pointer.range(), kind, Trust::Trusted));
+                let mut refused = path.clone();
                 if is_string {
-                    self.set_length(&mut path, &block, given.number);
+                    self.set_length(&mut path, &block, given.number.clone());
+                }
+                // The attacker can have a copy of its own string refused.
+                if call.contract.owner.is_some() {
+                    Rc::make_mut(&mut refused).marks.refused |= self.symbols.roots(&given.number);
+                    self.assume(&mut path, &block - 1, false);
+                    return smallvec![
+                        (path, Value::new(block, Scalar::Pointer)),
+                        (refused, Value::new(0, Scalar::Pointer))
+                    ];
                 }
                 Value::new(block, Scalar::Pointer)
             }
@@ -168,8 +182,9 @@ impl Run<'_> {
             }
             Some(Returned::StringOr(..)) => {
                 let string = self.made_from(Scalar::Pointer, &[&given.number]);
+                let start = string.number.clone();
                 let region =
-                    Region { shape: Shape::String, start: string.number.clone(), size: None, or_null: false };
+                    Region { shape: Shape::String, start, size: None, or_null: false, is_only_mapped: true };
                 Rc::make_mut(&mut path).regions.push(region);
                 string
             }
@@ -181,6 +196,9 @@ impl Run<'_> {
     /// A check splits the path: where it accepts, all that it proves is known.
     fn check(&mut self, call: &Call, operands: Operands, mut refused: Path) -> Results {
         let (mut accepted, mut is_possible, mut roots) = (refused.clone(), true, 0);
+        let owner = call.contract.owner.and_then(|it| call.argument(it));
+        let is_only_mapped = call.contract.is_only_mapped
+            || owner.is_some_and(|it| !self.project.is_attacker(call.function, it));
         for proved in call.proves() {
             let amounts = proved
                 .amounts()
@@ -197,6 +215,7 @@ impl Run<'_> {
                         start: start.clone(),
                         size: size.first().cloned(),
                         or_null,
+                        is_only_mapped,
                     });
                     for size in size {
                         self.assume(&mut accepted, -&(start + size) + Scalar::Pointer.range().high, false);

@@ -193,14 +193,20 @@ impl Run<'_> {
             matches!(it.shape, Shape::Strings | Shape::WritableStrings)
                 && self.symbols.base(&it.start) == self.symbols.base(address)
         };
-        let element =
-            path.regions.iter().find(|it| ty == Scalar::Pointer && is_vector(it)).map(|it| it.shape);
+        let vector = path
+            .regions
+            .iter()
+            .filter(|it| ty == Scalar::Pointer && is_vector(it))
+            .min_by_key(|it| it.is_only_mapped);
+        let (element, is_only_mapped) =
+            (vector.map(|it| it.shape), vector.is_some_and(|it| it.is_only_mapped));
         let state = Rc::make_mut(path);
         let shapes = [
             element.map(|_| Shape::String),
             element.filter(|&it| it == Shape::WritableStrings).map(|_| Shape::Writable),
         ];
-        let region = |shape| Region { shape, start: value.number.clone(), size: None, or_null: false };
+        let region =
+            |shape| Region { shape, start: value.number.clone(), size: None, or_null: false, is_only_mapped };
         state.regions.extend(shapes.into_iter().flatten().map(region));
         state.put(Cell { address: address.clone(), size, key: Some(place.key), value: value.clone() });
         value
@@ -372,7 +378,7 @@ impl Run<'_> {
             })
         };
         let mut written = Vec::from_iter(path.written.iter().filter_map(part));
-        let trust = self.symbols.trust_of_pointer(from);
+        let trust = self.symbols.trust_of_contents(from);
         written.extend((trust >= Trust::Hostile).then(|| (to.clone(), size, trust)));
         self.overwrite(path, to, size, None);
         let state = Rc::make_mut(path);

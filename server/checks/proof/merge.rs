@@ -81,11 +81,12 @@ impl Side<'_> {
             (Some(own), Some(size)) => facts.proves(symbols, &(own - size)),
             (_, size) => size.is_none(),
         };
-        let known = self
-            .state
-            .regions
-            .iter()
-            .find(|it| it.start == start && it.shape == region.shape && is_enough(it));
+        let known = self.state.regions.iter().find(|it| {
+            it.start == start
+                && it.shape == region.shape
+                && (region.is_only_mapped || !it.is_only_mapped)
+                && is_enough(it)
+        });
         let is_empty = matches!(region.shape, Shape::Readable | Shape::Writable)
             && size.as_ref().is_some_and(|it| facts.proves(symbols, &-it));
         match known {

@@ -22,6 +22,7 @@ mod library;
 mod linear;
 mod memory;
 mod merge;
+mod module;
 mod outlook;
 mod paths;
 mod review;

@@ -141,6 +141,23 @@ impl Test {
     }
 }
 
+/// Whether the stage has a test of the subject that can tell the victim's memory from other memory.
+pub fn has_closing_test(project: &dyn Project, stage: &Stage) -> bool {
+    let function = &*stage.function;
+    let is_closing = |call| {
+        project.contracts().stated(function, call).is_some_and(|it| {
+            !it.contract.is_only_mapped
+                && it.contract.proves.iter().any(|it| !matches!(it, Requirement::AtMost(..)))
+        })
+    };
+    let is_compared = |(&read, &roots): (&ExprId, &Roots)| {
+        roots != 0
+            && function.unit.is_pointer(&function.type_of(read))
+            && matches!(kind_of(project, stage, read), Some(Kind::Comparison | Kind::Conversion))
+    };
+    function.calls().any(is_closing) || stage.reads.iter().any(is_compared)
+}
+
 /// Whether the use needs memory at the subject itself, and more than none.
 pub fn needs_check(route: &Route, target: &Target) -> bool {
     let function = &route.stages[target.stage].function;

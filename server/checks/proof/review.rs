@@ -2,7 +2,7 @@
 
 use super::callers::with_callers;
 use super::effort::Mode;
-use super::outlook::{Guard, Outlook, needs_check};
+use super::outlook::{Guard, Outlook, has_closing_test, needs_check};
 use super::route::{Project, Route, Verdict};
 use super::run::Run;
 use crate::finding::Gap;
@@ -28,19 +28,39 @@ impl<'a> Review<'a> {
         let mut review =
             Self { project, route, outlooks, verdicts, assumed: Vec::new(), met_alone: Vec::new() };
         let mut pending = review.outlooks.clone();
-        let mut checked = review.select(|it| pending[it].guard == Guard::Check);
-        if !checked.is_empty() {
-            let mut run = review.run(route, &checked, Mode::Alone);
-            checked.retain(|&it| run.is_met_by_oracle(it));
+        let checked = review.select(|it| pending[it].guard == Guard::Check);
+        let mut met = review.met_alone(&checked, |run, it| run.is_met_by_oracle(it));
+        // A check of ownership further back may close what the nearest oracle does not.
+        let may_close = route.stages.iter().any(|it| has_closing_test(project, it));
+        for &(index, verdict) in &met {
+            if verdict == Verdict::Met || !may_close {
+                pending[index].verdict = Verdict::Unproved;
+            }
         }
-        checked.iter().for_each(|&it| pending[it].verdict = Verdict::Unproved);
-        review.met_alone = checked;
         (review.verdicts, review.assumed) = Run::new(project, route, pending, Mode::Plain).finish();
+        met.retain(|&(index, _)| review.verdicts[index] != Verdict::Met);
+        review.settle(met);
         review
-            .met_alone
-            .iter()
-            .for_each(|&it| (review.verdicts[it], review.assumed[it]) = (Verdict::Met, false));
-        review
+    }
+
+    /// Those of the `pending` targets that cannot crash by `is_met`, each with its verdict.
+    fn met_alone(
+        &self,
+        pending: &[usize],
+        is_met: impl Fn(&mut Run, usize) -> bool,
+    ) -> Vec<(usize, Verdict)> {
+        if pending.is_empty() {
+            return Vec::new();
+        }
+        let mut run = self.run(self.route, pending, Mode::Alone);
+        pending.iter().filter_map(|&it| is_met(&mut run, it).then(|| (it, run.verdicts[it]))).collect()
+    }
+
+    fn settle(&mut self, met: Vec<(usize, Verdict)>) {
+        for (index, verdict) in met {
+            (self.verdicts[index], self.assumed[index]) = (verdict, false);
+            self.met_alone.push(index);
+        }
     }
 
     fn select(&self, is_wanted: impl Fn(usize) -> bool) -> Vec<usize> {
@@ -73,27 +93,22 @@ impl<'a> Review<'a> {
         let mut alone =
             self.select(|it| self.verdicts[it] == Verdict::Unproved && (is_deciding(it) || is_checked(it)));
         alone.truncate(MOST_ALONE);
-        if !alone.is_empty() {
-            let mut run = self.run(route, &alone, Mode::Alone);
-            alone.retain(|&it| run.is_met_alone(it));
-        }
-        alone.iter().for_each(|&it| (self.verdicts[it], self.assumed[it]) = (Verdict::Met, false));
-        self.met_alone.extend(alone);
+        self.settle(self.met_alone(&alone, |run, it| run.is_met_alone(it)));
 
         let least = |it: usize| if is_deciding(it) { Guard::Comparison } else { Guard::Check };
         let guarded =
             self.select(|it| self.verdicts[it] == Verdict::Unproved && self.outlooks[it].guard >= least(it));
         if !guarded.is_empty() {
             let (verdicts, assumed) = self.run(route, &guarded, Mode::Coarse).finish();
-            for index in guarded.into_iter().filter(|&it| verdicts[it] == Verdict::Met) {
-                (self.verdicts[index], self.assumed[index]) = (Verdict::Met, assumed[index]);
+            for index in guarded.into_iter().filter(|&it| verdicts[it].cannot_crash()) {
+                (self.verdicts[index], self.assumed[index]) = (verdicts[index], assumed[index]);
             }
         }
     }
 
     /// What is met only if shared memory keeps its value between the test and the use is fetched twice.
     pub fn find_double_fetches(&mut self) {
-        let met = self.select(|it| self.verdicts[it] == Verdict::Met && !self.met_alone.contains(&it));
+        let met = self.select(|it| self.verdicts[it].cannot_crash() && !self.met_alone.contains(&it));
         if met.is_empty() || self.route.stages.iter().all(|it| it.shared.is_empty()) {
             return;
         }
@@ -101,13 +116,13 @@ impl<'a> Review<'a> {
         for index in met {
             self.verdicts[index] = match verdicts[index] {
                 Verdict::Open(_) => Verdict::Open(Some(Gap::Refetched)),
-                other => other.and(Verdict::Met),
+                other => other.and(self.verdicts[index]),
             };
         }
     }
 
     pub fn test_assumptions(&mut self) {
-        let doubted = self.select(|it| self.verdicts[it] == Verdict::Met && self.assumed[it]);
+        let doubted = self.select(|it| self.verdicts[it].cannot_crash() && self.assumed[it]);
         if doubted.is_empty() {
             return;
         }

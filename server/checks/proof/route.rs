@@ -15,6 +15,12 @@ pub trait Project: Sync {
     fn contracts(&self) -> &Contracts<'_>;
     fn indexes(&self) -> &Indexes;
     fn is_crossing(&self, function: &Function, call: ExprId) -> bool;
+    /// Whether `expr` stands for the attacker, as the owner in a check.
+    fn is_attacker(&self, function: &Function, expr: ExprId) -> bool;
+    /// Whether it does harm that the attacker names the victim's memory.
+    fn protects_memory(&self) -> bool;
+    /// Whether the attacker is a wasm2c module.
+    fn is_wasm2c(&self) -> bool;
     /// Whether the attacker can write through this argument of a crossing.
     fn is_written(&self, function: &Function, call: ExprId, argument: usize) -> bool;
     /// Whether the attacker calls it.
@@ -51,6 +57,8 @@ pub enum Source {
     Parameter(usize),
     /// The variables whose addresses the call hands over in a table.
     Lent(ExprId, Vec<Root>),
+    /// All that lies in a wasm2c module's linear memory and its globals.
+    Module,
     /// It is already in memory wherever the stages read it.
     Unknown,
 }
@@ -103,6 +111,8 @@ pub enum Verdict {
     /// Paths lead there, and on none of them does the use depend on the subject.
     Unrelated,
     Met,
+    /// It cannot crash, and the attacker can still name the victim's own memory.
+    OnlyMapped,
     /// The proof was given up.
     Unproved,
     /// With what is wrong with the tests, if there are any.
@@ -113,7 +123,7 @@ impl Source {
     pub fn call(&self) -> Option<ExprId> {
         match *self {
             Self::Result(call) | Self::Written(call, _) | Self::Lent(call, _) => Some(call),
-            Self::Parameter(_) | Self::Unknown => None,
+            Self::Parameter(_) | Self::Module | Self::Unknown => None,
         }
     }
 }
@@ -193,6 +203,10 @@ impl Target {
 }
 
 impl Verdict {
+    pub fn cannot_crash(self) -> bool {
+        matches!(self, Self::Met | Self::OnlyMapped)
+    }
+
     pub fn is_open(self) -> bool {
         matches!(self, Self::Open(_) | Self::Unproved)
     }

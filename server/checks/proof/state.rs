@@ -69,6 +69,8 @@ pub struct Region {
     pub size: Option<Linear>,
     /// It is there only if `start` is not NULL.
     pub or_null: bool,
+    /// It can be the victim's own memory.
+    pub is_only_mapped: bool,
 }
 
 /// Memory of the victim's whose contents the attacker has chosen.
@@ -235,7 +237,7 @@ impl State {
     /// Who chose what lies at `address`, unless a cell says otherwise.
     pub fn trust_at(&self, symbols: &Symbols, address: &Linear, size: i128) -> Trust {
         let base = symbols.base(address);
-        let own = symbols.trust_of_pointer(address);
+        let own = symbols.trust_of_contents(address);
         let overlaps = |it: &&Written| {
             symbols.base(&it.address) == base && can_overlap((&it.address, it.size), (address, size.max(1)))
         };

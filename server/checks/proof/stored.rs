@@ -19,14 +19,22 @@ pub struct Summary {
     range: Range,
     /// It is below some number of the victim's own.
     is_limited: bool,
-    /// What checks have accepted, each with its size if that is a constant. `None` if it is always NULL.
-    checked: Option<Vec<(Shape, Option<i128>)>>,
+    /// What checks have accepted. `None` if it is always NULL.
+    checked: Option<Vec<Checked>>,
     is_nonzero: bool,
     is_refused: bool,
     /// Some test has narrowed it.
     pub is_tested: bool,
     /// It is in a form that looks like the good outcome of a check.
     pub is_confined: bool,
+}
+
+/// A region at the value, with its size if that is a constant.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Checked {
+    shape: Shape,
+    size: Option<i128>,
+    is_only_mapped: bool,
 }
 
 #[derive(Default)]
@@ -56,9 +64,12 @@ impl Summary {
         let is_pointer = value.ty == Scalar::Pointer;
         let is_limited = !is_pointer && facts.is_below_own(symbols, &number);
         let size = |it: &Region| facts.range(symbols, it.size.as_ref()?).single();
-        let checked = Vec::from_iter(
-            state.regions.iter().filter(|it| it.start == value.number).map(|it| (it.shape, size(it))),
-        );
+        let checked =
+            Vec::from_iter(state.regions.iter().filter(|it| it.start == value.number).map(|it| Checked {
+                shape: it.shape,
+                size: size(it),
+                is_only_mapped: it.is_only_mapped,
+            }));
         let is_refused = checked.is_empty() && state.marks.refused & symbols.roots(&number) != 0;
         let has_high = is_limited || range.high <= widest.high / 2;
         let is_bounded = has_high && (range.low >= 0 || range.low > widest.low / 2);
@@ -76,10 +87,11 @@ impl Summary {
     }
 
     fn or(&self, other: &Self) -> Self {
-        let shared = |&(shape, size): &(Shape, Option<i128>), others: &[(Shape, Option<i128>)]| {
-            let &(_, others) = others.iter().find(|it| it.0 == shape)?;
+        let shared = |&Checked { shape, size, is_only_mapped }: &Checked, others: &[Checked]| {
+            let other = others.iter().filter(|it| it.shape == shape).min_by_key(|it| it.is_only_mapped)?;
             let worse = if shape == Shape::String { i128::max } else { i128::min };
-            Some((shape, size.zip(others).map(|(a, b)| worse(a, b)).or(size).or(others)))
+            let size = size.zip(other.size).map(|(a, b)| worse(a, b)).or(size).or(other.size);
+            Some(Checked { shape, size, is_only_mapped: is_only_mapped || other.is_only_mapped })
         };
         let is_small = |it: &Self| it.is_limited || it.range.high <= ORDINARY;
         Self {
@@ -112,9 +124,15 @@ impl Summary {
             let limit = symbols.unknown_size();
             state.facts.assume(symbols, limit - number, true);
         }
-        for &(shape, size) in self.checked.iter().flatten() {
+        for &Checked { shape, size, is_only_mapped } in self.checked.iter().flatten() {
             let size = Some(size.map_or_else(|| symbols.unknown_size(), Linear::from));
-            state.regions.push(Region { shape, start: number.clone(), size, or_null: self.range.low <= 0 });
+            state.regions.push(Region {
+                shape,
+                start: number.clone(),
+                size,
+                or_null: self.range.low <= 0,
+                is_only_mapped,
+            });
         }
         state.marks.refused |= if self.is_refused { symbols.roots(number) } else { 0 };
         value

@@ -92,6 +92,8 @@ pub struct Symbols {
     pub work: Cell<u32>,
     /// The latest values that a number was tested to equal. A loop's count may stop at one of them.
     pub stops: Vec<Linear>,
+    /// The victim's own pointers to memory that the attacker fills, each with who has chosen its contents.
+    pub windows: FxHashMap<Symbol, Trust>,
 }
 
 impl Index<Symbol> for Symbols {
@@ -172,6 +174,16 @@ impl Symbols {
     /// Who chose the object that `address` lies in, whoever chose the offset.
     pub fn trust_of_pointer(&self, address: &Linear) -> Trust {
         self.base(address).map_or_else(|| self.trust(address), |it| self[it].trust)
+    }
+
+    /// Who chose what that object holds, as far as the pointer tells.
+    pub fn trust_of_contents(&self, address: &Linear) -> Trust {
+        let window = self.base(address).and_then(|it| self.windows.get(&it));
+        window.copied().unwrap_or_else(|| self.trust_of_pointer(address))
+    }
+
+    pub fn is_window(&self, address: &Linear) -> bool {
+        self.base(address).is_some_and(|it| self.windows.contains_key(&it))
     }
 
     pub fn is_hostile(&self, value: &Linear) -> bool {

@@ -10,9 +10,9 @@ use self::oracles::{has_strings, tests_at};
 use self::placement::Placement;
 use super::guards::{after_call, statement};
 use super::holder::{member, stored, written_through};
-use super::oracles::{Choice, Test};
+use super::oracles::{Choice, Test, ownership};
 use super::value_check::ValueCheck;
-use crate::c::{ExprId, ExprKind, StmtKind, VarId};
+use crate::c::{ExprId, ExprKind, StmtKind, Type, VarId};
 use crate::finding::{Carrier, Refusal};
 use crate::repair::context::Context;
 use crate::repair::expr::Expr;
@@ -26,6 +26,29 @@ enum Arrival {
 }
 
 pub fn guard(context: &Context) -> Result<Guard, Refusal> {
+    guard_with(context, true, &|value, ty, offset| {
+        let mut tests = tests_at(context, value, ty, offset)?;
+        ownership::give(&mut tests, owner(context, ty));
+        Ok(tests)
+    })
+}
+
+/// How a check names the owner of a value of this type that has just arrived.
+fn owner(context: &Context, ty: &Type) -> Option<Expr> {
+    // Any other value may be one that the victim had put there before the crossing.
+    let is_new = matches!(context.finding.carrier, Some(Carrier::Result | Carrier::Argument { .. }));
+    let owner = ownership::owner_of_arrival(context, ty)?;
+    let is_entry_called = context.parameter().is_some()
+        && syntax::calls_by_name(&context.function.source, context.function.name);
+    ((is_new && !is_entry_called)
+        || context.site().is_some_and(|(site, value)| ownership::owner(&site, value).is_some()))
+    .then_some(owner)
+}
+
+/// Gives the tests for a value of a type, which are made at an offset.
+type Chooser<'a> = &'a dyn Fn(&Expr, &Type, u32) -> Result<Vec<Test>, Refusal>;
+
+pub fn guard_with(context: &Context, allows_null: bool, tests: Chooser) -> Result<Guard, Refusal> {
     let function = &*context.function;
     let (unit, expr) = (context.unit().unwrap_or_default(), context.value);
     let carrier = context.finding.carrier.as_ref();
@@ -42,7 +65,7 @@ pub fn guard(context: &Context) -> Result<Guard, Refusal> {
         (Some(call), ..) => match stored(function, call) {
             Some(stored) => (Arrival::Call(call), stored),
             None if matches!(carrier, Some(Carrier::Field { .. })) => return Err(not_held(unit)),
-            None => return unnamed_result(context, call),
+            None => return unnamed_result(context, call, tests),
         },
         (_, Some((argument, call)), _) => {
             (Arrival::Call(call), written_through(function, argument).ok_or_else(|| not_held(unit))?)
@@ -76,8 +99,12 @@ pub fn guard(context: &Context) -> Result<Guard, Refusal> {
     let placement = placement.ok_or_else(|| {
         Refusal::Unfit(format!("`{value}` is used in the very statement in which it arrives."))
     })?;
-    let tests = tests_at(context, &value, &ty, placement.surroundings(function).1)?;
-    guard_in(context, placement, ValueCheck { holder: pointer, ..ValueCheck::new(value, ty, tests, true) })
+    let tests = tests(&value, &ty, placement.surroundings(function).1)?;
+    guard_in(
+        context,
+        placement,
+        ValueCheck { holder: pointer, ..ValueCheck::new(value, ty, tests, allows_null) },
+    )
 }
 
 /// A guard of a parameter, where the function starts.
@@ -117,7 +144,7 @@ fn not_held(unit: &str) -> Refusal {
 }
 
 /// A result that is passed on, returned or used without being stored.
-fn unnamed_result(context: &Context, call: ExprId) -> Result<Guard, Refusal> {
+fn unnamed_result(context: &Context, call: ExprId, tests: Chooser) -> Result<Guard, Refusal> {
     let function = &*context.function;
     if context
         .finding
@@ -127,8 +154,7 @@ fn unnamed_result(context: &Context, call: ExprId) -> Result<Guard, Refusal> {
     {
         return site::guard(context, call);
     }
-    let tests =
-        tests_at(context, &Expr::of(function, call), &function.type_of(call), function[call].span.start)?;
+    let tests = tests(&Expr::of(function, call), &function.type_of(call), function[call].span.start)?;
     let accepts_null = !super::oracles::refuses_null(context, call);
     site::guard_for(context, call, Choice { tests, accepts_null, whole_loop: None })
 }

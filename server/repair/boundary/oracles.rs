@@ -22,7 +22,14 @@ pub fn tests_at(context: &Context, value: &Expr, ty: &Type, offset: u32) -> Resu
     }
     let Some((site, used)) = context.site() else { return oracles::by_type(context, value, ty) };
     let (there, at_use) = (&*site.function, Expr::of(&site.function, used));
+    if context.isolation().is_some_and(|it| it.0.is_wasm2c())
+        && is_integer
+        && there.unit.is_pointer(&there.type_of(used))
+    {
+        return Err(only_at_site(value));
+    }
     let tests = match oracles::for_use(&site, used) {
+        Ok(choice) if choice.tests.iter().any(Test::is_of_offset) => return Err(only_at_site(value)),
         Ok(choice) => choice.tests,
         Err(refusal) if !is_integer && there.unit.is_pointer(&there.type_of(used)) => return Err(refusal),
         Err(_) => return oracles::by_type(context, value, ty),
@@ -78,13 +85,15 @@ pub fn tests_at(context: &Context, value: &Expr, ty: &Type, offset: u32) -> Resu
         _ if can_name && !(has_strings(function, ty) && tests[0].shape() == Some(Shape::String)) => {
             return Ok(tests);
         }
-        _ => {
-            return Err(Refusal::Unfit(format!(
-                "How much of `{value}` is used is not yet known where it arrives, so the guard has to stand at the site."
-            )));
-        }
+        _ => return Err(only_at_site(value)),
     };
     Ok(vec![Test::of(shape)])
+}
+
+fn only_at_site(value: &Expr) -> Refusal {
+    Refusal::Unfit(format!(
+        "How much of `{value}` is used is not yet known where it arrives, so the guard has to stand at the site."
+    ))
 }
 
 /// Whether a number comes with `value` that may be its length, so that it need not end in a NUL.

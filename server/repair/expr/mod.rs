@@ -195,6 +195,14 @@ impl Expr {
         matches!(self.node, Node::Local(..))
     }
 
+    pub fn has_local(&self) -> bool {
+        self.evaluates(&Self::is_local)
+    }
+
+    pub fn is_call(&self) -> bool {
+        self.node == Node::Call
+    }
+
     pub fn is_address(&self) -> bool {
         self.node == Node::Prefix("&")
     }

@@ -21,7 +21,8 @@ pub fn refusal(value: &str) -> Refusal {
 /// Whether every way to the use of `value` passes guards that check all that the use needs.
 pub fn serves(context: &Context, value: ExprId) -> bool {
     let function = &*context.function;
-    let (Ok(choice), Some(position)) = (oracles::for_use(context, value), Position::of(function, value))
+    let (Ok(choice), Some(position)) =
+        (oracles::for_use(context, value).map(|it| it.owned(context, value)), Position::of(function, value))
     else {
         return false;
     };
@@ -35,16 +36,20 @@ pub fn serves(context: &Context, value: ExprId) -> bool {
     let copies = with_copies(function, &check);
     format::argument(context, value).is_none()
         && (check.tests.iter().all(|test| copies.iter().any(|it| is_covered(it, test)))
-            || is_proved(context, value))
+            || is_proved(context, value, &check))
 }
 
 /// Whether a guard and the code's own tests leave nothing to check, as after `if (strlen(s) >= sizeof line)`.
-fn is_proved(context: &Context, value: ExprId) -> bool {
-    let (function, project) = (&context.function, (context.program, context.policy, context.finding));
+fn is_proved(context: &Context, value: ExprId, check: &ValueCheck) -> bool {
+    let (function, project) = (&context.function, context.project());
     let is_earlier_guard = |it: ExprId| it < value && syntax::is_oracle_call(function, it);
     function.calls().any(is_earlier_guard)
-        && oracles::use_of(function, value)
-            .is_some_and(|used| analysis::local_proof(project, function, used) == Verdict::Met)
+        && oracles::use_of(function, value).is_some_and(|used| {
+            match analysis::local_proof(project, function, used) {
+                Verdict::OnlyMapped => check.is_only_mapped(context),
+                verdict => verdict == Verdict::Met,
+            }
+        })
 }
 
 fn stands_before(context: &Context, value: ExprId, used: StmtId, check: &ValueCheck) -> bool {

@@ -3,6 +3,7 @@
 pub mod after_call;
 pub mod branch;
 pub mod clear;
+pub mod copy;
 pub mod count;
 pub mod declarations;
 pub mod existing;

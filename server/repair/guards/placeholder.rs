@@ -13,7 +13,7 @@ use crate::finding::{Edit, Refusal};
 use crate::repair::context::Context;
 use crate::repair::edit::{self, Break, Code, code};
 use crate::repair::expr::Expr;
-use crate::repair::oracles::{Test, use_of};
+use crate::repair::oracles::{Memory, Test, use_of};
 use crate::repair::position::Position;
 use crate::repair::value_check::ValueCheck;
 use crate::repair::{failure, syntax};
@@ -45,6 +45,7 @@ pub fn fits(context: &Context, value: ExprId, check: &ValueCheck) -> bool {
         && is_text
         && is_only_printed
         && function[value].is_spelled
+        && !matches!(check.test(), Test::Memory(Memory { owner: Some(_), .. }))
         && context.policy.fix.on_failure.is_none()
 }
 

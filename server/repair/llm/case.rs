@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::c::library;
 use crate::c::{ExprKind, Function, Program};
 use crate::checks::{self, Shape};
 use crate::finding::{Crash, Finding, Place, Refusal, Strategy};
@@ -80,7 +81,19 @@ impl<'a> Case<'a> {
 
     /// Whether `name` is an oracle, or one of the project's own validators.
     pub(super) fn is_checker(&self, name: &str) -> bool {
-        checks::is_oracle(name) || self.policy.fix.validators.iter().any(|it| it.function == name)
+        checks::is_oracle(name)
+            || name == library::COPY
+            || self.policy.fix.validators.iter().any(|it| it.function == name)
+    }
+
+    /// What a check of ownership calls the attacker, if the policy has an isolation for it.
+    pub(super) fn owner(&self) -> Option<String> {
+        Some(self.targets[0].context.isolation()?.0.owner())
+    }
+
+    /// Whether only the attacker's own memory is honest at the site.
+    pub(super) fn can_check_ownership(&self) -> bool {
+        self.owner().zip(self.fitting_check()).is_some_and(|(owner, check)| check.contains(&owner))
     }
 
     /// The shapes that the use at the site requires of the value.
@@ -96,7 +109,7 @@ impl<'a> Case<'a> {
         let context = Context::new(self.program, self.policy, self.finding, None, site).ok()?;
         let unit = site.unit.as_ref()?;
         let value = context.value?;
-        let tests = oracles::for_use(&context, value).ok()?.tests;
+        let tests = oracles::for_use(&context, value).ok()?.owned(&context, value).tests;
         // Shown the check of a call or a field, a model would fetch it once for that and again for the use.
         let is_variable = matches!(context.function[value].kind, ExprKind::Local(_) | ExprKind::Global(_));
         let checked = if is_variable { Expr::of(&context.function, value) } else { Expr::name("copy") };

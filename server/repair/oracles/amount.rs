@@ -36,12 +36,10 @@ impl<'f> Writer<'f> {
             return Some(Expr::subject());
         }
         let pointer = function.uncast(argument);
-        let is_pure = match function[pointer].kind {
-            ExprKind::Binary(_, base, offset) if function.uncast(base) == self.value => {
-                syntax::is_pure(function, offset)
-            }
-            _ => syntax::is_pure(function, pointer),
-        };
+        let is_of_value = |part: ExprId| function.ancestors(part).any(|it| it == self.value);
+        let is_pure = syntax::parts(function, pointer)
+            .into_iter()
+            .all(|it| !syntax::has_effect(function, it) || is_of_value(it));
         is_pure
             .then(|| Expr::of(function, pointer).replace(&Expr::of(function, self.value), &Expr::subject()))
     }

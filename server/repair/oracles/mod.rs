@@ -2,11 +2,15 @@
 //!
 //! `pointer` does so for memory and handles, `room` for a string that goes into a buffer, and `scalar` solves a
 //! requirement for a number in it. They write their operands with `amount`, and learn from `capacity` how large a
-//! buffer is. `test` holds what they choose.
+//! buffer is. `ownership` makes them tests of the attacker's own memory, where `provenance` shows that no other is honest,
+//! and `linear` does so for offsets into a wasm2c module. `test` holds what they choose.
 
 mod amount;
 mod capacity;
+mod linear;
+pub mod ownership;
 mod pointer;
+pub mod provenance;
 mod room;
 mod scalar;
 mod test;
@@ -78,7 +82,16 @@ pub fn for_use(context: &Context, value: ExprId) -> Result<Choice, Refusal> {
     if is_descriptor || (is_scalar && context.finding.class == Some(Class::Handle) && used.is_none()) {
         return Ok(Test::of(Shape::Descriptor).into());
     }
-    if is_scalar { scalar::for_use(context, value) } else { pointer::for_use(context, value) }
+    if !is_scalar {
+        return pointer::for_use(context, value);
+    }
+    match linear::for_use(context, value) {
+        Some((tests, true)) => Ok(Choice { tests, accepts_null: false, whole_loop: None }),
+        Some((tests, false)) => {
+            scalar::for_use(context, value).map(|it| Choice { tests: [it.tests, tests].concat(), ..it })
+        }
+        None => scalar::for_use(context, value),
+    }
 }
 
 /// The tests for a value of which only the type is known.

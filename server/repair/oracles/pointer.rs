@@ -219,9 +219,7 @@ fn is_given_together(function: &Function, pointer: ExprId, count: ExprId) -> boo
 /// Whether `length` tells how much lies at `pointer`. Otherwise it is only a limit of the victim's own.
 fn is_promised(context: &Context, pointer: ExprId, length: ExprId) -> bool {
     let function = &*context.function;
-    let is_crossing = |it: ExprId| {
-        function.callee(it).is_some_and(|name| context.policy.compartments.iter().any(|it| it.exports(&name)))
-    };
+    let is_crossing = |it: ExprId| context.is_crossing(function, it);
     let has_arrived = |part: &Expr| {
         function.calls().filter(|&it| is_crossing(it)).any(|call| {
             holder::receiver(function, call).as_ref() == Some(part)
@@ -350,7 +348,7 @@ fn argument(context: &Context, used: Use, index: usize, all: &[Requirement]) -> 
     }
 }
 
-fn memory(writer: &mut Writer, argument: ExprId, shape: Shape, size: Option<&Amount>) -> Option<Memory> {
+pub fn memory(writer: &mut Writer, argument: ExprId, shape: Shape, size: Option<&Amount>) -> Option<Memory> {
     let (function, unit) = (writer.function, &writer.function.unit);
     let target = unit.pointee(&function.type_of(writer.value)).filter(|it| unit.is_complete(it));
     let is_pointee = |size: &Amount| match *size {
@@ -377,7 +375,7 @@ fn memory(writer: &mut Writer, argument: ExprId, shape: Shape, size: Option<&Amo
         return Some(Memory { shape: Shape::String, ..memory });
     }
     match (shape, size.filter(|it| !is_pointee(it))) {
-        (Shape::Block, _) => (memory.shape, memory.size) = (Shape::Readable, Some(Expr::number(1))),
+        (Shape::Block, _) => {}
         (Shape::Format, _) => memory.shape = Shape::String,
         // The oracle for arrays multiplies without overflow.
         (Shape::Readable | Shape::Writable, Some(Amount::Binary(Operator::Multiply, left, right))) => {
@@ -419,12 +417,14 @@ fn of_parameter(context: &Context, index: usize, depth: usize) -> Option<Choice>
         // Text that is read a character at a time, with no length or end beside it, is read up to its end.
         Shape::Readable | Shape::Prefix if is_walked => Some(Shape::String),
         Shape::Prefix => Some(Shape::Readable),
+        Shape::Block if !is_certain(used) => Some(Shape::Readable),
         // Memory that the callee only sometimes writes may honestly be read-only.
         Shape::Writable if !is_certain(used) => Some(Shape::Readable),
         shape => Some(shape),
     });
-    let shape =
-        shapes.max_by_key(|&it| (it != Shape::Readable, it != Shape::Writable && it != Shape::Readable))?;
+    let shape = shapes.max_by_key(|&it| {
+        (!matches!(it, Shape::Readable | Shape::Block), it != Shape::Writable && it != Shape::Block)
+    })?;
     Some(Choice {
         accepts_null: is_tested || (!rejects_null && !crashed_on_null(context)),
         ..Test::of(shape).into()

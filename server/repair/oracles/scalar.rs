@@ -279,6 +279,9 @@ fn argument(context: &Context, used: Use, index: usize, requirement: &Requiremen
     if let Some(limit) = remainder(context, used, argument, *buffer).filter(|_| size.depends_on(argument)) {
         return Some(limit);
     }
+    if *buffer == argument {
+        return start(context, used, argument, size);
+    }
     let mut whole = capacity(context, *buffer, true)?;
     let mut writer = Writer::new(function, used.operand);
     let (own, rest): (Vec<_>, Vec<_>) =
@@ -317,6 +320,30 @@ fn argument(context: &Context, used: Use, index: usize, requirement: &Requiremen
         limit.range.min = Expr::number(0);
     }
     Some(limit).filter(|it| it.greatest.is_none_or(|it| it >= 0))
+}
+
+/// For the `from` of `bytes + from` or `&bytes[from]`, at which a call touches `size` bytes.
+fn start(context: &Context, used: Use, pointer: ExprId, size: &Amount) -> Option<Limit> {
+    let function = &*context.function;
+    let (array, index) = match function[function.uncast(pointer)].kind {
+        ExprKind::Binary("+", array, index) => (array, index),
+        ExprKind::AddressOf(element) => subscript(function, element)?,
+        _ => return None,
+    };
+    let element = function.unit.pointee(&function.type_of(array))?;
+    let (mut offset, mut writer) =
+        (Offset::of(function, index, &|it| it == used.operand)?, Writer::new(function, used.operand));
+    let size = match size {
+        Amount::Binary(Operator::Multiply, left, right) if amount::most(function, left) == Some(1) => right,
+        Amount::Binary(Operator::Multiply, left, right) if amount::most(function, right) == Some(1) => left,
+        size => size,
+    };
+    let (taken, constant) = (writer.amount(size)?, amount::most(function, size));
+    (function.unit.layout(&element)?.size == 1 && writer.tests.is_empty() && offset.terms.is_empty())
+        .then_some(())?;
+    offset.terms.push((true, taken));
+    (offset.constant, offset.is_variable) = (constant.unwrap_or_default(), constant.is_none());
+    Some(offset.limit(&capacity(context, array, false)?, 0))
 }
 
 /// For a length such as `sizeof block - stream.avail_out`, where the value is what is left of a size that the victim chose.

@@ -14,6 +14,10 @@ pub enum Test {
     Text,
     /// It has to equal this copy.
     Unchanged(Expr),
+    /// It has to be one of these.
+    OneOf(Vec<Expr>),
+    /// The string has to be the attacker's, and a copy of it is used.
+    Copy,
     /// It has to be in the ledger, and with `strikes` is taken out of it.
     HandedOut {
         ledger: Expr,
@@ -32,6 +36,8 @@ pub struct Memory {
     pub count: Option<Expr>,
     /// The pointer is not used unless `count` is positive.
     pub may_be_empty: bool,
+    /// Whose memory it has to be. With `None`, any that is mapped will do.
+    pub owner: Option<Expr>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,7 +53,7 @@ pub struct Range {
 
 impl Memory {
     pub fn new(shape: Shape, size: Option<Expr>) -> Self {
-        Self { shape, at: Expr::subject(), size, count: None, may_be_empty: false }
+        Self { shape, at: Expr::subject(), size, count: None, may_be_empty: false, owner: None }
     }
 }
 
@@ -73,7 +79,15 @@ impl Test {
             }
             _ => None,
         });
-        Vec::from_iter([self.clone()].into_iter().chain(resized).chain(others)).into_iter()
+        let all = [self.clone()].into_iter().chain(resized).chain(others);
+        let owner = if let Self::Memory(own) = self { own.owner.clone() } else { None };
+        let with_and_without = |test| match test {
+            Self::Memory(it) if owner.is_some() => {
+                [owner.clone(), None].map(|owner| Self::Memory(Memory { owner, ..it.clone() })).into()
+            }
+            test => vec![test],
+        };
+        Vec::from_iter(all.flat_map(with_and_without)).into_iter()
     }
 
     /// What has to hold before the test means anything, or with `passes` false its opposite.
@@ -102,9 +116,13 @@ impl Test {
             // The size of a string is only a limit.
             (Shape::String | Shape::Prefix, _) if own.shape != other.shape => other.size.is_none(),
             (Shape::String, _) if other.size.is_none() => true,
-            _ => own.size == other.size,
+            _ => own.size == other.size || (other.shape == Shape::Block && own.count.is_none()),
         };
-        own.shape.gives(other.shape) && (&own.at, &own.count) == (&other.at, &other.count) && is_large_enough
+        let is_strict_enough = match other.owner {
+            Some(_) => own.owner == other.owner && own.shape.closes(other.shape),
+            None => own.shape.gives(other.shape),
+        };
+        is_strict_enough && (&own.at, &own.count) == (&other.at, &other.count) && is_large_enough
     }
 
     /// Whether it tests the value itself, and not another string or a sum of lengths.
@@ -114,6 +132,11 @@ impl Test {
             Self::Range(range) => range.of == Expr::subject(),
             _ => true,
         }
+    }
+
+    /// Whether it tests a place in a linear memory, where an offset of 0 is as good as any.
+    pub fn is_of_offset(&self) -> bool {
+        matches!(self, Self::Memory(Memory { owner: Some(owner), at, .. }) if owner.is_call() && *at != Expr::subject())
     }
 
     /// The expressions that it evaluates besides the value.

@@ -74,13 +74,16 @@ pub fn guard<'a>(context: &Context<'a>) -> Result<(Guard, Context<'a>), Refusal>
         let (file, name) = (own.source.name, own[parameter].name);
         return Err(Refusal::Unfit(format!("No function in `{file}` hands out what `{name}` takes.")));
     }
-    let definition = own.source.functions().find(|it| it.span.contains(first.function.name_span));
-    let start = insert::start_of_comment(&first, definition.map_or(first.function.span, |it| it.span).start);
-    let newline = context.style.newline;
-    guard
-        .edits
-        .insert(0, edit::insert(start, &format!("static struct civguard_ledger {name};{newline}{newline}")));
+    guard.edits.insert(0, declaration(&first, &name));
     Ok((guard, first))
+}
+
+/// Declares the ledger before the context's function.
+pub fn declaration(first: &Context, name: &str) -> Edit {
+    let (function, newline) = (&first.function, first.style.newline);
+    let definition = function.source.functions().find(|it| it.span.contains(function.name_span));
+    let start = insert::start_of_comment(first, definition.map_or(function.span, |it| it.span).start);
+    edit::insert(start, &format!("static struct civguard_ledger {name};{newline}{newline}"))
 }
 
 fn target(function: &Function, ty: &Type) -> Option<Type> {
@@ -124,10 +127,9 @@ fn guard_parameter(context: &Context, parameter: VarId, ledger: &str) -> Result<
 /// The functions of the file that the other side can call: those of the interface, and callbacks.
 fn exposed(context: &Context) -> Vec<Arc<Function>> {
     let source = &context.function.source;
-    let tokens: Vec<_> = source.lexemes(source.whole()).map(|(_, text)| text).collect();
     let is_exposed = |name: &str| {
         context.policy.compartments.iter().any(|it| it.exports(name))
-            || tokens.windows(2).any(|it| it[0] == name.as_bytes() && it[1] != b"(")
+            || syntax::takes_address(source, name.into())
     };
     let functions = source.functions().filter(|it| is_exposed(&it.name));
     functions.filter_map(|it| context.program.function_at(source, it.name_span.start)).collect()

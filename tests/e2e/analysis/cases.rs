@@ -5,7 +5,8 @@
 //!   between the parts. `// ^^^ use` marks one of a finding's further uses.
 //! - `//? KEY=VALUE...` stands for a finding with no site.
 //! - A line that starts with `+` was added after the crash, and one that starts with `-` was removed.
-//! - The default policy sandboxes `lib_*` in `lib.c`. `//! MODEL` gives it another model.
+//! - The default policy sandboxes `lib_*` in `lib.c`. `//! MODEL` gives it another model, and
+//!   `//! KEY = VALUE` another key.
 
 use std::collections::BTreeMap;
 
@@ -20,6 +21,7 @@ pub struct Case {
     /// Each file's text at the time of the crash, and now.
     files: BTreeMap<String, [String; 2]>,
     model: Option<String>,
+    keys: String,
     marks: Vec<Mark>,
 }
 
@@ -49,6 +51,8 @@ fn read(fixture: &str) -> Vec<Case> {
         let words = |text: &str| text.split_whitespace().map(String::from).collect();
         if let Some(name) = line.strip_prefix("//- ") {
             file = name.into();
+        } else if let Some(key) = line.strip_prefix("//! ").filter(|it| it.contains('=')) {
+            case.keys += &format!("{key}\n");
         } else if let Some(model) = line.strip_prefix("//! ") {
             case.model = Some(model.into());
         } else if let Some(rest) = line.strip_prefix("//? ") {
@@ -74,8 +78,10 @@ impl Case {
     /// The project as it was at the time of the crash.
     pub fn before(&self) -> Project {
         let model = self.model.as_deref().unwrap_or("sandbox");
+        let interface = if self.keys.contains("interface") { "" } else { "interface = ['lib_*']\n" };
         let policy = format!(
-            "[[compartment]]\nname = 'lib'\nmodel = '{model}'\ninterface = ['lib_*']\nsources = ['lib.c']\n"
+            "[[compartment]]\nname = 'lib'\nmodel = '{model}'\n{interface}sources = ['lib.c']\n{}",
+            self.keys
         );
         let project = Project::new(&[("civguard.toml", &policy)]);
         project.write("civguard.h", std::fs::read(repository("snippets/civguard.h")).unwrap());

@@ -6,10 +6,25 @@ use super::cases::{Case, check};
 use crate::support::Project;
 
 /// The cases have to be real C, so gcc reads them too.
-fn found(case: &Case) -> Vec<Value> {
+fn all_found(case: &Case) -> Vec<Value> {
     let project = case.before();
     case.assert_compiles(&project);
     project.findings()
+}
+
+/// What can crash. `ownership.c` has the cases for pointers that are only known to be mapped.
+fn found(case: &Case) -> Vec<Value> {
+    all_found(case).into_iter().filter(|it| it["gap"] != "only-mapped").collect()
+}
+
+#[test]
+fn mapped_is_not_owned() {
+    check("static/ownership.c", all_found);
+}
+
+#[test]
+fn a_wasm2c_module_passes_offsets() {
+    check("static/wasm2c.c", all_found);
 }
 
 #[test]
@@ -188,6 +203,6 @@ fn an_oracle_counts_far_before_its_use_unless_its_value_changes() {
              {loops}n += all++;\n    {between}\n    n++; n++; n++; n++;\n    return is_bad ? 0 : *row;\n}}\n"
         );
         let project = Project::new(&[("civguard.toml", POLICY), ("civguard.h", &header), ("a.c", &code)]);
-        assert_eq!(project.findings().len(), count, "{code}");
+        assert_eq!(project.crashing_static_findings().len(), count, "{code}");
     }
 }

@@ -53,7 +53,7 @@ fn is_found_statically(crash: &Value, statics: &[Value]) -> bool {
 fn placed_in_agreement(case: &Case) -> Vec<Value> {
     let project = crashed(case, "gcc", ASAN);
     let agreed = |when: &str, crashes: Vec<Value>| {
-        let statics = project.static_findings();
+        let statics = project.crashing_static_findings();
         for crash in &crashes {
             let (title, status) = (&case.title, &crash["status"]);
             assert_eq!(

@@ -75,10 +75,9 @@ impl Case {
 
     fn findings(&self, project: &Project) -> Vec<Value> {
         let only = if self.is_static() { "static" } else { "fuzzer" };
-        project.civguard(&["check", "--only", only, "--format", "json"]).json()["findings"]
-            .as_array()
-            .unwrap()
-            .clone()
+        let checked = project.civguard(&["check", "--only", only, "--format", "json"]).json();
+        let can_crash = |it: &&Value| it["evidence"] == "fuzzer" || it["gap"] != "only-mapped";
+        checked["findings"].as_array().unwrap().iter().filter(can_crash).cloned().collect()
     }
 
     fn project(&self) -> Project {
@@ -125,7 +124,7 @@ impl Case {
             assert_eq!(statuses.is_empty(), self.is_static(), "{shown}");
             // A double fetch is a weakness of its own, of which a crash says nothing.
             let left = project
-                .static_findings()
+                .crashing_static_findings()
                 .into_iter()
                 .filter(|it| self.is_static() || it["gap"] != "refetched");
             let left: Vec<_> = left.map(|it| it["site"].to_string()).collect();

@@ -28,7 +28,7 @@ fn edits_and_requests_do_not_wait_for_a_long_reading() {
     assert_eq!(only(editor.diagnostics(APP))["severity"], 2);
     editor.open(APP);
     assert_says(&editor.hover(APP, "p->width")["contents"]["value"], "shape_load");
-    assert!(editor.replace(APP, USE, &format!("{GUARD}{USE}")).is_empty());
+    assert_says(&only(editor.replace(APP, USE, &format!("{GUARD}{USE}")))["message"], "stops crashes only");
     assert_eq!(only(editor.replace(APP, GUARD, ""))["severity"], 2);
 
     log.set_len(0).unwrap();

@@ -64,9 +64,9 @@ fn only_a_closed_verdict_clears_a_diagnostic_and_only_while_the_guard_stays() {
         (&json!("narrowed"), &json!(true)),
         "{answer:#}"
     );
-    assert_says(&answer["message"], "mapped but wrong");
+    assert_says(&answer["message"], "can make the victim read its own memory");
     assert!((1..=7).all(|gate| steps.contains(&format!("gate {gate} of 7"))), "{steps}");
-    assert_eq!(severities(&mut editor, "strlen(title)"), [3]);
+    assert_eq!(severities(&mut editor, "strlen(title)"), [2]);
 
     let copy = "int row = image->row;\n    if (row < 0 || row > 7) return -1;\n    printf(\"rank %d\\n\", weights[row]);";
     editor.splice(APP, editor.find(APP, "printf(\"rank %d\\n\", weights[image->row]);"), copy);

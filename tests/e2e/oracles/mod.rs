@@ -41,11 +41,11 @@ fn compiles_without_warnings(compiler: &str) {
         "-std=c89 -O0 -DHEADER_FIRST",
         "-std=c89 -O2 -D_GNU_SOURCE -m32",
         "-std=c99 -O2 -U__linux__ -DCIVGUARD_SINGLE_THREADED",
-        "-std=c11 -O0 -DCIVGUARD_PORTABLE -D_GNU_SOURCE",
+        "-std=c11 -O0 -DCIVGUARD_PORTABLE -DCIVGUARD_SINGLE_THREADED -D_GNU_SOURCE",
         "-std=gnu17 -O0 -fsanitize=address",
         "-std=c2x -O2 -DHEADER_FIRST -D_GNU_SOURCE",
         "-std=c++98 -O0 -m32",
-        "-std=c++11 -O0 -U__linux__",
+        "-std=c++11 -O0 -U__linux__ -Wno-deprecated-declarations",
         "-std=c++20 -O2 -DHEADER_FIRST",
     ] {
         let language = if flags.contains("++") { STRICT_CPP } else { STRICT_C };
@@ -118,5 +118,51 @@ fn sanitizers_change_no_answer() {
     for compiler in ["gcc", &clang()] {
         probe(compiler, "-O1 -fsanitize=address,undefined", EVERYWHERE);
         probe(compiler, "-fsanitize=address,undefined -DCIVGUARD_PORTABLE", EVERYWHERE);
+    }
+}
+
+#[test]
+fn a_check_that_cannot_tell_says_so_when_it_is_compiled() {
+    let project = fixtures();
+    for compiler in ["gcc", &clang()] {
+        let ran = project.exec(compiler, &["-DCIVGUARD_PORTABLE", "-c", "warnings.c"]);
+        assert!(ran.stderr.contains("this check always refuses here"), "{ran:?}");
+        run(&project, &format!("{compiler} {STRICT} -DCIVGUARD_PORTABLE -c freestanding.c"));
+    }
+}
+
+#[test]
+fn ownership() {
+    let project = fixtures();
+    for build in ["gcc -O2 -m32".into(), format!("{} -fsanitize=address,undefined", clang())] {
+        run(&project, &format!("{build} owned.c -o owned"));
+        run(&project, "./owned");
+    }
+}
+
+#[test]
+fn ownership_needs_no_c_library() {
+    let project = fixtures();
+    for compiler in ["gcc", &clang()] {
+        let headers = project.exec(compiler, &["-print-file-name=include"]).stdout;
+        for flags in ["-O0", "-O2 -m32 -fno-pic"] {
+            let bare = format!("-ffreestanding -fno-stack-protector -nostdinc -isystem {headers}");
+            run(&project, &format!("{compiler} {STRICT} {STRICT_C} {bare} {flags} -c freestanding.c"));
+            assert_eq!(project.exec("nm", &["--undefined-only", "freestanding.o"]).stdout, "");
+        }
+    }
+    run(&project, &format!("x86_64-w64-mingw32-gcc {STRICT} {STRICT_C} -c freestanding.c"));
+    run(&project, "x86_64-w64-mingw32-gcc -Wall -Werror owned.c -o owned.exe");
+}
+
+#[test]
+fn the_recipe_for_protection_keys() {
+    let manual = std::fs::read_to_string(repository("docs/ownership.md")).unwrap();
+    let recipe = manual.split("```").find(|it| it.contains("pkey_set")).unwrap();
+    let project = fixtures();
+    project.write("recipe.c", recipe.strip_prefix('c').unwrap());
+    run(&project, "gcc -O2 -Wall -Werror keys.c -o keys");
+    if std::fs::read_to_string("/proc/cpuinfo").unwrap().contains(" ospke") {
+        run(&project, "./keys");
     }
 }

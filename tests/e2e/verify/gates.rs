@@ -187,7 +187,7 @@ fn judge(fixes: Vec<Fix>) {
         // Whether such a value is a variant, or one of the finding's own crashes, is up to the campaign.
         let found =
             verdict(result).replace("partial replay", "partial").replace("partial variants", "partial");
-        let status = i32::from(!matches!(expected, "closed" | "narrowed"));
+        let status = i32::from(expected != "closed");
         if (found.as_str(), ran.status) != (expected, Some(status)) {
             faults.push(format!("{name}: {}, not {expected}: {}", verdict(result), result["gates"]));
         }

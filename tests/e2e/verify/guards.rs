@@ -2,11 +2,12 @@
 
 use super::{APP, Fuzzed};
 
-/// Fixes all, and returns the code. Nothing may be left open.
+/// Fixes all, and returns the code. Nothing may be left that can crash.
 fn fixed(fuzzed: &Fuzzed) -> String {
     let ran = fuzzed.run(&["fix", "--all", "--apply", "--time", "0"]);
-    let (checked, code) = (fuzzed.run(&["check"]), fuzzed.project.read(APP));
-    assert_eq!(checked.status, Some(0), "{}\n{}\n{code}", ran.stderr, checked.stdout);
+    let (findings, code) = (fuzzed.project.findings(), fuzzed.project.read(APP));
+    let is_left = |it: &&serde_json::Value| it["status"] == "open" && it["gap"] != "only-mapped";
+    assert_eq!(findings.iter().find(is_left), None, "{}\n{code}", ran.stderr);
     code
 }
 

@@ -76,8 +76,8 @@ fn a_whole_interface_is_hardened_and_stays_so() {
 fn an_absorbed_crossing_is_guarded_too_and_a_format_is_handed_over() {
     let fuzzed = Fuzzed::with("leftovers", &["--runs", "120"]);
     let fixed = fuzzed.run(&["fix", "--all", "--apply", "--time", "0", "--format", "json"]).json();
-    let warned = fuzzed.run(&["check", "--only", "static", "--format", "json"]).json();
-    let entries = warned["findings"].as_array().unwrap().iter().map(|it| &it["entry"]);
+    let warned = fuzzed.project.crashing_static_findings();
+    let entries = warned.iter().map(|it| &it["entry"]);
     assert!(entries.clone().count() > 0 && entries.into_iter().all(|it| it == "show"), "{fixed:#}");
     assert_eq!(fuzzed.project.read(APP).matches("is_string_mapped").count(), 2);
 

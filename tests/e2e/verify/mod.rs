@@ -10,6 +10,7 @@ mod guards;
 mod hardening;
 mod harm;
 mod models;
+mod ownership;
 mod stored;
 
 use std::process::Command;

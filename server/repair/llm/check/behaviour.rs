@@ -200,6 +200,7 @@ impl Comparison<'_> {
             {
                 self.follow(&[], init).and(self.follow(&[], Some(body)))
             }
+            StmtKind::Expr(expr) if self.frees_copy(expr) => Ok(0),
             // A way to skip what follows a failed check.
             StmtKind::Label(_) => Ok(0),
             _ => Err(added(new, new[stmt].span)),

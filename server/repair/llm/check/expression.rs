@@ -117,6 +117,10 @@ impl<'a> Comparison<'a> {
             ExprKind::Step { target, .. } => self.fresh_variable(target).is_some(),
             ExprKind::Call { .. } => {
                 let is_reader = syntax::is_pure_call(new, expr)
+                    || new
+                        .callee(expr)
+                        .zip(self.revision.case.owner())
+                        .is_some_and(|(name, owner)| name == owner)
                     || new.callee(expr).is_some_and(|it| it == "offsetof" || it.ends_with("gettext"));
                 (self.is_checker(expr) || is_reader) && are_parts_inert()
             }
@@ -141,6 +145,17 @@ impl<'a> Comparison<'a> {
                 self.is_inert(condition) && syntax::parts(new, condition).into_iter().any(is_related)
             }
         }
+    }
+
+    fn is_copy(&self, expr: ExprId) -> bool {
+        self.new_function().callee(expr).is_some_and(|name| name == library::COPY)
+    }
+
+    /// Whether `expr` frees a copy that the patch has made.
+    pub fn frees_copy(&self, expr: ExprId) -> bool {
+        let new = self.new_function();
+        let freed = new.arguments(expr).first().and_then(|&it| self.purpose(self.fresh_variable(it)?));
+        new.callee(expr).is_some_and(|it| it == "free") && freed.is_some_and(|it| self.is_copy(it))
     }
 
     fn is_stop(&self, expr: ExprId) -> bool {
@@ -255,6 +270,9 @@ impl<'a> Comparison<'a> {
                             && fits(was, kept)
                     },
                 )
+            }
+            ExprKind::Call { ref arguments, .. } if self.is_copy(now) => {
+                arguments.first().is_some_and(|&it| fits(was, it))
             }
             ExprKind::Local(_) => stands_in(self.fresh_variable(now)),
             ExprKind::Assign { operator: "=", target, .. } => stands_in(self.fresh_variable(target)),

@@ -14,7 +14,7 @@ use bstr::ByteSlice;
 
 use super::case::Target;
 use super::{Case, Proposal};
-use crate::c::{Function, library};
+use crate::c::{ExprId, ExprKind, Function, library};
 use crate::checks::{Requirement, Shape};
 use crate::finding::{Check, Edit, FileChange, Objection, Patch, Strategy};
 use crate::repair::context::Context;
@@ -54,7 +54,7 @@ pub fn examine(case: &Case, proposal: &Proposal) -> Result<Patch, Objection> {
     }
     let mut draft = Draft::new(case.program);
     let mut changed: Vec<&Target> = Vec::new();
-    let mut proved: Vec<Requirement> = Vec::new();
+    let mut proved: Vec<(Requirement, bool)> = Vec::new();
     for change in &proposal.changes {
         let edits: Vec<_> = change.edits.iter().map(|edit| trimmed(before(change), edit)).collect();
         let mut targets = owners(case, &change.file, &edits)?;
@@ -68,16 +68,19 @@ pub fn examine(case: &Case, proposal: &Proposal) -> Result<Patch, Objection> {
             behaviour::check(&revision)?;
             let contracts = target.context.contracts();
             let calls = revision.new.calls().filter_map(|it| contracts.stated(&revision.new, it));
-            proved.extend(calls.flat_map(|it| it.proves()));
+            for call in calls {
+                let copy = call
+                    .argument(0)
+                    .filter(|_| revision.new.callee(call.expr).is_some_and(|it| it == library::COPY));
+                let copy = copy.map(|it| Requirement::memory(Shape::String, it, None));
+                proved.extend(
+                    call.proves().into_iter().chain(copy).map(|it| (it, call.contract.is_only_mapped)),
+                );
+            }
+            proved.extend(pinned(&revision.new).map(|it| (Requirement::memory(Shape::Own, it, None), false)));
         }
-        let mut edits = change.edits.clone();
-        let unfit = |_| Objection::new("apply", "The patch leaves no room for the header's `#include`.");
-        if header::is_used_by(&edits) {
-            let header = header::location(&targets[0].context);
-            edits.extend(header::include(&targets[0].context, &header));
-            header::provide(&mut draft, &header, header::needs_stop(&edits), true).map_err(unfit)?;
-        }
-        draft.edit(&change.file, edits, true).map_err(unfit)?;
+        header::edit_with_headers(&mut draft, &targets[0].context, change.edits.clone(), true)
+            .map_err(|_| Objection::new("apply", "The patch leaves no room for the header's `#include`."))?;
         changed.extend(targets);
     }
     check_kind(case, &proved)?;
@@ -87,14 +90,38 @@ pub fn examine(case: &Case, proposal: &Proposal) -> Result<Patch, Objection> {
         "" => format!("Add a check to `{}`", changed[0].function().name),
         title => title.into(),
     };
-    Ok(Patch { title, strategy, files: draft.finish() })
+    let is_only_mapped = proved.iter().any(|it| it.1);
+    Ok(Patch { title, strategy, is_only_mapped, files: draft.finish() })
 }
 
-/// Whether the oracles and validators that are called prove the shapes that the use requires.
-fn check_kind(case: &Case, proved: &[Requirement]) -> Result<(), Objection> {
-    let is_proved = |needed: Shape| {
-        proved.iter().any(|it| matches!(it, Requirement::Memory { shape, .. } if shape.gives(needed)))
+/// The pointers that `function` compares with the address of a function or of a global variable.
+fn pinned(function: &Function) -> impl Iterator<Item = ExprId> {
+    let is_fixed = |it: ExprId| match function[function.uncast(it)].kind {
+        ExprKind::AddressOf(inner) => matches!(function[inner].kind, ExprKind::Global(_)),
+        ExprKind::Global(_) => {
+            function.unit.pointee(&function.type_of(it)).is_some()
+                || function.unit.signature(&function.type_of(it)).is_some()
+        }
+        _ => false,
     };
+    function.ast.exprs().filter_map(move |(_, it)| match it.kind {
+        ExprKind::Binary("==" | "!=", a, b) => {
+            [(a, b), (b, a)].into_iter().find(|it| is_fixed(it.1)).map(|it| it.0)
+        }
+        _ => None,
+    })
+}
+
+/// Whether the checks prove the shapes that the use requires. Each comes with whether it passes the victim's own memory.
+fn check_kind(case: &Case, proved: &[(Requirement, bool)]) -> Result<(), Objection> {
+    let is_proved = |needed: Shape| {
+        proved.iter().any(|it| matches!(it.0, Requirement::Memory { shape, .. } if shape.gives(needed)))
+    };
+    let mut of_memory = proved.iter().filter(|it| matches!(it.0, Requirement::Memory { .. })).peekable();
+    if of_memory.peek().is_some() && of_memory.all(|it| it.1) && case.can_check_ownership() {
+        let reason = "The victim's own memory is mapped too, so the check has to be one of ownership.";
+        return Err(Objection::new("guard", format!("{reason}{}", case.advice())));
+    }
     let reason = match case.required_shapes().into_iter().flatten().find(|&it| !is_proved(it)) {
         // A number can be bounded by plain comparisons.
         _ if case.finding.check == Some(Check::Domain) => return Ok(()),

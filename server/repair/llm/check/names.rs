@@ -38,7 +38,8 @@ fn errors(revision: &Revision, function: &Function) -> Vec<String> {
                 is_missing.then(|| format!("`{}` has no field `{field}` here", function.text(base)))
             }
             ExprKind::Call { ref arguments, .. } => function.callee(id).and_then(|name| {
-                let wanted = checks::built_in(&name).filter(|it| it.is_check())?.parameters;
+                let wanted =
+                    checks::built_in(&name).filter(|it| it.is_check() || it.owner.is_some())?.parameters;
                 (arguments.len() != wanted).then(|| format!("`{name}` takes {wanted} arguments"))
             }),
             _ => None,
@@ -86,6 +87,8 @@ fn is_declared(revision: &Revision, function: &Function, name: Name) -> bool {
         || revision.case.is_checker(&name)
         || (name.starts_with("CIVGUARD_") && header::TEXT.contains_str(format!("define {name} ")))
         || name == library::STOP
+        || name == "free"
+        || revision.case.owner().is_some_and(|it| name == it)
         || name.starts_with("__")
         || (!is_local && !is_later && is_used())
 }

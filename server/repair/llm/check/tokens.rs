@@ -60,6 +60,8 @@ pub fn check(revision: &Revision) -> Result<(), Objection> {
         if !(case.is_checker(name)
             || HARMLESS.contains(&name.as_str())
             || checks::built_in(name).is_some_and(|it| it.is_pure())
+            || case.owner().as_ref() == Some(name)
+            || (name == "free" && kept.contains(library::COPY.as_bytes()))
             || REPORTING.contains(&name.as_str())
             || on_failure.contains(&name.into()))
         {
