@@ -6,9 +6,10 @@ use dashmap::DashMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::attack::Attack;
+use super::cached::{self, Cached};
 use crate::c::{
     ExprId, ExprKind, Function, Name, Path, Point, Program, Record, Root, Source, Step, Type, Unit, Word,
-    shared_prefix,
+    shared_prefix, wasm2c,
 };
 use crate::checks::Contracts;
 use crate::checks::proof::{Indexes, Project};
@@ -45,6 +46,7 @@ pub struct Interface<'a> {
     /// A field's name, and the interface function that the compartment stores in it.
     hooks: OnceLock<Vec<(Name, Name)>>,
     entries: OnceLock<Vec<Name>>,
+    cached: OnceLock<Cached>,
     callers: DashMap<Name, Arc<[Caller]>>,
     /// Only static analysis looks for these, and sets them before it follows any value.
     pub pointer_calls: OnceLock<PointerCalls>,
@@ -65,7 +67,7 @@ impl<'a> Interface<'a> {
     pub fn new(program: &'a Program, policy: &Policy, attack: Attack<'a>) -> Self {
         let (contracts, indexes, definitions) =
             (Contracts::new(program, policy), Indexes::default(), DashMap::default());
-        let (hooks, entries, callers, pointer_calls, unparsed, marks) = Default::default();
+        let (hooks, entries, cached, callers, pointer_calls, unparsed, marks) = Default::default();
         Self {
             program,
             attack,
@@ -74,6 +76,7 @@ impl<'a> Interface<'a> {
             definitions,
             hooks,
             entries,
+            cached,
             callers,
             pointer_calls,
             unparsed,
@@ -170,6 +173,10 @@ impl<'a> Interface<'a> {
         program.is_confined()
             && caller.unit.object(name).is_none_or(|it| it.declared_in.is_in_project)
             && program.files_defining(name).next().is_none()
+    }
+
+    pub fn cached(&self) -> &Cached {
+        self.cached.get_or_init(|| cached::find(self.program, self.attack))
     }
 
     /// Every interface function that the project names.
@@ -275,14 +282,23 @@ impl Project for Interface<'_> {
         self.attack.compartment.is_wasm2c()
     }
 
+    fn memory_field(&self, function: &Function, expr: ExprId) -> Option<Name> {
+        self.is_wasm2c().then(|| cached::memory_field(self.cached(), function, expr))?
+    }
+
+    fn caches_memory(&self) -> bool {
+        !self.cached().is_empty()
+    }
+
     fn is_written(&self, function: &Function, call: ExprId, argument: usize) -> bool {
         self.written(function, call, argument).is_some()
     }
 
     fn is_entry(&self, function: &Function) -> bool {
-        !self.attack.is_outward
+        let is_exported = !self.attack.is_outward
             && self.attack.compartment.exports(&function.name)
-            && function.source.exports(function.name)
+            && function.source.exports(function.name);
+        is_exported || (self.is_wasm2c() && wasm2c::module_prefix(&function.name).is_some())
     }
 
     fn callee(&self, function: &Function, call: ExprId) -> Option<Arc<Function>> {

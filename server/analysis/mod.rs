@@ -7,6 +7,7 @@
 //! their IDs.
 
 mod attack;
+mod cached;
 mod call_marks;
 mod classify;
 mod coverage;

@@ -96,7 +96,8 @@ fn earlier_consumption(function: &Function, hop: &Hop, point: Point) -> Option<U
     let is_subscript = |used: &&Use| {
         matches!(used.kind, UseKind::Index { .. }) && hop.is_changed && Some(used.operand) == hop.expr
     };
-    function.uses().iter().find(|it| consumes(it) || is_subscript(it)).copied()
+    let mut uses = function.uses().iter().filter(|&&it| !function.is_linear_address(it));
+    uses.find(|it| consumes(it) || is_subscript(it)).copied()
 }
 
 pub fn callee(function: &Function, call: ExprId) -> String {

@@ -89,6 +89,15 @@ pub fn exit_status(function: &str) -> Option<ExitStatus> {
     }
 }
 
+/// Whether the function goes on using a string that it was given, after it has returned.
+pub fn keeps_string(function: &str) -> bool {
+    matches!(plain_name(function), "putenv" | "openlog" | "strtok" | "getopt" | "getopt_long")
+}
+
+/// The functions that leave a block by no statement of its own.
+pub const JUMPS: [&str; 7] =
+    ["longjmp", "siglongjmp", "_longjmp", "setjmp", "sigsetjmp", "pthread_exit", "pthread_cancel"];
+
 /// The function of the vendored header by which a guard stops the program.
 pub const STOP: &str = "civguard_fail";
 

@@ -1,7 +1,7 @@
 //! What wabt's `wasm-rt.h` and the C that wasm2c writes look like. The names are `Z_modZ_name` up to wabt 1.0.32, and
 //! `w2c_mod_name` after it. That C is a product of the build, so its types are also known without it.
 
-use super::{ExprId, ExprKind, Function, Name, Source, Type};
+use super::{ExprId, ExprKind, Function, Name, Source, Type, Use};
 
 /// What a module's memory is exported as.
 pub const MEMORY: &str = "memory";
@@ -9,6 +9,7 @@ pub const MEMORY_TYPE: &str = "wasm_rt_memory_t";
 pub const MEMORY_DATA: &str = "data";
 pub const MEMORY_SIZE: &str = "size";
 pub const MEMORY_PAGES: &str = "pages";
+pub const MEMORY_MOST_PAGES: &str = "max_pages";
 pub const PAGE_BYTES: i128 = 1 << 16;
 
 /// How the names of all functions of its module start, if `function` is named as an export or an import is.
@@ -71,7 +72,7 @@ impl Function {
     /// For `memory->data` and the other fields of a linear memory: that `memory`, and the field.
     pub fn linear_memory_field(&self, expr: ExprId) -> Option<(ExprId, Name)> {
         let ExprKind::Member { base, field, is_arrow } = self[expr].kind else { return None };
-        [MEMORY_DATA, MEMORY_SIZE, MEMORY_PAGES].contains(&field.as_str()).then_some(())?;
+        [MEMORY_DATA, MEMORY_SIZE, MEMORY_PAGES, MEMORY_MOST_PAGES].contains(&field.as_str()).then_some(())?;
         let whole = if is_arrow { self.unit.pointee(&self.type_of(base))? } else { self.type_of(base) };
         self.is_linear_memory(&whole).then_some((base, field))
     }
@@ -79,6 +80,12 @@ impl Function {
     /// For `memory->data` or `memory.data`, that `memory`.
     pub fn linear_memory_of(&self, data: ExprId) -> Option<ExprId> {
         self.linear_memory_field(data).filter(|it| it.1 == MEMORY_DATA).map(|it| it.0)
+    }
+
+    /// Whether the use is the `at` of `&memory->data[at]`, which needs nothing until that address is used.
+    pub fn is_linear_address(&self, used: Use) -> bool {
+        let ExprKind::Index { base, .. } = self[used.at].kind else { return false };
+        self.access(used.at).is_none() && self.linear_memory_of(self.uncast(base)).is_some()
     }
 
     pub fn is_linear_memory(&self, ty: &Type) -> bool {

@@ -201,7 +201,7 @@ impl Target {
             expected.extend(module.functions.iter().filter(is_expected).map(|it| it.name.as_str()));
         }
         let bypasses = into_compartment().filter(|it| {
-            !compartment.exports(it) && !compartment.leaves_out(it) && !(self.is_wasm2c && is_lifecycle(it))
+            !(compartment.exports(it) || compartment.leaves_out(it) || (self.is_wasm2c && is_lifecycle(it)))
         });
         (self.bypasses, self.expected) = (
             bypasses.map(String::from).collect(),

@@ -135,6 +135,7 @@ impl<'a> Survey<'a> {
     fn add_copy(&mut self, to: &Path, point: Point, ty: &Type, value: ExprId, whole: ExprId) {
         let is_pointer = match self.function.unit.resolve(ty) {
             Type::Number(number) if number.spelling == "_Bool" || number.is_floating => return,
+            Type::Unknown => self.function.unit.is_pointer(&self.function.type_of(value)),
             ty => matches!(ty, Type::Pointer(_)),
         };
         for Operand { expr, is_changed } in self.function.operands(value) {

@@ -21,7 +21,9 @@ pub fn implied(body: &Body, fact: &Fact) -> Vec<Fact> {
             || (is_behind && fact.taint.is_shallow)
             || found.iter().any(|it| it.path == mention.object)
             || !(can_do_harm(&function.unit, &object_type(function, mention))
-                || is_small_number(function, mention))
+                || is_small_number(function, mention)
+                // A host puts its numbers together from the bytes of a linear memory.
+                || (fact.taint.is_window && function.unit.is_integer(&object_type(function, mention))))
         {
             continue;
         }

@@ -105,6 +105,7 @@ pub fn border(scope: &Scope, entries: &[Name]) -> Vec<Arc<Function>> {
         border.extend(callers);
         if interface.attack.compartment.is_wasm2c() {
             border.extend(parse(scope, module::border(scope), true));
+            border.extend(module::written(scope));
         }
         border.extend(parse(scope, hooked.filter(|(source, _)| is_wanted(source)).collect(), true));
     }
@@ -177,7 +178,7 @@ pub fn arrivals(scope: &Scope, border: &[Arc<Function>]) -> Vec<Arrival> {
         arrivals.extend(
             imports.flat_map(|it| parameters(it, true)).filter(|it| !it.function.unit.is_pointer(&it.ty)),
         );
-        arrivals.extend(border.iter().flat_map(module::contents));
+        arrivals.extend(border.iter().flat_map(|it| module::contents(scope, it)));
         return arrivals;
     }
     let variables = variables(scope, border);

@@ -308,6 +308,7 @@ impl Follower<'_> {
                 let stage = self.reach.route.stage(&function);
                 self.reach.route.stages[stage].reads.entry(expr).or_default();
             }
+            Outcome::Used(used) if function.is_linear_address(used) => {}
             Outcome::Used(used) if !taint.is_offset && is_end_of_own_walk(&function, used) => {}
             Outcome::Used(used) => {
                 if used.kind == UseKind::Call {
@@ -360,7 +361,9 @@ impl Follower<'_> {
 
     fn add_sink(&mut self, node: usize, used: Use, requirements: Requirements) {
         let Node { body, fact, .. } = &self.reach.nodes[node];
-        if requirements.all.is_empty() || fact.taint.is_window {
+        // Of a pointer that is the victim's own, only the text can be wrong.
+        let is_text = matches!(used.kind, UseKind::Argument(_)) && !requirements.is_assumed;
+        if requirements.all.is_empty() || (fact.taint.is_window && !is_text) {
             return;
         }
         // Only the first of a pointer's dereferences in a function is listed.

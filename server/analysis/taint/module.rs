@@ -9,6 +9,7 @@ use super::crossing::Arrival;
 use super::fact::{Fact, Origin, Taint};
 use super::scope::Scope;
 use crate::c::{Function, Point, Source, Word, wasm2c};
+use crate::checks::proof::Project;
 use crate::finding::Carrier;
 
 /// The offsets of the names of the imports that `source` defines.
@@ -19,13 +20,29 @@ pub fn imports(source: &Source) -> impl Iterator<Item = u32> {
 /// The places of the victim's functions that define an import, or may name a linear memory's bytes.
 pub fn border(scope: &Scope) -> Vec<(Arc<Source>, u32)> {
     let imports = scope.files().iter().flat_map(|source| imports(source).map(|it| (source.clone(), it)));
-    imports.chain(scope.readers(Word::Field(wasm2c::MEMORY_DATA.into())).iter().cloned()).collect()
+    let words = scope.interface.cached().keys().copied().chain([Word::Field(wasm2c::MEMORY_DATA.into())]);
+    imports.chain(words.flat_map(|it| scope.readers(it).to_vec())).collect()
+}
+
+/// The same among the functions that macros write, as they often do a host's loads and its imports.
+pub fn written(scope: &Scope) -> Vec<Arc<Function>> {
+    let all = scope.files().iter().flat_map(|source| {
+        scope
+            .interface
+            .program
+            .written_functions(source, |_, item| scope.extent.holds(source.name, item.start))
+    });
+    let is_wanted =
+        |it: &Arc<Function>| wasm2c::module_prefix(&it.name).is_some() || !contents(scope, it).is_empty();
+    all.filter_map(|it| it.function).filter(is_wanted).collect()
 }
 
 /// One arrival for each linear memory whose bytes `function` names.
-pub fn contents(function: &Arc<Function>) -> Vec<Arrival> {
+pub fn contents(scope: &Scope, function: &Arc<Function>) -> Vec<Arrival> {
     let mut seen = FxHashSet::default();
-    let mentions = function.ast.exprs().filter(|it| function.linear_memory_of(it.0).is_some());
+    let mentions = function.ast.exprs().filter(|it| {
+        scope.interface.memory_field(function, it.0).is_some_and(|it| it == wasm2c::MEMORY_DATA)
+    });
     let paths =
         mentions.filter_map(|it| Some((it.0, function.path(it.0)?))).filter(|it| seen.insert(it.1.clone()));
     let taint = Taint { is_window: true, ..Taint::default() };

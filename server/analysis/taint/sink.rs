@@ -89,8 +89,10 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
         if taint.is_text && !has_check {
             continue;
         }
-        let is_number =
-            reach.sinks[index].addition.is_some() || taint.is_text || Target::takes_number(&function, used);
+        let is_number = reach.sinks[index].addition.is_some()
+            || taint.is_text
+            || taint.is_window
+            || Target::takes_number(&function, used);
         let (stage, roots) = (reach.route.stage(&function), reach.roots(taint.part));
         let target = *indexes.entry((stage, used, roots, is_number)).or_insert_with(|| {
             let requirements = reach.sinks[index].requirements.all.clone();
@@ -109,7 +111,10 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
         (stage, used.at, roots)
     };
     // The use is of a pointer that the value was added to, or of a text that it was copied into.
-    let is_indirect = |sink: &Sink| sink.addition.is_some() || reach.nodes[sink.node].fact.taint.is_text;
+    let is_indirect = |sink: &Sink| {
+        let taint = reach.nodes[sink.node].fact.taint;
+        sink.addition.is_some() || taint.is_text || taint.is_window
+    };
     let direct = judged.iter().filter(|it| !is_indirect(&reach.sinks[it.0]) && verdicts[it.1].is_open());
     let direct = FxHashSet::from_iter(direct.map(|it| place(it.1)));
     for (index, target) in judged {

@@ -51,3 +51,7 @@ typedef struct _IO_FILE FILE;
 typedef struct __va_list_tag { unsigned int integers, floats; void *stack, *registers; } __builtin_va_list[1];
 typedef __builtin_va_list va_list;
 typedef struct { uint8_t *data; uint64_t pages, max_pages, size; } wasm_rt_memory_t;
+_Noreturn void wasm_rt_trap(int code);
+#define wasm_rt_memcpy memcpy
+#define wasm_rt_memset memset
+#define wasm_rt_memmove memmove

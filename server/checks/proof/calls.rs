@@ -11,11 +11,11 @@ use super::linear::Linear;
 use super::memory::size_of;
 use super::route::{Edge, Route, Source};
 use super::run::Run;
-use super::state::{Cell, LENGTH, Path, Results, Scalar, State, Value};
+use super::state::{Cell, LENGTH, Path, Region, Results, Scalar, State, Value};
 use super::stored::Summary;
 use super::symbols::{Kind, Symbols, Trust};
 use crate::c::{ExprId, ExprKind, Function, Root, StmtKind, Type, VarId};
-use crate::checks::Returned;
+use crate::checks::{Returned, Shape};
 
 /// How many calls may stand between a root and a stage, and how often one stage runs inside calls. Past either,
 /// it runs once more by itself, with a summary of what it is passed.
@@ -299,6 +299,17 @@ impl Run<'_> {
     pub fn call_unknown(&mut self, function: &Function, calls: &[ExprId], path: &mut Path) {
         self.leave(path, None);
         self.run_module(function, calls, path);
+        // The attacker can move the end of a string of its own, and so have the victim read on.
+        let is_owned_text = |it: &Region| {
+            !it.is_only_mapped
+                && matches!(it.shape, Shape::String | Shape::Vector | Shape::Strings | Shape::WritableStrings)
+        };
+        if path.regions.iter().any(is_owned_text)
+            && !self.project.is_wasm2c()
+            && calls.iter().any(|&it| self.project.is_crossing(function, it))
+        {
+            Rc::make_mut(path).regions.iter_mut().for_each(|it| it.is_only_mapped |= is_owned_text(it));
+        }
         let mut writers = self.route.stages.iter().zip(&self.writers).filter(|it| *it.1).map(|it| it.0);
         let may_write =
             writers.any(|it| calls.iter().any(|&call| function.callee(call) == Some(it.function.name)));

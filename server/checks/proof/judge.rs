@@ -135,6 +135,15 @@ impl Run<'_> {
                     (true, false) if self.hostile_length(path, &access).is_none() => {
                         return Verdict::Unrelated;
                     }
+                    // What lies in a linear memory is no format, block or stream of the victim's.
+                    _ if is_own
+                        && matches!(shape, Shape::Format | Shape::Block | Shape::Stream)
+                        && self.symbols.is_window(&access.at.number) =>
+                    {
+                        let gap = if shape == Shape::Format { Gap::Format } else { Gap::WrongCheck };
+                        let is_related = self.roots_in_window(&access.at.number) & target.roots != 0;
+                        return if is_related { Verdict::Open(Some(gap)) } else { Verdict::Unrelated };
+                    }
                     _ if self.project.is_wasm2c()
                         && self.is_owned(
                             path,
@@ -144,12 +153,22 @@ impl Run<'_> {
                         return Verdict::Met;
                     }
                     // Nothing but a test puts a NUL before the end of a linear memory.
-                    _ if is_own && shape == Shape::String && self.symbols.is_window(&access.at.number) => {
-                        let length = self.length(path, &values[0]);
-                        self.bounds(path, &Access { size: Some(length + 1), ..access })
-                    }
-                    _ if is_own && shape == Shape::Format && self.symbols.is_window(&access.at.number) => {
-                        return Verdict::Open(Some(Gap::Format));
+                    _ if is_own
+                        && matches!(shape, Shape::String | Shape::Prefix)
+                        && self.symbols.is_window(&access.at.number) =>
+                    {
+                        let mut access = Access { shape: Shape::Readable, ..access };
+                        let goals = self.bounds(path, &access);
+                        if access.size.is_some()
+                            && goals.iter().all(|it| path.facts.proves(&self.symbols, &it.0))
+                        {
+                            goals
+                        } else {
+                            let whole = self.length(path, &values[0]) + 1;
+                            numbers.push(whole.clone());
+                            access.size = Some(whole);
+                            self.bounds(path, &access)
+                        }
                     }
                     // The victim's own string, whose text the attacker has chosen.
                     _ if let Some(length) = self.hostile_length(path, &access).filter(|_| is_own) => {
@@ -193,9 +212,13 @@ impl Run<'_> {
         // How much lies at another hostile pointer is no limit of the victim's, and is that pointer's matter.
         let is_anothers = matches!(requirement, Requirement::Memory { .. })
             && self.symbols.trust_of_pointer(&numbers[0]) >= Trust::Hostile;
-        let judged = Vec::from_iter(
-            judged.into_iter().map(|it| if is_anothers && it == Assumed { Proved } else { it }),
-        );
+        // Nor is the size of another linear memory.
+        let is_ambiguous = self.symbols.memories.len() > 1 && self.symbols.is_window(&numbers[0]);
+        let judged = Vec::from_iter(judged.into_iter().map(|it| match it {
+            Assumed if is_anothers => Proved,
+            Assumed if is_ambiguous => Unproved,
+            certainty => certainty,
+        }));
         let failed = goals.iter().zip(&judged).find(|it| *it.1 == Unproved).map(|it| &it.0.0);
         self.conclude(target, path, &numbers, judged.iter().copied().min().unwrap_or(Proved), failed)
     }

@@ -401,7 +401,8 @@ impl Run<'_> {
         let length = path.cell(start, true).map(|it| it.value.number.clone()).unwrap_or_else(|| {
             let trust = path.trust_at(&self.symbols, start, 1);
             let length = self.symbols.fresh(Range::new(0, ADDRESSES.high), Kind::Position, trust);
-            self.symbols[length].roots |= base.map_or(0, |it| self.symbols[it].roots);
+            self.symbols[length].roots |=
+                base.map_or(0, |it| self.symbols[it].roots) | self.roots_in_window(start);
             self.set_length(path, start, length.into());
             length.into()
         });

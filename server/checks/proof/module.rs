@@ -7,11 +7,11 @@ use smallvec::smallvec;
 
 use super::linear::{Linear, Range};
 use super::memory::Place;
-use super::route::Source;
+use super::route::{Route, Source};
 use super::run::Run;
 use super::state::{Path, Results, Scalar, Value};
-use super::symbols::{ADDRESSES, Kind, Meaning, Trust};
-use crate::c::{ExprId, Function, Name, wasm2c};
+use super::symbols::{ADDRESSES, Kind, Meaning, Roots, Trust};
+use crate::c::{ExprId, Function, Name, Type, wasm2c};
 use crate::checks::{Call, Shape};
 
 /// The most pages whose bytes a `size` of 32 bits can count.
@@ -20,17 +20,27 @@ const MOST_PAGES: i128 = (1 << 16) - 1;
 impl Run<'_> {
     /// A field of the `wasm_rt_memory_t` that `place` lies in, if `expr` is one.
     pub fn load_memory_field(&mut self, function: &Function, expr: ExprId, place: &Place) -> Option<Value> {
-        let (_, field) = self.project.is_wasm2c().then(|| function.linear_memory_field(expr))??;
-        let memory = Linear { constant: 0, ..place.pointer.number.clone() };
+        let field = self.project.memory_field(function, expr)?;
+        let record = function.unit.record(&Type::Typedef(wasm2c::MEMORY_TYPE.into()))?;
+        let offset = function.unit.members(&record).into_iter().find(|it| it.name == field)?.offset?;
+        let memory = if self.project.caches_memory() {
+            Linear::default()
+        } else {
+            &place.pointer.number - i128::from(offset)
+        };
         let meaning = Meaning::Operation(wasm2c::MEMORY_PAGES, Box::new([memory.clone(), Linear::default()]));
         let pages = Linear::from(
             self.symbols
                 .named(meaning, |it| it.fresh(Range::new(1, MOST_PAGES), Kind::Capacity, Trust::Trusted)),
         );
+        self.symbols.memories.extend(pages.symbols());
         let size = &pages * wasm2c::PAGE_BYTES;
         let number = match field.as_str() {
             wasm2c::MEMORY_PAGES => pages,
             wasm2c::MEMORY_SIZE => size,
+            wasm2c::MEMORY_MOST_PAGES => {
+                pages + &self.symbols.fresh(Range::new(0, MOST_PAGES), Kind::Number, Trust::Derived).into()
+            }
             _ => self.window(field, memory, Some(size)),
         };
         Some(Value::new(number, place.ty))
@@ -62,6 +72,15 @@ impl Run<'_> {
         self.assume(&mut found, &most.number - &length - 1, true);
         let end = string.with(&string.number + &length);
         Some(smallvec![(found, end), (path.clone(), Value::new(0, Scalar::Pointer))])
+    }
+
+    /// The subject's values that decide what lies at `address` in a linear memory: its offset or, at a fixed one, the contents.
+    pub fn roots_in_window(&self, address: &Linear) -> Roots {
+        match self.symbols.is_window(address) {
+            true if self.route.source == Source::Module && address.terms.len() == 1 => Route::WHOLE,
+            true => self.symbols.roots(address),
+            false => 0,
+        }
     }
 
     /// Forgets the contents of the module's memory, if one of the `calls` can run the module.

@@ -53,7 +53,8 @@ impl<'a> Review<'a> {
             return Vec::new();
         }
         let mut run = self.run(self.route, pending, Mode::Alone);
-        pending.iter().filter_map(|&it| is_met(&mut run, it).then(|| (it, run.verdicts[it]))).collect()
+        let met = Vec::from_iter(pending.iter().copied().filter(|&it| is_met(&mut run, it)));
+        met.into_iter().map(|it| (it, run.verdicts[it])).collect()
     }
 
     fn settle(&mut self, met: Vec<(usize, Verdict)>) {

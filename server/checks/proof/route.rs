@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::slice::Indexes;
 use super::symbols::Roots;
-use crate::c::{ExprId, Function, Root, Use, UseKind, Word};
+use crate::c::{ExprId, Function, Name, Root, Use, UseKind, Word};
 use crate::checks::{Contracts, Parameter, Requirement, Shape, library_parameter};
 use crate::finding::Gap;
 
@@ -21,6 +21,10 @@ pub trait Project: Sync {
     fn protects_memory(&self) -> bool;
     /// Whether the attacker is a wasm2c module.
     fn is_wasm2c(&self) -> bool;
+    /// The field of its linear memory that `expr` is, or is the victim's copy of.
+    fn memory_field(&self, function: &Function, expr: ExprId) -> Option<Name>;
+    /// Whether the victim has such copies. Which memory each is of is not known.
+    fn caches_memory(&self) -> bool;
     /// Whether the attacker can write through this argument of a crossing.
     fn is_written(&self, function: &Function, call: ExprId, argument: usize) -> bool;
     /// Whether the attacker calls it.

@@ -249,10 +249,10 @@ impl<'a> Run<'a> {
         let (mut state, mut arguments) = (State::default(), Vec::new());
         for (index, &var) in function.parameters.iter().enumerate() {
             let (unit, ty) = (&function.unit, &function[var].ty);
-            let is_context = unit
-                .pointee(ty)
-                .is_some_and(|it| unit.resolve(&it) == Type::Void || self.project.is_wasm2c())
-                && !self.project.is_entry(function);
+            let is_context = unit.pointee(ty).is_some_and(|it| {
+                self.project.is_wasm2c()
+                    || (unit.resolve(&it) == Type::Void && !self.project.is_entry(function))
+            });
             let passed = self.stored.get(Key::Parameter(stage, index), Vec::new());
             let (symbols, ty) = (&mut self.symbols, Scalar::of(unit, ty));
             arguments.push(match passed {

@@ -183,9 +183,15 @@ impl Run<'_> {
             }
             return false;
         };
-        let (graph, is_call) =
-            (function.graph(), matches!(function[function.uncast(expr)].kind, ExprKind::Call { .. }));
-        if is_call && graph.successors(graph.point(function.uncast(expr))).is_empty() {
+        // As in `(trap(), 0)`, a call that never returns can be an operand.
+        let is_sure = |&call: &ExprId| {
+            function
+                .ancestors(call)
+                .skip(1)
+                .all(|it| matches!(function[it].kind, ExprKind::Comma(..) | ExprKind::Cast(..)))
+        };
+        let graph = function.graph();
+        if full.calls.iter().any(|it| is_sure(it) && graph.successors(graph.point(*it)).is_empty()) {
             paths.clear();
         }
         for path in paths {

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::ops::{Index, IndexMut};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::linear::{Linear, Range, Symbol};
 use crate::c::{ExprId, Name, VarId};
@@ -94,6 +94,8 @@ pub struct Symbols {
     pub stops: Vec<Linear>,
     /// The victim's own pointers to memory that the attacker fills, each with who has chosen its contents.
     pub windows: FxHashMap<Symbol, Trust>,
+    /// The number of pages of each linear memory that has been named.
+    pub memories: FxHashSet<Symbol>,
 }
 
 impl Index<Symbol> for Symbols {

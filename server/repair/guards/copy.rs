@@ -136,6 +136,7 @@ fn reads(function: &Function, value: ExprId) -> Option<Vec<ExprId>> {
 /// Whether the use reads the string, and keeps no pointer into it.
 fn only_reads(function: &Function, used: &Use) -> bool {
     match used.kind {
+        UseKind::Argument(_) if function.callee(used.at).is_some_and(|it| library::keeps_string(&it)) => false,
         UseKind::Deref { is_write } => !is_write && function.access(used.at) == Some(false) && !is_stepped(function, used.operand),
         UseKind::Argument(index) if matches!(checks::conversion(function, used.at, index), Some(Conversion::String | Conversion::Prefix)) => true,
         UseKind::Argument(index) => Call::built_in(function, used.at).is_some_and(|it| {

@@ -47,7 +47,7 @@ impl From<Test> for Choice {
 
 /// The use that the finding most likely means, of those that `value` has.
 pub fn use_of(function: &Function, value: ExprId) -> Option<Use> {
-    let uses = function.uses().iter().filter(|it| it.operand == value);
+    let uses = function.uses().iter().filter(|&&it| it.operand == value && !function.is_linear_address(it));
     uses.min_by_key(|it| matches!(it.kind, UseKind::Argument(_))).copied()
 }
 

@@ -4,6 +4,7 @@ use super::provenance::{self, Origin};
 use super::{Choice, Memory, Test};
 use crate::c::{ExprId, ExprKind, Type};
 use crate::checks::Shape;
+use crate::finding::Carrier;
 use crate::policy::Isolation;
 use crate::repair::context::Context;
 use crate::repair::expr::Expr;
@@ -28,6 +29,17 @@ pub fn owner(context: &Context, value: ExprId) -> Option<Expr> {
 /// The same for a pointer of this type that has just come over the interface.
 pub fn owner_of_arrival(context: &Context, ty: &Type) -> Option<Expr> {
     let (compartment, Isolation::Function(_)) = context.isolation()? else { return None };
+    // An echo of an argument, or a field that the victim sets too, can be there as it arrives.
+    let is_shared_with_victim = || {
+        let is_field = matches!(context.finding.carrier, Some(Carrier::Field { .. } | Carrier::Memory));
+        let function = &context.function;
+        let mut calls = function
+            .calls()
+            .filter(|&it| context.finding.boundary.as_ref().is_some_and(|own| own.span == function[it].span));
+        calls.any(|it| provenance::origin(context, it).is_none())
+            || (is_field
+                && context.site().is_some_and(|(site, value)| provenance::origin(&site, value).is_none()))
+    };
     let is_victims_at_site = || {
         context.site().is_some_and(|(site, value)| {
             let function = &*site.function;
@@ -36,7 +48,7 @@ pub fn owner_of_arrival(context: &Context, ty: &Type) -> Option<Expr> {
                 && provenance::is_victims_type(&site, &function.type_of(syntax::with_casts(function, value)))
         })
     };
-    (!provenance::is_victims_type(context, ty) && !is_victims_at_site())
+    (!provenance::is_victims_type(context, ty) && !is_shared_with_victim() && !is_victims_at_site())
         .then(|| Expr::name(&compartment.owner()))
 }
 

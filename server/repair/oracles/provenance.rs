@@ -89,6 +89,11 @@ impl Search<'_> {
                 self.of_all([then.unwrap_or(condition), otherwise].map(|it| (function.clone(), it)), steps)
             }
             ExprKind::AddressOf(inner) => self.of(function, holder(function, inner)?, steps),
+            ExprKind::Member { .. }
+                if matches!(function.unit.resolve(&function.type_of(expr)), Type::Array(..)) =>
+            {
+                self.of(function, holder(function, expr)?, steps)
+            }
             ExprKind::Global(name) => self.of_stored(function, name, false, steps),
             ExprKind::Member { .. } | ExprKind::Index { .. } | ExprKind::Deref(_) => {
                 let behind = holder(function, expr).filter(|&it| {
@@ -99,7 +104,21 @@ impl Search<'_> {
                     ExprKind::Member { field, .. } if behind.is_none() => {
                         self.of_stored(function, field, true, steps)
                     }
-                    _ => behind,
+                    // The victim may store a pointer of its own there.
+                    _ => {
+                        let (mut all, behind) =
+                            (behind?, holder(function, expr).map(|it| Expr::of(function, it)));
+                        if let ExprKind::Member { field, .. } = function[expr].kind {
+                            all.extend(self.of_stored(function, field, true, steps)?);
+                        } else {
+                            let is_beside =
+                                |it| holder(function, it).map(|it| Expr::of(function, it)) == behind;
+                            let stored =
+                                assigned(function, is_beside).into_iter().map(|it| (function.clone(), it));
+                            all.extend(self.of_all(stored, steps)?);
+                        }
+                        Some(all)
+                    }
                 }
             }
             _ => None,
@@ -162,7 +181,9 @@ impl Search<'_> {
 
     fn of_call(&mut self, function: &Arc<Function>, call: ExprId, steps: usize) -> Origins {
         if self.context.is_crossing(function, call) {
-            return Some(vec![Origin::Attacker]);
+            return self
+                .of_all(echoes(function, call).map(|it| (function.clone(), it)), steps)
+                .map(|it| [vec![Origin::Attacker], it].concat());
         } else if let Some(known) = Call::built_in(function, call) {
             return self.of(function, known.argument(known.contract.returned_parameter()?)?, steps);
         }
@@ -211,6 +232,18 @@ impl Search<'_> {
         }
         all.iter().all(is_named_everywhere).then_some(all)
     }
+}
+
+/// The arguments that an honest callee may give back as its result, as a look-up does with its default.
+pub fn echoes(function: &Function, call: ExprId) -> impl Iterator<Item = ExprId> {
+    let target = |it: ExprId| {
+        function.unit.pointee(&function.type_of(it)).map(|it| function.unit.resolve(&it).declare(""))
+    };
+    function
+        .arguments(call)
+        .iter()
+        .copied()
+        .filter(move |&it| target(it).is_some() && target(it) == target(call))
 }
 
 /// The pointer through which `object` is reached.

@@ -11,7 +11,7 @@
 use std::sync::Arc;
 
 use super::ledger;
-use crate::c::{ExprId, ExprKind, Function, Name, Source, StmtId, Type, UseKind, VarId};
+use crate::c::{ExprId, ExprKind, Function, Name, Source, StmtId, Type, UseKind, VarId, library};
 use crate::checks::{Call, Holding};
 use crate::finding::{Carrier, Edit, Refusal, Usage};
 use crate::repair::context::Context;
@@ -47,6 +47,7 @@ pub fn guard<'a>(context: &Context<'a>) -> Result<(Guard, Context<'a>), Refusal>
         .is_some_and(|it| context.function.unit.pointee(&context.function[it].ty) == Some(Type::Void));
     let given =
         given(context, &site.function.unit.resolve(&target), !is_victims).filter(|_| is_victims || is_opaque);
+    let given = given.filter(|_| !is_opaque || is_only_handed_over(context).unwrap_or_default());
     let (nulls, given): (Vec<_>, Vec<_>) =
         given.ok_or_else(unfit)?.into_iter().partition(|it| it.0.constant(it.1) == Some(0));
     if given.is_empty() {
@@ -65,6 +66,10 @@ pub fn guard<'a>(context: &Context<'a>) -> Result<(Guard, Context<'a>), Refusal>
             boundary::guard_with(context, allows_null, &|_, _, _| Ok(vec![test.clone()]))?,
             context.clone(),
         ));
+    }
+    // A jump past the end of a life would leave a dead address in the ledger.
+    if context.victims_sources().any(|it| it.mentioned().any(|it| library::JUMPS.contains(&it.as_str()))) {
+        return Err(unfit());
     }
     let record = site.function.unit.record(&target).filter(|_| !syntax::is_stream(&site.function, &ty));
     let kind = record
@@ -105,6 +110,23 @@ fn border(context: &Context) -> Option<Vec<Arc<Function>>> {
     Some(all)
 }
 
+/// Whether the context's callback is named only in the arguments of crossings, so that nothing else gives it a context.
+fn is_only_handed_over(context: &Context) -> Option<bool> {
+    let name = context.function.name;
+    let passed = border(context)?.into_iter().map(|own| {
+        let arguments =
+            own.calls().filter(|&it| context.is_crossing(&own, it)).flat_map(|it| own.arguments(it));
+        arguments.filter(|&&it| Expr::name(&name).is_at(&own, own.uncast(it))).count()
+    });
+    let sources =
+        Vec::from_iter(context.victims_sources().filter(|it| it.words().plain().any(|it| name == it)));
+    let taken = sources.iter().map(|it| syntax::addresses_taken(it, name));
+    Some(
+        taken.sum::<usize>() == passed.sum::<usize>()
+            && !sources.iter().any(|it| syntax::calls_by_name(it, name)),
+    )
+}
+
 /// The pointers to `target` that the victim passes over the interface. With `only_opaque`, those that go as a `void *`
 /// beside the finding's callback.
 fn given(context: &Context, target: &Type, only_opaque: bool) -> Option<Vec<Value>> {
@@ -121,7 +143,14 @@ fn given(context: &Context, target: &Type, only_opaque: bool) -> Option<Vec<Valu
                 let declared =
                     function.signature(call).and_then(|it| unit.pointee(it.parameters.get(index)?));
                 let is_context = declared == Some(Type::Void) && arguments.iter().any(is_callback);
-                if is_context
+                // Such a pointer can be a context that is registered apart from its callback.
+                let is_untyped = declared == Some(Type::Void)
+                    && passed == Some(Type::Void)
+                    && function.constant(argument) != Some(0);
+                if is_untyped && !arguments.iter().any(|&it| unit.signature(&function.type_of(it)).is_some())
+                {
+                    return None;
+                } else if is_context
                     || (!only_opaque && passed.is_some_and(|it| it.declare("") == target.declare("")))
                 {
                     trace(context, (function.clone(), argument), MOST_DEPTH, &mut all)?;

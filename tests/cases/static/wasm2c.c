@@ -120,3 +120,95 @@ static void *view(struct instance *lib, u32 at, u32 n) {
 void enough(struct instance *lib, char *to) { void *from = view(lib, w2c_lib_title(lib), 8); if (from) memcpy(to, from, 8); }
 void too_few(struct instance *lib, char *to) { void *from = view(lib, w2c_lib_title(lib), 4); if (from) memcpy(to, from, 8); }
 //                                                                                                                 ^^^^ scalar
+
+//= the address of an element, a precision, and a trap
+//! isolation = 'wasm2c'
+//! interface = ['w2c_lib_*']
+#include <stdio.h>
+#include <string.h>
+#include "wasm-rt.h"
+void w2c_lib_run(void *);
+void run(void *lib) { w2c_lib_run(lib); }
+struct host { wasm_rt_memory_t memory; };
+void w2c_env_start(struct host *h, uint32_t at) { if (at < h->memory.size) printf("%.8s", &h->memory.data[at]); }
+//                                                                                                        ^^ scalar
+void w2c_env_range(struct host *h, uint32_t at) {
+    void *text = &h->memory.data[at];
+    if (at + (uint64_t)8 > h->memory.size) wasm_rt_trap(1);
+    printf("%.8s", (char *)text);
+}
+
+//= loads and imports that macros write
+//! isolation = 'wasm2c'
+//! interface = ['w2c_lib_*']
+#include <string.h>
+#include "wasm-rt.h"
+void w2c_lib_run(void *);
+void run(void *lib) { w2c_lib_run(lib); }
+static int table[8];
+#define LOAD(name, type) static type name(wasm_rt_memory_t *m, uint64_t at) { \
+    type value; if (at + sizeof value > m->size) (wasm_rt_trap(1), 0); \
+    wasm_rt_memcpy(&value, &m->data[at], sizeof value); return value; }
+LOAD(load32, uint32_t)
+int w2c_env_look_up(wasm_rt_memory_t *m, uint32_t at) { return table[load32(m, at)]; }
+//                                                                   ^^^^^^^^^^^^^ entry=memory
+
+//= the module chooses the length of a string, and each byte
+//! isolation = 'wasm2c'
+//! interface = ['w2c_lib_*']
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include "wasm-rt.h"
+typedef uint32_t u32;
+void w2c_lib_run(void *);
+void run(void *lib) { w2c_lib_run(lib); }
+struct host { wasm_rt_memory_t *memory; char line[16]; int seen[256]; };
+void w2c_env_copy(struct host *h, u32 at) {
+    if (at < h->memory->size && memchr(h->memory->data + at, 0, h->memory->size - at)) strcpy(h->line, (char *)h->memory->data + at);
+//                                                                                                                               ^^ scalar
+}
+void w2c_env_fixed(struct host *h) { puts((char *)h->memory->data + 1024); }
+//                                                ^^^^^^^^^^^^^^^ entry=memory
+void w2c_env_byte(struct host *h, u32 at) { if (at < h->memory->size) h->line[h->memory->data[at]] = 1; }
+//                                                                            ^^^^^^^^^^^^^^^^^^^ entry=memory
+void w2c_env_count(struct host *h, u32 at) { if (at < h->memory->size) h->seen[h->memory->data[at]]++; }
+void w2c_env_free(struct host *h, u32 at) { if (at < h->memory->size) free(h->memory->data + at); }
+//                                                                                           ^^ gap=wrong-check
+void w2c_env_most(struct host *h, u32 at) { if (at < (uint64_t)h->memory->max_pages * 65536) h->memory->data[at] = 0; }
+//                                                                                                           ^^ scalar
+
+//= copies of data and size stand for the memory
+//! isolation = 'wasm2c'
+//! interface = ['w2c_lib_*']
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include "wasm-rt.h"
+typedef uint32_t u32;
+void w2c_lib_run(void *);
+void run(void *lib) { w2c_lib_run(lib); }
+struct host { unsigned char *base; size_t room; char line[16]; };
+void attach(struct host *h, wasm_rt_memory_t *memory) { h->base = memory->data, h->room = memory->size; }
+void w2c_env_sound(struct host *h, u32 at) { if (at + (uint64_t)8 <= h->room) memset(h->base + at, 0, 8); }
+void w2c_env_start(struct host *h, u32 at) { if (at < h->room) memset(h->base + at, 0, 8); }
+//                                                                              ^^ gap=loose-bound
+void w2c_env_held(struct host *h, u32 at) {
+    u32 *n = (u32 *)(h->base + at);
+    if (at + (uint64_t)4 <= h->room) h->line[*n] = 1;
+//                                           ^^ entry=memory
+}
+
+//= one instance's size says nothing of another's
+//! isolation = 'wasm2c'
+//! interface = ['w2c_lib_*']
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include "wasm-rt.h"
+typedef uint32_t u32;
+void w2c_lib_run(void *);
+void run(void *lib) { w2c_lib_run(lib); }
+struct host { wasm_rt_memory_t first, second; };
+void w2c_env_poke(struct host *h, u32 at) { if (at < h->first.size) h->second.data[at] = 0; }
+//                                                                                 ^^ scalar

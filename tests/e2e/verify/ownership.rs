@@ -177,3 +177,53 @@ fn what_the_victim_handed_over_is_closed_with_no_isolation() {
     assert_eq!((fixed.status, fuzzed.run(&["check"]).status), (Some(0), Some(0)), "{}\n{code}", fixed.stderr);
     assert!(code.contains("data != &totals") && code.contains("log != stdout"), "{code}");
 }
+
+/// Each program has an honest run that its workload lacks, or a way past the end of a context's life.
+#[test]
+fn no_strict_guard_stands_where_the_victims_own_pointer_is_honest() {
+    let head = "#include <setjmp.h>\n#include <stdio.h>\n#include <stdlib.h>\nstruct sum { int all; };\n#include \"lib.h\"\n\
+                static void add(void *data) { struct sum *sum = data; sum->all++; }\n";
+    let header = "struct row { const char *name; };\nstruct row *lib_row(void); char *lib_text(void);\n\
+                  const char *lib_pick(const char *otherwise); void lib_each(void (*take)(void *), void *data);\n";
+    let policy =
+        "[[compartment]]\nname = 'lib'\nmodel = 'sandbox'\ninterface = ['lib_*']\nisolation = 'owned'\n";
+    for (body, flags, strict, is_there) in [
+        ("char *s = lib_text(); puts(s);", "--at=site", "copy_owned_string", true),
+        ("char *s = lib_text(); putenv(s);", "--at=site", "copy_owned_string", false),
+        ("const char *s = lib_pick(\"none\"); puts(s);", "--at=site", "_owned", false),
+        ("const char *s = lib_pick(\"none\"); puts(s);", "--at=boundary", "_owned", false),
+        (
+            "struct row *r = lib_row(); if (n) r->name = \"new\"; puts(r->name);",
+            "--at=site",
+            "string_owned",
+            false,
+        ),
+        (
+            "struct row *r = lib_row(); if (n) r->name = \"new\"; puts(r->name);",
+            "--at=site",
+            "owned_string",
+            false,
+        ),
+        ("struct sum a; lib_each(add, &a);", "--guard=known", "was_handed_out", true),
+        (
+            "struct sum a, b; void (*f)(void *) = add; lib_each(add, &a); lib_each(f, (char *)&b);",
+            "--guard=known",
+            "was_handed_out",
+            false,
+        ),
+        ("struct sum a, b; lib_each(add, &a); add(&b);", "--guard=known", "was_handed_out", false),
+        (
+            "static jmp_buf to; struct sum a; lib_each(add, &a); if (n) longjmp(to, 1);",
+            "--guard=known",
+            "was_handed_out",
+            false,
+        ),
+    ] {
+        let code = format!("{head}void run(int n)\n{{\n    {}\n}}\n", body.replace("; ", ";\n    "));
+        let project = Project::new(&[("civguard.toml", policy), ("lib.h", header), ("a.c", &code)]);
+        let ids =
+            Vec::from_iter(project.findings().into_iter().map(|it| it["id"].as_str().unwrap().to_owned()));
+        let ran = project.civguard(&["fix", "--id", &ids.join(","), flags, "--no-verify", "--apply"]);
+        assert_eq!(project.read("a.c").contains(strict), is_there, "{}\n{ran:?}", project.read("a.c"));
+    }
+}
