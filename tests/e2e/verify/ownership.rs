@@ -227,3 +227,12 @@ fn no_strict_guard_stands_where_the_victims_own_pointer_is_honest() {
         assert_eq!(project.read("a.c").contains(strict), is_there, "{}\n{ran:?}", project.read("a.c"));
     }
 }
+
+#[test]
+fn a_stream_that_the_attacker_can_write_to_is_never_closed() {
+    let library = "#include \"pix.h\"\nvoid pix_save(FILE *to) { fputs(\"saved\", to); }\n";
+    let code = "void pix_save(FILE *to);\nint main(void)\n{\n    FILE *to = tmpfile();\n\n    pix_save(to);\n    return fclose(to) != 0;\n}\n";
+    let fuzzed = Fuzzed::small(code, &[("lib/pix.c", library)]);
+    let fixed = fuzzed.run(&["fix", "--all", "--apply", "--time", "0"]);
+    assert_eq!(fuzzed.statuses("pix_save"), ["narrowed"], "{fixed:?}");
+}
