@@ -146,6 +146,7 @@ fn combine(mut group: Vec<Finding>) -> Finding {
     let mut first = Finding { origins, ..all.next().unwrap_or_default() };
     for other in all {
         first.capabilities.extend(other.capabilities);
+        first.is_forged_stream |= other.is_forged_stream;
         first.gap = first
             .gap
             .or(other.gap.filter(|_| first.evidence == Evidence::Fuzzer && first.status != Status::Open));

@@ -44,6 +44,9 @@ pub struct Finding {
     /// For a crash, a use of its value that static analysis finds able to crash.
     #[serde(skip)]
     pub static_gap: Option<Place>,
+    /// The attacker can write to the `FILE` itself, and its compartment protects more than availability.
+    #[serde(skip)]
+    pub is_forged_stream: bool,
     /// Its compartment protects nothing else, so that `narrowed` is enough.
     #[serde(skip)]
     pub protects_only_availability: bool,
@@ -153,7 +156,9 @@ impl Finding {
 
     /// Whether a check of ownership could take the place of one that stops crashes only.
     pub fn can_be_tightened(&self) -> bool {
-        self.is_only_mapped() && self.isolation.is_some() && self.is_left_open()
+        (self.is_only_mapped() || self.status == Status::Narrowed)
+            && self.isolation.is_some()
+            && self.is_left_open()
     }
 
     /// Whether a guard is to be offered for it.

@@ -42,8 +42,12 @@ impl Verifier {
             self.unpatched.keep_plan(crash, plan.clone());
             subject.plans.extend(plan.filter(|it| !subject.plans.contains(it)));
         }
-        if let Some(before) =
-            self.before.clone().filter(|_| is_chosen && finding.evidence == Evidence::Static)
+        // A check that stops its crashes is there already, so a canary has to show what is left.
+        let needs_canary = finding.can_be_tightened() && !own.is_empty() && !subject.is_reproduced();
+        if let Some(before) = self
+            .before
+            .clone()
+            .filter(|_| needs_canary || (is_chosen && finding.evidence == Evidence::Static))
         {
             subject.plans.extend(self.find_plan(&before, finding, &Crash::default())?);
         }
@@ -53,7 +57,7 @@ impl Verifier {
             (Some(plan), true) => Gate::passed(NAME, format!("It crashes when {plan}.")),
             (Some(plan), false) => Gate::passed(NAME, format!("When it was stored, it crashed when {plan}.")),
             (None, _) if own.is_empty() => subject.reproduce,
-            (None, true) if has_plan => {
+            (None, true) if has_plan && !needs_canary => {
                 Gate::failed(NAME, "Its plan does not crash the program before the patch.")
             }
             (None, true) => Gate::not_run(

@@ -7,6 +7,8 @@ use crate::fuzz::Value;
 
 const ONLY_MAPPED: &str =
     "Its check stops crashes only: the attacker can still name the victim's own memory or handles.";
+const FORGED: &str =
+    "The attacker can write to the stream, which no check makes safe for the victim's stdio.";
 
 /// `residual` are the attacks that got through with memory that is mapped but wrong. A canary says the most.
 pub fn of_crashes(residual: &[Crash]) -> Option<String> {
@@ -33,5 +35,6 @@ pub fn of_crashes(residual: &[Crash]) -> Option<String> {
 
 /// What the source shows of a finding, whether or not an attack does.
 pub fn of_source(finding: &Finding) -> Option<String> {
-    finding.is_only_mapped().then(|| ONLY_MAPPED.into())
+    let forged = finding.is_forged_stream.then(|| FORGED.into());
+    forged.or_else(|| finding.is_only_mapped().then(|| ONLY_MAPPED.into()))
 }

@@ -11,7 +11,7 @@ use crate::analysis::interface::Interface;
 use crate::analysis::steps::{place, place_of};
 use crate::c::{ExprId, Function, Name, Path, Step, Type, Unit};
 use crate::finding::plan;
-use crate::finding::{Gap, 
+use crate::finding::{
     Capability, Carrier, Category, Check, Class, Confidence, Crash, Fault, Finding, Frame, Place, Role,
     Status,
 };
@@ -152,11 +152,9 @@ pub fn complete(interface: &Interface, crash: &Crash, finding: &mut Finding) {
         plan::Value::Skip | plan::Value::Repeat => finding.category = Some(Category::Order),
         _ => {}
     }
-    // A stream that the attacker can write to is never safe for the victim's stdio, however sane it looks.
-    let is_forged = injection.class == Some(Class::Handle) && cause.path.ends_with("->_lock");
-    if is_forged && finding.status == Status::Guarded && interface.attack.compartment.protects_memory() {
-        finding.gap = Some(Gap::OnlyMapped);
-    }
+    finding.is_forged_stream = injection.class == Some(Class::Handle)
+        && cause.path.ends_with("->_lock")
+        && interface.attack.compartment.protects_memory();
     let is_chosen = injection.controls_address == Some(true);
     for capability in &mut finding.capabilities {
         let (plain, arbitrary) = match capability {

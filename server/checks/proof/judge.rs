@@ -9,7 +9,7 @@ use super::route::{Target, Verdict};
 use super::run::Run;
 use super::state::{Extent, Path, Region, Scalar, Value};
 use super::symbols::{Kind, Trust};
-use crate::c::{ExprId, ExprKind, Function, Type, UseKind};
+use crate::c::{ExprId, ExprKind, Function, Type, UseKind, library};
 use crate::checks::{Requirement, Shape};
 use crate::finding::Gap;
 
@@ -121,7 +121,15 @@ impl Run<'_> {
                 let is_address = !target.is_number || self.symbols.base(&access.at.number).is_none();
                 match (is_own && is_address, is_wild) {
                     (true, true) => {
-                        return self.meet_pointer(path, &Access { at: values[0].clone(), ..access });
+                        let verdict = self.meet_pointer(path, &Access { at: values[0].clone(), ..access });
+                        // The attacker can move the end of a string that the callee goes on reading.
+                        let is_kept =
+                            function.callee(target.used.at).is_some_and(|it| library::keeps_string(&it));
+                        return verdict.and(if is_kept && self.project.protects_memory() {
+                            Verdict::OnlyMapped
+                        } else {
+                            verdict
+                        });
                     }
                     // A check or a search that fails has left NULL in the subject's place.
                     (true, false)

@@ -50,6 +50,8 @@ void too_long(void) { char to[8], *s = copy_owned_string(lib_text(), 9, by_lib);
 //                                                                                                 ^ gap=loose-bound
 void changed(void) { char *s = lib_text(); if (is_string_owned(s, 99, by_lib) && lib_cell()) puts(s); }
 //                                                                                                ^ gap=only-mapped
+void kept(void) { char *s = lib_text(); if (is_string_owned(s, 99, by_lib)) putenv(s); }
+//                                                                                 ^ gap=only-mapped
 void write_to_read(void) { int *p = lib_cell(); if (is_pointer_owned(p, sizeof *p, by_lib)) *p = 1; }
 //                                                                                           ^ gap=wrong-check
 int too_short(void) { int *p = lib_cell(); return is_pointer_owned(p, 1, by_lib) ? *p : 0; }

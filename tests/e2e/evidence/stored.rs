@@ -26,5 +26,5 @@ fn findings_and_verdicts_of_version_1_keep_their_ids() {
             "dde96ba55182 guarded"
         ]
     );
-    assert_eq!(ran.stderr, "");
+    assert_eq!((ran.stderr.as_str(), ran.status), ("", Some(1)));
 }

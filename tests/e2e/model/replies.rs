@@ -251,3 +251,20 @@ fn a_patch_must_be_at_the_chosen_place() {
     assert_eq!(result["model"]["attempts"][0]["objection"]["check"], "place", "{result:#}");
     assert_accepted("error", text, &["--at", "boundary"]);
 }
+
+#[test]
+fn with_an_isolation_a_reply_has_to_check_ownership() {
+    let user = User::new("warning");
+    let policy =
+        user.project.read("civguard.toml").replace("model =", "isolation = \"pixels_owned\"\nmodel =");
+    user.project.write("civguard.toml", policy);
+    assert_says(user.fix(&["--print-prompt"]).stdout, "`is_code_owned(f, by_libpix)`");
+    let guard = |check: &str| inserting(&format!("    if (!{check})\n        {STOP}\n"));
+    assert_refused(
+        &user,
+        &[("guard", inserting(GUARD)), ("parse", guard("is_string_owned(message, 99, by_me)"))],
+    );
+    let result = user.paste(guard("is_string_owned(message, CIVGUARD_STRING_MAX, by_libpix)"), &[]);
+    assert_eq!(result["verdict"], "unverified", "{result:#}");
+    assert_says(user.project.read("src/civguard_libpix.h"), "by_libpix = {pixels_owned");
+}

@@ -90,6 +90,7 @@ nmae = "pix" #: error: unknown key `nmae` => did you mean `name`?
 model = "Sandbx" #: error: unknown model `Sandbx` => did you mean `sandbox`?
 interface = "pix_*" #: error: `interface` must be a list => `interface = ["pix_*"]`
 sources = ["lib/[a", 3] #: error: bad glob => `[a-z]` #: error: an entry of `sources` must be a string => quotes
+isolation = "owned()" #: error: `owned()` is no isolation => bare name
 protect = ["secrecy"] #: error: unknown goal `secrecy` => `confidentiality`, `integrity`, `availability`
 [finding] #: error: unknown key `finding` => did you mean `findings`?
 [c]

@@ -236,3 +236,22 @@ fn a_stream_that_the_attacker_can_write_to_is_never_closed() {
     let fixed = fuzzed.run(&["fix", "--all", "--apply", "--time", "0"]);
     assert_eq!(fuzzed.statuses("pix_save"), ["narrowed"], "{fixed:?}");
 }
+
+/// The changelog's step for upgrading, with the `civguard.h` of the first release in the project.
+#[test]
+fn guards_that_only_narrow_are_tightened_once_there_is_an_isolation() {
+    let project = Project::copy_of("examples/greeter");
+    let policy = project.read("civguard.toml");
+    project.write("civguard.toml", policy.replace("isolation", "# isolation"));
+    project.write(
+        "src/civguard.h",
+        std::fs::read(repository("tests/fixtures/stored-1/ring/civguard.h")).unwrap(),
+    );
+    let fuzzed = Fuzzed::of(project, &["--runs", "400"]);
+    assert_eq!(fuzzed.run(&["fix", "--all", "--apply", "--time", "0"]).status, Some(1));
+    assert_eq!(fuzzed.statuses("card_name_field"), ["narrowed"]);
+    fuzzed.project.write("civguard.toml", policy);
+    let fixed = fuzzed.run(&["fix", "--all", "--apply", "--time", "0"]);
+    let statuses = [fixed.status, fuzzed.run(&["verify", "--all"]).status, fuzzed.run(&["check"]).status];
+    assert_eq!(statuses, [Some(0); 3], "{}\n{}", fixed.stderr, fuzzed.project.read("src/main.c"));
+}
