@@ -102,6 +102,7 @@ mod tests {
 structured CIV, mod_page (sandbox) → host, planted by `render`, this function FORWARDs it to `table_get`.
 
 - **Hostile value:** `0x41??`, written to the field `headers` of `request`
+- **Gain:** mod_page can make the host read any of its own memory, such as its secrets.
 - **Impact:** confidentiality, integrity (arbitrary read)
 - **Check needed:** `is_pointer_mapped` (it must point to readable memory)
 - **Evidence:** 2 crashes, SEGV
@@ -139,7 +140,7 @@ ID `1a2b`";
         (finding.status, finding.reason) = (Status::Suppressed, Some(text()));
         (finding.path[0].function, finding.path[0].action) = (text(), text());
         let hover = markdown(&finding);
-        assert_eq!(hover.lines().count(), 13, "{hover}");
+        assert_eq!(hover.lines().count(), 14, "{hover}");
         let outside_code: String = hover.replace("\\`", "").split('`').step_by(2).collect();
         assert!(!outside_code.contains("<i>") && !outside_code.contains("[a]"), "{hover}");
     }
