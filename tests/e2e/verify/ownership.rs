@@ -167,14 +167,15 @@ fn what_the_victim_handed_over_is_closed_with_no_isolation() {
     let library = "#include \"pix.h\"\nvoid pix_each(void (*take)(void *), void *data) { take(data); }\n\
                    FILE *pix_log(FILE *log) { return log; }\nvoid pix_open(struct image *image) { image->rows = 1; }\n";
     let code = "void pix_each(void (*take)(void *), void *data);\nFILE *pix_log(FILE *log);\nstatic struct totals { int count; } totals;\n\
-                static void count(void *data)\n{\n    struct totals *own = data;\n\n    own->count++;\n}\n\
+                static void add(void *data)\n{\n    struct totals *own = data;\n\n    own->count++;\n}\n\
                 static void done(struct image *image)\n{\n    printf(\"%d\\n\", image != NULL);\n}\n\
                 int main(void)\n{\n    struct image image = {0, NULL, done};\n    FILE *log = pix_log(stdout);\n\n    \
-                fputs(\"start\\n\", log);\n    pix_each(count, &totals);\n    pix_open(&image);\n    image.done(&image);\n    return 0;\n}\n";
+                fputs(\"start\\n\", log);\n    pix_each(add, &totals);\n    pix_open(&image);\n    image.done(&image);\n    return 0;\n}\n";
     let fuzzed = Fuzzed::small(code, &[("lib/pix.c", library)]);
     let fixed = fuzzed.run(&["fix", "--all", "--apply", "--time", "0"]);
     let code = fuzzed.project.read(APP);
-    assert_eq!((fixed.status, fuzzed.run(&["check"]).status), (Some(0), Some(0)), "{}\n{code}", fixed.stderr);
+    let statuses = ["add", "pix_open"].map(|it| fuzzed.statuses(it).concat());
+    assert_eq!(statuses, ["closed"; 2], "{}\n{code}", fixed.stderr);
     assert!(code.contains("data != &totals") && code.contains("log != stdout"), "{code}");
 }
 
