@@ -17,9 +17,7 @@ pub fn find(program: &Program, attack: Attack) -> Cached {
                 ExprKind::Assign { operator: "=", target, value } => Some((place(&function, target)?, value)),
                 _ => None,
             });
-            let lists =
-                function.ast.vars().filter_map(|(_, it)| Some((it.init?, function.unit.record(&it.ty)?)));
-            let initial = lists.flat_map(|(list, record)| function.initialized_fields(list, &record));
+            let initial = function.all_initialized_fields();
             let stores = assigned.chain(initial.map(|(field, value)| (Word::Field(field.name), value)));
             all.extend(stores.filter_map(|(to, value)| {
                 Some((to, function.linear_memory_field(function.uncast(value))?.1))

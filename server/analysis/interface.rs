@@ -270,7 +270,8 @@ impl Project for Interface<'_> {
             ExprKind::Global(name) => Some(name),
             _ => function.callee(expr),
         };
-        name.is_some_and(|it| it == self.attack.compartment.owner())
+        self.attack.compartment.isolation.is_some()
+            && name.is_some_and(|it| it == self.attack.compartment.owner())
             && self.attack.isolation(self.program).is_some()
     }
 

@@ -104,6 +104,12 @@ impl Function {
         self[list].kind.children().into_iter().map_while(field).collect()
     }
 
+    /// The same for all the structs that the function declares with a list.
+    pub fn all_initialized_fields(&self) -> impl Iterator<Item = (Member, ExprId)> {
+        let lists = self.ast.vars().filter_map(|(_, it)| Some((it.init?, self.unit.record(&it.ty)?)));
+        lists.flat_map(|(list, record)| self.initialized_fields(list, &record))
+    }
+
     pub fn array_length(&self, expr: ExprId) -> Option<u64> {
         match self.unit.resolve(&self.type_of(expr)) {
             Type::Array(_, Length::Known(length)) => Some(length),

@@ -13,7 +13,7 @@ use crate::checks::proof::Project;
 use crate::finding::Carrier;
 
 /// The offsets of the names of the imports that `source` defines.
-pub fn imports(source: &Source) -> impl Iterator<Item = u32> {
+fn imports(source: &Source) -> impl Iterator<Item = u32> {
     source.functions().filter(|it| wasm2c::module_prefix(&it.name).is_some()).map(|it| it.name_span.start)
 }
 

@@ -89,10 +89,7 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
         if taint.is_text && !has_check {
             continue;
         }
-        let is_number = reach.sinks[index].addition.is_some()
-            || taint.is_text
-            || taint.is_window
-            || Target::takes_number(&function, used);
+        let is_number = is_indirect(reach, &reach.sinks[index]) || Target::takes_number(&function, used);
         let (stage, roots) = (reach.route.stage(&function), reach.roots(taint.part));
         let target = *indexes.entry((stage, used, roots, is_number)).or_insert_with(|| {
             let requirements = reach.sinks[index].requirements.all.clone();
@@ -110,16 +107,12 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
         let Target { stage, used, roots, .. } = reach.route.targets[target];
         (stage, used.at, roots)
     };
-    // The use is of a pointer that the value was added to, or of a text that it was copied into.
-    let is_indirect = |sink: &Sink| {
-        let taint = reach.nodes[sink.node].fact.taint;
-        sink.addition.is_some() || taint.is_text || taint.is_window
-    };
-    let direct = judged.iter().filter(|it| !is_indirect(&reach.sinks[it.0]) && verdicts[it.1].is_open());
+    let direct =
+        judged.iter().filter(|it| !is_indirect(reach, &reach.sinks[it.0]) && verdicts[it.1].is_open());
     let direct = FxHashSet::from_iter(direct.map(|it| place(it.1)));
     for (index, target) in judged {
         // An access that names the value is reported there, and not where its pointer was made.
-        if is_indirect(&reach.sinks[index]) && direct.contains(&place(target)) {
+        if is_indirect(reach, &reach.sinks[index]) && direct.contains(&place(target)) {
             continue;
         }
         let is_unproved = verdicts[target] == Verdict::Unproved;
@@ -129,7 +122,7 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
             Verdict::Unproved => None,
             // The prover has lost sight of a value that does get there. Not each use of a block relies on its size, though,
             // nor each use of a text on its length.
-            Verdict::Unrelated if !is_indirect(&reach.sinks[index]) => None,
+            Verdict::Unrelated if !is_indirect(reach, &reach.sinks[index]) => None,
             _ => continue,
         };
         let is_assumed = reach.sinks[index].requirements.is_assumed;
@@ -150,6 +143,12 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
     let crashing = FxHashSet::from_iter(hits.iter().filter(|it| it.can_crash()).map(|it| it.part));
     hits.retain(|it| it.can_crash() || !crashing.contains(&it.part));
     without_repeats(hits)
+}
+
+/// Whether the use is of a pointer that the value was added to, of a text that it was copied into, or of memory that holds it.
+fn is_indirect(reach: &Reach, sink: &Sink) -> bool {
+    let taint = reach.nodes[sink.node].fact.taint;
+    sink.addition.is_some() || taint.is_text || taint.is_window
 }
 
 /// A pointer that has been dereferenced on every path to another dereference is reported at the first alone.

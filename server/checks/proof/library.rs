@@ -149,12 +149,12 @@ impl Run<'_> {
                 let is_string = matches!(call.contract.result, Some(Returned::Duplicate(_)));
                 let kind = Kind::Pointer(Some(&given.number + i128::from(is_string)));
                 let block = Linear::from(self.symbols.fresh(Scalar::Pointer.range(), kind, Trust::Trusted));
-                let mut refused = path.clone();
+                // The attacker can have a copy of its own string refused.
+                let refused = call.contract.owner.map(|_| path.clone());
                 if is_string {
                     self.set_length(&mut path, &block, given.number.clone());
                 }
-                // The attacker can have a copy of its own string refused.
-                if call.contract.owner.is_some() {
+                if let Some(mut refused) = refused {
                     Rc::make_mut(&mut refused).marks.refused |= self.symbols.roots(&given.number);
                     self.assume(&mut path, &block - 1, false);
                     return smallvec![

@@ -31,7 +31,8 @@ impl<'a> Review<'a> {
         let checked = review.select(|it| pending[it].guard == Guard::Check);
         let mut met = review.met_alone(&checked, |run, it| run.is_met_by_oracle(it));
         // A check of ownership further back may close what the nearest oracle does not.
-        let may_close = route.stages.iter().any(|it| has_closing_test(project, it));
+        let may_close = met.iter().any(|it| it.1 != Verdict::Met)
+            && route.stages.iter().any(|it| has_closing_test(project, it));
         for &(index, verdict) in &met {
             if verdict == Verdict::Met || !may_close {
                 pending[index].verdict = Verdict::Unproved;

@@ -217,8 +217,7 @@ impl Search<'_> {
                     ExprKind::Global(global) => !is_field && global == name,
                     _ => false,
                 };
-                let initial = own.ast.vars().filter_map(|(_, it)| Some((it.init?, own.unit.record(&it.ty)?)));
-                let initial = initial.flat_map(|(list, record)| own.initialized_fields(list, &record));
+                let initial = own.all_initialized_fields();
                 let initial = initial.filter(|(field, _)| is_field && field.name == name).map(|it| it.1);
                 let values = assigned(&own, is_own).into_iter().chain(initial);
                 all.extend(self.of_all(values.map(|it| (own.clone(), it)), steps)?);

@@ -272,9 +272,8 @@ fn functions(site: &Context, value: ExprId) -> Option<Vec<Expr>> {
             .filter(|&it| site.is_crossing(&function, it))
             .flat_map(|it| function.arguments(it));
         let is_field = |it: ExprId| matches!(function[it].kind, ExprKind::Member { field: own, .. } if Some(own) == field);
-        let lists = function.ast.vars().filter_map(|(_, it)| Some((it.init?, function.unit.record(&it.ty)?)));
-        let initial = lists.flat_map(|(list, record)| function.initialized_fields(list, &record));
-        let stored = initial
+        let stored = function
+            .all_initialized_fields()
             .filter(|it| Some(it.0.name) == field)
             .map(|it| it.1)
             .chain(provenance::assigned(&function, is_field));
