@@ -50,6 +50,18 @@ pub fn is_c(file: &str) -> bool {
     is_c_unit(file) || is_c_header(file) || ends_in(file, &[".inc", ".inl", ".def"])
 }
 
+/// The ends of the names of a boundary layer's two files, and the name of the header that all layers share.
+pub const LAYER_HEADER: &str = "_layer.h";
+pub const LAYER_CODE: &str = "_layer.c";
+pub const TRACKER: &str = "civguard_tracker.h";
+
+/// A file that `civguard layer` writes.
+pub fn is_layer(file: &str) -> bool {
+    let name = base_name(file);
+    name == TRACKER
+        || (name.starts_with("civguard_") && (name.ends_with(LAYER_HEADER) || name.ends_with(LAYER_CODE)))
+}
+
 /// C that is compiled by itself.
 pub fn is_c_unit(file: &str) -> bool {
     ends_in(file, &[".c"])

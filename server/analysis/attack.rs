@@ -2,7 +2,7 @@
 
 use crate::c::{Program, Record, Source, Unit, wasm2c};
 use crate::finding::{Finding, Frame};
-use crate::paths::is_cpp_unit;
+use crate::paths::{is_cpp_unit, is_layer};
 use crate::policy::{Compartment, HOST, Isolation, Model, Policy};
 
 #[derive(Clone, Copy)]
@@ -53,7 +53,7 @@ impl<'a> Attack<'a> {
     pub fn isolation(self, program: &Program) -> Option<&'a Isolation> {
         self.compartment.isolation_for(self.is_outward).filter(|it| match it {
             Isolation::Function(name) => program.files_defining(name.into()).all(|it| self.is_victims(it)),
-            Isolation::Wasm2c => true,
+            Isolation::Wasm2c | Isolation::Tracker => true,
         })
     }
 
@@ -63,7 +63,9 @@ impl<'a> Attack<'a> {
 
     pub fn is_victims(self, source: &Source) -> bool {
         let is_modules = self.compartment.is_wasm2c() && wasm2c::is_generated(source);
+        // A boundary layer is known by its contracts.
         self.side(is_modules || self.compartment.holds_source(&source.name)) == Side::Victim
+            && !is_layer(&source.name)
     }
 
     /// Whether the file is the attacker's, the system's, or a header that declares the interface.

@@ -7,6 +7,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::attack::Attack;
 use super::cached::{self, Cached};
+use super::layered;
 use crate::c::{
     ExprId, ExprKind, Function, Name, Path, Point, Program, Record, Root, Source, Step, Type, Unit, Word,
     shared_prefix, wasm2c,
@@ -15,6 +16,7 @@ use crate::checks::Contracts;
 use crate::checks::proof::{Indexes, Project};
 use crate::finding::Crash;
 use crate::policy::Policy;
+use crate::policy::layer::Contract;
 use crate::text::Span;
 
 /// The most functions off the stack that are parsed in search of one value.
@@ -275,6 +277,17 @@ impl Project for Interface<'_> {
             && self.attack.isolation(self.program).is_some()
     }
 
+    fn contract(&self, function: &Function, call: Option<ExprId>) -> Option<&Contract> {
+        let layer = self.attack.compartment.layer.as_ref().filter(|_| self.attack.is_outward)?;
+        let Some(call) = call else { return layered::callback(layer, function) };
+        layered::wrapper(
+            layer,
+            (&function.source, &function.unit),
+            function[call].span.start,
+            function.callee(call)?,
+        )
+    }
+
     fn protects_memory(&self) -> bool {
         self.attack.compartment.protects_memory()
     }
@@ -375,7 +388,10 @@ pub fn address(function: &Function) -> usize {
 
 /// Whether `word` stands in `span` as a whole word.
 pub fn spells(source: &Source, span: Span, word: &str) -> bool {
-    let text = &source.text()[span.range()];
+    spells_in(&source.text()[span.range()], word)
+}
+
+pub fn spells_in(text: &[u8], word: &str) -> bool {
     let is_letter =
         |at: usize| text.get(at).is_some_and(|byte| byte.is_ascii_alphanumeric() || *byte == b'_');
     word.is_empty()

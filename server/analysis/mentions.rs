@@ -13,7 +13,7 @@ pub fn interface_mentions(
     file: &str,
     within: Span,
 ) -> Vec<InterfaceMention> {
-    let Some(source) = program.source(file) else { return Vec::new() };
+    let Some(source) = program.source(file).or(program.cpp().get(file)) else { return Vec::new() };
     let start = source.function_around(within.start).map_or(0, |it| it.span.start);
     let end = source.function_around(within.end).map_or(source.whole().end, |it| it.span.end);
     let lexemes: Vec<_> = source.lexemes(Span { start, end: end.max(start) }).collect();

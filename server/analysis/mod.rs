@@ -4,7 +4,7 @@
 //! `search` ranks the uses that can have crashed, by `rank` and by the `link` that a `trace` finds for each.
 //! `weights` holds the numbers of that ranking. `site`, `classify`, `guard` and `description` describe the winner.
 //! `taint` needs no crash, and `coverage` accounts for the crossings that it did not reach. `merge` gives findings
-//! their IDs.
+//! their IDs. `layered` tells which crossings go through a boundary layer.
 
 mod attack;
 mod cached;
@@ -13,6 +13,7 @@ mod classify;
 mod coverage;
 mod crash;
 mod interface;
+pub mod layered;
 mod local_proof;
 mod mentions;
 mod merge;
@@ -32,7 +33,8 @@ pub use self::local_proof::local_proof;
 pub use self::mentions::interface_mentions;
 pub use self::taint::confirm::{mark_gaps, merge as confirm};
 pub use self::taint::interim::findings as interim_findings;
-pub use self::taint::{Extent, Summaries, findings as static_findings};
+pub use self::taint::needs::{Need, Reliance, needs};
+pub use self::taint::{Extent, Part, Summaries, findings as static_findings};
 pub use self::use_shape::use_shape;
 use crate::c::Program;
 use crate::finding::{Crash, Finding};

@@ -37,3 +37,7 @@ pub fn keyword(word: &[u8]) -> Option<Keyword> {
         _ => return None,
     })
 }
+
+pub fn is_keyword(word: &[u8]) -> bool {
+    keyword(word).is_some()
+}

@@ -125,6 +125,14 @@ impl Unit {
         }
     }
 
+    /// Whether the type itself is `const`, perhaps through typedefs.
+    pub fn is_const(&self, ty: &Type) -> bool {
+        let named = |ty: &Type| {
+            if let Type::Typedef(name) = *ty { self.named_type(Namespace::Typedef, name) } else { None }
+        };
+        std::iter::successors(Some(ty.clone()), named).take(MOST_DEPTH).any(|it| matches!(it, Type::Const(_)))
+    }
+
     pub fn is_pointer(&self, ty: &Type) -> bool {
         matches!(self.resolve(ty), Type::Pointer(_))
     }

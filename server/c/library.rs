@@ -101,6 +101,9 @@ pub const JUMPS: [&str; 7] =
 /// The function of the vendored header by which a guard stops the program.
 pub const STOP: &str = "civguard_fail";
 
+/// What a boundary layer puts before the name of a function, to name its wrapper.
+pub const WRAPPER_PREFIX: &str = "civguard_layer_";
+
 /// Its macro that checks a string of the attacker's, and copies it.
 pub const COPY: &str = "copy_owned_string";
 

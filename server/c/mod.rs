@@ -41,6 +41,7 @@ pub use self::files::{shared_prefix, shared_suffix};
 pub use self::flow::{Effect, Event, Operand, Path, Point, Root, Step, Use, UseKind};
 pub use self::function::Function;
 pub use self::initializer::{FieldId, Given};
+pub use self::keyword::is_keyword;
 pub use self::lex::{Kind as TokenKind, Lexer};
 pub use self::name::Name;
 pub use self::program::{Program, Written};

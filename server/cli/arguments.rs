@@ -34,6 +34,9 @@ pub struct Fix {
     /// With --all, how long the result may be fuzzed again in all; 0 leaves that out
     #[arg(long, value_name = "SECONDS", default_value = "300", conflicts_with = "id")]
     pub time: u32,
+    /// With --all, write a guard for each finding, and no boundary layer
+    #[arg(long, conflicts_with = "id")]
+    pub no_layer: bool,
     /// What writes the guards [default: the templates, and where the gates refuse those, the model if one is set]
     #[arg(long, value_name = "WRITER")]
     pub with: Option<Writer>,

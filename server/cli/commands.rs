@@ -16,6 +16,8 @@ pub enum Command {
     Fuzz(super::fuzz::Fuzz),
     /// Write guards for findings, prove them, and print them as a diff or apply them
     Fix(super::arguments::Fix),
+    /// Generate a compartment's boundary layer from its contracts, and print it as a diff or apply it
+    Layer(super::layer::Layer),
     /// Attack a patch, or the code as it stands, and give a verdict for each finding
     Verify(super::verify::Verify),
     /// Limit a function to the system calls of its honest runs, as a mitigation

@@ -89,6 +89,10 @@ fn fix(
     let options = FixOptions {
         request,
         uses_templates: !is_model,
+        uses_layers: arguments.all
+            && !(is_model || arguments.no_layer)
+            && arguments.at.is_none()
+            && arguments.guard.is_none(),
         author: source.as_ref().map(assist::Source::author),
         verification: settings.map(|settings| Verification {
             reviewer: reviewer.as_ref(),

@@ -14,6 +14,7 @@ mod explain;
 mod fix;
 mod fuzz;
 mod init;
+mod layer;
 mod logging;
 mod progress;
 mod session;
@@ -53,6 +54,7 @@ fn run_command() -> ExitCode {
         Command::Contain(arguments) => contain::run(arguments),
         Command::Fuzz(arguments) => fuzz::run(arguments),
         Command::Fix(arguments) => fix::run(arguments),
+        Command::Layer(arguments) => layer::run(arguments),
         Command::Verify(arguments) => verify::run(arguments),
         Command::Init(arguments) => init::run(arguments),
         Command::Doctor => doctor::run(),

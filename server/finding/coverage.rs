@@ -26,6 +26,9 @@ pub struct Coverage {
     /// Each problem says what was not read though it could hold a crossing, and what to do.
     #[serde(skip)]
     pub problems: Vec<Problem>,
+    /// The crossings that go past their boundary layer. Their values are followed as any others.
+    #[serde(skip)]
+    pub bypasses: Vec<Problem>,
 }
 
 impl Coverage {

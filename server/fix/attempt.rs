@@ -10,6 +10,7 @@ use super::placement;
 use super::run::Loop;
 use super::templates::Template;
 use crate::finding::{Finding, GateName, Patch, Status, Tried};
+use crate::paths;
 use crate::verify::{Subject, Verifier};
 use crate::workspace::Snapshot;
 
@@ -29,8 +30,10 @@ impl Loop<'_> {
         // A check that stops crashes only is kept unless a better one is found.
         let (mut replayed, mut is_narrowed) = (None, false);
         if let Some(verifier) = verifier.as_deref_mut().filter(|_| subject.is_reproduced()) {
-            let (tree, is_guarded) =
-                (current.tree()?, now.is_none_or(|it| it.status != Status::Open || it.is_only_mapped()));
+            let tree = current.tree()?;
+            let is_guarded = now.is_none_or(|it| {
+                it.status != Status::Open || it.is_only_mapped() || placement::is_layered(&current, it)
+            });
             // An attack that another guard happens to stop first shows nothing of this value's use.
             if is_guarded && verifier.judge(subject, &tree, false)?.verdict.is_kept() {
                 let step = self.step_that_guards(&subject.finding);
@@ -116,7 +119,7 @@ impl Loop<'_> {
                 }
                 Some((_, false)) if is_narrowed => {}
                 Some((candidate, _)) if self.is_approved(subject, &candidate)? => {
-                    return Ok(self.accept(subject, template.to_string(), candidate));
+                    return Ok(self.accept(key(&subject.finding).clone(), template.to_string(), candidate));
                 }
                 _ => {}
             }
@@ -124,7 +127,7 @@ impl Loop<'_> {
         if let Some((template, candidate)) = weaker
             && self.is_approved(subject, &candidate)?
         {
-            return Ok(self.accept(subject, template.to_string(), candidate));
+            return Ok(self.accept(key(&subject.finding).clone(), template.to_string(), candidate));
         } else if is_narrowed
             && !(finding.isolation.is_some() && options.author.is_some())
             && options.uses_templates
@@ -134,7 +137,7 @@ impl Loop<'_> {
         let candidate =
             if banned.contains(MODEL) { None } else { self.ask_model(subject, finding, verifier)? };
         Ok(match candidate {
-            Some(candidate) => self.accept(subject, MODEL.into(), candidate),
+            Some(candidate) => self.accept(key(&subject.finding).clone(), MODEL.into(), candidate),
             None if is_narrowed => State::Patched(self.step_that_guards(&subject.finding)),
             None => State::Left(None),
         })
@@ -164,7 +167,10 @@ impl Loop<'_> {
         let steps = Vec::from_iter(0..self.journal.steps.len());
         let is_open = |it: &Snapshot| {
             it.findings.iter().any(|now| {
-                now.is_later_state_of(finding) && now.status == Status::Open && !now.is_only_mapped()
+                now.is_later_state_of(finding)
+                    && now.status == Status::Open
+                    && !now.is_only_mapped()
+                    && !placement::is_layered(it, now)
             })
         };
         steps.partition_point(|&it| is_open(&self.after(it))).checked_sub(1)
@@ -178,14 +184,15 @@ impl Loop<'_> {
         }
     }
 
-    fn accept(&mut self, subject: &Subject, writer: String, candidate: Candidate) -> State {
+    /// `owner` is the key of the finding that the patch was written for.
+    pub fn accept(&mut self, owner: String, writer: String, candidate: Candidate) -> State {
         let Candidate { title, at, files, snapshot } = candidate;
         let functions = changed_functions(&self.current, &snapshot, &files);
         let texts = files
             .into_iter()
             .filter_map(|file| Some((file.clone(), snapshot.text(file.as_ref())?.to_vec())))
             .collect();
-        let (owner, step) = (key(&subject.finding).clone(), self.journal.steps.len());
+        let step = self.journal.steps.len();
         tracing::info!(step, writer, "accepted a patch");
         self.journal.steps.push(Step { owner, writer, title, at, texts, functions });
         // One guard can serve many findings, even some that got no patch of their own. An attack has to show that itself.
@@ -206,6 +213,7 @@ impl Loop<'_> {
 fn changed_functions(before: &Snapshot, after: &Snapshot, files: &BTreeSet<String>) -> Vec<(String, String)> {
     let sources = files
         .iter()
+        .filter(|file| !paths::is_layer(file))
         .filter_map(|file| Some((after.project.as_ref()?.1.source(file)?, before.text(file.as_ref())?)));
     let changed = sources.flat_map(|(source, old)| {
         let functions = source

@@ -5,7 +5,7 @@
 //! `placement` judges a candidate by its source alone. The `journal` holds what has been decided, and `outcome` turns
 //! that into results.
 //!
-//! Verification is optional. With it, the gates judge each candidate, `refine` improves a template's patch by its
+//! Verification is optional. With it, a boundary `layer` comes first, the gates judge each candidate, `refine` improves a template's patch by its
 //! counter-examples, a second model can `review` it, and `refuzz` looks for the findings that the first ones hid.
 //!
 //! `apply` writes a patch, under a note of its `intent`. `consult`, `verify`, `fuzz` and `contain` are the other jobs.
@@ -18,6 +18,7 @@ mod contain;
 mod fuzz;
 mod intent;
 mod journal;
+mod layer;
 mod model;
 mod outcome;
 mod placement;

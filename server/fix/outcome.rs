@@ -45,6 +45,7 @@ impl Loop<'_> {
                 (outcome.title, outcome.at) = (Some(step.title.clone()), Some(step.at));
                 outcome.files = step.texts.iter().map(|(file, _)| file.clone()).collect();
             }
+            outcome.isolation = tree.now(finding).map_or(outcome.isolation, |it| it.isolation.clone());
             outcome.was_hidden = self.journal.found.iter().any(|it| it.origin == *key(finding));
             outcome.model = self.efforts.remove(key(finding));
             verified.outcomes.push(Outcome { tried: notes.tried, ..outcome });

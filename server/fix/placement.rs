@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use crate::analysis::layered;
 use crate::finding::{Evidence, Finding, Patch, Status};
 use crate::workspace::Snapshot;
 
@@ -58,7 +59,9 @@ fn attackers_file<'a>(snapshot: &Snapshot, finding: &Finding, patch: &'a Patch) 
 pub fn is_guarded(snapshot: &Snapshot, finding: &Finding) -> bool {
     match now(snapshot, finding) {
         Some(now) => {
-            matches!(now.status, Status::Guarded | Status::Closed | Status::Narrowed) || now.is_only_mapped()
+            matches!(now.status, Status::Guarded | Status::Closed | Status::Narrowed)
+                || now.is_only_mapped()
+                || is_layered(snapshot, now)
         }
         None => finding.evidence == Evidence::Static,
     }
@@ -68,6 +71,13 @@ pub fn is_guarded(snapshot: &Snapshot, finding: &Finding) -> bool {
 pub fn is_improved(snapshot: &Snapshot, finding: &Finding) -> bool {
     is_guarded(snapshot, finding)
         && !(finding.is_only_mapped() && now(snapshot, finding).is_some_and(Finding::is_only_mapped))
+}
+
+/// Whether a boundary layer checks the value of a crash, and static analysis sees no gap. The gates have to say the rest.
+pub fn is_layered(snapshot: &Snapshot, finding: &Finding) -> bool {
+    finding.evidence == Evidence::Fuzzer
+        && finding.static_gap.is_none()
+        && snapshot.policy().is_some_and(|it| layered::has_check(it, finding))
 }
 
 fn now<'a>(snapshot: &'a Snapshot, finding: &Finding) -> Option<&'a Finding> {

@@ -8,6 +8,7 @@ use anyhow::Result;
 
 use super::candidate::Trials;
 use super::journal::{Journal, State, key};
+use super::layer::LAYER;
 use super::placement;
 use super::templates::FixRequest;
 use super::verify::Verified;
@@ -22,6 +23,8 @@ use crate::workspace::Snapshot;
 pub struct FixOptions<'a> {
     pub request: FixRequest,
     pub uses_templates: bool,
+    /// Boundary layers come first. That takes verification.
+    pub uses_layers: bool,
     /// Asked where no template's patch passes.
     pub author: Option<Author<'a>>,
     /// `None` builds and runs nothing.
@@ -84,7 +87,10 @@ impl Snapshot {
             worst_first(chosen).into_iter().map(|it| verifier.subject(it, self.crashes(), is_by_name));
         let subjects = subjects.collect::<Result<Vec<_>>>()?;
         let (tree, cache) = verifier.cache();
-        let how = format!("{:?} {} {}", options.request, options.uses_templates, options.author.is_some());
+        let how = format!(
+            "{:?}",
+            (&options.request, options.uses_templates, options.uses_layers, options.author.is_some())
+        );
         let stamp = digest([tree, &how].into_iter().chain(chosen.iter().map(|it| it.id.as_str())));
         let journal = if is_by_name { Journal::default() } else { Journal::open(cache, stamp, monitor) };
         let mut work = Loop::new(self, subjects, journal, options, monitor);
@@ -149,12 +155,13 @@ impl<'a> Loop<'a> {
         // A run that is resumed has steps for findings that it adopted on the way.
         self.adopt_found(verifier);
         for step in 0..self.journal.steps.len() {
-            if self.owner(step).is_none() {
+            if self.owner(step).is_none() && self.journal.steps[step].writer != LAYER {
                 let before = self.after(step);
                 self.adopt_uncovered(chosen, &before, verifier)?;
             }
         }
         loop {
+            self.add_layers(verifier)?;
             self.attempt_all(Some(Evidence::Fuzzer), Some(verifier))?;
             if self.refuzz(verifier)? {
                 continue;

@@ -54,8 +54,9 @@ impl Snapshot {
 
     /// Only C sources are analysed as patched, so that a patch has no say in the policy by which it is judged.
     fn patched(&self, patch: &[FileChange]) -> Result<Tree> {
-        let (sources, others): (Vec<_>, Vec<_>) =
-            patch.iter().cloned().partition(|it| crate::workspace::has_c_extension(it.file.as_ref()));
+        let (sources, others): (Vec<_>, Vec<_>) = patch.iter().cloned().partition(|it| {
+            crate::workspace::has_c_extension(it.file.as_ref()) || crate::paths::is_cpp(&it.file)
+        });
         let mut tree = self.with(&sources).tree()?;
         tree.overlay.extend(others);
         Ok(tree)

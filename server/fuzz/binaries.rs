@@ -123,11 +123,12 @@ impl Binaries {
         self.frames.get(&code).map(|frames| frames.clone()).unwrap_or_default()
     }
 
-    /// `raw` as source positions, without the shim's own frames.
+    /// `raw` as source positions, without the frames of the shim and of boundary layers.
     pub fn stack(&self, raw: &[Frame]) -> Vec<Frame> {
         let codes = raw.iter().filter_map(|frame| self.code_of(frame)).filter(|&code| !self.is_shim(code));
         let codes: Vec<Code> = codes.collect();
         self.look_up(codes.iter().copied());
-        codes.into_iter().flat_map(|code| self.frames(code)).collect()
+        let frames = codes.into_iter().flat_map(|code| self.frames(code));
+        frames.filter(|it| !it.file.as_deref().is_some_and(paths::is_layer)).collect()
     }
 }

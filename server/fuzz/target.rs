@@ -32,7 +32,8 @@ pub const POINTER_CHECKS: [&str; 7] = [
     "civguard_owned_copy",
 ];
 /// Those that refuse any other value, the primitive of ownership, and the stop.
-const OTHER_HOOKS: [&str; 6] = [
+const OTHER_HOOKS: [&str; 7] = [
+    "civguard_refused",
     "civguard_in_domain",
     "civguard_handle",
     "civguard_same",
@@ -230,7 +231,8 @@ impl Target {
                 if is_validator
                     || POINTER_CHECKS.iter().chain(&OTHER_HOOKS).any(|it| it == name)
                     || is_named
-                    || module.references.taken.contains(&function.code.start)
+                    || (module.references.taken.contains(&function.code.start)
+                        && !function.name.starts_with(GUARD_PREFIX))
                 {
                     let stack_words = stack_words(signature.as_ref(), &self.records);
                     let (kind, offset) = (PatchKind::Padding, function.code.start);
@@ -257,7 +259,11 @@ impl Target {
                 module.references.imports.iter().map(|(name, slot)| (PatchKind::Import, *slot, name));
             let calls = module.references.calls.iter().filter_map(|&(at, target)| {
                 let callee = module.function_at(target).filter(|it| it.side == Side::Compartment)?;
-                (module.function_at(at)?.side == Side::Host).then_some((PatchKind::Call, at, &callee.name))
+                matches!(module.function_at(at)?.side, Side::Host | Side::Wrapper).then_some((
+                    PatchKind::Call,
+                    at,
+                    &callee.name,
+                ))
             });
             let mut patches = Vec::new();
             for (kind, offset, name) in imports.chain(calls) {
@@ -301,7 +307,9 @@ impl Module {
         };
         let mut functions = if binary.is_own { dwarf::read(&file, &side_of, records)? } else { Vec::new() };
         for function in &mut functions {
-            if function.name.starts_with(GUARD_PREFIX) {
+            if function.name.starts_with(library::WRAPPER_PREFIX) {
+                function.side = Side::Wrapper;
+            } else if function.name.starts_with(GUARD_PREFIX) {
                 function.side = Side::Guard;
             } else if let Some(signature) =
                 function.signature.as_ref().filter(|_| compartment.exports(&function.name))

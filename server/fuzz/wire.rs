@@ -40,6 +40,8 @@ pub enum Side {
     Compartment,
     Either,
     Guard,
+    /// A boundary layer's wrapper, which makes a call for the function that has called it.
+    Wrapper,
 }
 
 #[derive(Clone, Copy)]

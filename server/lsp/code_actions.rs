@@ -15,7 +15,7 @@ use tower_lsp::lsp_types::{
 use super::edits::{Edits, NewFiles};
 use super::session::Session;
 use super::view::{self, Analysis, View};
-use super::{bound, commands, contain, diagnostics, init, verify};
+use super::{bound, boundary_layer, commands, contain, diagnostics, init, verify};
 use crate::finding::{Finding, Patch, Place, Refusal, Strategy};
 use crate::llm::Llm;
 
@@ -33,6 +33,13 @@ struct Recipe {
     strategy: String,
 }
 
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum AnyRecipe {
+    Guard(Recipe),
+    Layer(boundary_layer::Recipe),
+}
+
 pub async fn list(session: &Session, params: CodeActionParams) -> Result<CodeActionResponse> {
     let takes_ours = |kind: &CodeActionKind| [CodeActionKind::QUICKFIX, CodeActionKind::EMPTY].contains(kind);
     if params.context.only.as_ref().is_some_and(|kinds| !kinds.iter().any(takes_ours)) {
@@ -47,10 +54,14 @@ pub async fn resolve(session: &Session, listed: CodeAction) -> Result<CodeAction
     if listed.command.is_some() && listed.data.is_none() {
         return Ok(listed);
     }
-    let recipe = Recipe::deserialize(listed.data.as_ref().unwrap_or(&json!(null)))
+    let recipe = AnyRecipe::deserialize(listed.data.as_ref().unwrap_or(&json!(null)))
         .map_err(|_| Error::invalid_params("This is not one of civguard's actions."))?;
     let new_files = Arc::clone(&session.new_files);
     let remade = session.answer(move |view| {
+        let recipe = match &recipe {
+            AnyRecipe::Guard(recipe) => recipe,
+            AnyRecipe::Layer(recipe) => return boundary_layer::resolve(view, &new_files, recipe),
+        };
         let analysis = view.analysis(&recipe.root)?;
         let finding = open_findings(analysis).find(|finding| finding.id == recipe.id)?;
         let strategy = STRATEGIES.into_iter().find(|strategy| strategy.to_string() == recipe.strategy)?;
@@ -76,6 +87,7 @@ fn open_findings(analysis: &Analysis) -> impl Iterator<Item = &Finding> {
 
 fn menu(view: &View, new_files: &NewFiles, params: &CodeActionParams) -> CodeActionResponse {
     let (mut menu, mut for_model, mut mitigations) = (Vec::new(), Vec::new(), Vec::<CodeAction>::new());
+    let mut layers = Vec::new();
     let llm = LazyCell::new(|| Llm::chosen().ok());
     for source in view.sources(&params.text_document.uri) {
         // Anywhere on the line will do: few users move the cursor onto the unit itself.
@@ -108,9 +120,11 @@ fn menu(view: &View, new_files: &NewFiles, params: &CodeActionParams) -> CodeAct
         }
         let left = source.analysis.findings().filter(|it| it.is_left_open() && view::places(it).any(is_here));
         menu.extend(left.take(MOST_FINDINGS).flat_map(|it| verify::actions(view, source.analysis, it)));
+        layers.extend(boundary_layer::actions(view, new_files, &source, params.range));
     }
     menu.extend(for_model);
     mitigations.into_iter().for_each(|action| _ = add_once(&mut menu, action));
+    menu.extend(layers);
     menu.extend(init::action(view, params));
     menu.retain(|action| action.disabled.is_none() || view.abilities.disabled_actions);
     menu.sort_by_key(|action| action.disabled.is_some());
@@ -178,7 +192,7 @@ fn action(
     CodeAction { kind: Some(CodeActionKind::QUICKFIX), data: serde_json::to_value(recipe).ok(), ..action }
 }
 
-fn apply(mut edits: Edits, analysis: &Analysis, patch: Patch) -> std::result::Result<CodeAction, String> {
+pub fn apply(mut edits: Edits, analysis: &Analysis, patch: Patch) -> std::result::Result<CodeAction, String> {
     for change in &patch.files {
         edits.add(&analysis.snapshot.root, change)?;
     }

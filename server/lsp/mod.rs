@@ -6,6 +6,7 @@
 mod assist;
 mod backend;
 mod bound;
+mod boundary_layer;
 mod capabilities;
 mod class_docs;
 mod code_actions;

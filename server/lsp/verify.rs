@@ -76,6 +76,7 @@ fn fix(snapshot: &Snapshot, finding: &Finding, monitor: &Monitor) -> anyhow::Res
     let options = FixOptions {
         request: FixRequest::default(),
         uses_templates: true,
+        uses_layers: false,
         author: llm.as_ref().map(Author::Llm),
         verification: Some(Verification {
             reviewer: reviewer.as_ref(),

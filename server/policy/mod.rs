@@ -2,9 +2,10 @@
 //! descriptions in its JSON Schema.
 //!
 //! `read` and `run` take each `table` key by key, after `syntax` has parsed the text. `judge` holds the
-//! `patterns` against the project.
+//! `patterns` against the project. `layer` holds the contracts of a compartment's boundary layer.
 
 mod judge;
+pub mod layer;
 mod patterns;
 mod read;
 mod run;
@@ -29,6 +30,8 @@ pub const FILE_NAME: &str = "civguard.toml";
 /// The name of all code that is in no compartment.
 pub const HOST: &str = "host";
 const WASM2C: &str = "wasm2c";
+/// The isolation that a boundary layer stands in for. No function can have this name.
+pub const TRACKER: &str = "layer-tracker";
 
 /// Says which parts of a C program distrust each other. Paths are relative to the project's root.
 #[derive(Debug, Default, JsonSchema)]
@@ -89,6 +92,9 @@ pub struct Compartment {
     /// `size_t f(const void *at, int access)`. Guards then check ownership, and can close a pointer.
     #[schemars(with = "String")]
     pub isolation: Option<Isolation>,
+    /// The boundary layer that the project has for it.
+    #[schemars(skip)]
+    pub layer: Option<layer::Layer>,
 }
 
 /// Who answers how many bytes at an address are the attacker's own.
@@ -97,11 +103,17 @@ pub enum Isolation {
     /// The module's linear memory.
     Wasm2c,
     Function(String),
+    /// That of a boundary layer. No policy names it.
+    Tracker,
 }
 
 impl fmt::Display for Isolation {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(if let Self::Function(name) = self { name } else { WASM2C })
+        out.write_str(match self {
+            Self::Function(name) => name,
+            Self::Wasm2c => WASM2C,
+            Self::Tracker => TRACKER,
+        })
     }
 }
 
@@ -125,7 +137,12 @@ impl Compartment {
     pub fn describe(&self) -> String {
         let lists = [&self.interface, &self.sources, &self.libraries];
         let lists = lists.map(|it| Vec::from_iter(it.list.iter().map(|it| (it.is_negated, &it.text))));
-        let isolation = self.isolation.as_ref().map(|it| format!(" {it}")).unwrap_or_default();
+        let isolation = self
+            .isolation
+            .as_ref()
+            .filter(|_| self.layer.is_none())
+            .map(|it| format!(" {it}"))
+            .unwrap_or_default();
         format!("{} {} {lists:?}{isolation}", self.name, self.model)
     }
 
@@ -133,6 +150,11 @@ impl Compartment {
     /// sides attack, it answers for the compartment alone.
     pub fn isolation_for(&self, is_outward: bool) -> Option<&Isolation> {
         self.isolation.as_ref().filter(|_| is_outward || self.model == Model::Safebox)
+    }
+
+    /// Takes the layer's tracker for its isolation.
+    pub fn set_layer(&mut self, layer: layer::Layer) {
+        (self.isolation, self.layer) = (Some(Isolation::Tracker), Some(layer));
     }
 
     pub fn is_wasm2c(&self) -> bool {

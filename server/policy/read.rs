@@ -115,6 +115,7 @@ fn compartment(table: &mut Table, names: &mut Vec<String>) -> Option<Compartment
         libraries,
         protect,
         isolation,
+        layer: None,
     })
 }
 

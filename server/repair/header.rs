@@ -6,7 +6,7 @@ use bstr::ByteSlice;
 
 use super::context::{Context, Detail};
 use super::draft::Draft;
-use super::style::line_end;
+use super::style::{Style, line_end};
 use super::syntax::{directive, track_conditional};
 use super::{edit, isolation};
 use crate::c::{Source, TokenKind, library};
@@ -43,6 +43,10 @@ pub fn edit_with_headers(
         return draft.edit(file, edits, is_last);
     }
     let header = location(context);
+    if let Some(layer) = context.isolation().and_then(|it| it.0.layer.as_ref()) {
+        edits.extend((context.detail != Detail::Sketch).then(|| include(context, &layer.header)).flatten());
+        return draft.edit(file, edits, is_last);
+    }
     let owner =
         context.isolation().filter(|it| spells(&it.0.owner())).map(|_| isolation::header(context, &header));
     let needs = [owner.is_some(), spells(library::STOP)];
@@ -59,7 +63,7 @@ pub fn edit_with_headers(
 }
 
 /// Gives the project the header at `file` or, if its own copy is older, the `PARTS` that it `needs`.
-fn provide(draft: &mut Draft, file: &str, needs: [bool; 2], is_last: bool) -> Result<(), Refusal> {
+pub fn provide(draft: &mut Draft, file: &str, needs: [bool; 2], is_last: bool) -> Result<(), Refusal> {
     let Some(old) = draft.text(file) else {
         return draft.edit(file, vec![Edit { span: Span::default(), text: TEXT.to_vec() }], is_last);
     };
@@ -118,20 +122,21 @@ fn include(context: &Context, header: &str) -> Option<Edit> {
         return None;
     }
     let line = format!("#include \"{}\"", relative(&source.name, header));
-    Some(insert_line(context, lines.last, &line))
+    Some(insert_line(source, lines.last, &line))
 }
 
 /// Puts `line`, which includes the header called `base_name`, after the file's other includes.
 pub fn include_line(context: &Context, base_name: &[u8], line: &str) -> Edit {
     insert_line(
-        context,
+        &context.function.source,
         Includes::before(&context.function.source, context.function.name_span.start, base_name).last,
         line,
     )
 }
 
-fn insert_line(context: &Context, last: Option<u32>, line: &str) -> Edit {
-    let (source, newline) = (&context.function.source, context.style.newline);
+/// Puts `line` after the one that holds the offset `last`, or else at the top.
+pub fn insert_line(source: &Source, last: Option<u32>, line: &str) -> Edit {
+    let newline = Style::of(source).newline;
     match (last, preamble_end(source)) {
         (Some(end), _) => edit::insert(line_end(source, end), &format!("{newline}{line}")),
         (None, Some(end)) => edit::insert(end, &format!("{newline}{newline}{line}")),

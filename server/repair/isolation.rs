@@ -25,6 +25,7 @@ pub fn header(context: &Context, oracles: &str) -> (String, String) {
              struct civguard_owner owner = {{0, 0, 0}};\n\n    \
              owner.start = memory->data;\n    owner.size = CIVGUARD_CAST(size_t, memory->size);\n    return owner;\n}}\n"
         ),
+        Isolation::Tracker => unreachable!("a layer has a header of its own"),
         Isolation::Function(function) => {
             let is_declaring = |it: &&_| declares(it, function) && !context.is_in_attackers_folder(&it.name);
             let declaring = context

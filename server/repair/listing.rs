@@ -11,7 +11,7 @@ use bstr::ByteSlice;
 use super::header;
 use crate::disk;
 use crate::finding::{Edit, FileChange};
-use crate::paths::base_name;
+use crate::paths::{base_name, is_layer};
 use crate::text::Span;
 
 const AUTOMAKE: &str = "Makefile.am";
@@ -24,7 +24,9 @@ pub fn additions(root: &Path, changes: &[FileChange]) -> Vec<FileChange> {
         fs::read(disk::resolve(&root.canonicalize().ok()?, file).ok().filter(|it| it.is_file())?).ok()
     };
     let mut all: Vec<FileChange> = Vec::new();
-    for new in changes.iter().filter(|it| it.before.is_none() && it.file.ends_with(".h")) {
+    for new in
+        changes.iter().filter(|it| it.before.is_none() && (it.file.ends_with(".h") || is_layer(&it.file)))
+    {
         // The oracles come in through a compartment's own header too.
         let through =
             changes.iter().filter(|it| it.before.is_none() && it.after().contains_str(base_name(&new.file)));
@@ -48,7 +50,9 @@ pub fn additions(root: &Path, changes: &[FileChange]) -> Vec<FileChange> {
                 true if std::mem::replace(&mut is_distributed, true) => None,
                 true => {
                     let has_extra = all.iter().any(|it| it.file == list && it.after().contains_str(EXTRA));
+                    // A layer's C file is included, and not compiled.
                     beside(&text, &named, &added, is_list_of_sources)
+                        .filter(|_| added.ends_with(".h"))
                         .or_else(|| Some(extra(&text, &added, has_extra)))
                 }
                 false => beside(&text, &named, &added, |_, _| true).filter(|_| includer.ends_with(".h")),
@@ -94,7 +98,7 @@ pub fn is_addition(change: &FileChange) -> bool {
 }
 
 fn is_vendored(name: &str) -> bool {
-    name == header::NAME || (name.starts_with("civguard_") && name.ends_with(".h"))
+    name == header::NAME || (name.starts_with("civguard_") && name.ends_with(".h")) || is_layer(name)
 }
 
 fn is_in_path(letter: char) -> bool {

@@ -16,6 +16,7 @@ mod guards;
 mod header;
 mod holder;
 mod isolation;
+pub mod layer;
 pub mod listing;
 pub mod llm;
 mod oracles;

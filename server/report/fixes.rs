@@ -8,6 +8,10 @@ use super::escape::{self, markdown, printable};
 use super::handover::handover;
 use super::{Terminal, count, join, pretty, sentences};
 use crate::finding::{Gate, GateName, GateStatus, Outcome, Verdict};
+use crate::policy::TRACKER;
+
+const TRACKED: &str = "a library that lies, and writes the host's memory only where a call lends it that; \
+    one that is linked into the program can also name the program's constants";
 
 /// What `fix` or `verify` has come to.
 pub struct Results<'a> {
@@ -93,6 +97,7 @@ impl Results<'_> {
     fn assumption(&self) -> Option<String> {
         let proven = self.outcomes.iter().filter(|it| it.is_proven());
         let names = proven.map(|it| match &it.isolation {
+            Some(isolation) if isolation == TRACKER => TRACKED.into(),
             Some(isolation) => format!("the isolation `{isolation}`"),
             None => "that some isolation keeps the attacker's own code from the victim's memory".into(),
         });

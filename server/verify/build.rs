@@ -9,7 +9,7 @@ use regex::bytes::Regex;
 use super::facts;
 use super::{Tree, Verifier};
 use crate::finding::{FileChange, Gate, GateName};
-use crate::paths::base_name;
+use crate::paths::{base_name, is_c_unit, is_cpp_unit, is_layer};
 use crate::runner::digest;
 
 const NAME: GateName = GateName::Build;
@@ -22,7 +22,7 @@ static ERROR: LazyLock<Regex> = LazyLock::new(|| {
 impl Verifier {
     /// Whether the last build has compiled `file`. It is taken to have read any header.
     pub(super) fn compiles(&self, file: &str) -> bool {
-        !file.ends_with(".c") || self.fuzzer.compiles(file)
+        !(is_c_unit(file) || is_cpp_unit(file)) || is_layer(file) || self.fuzzer.compiles(file)
     }
 
     /// Where the tree is judged as it stands, only the warnings in `files` count.

@@ -3,7 +3,7 @@
 //! A `Verifier` holds the confined copy and the `facts` of the project before any patch. Each gate has a file:
 //! `reproduce`, `placement`, `build`, `attack` (replay and variants), `workload` and `regressions`.
 //! `behaviour` is what workloads are compared by. `refusal` and `cost` judge a guard itself, for `regressions`.
-//! `risk` says what a `narrowed` patch leaves.
+//! `upset` tries a boundary layer on honest work. `risk` says what a `narrowed` patch leaves.
 //! `record` keeps a verdict while the guarded code and its `surroundings` stay as they are.
 //! `diff` and `diff_names` read a patch.
 
@@ -22,6 +22,7 @@ mod reproduce;
 mod risk;
 mod surroundings;
 mod unpatched;
+mod upset;
 mod workload;
 
 use std::path::{Path, PathBuf};
@@ -36,6 +37,7 @@ use self::behaviour::{Behaviour, Tests};
 pub use self::diff::read_patch;
 use self::facts::Facts;
 use self::unpatched::Unpatched;
+pub use self::upset::Upset;
 use crate::c::Program;
 use crate::finding::{Crash, FileChange, Finding, Gate, GateName, GateStatus, Tried, Verdict};
 use crate::fuzz::{Fuzzer, Options, Plan};

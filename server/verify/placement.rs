@@ -22,20 +22,22 @@ static SETTING: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub fn sanitizer_settings(program: &Program) -> Tally {
-    let sources = program.files().filter_map(|file| program.source(file));
-    facts::tally(sources.filter(|it| SETTING.is_match(it.text())).flat_map(|source| {
-        // The oracles, of whichever version, have to work unseen.
-        let is_header = repair::has_oracles(source.text());
-        let tokens = source.lexemes(source.whole()).map(|(_, text)| text);
-        let tokens = tokens.filter(move |it| !(is_header && it.contains_str("CIVGUARD_UNSANITIZED")));
-        let found = tokens.flat_map(|text| SETTING.find_iter(text));
-        found.map(|it| (source.name.to_string(), String::from_utf8_lossy(it.as_bytes()).into_owned()))
-    }))
+    let sources = program.files().filter_map(|file| program.source(file)).chain(program.cpp().all());
+    facts::tally(sources.filter(|it| !paths::is_layer(&it.name) && SETTING.is_match(it.text())).flat_map(
+        |source| {
+            // The oracles, of whichever version, have to work unseen.
+            let is_header = repair::has_oracles(source.text());
+            let tokens = source.lexemes(source.whole()).map(|(_, text)| text);
+            let tokens = tokens.filter(move |it| !(is_header && it.contains_str("CIVGUARD_UNSANITIZED")));
+            let found = tokens.flat_map(|text| SETTING.find_iter(text));
+            found.map(|it| (source.name.to_string(), String::from_utf8_lossy(it.as_bytes()).into_owned()))
+        },
+    ))
 }
 
 pub fn gate(before: Option<&Tree>, facts: Option<&Facts>, subject: &Subject, after: &Tree) -> Gate {
     let changed = before.map(|before| after.changed_since(before)).unwrap_or_default();
-    for change in changed.iter().filter(|it| !is_vendoring(it)) {
+    for change in changed.iter().filter(|it| !is_vendoring(it) && !is_generated_layer(after, it)) {
         if let Some(what) = forbidden(after, &subject.finding, &change.file) {
             return Gate::failed(NAME, format!("The patch changes `{}`, which is {what}.", change.file));
         }
@@ -69,6 +71,12 @@ fn is_vendoring(change: &FileChange) -> bool {
         || repair::listing::is_addition(change)
 }
 
+/// Whether the change leaves a layer just as civguard generates it from its contracts.
+fn is_generated_layer(tree: &Tree, change: &FileChange) -> bool {
+    let mut layers = tree.policy.compartments.iter().filter_map(|it| it.layer.as_ref());
+    paths::is_layer(&change.file) && layers.any(|it| folder_of(&it.header) == folder_of(&change.file))
+}
+
 /// What the file is, if a patch must leave it alone.
 fn forbidden(tree: &Tree, finding: &Finding, file: &str) -> Option<&'static str> {
     let (folder, name) = (folder_of(file), base_name(file));
@@ -91,12 +99,13 @@ fn forbidden(tree: &Tree, finding: &Finding, file: &str) -> Option<&'static str>
     };
     match () {
         () if name.ends_with(".toml") && name.contains("civguard") => Some("the policy"),
+        () if paths::is_layer(file) => Some("generated"),
         () if file.starts_with(".civguard/") => Some("evidence"),
         () if tree.program.source(file).is_some_and(|it| repair::sign_of_generation(it).is_some()) => {
             Some("generated")
         }
         () if !is_own && is_test => Some("a test"),
-        () if !name.ends_with(".c") && !name.ends_with(".h") => {
+        () if !name.ends_with(".c") && !name.ends_with(".h") && !paths::is_cpp(name) => {
             Some("no C source, and can steer the build or a workload")
         }
         () => is_theirs.then_some("the attacker's code"),

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
 use super::{Tree, risk, surroundings};
@@ -199,6 +200,10 @@ pub fn apply(
 
 /// A digest of the function's tokens, and of the project's macros, types and functions that its conditions name.
 fn fingerprint(program: &Program, file: &str, name: &str) -> Option<String> {
+    // C++ is not parsed, so all of its file counts.
+    if let Some(source) = program.cpp().get(file) {
+        return Some(digest(source.lexemes(source.whole()).map(|(_, text)| text.replace("\r", ""))));
+    }
     let function = program.function(program.source(file)?, name.into(), None)?;
     let conditions = function.ast.stmts().filter_map(|(_, it)| match it.kind {
         StmtKind::If { condition, .. } => Some((&*function.source, function[condition].span)),

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::attack::with_saved_lines;
 use super::{Subject, Tree, Verifier};
 use crate::analysis;
-use crate::finding::{Crash, Evidence, Finding, Gate, GateName};
+use crate::finding::{Crash, Evidence, Finding, Gate, GateName, Status};
 use crate::fuzz::{Aim, Ending, Options, Plan};
 
 const NAME: GateName = GateName::Reproduce;
@@ -43,7 +43,11 @@ impl Verifier {
             subject.plans.extend(plan.filter(|it| !subject.plans.contains(it)));
         }
         // A check that stops its crashes is there already, so a canary has to show what is left.
-        let needs_canary = finding.can_be_tightened() && !own.is_empty() && !subject.is_reproduced();
+        let is_narrowed =
+            (finding.is_only_mapped() || finding.status == Status::Narrowed) && finding.is_left_open();
+        let needs_canary = (finding.can_be_tightened() || (is_narrowed && !is_chosen))
+            && !own.is_empty()
+            && !subject.is_reproduced();
         if let Some(before) = self
             .before
             .clone()

@@ -49,7 +49,10 @@ pub fn definitions(program: &Program, policy: &Policy, guarded: Vec<Arc<Function
             }
         }
     }
-    let sides = policy.compartments.iter().map(|it| format!("{} {}", it.name, it.model));
+    let sides = policy.compartments.iter().map(|it| {
+        let layer = it.layer.as_ref().map(|it| format!(" {}", it.digest)).unwrap_or_default();
+        format!("{} {}{layer}", it.name, it.model)
+    });
     let validators =
         policy.fix.validators.iter().map(|it| format!("{} {}", it.function, it.arguments.join(" ")));
     digest(parts.into_iter().chain(sides).chain(validators).chain(policy.run.build.clone()))

@@ -210,7 +210,7 @@ impl Workspace {
             program.set_text(file, text);
         }
         // The patterns are judged again when a file comes or goes, and not at each keystroke.
-        if self.lists(file) != was_listed {
+        if self.lists(file) != was_listed || paths::is_layer(file) {
             self.rules = None;
         }
         self.snapshot = None;
@@ -262,7 +262,7 @@ impl Workspace {
 
     /// Reads the policy, and puts it in force if it has no mistake.
     fn read_rules(&mut self) -> Rules {
-        let (mut rules, policy) = Rules::read(&self.options.policy, self.unsaved_policy.clone());
+        let (mut rules, mut policy) = Rules::read(&self.options.policy, self.unsaved_policy.clone());
         if rules.text.is_none() {
             self.policy = None;
             self.reading.update(&self.options.root, Paths::default());
@@ -274,6 +274,8 @@ impl Workspace {
             rules.check_overlaps(&self.options.policy, &policy, &program);
         }
         if rules.errors.is_empty() {
+            let program = self.program(&policy);
+            rules.find_layers(&self.options.root, &mut policy, &program);
             self.policy = Some(Arc::new(policy));
             (self.search, self.idle_patterns) = (None, None);
             self.placed = None;
@@ -284,7 +286,8 @@ impl Workspace {
 
     fn compute(&mut self) -> Snapshot {
         let rules = self.rules.take().unwrap_or_else(|| self.read_rules());
-        let mut snapshot = Snapshot::new(&self.options, rules.text.clone(), rules.errors.clone());
+        let mut snapshot =
+            Snapshot::new(&self.options, rules.text.clone(), [&rules.errors[..], &rules.warnings].concat());
         let is_current = rules.errors.is_empty();
         self.rules = Some(rules);
         let Some(policy) = self.policy.clone() else { return snapshot };

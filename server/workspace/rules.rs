@@ -10,7 +10,7 @@ use crate::c::Program;
 use crate::disk;
 use crate::finding::{Coverage, Crash, Problem, Severity};
 use crate::init::is_standard_header;
-use crate::policy::{self, Mistake, Policy};
+use crate::policy::{self, Mistake, Model, Policy};
 use crate::text::Text;
 
 /// The policy file as it stands, good or not.
@@ -18,6 +18,8 @@ pub struct Rules {
     /// `None` if the file cannot be read.
     pub text: Option<Text>,
     pub errors: Vec<Problem>,
+    /// What is wrong with the boundary layers.
+    pub warnings: Vec<Problem>,
 }
 
 impl Rules {
@@ -26,7 +28,14 @@ impl Rules {
         match unsaved.map_or_else(saved, Ok) {
             Ok(text) => {
                 let (policy, mistakes) = policy::read(&text);
-                (Self { text: Some(text), errors: problems(path, Severity::Error, mistakes) }, policy)
+                (
+                    Self {
+                        text: Some(text),
+                        errors: problems(path, Severity::Error, mistakes),
+                        warnings: Vec::new(),
+                    },
+                    policy,
+                )
             }
             Err(error) => {
                 let (message, remedy) = match error.kind() {
@@ -36,8 +45,26 @@ impl Rules {
                     ),
                     _ => (format!("cannot read the policy: {error}"), "name a TOML file that you can read"),
                 };
-                (Self { text: None, errors: vec![Problem::error(path, message, remedy)] }, Policy::default())
+                (
+                    Self {
+                        text: None,
+                        errors: vec![Problem::error(path, message, remedy)],
+                        warnings: Vec::new(),
+                    },
+                    Policy::default(),
+                )
             }
+        }
+    }
+
+    /// Gives each compartment the boundary layer that the project has for it.
+    pub fn find_layers(&mut self, root: &Path, policy: &mut Policy, program: &Program) {
+        for compartment in
+            policy.compartments.iter_mut().filter(|it| it.isolation.is_none() && it.model != Model::Safebox)
+        {
+            let (layer, problem) = crate::repair::layer::read(program, compartment);
+            layer.into_iter().for_each(|it| compartment.set_layer(it));
+            self.warnings.extend(problem.map(|it| Problem { file: root.join(&it.file), ..it }));
         }
     }
 

@@ -51,9 +51,9 @@ impl Statics {
         }
         let mut coverage = Coverage::clone(self.coverage.as_ref()?);
         let changed = Vec::from_iter(program.changed_since(analysed));
-        coverage
-            .problems
-            .retain(|problem| changed.iter().all(|it| problem.file.as_os_str() != it.name.as_str()));
+        for problems in [&mut coverage.problems, &mut coverage.bypasses] {
+            problems.retain(|problem| changed.iter().all(|it| problem.file.as_os_str() != it.name.as_str()));
+        }
         Some(coverage)
     }
 

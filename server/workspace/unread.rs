@@ -10,7 +10,7 @@ pub fn problems(options: &Options, program: &Program, coverage: Option<&Coverage
         |file, span, message, remedy| Problem { severity: Severity::Warning, file, span, message, remedy };
     let mut all = Vec::new();
     if let Some(coverage) = coverage {
-        let unread = coverage.problems.iter();
+        let unread = coverage.problems.iter().chain(&coverage.bypasses);
         all.extend(unread.map(|it| Problem { file: options.root.join(&it.file), ..it.clone() }));
         all.extend(coverage.uncrossed.iter().map(|it| {
             let message = format!("the policy yields no crossing of `{}`", it.compartment);

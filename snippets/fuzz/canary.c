@@ -4,7 +4,6 @@
 
 #include <pthread.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #define CANARY_BYTES 262144
 /* In a binary, the bytes follow the target of the canary's jump. */
@@ -15,7 +14,15 @@ EXPORTED void __asan_poison_memory_region(const volatile void *start, size_t siz
 EXPORTED int __sanitizer_install_malloc_and_free_hooks(void (*taken)(const volatile void *, size_t),
                                                        void (*freed)(const volatile void *)) __attribute__((weak));
 
-static word block;
+/* A boundary layer would take what is allocated during a crossing for the attacker's. */
+static word block, neighbour;
+static int has_hooks;
+
+void allocate_canaries(void)
+{
+    block = (word)calloc(1, CANARY_BYTES);
+    neighbour = (word)calloc(1, 2 * PAGE + CANARY_BYTES);
+}
 
 static void stop(word use, void *caller)
 {
@@ -57,10 +64,8 @@ static word twin(word start, const struct action *action)
 
 static word on_heap(const struct action *action)
 {
-    if (!block) {
-        block = (word)calloc(1, CANARY_BYTES);
+    if (!has_hooks++)
         __sanitizer_install_malloc_and_free_hooks(on_malloc, on_free);
-    }
     return forbid(twin(block, action), CANARY_BYTES);
 }
 
@@ -81,7 +86,7 @@ static word on_stack(const struct action *action)
 /* A twin whose first `own` bytes are the attacker's, and whose others are the victim's. */
 static word before_canary(const struct action *action, word own)
 {
-    word canary = (word)calloc(1, 2 * PAGE + CANARY_BYTES) + 2 * PAGE, start = twin(canary - own, action);
+    word canary = neighbour + 2 * PAGE, start = twin(canary - own, action);
     forbid(canary, CANARY_BYTES);
     return give_to_attacker(start, own, 1);
 }
@@ -90,7 +95,7 @@ static word before_canary(const struct action *action, word own)
 static word lengthened(const struct action *action)
 {
     word size = PAGE + LONG_TEXT + PAGE, length = honest_bytes(action);
-    word end = (word)mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) + PAGE;
+    word end = new_pages(size) + PAGE;
     length -= length > 0;
     letters(end + 1, LONG_TEXT + SECRET_BYTES);
     forbid(end + LONG_TEXT, PAGE);

@@ -133,6 +133,9 @@ int cross(struct call *call)
     struct place from = place_of(return_address - 1);
     if (hook->side == SIDE_GUARD)
         return call_guard(call, from);
+    /* The call counts as one by the wrapper's caller, so that a plan holds with and without a layer. */
+    if (from.side == SIDE_WRAPPER)
+        from = place_of(((word *)call->stack[-2])[1] - 1);
     /* An optimized library can jump to a callback, which then returns straight to `invoke`. */
     if (from.side == SIDE_EITHER || return_address - (word)invoke < 256)
         from.side = current_side;

@@ -242,6 +242,7 @@ static void start(void)
     NEXT(state->tally.processes);
     first_pid = getpid();
     if (__asan_region_is_poisoned) {
+        allocate_canaries();
         await_crashes();
         catch_faults();
     }

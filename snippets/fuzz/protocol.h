@@ -8,7 +8,7 @@
 typedef uint64_t word;
 
 /* Code without debug information in a binary of the project's serves the side that has control. */
-enum side { SIDE_OTHER, SIDE_HOST, SIDE_COMPARTMENT, SIDE_EITHER, SIDE_GUARD };
+enum side { SIDE_OTHER, SIDE_HOST, SIDE_COMPARTMENT, SIDE_EITHER, SIDE_GUARD, SIDE_WRAPPER };
 
 /* The map says what to hook. This head is followed by the three lists, and then by names. */
 struct map {

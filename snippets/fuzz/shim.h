@@ -61,6 +61,8 @@ word honest_bytes(const struct action *action);
 word give_to_attacker(word start, word size, int can_write);
 int answer_for_attacker(struct call *call);
 
+word new_pages(word size);
+void allocate_canaries(void);
 word canary_value(const struct action *action, const struct call *call);
 word canary_near(word code, int is_code);
 

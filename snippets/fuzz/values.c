@@ -85,11 +85,17 @@ word copy(word to, word from, word length)
     return to;
 }
 
+/* Past the C library, and so past a boundary layer's tracker. */
+word new_pages(word size)
+{
+    return syscall(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+}
+
 /* The end of `size` writable bytes, after which comes a page that cannot be touched. */
 static word brink(word size)
 {
     size = (size + PAGE - 1) & -PAGE;
-    word start = (word)mmap(NULL, size + PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    word start = new_pages(size + PAGE);
     mprotect((void *)(start + size), PAGE, PROT_NONE);
     return start + size;
 }

@@ -1,8 +1,9 @@
 //! Accounts for every crossing that the raw files show: it was analysed, or it was left out for a reason.
 //!
 //! `sites` finds the crossings of one file that static analysis did not reach, with `hidden` for those that the file
-//! does not spell. `problems` words the reasons.
+//! does not spell. `problems` words the reasons. `bypasses` finds those that go past a boundary layer.
 
+mod bypasses;
 mod hidden;
 mod problems;
 mod sites;
@@ -81,6 +82,9 @@ pub fn coverage(program: &Program, policy: &Policy, crossings: &[Crossing]) -> C
         entries: crossings.iter().map(|it| it.entry.as_str()).collect(),
         uncrossed: uncrossed.filter_map(|it| problems::uncrossed(program, it, &left_out)).collect(),
         problems: problems::unread(program, &left_out),
+        bypasses: Attack::all(policy)
+            .flat_map(|it| bypasses::bypasses(program, policy, it, crossings))
+            .collect(),
         left_out,
         has_misspelt_interface: false,
     }

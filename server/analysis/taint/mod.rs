@@ -11,7 +11,7 @@
 //! 4. `report` makes findings of the sinks that stay open, and `fold` merges those that say the same.
 //!
 //! `leak` looks the other way, for uninitialized memory that the victim hands over. In an editor, `interim` repeats
-//! only as much of all this as an edit calls for.
+//! only as much of all this as an edit calls for. `needs` lists all sinks, from which contracts are inferred.
 
 mod aliases;
 mod body;
@@ -29,6 +29,7 @@ pub mod interim;
 mod leak;
 mod limits;
 mod module;
+pub mod needs;
 mod pointers;
 mod report;
 mod scope;
@@ -42,6 +43,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub use self::fact::Part;
 pub use self::scope::Extent;
 use self::scope::{Kept, Scope};
 use super::attack::Attack;

@@ -1,4 +1,5 @@
 /* What a GNU C compiler defines before it reads a file, for an LP64 target. */
+#define __CIVGUARD__ 1
 #define __STDC__ 1
 #define __STDC_HOSTED__ 1
 #define __STDC_VERSION__ 201710L

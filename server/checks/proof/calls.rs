@@ -7,6 +7,7 @@ use smallvec::smallvec;
 
 use super::judge::Operands;
 use super::key::Key;
+use super::layer::Crossing;
 use super::linear::Linear;
 use super::memory::size_of;
 use super::route::{Edge, Route, Source};
@@ -82,11 +83,30 @@ impl Run<'_> {
                     self.accessor(function.callee(call).unwrap_or_default(), arguments.first())
                 )];
             }
-            self.cross(function, call, arguments, is_source, &mut path);
-            return match is_source && self.route.source == Source::Result(call) {
-                true => smallvec![(path, Value::subject(&mut self.symbols, ty, Route::WHOLE))],
-                false => smallvec![(path, Value::fresh(&mut self.symbols, ty, Trust::Hostile))],
+            let result = match is_source && self.route.source == Source::Result(call) {
+                true => Value::subject(&mut self.symbols, ty, Route::WHOLE),
+                false => Value::fresh(&mut self.symbols, ty, Trust::Hostile),
             };
+            let wrapper =
+                project.contract(function, Some(call)).and_then(|it| Some((it, function.signature(call)?)));
+            let crossing = wrapper.as_ref().map(|(contract, signature)| Crossing {
+                contract,
+                unit: &function.unit,
+                returns: &signature.returns,
+                parameters: &signature.parameters,
+                arguments,
+                result: Some(result.clone()),
+                written: match self.route.source {
+                    Source::Written(_, index) if is_source => Some(index),
+                    _ => None,
+                },
+            });
+            let earlier = crossing.as_ref().map(|it| self.before_wrapper(it, &path));
+            self.cross(function, call, arguments, is_source, &mut path);
+            if let Some((crossing, earlier)) = crossing.zip(earlier) {
+                self.after_wrapper(&crossing, &earlier, &mut path);
+            }
+            return smallvec![(path, result)];
         }
         if project.is_attacker(function, call) {
             return smallvec![(path, Value::fresh(&mut self.symbols, ty, Trust::Trusted))];
@@ -305,7 +325,7 @@ impl Run<'_> {
                 && matches!(it.shape, Shape::String | Shape::Vector | Shape::Strings | Shape::WritableStrings)
         };
         if path.regions.iter().any(is_owned_text)
-            && !self.project.is_wasm2c()
+            && !(self.project.is_wasm2c() || self.is_copied)
             && calls.iter().any(|&it| self.project.is_crossing(function, it))
         {
             Rc::make_mut(path).regions.iter_mut().for_each(|it| it.is_only_mapped |= is_owned_text(it));

@@ -125,7 +125,7 @@ impl Run<'_> {
                         // The attacker can move the end of a string that the callee goes on reading.
                         let is_kept =
                             function.callee(target.used.at).is_some_and(|it| library::keeps_string(&it));
-                        let is_movable = is_kept && self.project.protects_memory();
+                        let is_movable = is_kept && self.project.protects_memory() && !self.is_copied;
                         return if is_movable { verdict.and(Verdict::OnlyMapped) } else { verdict };
                     }
                     // A check or a search that fails has left NULL in the subject's place.

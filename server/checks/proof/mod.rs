@@ -5,7 +5,7 @@
 //! A `run` takes it through `statements`, `expressions` and `calls`, as far as they are in the `slice`, with
 //! C's `arithmetic` and its `memory`. `paths` and `merge` keep the states few, and `stored` sums up what outlives
 //! them. At each use, `judge` compares the state with the requirements, and `gaps` names what is missing.
-//! `outlook` spares most pointers a run, and `effort` limits the others. `review` goes over the verdicts again, with `alone` and `callers`.
+//! `layer` adds what a boundary layer has checked. `outlook` spares most pointers a run, and `effort` limits the others. `review` goes over the verdicts again, with `alone` and `callers`.
 
 mod alone;
 mod arithmetic;
@@ -18,6 +18,7 @@ mod facts;
 mod gaps;
 mod judge;
 mod key;
+mod layer;
 mod library;
 mod linear;
 mod memory;
@@ -44,10 +45,10 @@ pub use self::symbols::Roots;
 pub fn prove(project: &dyn Project, route: &Route) -> Vec<Verdict> {
     let (function, stages, uses) = (route.stages[0].function.name, route.stages.len(), route.targets.len());
     let _span = tracing::debug_span!("prove", %function, call = ?route.source.call(), stages, uses).entered();
-    let outlooks = match route.crash {
-        // The route of a crash leaves out the copies that do not lead to it, and so their tests.
-        Some(_) => vec![Outlook { verdict: Verdict::Unreached, guard: Guard::Check }; uses],
-        None => outlooks(project, route),
+    // The route of a crash leaves out the copies that do not lead to it, and so their tests.
+    let outlooks = match route.crash.is_some() || layer::is_checked(project, route) {
+        true => vec![Outlook { verdict: Verdict::Unreached, guard: Guard::Check }; uses],
+        false => outlooks(project, route),
     };
     if outlooks.iter().all(|it| it.verdict.is_open()) {
         return outlooks.iter().map(|it| it.verdict).collect();

@@ -9,6 +9,7 @@ use super::symbols::Roots;
 use crate::c::{ExprId, Function, Name, Root, Use, UseKind, Word};
 use crate::checks::{Contracts, Parameter, Requirement, Shape, library_parameter};
 use crate::finding::Gap;
+use crate::policy::layer::Contract;
 
 /// What the prover needs to know of the program and of its boundary.
 pub trait Project: Sync {
@@ -17,6 +18,8 @@ pub trait Project: Sync {
     fn is_crossing(&self, function: &Function, call: ExprId) -> bool;
     /// Whether `expr` stands for the attacker, as the owner in a check.
     fn is_attacker(&self, function: &Function, expr: ExprId) -> bool;
+    /// What a boundary layer enforces at a crossing, or with `None` as the callback `function` starts.
+    fn contract(&self, function: &Function, call: Option<ExprId>) -> Option<&Contract>;
     /// Whether it does harm that the attacker names the victim's memory.
     fn protects_memory(&self) -> bool;
     /// Whether the attacker is a wasm2c module.

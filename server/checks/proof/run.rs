@@ -12,6 +12,7 @@ use super::callers;
 use super::calls::{is_result_used, is_small, is_variadic};
 use super::effort::{Effort, Mode};
 use super::key::Key;
+use super::layer::{self, Crossing};
 use super::linear::{Linear, Symbol};
 
 use super::outlook::Outlook;
@@ -60,6 +61,8 @@ pub struct Run<'a> {
     /// Each product of two such numbers, with its factors.
     pub products: Vec<[Linear; 3]>,
     pub fields: FxHashMap<(Name, Name), FieldPlace>,
+    /// The subject is a boundary layer's copy.
+    pub is_copied: bool,
     slices: Vec<Option<Rc<Slice>>>,
     targets_below: Vec<OnceCell<Vec<usize>>>,
     /// The stages that leave the subject where others find it, or change it there.
@@ -142,6 +145,7 @@ impl<'a> Run<'a> {
             quotients: Vec::new(),
             products: Vec::new(),
             fields: FxHashMap::default(),
+            is_copied: layer::is_copied(project, route),
             slices: vec![None; count],
             targets_below: vec![OnceCell::new(); count],
             has_entered: vec![false; count],
@@ -270,9 +274,24 @@ impl<'a> Run<'a> {
         if self.mode == Mode::Refuting {
             callers::size_buffers(&mut self.symbols, function, &arguments);
         }
+        let mut path = Rc::new(state);
+        if let Some(contract) = self.project.contract(function, None).filter(|_| is_entered) {
+            let parameters = Vec::from_iter(function.parameters.iter().map(|&it| function[it].ty.clone()));
+            let (unit, returns, arguments) = (&*function.unit, &function.returns, &arguments[..]);
+            let crossing = Crossing {
+                contract,
+                unit,
+                returns,
+                parameters: &parameters,
+                arguments,
+                result: None,
+                written: None,
+            };
+            self.after_wrapper(&crossing, &Vec::new(), &mut path);
+        }
         let before = self.effort.steps;
         self.overflowed = 0;
-        for (path, result) in self.enter(function, Some(stage), &arguments, Rc::new(state)) {
+        for (path, result) in self.enter(function, Some(stage), &arguments, path) {
             self.leave(&path, Some(result.number.as_constant()));
         }
         self.store_left(function);

@@ -19,7 +19,7 @@ pub fn owner(context: &Context, value: ExprId) -> Option<Expr> {
             syntax::can_name(function, &memory, function[value].span.start)
                 .then(|| Expr::call(&compartment.owner(), [memory]))
         }
-        (Isolation::Function(_), Origin::Attacker) => {
+        (Isolation::Function(_) | Isolation::Tracker, Origin::Attacker) => {
             owner_of_arrival(context, &function.type_of(syntax::with_casts(function, value)))
         }
         _ => None,
@@ -28,7 +28,9 @@ pub fn owner(context: &Context, value: ExprId) -> Option<Expr> {
 
 /// The same for a pointer of this type that has just come over the interface.
 pub fn owner_of_arrival(context: &Context, ty: &Type) -> Option<Expr> {
-    let (compartment, Isolation::Function(_)) = context.isolation()? else { return None };
+    let (compartment, Isolation::Function(_) | Isolation::Tracker) = context.isolation()? else {
+        return None;
+    };
     // An echo of an argument, or a field that the victim sets too, can be there as it arrives.
     let is_shared_with_victim = || {
         let is_field = matches!(context.finding.carrier, Some(Carrier::Field { .. } | Carrier::Memory));

@@ -68,7 +68,7 @@ impl Case<'_> {
         };
         let (owner, rest) = match isolation {
             Isolation::Wasm2c => (format!("{}(memory)", compartment.owner()), OFFSETS),
-            Isolation::Function(_) => (compartment.owner(), COPIES),
+            Isolation::Function(_) | Isolation::Tracker => (compartment.owner(), COPIES),
         };
         format!("\n{}{rest}", include_str!("ownership.md")).replace("{owner}", &owner)
     }

@@ -1,0 +1,198 @@
+//! What a boundary layer's checks prove of the values that arrive through it.
+
+use std::rc::Rc;
+
+use super::key::Key;
+use super::linear::Linear;
+use super::memory::{Place, size_of};
+use super::route::{Project, Route, Source};
+use super::run::Run;
+use super::state::{Cell, Path, Region, Scalar, Value};
+use super::symbols::{Roots, Trust};
+use crate::c::{Name, Type, Unit};
+use crate::checks::Shape;
+use crate::policy::layer::{Clause, Contract, Rule, Subject, Term};
+
+/// One call, as its contract speaks of it.
+pub struct Crossing<'a> {
+    pub contract: &'a Contract,
+    pub unit: &'a Unit,
+    pub returns: &'a Type,
+    pub parameters: &'a [Type],
+    pub arguments: &'a [Value],
+    pub result: Option<Value>,
+    /// The argument whose contents are the subject.
+    pub written: Option<usize>,
+}
+
+/// The values that lay behind the arguments before the call.
+pub type Earlier = Vec<(Subject, Value)>;
+
+/// The contract under which the route's subject arrives, and its name there.
+fn arrival<'a>(project: &'a dyn Project, route: &Route) -> Option<(&'a Contract, Subject)> {
+    let subject = match route.source {
+        Source::Result(_) => Subject::Result,
+        Source::Written(_, index) => Subject::Target(index),
+        Source::Parameter(index) => Subject::Parameter(index),
+        _ => return None,
+    };
+    Some((project.contract(&route.stages[0].function, route.source.call())?, subject))
+}
+
+/// Whether a layer checks the subject, or something behind it.
+pub fn is_checked(project: &dyn Project, route: &Route) -> bool {
+    arrival(project, route).is_some_and(|(contract, subject)| {
+        contract.is_checked(&subject)
+            || contract.checks().any(|it| it.subject.parameter() == subject.parameter())
+    })
+}
+
+/// Whether the host has a copy of the subject, which no later crossing changes.
+pub fn is_copied(project: &dyn Project, route: &Route) -> bool {
+    arrival(project, route)
+        .is_some_and(|(contract, subject)| contract.clause(&subject).is_some_and(Clause::is_copied))
+}
+
+impl Run<'_> {
+    pub fn before_wrapper(&mut self, crossing: &Crossing, path: &Path) -> Earlier {
+        let compared = crossing.contract.checks().filter(|it| !it.rule.is_of_pointer());
+        let subjects = compared.flat_map(|it| it.rule.operands().chain([&it.subject]));
+        let mut earlier = Earlier::new();
+        for subject in subjects {
+            if let Some((place, _)) = self.place_of(crossing, subject) {
+                let known = path.cell(&place.pointer.number, false).map(|it| it.value.clone());
+                let value =
+                    known.unwrap_or_else(|| Value::fresh(&mut self.symbols, place.ty, Trust::Trusted));
+                earlier.push((subject.clone(), value));
+            }
+        }
+        earlier
+    }
+
+    /// Learns all that the checks have accepted. A wrapper that fails gives NULL or a number that the host tests for.
+    pub fn after_wrapper(&mut self, crossing: &Crossing, earlier: &Earlier, path: &mut Path) {
+        for clause in crossing.contract.checks() {
+            self.accept(crossing, clause, earlier, path);
+        }
+    }
+
+    fn accept(
+        &mut self,
+        crossing: &Crossing,
+        clause: &Clause,
+        earlier: &Earlier,
+        path: &mut Path,
+    ) -> Option<()> {
+        let before = |subject: &Subject| earlier.iter().find(|it| it.0 == *subject).map(|it| it.1.clone());
+        let (value, ty) = self.value_of(crossing, &clause.subject, path)?;
+        let (number, unit) = (&value.number, crossing.unit);
+        let element = unit.pointee(&ty).map(|it| size_of(unit, &it));
+        let (shape, size) = match &clause.rule {
+            Rule::String => (Shape::String, None),
+            Rule::Strings => (if clause.is_writable { Shape::WritableStrings } else { Shape::Strings }, None),
+            Rule::Object => (Shape::Readable, Some(element?.unwrap_or(Scalar::Pointer.size().into()))),
+            Rule::Array(count) => {
+                let mut size = element?.unwrap_or(1.into());
+                for term in count {
+                    let factor = self.term(crossing, term, path)?;
+                    self.assume(path, factor.clone(), true);
+                    size = self.product(path, &size, &factor);
+                }
+                (Shape::Readable, Some(size))
+            }
+            Rule::Code => (Shape::Code, None),
+            Rule::Context { .. } | Rule::Given => (Shape::Own, None),
+            Rule::Unchanged if value.ty == Scalar::Pointer => (Shape::Own, None),
+            Rule::Unchanged => {
+                let old = before(&clause.subject)?.number;
+                self.assume(path, &old - number, true);
+                return self.assume(path, number - &old, true).then_some(());
+            }
+            Rule::NoMoreThanBefore => {
+                return self.assume(path, before(&clause.subject)?.number - number, true).then_some(());
+            }
+            Rule::AtMost(most) => {
+                let most = self.term(crossing, most, path)?;
+                return self.assume(path, most - number, true).then_some(());
+            }
+            Rule::Range(least, most) => {
+                let (least, most) = (self.term(crossing, least, path)?, self.term(crossing, most, path)?);
+                self.assume(path, number - &least, true);
+                return self.assume(path, most - number, true).then_some(());
+            }
+            Rule::Cursor(left) => {
+                let (now, start) = (self.value_of(crossing, left, path)?.0.number, before(&clause.subject)?);
+                let is_subject = crossing.written.is_some() && crossing.written == clause.subject.parameter();
+                let step = match is_subject {
+                    true => Value::subject(&mut self.symbols, Scalar::SIZE, Roots::MAX),
+                    false => Value::fresh(&mut self.symbols, Scalar::SIZE, Trust::Hostile),
+                };
+                self.assume(path, now.clone(), true);
+                self.assume(path, before(left)?.number - &now - &step.number, true);
+                let moved = self.product(path, &step.number, &element?.unwrap_or(1.into()));
+                let (place, _) = self.place_of(crossing, &clause.subject)?;
+                self.put(path, &place, start.with(&start.number + &moved));
+                return Some(());
+            }
+            _ => return None,
+        };
+        let can_fail = crossing.contract.fails.is_some();
+        let or_null = clause.or_null || can_fail;
+        let writable = (clause.is_writable && matches!(shape, Shape::String | Shape::Readable))
+            .then_some(Shape::Writable);
+        for own in [Some(shape), writable, clause.is_freed.then_some(Shape::Block)].into_iter().flatten() {
+            let size = size.clone().filter(|_| own != Shape::Block);
+            let region = Region { shape: own, start: number.clone(), size, or_null, is_only_mapped: false };
+            Rc::make_mut(path).regions.push(region);
+        }
+        // An empty array can be NULL.
+        (or_null || matches!(clause.rule, Rule::Array(_)) || self.assume(path, number - 1, false))
+            .then_some(())
+    }
+
+    fn term(&mut self, crossing: &Crossing, term: &Term, path: &mut Path) -> Option<Linear> {
+        match term {
+            &Term::Number(number) => Some(i128::from(number).into()),
+            Term::Value(subject) => Some(self.value_of(crossing, subject, path)?.0.number),
+        }
+    }
+
+    /// What lies behind an argument gets a cell, so that the host later reads this very value.
+    fn value_of(&mut self, crossing: &Crossing, subject: &Subject, path: &mut Path) -> Option<(Value, Type)> {
+        match *subject {
+            Subject::Result => return Some((crossing.result.clone()?, crossing.returns.clone())),
+            Subject::Parameter(index) => {
+                return Some((
+                    crossing.arguments.get(index)?.clone(),
+                    crossing.parameters.get(index)?.clone(),
+                ));
+            }
+            _ => {}
+        }
+        let (place, ty) = self.place_of(crossing, subject)?;
+        let known = path.cell(&place.pointer.number, false).map(|it| it.value.clone());
+        let value = known.unwrap_or_else(|| Value::fresh(&mut self.symbols, place.ty, Trust::Hostile));
+        self.put(path, &place, value.clone());
+        Some((value, ty))
+    }
+
+    fn put(&mut self, path: &mut Path, place: &Place, value: Value) {
+        let (address, size) = (place.pointer.number.clone(), place.ty.size());
+        Rc::make_mut(path).put(Cell { address, size, key: Some(place.key), value });
+    }
+
+    fn place_of(&mut self, crossing: &Crossing, subject: &Subject) -> Option<(Place, Type)> {
+        let (unit, index) = (crossing.unit, subject.parameter().filter(|_| subject.is_indirect())?);
+        let mut ty = unit.pointee(crossing.parameters.get(index)?)?;
+        let pointer = crossing.arguments.get(index)?.clone();
+        let mut place = Place { pointer, ty: Scalar::of(unit, &ty), key: Key::Element };
+        if let Subject::Field(_, names) = subject {
+            for name in names.split('.').map(Name::from) {
+                let record = unit.record(&ty)?;
+                ty = unit.field_type(&record, name)?;
+                place = self.field(unit, &place.pointer, Some(&record), name, &ty);
+            }
+        }
+        Some((place, ty))
+    }
+}

@@ -1,0 +1,44 @@
+//! What a boundary layer does to honest work, in enough detail to tell which contract is wrong.
+
+use anyhow::Result;
+
+use super::{Tree, Verifier};
+
+pub struct Upset {
+    /// As the gate that failed puts it.
+    pub detail: String,
+    /// What the workloads and the tests have printed. It is empty if they did not run, and is never stored.
+    pub output: Vec<u8>,
+    /// The functions in which a check has refused.
+    pub refusers: Vec<String>,
+}
+
+impl Verifier {
+    /// `None` if `tree` builds, and does its honest work as before.
+    pub fn upset(&mut self, tree: &Tree) -> Result<Option<Upset>> {
+        let build = self.build_gate(tree, &[])?;
+        if build.has_failed() {
+            return Ok(Some(Upset { detail: build.detail, output: Vec::new(), refusers: Vec::new() }));
+        }
+        let is_in_tests = !self.workload_gate(tree, false)?.has_failed();
+        let gate = self.workload_gate(tree, true)?;
+        if !gate.has_failed() {
+            return Ok(None);
+        }
+        let (mut output, mut refusers) = (b"\n".to_vec(), Vec::new());
+        for run in self.fuzzer.honest()? {
+            output.extend([run.stdout, run.stderr].concat());
+            refusers.extend(run.refusals.into_iter().filter_map(|it| it.function));
+        }
+        if let Some(tests) = is_in_tests.then(|| self.fuzzer.test()).transpose()?.flatten() {
+            output.extend([tests.stdout, tests.stderr].concat());
+        }
+        Ok(Some(Upset { detail: gate.detail, output, refusers }))
+    }
+
+    /// Tells which files the build of `tree` compiles.
+    pub fn compiled_files(&mut self, tree: &Tree) -> Result<impl Fn(&str) -> bool + use<'_>> {
+        self.build(tree)?;
+        Ok(|file: &str| self.compiles(file))
+    }
+}
