@@ -110,9 +110,10 @@ fn fix(
     Ok(fixed)
 }
 
-/// Leaves a summary in the project, and a hand-over report for each finding that is left open.
+/// Leaves a summary and its details in the project, and a hand-over report for each finding that is left open.
 fn write_reports(root: &Path, results: &Results) -> Result<()> {
-    write_inside(root, &format!("{REPORTS}/summary.md"), &results.markdown(false))?;
+    write_inside(root, &format!("{REPORTS}/summary.md"), &results.pull_request())?;
+    write_inside(root, &format!("{REPORTS}/{}", report::DETAILS), &results.markdown(false))?;
     for outcome in results.outcomes {
         let file = format!("{REPORTS}/{}.md", outcome.id);
         if !outcome.is_kept() {

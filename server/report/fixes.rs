@@ -47,7 +47,7 @@ impl Results<'_> {
         pretty(&Document { version: 1, results: self.outcomes, patch })
     }
 
-    /// Fit for a pull request. The diff is left to the pull request itself unless it is `with_diff`.
+    /// Each finding with its evidence and its gates.
     pub fn markdown(&self, with_diff: bool) -> String {
         let title =
             if self.diff.is_some() { "Checks for values from another compartment" } else { "Verification" };
@@ -58,24 +58,7 @@ impl Results<'_> {
             out += "\n| Finding | Where | Value | From | Verdict |\n|---|---|---|---|---|\n";
             out.extend(judged.iter().map(|it| row(it)));
         }
-        let risks = [
-            (
-                Verdict::Narrowed,
-                "A `narrowed` check stops crashes only. The victim's own memory is mapped too, so the attacker can still have it read, written, freed or called.",
-            ),
-            (
-                Verdict::Unverified,
-                "An `unverified` check has not been through every gate, and may be wrong or incomplete.",
-            ),
-        ];
-        let risks = risks
-            .into_iter()
-            .filter(|(verdict, _)| judged.iter().any(|it| it.verdict == Some(*verdict)))
-            .map(|it| it.1);
-        let always = "The attacks cover the code that the policy's workloads reach, and nothing else.";
-        let assumption = self.assumption().map(|it| markdown(&it));
-        out += "\n## What risk remains\n\n";
-        out.extend(risks.chain([always]).chain(assumption.as_deref()).map(|risk| format!("- {risk}\n")));
+        out += &self.risks();
         if !left.is_empty() {
             out += &format!("- Left open: {}, described below.\n", count(left.len(), "finding", "findings"));
         }
@@ -90,6 +73,29 @@ impl Results<'_> {
         if let Some(diff) = self.diff.filter(|it| with_diff && !it.is_empty()) {
             out += &format!("\n## Diff\n\n{}", escape::fenced("diff", &String::from_utf8_lossy(diff)));
         }
+        out
+    }
+
+    /// A section with a list.
+    pub(super) fn risks(&self) -> String {
+        let risks = [
+            (
+                Verdict::Narrowed,
+                "A `narrowed` check stops crashes only. The victim's own memory is mapped too, so the attacker can still have it read, written, freed or called.",
+            ),
+            (
+                Verdict::Unverified,
+                "An `unverified` check has not been through every gate, and may be wrong or incomplete.",
+            ),
+        ];
+        let risks = risks
+            .into_iter()
+            .filter(|(verdict, _)| self.outcomes.iter().any(|it| it.verdict == Some(*verdict)))
+            .map(|it| it.1);
+        let always = "The attacks cover the code that the policy's workloads reach, and nothing else.";
+        let assumption = self.assumption().map(|it| markdown(&it));
+        let mut out = "\n## What risk remains\n\n".to_owned();
+        out.extend(risks.chain([always]).chain(assumption.as_deref()).map(|risk| format!("- {risk}\n")));
         out
     }
 
@@ -156,6 +162,10 @@ fn row(outcome: &Outcome) -> String {
         code(finding.entry.as_deref()),
         result(outcome).0,
     ];
+    table_row(cells)
+}
+
+pub(super) fn table_row<const N: usize>(cells: [String; N]) -> String {
     // A table ends a cell at a bar even within code.
     format!("| {} |\n", cells.map(|it| markdown(&it).replace("\\|", "|").replace('|', "\\|")).join(" | "))
 }

@@ -2,7 +2,7 @@
 //! `code` in backticks, and `escape` makes them safe for where they are shown.
 //!
 //! `sentences` has the wording. `terminal`, `explanation`, `hover` and `sarif` show findings. `campaign`, `fixes`,
-//! `handover` and `diff` show what `fuzz`, `fix` and `verify` have come to.
+//! `pull_request`, `handover` and `diff` show what `fuzz`, `fix` and `verify` have come to.
 
 mod campaign;
 mod coverage;
@@ -13,6 +13,7 @@ mod explanation;
 mod fixes;
 mod handover;
 mod hover;
+mod pull_request;
 mod sarif;
 mod sentences;
 mod terminal;
@@ -25,6 +26,7 @@ pub use self::escape::{lines_for_terminal, printable, without_links};
 pub use self::fixes::{Results, result};
 pub use self::handover::handover;
 pub use self::hover::{interface_markdown, markdown, plain};
+pub use self::pull_request::DETAILS;
 pub use self::sarif::sarif;
 pub use self::sentences::headline;
 pub use self::terminal::Terminal;

@@ -10,6 +10,7 @@ mod faults;
 mod fixes;
 mod fuzz;
 mod init;
+mod layer;
 mod lsp;
 mod model;
 mod oracles;

@@ -10,6 +10,7 @@
 
 use super::fetch::Local;
 use super::{Guard, format, insert, name};
+use crate::analysis::layered;
 use crate::c::{ExprId, ExprKind, Function, StmtId, Type, Use, UseKind, library};
 use crate::checks::{self, Call, Conversion, Shape};
 use crate::paths::base_name;
@@ -36,6 +37,7 @@ pub fn guard(context: &Context, value: ExprId, choice: &Choice) -> Option<Guard>
         .any(|it| !it.is_in_project && ["stdio.h", "stdlib.h", "string.h"].contains(&base_name(&it.name)));
     let source = Expr::of(function, value);
     (is_hosted
+        && !layered::is_copied(context.policy, context.finding)
         && !owner.is_call()
         && *at == Expr::subject()
         && syntax::is_text(function, &function.type_of(value)))

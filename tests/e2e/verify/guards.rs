@@ -4,7 +4,7 @@ use super::{APP, Fuzzed};
 
 /// Fixes all, and returns the code. Nothing may be left that can crash.
 fn fixed(fuzzed: &Fuzzed) -> String {
-    let ran = fuzzed.run(&["fix", "--all", "--apply", "--time", "0"]);
+    let ran = fuzzed.run(&["fix", "--all", "--no-layer", "--apply", "--time", "0"]);
     let (findings, code) = (fuzzed.project.findings(), fuzzed.project.read(APP));
     let is_left = |it: &&serde_json::Value| it["status"] == "open" && it["gap"] != "only-mapped";
     assert_eq!(findings.iter().find(is_left), None, "{}\n{code}", ran.stderr);
@@ -68,7 +68,7 @@ fn a_callback_outside_the_interface_is_attacked_through_its_cast_and_patched_in_
     let crashes = Vec::from_iter(fuzzed.findings.iter().filter(|it| it["evidence"] == "fuzzer"));
     assert!(crashes.iter().any(|it| it["carrier"]["field"] == "target"), "{crashes:#?}");
     assert!(crashes.iter().all(|it| it["site"]["file"] == APP), "{crashes:#?}");
-    fuzzed.run(&["fix", "--all", "--apply", "--time", "0"]);
+    fuzzed.run(&["fix", "--all", "--no-layer", "--apply", "--time", "0"]);
     assert!(
         fuzzed.project.read(APP).contains("is_pointer_writable") && fuzzed.project.read("demo/a.c") == demo
     );

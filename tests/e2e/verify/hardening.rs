@@ -16,14 +16,14 @@ fn a_whole_interface_is_hardened_and_stays_so() {
     }
     let original = fuzzed.project.read(APP);
 
-    let mut first = fuzzed.command(&["fix", "--all", "--apply"]).stderr(Stdio::piped()).spawn().unwrap();
+    let mut first = fuzzed.command(&["fix", "--all", "--no-layer", "--apply"]).stderr(Stdio::piped()).spawn().unwrap();
     let mut log = BufReader::new(first.stderr.take().unwrap()).lines().map(Result::unwrap);
     assert!(log.any(|line| line.starts_with("Fuzzing the patched")));
     assert_eq!(fuzzed.project.exec("sh", &["-c", &format!("kill -INT {}", first.id())]).status, Some(0));
     assert!(log.any(|line| line.starts_with("Interrupted")));
     assert_eq!((first.wait().unwrap().code(), &fuzzed.project.read(APP)), (Some(1), &original));
 
-    let ran = fuzzed.run(&["fix", "--all", "--apply", "--format", "json"]);
+    let ran = fuzzed.run(&["fix", "--all", "--no-layer", "--apply", "--format", "json"]);
     assert!(ran.stderr.contains("Resuming"), "{ran:?}");
     let (fixed, patched) = (ran.json(), fuzzed.project.read(APP));
     assert_eq!((ran.status, &fixed["settled"]), (Some(1), &true.into()), "{fixed:#}");
@@ -54,7 +54,9 @@ fn a_whole_interface_is_hardened_and_stays_so() {
         assert!(report.contains(words), "{report} lacks {words}");
     }
     let summary = fuzzed.project.read(".civguard/reports/summary.md");
-    assert!(summary.contains("| narrowed |") && summary.contains("Gate 5, variants, passed"), "{summary}");
+    assert!(summary.contains(" narrowed") && summary.contains("](details.md)") && summary.lines().count() < 60, "{summary}");
+    let details = fuzzed.project.read(".civguard/reports/details.md");
+    assert!(details.contains("| narrowed |") && details.contains("Gate 5, variants, passed"), "{details}");
 
     // As in CI: another machine, and a change that undoes a guard.
     std::fs::remove_dir_all(fuzzed.home.root().join(".cache")).unwrap();
@@ -75,7 +77,7 @@ fn a_whole_interface_is_hardened_and_stays_so() {
 #[test]
 fn an_absorbed_crossing_is_guarded_too_and_a_format_is_handed_over() {
     let fuzzed = Fuzzed::with("leftovers", &["--runs", "120"]);
-    let fixed = fuzzed.run(&["fix", "--all", "--apply", "--time", "0", "--format", "json"]).json();
+    let fixed = fuzzed.run(&["fix", "--all", "--no-layer", "--apply", "--time", "0", "--format", "json"]).json();
     let warned = fuzzed.project.crashing_static_findings();
     let entries = warned.iter().map(|it| &it["entry"]);
     assert!(entries.clone().count() > 0 && entries.into_iter().all(|it| it == "show"), "{fixed:#}");

@@ -9,6 +9,7 @@ mod gates;
 mod guards;
 mod hardening;
 mod harm;
+mod layers;
 mod models;
 mod ownership;
 mod stored;

@@ -132,7 +132,7 @@ fn a_narrowed_verdict_is_left_open_unless_only_availability_is_protected() {
         "int main(void)\n{\n    const char *title = pix_title();\n    return puts(title) < 0;\n}\n",
         &[],
     );
-    assert_eq!(fuzzed.run(&["fix", "--all", "--apply", "--time", "0"]).status, Some(1));
+    assert_eq!(fuzzed.run(&["fix", "--all", "--no-layer", "--apply", "--time", "0"]).status, Some(1));
     assert_eq!(
         (fuzzed.statuses("pix_title"), fuzzed.run(&["check"]).status),
         (vec!["narrowed".into()], Some(1))
@@ -140,6 +140,12 @@ fn a_narrowed_verdict_is_left_open_unless_only_availability_is_protected() {
     let policy = fuzzed.project.read("civguard.toml").replace("[run]", "protect = [\"availability\"]\n[run]");
     fuzzed.project.write("civguard.toml", policy);
     assert_eq!((fuzzed.run(&["verify", "--all"]).status, fuzzed.run(&["check"]).status), (Some(0), Some(0)));
+
+    // The changelog's step for upgrading: a layer closes what that guard has narrowed.
+    fuzzed.project.write("civguard.toml", fuzzed.project.read("civguard.toml").replace("protect =", "# protect ="));
+    let fixed = fuzzed.run(&["fix", "--all", "--apply", "--time", "0"]);
+    assert_eq!((fixed.status, fuzzed.run(&["check"]).status), (Some(0), Some(0)), "{fixed:?}");
+    assert_eq!(fuzzed.statuses("pix_title"), ["closed"]);
 }
 
 #[test]
@@ -230,11 +236,11 @@ fn no_strict_guard_stands_where_the_victims_own_pointer_is_honest() {
 }
 
 #[test]
-fn a_stream_that_the_attacker_can_write_to_is_never_closed() {
+fn no_guard_closes_a_stream_that_the_attacker_can_write_to() {
     let library = "#include \"pix.h\"\nvoid pix_save(FILE *to) { fputs(\"saved\", to); }\n";
     let code = "void pix_save(FILE *to);\nint main(void)\n{\n    FILE *to = tmpfile();\n\n    pix_save(to);\n    return fclose(to) != 0;\n}\n";
     let fuzzed = Fuzzed::small(code, &[("lib/pix.c", library)]);
-    let fixed = fuzzed.run(&["fix", "--all", "--apply", "--time", "0"]);
+    let fixed = fuzzed.run(&["fix", "--all", "--no-layer", "--apply", "--time", "0"]);
     assert_eq!(fuzzed.statuses("pix_save"), ["narrowed"], "{fixed:?}");
 }
 
@@ -249,7 +255,7 @@ fn guards_that_only_narrow_are_tightened_once_there_is_an_isolation() {
         std::fs::read(repository("tests/fixtures/stored-1/ring/civguard.h")).unwrap(),
     );
     let fuzzed = Fuzzed::of(project, &["--runs", "400"]);
-    assert_eq!(fuzzed.run(&["fix", "--all", "--apply", "--time", "0"]).status, Some(1));
+    assert_eq!(fuzzed.run(&["fix", "--all", "--no-layer", "--apply", "--time", "0"]).status, Some(1));
     assert_eq!(fuzzed.statuses("card_name_field"), ["narrowed"]);
     fuzzed.project.write("civguard.toml", policy);
     let fixed = fuzzed.run(&["fix", "--all", "--apply", "--time", "0"]);

@@ -28,7 +28,7 @@ fn nothing_that_the_commands_print_or_write_goes_into_the_project() {
     assert_holds_no_secret(&fuzzed);
     // This bound refuses the honest value, so a report tells of the workload.
     fuzzed.run(&["fix", "--id", fuzzed.id("pix_index"), "--min", "0", "--max", "1", "--apply"]);
-    fuzzed.run(&["fix", "--all", "--time", "0", "--apply"]);
+    fuzzed.run(&["fix", "--all", "--no-layer", "--time", "0", "--apply"]);
     assert_holds_no_secret(&fuzzed);
 }
 

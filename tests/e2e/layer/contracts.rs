@@ -1,0 +1,77 @@
+//! What is inferred, what the user can correct, and what `check` makes of a layer.
+
+use super::{HEADER, edit, generate, layered};
+use crate::support::Project;
+
+const APP: &str = "src/app.c";
+
+fn contracts(project: &Project) -> String {
+    let text = project.read(HEADER);
+    text.split("---- Contracts ----\n").nth(1).unwrap().split(" */").next().unwrap().replace(" * ", "")
+}
+
+/// The entries of the static findings.
+fn entries(project: &Project) -> Vec<String> {
+    let mut all = Vec::from_iter(project.static_findings().iter().map(|it| it["entry"].as_str().unwrap().to_owned()));
+    all.sort();
+    all.dedup();
+    all
+}
+
+#[test]
+fn the_contracts_follow_from_the_uses_and_prove_them() {
+    let (plain, project) = (Project::copy_of("tests/e2e/layer/project"), layered());
+    assert_eq!(contracts(&project), include_str!("contracts.txt"));
+    let (before, after) = (plain.read(APP), project.read(APP));
+    let added = Vec::from_iter(after.lines().filter(|it| !before.lines().any(|old| old == *it)));
+    assert_eq!(added, ["#include \"civguard_box_layer.h\"", "    CIVGUARD_CALLBACK(on_item);"]);
+    assert_eq!(entries(&plain).len(), 7);
+    let checked = project.civguard(&["check"]);
+    assert_eq!(checked.status, Some(0), "{checked:?}");
+    let files = project.files();
+    generate(&project);
+    assert_eq!(project.files(), files);
+}
+
+#[test]
+fn corrections_survive_and_a_weaker_contract_proves_less() {
+    let project = layered();
+    edit(&project, HEADER, " * box_take(way): result freed string", " * # See the manual.\r\n *   box_take( way ):result  unchecked");
+    assert!(project.civguard(&["check"]).stderr.contains("does not enforce these contracts yet"));
+    generate(&project);
+    assert!(contracts(&project).contains("# See the manual.\nbox_take(way): result unchecked; way lent string\n"));
+    assert_eq!(entries(&project), ["box_take"]);
+    for (wrong, message) in [("result strng", "`strng` is no rule"), ("way->x string", "`way->x` of `box_take` is no pointer")] {
+        let files = project.files();
+        edit(&project, HEADER, "result unchecked", wrong);
+        let ran = project.civguard(&["layer", "--apply"]);
+        assert!(ran.status == Some(2) && ran.stderr.contains(HEADER) && ran.stderr.contains(message), "{ran:?}");
+        project.write(HEADER, &files[HEADER]);
+    }
+}
+
+#[test]
+fn only_what_goes_through_an_intact_layer_is_proved() {
+    let project = layered();
+    project.write("src/more.c", "#include <stdio.h>\n#include \"../lib/box.h\"\nvoid more(void) { puts(box_name(\"\")); }\n");
+    let ran = project.civguard(&["check"]);
+    assert!(ran.status == Some(1) && ran.stderr.contains("at `box_name` bypasses the boundary layer"), "{ran:?}");
+    generate(&project);
+    assert!(entries(&project).is_empty());
+
+    let own = project.read(APP);
+    let changes = [
+        ("    CIVGUARD_CALLBACK(on_item);\n", "", "on_item"),
+        ("static void show(", "#undef box_words\nstatic void show(", "box_words"),
+        ("(size_t)length,", "(size_t)length + 1,", "on_item"),
+        ("buffer, sizeof buffer)", "buffer, 9)", "box_read"),
+    ];
+    for (find, replace, entry) in changes {
+        edit(&project, APP, find, replace);
+        assert_eq!(entries(&project), [entry], "{replace}");
+        project.write(APP, &own);
+    }
+    edit(&project, "src/civguard_box_layer.c", "if (!civguard_take_string", "if (0 && !civguard_take_string");
+    assert!(project.civguard(&["check"]).stderr.contains("the layer proves nothing"));
+    assert_eq!(entries(&project).len(), 7);
+}

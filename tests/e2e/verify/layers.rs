@@ -1,0 +1,70 @@
+//! `fix --all` with a boundary layer, which is attacked as any other patch.
+
+use super::{Fuzzed, verdict};
+use crate::support::Project;
+
+const LIBRARY: &str = r#"#include <stdlib.h>
+#include <string.h>
+#include "pix.h"
+static char state[] = "ready";
+const char *pix_name(void) { return strdup("name"); }
+const char *pix_state(void) { return state; }
+int pix_read(char *buffer, int size) { memset(buffer, 'r', 4); return size < 4 ? size : 4; }
+void pix_each(void (*visit)(const char *, void *), void *user) { visit("item", user); }
+"#;
+const HEADER: &str = r#"#ifndef PIX_H
+#define PIX_H
+#ifdef __cplusplus
+extern "C" {
+#endif
+const char *pix_name(void);
+const char *pix_state(void);
+int pix_read(char *buffer, int size);
+void pix_each(void (*visit)(const char *, void *), void *user);
+#ifdef __cplusplus
+}
+#endif
+#endif
+"#;
+
+fn fuzzed(file: &str, compiler: &str, code: &str) -> Fuzzed {
+    let project = Project::copy_of("tests/e2e/verify/small");
+    project.write("lib/pix.c", LIBRARY);
+    project.write("lib/pix.h", HEADER);
+    project.write(file, format!("#include <stdio.h>\n#include \"../lib/pix.h\"\n{code}"));
+    let recipe = format!("$(CC) $(CFLAGS) -c lib/pix.c && {compiler} $(CFLAGS) -o app {file} pix.o $(LDFLAGS)");
+    project.write("Makefile", format!("app: {file} lib/pix.c\n\t{recipe}\n"));
+    Fuzzed::of(project, &["--runs", "150"])
+}
+
+fn verdicts(fuzzed: &Fuzzed) -> Vec<String> {
+    let fixed = fuzzed.run(&["fix", "--all", "--apply", "--time", "0", "--format", "json"]).json();
+    let entry = |id: &serde_json::Value| fuzzed.findings.iter().find(|it| it["id"] == *id).unwrap()["entry"].clone();
+    let all = fixed["results"].as_array().unwrap().iter();
+    let mut all = Vec::from_iter(all.map(|it| format!("{} {}", entry(&it["id"]).as_str().unwrap(), verdict(it))));
+    all.sort();
+    all.dedup();
+    all
+}
+
+/// A static variable of a library that is linked into the program cannot be told from the host's.
+#[test]
+fn it_closes_what_it_checks_and_an_honest_run_weakens_the_rest() {
+    let code = "static void show(const char *item, void *user)\n{\n    fputs(item, (FILE *)user);\n}\n\
+                int main(void)\n{\n    puts(pix_name());\n    puts(pix_state());\n    pix_each(show, stdout);\n    return 0;\n}\n";
+    let fuzzed = fuzzed("src/app.c", "$(CC)", code);
+    let verdicts = verdicts(&fuzzed);
+    assert!(["pix_name closed", "show closed"].iter().all(|it| verdicts.contains(&it.to_string())), "{verdicts:?}");
+    assert!(!verdicts.contains(&"pix_state closed".into()), "{verdicts:?}");
+    assert!(fuzzed.project.read("src/civguard_libpix_layer.h").contains("pix_state(): result unchecked"));
+    assert_eq!(fuzzed.statuses("show"), ["closed"]);
+}
+
+#[test]
+fn it_closes_the_crashes_of_a_host_in_cpp() {
+    let code = "#include <string>\nint main()\n{\n    char buffer[8];\n    int count = pix_read(buffer, sizeof buffer);\n\n    \
+                if (count > 0)\n        fwrite(buffer, 1, count, stdout);\n    std::string name = pix_name();\n    return puts(name.c_str()) < 0;\n}\n";
+    let fuzzed = fuzzed("src/app.cpp", "c++", code);
+    assert_eq!(verdicts(&fuzzed), ["pix_name closed", "pix_read closed"]);
+    assert_eq!(fuzzed.statuses("pix_read"), ["closed"]);
+}
