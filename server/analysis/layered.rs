@@ -4,7 +4,7 @@ use crate::c::{Function, Name, Source, Type, Unit};
 use crate::finding::{Carrier, Class, Finding};
 use crate::paths::base_name;
 use crate::policy::Policy;
-use crate::policy::layer::{Clause, Contract, Layer, Rule, Subject};
+use crate::policy::layer::{Contract, Layer, Rule, Subject};
 use crate::text::Span;
 
 /// The macro that is a callback's first line.
@@ -54,8 +54,12 @@ pub fn marked_as(function: &Function) -> Option<Name> {
 
 /// The layer that guards against the attacker of `finding`, and the contracts of its entry. Namesakes have a number.
 fn contracts_of<'a>(policy: &'a Policy, finding: &Finding) -> Option<(&'a Layer, Vec<&'a Contract>)> {
-    let (layer, entry) = (finding.compartment(policy).filter(|it| it.1)?.0.layer.as_ref()?, finding.entry.as_ref()?);
-    let is_namesake = |it: &Contract| it.is_callback && it.function.rsplit_once('_').is_some_and(|it| it.0 == entry && it.1.parse::<u32>().is_ok());
+    let (layer, entry) =
+        (finding.compartment(policy).filter(|it| it.1)?.0.layer.as_ref()?, finding.entry.as_ref()?);
+    let is_namesake = |it: &Contract| {
+        it.is_callback
+            && it.function.rsplit_once('_').is_some_and(|it| it.0 == entry && it.1.parse::<u32>().is_ok())
+    };
     Some((layer, layer.contracts.iter().filter(|it| it.function == *entry || is_namesake(it)).collect()))
 }
 
@@ -70,8 +74,11 @@ fn subject_of(finding: &Finding) -> Option<Subject> {
 /// Whether the layer has a check for the value of `finding`. It may still not be enough.
 pub fn has_check(policy: &Policy, finding: &Finding) -> bool {
     contracts_of(policy, finding).is_some_and(|(layer, own)| {
-        let has_streams = layer.contracts.iter().flat_map(|it| &it.clauses).any(|it| it.rule == Rule::LentStream);
-        let is_checked = |contract: &&Contract| subject_of(finding).map_or(contract.checks().next().is_some(), |it| contract.is_checked(&it));
+        let has_streams =
+            layer.contracts.iter().flat_map(|it| &it.clauses).any(|it| it.rule == Rule::LentStream);
+        let is_checked = |contract: &&Contract| {
+            subject_of(finding).map_or(contract.checks().next().is_some(), |it| contract.is_checked(&it))
+        };
         (has_streams && finding.class == Some(Class::Handle)) || own.iter().any(is_checked)
     })
 }
@@ -79,7 +86,7 @@ pub fn has_check(policy: &Policy, finding: &Finding) -> bool {
 /// Whether the host gets the layer's copy of that value.
 pub fn is_copied(policy: &Policy, finding: &Finding) -> bool {
     let known = contracts_of(policy, finding).zip(subject_of(finding));
-    known.is_some_and(|((_, own), subject)| own.iter().any(|it| it.clause(&subject).is_some_and(Clause::is_copied)))
+    known.is_some_and(|((_, own), subject)| own.iter().any(|it| it.copies(&subject)))
 }
 
 /// Whether a callback is to get that line. An allocator stays on the library's side, so that what it returns is the library's.

@@ -13,7 +13,7 @@ pub fn obstacle(finding: &Finding) -> Option<String> {
         Status::Open
             if finding.is_only_mapped() && finding.isolation.is_none() && finding.origins.is_empty() =>
         {
-            Some("Its check stops crashes only, and one of ownership takes `isolation` in the policy.".into())
+            Some("Its check stops crashes only, and one of ownership takes a boundary layer, or `isolation` in the policy.".into())
         }
         Status::Open | Status::Contained if finding.site.is_some() => None,
         Status::Open => Some(format!("It has no site: {reason}")),

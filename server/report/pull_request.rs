@@ -22,18 +22,28 @@ impl Results<'_> {
             causes.entry(outcome.finding.entry.as_deref().unwrap_or("?")).or_default().push(outcome);
         }
         let mut causes = Vec::from_iter(causes);
-        causes.sort_by_key(|(_, own)| (own.iter().all(|it| it.is_kept()), own.iter().all(|it| it.is_proven())));
-        let mut out = format!("# Checks for values from another compartment\n\n{}\n", markdown(&self.summary()));
+        causes
+            .sort_by_key(|(_, own)| (own.iter().all(|it| it.is_kept()), own.iter().all(|it| it.is_proven())));
+        let mut out =
+            format!("# Checks for values from another compartment\n\n{}\n", markdown(&self.summary()));
         let files = self.outcomes.iter().flat_map(|it| &it.files);
         if let Some(header) = files.into_iter().find(|it| it.ends_with(LAYER_HEADER)) {
-            out += &format!("\n{}\n", markdown(&format!("Start with the contracts in `{header}`. The rest of the layer is generated from them.")));
+            out += &format!(
+                "\n{}\n",
+                markdown(&format!(
+                    "Start with the contracts in `{header}`. The rest of the layer is generated from them."
+                ))
+            );
         }
         if !causes.is_empty() {
             out += "\n| From | Findings | Verdicts | Left open |\n|---|---|---|---|\n";
             out.extend(causes.iter().take(MOST_ROWS).map(|(entry, own)| row(entry, own)));
         }
         if let Some(rest) = causes.get(MOST_ROWS..).filter(|it| !it.is_empty()) {
-            out += &row(&format!("{} more", rest.len()), &Vec::from_iter(rest.iter().flat_map(|it| it.1.iter().copied())));
+            out += &row(
+                &format!("{} more", rest.len()),
+                &Vec::from_iter(rest.iter().flat_map(|it| it.1.iter().copied())),
+            );
         }
         out += &self.risks();
         out + &format!(
@@ -47,12 +57,18 @@ impl Results<'_> {
 fn row(entry: &str, outcomes: &[&Outcome]) -> String {
     let mut verdicts: BTreeMap<String, usize> = BTreeMap::new();
     for outcome in outcomes {
-        *verdicts.entry(outcome.verdict.filter(|it| it.is_kept()).map_or("no patch".into(), |it| it.to_string())).or_default() += 1;
+        *verdicts
+            .entry(outcome.verdict.filter(|it| it.is_kept()).map_or("no patch".into(), |it| it.to_string()))
+            .or_default() += 1;
     }
     let left = Vec::from_iter(outcomes.iter().filter(|it| !it.is_kept()));
     let more = (left.len() > MOST_LINKS).then(|| count(left.len() - MOST_LINKS, "other", "others"));
     let links = left.iter().take(MOST_LINKS).map(|it| format!("[{0}]({0}.md)", it.id)).chain(more);
     let name = if entry.contains(' ') { entry.into() } else { format!("`{entry}`") };
-    let cells = table_row([name, outcomes.len().to_string(), join(verdicts.iter().map(|(verdict, number)| format!("{number} {verdict}")))]);
+    let cells = table_row([
+        name,
+        outcomes.len().to_string(),
+        join(verdicts.iter().map(|(verdict, number)| format!("{number} {verdict}"))),
+    ]);
     format!("{} {} |\n", cells.trim_end(), join(links))
 }

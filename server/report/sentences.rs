@@ -227,7 +227,9 @@ pub fn check(finding: &Finding) -> Option<String> {
     let Some(check) = finding.check else { return finding.gap.map(|it| gap(it).into()) };
     let gap = finding.gap.map_or(String::new(), |it| format!("; {}", gap(it)));
     if finding.is_only_mapped() && finding.isolation.is_none() {
-        return Some(format!("one of ownership, which takes `isolation` in the policy{gap}"));
+        return Some(format!(
+            "one of ownership, which takes a boundary layer, or `isolation` in the policy{gap}"
+        ));
     } else if let Some(oracle) = check.of_ownership().filter(|_| finding.isolation.is_some()) {
         return Some(format!("`{oracle}` (it must point to the attacker's own memory){gap}"));
     }

@@ -46,6 +46,7 @@ CIVGUARD_UNSANITIZED CIVGUARD_OUTLINED void civguard_enter(struct civguard_call 
 {
     call->stack = (uintptr_t)__builtin_dwarf_cfa();
     call->outer = civguard_own.inside && civguard_own.inside != call && civguard_own.inside->stack > call->stack ? civguard_own.inside : 0;
+    civguard_exchange(0);
     civguard_save_streams(call);
     civguard_own.inside = call;
 }
@@ -56,7 +57,7 @@ CIVGUARD_QUIET int civguard_return(struct civguard_call *call)
 {
     civguard_own.inside = call->outer;
     civguard_seal_loans(call);
-    civguard_refresh_copies();
+    civguard_exchange(1);
     return civguard_has_sound_streams(call);
 }
 
@@ -154,5 +155,6 @@ CIVGUARD_QUIET void civguard_give_variable(struct civguard_call *call, void *var
         return;
     civguard_restore(variable);
     __builtin_memcpy(&pointer, variable, sizeof pointer);
-    civguard_give(call, pointer, 0, CIVGUARD_AS_CONTEXT | CIVGUARD_TO_ANY, 0);
+    if (pointer)
+        civguard_give(call, pointer, 0, CIVGUARD_AS_CONTEXT | CIVGUARD_TO_ANY, 0);
 }

@@ -92,18 +92,38 @@ CIVGUARD_QUIET void civguard_release(uintptr_t stack)
     }
 }
 
-/* The host's copy of the `length` characters at `at`, with a NUL. 0 if they span several blocks. */
-CIVGUARD_QUIET uintptr_t civguard_copy_text(const struct civguard_compartment *compartment, uintptr_t at, size_t length, int is_written)
+/* The host's copy of `size` bytes at `at`. 0 if they span several blocks. */
+CIVGUARD_QUIET uintptr_t civguard_copy_bytes(const struct civguard_compartment *compartment, uintptr_t at, size_t size, int is_written)
 {
     uintptr_t copy;
 
     civguard_lock();
-    if ((copy = civguard_place_copy(compartment, at, length + 1, CIVGUARD_TEXT_COPY, is_written)) && copy != at) {
-        civguard_move((void *)copy, at, length);
-        ((char *)copy)[length] = 0;
-    }
+    if ((copy = civguard_place_copy(compartment, at, size, CIVGUARD_TEXT_COPY, is_written)) && copy != at)
+        civguard_move((void *)copy, at, size);
     civguard_unlock();
     return copy;
+}
+
+/* The same for `length` characters, which get their NUL whatever the library has put there meanwhile. */
+CIVGUARD_QUIET uintptr_t civguard_copy_text(const struct civguard_compartment *compartment, uintptr_t at, size_t length, int is_written)
+{
+    uintptr_t copy = civguard_copy_bytes(compartment, at, length + 1, is_written);
+
+    if (copy && copy != at)
+        ((char *)copy)[length] = 0;
+    return copy;
+}
+
+/* A host may read on past a string's NUL, as in a list of names. */
+CIVGUARD_QUIET void civguard_copy_rest(const struct civguard_compartment *compartment, uintptr_t end)
+{
+    const struct civguard_span *block;
+    size_t size;
+
+    civguard_lock();
+    if ((block = civguard_around(&civguard_all.blocks, end)) && (size = civguard_in_block(block, end, 'r')) > 1)
+        civguard_copy_bytes(compartment, end + 1, size <= CIVGUARD_PAGE ? size - 1 : CIVGUARD_PAGE, 1);
+    civguard_unlock();
 }
 
 /* A copy that the host can free, whatever the original is. It is never used again for another string. */
@@ -114,7 +134,7 @@ CIVGUARD_QUIET uintptr_t civguard_copy_to_free(struct civguard_compartment *comp
 
     civguard_lock();
     block = civguard_exactly(&civguard_all.blocks, at);
-    if (block && block->kind == CIVGUARD_HEAP && (copy = civguard_copy_text(compartment, at, length, 1))) {
+    if (block && block->kind == CIVGUARD_HEAP && !(block->copies[0] && block->copies[0]->is_hosts) && (copy = civguard_copy_text(compartment, at, length, 1))) {
         block->copies[0]->is_hosts = 1;
     } else {
         copy = civguard_new_copy(length + 1, CIVGUARD_TEXT_COPY)->start;
@@ -125,38 +145,43 @@ CIVGUARD_QUIET uintptr_t civguard_copy_to_free(struct civguard_compartment *comp
     return copy;
 }
 
-/* A library may go on writing to a buffer that it has returned, as to one for its last error. */
-CIVGUARD_QUIET void civguard_follow(uintptr_t at, size_t length)
+/* Either side may go on writing to a string that was returned, as a library does to its last error. */
+CIVGUARD_QUIET void civguard_follow(uintptr_t at, size_t length, int is_written)
 {
-    unsigned slot = 0;
+    struct civguard_recent *recent = civguard_own.recent, *end = recent + CIVGUARD_MOST_RECENT;
 
-    while (slot < CIVGUARD_MOST_RECENT && civguard_own.recent[slot][0] != at)
-        slot++;
-    if (length >= CIVGUARD_SHORT)
-        return;
-    slot = slot < CIVGUARD_MOST_RECENT ? slot : civguard_own.recent_count++ % CIVGUARD_MOST_RECENT;
-    civguard_own.recent[slot][0] = at;
-    civguard_own.recent[slot][1] = civguard_digest(at, length);
+    while (recent < end && recent->at != at)
+        recent++;
+    if (recent == end)
+        recent = &civguard_own.recent[civguard_own.recent_count++ % CIVGUARD_MOST_RECENT];
+    recent->at = length < CIVGUARD_SHORT ? at : 0;
+    recent->length = length, recent->digest = civguard_digest(at, length), recent->is_written = is_written;
 }
 
-CIVGUARD_QUIET void civguard_refresh_copies(void)
+/* Passes on what the side that has had control has changed in those strings. */
+CIVGUARD_QUIET void civguard_exchange(int is_hosts_turn)
 {
-    uintptr_t(*recent)[2], at, digest;
+    struct civguard_recent *recent;
     const struct civguard_span *block;
+    uintptr_t copy, digest;
     size_t most, length;
 
     for (recent = civguard_own.recent; recent < civguard_own.recent + CIVGUARD_MOST_RECENT; recent++) {
-        if (!(at = (*recent)[0]))
+        if (!recent->at || !(is_hosts_turn || recent->is_written))
             continue;
         civguard_lock();
-        block = civguard_around(&civguard_all.blocks, at);
-        most = block && block->copies[0] && block->kind != CIVGUARD_PUBLIC ? civguard_in_block(block, at, 'r') : 0;
+        block = civguard_around(&civguard_all.blocks, recent->at);
+        most = block && block->copies[0] ? civguard_in_block(block, recent->at, is_hosts_turn ? 'r' : 'w') : 0;
         most = most < CIVGUARD_SHORT ? most : CIVGUARD_SHORT;
-        if ((length = civguard_scan(at, most)) == most) {
-            (*recent)[0] = 0;
-        } else if ((digest = civguard_digest(at, length)) != (*recent)[1]) {
-            (*recent)[1] = digest;
-            civguard_copy_text(block->owner, at, length, 1);
+        if (most <= recent->length) {
+            recent->at = 0;
+        } else if (!is_hosts_turn) {
+            copy = block->copies[0]->start + (recent->at - block->start);
+            if ((digest = civguard_digest(copy, recent->length)) != recent->digest)
+                civguard_move((void *)recent->at, copy, recent->length), recent->digest = digest;
+        } else if (civguard_digest(recent->at, recent->length) != recent->digest || ((civguard_bytes)recent->at)[recent->length]) {
+            if ((length = civguard_scan(recent->at, most)) < most && civguard_copy_text(block->owner, recent->at, length, 1))
+                recent->length = length, recent->digest = civguard_digest(recent->at, length);
         }
         civguard_unlock();
     }

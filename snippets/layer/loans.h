@@ -57,6 +57,9 @@ CIVGUARD_QUIET void civguard_lend(struct civguard_call *call, const volatile voi
     const void *thread = civguard_thread_of(at);
     struct civguard_span *loan;
 
+    /* A negative length says that it is a string. */
+    if (size == (size_t)-1 && kind == CIVGUARD_LENT_READABLE)
+        size = 0, kind = CIVGUARD_LENT_STRING;
     if (thread && kind == CIVGUARD_LENT_STRING)
         size = civguard_string_size(at, CIVGUARD_STACK_BYTES);
     if (!at || (!size && kind != CIVGUARD_LENT_STRING) || size > ~at / 2)

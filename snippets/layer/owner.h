@@ -1,7 +1,7 @@
 
 /* ---- Whose an address is ---- */
 
-/* The start of the C library's `dl_phdr_info`, and an ELF program header. */
+/* An ELF program header, and the C library's `dl_phdr_info`. */
 struct civguard_segment {
     uint32_t type;
 #if __SIZEOF_POINTER__ == 8
@@ -17,11 +17,14 @@ struct civguard_module {
     const char *name;
     const struct civguard_segment *segments;
     uint16_t count;
+    unsigned long long loads, unloads;
+    size_t number;
+    uintptr_t thread_data;
 };
 
 extern int civguard_each_module(int (*)(struct civguard_module *, size_t, void *), void *) __asm__("dl_iterate_phdr");
 
-enum { CIVGUARD_LOADED = 1, CIVGUARD_RELOCATED = 0x6474e552, CIVGUARD_EXECUTABLE = 1, CIVGUARD_CHANGEABLE = 2 };
+enum { CIVGUARD_LOADED = 1, CIVGUARD_THREAD_LOCAL = 7, CIVGUARD_RELOCATED = 0x6474e552, CIVGUARD_EXECUTABLE = 1, CIVGUARD_CHANGEABLE = 2 };
 
 struct civguard_search {
     uintptr_t at, bytes;
@@ -87,13 +90,16 @@ CIVGUARD_QUIET void civguard_locate(struct civguard_compartment *compartment, co
     errno = saved;
 }
 
-/* Any library can read the others' constants, and the buffers that the C library's functions return. */
+/* Any library can read the others' constants and thread-local variables, and the buffers that the C library's functions return. */
 CIVGUARD_QUIET int civguard_find_public(struct civguard_module *module, size_t size, void *data)
 {
     struct civguard_search *search = (struct civguard_search *)data;
     const struct civguard_segment *segment = civguard_segment_at(module, CIVGUARD_LOADED, search->at);
+    const struct civguard_segment *local = size < sizeof *module || civguard_is_hosts(module) ? 0 : module->segments;
 
-    (void)size;
+    for (; local && module->thread_data && local < module->segments + module->count; local++)
+        if (local->type == CIVGUARD_THREAD_LOCAL && search->at - module->thread_data < local->size)
+            return search->bytes = local->size - (search->at - module->thread_data), 1;
     if (!segment)
         return 0;
     if (civguard_is_hosts(module))

@@ -64,6 +64,12 @@ struct civguard_callback;
 #define CIVGUARD_MOST_STREAMS 4
 #define CIVGUARD_MOST_RECENT 4
 
+/* A short string that was returned lately, as it was when its copy last agreed with it. */
+struct civguard_recent {
+    uintptr_t at, length, digest;
+    int is_written;
+};
+
 struct civguard_thread {
     /* The call that the thread is in, while the library has control. */
     struct civguard_call *inside;
@@ -73,8 +79,7 @@ struct civguard_thread {
     /* The copies that last for one callback, the innermost first. */
     struct civguard_span *temporaries;
     uintptr_t streams[CIVGUARD_MOST_STREAMS];
-    /* Short strings that were copied lately, each with a digest. */
-    uintptr_t recent[CIVGUARD_MOST_RECENT][2];
+    struct civguard_recent recent[CIVGUARD_MOST_RECENT];
     unsigned recent_count;
 };
 

@@ -15,7 +15,9 @@ enum {
     /* It is a `void *`, and can be a context of the host's. */
     CIVGUARD_OR_CONTEXT = 16,
     /* It is the result of a call, and its copy follows later changes. */
-    CIVGUARD_RETURNED = 32
+    CIVGUARD_RETURNED = 32,
+    /* A vector has an even number of strings. */
+    CIVGUARD_PAIRED = 64
 };
 
 /* A compartment, and how the checks name it. */
@@ -47,7 +49,9 @@ CIVGUARD_QUIET int civguard_is_same(const void *before, const volatile void *var
 /* `taker` is the callback that it must have been given for, or 0. */
 CIVGUARD_QUIET int civguard_is_context(const struct civguard_side *side, const volatile void *pointer, uintptr_t taker, int flags)
 {
-    return (!pointer && flags & CIVGUARD_OR_NULL) || civguard_was_given(side->compartment, (uintptr_t)pointer, 0, CIVGUARD_AS_CONTEXT, taker);
+    if (!pointer && (flags & CIVGUARD_OR_NULL || !taker))
+        return flags & CIVGUARD_OR_NULL;
+    return civguard_was_given(side->compartment, (uintptr_t)pointer, 0, CIVGUARD_AS_CONTEXT, taker);
 }
 
 CIVGUARD_QUIET int civguard_is_given(const struct civguard_side *side, const volatile void *pointer, size_t size, int flags)
@@ -80,6 +84,18 @@ CIVGUARD_QUIET int civguard_has_room(const struct civguard_side *side, const vol
         || (flags & CIVGUARD_OR_CONTEXT && count == 1 && civguard_is_context(side, pointer, 0, 0));
 }
 
+/* A callback gets a copy, since a call that it makes can have the library free the original. */
+#define civguard_take_array(side, variable, count, size, flags) \
+    (civguard_is_array(side, variable, count, size, flags) && civguard_replace(side, &(variable), (size_t)(count) * (size)))
+
+CIVGUARD_QUIET int civguard_replace(const struct civguard_side *side, const volatile void *variable, size_t size)
+{
+    uintptr_t at = civguard_load(variable), copy = at && size ? civguard_copy_bytes(side->compartment, at, size, 0) : at;
+
+    __builtin_memcpy((void *)variable, &copy, sizeof copy);
+    return copy || !at;
+}
+
 CIVGUARD_QUIET int civguard_is_code(const struct civguard_side *side, uintptr_t at, int flags)
 {
     return at ? civguard_owned(at, 'x', &side->owner) != 0 : flags & CIVGUARD_OR_NULL;
@@ -109,8 +125,11 @@ CIVGUARD_QUIET uintptr_t civguard_accept_string(const struct civguard_side *side
     copy = flags & CIVGUARD_IN_PLACE ? at : civguard_copy_text(side->compartment, at, length, flags & CIVGUARD_WRITABLE);
     if (copy == at && flags & CIVGUARD_WRITABLE && flags & CIVGUARD_IN_PLACE && !civguard_has_room(side, (const void *)at, length + 1, 1, CIVGUARD_WRITABLE))
         return 0;
-    if (copy != at && flags & CIVGUARD_RETURNED)
-        civguard_follow(at, length);
+    if (copy && copy != at && flags & CIVGUARD_RETURNED) {
+        civguard_follow(at, length, flags & CIVGUARD_WRITABLE);
+        if (!(flags & CIVGUARD_WRITABLE))
+            civguard_copy_rest(side->compartment, at + length);
+    }
     return copy;
 }
 
@@ -123,7 +142,7 @@ CIVGUARD_QUIET int civguard_take_string(const struct civguard_side *side, const 
     return copy || (!at && flags & CIVGUARD_OR_NULL);
 }
 
-/* Strings up to a NULL. A second NULL follows in the copy, for a host that takes them in pairs. */
+/* Strings up to a NULL. */
 CIVGUARD_QUIET int civguard_take_strings(const struct civguard_side *side, const volatile void *variable, int flags)
 {
     uintptr_t at = civguard_load(variable), *copy, string;
@@ -139,12 +158,14 @@ CIVGUARD_QUIET int civguard_take_strings(const struct civguard_side *side, const
         if (!civguard_load((const uintptr_t *)at + count))
             break;
     }
+    if (flags & CIVGUARD_PAIRED && count % 2)
+        return 0;
     civguard_lock();
-    copy = (uintptr_t *)civguard_place_copy(side->compartment, at, (count + 1) * sizeof at, CIVGUARD_VECTOR_COPY, 1);
+    copy = (uintptr_t *)(flags & CIVGUARD_IN_PLACE ? at : civguard_place_copy(side->compartment, at, (count + 1) * sizeof at, CIVGUARD_VECTOR_COPY, 1));
     civguard_unlock();
     for (index = 0; copy && index < count; index++) {
         string = civguard_load((const uintptr_t *)at + index);
-        if (!string || !(string = civguard_accept_string(side, string, flags & CIVGUARD_WRITABLE)))
+        if (!string || !(string = civguard_accept_string(side, string, flags & (CIVGUARD_WRITABLE | CIVGUARD_IN_PLACE))))
             return 0;
         /* The host's own vector is left as it is. */
         if ((uintptr_t)copy != at)
@@ -152,8 +173,6 @@ CIVGUARD_QUIET int civguard_take_strings(const struct civguard_side *side, const
     }
     if (copy && (uintptr_t)copy != at) {
         copy[count] = 0;
-        if (count % 2)
-            copy[count + 1] = 0;
         __builtin_memcpy((void *)variable, &copy, sizeof copy);
     }
     return copy != 0;

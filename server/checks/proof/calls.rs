@@ -103,10 +103,12 @@ impl Run<'_> {
             });
             let earlier = crossing.as_ref().map(|it| self.before_wrapper(it, &path));
             self.cross(function, call, arguments, is_source, &mut path);
-            if let Some((crossing, earlier)) = crossing.zip(earlier) {
-                self.after_wrapper(&crossing, &earlier, &mut path);
-            }
-            return smallvec![(path, result)];
+            let Some((crossing, earlier)) = crossing.zip(earlier) else { return smallvec![(path, result)] };
+            return self
+                .after_wrapper(&crossing, &earlier, path)
+                .into_iter()
+                .map(|it| (it, result.clone()))
+                .collect();
         }
         if project.is_attacker(function, call) {
             return smallvec![(path, Value::fresh(&mut self.symbols, ty, Trust::Trusted))];
@@ -320,15 +322,20 @@ impl Run<'_> {
         self.leave(path, None);
         self.run_module(function, calls, path);
         // The attacker can move the end of a string of its own, and so have the victim read on.
-        let is_owned_text = |it: &Region| {
+        // Under a layer's tracker it can also free a block, which may then become the victim's.
+        let can_free = self.project.has_tracker();
+        let is_unsteady = |it: &Region| {
             !it.is_only_mapped
-                && matches!(it.shape, Shape::String | Shape::Vector | Shape::Strings | Shape::WritableStrings)
+                && (matches!(
+                    it.shape,
+                    Shape::String | Shape::Vector | Shape::Strings | Shape::WritableStrings
+                ) || (can_free && matches!(it.shape, Shape::Readable | Shape::Writable | Shape::Block)))
         };
-        if path.regions.iter().any(is_owned_text)
+        if path.regions.iter().any(is_unsteady)
             && !(self.project.is_wasm2c() || self.is_copied)
             && calls.iter().any(|&it| self.project.is_crossing(function, it))
         {
-            Rc::make_mut(path).regions.iter_mut().for_each(|it| it.is_only_mapped |= is_owned_text(it));
+            Rc::make_mut(path).regions.iter_mut().for_each(|it| it.is_only_mapped |= is_unsteady(it));
         }
         let mut writers = self.route.stages.iter().zip(&self.writers).filter(|it| *it.1).map(|it| it.0);
         let may_write =

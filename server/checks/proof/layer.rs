@@ -7,11 +7,11 @@ use super::linear::Linear;
 use super::memory::{Place, size_of};
 use super::route::{Project, Route, Source};
 use super::run::Run;
-use super::state::{Cell, Path, Region, Scalar, Value};
+use super::state::{Cell, Path, Paths, Region, Scalar, Value};
 use super::symbols::{Roots, Trust};
 use crate::c::{Name, Type, Unit};
 use crate::checks::Shape;
-use crate::policy::layer::{Clause, Contract, Rule, Subject, Term};
+use crate::policy::layer::{Clause, Contract, Failure, Rule, Subject, Term};
 
 /// One call, as its contract speaks of it.
 pub struct Crossing<'a> {
@@ -49,8 +49,7 @@ pub fn is_checked(project: &dyn Project, route: &Route) -> bool {
 
 /// Whether the host has a copy of the subject, which no later crossing changes.
 pub fn is_copied(project: &dyn Project, route: &Route) -> bool {
-    arrival(project, route)
-        .is_some_and(|(contract, subject)| contract.clause(&subject).is_some_and(Clause::is_copied))
+    arrival(project, route).is_some_and(|(contract, subject)| contract.copies(&subject))
 }
 
 impl Run<'_> {
@@ -69,11 +68,32 @@ impl Run<'_> {
         earlier
     }
 
-    /// Learns all that the checks have accepted. A wrapper that fails gives NULL or a number that the host tests for.
-    pub fn after_wrapper(&mut self, crossing: &Crossing, earlier: &Earlier, path: &mut Path) {
-        for clause in crossing.contract.checks() {
-            self.accept(crossing, clause, earlier, path);
+    /// The paths on which the checks have accepted. Where the call has failed, a number behind a parameter is not checked.
+    pub fn after_wrapper(&mut self, crossing: &Crossing, earlier: &Earlier, path: Path) -> Paths {
+        let is_spared = |it: &Clause| matches!(it.subject, Subject::Target(_)) && !it.rule.is_of_pointer();
+        let (contract, mut paths) = (crossing.contract, vec![(path.clone(), false)]);
+        if let (Some(fails), Some(result), true) =
+            (contract.fails, &crossing.result, contract.checks().any(is_spared))
+        {
+            let above = |number: i64| &result.number - i128::from(number);
+            let ways = match fails {
+                Failure::Null => vec![vec![-&above(0)]],
+                Failure::Negative => vec![vec![-&above(-1)]],
+                Failure::Equal(number) => vec![vec![above(number), -&above(number)]],
+                Failure::Other(number) => vec![vec![above(number) - 1], vec![-&above(number) - 1]],
+            };
+            for sums in ways {
+                let mut failed = path.clone();
+                let is_possible = sums.into_iter().all(|it| self.assume(&mut failed, it, false));
+                paths.extend(is_possible.then_some((failed, true)));
+            }
         }
+        for (path, has_failed) in &mut paths {
+            for clause in contract.checks().filter(|it| !(*has_failed && is_spared(it))) {
+                self.accept(crossing, clause, earlier, path);
+            }
+        }
+        paths.into_iter().map(|it| it.0).collect()
     }
 
     fn accept(

@@ -287,7 +287,7 @@ impl<'a> Run<'a> {
                 result: None,
                 written: None,
             };
-            self.after_wrapper(&crossing, &Vec::new(), &mut path);
+            path = self.after_wrapper(&crossing, &Vec::new(), path).swap_remove(0);
         }
         let before = self.effort.steps;
         self.overflowed = 0;

@@ -33,8 +33,10 @@ pub struct Clause {
     pub is_writable: bool,
     /// The host frees it.
     pub is_freed: bool,
-    /// The host gets the library's own string, and no copy.
+    /// The host gets the library's own memory, and no copy.
     pub is_shared: bool,
+    /// The host takes the strings of a vector two at a time.
+    pub is_paired: bool,
     pub or_null: bool,
 }
 
@@ -115,6 +117,19 @@ impl Contract {
         self.clauses.iter().filter(|it| !it.rule.is_loan() && it.rule != Rule::Unchecked)
     }
 
+    /// Whether the host gets a copy, which the library can neither change nor free.
+    pub fn is_copied(&self, clause: &Clause) -> bool {
+        let is_read = !(clause.is_writable || clause.is_freed || clause.subject.is_indirect());
+        !clause.is_shared
+            && (matches!(clause.rule, Rule::String | Rule::Strings)
+                || (self.is_callback && is_read && matches!(clause.rule, Rule::Array(_))))
+    }
+
+    /// Whether the host gets a copy of `subject`.
+    pub fn copies(&self, subject: &Subject) -> bool {
+        self.clause(subject).is_some_and(|it| self.is_copied(it))
+    }
+
     /// Whether some check is of `subject`, or bounds it.
     pub fn is_checked(&self, subject: &Subject) -> bool {
         self.checks().any(|it| it.subject == *subject || it.rule.operands().any(|it| it == subject))
@@ -123,12 +138,15 @@ impl Contract {
 
 impl Clause {
     pub fn new(subject: Subject, rule: Rule) -> Self {
-        Self { subject, rule, is_writable: false, is_freed: false, is_shared: false, or_null: false }
-    }
-
-    /// Whether the host gets a copy, which the library cannot change.
-    pub fn is_copied(&self) -> bool {
-        matches!(self.rule, Rule::String | Rule::Strings) && !self.is_shared
+        Self {
+            subject,
+            rule,
+            is_writable: false,
+            is_freed: false,
+            is_shared: false,
+            is_paired: false,
+            or_null: false,
+        }
     }
 }
 

@@ -66,8 +66,12 @@ impl Contract {
             Rule::Cursor(left) => format!("cursor({})", self.spell(left)),
             rule => PHRASES.iter().find(|it| it.1 == *rule).map_or("", |it| it.0).into(),
         };
-        let marks =
-            [(clause.is_shared, "shared "), (clause.is_writable, "writable "), (clause.is_freed, "freed ")];
+        let marks = [
+            (clause.is_shared, "shared "),
+            (clause.is_writable, "writable "),
+            (clause.is_freed, "freed "),
+            (clause.is_paired, "paired "),
+        ];
         let marks = String::from_iter(marks.into_iter().filter(|it| it.0).map(|it| it.1));
         format!("{} {marks}{rule}{}", self.spell(&clause.subject), if clause.or_null { OR_NULL } else { "" })
     }
@@ -119,6 +123,7 @@ impl Contract {
                 "shared" => &mut clause.is_shared,
                 "writable" => &mut clause.is_writable,
                 "freed" => &mut clause.is_freed,
+                "paired" => &mut clause.is_paired,
                 _ => break,
             } = true;
             rest = tail;

@@ -85,9 +85,10 @@ impl Speller<'_> {
             (clause.is_writable, "CIVGUARD_WRITABLE"),
             (clause.is_freed, "CIVGUARD_FREED"),
             (clause.is_shared, "CIVGUARD_IN_PLACE"),
+            (clause.is_paired, "CIVGUARD_PAIRED"),
             (is_untyped, "CIVGUARD_OR_CONTEXT"),
             (
-                clause.rule == Rule::String && clause.is_copied() && !self.contract.is_callback,
+                clause.rule == Rule::String && !clause.is_shared && !self.contract.is_callback,
                 "CIVGUARD_RETURNED",
             ),
         ];
@@ -105,7 +106,9 @@ impl Speller<'_> {
             ),
             Rule::Array(count) => {
                 let (count, size) = self.extent(subject, &ty, count);
-                format!("civguard_is_array({side}, {value}, {count}, {size}, {flags})")
+                let check =
+                    if self.contract.is_copied(clause) { "civguard_take_array" } else { "civguard_is_array" };
+                format!("{check}({side}, {value}, {count}, {size}, {flags})")
             }
             Rule::Code => format!("civguard_is_code({side}, (uintptr_t){value}, {flags})"),
             Rule::Context { is_own } => {

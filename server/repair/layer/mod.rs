@@ -159,7 +159,8 @@ impl<'a> Generator<'a> {
     pub fn share_strings(&mut self) -> bool {
         let mut has_changed = false;
         for contract in &mut self.header.contracts {
-            for clause in contract.clauses.iter_mut().filter(|it| it.is_copied()) {
+            let copied = Vec::from_iter(contract.clauses.iter().map(|it| contract.is_copied(it)));
+            for (clause, _) in contract.clauses.iter_mut().zip(copied).filter(|it| it.1) {
                 if self.inferred.contains(&(contract.function.clone(), clause.subject.clone())) {
                     (clause.is_shared, has_changed) = (true, true);
                 }

@@ -39,7 +39,8 @@ impl Survey {
         let is_hosts = |source: &Source| {
             attack.is_victims(source)
                 && is_wanted(&source.name)
-                && !policy.analysis.excludes(&source.name)
+                // C++ is left out of static analysis because that cannot read it.
+&& (!policy.analysis.excludes(&source.name) || is_cpp_unit(&source.name))
                 && (policy.analysis.tests || !source.is_test())
                 && sign_of_generation(source).is_none()
                 && !source.declared_names().any(|it| {
@@ -72,6 +73,7 @@ impl Survey {
                 );
             }
         }
+        survey.functions.retain(|_, it| it.can_be_wrapped());
         let mut callbacks = [callbacks, cpp_callbacks(program, &survey)].concat();
         callbacks.retain(|it| is_hosts(&it.source) && layered::can_be_marked(it));
         callbacks
@@ -132,6 +134,29 @@ impl Survey {
 }
 
 impl Called {
+    /// A wrapper is reached through a macro, which would also rename a field. A variadic function's takes a limited
+    /// number of arguments, and none with braces.
+    fn can_be_wrapped(&self) -> bool {
+        const MOST_FURTHER: usize = 12;
+        self.mentions.iter().all(|(source, offset)| {
+            let before = source.text()[..*offset as usize].trim_ascii_end();
+            let (mut depth, mut count) = (0, 1);
+            let mut words =
+                source.lexemes(Span { start: *offset, ..source.whole() }).skip(1).map(|it| it.1).take_while(
+                    |it| {
+                        depth += i32::from(*it == b"(") - i32::from(*it == b")");
+                        count += usize::from(depth == 1 && *it == b",");
+                        depth > 0
+                    },
+                );
+            let has_braces = self.prototype.is_variadic && words.any(|it| it == b"{");
+            !(before.ends_with(b".")
+                || before.ends_with(b"->")
+                || has_braces
+                || count > self.prototype.parameters.len() + MOST_FURTHER)
+        })
+    }
+
     /// The conditions of the preprocessor under which alone the host calls it, as for a newer version of the library.
     pub fn conditions(&self) -> Vec<String> {
         let mut all = self.mentions.iter().map(|(source, offset)| conditions_at(source, *offset));

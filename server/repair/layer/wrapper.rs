@@ -48,7 +48,7 @@ pub fn layer(compartment: &Compartment, survey: &Survey, contracts: &[Contract])
         compartment,
         side: format!("&civguard_side_{id}"),
         state: format!("&civguard_compartment_{id}"),
-        has_copies: clauses().any(Clause::is_copied),
+        has_copies: contracts.iter().any(|own| own.clauses.iter().any(|it| own.is_copied(it))),
         saves_objects: contracts
             .iter()
             .any(|it| it.is_callback && it.clauses.iter().any(|it| it.rule == Rule::Unchanged)),

@@ -12,7 +12,8 @@ fn contracts(project: &Project) -> String {
 
 /// The entries of the static findings.
 fn entries(project: &Project) -> Vec<String> {
-    let mut all = Vec::from_iter(project.static_findings().iter().map(|it| it["entry"].as_str().unwrap().to_owned()));
+    let mut all =
+        Vec::from_iter(project.static_findings().iter().map(|it| it["entry"].as_str().unwrap().to_owned()));
     all.sort();
     all.dedup();
     all
@@ -36,16 +37,28 @@ fn the_contracts_follow_from_the_uses_and_prove_them() {
 #[test]
 fn corrections_survive_and_a_weaker_contract_proves_less() {
     let project = layered();
-    edit(&project, HEADER, " * box_take(way): result freed string", " * # See the manual.\r\n *   box_take( way ):result  unchecked");
+    edit(
+        &project,
+        HEADER,
+        " * box_take(way): result freed string",
+        " * # See the manual.\r\n *   box_take( way ):result  unchecked",
+    );
     assert!(project.civguard(&["check"]).stderr.contains("does not enforce these contracts yet"));
     generate(&project);
-    assert!(contracts(&project).contains("# See the manual.\nbox_take(way): result unchecked; way lent string\n"));
+    assert!(
+        contracts(&project).contains("# See the manual.\nbox_take(way): result unchecked; way lent string\n")
+    );
     assert_eq!(entries(&project), ["box_take"]);
-    for (wrong, message) in [("result strng", "`strng` is no rule"), ("way->x string", "`way->x` of `box_take` is no pointer")] {
+    for (wrong, message) in
+        [("result strng", "`strng` is no rule"), ("way->x string", "`way->x` of `box_take` is no pointer")]
+    {
         let files = project.files();
         edit(&project, HEADER, "result unchecked", wrong);
         let ran = project.civguard(&["layer", "--apply"]);
-        assert!(ran.status == Some(2) && ran.stderr.contains(HEADER) && ran.stderr.contains(message), "{ran:?}");
+        assert!(
+            ran.status == Some(2) && ran.stderr.contains(HEADER) && ran.stderr.contains(message),
+            "{ran:?}"
+        );
         project.write(HEADER, &files[HEADER]);
     }
 }
@@ -53,9 +66,15 @@ fn corrections_survive_and_a_weaker_contract_proves_less() {
 #[test]
 fn only_what_goes_through_an_intact_layer_is_proved() {
     let project = layered();
-    project.write("src/more.c", "#include <stdio.h>\n#include \"../lib/box.h\"\nvoid more(void) { puts(box_name(\"\")); }\n");
+    project.write(
+        "src/more.c",
+        "#include <stdio.h>\n#include \"../lib/box.h\"\nvoid more(void) { puts(box_name(\"\")); }\n",
+    );
     let ran = project.civguard(&["check"]);
-    assert!(ran.status == Some(1) && ran.stderr.contains("at `box_name` bypasses the boundary layer"), "{ran:?}");
+    assert!(
+        ran.status == Some(1) && ran.stderr.contains("at `box_name` bypasses the boundary layer"),
+        "{ran:?}"
+    );
     generate(&project);
     assert!(entries(&project).is_empty());
 

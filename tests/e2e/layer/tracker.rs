@@ -30,7 +30,10 @@ fn assert_honest(project: &Project, settings: &str, expected: &str) {
 fn assert_refused(project: &Project, command: &str) {
     let ran = shell(project, command);
     let is_refused = ran.stderr.contains("broke a contract") || ran.stderr.contains("changed a stream");
-    assert!(is_refused && matches!(ran.status, Some(3 | 70)) && !ran.stdout.contains("SECRET"), "{command}: {ran:?}");
+    assert!(
+        is_refused && matches!(ran.status, Some(3 | 70)) && !ran.stdout.contains("SECRET"),
+        "{command}: {ran:?}"
+    );
 }
 
 #[test]
@@ -38,7 +41,10 @@ fn honest_answers_pass_and_lies_are_refused() {
     let plain = Project::copy_of("tests/e2e/layer/project");
     build(&plain, "make");
     let expected = shell(&plain, &format!("{RUN} {HONEST}")).stdout;
-    assert!(expected.ends_with("after 1\n") && shell(&plain, &format!("{RUN} lie-at-heap")).stdout.contains("SECRET"));
+    assert!(
+        expected.ends_with("after 1\n")
+            && shell(&plain, &format!("{RUN} lie-at-heap")).stdout.contains("SECRET")
+    );
 
     let (project, clang) = (with_stream(), clang());
     let strict = "-Wall -Wextra -Werror -Wno-use-after-free -Wno-clobbered -Wno-unknown-warning-option";
@@ -46,7 +52,8 @@ fn honest_answers_pass_and_lies_are_refused() {
         format!("make -B CC=gcc CFLAGS='-O2 -D_FORTIFY_SOURCE=2 {strict}'"),
         "make -B CC=gcc CFLAGS='-g -fsanitize=address'".into(),
         format!("make -B CC={clang} CFLAGS='-O2 -fvisibility=default {strict}'"),
-        "make -B && g++ -O1 -Wall -Werror -x c++ -o app src/app.c -x none -L. -lbox -Wl,-rpath,'$ORIGIN'".into(),
+        "make -B && g++ -O1 -Wall -Werror -x c++ -o app src/app.c -x none -L. -lbox -Wl,-rpath,'$ORIGIN'"
+            .into(),
     ];
     for command in builds {
         build(&project, &command);
@@ -72,8 +79,14 @@ fn translations_pass_in_german() {
     build(&project, "make && mkdir locales");
     for charset in ["UTF-8", "ISO-8859-1"] {
         build(&project, &format!("localedef -i de_DE -f {charset} locales/de_DE.{charset}"));
-        let ran = shell(&project, &format!("export LOCPATH=locales LC_ALL=de_DE.{charset}; {RUN} error translation | tr -cd '\\n -~'"));
-        let has_both = ran.stdout.matches("Datei oder Verzeichnis").count() == 2 && ran.stdout.contains("Unbekannter Rechner");
+        let ran = shell(
+            &project,
+            &format!(
+                "export LOCPATH=locales LC_ALL=de_DE.{charset}; {RUN} error translation | tr -cd '\\n -~'"
+            ),
+        );
+        let has_both = ran.stdout.matches("Datei oder Verzeichnis").count() == 2
+            && ran.stdout.contains("Unbekannter Rechner");
         assert!(has_both && ran.stderr.is_empty(), "{ran:?}");
     }
 }
@@ -84,7 +97,12 @@ fn a_library_in_the_program_can_name_its_constants_and_nothing_else() {
     edit(&project, "src/app.c", "box_name(\"static\")", "box_name(\"heap\")");
     edit(&project, "lib/box.c", "static char text[64];", "char *text = malloc(64);");
     edit(&project, "lib/box.c", "sizeof text", "64");
-    edit(&project, "lib/box.c", "static const char *words[] = {\"one\", \"two\", NULL};", "const char **words = calloc(3, 8);");
+    edit(
+        &project,
+        "lib/box.c",
+        "static const char *words[] = {\"one\", \"two\", NULL};",
+        "const char **words = calloc(3, 8);",
+    );
     build(&project, "cc -pthread -o app src/app.c lib/box.c");
     assert_eq!(shell(&project, &format!("{RUN} constant heap libc thread")).status, Some(0));
     ["heap", "global", "stack"].iter().for_each(|it| assert_refused(&project, &format!("{RUN} lie-at-{it}")));
@@ -95,7 +113,10 @@ fn where_the_tracker_cannot_work_the_start_says_so() {
     let project = layered();
     let allocator = "extern void *__libc_malloc(unsigned long);\nvoid *malloc(unsigned long n) { return __libc_malloc(n); }\n";
     project.write("allocator.c", allocator);
-    project.write("loader.c", "#include <dlfcn.h>\nint main(void) { return !dlopen(\"./plugin.so\", RTLD_NOW); }\n");
+    project.write(
+        "loader.c",
+        "#include <dlfcn.h>\nint main(void) { return !dlopen(\"./plugin.so\", RTLD_NOW); }\n",
+    );
     let builds = [
         "cc -static -pthread -o app src/app.c lib/box.c",
         "cc -pthread -o app src/app.c lib/box.c allocator.c",
@@ -104,6 +125,9 @@ fn where_the_tracker_cannot_work_the_start_says_so() {
     for command in builds {
         build(&project, command);
         let ran = shell(&project, &format!("{RUN} heap"));
-        assert!(ran.status == Some(70) && ran.stderr.contains("cannot see what the library allocates"), "{command}: {ran:?}");
+        assert!(
+            ran.status == Some(70) && ran.stderr.contains("cannot see what the library allocates"),
+            "{command}: {ran:?}"
+        );
     }
 }

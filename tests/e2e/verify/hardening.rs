@@ -16,7 +16,8 @@ fn a_whole_interface_is_hardened_and_stays_so() {
     }
     let original = fuzzed.project.read(APP);
 
-    let mut first = fuzzed.command(&["fix", "--all", "--no-layer", "--apply"]).stderr(Stdio::piped()).spawn().unwrap();
+    let mut first =
+        fuzzed.command(&["fix", "--all", "--no-layer", "--apply"]).stderr(Stdio::piped()).spawn().unwrap();
     let mut log = BufReader::new(first.stderr.take().unwrap()).lines().map(Result::unwrap);
     assert!(log.any(|line| line.starts_with("Fuzzing the patched")));
     assert_eq!(fuzzed.project.exec("sh", &["-c", &format!("kill -INT {}", first.id())]).status, Some(0));
@@ -54,7 +55,10 @@ fn a_whole_interface_is_hardened_and_stays_so() {
         assert!(report.contains(words), "{report} lacks {words}");
     }
     let summary = fuzzed.project.read(".civguard/reports/summary.md");
-    assert!(summary.contains(" narrowed") && summary.contains("](details.md)") && summary.lines().count() < 60, "{summary}");
+    assert!(
+        summary.contains(" narrowed") && summary.contains("](details.md)") && summary.lines().count() < 60,
+        "{summary}"
+    );
     let details = fuzzed.project.read(".civguard/reports/details.md");
     assert!(details.contains("| narrowed |") && details.contains("Gate 5, variants, passed"), "{details}");
 
@@ -77,7 +81,8 @@ fn a_whole_interface_is_hardened_and_stays_so() {
 #[test]
 fn an_absorbed_crossing_is_guarded_too_and_a_format_is_handed_over() {
     let fuzzed = Fuzzed::with("leftovers", &["--runs", "120"]);
-    let fixed = fuzzed.run(&["fix", "--all", "--no-layer", "--apply", "--time", "0", "--format", "json"]).json();
+    let fixed =
+        fuzzed.run(&["fix", "--all", "--no-layer", "--apply", "--time", "0", "--format", "json"]).json();
     let warned = fuzzed.project.crashing_static_findings();
     let entries = warned.iter().map(|it| &it["entry"]);
     assert!(entries.clone().count() > 0 && entries.into_iter().all(|it| it == "show"), "{fixed:#}");

@@ -32,16 +32,19 @@ fn fuzzed(file: &str, compiler: &str, code: &str) -> Fuzzed {
     project.write("lib/pix.c", LIBRARY);
     project.write("lib/pix.h", HEADER);
     project.write(file, format!("#include <stdio.h>\n#include \"../lib/pix.h\"\n{code}"));
-    let recipe = format!("$(CC) $(CFLAGS) -c lib/pix.c && {compiler} $(CFLAGS) -o app {file} pix.o $(LDFLAGS)");
+    let recipe =
+        format!("$(CC) $(CFLAGS) -c lib/pix.c && {compiler} $(CFLAGS) -o app {file} pix.o $(LDFLAGS)");
     project.write("Makefile", format!("app: {file} lib/pix.c\n\t{recipe}\n"));
     Fuzzed::of(project, &["--runs", "150"])
 }
 
 fn verdicts(fuzzed: &Fuzzed) -> Vec<String> {
     let fixed = fuzzed.run(&["fix", "--all", "--apply", "--time", "0", "--format", "json"]).json();
-    let entry = |id: &serde_json::Value| fuzzed.findings.iter().find(|it| it["id"] == *id).unwrap()["entry"].clone();
+    let entry =
+        |id: &serde_json::Value| fuzzed.findings.iter().find(|it| it["id"] == *id).unwrap()["entry"].clone();
     let all = fixed["results"].as_array().unwrap().iter();
-    let mut all = Vec::from_iter(all.map(|it| format!("{} {}", entry(&it["id"]).as_str().unwrap(), verdict(it))));
+    let mut all =
+        Vec::from_iter(all.map(|it| format!("{} {}", entry(&it["id"]).as_str().unwrap(), verdict(it))));
     all.sort();
     all.dedup();
     all
@@ -54,7 +57,10 @@ fn it_closes_what_it_checks_and_an_honest_run_weakens_the_rest() {
                 int main(void)\n{\n    puts(pix_name());\n    puts(pix_state());\n    pix_each(show, stdout);\n    return 0;\n}\n";
     let fuzzed = fuzzed("src/app.c", "$(CC)", code);
     let verdicts = verdicts(&fuzzed);
-    assert!(["pix_name closed", "show closed"].iter().all(|it| verdicts.contains(&it.to_string())), "{verdicts:?}");
+    assert!(
+        ["pix_name closed", "show closed"].iter().all(|it| verdicts.contains(&it.to_string())),
+        "{verdicts:?}"
+    );
     assert!(!verdicts.contains(&"pix_state closed".into()), "{verdicts:?}");
     assert!(fuzzed.project.read("src/civguard_libpix_layer.h").contains("pix_state(): result unchecked"));
     assert_eq!(fuzzed.statuses("show"), ["closed"]);

@@ -142,7 +142,9 @@ fn a_narrowed_verdict_is_left_open_unless_only_availability_is_protected() {
     assert_eq!((fuzzed.run(&["verify", "--all"]).status, fuzzed.run(&["check"]).status), (Some(0), Some(0)));
 
     // The changelog's step for upgrading: a layer closes what that guard has narrowed.
-    fuzzed.project.write("civguard.toml", fuzzed.project.read("civguard.toml").replace("protect =", "# protect ="));
+    fuzzed
+        .project
+        .write("civguard.toml", fuzzed.project.read("civguard.toml").replace("protect =", "# protect ="));
     let fixed = fuzzed.run(&["fix", "--all", "--apply", "--time", "0"]);
     assert_eq!((fixed.status, fuzzed.run(&["check"]).status), (Some(0), Some(0)), "{fixed:?}");
     assert_eq!(fuzzed.statuses("pix_title"), ["closed"]);

@@ -8,7 +8,8 @@ use crate::repair::syntax;
 
 impl Entry<'_> {
     /// The test that follows every call, and leads to a path that reports or passes the failure on.
-    pub(super) fn failure(&self) -> Option<Failure> {
+    /// Unless a bad result `is_turned` into that failure, any path that leaves will do.
+    pub(super) fn failure(&self, is_turned: bool) -> Option<Failure> {
         let called = self
             .interface
             .survey
@@ -16,14 +17,14 @@ impl Entry<'_> {
             .get(self.prototype.name.as_str())
             .filter(|it| !words::is_called_in_cpp(it))?;
         let is_pointer = called.prototype.unit.is_pointer(&called.prototype.returns);
-        let mut tests = self.needs_of(&Subject::Result).map(|it| tested(it, is_pointer));
+        let mut tests = self.needs_of(&Subject::Result).map(|it| tested(it, is_pointer, is_turned));
         let first = tests.next()??;
         tests.all(|it| it == Some(first)).then_some(first)
     }
 }
 
 /// The `if` is the statement of the call itself, or the next one.
-fn tested(need: &Need, is_pointer: bool) -> Option<Failure> {
+fn tested(need: &Need, is_pointer: bool, is_turned: bool) -> Option<Failure> {
     let (function, own) = (&*need.function, need.function[need.call?].stmt?);
     let mut near = [own].into_iter().chain(syntax::following(function, own).into_iter().take(1));
     near.find_map(|statement| {
@@ -53,7 +54,7 @@ fn tested(need: &Need, is_pointer: bool) -> Option<Failure> {
         };
         let failure =
             if is_pointer { (failure == Failure::Equal(0)).then_some(Failure::Null)? } else { failure };
-        is_failure_path(function, then).then_some(failure)
+        (is_failure_path(function, then) || (!is_turned && syntax::leaves(function, then))).then_some(failure)
     })
 }
 

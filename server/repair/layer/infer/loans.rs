@@ -1,7 +1,7 @@
 //! What the host hands to a function, and what the library may therefore hand back.
 
 use super::fields::all_fields;
-use super::{Entry, names};
+use super::{Entry, Interface, names};
 use crate::c::{ExprKind, Type};
 use crate::finding::Finding;
 use crate::policy::layer::{Clause, Contract, Rule, Subject, Term};
@@ -27,6 +27,34 @@ impl Wanted {
     }
 }
 
+impl Interface<'_> {
+    /// Whether the host can hand over a context in a struct of which no loan is made.
+    pub(super) fn has_hidden_contexts(&self) -> bool {
+        let mut parameters = self
+            .survey
+            .functions
+            .values()
+            .flat_map(|it| it.prototype.parameters.iter().map(move |ty| (&it.prototype, ty)));
+        parameters.any(|(prototype, ty)| {
+            let (unit, is_value) = (&prototype.unit, !prototype.unit.is_pointer(ty));
+            let record = unit
+                .record(&prototype.target(ty).unwrap_or(ty.clone()))
+                .filter(|it| is_value || !self.held.contains(&it.key));
+            let fields = record
+                .filter(|_| !prototype.target(ty).is_some_and(|it| unit.is_stream(&it)))
+                .map(|it| all_fields(unit, &it, 0))
+                .unwrap_or_default();
+            let has_code = fields.iter().any(|it| unit.signature(&it.ty).is_some());
+            fields.iter().any(|it| {
+                prototype.is_untyped(&it.ty)
+                    && (is_value
+                        || self.survey.sets_field(it.name())
+                        || (has_code && prototype.is_read_only(ty)))
+            })
+        })
+    }
+}
+
 impl Entry<'_> {
     pub(super) fn loans(&self, wanted: &Wanted) -> Vec<Clause> {
         let (prototype, unit) = (self.prototype, &self.prototype.unit);
@@ -46,7 +74,7 @@ impl Entry<'_> {
                     }
                     _ => continue,
                 };
-                let is_set = self.interface.survey.sets_field(field.name());
+                let is_set = rule == Rule::LentContext || self.interface.survey.sets_field(field.name());
                 clauses.extend(is_set.then(|| Clause::new(Subject::Field(index, field.path), rule)));
             }
         }

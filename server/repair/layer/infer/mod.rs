@@ -115,11 +115,22 @@ impl Entry<'_> {
         clauses.extend(subjects.iter().filter_map(|it| self.number(it)));
         let fields = Vec::from_iter((0..count).flat_map(|it| self.fields(it, &clauses)));
         clauses.extend(fields);
+        let fails = self.failure(clauses.iter().any(|it| it.subject == Subject::Result));
+        // A call that fails may store the size that it would have needed.
+        let has_status = self.needs_of(&Subject::Result).any(|it| {
+            it.reads.iter().any(|(own, read)| own[*read].parent.is_some() || Some(*read) != it.call)
+        });
+        clauses.retain(|it| {
+            fails.is_some()
+                || !has_status
+                || it.rule.is_of_pointer()
+                || !matches!(it.subject, Subject::Target(_))
+        });
         Contract {
             function: prototype.name.to_string(),
             is_callback: self.is_callback,
             parameters: prototype.names.clone(),
-            fails: self.failure().filter(|_| {
+            fails: fails.filter(|_| {
                 clauses.iter().any(|it| matches!(it.subject, Subject::Result | Subject::Target(_)))
             }),
             clauses,

@@ -1,18 +1,23 @@
 //! The check for a pointer that arrives: what it has to lead to, and whether NULL is honest.
 
+use std::sync::Arc;
+
 use super::{Entry, names, words};
 use crate::analysis::{Part, Reliance};
 use crate::c::{ExprId, ExprKind, Function, Record, StmtKind, Type, UseKind};
-use crate::checks::{Requirement, Shape};
+use crate::checks::{Amount, Requirement, Shape};
 use crate::finding::Carrier;
 use crate::policy::layer::{Clause, Count, Rule, Subject, Term};
 use crate::repair::syntax;
+use crate::text::Span;
 
 /// What the host does with one pointer.
 pub struct Usage {
     shapes: Vec<Shape>,
     /// It goes through the elements, or hands some number of them on.
     pub is_walked: bool,
+    /// A function such as `strcpy` fills it, so it is a buffer, whatever it holds now.
+    is_filled: bool,
     /// It is dereferenced in the host's own code.
     is_read: bool,
     /// A callee without source gets it, or only a crash shows that it is used.
@@ -48,6 +53,10 @@ impl Usage {
                         && matches!(it.function[it.used.at].kind, ExprKind::Member { .. })
                 }),
             is_read: known().any(|it| is_access(&it)),
+is_filled: known().any(|own| match own.used.kind {
+UseKind::Argument(index) => own.requirements.iter().any(|it| matches!(it, Requirement::Memory { size: Some(size), .. } if !matches!(size, Amount::Number(1))) && it.shape_of(own.function.arguments(own.used.at)[index]) == Some(Shape::Writable)) && !own.used.is_changed,
+_ => false,
+}),
             is_unknown: shapes.iter().all(|it| matches!(it, Shape::Opaque | Shape::Block))
                 && (has_crashed || uses.iter().any(|it| !it.is_number)),
             shapes,
@@ -80,6 +89,15 @@ impl Entry<'_> {
         ) else {
             return Vec::new();
         };
+        // A check takes the address of a parameter that it copies.
+        let callback = self.needs.first().map(|it| &it.function).filter(|_| self.is_callback);
+        if callback.is_some_and(|it| {
+            it.source.lexemes(Span { end: it[it.body].span.start, ..it.span }).any(|it| it.1 == b"register")
+        }) && (prototype.is_buffer(&ty) && !prototype.is_untyped(&ty)
+            || matches!(prototype.target(&ty), Some(Type::Pointer(_))))
+        {
+            return Vec::new();
+        }
         let usage = Usage::of(&uses, self.has_crashed(subject));
         let Some(rule) = usage.is_any().then(|| self.rule(subject, &ty, &usage)).flatten() else {
             return Vec::new();
@@ -96,9 +114,14 @@ impl Entry<'_> {
             },
             is_freed: matches!(rule, Rule::String | Rule::Array(_) | Rule::Object)
                 && usage.has(&[Shape::Block]),
-            is_shared: matches!(rule, Rule::String | Rule::Strings)
-                && self.is_callback
-                && prototype.unit.is_const(&ty),
+            is_shared: match rule {
+                Rule::String if (self.is_callback && is_written) || self.is_read_past_end(subject) => true,
+                Rule::String | Rule::Strings | Rule::Array(_) => {
+                    self.is_callback && prototype.unit.is_const(&ty)
+                }
+                _ => false,
+            },
+            is_paired: rule == Rule::Strings && self.is_stepped_by_two(subject),
             or_null: self.may_be_null(subject, &rule),
             ..Clause::new(subject.clone(), rule)
         };
@@ -143,9 +166,10 @@ impl Entry<'_> {
                 count().map(Rule::Array).or_else(|| self.untyped(subject))
             }
             _ if prototype.is_buffer(ty) => {
-                let is_terminated = usage.is_string() || self.is_end_tested(subject);
+                let is_terminated = !usage.is_filled && (usage.is_string() || self.is_end_tested(subject));
                 let is_text = is_terminated
                     || (unit.is_string(ty)
+                        && !usage.is_filled
                         && count().is_none()
                         && (usage.is_unknown || usage.has(&[Shape::Prefix])));
                 // The result may be a buffer of the host's whose size nothing tells.
@@ -217,6 +241,7 @@ impl Entry<'_> {
         };
         match () {
             () if is_theirs => Some(Rule::Object),
+            () if self.interface.has_hidden_contexts() => None,
             () if self.is_callback && (is_own || names::is_context(name)) => {
                 Some(Rule::Context { is_own: self.is_given_with_context() })
             }
@@ -265,6 +290,53 @@ impl Entry<'_> {
                 .uses(subject)
                 .iter()
                 .any(|it| is_element(&it.function, it.used.at) && is_tested(&it.function, it.used.at))
+    }
+
+    /// Whether the host reads by a number of the library's, or steps over the NUL. A copy would end too soon.
+    fn is_read_past_end(&self, subject: &Subject) -> bool {
+        let (uses, all) = (self.uses(subject), &self.interface.survey.needs);
+        let counts = all.iter().filter(|it| {
+            it.call.is_some_and(|call| !it.function.unit.is_pointer(&it.function.type_of(call)))
+                || it.call.is_none()
+        });
+        let is_shared = |number: &Reliance| {
+            uses.iter().any(|it| {
+                !it.is_number && Arc::ptr_eq(&it.function, &number.function) && it.used.at == number.used.at
+            })
+        };
+        let is_sized = counts.flat_map(|it| &it.uses).any(|it| {
+            it.is_number
+                && !it.is_assumed
+                && it.part == Part::Whole
+                && it.function.unit.is_integer(&it.function.type_of(it.used.operand))
+                && is_shared(it)
+        });
+        let steps_over = |it: &&Reliance| {
+            let function = &it.function;
+            let sums = Vec::from_iter(function.ancestors(it.used.at).skip(1).take_while(|&it| {
+                matches!(
+                    function[it].kind,
+                    ExprKind::Binary("+", ..) | ExprKind::Assign { operator: "+=", .. }
+                )
+            }));
+            let adds_one = sums
+                .iter()
+                .any(|&it| function[it].kind.children().iter().any(|&it| function.constant(it) == Some(1)));
+            function.callee(it.used.at).is_some_and(|it| it == "strlen")
+                && adds_one
+                && sums.iter().any(|&it| function.unit.is_pointer(&function.type_of(it)))
+        };
+        is_sized || uses.iter().any(steps_over)
+    }
+
+    /// Whether a loop over the vector goes on by two.
+    fn is_stepped_by_two(&self, subject: &Subject) -> bool {
+        self.uses(subject).iter().any(|Reliance { function, used, .. }| {
+            let roots = Vec::from_iter(syntax::parts(function, used.at).into_iter().filter_map(|it| function.path(it)).filter(|it| it.steps.is_empty()));
+            function.ast.exprs().any(|(_, it)| {
+                matches!(it.kind, ExprKind::Assign { operator: "+=", target, value } if function.constant(value) == Some(2) && function.path(target).is_some_and(|it| roots.contains(&it)))
+            })
+        })
     }
 
     /// The integer parameter after `index`, if it is called a length.
