@@ -26,7 +26,7 @@ pub struct Coverage {
     /// Each problem says what was not read though it could hold a crossing, and what to do.
     #[serde(skip)]
     pub problems: Vec<Problem>,
-    /// The crossings that go past their boundary layer. Their values are followed as any others.
+    /// The crossings that go past their boundary layer. A callback that is made in such a call is not checked.
     #[serde(skip)]
     pub bypasses: Vec<Problem>,
 }
@@ -34,7 +34,10 @@ pub struct Coverage {
 impl Coverage {
     /// Whether having no finding means that static analysis sees nothing wrong.
     pub fn is_complete(&self) -> bool {
-        self.problems.is_empty() && self.uncrossed.is_empty() && !self.has_misspelt_interface
+        self.problems.is_empty()
+            && self.bypasses.is_empty()
+            && self.uncrossed.is_empty()
+            && !self.has_misspelt_interface
     }
 }
 

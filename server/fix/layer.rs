@@ -58,12 +58,15 @@ impl Loop<'_> {
         drop(is_compiled);
         let mut generator = match generator {
             Ok(generator) if generator.has_checks() => generator,
-            Err(reason) if compartment.layer.is_some() => anyhow::bail!(reason),
-            _ => return Ok(()),
+            Ok(_) => return Ok(()),
+            Err(reason) => return self.leave_out(compartment, owner, &reason),
         };
         let mut trouble = String::new();
         for _ in 0..MOST_ROUNDS {
-            let files = generator.changes().map_err(anyhow::Error::msg)?;
+            let files = match generator.changes() {
+                Ok(files) => files,
+                Err(reason) => return self.leave_out(compartment, owner, &reason),
+            };
             if files.is_empty() || !generator.has_checks() {
                 return Ok(());
             }
@@ -82,8 +85,13 @@ impl Loop<'_> {
                 break;
             }
         }
-        self.monitor.warn(format!("the boundary layer for `{}` is left out. {trouble}", compartment.name));
+        self.leave_out(compartment, owner, &trouble)
+    }
+
+    fn leave_out(&mut self, compartment: &Compartment, owner: String, reason: &str) -> Result<()> {
+        let outcome = if compartment.layer.is_some() { "is left as it is" } else { "is left out" };
+        self.monitor.warn(format!("the boundary layer for `{}` {outcome}. {reason}", compartment.name));
         self.journal.notes.entry(owner).or_default().banned.insert(LAYER.into());
-        Ok(())
+        self.journal.save()
     }
 }

@@ -122,9 +122,9 @@ fn menu(view: &View, new_files: &NewFiles, params: &CodeActionParams) -> CodeAct
         menu.extend(left.take(MOST_FINDINGS).flat_map(|it| verify::actions(view, source.analysis, it)));
         layers.extend(boundary_layer::actions(view, new_files, &source, params.range));
     }
+    menu.extend(layers);
     menu.extend(for_model);
     mitigations.into_iter().for_each(|action| _ = add_once(&mut menu, action));
-    menu.extend(layers);
     menu.extend(init::action(view, params));
     menu.retain(|action| action.disabled.is_none() || view.abilities.disabled_actions);
     menu.sort_by_key(|action| action.disabled.is_some());

@@ -188,8 +188,13 @@ fn show_and_fix(mut workspace: Workspace) -> usize {
             let _ = snapshot.template(finding, strategy, None);
         }
     }
-    let options =
-        FixOptions { request: FixRequest::default(), uses_templates: true, author: None, verification: None };
+    let options = FixOptions {
+        request: FixRequest::default(),
+        uses_templates: true,
+        uses_layers: false,
+        author: None,
+        verification: None,
+    };
     let changes = snapshot.fix(&few, &options, &Monitor::new(drop)).unwrap().changes;
     assert_diff_applies(&changes, &snapshot);
     changes.len()

@@ -127,10 +127,7 @@ fn is_always_used(
     let mut stops = FxHashSet::from_iter(crashing.map(|it| graph.point(it.used.at)));
     callers.push(stage);
     for (&call, edges) in &own.calls {
-        if edges
-            .iter()
-            .all(|it| !it.comes_back && is_always_used(reach, uses, (it.stage, Point::ENTRY), callers))
-        {
+        if edges.iter().all(|it| is_always_used(reach, uses, (it.stage, Point::ENTRY), callers)) {
             stops.insert(graph.point(call));
         }
     }

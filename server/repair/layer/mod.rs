@@ -62,6 +62,7 @@ impl<'a> Generator<'a> {
     ) -> Result<Self, String> {
         obstacle(policy, compartment).map_or(Ok(()), Err)?;
         let survey = Survey::new(program, policy, compartment, is_wanted);
+        survey.unwrappable.clone().map_or(Ok(()), Err)?;
         if survey.functions.is_empty() {
             return Err(format!(
                 "No function of `{}` is called by name and declared in a header.",

@@ -7,7 +7,7 @@ use bstr::ByteSlice;
 
 use super::prototype::Prototype;
 use crate::analysis::{self, Attack, Need, layered};
-use crate::c::{Function, Name, Program, Source, TokenKind};
+use crate::c::{Function, Name, Program, Source, TokenKind, Type};
 use crate::paths::{is_c_unit, is_cpp_unit};
 use crate::policy::{Compartment, Policy};
 use crate::repair::sign_of_generation;
@@ -21,6 +21,8 @@ pub struct Survey {
     /// The files that are to include the layer, each with the offset by which it has to.
     pub files: BTreeMap<String, (Arc<Source>, u32)>,
     pub needs: Vec<Need>,
+    /// A function that can get no wrapper, and why. The tracker would not know that the library has control in it.
+    pub unwrappable: Option<String>,
 }
 
 pub struct Called {
@@ -50,7 +52,8 @@ impl Survey {
         let (mut needs, callbacks) = analysis::needs(program, policy, attack);
         needs.retain(|it| is_hosts(&it.function.source));
         let (functions, files) = Default::default();
-        let mut survey = Self { functions, callbacks: BTreeMap::new(), files, needs: Vec::new() };
+        let mut survey =
+            Self { functions, callbacks: BTreeMap::new(), files, needs: Vec::new(), unwrappable: None };
         let units = program
             .summed_up()
             .chain(program.cpp().all())
@@ -73,7 +76,11 @@ impl Survey {
                 );
             }
         }
-        survey.functions.retain(|_, it| it.can_be_wrapped());
+        if let Some((name, _)) = survey.functions.iter().find(|it| !it.1.can_be_wrapped()) {
+            survey.unwrappable = Some(format!(
+                "`{name}` is also the name of a field, or is called with arguments that no macro can pass on."
+            ));
+        }
         let mut callbacks = [callbacks, cpp_callbacks(program, &survey)].concat();
         callbacks.retain(|it| is_hosts(&it.source) && layered::can_be_marked(it));
         callbacks
@@ -110,7 +117,16 @@ impl Survey {
             return;
         }
         if !self.functions.contains_key(name.as_str()) {
-            let Some(prototype) = Prototype::declared(program, source, name) else { return };
+            let Some(prototype) = Prototype::declared(program, source, name) else {
+                let unit = program.unit_of(source);
+                if unit.object(name).is_some_and(|it| matches!(unit.resolve(&it.ty), Type::Function(_))) {
+                    self.unwrappable = Some(format!(
+                        "`{}` declares `{name}` itself, and a wrapper needs a header that does.",
+                        source.name
+                    ));
+                }
+                return;
+            };
             self.functions.insert(name.to_string(), Called { prototype, mentions: Vec::new() });
         }
         self.functions.entry(name.to_string()).and_modify(|it| it.mentions.push((source.clone(), offset)));

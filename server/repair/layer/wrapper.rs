@@ -68,8 +68,7 @@ pub fn layer(compartment: &Compartment, survey: &Survey, contracts: &[Contract])
     for (name, called) in &survey.functions {
         let guard = called.prototype.guard.iter().map(|it| format!("defined({it})"));
         let conditions = guard.chain(called.conditions()).collect();
-        *sections.entry(conditions).or_default() +=
-            &writer.function(contract(name)?, called)?.unwrap_or_default();
+        *sections.entry(conditions).or_default() += &writer.function(contract(name)?, called)?;
     }
     for (index, (conditions, wrappers)) in sections.into_iter().enumerate() {
         let done = format!("CIVGUARD_WRAPPED_{id}_{index}");
@@ -123,8 +122,7 @@ impl Writer<'_> {
         Ok(format!("{head} \\\n{}    }}\n", indented(&lines, "        ", " \\")))
     }
 
-    /// `None` where C cannot name one of its types.
-    fn function(&self, contract: &Contract, called: &Called) -> Result<Option<String>, String> {
+    fn function(&self, contract: &Contract, called: &Called) -> Result<String, String> {
         let (prototype, function) = (&called.prototype, &contract.function);
         let speller = self.speller(
             contract,
@@ -140,7 +138,7 @@ impl Writer<'_> {
         let Some((parameters, result)) =
             parameters.collect::<Option<Vec<_>>>().zip(declare(&prototype.returns, "result"))
         else {
-            return Ok(None);
+            return Err(format!("a type of `{function}` has no name that a wrapper could use"));
         };
         let mut lines = vec![format!("struct civguard_call {};", &speller.call[1..])];
         lines.extend(has_result.then(|| format!("{result};")));
@@ -148,7 +146,7 @@ impl Writer<'_> {
         let start = format!("\n{ENFORCED}{contract} */\n");
         if prototype.is_variadic {
             lines.push(if has_result { "result;" } else { "(void)0;" }.into());
-            return Ok(Some(start + &variadic(function, prototype, &parameters, &lines)));
+            return Ok(start + &variadic(function, prototype, &parameters, &lines));
         }
         lines.extend(has_result.then(|| "return result;".into()));
         let list = prototype.spelling.clone().unwrap_or(if parameters.is_empty() {
@@ -159,9 +157,9 @@ impl Writer<'_> {
         let head = declare(&prototype.returns, &format!("{}({list})", name(function))).unwrap_or_default();
         let attribute = if prototype.never_returns { "__attribute__((__noreturn__)) " } else { "" };
         let (body, wrapper) = (indented(&lines, "    ", ""), name(function));
-        Ok(Some(format!(
+        Ok(format!(
             "{start}{attribute}CIVGUARD_FUNCTION {head}\n{{\n{body}}}\n#undef {function}\n#define {function} {wrapper}\n"
-        )))
+        ))
     }
 
     /// From the last declarations to the last check.

@@ -12,8 +12,10 @@ fn contracts(project: &Project) -> String {
 
 /// The entries of the static findings.
 fn entries(project: &Project) -> Vec<String> {
-    let mut all =
-        Vec::from_iter(project.static_findings().iter().map(|it| it["entry"].as_str().unwrap().to_owned()));
+    let checked = project.civguard(&["check", "--format", "json"]).json();
+    let mut all = Vec::from_iter(
+        checked["findings"].as_array().unwrap().iter().map(|it| it["entry"].as_str().unwrap().to_owned()),
+    );
     all.sort();
     all.dedup();
     all
@@ -72,7 +74,7 @@ fn only_what_goes_through_an_intact_layer_is_proved() {
     );
     let ran = project.civguard(&["check"]);
     assert!(
-        ran.status == Some(1) && ran.stderr.contains("at `box_name` bypasses the boundary layer"),
+        ran.status == Some(2) && ran.stderr.contains("at `box_name` bypasses the boundary layer"),
         "{ran:?}"
     );
     generate(&project);
@@ -93,4 +95,18 @@ fn only_what_goes_through_an_intact_layer_is_proved() {
     edit(&project, "src/civguard_box_layer.c", "if (!civguard_take_string", "if (0 && !civguard_take_string");
     assert!(project.civguard(&["check"]).stderr.contains("the layer proves nothing"));
     assert_eq!(entries(&project).len(), 7);
+}
+
+/// The callback's first line would do nothing in a call that has no wrapper.
+#[test]
+fn there_is_no_layer_unless_each_function_gets_a_wrapper() {
+    let project = Project::copy_of("tests/e2e/layer/project");
+    edit(
+        &project,
+        APP,
+        "struct tally {",
+        "void box_run(void);\nvoid run(void) { box_run(); }\nstruct tally {",
+    );
+    let ran = project.civguard(&["layer"]);
+    assert!(ran.status == Some(2) && ran.stderr.contains("declares `box_run` itself"), "{ran:?}");
 }

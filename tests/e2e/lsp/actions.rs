@@ -59,6 +59,19 @@ fn both_fixes_compile_whatever_edits_the_client_takes() {
 }
 
 #[test]
+fn the_boundary_layer_is_offered_at_a_finding_and_at_a_call() {
+    for words in ["p->", "shape_load"] {
+        let project = fixture();
+        let mut editor = editing(&project, modern());
+        let action =
+            editor.menu(APP, words).into_iter().find(|it| it["data"]["layer"] == "libshape").unwrap();
+        assert_eq!(action["title"], "Generate the boundary layer for `libshape`");
+        editor.accept(&action);
+        assert_fixed(&project, &mut editor);
+    }
+}
+
+#[test]
 fn a_fix_keeps_to_the_unsaved_text_and_its_line_ends() {
     let project = fixture();
     project.write(APP, project.read(APP).replace('\n', "\r\n"));
@@ -78,7 +91,7 @@ fn actions_are_listed_only_on_a_finding_and_only_as_quick_fixes() {
     assert!(editor.actions(APP, "#include").is_empty());
     assert_eq!(editor.actions(APP, USE).len(), 2);
     assert_eq!(editor.actions(APP, "shape_load").len(), 2);
-    for (only, count) in [(json!(["refactor", "source"]), 0), (json!(["quickfix"]), 3)] {
+    for (only, count) in [(json!(["refactor", "source"]), 0), (json!(["quickfix"]), 4)] {
         let mut params = editor.at(APP, "p->");
         params["context"]["only"] = only;
         assert_eq!(editor.client.request("textDocument/codeAction", params).as_array().unwrap().len(), count);

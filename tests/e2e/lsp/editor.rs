@@ -158,7 +158,9 @@ impl Editor {
     /// The menu without the model's actions.
     pub fn actions(&mut self, file: &str, words: &str) -> Vec<Value> {
         let mut menu = self.menu(file, words);
-        menu.retain(|action| action["command"]["command"] != "civguard.fixWithModel");
+        menu.retain(|it| {
+            it["command"]["command"] != "civguard.fixWithModel" && it["data"]["layer"].is_null()
+        });
         menu
     }
 

@@ -32,6 +32,8 @@ fn fuzzed(file: &str, compiler: &str, code: &str) -> Fuzzed {
     project.write("lib/pix.c", LIBRARY);
     project.write("lib/pix.h", HEADER);
     project.write(file, format!("#include <stdio.h>\n#include \"../lib/pix.h\"\n{code}"));
+    let policy = project.read("civguard.toml").replace("[run]", "[static]\nexclude = [\"*.cpp\"]\n\n[run]");
+    project.write("civguard.toml", policy);
     let recipe =
         format!("$(CC) $(CFLAGS) -c lib/pix.c && {compiler} $(CFLAGS) -o app {file} pix.o $(LDFLAGS)");
     project.write("Makefile", format!("app: {file} lib/pix.c\n\t{recipe}\n"));
