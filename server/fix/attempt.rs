@@ -113,6 +113,8 @@ impl Loop<'_> {
             };
             tracing::debug!(%template, has_passed = candidate.is_some(), "judged a template's patch");
             match candidate {
+                // It would only repeat the layer's check.
+                Some((_, false)) if is_narrowed && placement::is_layered(&current, finding) => {}
                 // With an isolation, a later template may close what this one narrows.
                 Some((candidate, false)) if finding.isolation.is_some() => {
                     _ = weaker.get_or_insert((template, candidate))

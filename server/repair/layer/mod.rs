@@ -53,7 +53,7 @@ pub fn obstacle(policy: &Policy, compartment: &Compartment) -> Option<String> {
 }
 
 impl<'a> Generator<'a> {
-    /// Only the files that are wanted are read and changed. The error is a sentence.
+    /// Only the files that are wanted, or that include the layer already, are read and changed. The error is a sentence.
     pub fn new(
         (program, policy): (&'a Program, &'a Policy),
         compartment: &'a Compartment,

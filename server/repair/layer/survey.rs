@@ -38,9 +38,14 @@ impl Survey {
         is_wanted: &dyn Fn(&str) -> bool,
     ) -> Self {
         let attack = Attack { compartment, is_outward: true };
+        let has_layer = |source: &Source| {
+            compartment.layer.as_ref().is_some_and(|it| {
+                layered::includes_before(source, &it.header, source.whole().end, layered::CALLBACK)
+            })
+        };
         let is_hosts = |source: &Source| {
             attack.is_victims(source)
-                && is_wanted(&source.name)
+                && (is_wanted(&source.name) || has_layer(source))
                 // C++ is left out of static analysis because that cannot read it.
 && (!policy.analysis.excludes(&source.name) || is_cpp_unit(&source.name))
                 && (policy.analysis.tests || !source.is_test())

@@ -67,7 +67,8 @@ fn the_boundary_layer_is_offered_at_a_finding_and_at_a_call() {
             editor.menu(APP, words).into_iter().find(|it| it["data"]["layer"] == "libshape").unwrap();
         assert_eq!(action["title"], "Generate the boundary layer for `libshape`");
         editor.accept(&action);
-        assert_fixed(&project, &mut editor);
+        drop(editor);
+        assert_fixed(&project, &mut editing(&project, modern()));
     }
 }
 

@@ -261,5 +261,5 @@ fn a_report_without_a_plan_is_reproduced_first() {
         log.to_str().unwrap(),
     ];
     let results = fuzzed.run(&fix).json()["results"].clone();
-    assert_eq!(verdict(&results[0]), "narrowed", "{results:#}");
+    assert_eq!(verdict(&results[0]), "closed", "{results:#}");
 }

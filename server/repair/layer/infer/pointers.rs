@@ -295,10 +295,8 @@ impl Entry<'_> {
     /// Whether the host reads by a number of the library's, or steps over the NUL. A copy would end too soon.
     fn is_read_past_end(&self, subject: &Subject) -> bool {
         let (uses, all) = (self.uses(subject), &self.interface.survey.needs);
-        let counts = all.iter().filter(|it| {
-            it.call.is_some_and(|call| !it.function.unit.is_pointer(&it.function.type_of(call)))
-                || it.call.is_none()
-        });
+        // A helper that other callbacks use too says nothing of this one's string.
+        let counts = all.iter().filter(|it| it.call.is_some() || it.entry == self.prototype.name);
         let is_shared = |number: &Reliance| {
             uses.iter().any(|it| {
                 !it.is_number && Arc::ptr_eq(&it.function, &number.function) && it.used.at == number.used.at
