@@ -4,6 +4,7 @@ use std::path::Path;
 
 use crate::analysis::layered;
 use crate::finding::{Evidence, Finding, Patch, Status};
+use crate::paths::is_cpp;
 use crate::workspace::Snapshot;
 
 /// Why `finding` is not one to patch.
@@ -15,6 +16,11 @@ pub fn obstacle(finding: &Finding) -> Option<String> {
         {
             Some("Its check stops crashes only, and one of ownership takes a boundary layer, or `isolation` in the policy.".into())
         }
+        Status::Open if finding.site.as_ref().is_some_and(|it| is_cpp(&it.file)) => Some(
+            "It is in C++, where no guard is written. Check the value there yourself, or give its bounds as a contract \
+             in the boundary layer's header, such as `*count from 0 to 100`."
+                .into(),
+        ),
         Status::Open | Status::Contained if finding.site.is_some() => None,
         Status::Open => Some(format!("It has no site: {reason}")),
         Status::Guarded => Some("It is guarded already.".into()),
