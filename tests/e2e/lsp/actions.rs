@@ -68,7 +68,7 @@ fn the_boundary_layer_is_offered_at_a_finding_and_at_a_call() {
         assert_eq!(action["title"], "Generate the boundary layer for `libshape`");
         editor.accept(&action);
         drop(editor);
-        assert_fixed(&project, &mut editing(&project, modern()));
+        assert_fixed(&project, &mut Editor::start(project.root(), json!({"capabilities": modern()})));
     }
 }
 
