@@ -292,10 +292,6 @@ impl Project for Interface<'_> {
         self.attack.compartment.protects_memory()
     }
 
-    fn has_tracker(&self) -> bool {
-        self.attack.is_outward && self.attack.compartment.layer.is_some()
-    }
-
     fn is_wasm2c(&self) -> bool {
         self.attack.compartment.is_wasm2c()
     }

@@ -4,7 +4,7 @@ use crate::c::{Function, Name, Source, Type, Unit};
 use crate::finding::{Carrier, Class, Finding};
 use crate::paths::base_name;
 use crate::policy::Policy;
-use crate::policy::layer::{Contract, Layer, Rule, Subject};
+use crate::policy::layer::{Clause, Contract, Layer, Subject};
 use crate::text::Span;
 
 /// The macro that is a callback's first line.
@@ -74,19 +74,19 @@ fn subject_of(finding: &Finding) -> Option<Subject> {
 /// Whether the layer has a check for the value of `finding`. It may still not be enough.
 pub fn has_check(policy: &Policy, finding: &Finding) -> bool {
     contracts_of(policy, finding).is_some_and(|(layer, own)| {
-        let has_streams =
-            layer.contracts.iter().flat_map(|it| &it.clauses).any(|it| it.rule == Rule::LentStream);
         let is_checked = |contract: &&Contract| {
             subject_of(finding).map_or(contract.checks().next().is_some(), |it| contract.is_checked(&it))
         };
-        (has_streams && finding.class == Some(Class::Handle)) || own.iter().any(is_checked)
+        (layer.checks_streams() && finding.class == Some(Class::Handle)) || own.iter().any(is_checked)
     })
 }
 
-/// Whether the host gets the layer's copy of that value.
-pub fn is_copied(policy: &Policy, finding: &Finding) -> bool {
-    let known = contracts_of(policy, finding).zip(subject_of(finding));
-    known.is_some_and(|((_, own), subject)| own.iter().any(|it| it.copies(&subject)))
+/// What the layer checks of that value itself.
+pub fn clause<'a>(policy: &'a Policy, finding: &Finding) -> Option<&'a Clause> {
+    let ((_, own), subject) = contracts_of(policy, finding).zip(subject_of(finding))?;
+    let mut clauses = own.into_iter().map(|it| it.clause(&subject));
+    let first = clauses.next()??;
+    clauses.all(|it| it == Some(first)).then_some(first)
 }
 
 /// Whether a callback is to get that line. An allocator stays on the library's side, so that what it returns is the library's.

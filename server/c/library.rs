@@ -101,6 +101,9 @@ pub const JUMPS: [&str; 7] =
 /// The function of the vendored header by which a guard stops the program.
 pub const STOP: &str = "civguard_fail";
 
+/// What a boundary layer calls when it refuses a value.
+pub const REFUSED: &str = "civguard_refused";
+
 /// What a boundary layer puts before the name of a function, to name its wrapper.
 pub const WRAPPER_PREFIX: &str = "civguard_layer_";
 

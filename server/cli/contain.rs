@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::fs::File;
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -12,8 +12,8 @@ use clap::{ArgGroup, Args};
 use serde_json::Value;
 
 use super::arguments::Project;
-use super::session::{Session, has_colour};
-use super::{eprint, print, progress};
+use super::session::{Session, print_diff};
+use super::{eprint, progress};
 use crate::contain::{Containment, Region, Request};
 use crate::llm::Llm;
 use crate::report::{self, printable};
@@ -72,10 +72,8 @@ pub fn run(arguments: Contain) -> Result<ExitCode> {
     trace.iter().try_for_each(|file| file.borrow_mut().flush()).context("cannot write the trace")?;
     if apply && is_valid {
         crate::fix::apply(&session.snapshot.root, &changes).context("the patch was not applied")?;
-    } else if io::stdout().is_terminal() {
-        print(report::diff_for_terminal(&report::diff(&changes), has_colour(&io::stdout())))?;
     } else {
-        print(report::diff(&changes))?;
+        print_diff(&report::diff(&changes))?;
     }
     let refused = (apply && !is_valid).then(|| "Nothing was applied, since a check has failed.".into());
     account.into_iter().chain(refused).for_each(|line| eprint(&(printable(&line) + "\n")));

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::arguments::{Fix, FixFormat, Writer};
-use super::session::{Session, has_colour};
+use super::session::{Session, print_diff};
 use super::{assist, eprint, print, progress};
 use crate::disk::write_inside;
 use crate::finding::Finding;
@@ -137,10 +137,8 @@ fn show(session: &Session, arguments: &Fix, fixed: &Fixed, has_reports: bool) ->
         FixFormat::Json => print(results.json())?,
         FixFormat::Markdown => print(results.markdown(true))?,
         FixFormat::Text => {
-            if !applied && io::stdout().is_terminal() {
-                print(report::diff_for_terminal(&diff, has_colour(&io::stdout())))?;
-            } else if !applied {
-                print(&diff)?;
+            if !applied {
+                print_diff(&diff)?;
             }
             eprint(&session.show(&io::stderr(), |terminal| terminal.results(&results)));
         }

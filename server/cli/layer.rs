@@ -1,14 +1,13 @@
 //! `civguard layer`.
 
-use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 
 use super::arguments::Project;
-use super::session::{Session, has_colour};
-use super::{eprint, print};
+use super::session::{Session, print_diff};
+use super::eprint;
 use crate::repair::layer::obstacle;
 use crate::report::{self, printable};
 
@@ -37,10 +36,8 @@ pub fn run(Layer { compartment, apply, project }: Layer) -> Result<ExitCode> {
     let changes = snapshot.layer(&name).map_err(|reason| anyhow!(reason))?.files;
     if apply {
         crate::fix::apply(&snapshot.root, &changes).context("the patch was not applied")?;
-    } else if io::stdout().is_terminal() {
-        print(report::diff_for_terminal(&report::diff(&changes), has_colour(&io::stdout())))?;
     } else {
-        print(report::diff(&changes))?;
+        print_diff(&report::diff(&changes))?;
     }
     let account = match changes.is_empty() {
         true => format!("The layer for `{name}` is up to date."),

@@ -1,6 +1,6 @@
 //! Opens the project that a command's arguments name.
 
-use std::io;
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -11,11 +11,11 @@ use anstream::{AutoStream, ColorChoice};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::arguments::Project;
-use super::{BAD_INPUT, eprint};
+use super::{BAD_INPUT, eprint, print};
 use crate::finding::{Evidence, Finding, Outcome, Severity};
 use crate::fix::{interruption, recover};
 use crate::policy::FILE_NAME;
-use crate::report::{Terminal, printable};
+use crate::report::{Terminal, diff_for_terminal, printable};
 use crate::workspace::{Options, Snapshot, Workspace, find_root};
 
 pub struct Session {
@@ -142,6 +142,14 @@ impl Session {
             return ExitCode::from(BAD_INPUT);
         }
         ExitCode::from(u8::from(findings.into_iter().any(Finding::fails)))
+    }
+}
+
+/// Prints a patch that is not applied. A terminal gets it in colour, and with nothing that could steer it.
+pub fn print_diff(diff: &[u8]) -> Result<()> {
+    match io::stdout().is_terminal() {
+        true => print(diff_for_terminal(diff, has_colour(&io::stdout()))),
+        false => print(diff),
     }
 }
 

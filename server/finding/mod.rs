@@ -21,7 +21,6 @@ pub use self::outcome::*;
 pub use self::patch::*;
 pub use self::problem::*;
 pub use self::vocabulary::*;
-use crate::policy::layer::Rule;
 use crate::policy::{Compartment, Goal, Model, Policy};
 use crate::text::Span;
 
@@ -108,8 +107,6 @@ impl Finding {
         let Some((compartment, is_outward)) = self.compartment(policy) else { return };
         self.protects_only_availability = !compartment.protects_memory();
         self.isolation = compartment.isolation_for(is_outward).map(ToString::to_string);
-        let mut clauses = compartment.layer.iter().flat_map(|it| &it.contracts).flat_map(|it| &it.clauses);
-        self.is_forged_stream &= !(is_outward && clauses.any(|it| it.rule == Rule::LentStream));
     }
 
     /// Every ID that it answers to.

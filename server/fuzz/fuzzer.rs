@@ -16,7 +16,7 @@ use super::values::PAST_THE_END;
 use super::wire::{self, Side, Site, Visit};
 use super::worker::{Purpose, Worker};
 use super::{Campaign, Ending, Options, Plan, Run, survey, triage};
-use crate::c::Program;
+use crate::c::{Program, library};
 use crate::finding::plan::{Alteration, Value};
 use crate::finding::{Crash, FileChange};
 use crate::policy::Policy;
@@ -328,6 +328,7 @@ fn describe(attack: &Attack, worker: &mut Worker, trial: &Trial) -> Result<Run> 
         fired: (0..trial.alterations.len()).map(|index| trial.done(index).is_some()).collect(),
         ending: trial.ending,
         crash: triage::crash(attack, trial),
+        is_refused_by_layer: refused.clone().any(|it| it.site.hook == wire::id(library::REFUSED)),
         refusals: refused.filter_map(|it| attack.build.binaries.frames(it.site.code).pop()).collect(),
         has_failed: trial.trace.has_failed,
         held_locks: trial.trace.held_locks,

@@ -106,6 +106,8 @@ pub struct Run {
     pub crash: Option<Crash>,
     /// The calls of an oracle or of a validator that returned 0.
     pub refusals: Vec<Frame>,
+    /// One of them is a boundary layer's.
+    pub is_refused_by_layer: bool,
     /// A process of the program has exited with a status other than 0, whatever the workload made of that.
     pub has_failed: bool,
     /// The locks and semaphores that the attacked thread held in the end.

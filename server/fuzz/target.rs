@@ -33,7 +33,7 @@ pub const POINTER_CHECKS: [&str; 7] = [
 ];
 /// Those that refuse any other value, the primitive of ownership, and the stop.
 const OTHER_HOOKS: [&str; 7] = [
-    "civguard_refused",
+    library::REFUSED,
     "civguard_in_domain",
     "civguard_handle",
     "civguard_same",

@@ -4,6 +4,9 @@ use super::context::Context;
 use super::expr::Expr;
 use super::oracles::{Memory, Test};
 use super::validator;
+use crate::analysis::layered;
+use crate::finding::Gap;
+use crate::policy::layer::Rule;
 use crate::c::{Type, library};
 use crate::checks::{self, Shape};
 use crate::policy::{Checked, Validator};
@@ -74,6 +77,10 @@ impl ValueCheck {
             let value = fetch.take().unwrap_or_else(|| self.value.clone());
             exemptions.push(value.binary(if passes { "<=" } else { ">" }, Expr::number(0)));
         }
+        if self.lacks_only_null(context) {
+            let value = fetch.take().unwrap_or_else(|| self.value.clone());
+            return value.binary(if passes { "!=" } else { "==" }, Expr::text("NULL"));
+        }
         let (all, any) = if passes { ("&&", "||") } else { ("||", "&&") };
         if let [Test::OneOf(known)] = &self.tests[..] {
             let is = |it: &Expr| {
@@ -92,8 +99,32 @@ impl ValueCheck {
         terms.reduce(|a, b| a.binary(any, b)).unwrap_or(Expr::number(passes.into()))
     }
 
+    /// Whether a boundary layer has checked all that the tests ask, but has let NULL through.
+    fn lacks_only_null(&self, context: &Context) -> bool {
+        let Some(clause) = layered::clause(context.policy, context.finding) else { return false };
+        let is_proved = |test: &Test| match test {
+            Test::Memory(Memory { shape, at, size, count: None, .. }) if *at == Expr::subject() => {
+                match (&clause.rule, shape) {
+                    (Rule::String, Shape::Prefix) => clause.is_copied(),
+                    (Rule::String, Shape::String | Shape::Readable) => clause.is_copied() && size.is_none(),
+                    (Rule::Object, Shape::Readable) => size.is_none(),
+                    (Rule::Object, Shape::Writable) => clause.is_writable && size.is_none(),
+                    _ => false,
+                }
+            }
+            _ => false,
+        };
+        context.finding.gap == Some(Gap::Null)
+            && !self.allows_null
+            && self.holder.is_none()
+            && self.tests.iter().all(is_proved)
+    }
+
     /// The oracle or validator that makes the check.
     pub fn checker(&self, context: &Context) -> String {
+        if self.lacks_only_null(context) {
+            return "a test for NULL".into();
+        }
         let test = self.test();
         self.validator(context, test).map_or(oracle(test).to_owned(), |it| it.function.clone())
     }

@@ -17,6 +17,9 @@ pub struct Facts {
     /// By the digest of each message.
     pub warnings: Tally,
     pub sanitizer_settings: Tally,
+    /// Those of C++ files are among them.
+    #[serde(default)]
+    pub covers_cpp: bool,
     pub unchecked_values: Tally,
     /// The IDs of the static findings, with those that others have absorbed.
     #[serde(default)]

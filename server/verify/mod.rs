@@ -192,7 +192,8 @@ impl Verifier {
         self.unpatched.facts = Some(Facts {
             workloads: first.iter().zip(&self.fuzzer.honest()?).map(Behaviour::of).collect(),
             warnings,
-            sanitizer_settings: placement::sanitizer_settings(&tree.program),
+            sanitizer_settings: placement::sanitizer_settings(tree),
+ covers_cpp: true,
             unchecked_values: regressions::unchecked_values(tree),
             finding_ids: tree.findings.iter().flat_map(regressions::static_ids).cloned().collect(),
         });
@@ -314,7 +315,8 @@ impl Verifier {
         }
         self.announce(GateName::Regressions, subject);
         into.gates.push(self.regressions_gate(subject, after, &files, &attacked)?);
-        let risk = attacked.risk.or_else(|| risk::of_source(after.now(&subject.finding)?));
+        let is_refused = !attacked.runs.is_empty() && attacked.runs.iter().all(|it| it.0.is_refused_by_layer);
+        let risk = attacked.risk.or_else(|| risk::of_source(after.now(&subject.finding)?, is_refused));
         (into.survivors, into.risk) = (attacked.survivors, risk);
         Ok(attacked.is_partial)
     }

@@ -7,7 +7,6 @@ use regex::bytes::Regex;
 
 use super::facts::{self, Facts, Tally};
 use super::{Subject, Tree};
-use crate::c::Program;
 use crate::finding::{FileChange, Finding, Gate, GateName};
 use crate::paths::{self, base_name, folder_of};
 use crate::repair;
@@ -21,9 +20,10 @@ static SETTING: LazyLock<Regex> = LazyLock::new(|| {
         .expect("it is a fixed pattern")
 });
 
-pub fn sanitizer_settings(program: &Program) -> Tally {
+pub fn sanitizer_settings(tree: &Tree) -> Tally {
+    let program = &tree.program;
     let sources = program.files().filter_map(|file| program.source(file)).chain(program.cpp().all());
-    facts::tally(sources.filter(|it| !paths::is_layer(&it.name) && SETTING.is_match(it.text())).flat_map(
+    facts::tally(sources.filter(|it| !is_generated_layer(tree, &it.name) && SETTING.is_match(it.text())).flat_map(
         |source| {
             // The oracles, of whichever version, have to work unseen.
             let is_header = repair::has_oracles(source.text());
@@ -37,17 +37,18 @@ pub fn sanitizer_settings(program: &Program) -> Tally {
 
 pub fn gate(before: Option<&Tree>, facts: Option<&Facts>, subject: &Subject, after: &Tree) -> Gate {
     let changed = before.map(|before| after.changed_since(before)).unwrap_or_default();
-    for change in changed.iter().filter(|it| !is_vendoring(it) && !is_generated_layer(after, it)) {
+    for change in changed.iter().filter(|it| !is_vendoring(it) && !is_generated_layer(after, &it.file)) {
         if let Some(what) = forbidden(after, &subject.finding, &change.file) {
             return Gate::failed(NAME, format!("The patch changes `{}`, which is {what}.", change.file));
         }
     }
     let known =
-        facts.map(|it| it.sanitizer_settings.clone()).or_else(|| Some(sanitizer_settings(&before?.program)));
+        facts.map(|it| it.sanitizer_settings.clone()).or_else(|| Some(sanitizer_settings(before?)));
     let (is_known, known, now) =
-        (known.is_some(), known.unwrap_or_default(), sanitizer_settings(&after.program));
-    match (facts::grown(&known, &now).next(), before) {
-        (Some((file, word)), _) if is_known => Gate::failed(
+        (known.is_some(), known.unwrap_or_default(), sanitizer_settings(after));
+    let was_read = |file: &str| is_known && (!paths::is_cpp(file) || facts.is_none_or(|it| it.covers_cpp));
+    match (facts::grown(&known, &now).min_by_key(|it| !was_read(it.0)), before) {
+        (Some((file, word)), _) if was_read(file) => Gate::failed(
             NAME,
             format!("`{file}` now has `{word}`, which hides faults from the verification and mends none."),
         ),
@@ -71,10 +72,10 @@ fn is_vendoring(change: &FileChange) -> bool {
         || repair::listing::is_addition(change)
 }
 
-/// Whether the change leaves a layer just as civguard generates it from its contracts.
-fn is_generated_layer(tree: &Tree, change: &FileChange) -> bool {
+/// Whether the file is part of a layer that is just as civguard generates it from its contracts.
+fn is_generated_layer(tree: &Tree, file: &str) -> bool {
     let mut layers = tree.policy.compartments.iter().filter_map(|it| it.layer.as_ref());
-    paths::is_layer(&change.file) && layers.any(|it| folder_of(&it.header) == folder_of(&change.file))
+    layers.any(|it| it.files.iter().any(|own| own == file))
 }
 
 /// What the file is, if a patch must leave it alone.

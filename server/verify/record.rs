@@ -191,7 +191,9 @@ pub fn apply(
             covering.collect::<Option<Vec<_>>>().and_then(|all| all.into_iter().max_by_key(|it| it.verdict));
         if let Some(record) = weakest {
             // An earlier version called a value closed whose check only stops crashes.
-            finding.reason = record.risk.clone().or_else(|| risk::of_source(finding));
+            let layer = finding.compartment(policy).and_then(|it| it.0.layer.as_ref());
+            let checks_streams = layer.is_some_and(|it| it.checks_streams());
+            finding.reason = record.risk.clone().or_else(|| risk::of_source(finding, checks_streams));
             let is_closed = record.verdict == Verdict::Closed && finding.reason.is_none();
             finding.status = if is_closed { Status::Closed } else { Status::Narrowed };
         }

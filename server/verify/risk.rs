@@ -33,8 +33,8 @@ pub fn of_crashes(residual: &[Crash]) -> Option<String> {
     })
 }
 
-/// What the source shows of a finding, whether or not an attack does.
-pub fn of_source(finding: &Finding) -> Option<String> {
-    let forged = finding.is_forged_stream.then(|| FORGED.into());
+/// What the source shows of a finding, whether or not an attack does. Only a layer can tell that a stream is forged.
+pub fn of_source(finding: &Finding, is_refused_by_layer: bool) -> Option<String> {
+    let forged = (finding.is_forged_stream && !is_refused_by_layer).then(|| FORGED.into());
     forged.or_else(|| finding.is_only_mapped().then(|| ONLY_MAPPED.into()))
 }

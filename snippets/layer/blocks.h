@@ -25,7 +25,7 @@ struct civguard_call {
     struct civguard_call *outer;
     /* The library's frames lie below this address. */
     uintptr_t stack;
-    unsigned saved_count, loan_count;
+    unsigned saved_count, loan_count, stream_count;
     struct civguard_saved saved[CIVGUARD_MOST_SAVED];
     uintptr_t loans[CIVGUARD_MOST_LOANS];
 #ifdef CIVGUARD_KNOWS_STREAMS
@@ -44,7 +44,7 @@ struct civguard_callback {
 
 CIVGUARD_QUIET unsigned civguard_size_class(size_t size)
 {
-    unsigned power = 6;
+    unsigned power = 4;
 
     while (power < CIVGUARD_SIZE_CLASSES - 1 && ((size_t)1 << power) < size)
         power++;
@@ -61,14 +61,13 @@ CIVGUARD_QUIET void civguard_spare(struct civguard_span *copy)
         copy->next = *list, *list = copy;
 }
 
-CIVGUARD_QUIET void civguard_drop_block(struct civguard_span *block)
+CIVGUARD_QUIET void civguard_drop_copies(struct civguard_span *block)
 {
     int kind;
 
-    for (kind = 0; kind < 2; kind++)
+    for (kind = 0; kind < 2; block->copies[kind++] = 0)
         if (block->copies[kind])
             civguard_spare(block->copies[kind]);
-    civguard_remove(&civguard_all.blocks, block);
 }
 
 /* Takes a range out of the blocks. A mapping can keep its two ends. */
@@ -81,7 +80,7 @@ CIVGUARD_QUIET void civguard_cut(uintptr_t start, uintptr_t size)
         if (block->kind == CIVGUARD_MAPPING && block->start + block->size > end)
             civguard_insert(&civguard_all.blocks, end, block->start + block->size - end, block->kind, block->owner);
         if (block->start >= start)
-            civguard_drop_block(block);
+            civguard_drop_copies(block), civguard_remove(&civguard_all.blocks, block);
         else
             block->size = start - block->start;
     }
@@ -95,10 +94,18 @@ CIVGUARD_QUIET void civguard_add_block(uintptr_t start, size_t size, int kind, c
     civguard_unlock();
 }
 
+/* The segment of a library's code that holds `at`. The lock is held. */
+CIVGUARD_QUIET const struct civguard_span *civguard_code_at(const void *at)
+{
+    const struct civguard_span *span = civguard_around(&civguard_all.blocks, (uintptr_t)at);
+
+    return span && span->kind == CIVGUARD_CODE ? span : 0;
+}
+
 /* New memory is a library's if that has control, if `caller` is its code, or if it is still starting up. */
 CIVGUARD_QUIET void civguard_note_block(const volatile void *start, size_t size, int kind, const void *caller)
 {
-    struct civguard_span *code;
+    const struct civguard_span *code;
 
     if (!start || civguard_own.is_allocating)
         return;
@@ -106,7 +113,7 @@ CIVGUARD_QUIET void civguard_note_block(const volatile void *start, size_t size,
         civguard_add_block((uintptr_t)start, size, kind, civguard_own.inside ? civguard_own.inside->compartment : 0);
     } else if (caller) {
         civguard_lock();
-        if ((code = civguard_around(&civguard_all.blocks, (uintptr_t)caller)) && code->kind == CIVGUARD_CODE)
+        if ((code = civguard_code_at(caller)))
             civguard_add_block((uintptr_t)start, size, kind, code->owner);
         civguard_unlock();
     }

@@ -114,6 +114,27 @@ CIVGUARD_QUIET uintptr_t civguard_copy_text(const struct civguard_compartment *c
     return copy;
 }
 
+/* A short way for most strings: those in a heap block that has a copy already. 0 for any other. */
+CIVGUARD_QUIET uintptr_t civguard_copy_again(const struct civguard_compartment *compartment, uintptr_t at)
+{
+    const struct civguard_span *block;
+    uintptr_t copy = 0;
+    size_t room, length;
+
+    civguard_lock();
+    block = civguard_around(&civguard_all.blocks, at);
+    if (block && block->kind == CIVGUARD_HEAP && block->owner == compartment && block->copies[0]) {
+        room = block->size - (at - block->start);
+        if ((length = civguard_scan(at, room)) < room) {
+            copy = block->copies[0]->start + (at - block->start);
+            civguard_move((void *)copy, at, length);
+            ((char *)copy)[length] = 0;
+        }
+    }
+    civguard_unlock();
+    return copy;
+}
+
 /* A host may read on past a string's NUL, as in a list of names. */
 CIVGUARD_QUIET void civguard_copy_rest(const struct civguard_compartment *compartment, uintptr_t end)
 {

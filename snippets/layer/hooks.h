@@ -50,39 +50,54 @@ CIVGUARD_QUIET void civguard_on_free(const volatile void *start)
         __builtin_free(original);
 }
 #else
-extern size_t civguard_allocated_size(const void *) __asm__("malloc_usable_size");
-
 /* What the real allocator maps meanwhile is nobody's. */
-#define CIVGUARD_ALLOCATOR(name, parameters, arguments, size)      \
-    CIVGUARD_STAND_IN(void *, name, parameters)                    \
-        void *block;                                               \
-                                                                   \
-        civguard_own.is_allocating++;                              \
-        block = real ? real arguments : 0;                         \
-        civguard_own.is_allocating--;                              \
-        civguard_note_block(block, size, CIVGUARD_HEAP, CIVGUARD_CALLER); \
-        return block;                                              \
+#define CIVGUARD_ALLOCATOR(name, parameters, arguments, alignment)          \
+    CIVGUARD_STAND_IN(void *, name, parameters)                             \
+        size_t room;                                                        \
+        void *block = civguard_unpark(size, alignment, &room, CIVGUARD_CALLER); \
+                                                                            \
+        civguard_own.is_allocating++;                                       \
+        block = block || !real ? block : real arguments;                    \
+        civguard_own.is_allocating--;                                       \
+        civguard_note_block(block, size, CIVGUARD_HEAP, CIVGUARD_CALLER);   \
+        return block;                                                       \
     }
 
-CIVGUARD_ALLOCATOR(malloc, (size_t size), (size), size)
-CIVGUARD_ALLOCATOR(calloc, (size_t count, size_t size), (count, size), count * size)
-CIVGUARD_ALLOCATOR(aligned_alloc, (size_t alignment, size_t size), (alignment, size), size)
-CIVGUARD_ALLOCATOR(memalign, (size_t alignment, size_t size), (alignment, size), size)
-CIVGUARD_ALLOCATOR(valloc, (size_t size), (size), size)
+CIVGUARD_ALLOCATOR(malloc, (size_t size), (room), 1)
+CIVGUARD_ALLOCATOR(aligned_alloc, (size_t alignment, size_t size), (alignment, room), alignment)
+CIVGUARD_ALLOCATOR(memalign, (size_t alignment, size_t size), (alignment, room), alignment)
+CIVGUARD_ALLOCATOR(valloc, (size_t size), (room), (size_t)1 << 16)
+
+CIVGUARD_STAND_IN(void *, calloc, (size_t count, size_t size))
+    size_t room;
+    void *block = civguard_unpark(size = __builtin_mul_overflow(count, size, &room) ? (size_t)-1 : room, 1, &room, CIVGUARD_CALLER);
+
+    civguard_own.is_allocating++;
+    block = block ? __builtin_memset(block, 0, size) : real ? real(1, room) : 0;
+    civguard_own.is_allocating--;
+    civguard_note_block(block, size, CIVGUARD_HEAP, CIVGUARD_CALLER);
+    return block;
+}
 
 CIVGUARD_STAND_IN(int, posix_memalign, (void **block, size_t alignment, size_t size))
+    size_t room;
+    void *parked = civguard_unpark(size, alignment, &room, CIVGUARD_CALLER);
     int error;
 
     civguard_own.is_allocating++;
-    error = real(block, alignment, size);
+    error = parked ? (*block = parked, 0) : real(block, alignment, room);
     civguard_own.is_allocating--;
     civguard_note_block(error ? 0 : *block, size, CIVGUARD_HEAP, CIVGUARD_CALLER);
     return error;
 }
 
 CIVGUARD_STAND_IN(void, free, (void *block))
-    void *original = block && !civguard_own.is_allocating ? civguard_forget(block, civguard_allocated_size(block)) : 0;
+    int is_tracked = block && !civguard_own.is_allocating;
+    void *original;
 
+    if (is_tracked && civguard_park(block))
+        return;
+    original = is_tracked ? civguard_forget(block, civguard_allocated_size(block)) : 0;
     civguard_own.is_allocating++;
     if (real)
         real(block);
@@ -93,14 +108,30 @@ CIVGUARD_STAND_IN(void, free, (void *block))
 
 /* The lock keeps another thread from getting the old address before it is forgotten. */
 CIVGUARD_STAND_IN(void *, realloc, (void *old, size_t size))
-    size_t old_size = old ? civguard_allocated_size(old) : 0;
+    size_t old_size = old ? civguard_allocated_size(old) : 0, room = size;
+    struct civguard_span *own;
     void *block, *original = 0;
 
     civguard_lock();
-    civguard_own.is_allocating++;
-    block = real(old, size);
-    if (!--civguard_own.is_allocating && old && (block || !size))
-        original = civguard_forget(old, old_size);
+    if (civguard_own.is_allocating || (old && !civguard_is_kept(old))) {
+        civguard_own.is_allocating++;
+        block = real(old, size);
+        if (!--civguard_own.is_allocating && (block || !size))
+            original = civguard_forget(old, old_size);
+    } else if (old && size && size <= old_size && (own = civguard_exactly(&civguard_all.blocks, (uintptr_t)old))->kind == CIVGUARD_HEAP) {
+        civguard_drop_copies(own);
+        own->size = size;
+        return civguard_unlock(), old;
+    } else {
+        block = size || !old ? civguard_unpark(size, 1, &room, CIVGUARD_CALLER) : 0;
+        civguard_own.is_allocating++;
+        block = block || (old && !size) ? block : real(0, room);
+        civguard_own.is_allocating--;
+        if (block && old)
+            __builtin_memmove(block, old, size < old_size ? size : old_size);
+        if (old && block != old && (block || !size))
+            civguard_park(old);
+    }
     civguard_unlock();
     civguard_note_block(block, size, CIVGUARD_HEAP, CIVGUARD_CALLER);
     if (original)

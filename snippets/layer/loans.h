@@ -50,12 +50,49 @@ CIVGUARD_QUIET int civguard_was_given(const struct civguard_compartment *compart
     return is_given;
 }
 
+extern int civguard_unwind(int (*)(void *, void *), void *) __asm__("_Unwind_Backtrace");
+extern uintptr_t civguard_frame_start(void *) __asm__("_Unwind_GetCFA");
+extern uintptr_t civguard_frame_code(void *) __asm__("_Unwind_GetIP");
+
+struct civguard_frame_search {
+    uintptr_t at, start, return_slot, return_address;
+};
+
+/* Stops at the caller of the function whose frame holds `at`. */
+CIVGUARD_QUIET int civguard_visit_frame(void *frame, void *data)
+{
+    struct civguard_frame_search *search = (struct civguard_frame_search *)data;
+    uintptr_t start = civguard_frame_start(frame), slot;
+
+    if (start <= search->at)
+        return search->start = start, 0;
+    search->return_address = civguard_frame_code(frame);
+    for (slot = start - sizeof slot; search->start && slot >= search->start && !search->return_slot; slot -= sizeof slot)
+        search->return_slot = *(const volatile uintptr_t *)slot == search->return_address ? slot : 0;
+    return 1;
+}
+
+/* Notes which frame holds a loan. The unwinder takes locks of its own. */
+CIVGUARD_OUTLINED void civguard_find_frame(uintptr_t at)
+{
+    struct civguard_frame_search search = {0, 0, 0, 0};
+    struct civguard_span *loan;
+
+    search.at = at;
+    civguard_unwind(civguard_visit_frame, &search);
+    civguard_lock();
+    if ((loan = civguard_exactly(&civguard_all.loans, at)))
+        loan->return_slot = search.return_slot, loan->return_address = search.return_address;
+    civguard_unlock();
+}
+
 /* A loan lasts until its memory is freed, or its frame ends. */
 CIVGUARD_QUIET void civguard_lend(struct civguard_call *call, const volatile void *pointer, size_t size, int kind)
 {
     uintptr_t at = (uintptr_t)pointer;
     const void *thread = civguard_thread_of(at);
     struct civguard_span *loan;
+    int is_in_new_frame;
 
     /* A negative length says that it is a string. */
     if (size == (size_t)-1 && kind == CIVGUARD_LENT_READABLE)
@@ -69,6 +106,7 @@ CIVGUARD_QUIET void civguard_lend(struct civguard_call *call, const volatile voi
         civguard_clear(&civguard_all.loans, at, size);
         loan = civguard_insert(&civguard_all.loans, at, size, kind, call->compartment);
     }
+    is_in_new_frame = thread && !civguard_has_frame(loan);
     if (thread || size >= loan->size)
         loan->size = size, loan->kind = kind, loan->owner = call->compartment;
     if ((loan->thread = thread)) {
@@ -78,6 +116,8 @@ CIVGUARD_QUIET void civguard_lend(struct civguard_call *call, const volatile voi
             call->loans[call->loan_count++] = at;
     }
     civguard_unlock();
+    if (is_in_new_frame)
+        civguard_find_frame(at);
 }
 
 CIVGUARD_QUIET void civguard_lend_object(struct civguard_call *call, const volatile void *pointer, size_t size, int kind)

@@ -33,6 +33,8 @@
 #define CIVGUARD_SHARED __attribute__((__weak__, __used__, __visibility__("default")))
 #define CIVGUARD_OPTIONAL(name) __asm__(name) __attribute__((__weak__, __visibility__("default")))
 #define CIVGUARD_OUTLINED static __attribute__((__noinline__, __unused__))
+/* It follows a `static` that is spelled out, for builds that make prototypes of all that they find in `*.c`. */
+#define CIVGUARD_INLINE __inline__ __attribute__((__unused__))
 #define CIVGUARD_QUIET CIVGUARD_UNSANITIZED CIVGUARD_FUNCTION
 
 #ifdef __cplusplus

@@ -200,18 +200,26 @@ CIVGUARD_QUIET size_t civguard_string_size(uintptr_t start, size_t most)
     return at - start;
 }
 
-/* Another variable can take the place of one on the stack, so that counts only while it holds what the library has seen. */
+/* Whether the frame that held a loan is still there. The next call from the same place has the same variables. */
+CIVGUARD_QUIET int civguard_has_frame(const struct civguard_span *loan)
+{
+    return loan->return_slot && loan->thread == &civguard_own && *(const volatile uintptr_t *)loan->return_slot == loan->return_address;
+}
+
+/* Another function's variable can take the place of one on the stack. So that counts only while its frame is there, or
+ * while it holds what the library has seen. */
 CIVGUARD_QUIET size_t civguard_in_loans(const struct civguard_compartment *compartment, uintptr_t at, int access)
 {
     const struct civguard_span *loan = civguard_floor(&civguard_all.loans, at);
     size_t size;
-    int tries;
+    int tries, is_kept;
 
     for (tries = 0; loan && tries < 4; tries++, loan = civguard_floor(&civguard_all.loans, loan->start - 1)) {
         if (loan->owner != compartment || civguard_is_gone(loan) || (access == 'w' && loan->kind != CIVGUARD_LENT_WRITABLE))
             continue;
-        size = loan->size ? loan->size : civguard_string_size(loan->start, CIVGUARD_STRING_MAX);
-        if (at - loan->start < size && (!loan->thread || loan->call || loan->digest == civguard_digest(loan->start, size)))
+        is_kept = !loan->thread || loan->call || civguard_has_frame(loan);
+        size = is_kept && loan->kind == CIVGUARD_LENT_STRING ? civguard_string_size(loan->start, CIVGUARD_STRING_MAX) : loan->size;
+        if (at - loan->start < size && (is_kept || loan->digest == civguard_digest(loan->start, size)))
             return size - (at - loan->start);
     }
     return 0;
@@ -223,7 +231,7 @@ CIVGUARD_QUIET size_t civguard_in_block(const struct civguard_span *block, uintp
 
     if (access == 'f' || access == 'x')
         return access == 'x' ? block->kind == CIVGUARD_CODE : block->kind == CIVGUARD_HEAP && at == block->start;
-    if (block->kind == CIVGUARD_HEAP || block->kind == CIVGUARD_PUBLIC)
+    if (block->kind == CIVGUARD_HEAP || block->kind == CIVGUARD_PARKED || block->kind == CIVGUARD_PUBLIC)
         return block->kind == CIVGUARD_HEAP ? bytes : 0;
     /* The library chooses how its mappings are protected, and a part of its data is read-only. */
     if (block->kind == CIVGUARD_MAPPING || access == 'w')
@@ -231,21 +239,26 @@ CIVGUARD_QUIET size_t civguard_in_block(const struct civguard_span *block, uintp
     return civguard_without_gaps(at, bytes);
 }
 
-/* How many bytes from `pointer` on are the compartment's own or lent to it, as a `struct civguard_owner` tells. */
-CIVGUARD_QUIET size_t civguard_tracked(struct civguard_compartment *compartment, const void *pointer, int access)
+/* How many bytes from `at` on are the compartment's own or lent to it. With `is_seen`, the host gets that very memory. */
+CIVGUARD_QUIET size_t civguard_look_up(struct civguard_compartment *compartment, uintptr_t at, int access, int is_seen)
 {
-    uintptr_t at = (uintptr_t)pointer;
-    const struct civguard_span *span;
+    struct civguard_span *span;
     size_t bytes = 0;
 
     civguard_lock();
     span = access == 'f' ? civguard_exactly(&civguard_all.blocks, at) : civguard_around(&civguard_all.blocks, at);
     if (span && (!span->owner || span->owner == compartment))
-        bytes = civguard_in_block(span, at, access);
+        bytes = civguard_in_block(span, at, access), span->is_seen |= is_seen;
     else if (access != 'x' && (span = civguard_around(&civguard_all.copies, at)))
         bytes = access != 'f' ? span->size - (at - span->start) : at == span->start && (!span->original || span->original->kind == CIVGUARD_HEAP);
     if (!bytes && (access == 'r' || access == 'w') && !(bytes = civguard_in_frames(compartment, at)))
         bytes = civguard_in_loans(compartment, at, access);
     civguard_unlock();
     return bytes || access != 'r' ? bytes : civguard_public(at);
+}
+
+/* As a `struct civguard_owner` tells. */
+CIVGUARD_QUIET size_t civguard_tracked(struct civguard_compartment *compartment, const void *pointer, int access)
+{
+    return civguard_look_up(compartment, (uintptr_t)pointer, access, 1);
 }

@@ -3,6 +3,8 @@
 
 enum {
     CIVGUARD_HEAP,
+    /* A block that has been freed, and that only a library can get again. */
+    CIVGUARD_PARKED,
     CIVGUARD_MAPPING,
     CIVGUARD_DATA,
     CIVGUARD_CONSTANT,
@@ -33,6 +35,8 @@ struct civguard_span {
     int kind;
     /* The host is to free this copy. */
     int is_hosts;
+    /* A check has given the host a pointer into this block. */
+    int is_seen;
     /* NULL is any compartment. */
     const struct civguard_compartment *owner;
     /* A block's copies of each kind, and a copy's block. */
@@ -43,12 +47,17 @@ struct civguard_span {
      * A copy for a callback has that one's stack in place of a digest. */
     const void *thread, *call;
     uintptr_t digest;
+    /* For a loan on a stack: where its frame keeps its return address, and what that is. */
+    uintptr_t return_slot, return_address;
     /* The callbacks that a context was given for. */
     uintptr_t takers[CIVGUARD_MOST_TAKERS];
 };
 
+#define CIVGUARD_CACHED 8
+
 struct civguard_set {
-    struct civguard_span *root;
+    /* `cached` are the spans that were found lately, by their page. */
+    struct civguard_span *root, *cached[CIVGUARD_CACHED];
 };
 
 struct civguard_state {
@@ -56,6 +65,9 @@ struct civguard_state {
     /* The libraries' memory, the host's loans, the pointers that it has given, and its copies. */
     struct civguard_set blocks, loans, gifts, copies;
     struct civguard_span *spare_nodes, *spare_copies[2][CIVGUARD_SIZE_CLASSES];
+    /* The blocks that are parked, and the classes of which any have been. */
+    struct civguard_span *parked[CIVGUARD_SIZE_CLASSES];
+    size_t parked_classes;
 };
 
 struct civguard_call;
@@ -127,7 +139,7 @@ CIVGUARD_QUIET struct civguard_span *civguard_new_node(void)
         node->takers[word] = 0;
     node->below = node->above = node->copies[0] = node->copies[1] = node->original = node->next = 0;
     node->thread = node->call = 0;
-    node->is_hosts = 0;
+    node->is_hosts = node->is_seen = 0, node->return_slot = 0;
     return node;
 }
 
@@ -141,11 +153,14 @@ CIVGUARD_QUIET struct civguard_span *civguard_floor(const struct civguard_set *s
     return found;
 }
 
-CIVGUARD_QUIET struct civguard_span *civguard_around(const struct civguard_set *set, uintptr_t at)
+CIVGUARD_QUIET struct civguard_span *civguard_around(struct civguard_set *set, uintptr_t at)
 {
-    struct civguard_span *span = civguard_floor(set, at);
+    struct civguard_span **cached = &set->cached[at / CIVGUARD_PAGE % CIVGUARD_CACHED], *span = *cached;
 
-    return span && at - span->start < span->size ? span : 0;
+    if (span && at - span->start < span->size)
+        return span;
+    span = civguard_floor(set, at);
+    return span && at - span->start < span->size ? *cached = span : 0;
 }
 
 CIVGUARD_QUIET struct civguard_span *civguard_exactly(const struct civguard_set *set, uintptr_t start)
@@ -185,7 +200,10 @@ CIVGUARD_QUIET struct civguard_span *civguard_insert(struct civguard_set *set, u
 CIVGUARD_QUIET void civguard_remove(struct civguard_set *set, struct civguard_span *node)
 {
     struct civguard_span **link = &set->root, *below = node->below, *above = node->above;
+    int slot;
 
+    for (slot = 0; slot < CIVGUARD_CACHED; slot++)
+        set->cached[slot] = set->cached[slot] == node ? 0 : set->cached[slot];
     while (*link != node)
         link = (*link)->start < node->start ? &(*link)->above : &(*link)->below;
     while (below && above) {

@@ -12,7 +12,7 @@ typedef int civguard_is_included_by_its_header;
 #ifndef by_@NAME@
 CIVGUARD_SHARED struct civguard_compartment civguard_compartment_@NAME@ = {@CONSTANTS@};
 
-CIVGUARD_FUNCTION size_t civguard_bytes_of_@NAME@(const void *at, int access)
+static CIVGUARD_INLINE size_t civguard_bytes_of_@NAME@(const void *at, int access)
 {
     return civguard_tracked(&civguard_compartment_@NAME@, at, access);
 }

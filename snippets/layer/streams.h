@@ -40,12 +40,13 @@ CIVGUARD_QUIET void civguard_save_streams(struct civguard_call *call)
 {
     unsigned slot;
 
-    for (slot = 0; slot < CIVGUARD_MOST_STREAMS; slot++) {
+    for (slot = call->stream_count = 0; slot < CIVGUARD_MOST_STREAMS && civguard_own.streams[slot]; slot++) {
         uintptr_t at = civguard_own.streams[slot];
 
-        call->streams[slot] = at && civguard_was_given(call->compartment, at, 0, CIVGUARD_AS_STREAM, 0) ? at : 0;
-        if (call->streams[slot])
-            civguard_move(&call->stream_states[slot], at, sizeof call->stream_states[slot]);
+        if (civguard_was_given(call->compartment, at, 0, CIVGUARD_AS_STREAM, 0)) {
+            civguard_move(&call->stream_states[call->stream_count], at, sizeof *call->stream_states);
+            call->streams[call->stream_count++] = at;
+        }
     }
 }
 
@@ -115,10 +116,10 @@ CIVGUARD_QUIET int civguard_has_sound_streams(struct civguard_call *call)
 {
     unsigned slot;
 
-    for (slot = 0; slot < CIVGUARD_MOST_STREAMS; slot++) {
+    for (slot = 0; slot < call->stream_count; slot++) {
         uintptr_t at = call->streams[slot];
 
-        if (at && civguard_was_given(call->compartment, at, 0, CIVGUARD_AS_STREAM, 0) && !civguard_is_sound_stream(call, at, &call->stream_states[slot]))
+        if (civguard_was_given(call->compartment, at, 0, CIVGUARD_AS_STREAM, 0) && !civguard_is_sound_stream(call, at, &call->stream_states[slot]))
             return 0;
     }
     return 1;

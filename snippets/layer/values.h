@@ -84,18 +84,6 @@ CIVGUARD_QUIET int civguard_has_room(const struct civguard_side *side, const vol
         || (flags & CIVGUARD_OR_CONTEXT && count == 1 && civguard_is_context(side, pointer, 0, 0));
 }
 
-/* A callback gets a copy, since a call that it makes can have the library free the original. */
-#define civguard_take_array(side, variable, count, size, flags) \
-    (civguard_is_array(side, variable, count, size, flags) && civguard_replace(side, &(variable), (size_t)(count) * (size)))
-
-CIVGUARD_QUIET int civguard_replace(const struct civguard_side *side, const volatile void *variable, size_t size)
-{
-    uintptr_t at = civguard_load(variable), copy = at && size ? civguard_copy_bytes(side->compartment, at, size, 0) : at;
-
-    __builtin_memcpy((void *)variable, &copy, sizeof copy);
-    return copy || !at;
-}
-
 CIVGUARD_QUIET int civguard_is_code(const struct civguard_side *side, uintptr_t at, int flags)
 {
     return at ? civguard_owned(at, 'x', &side->owner) != 0 : flags & CIVGUARD_OR_NULL;
@@ -113,8 +101,10 @@ CIVGUARD_QUIET uintptr_t civguard_accept_string(const struct civguard_side *side
     size_t length = 0, run, part;
     uintptr_t copy;
 
+    if (!(flags & (CIVGUARD_FREED | CIVGUARD_IN_PLACE | CIVGUARD_RETURNED)) && (copy = civguard_copy_again(side->compartment, at)))
+        return copy;
     do {
-        if (!(run = civguard_owned(at + length, 'r', &side->owner)))
+        if (!(run = civguard_look_up(side->compartment, at + length, 'r', flags & CIVGUARD_IN_PLACE)))
             return flags & CIVGUARD_OR_CONTEXT && civguard_is_context(side, (const void *)at, 0, 0) ? at : 0;
         length += part = civguard_scan(at + length, run);
     } while (part == run);
@@ -151,7 +141,7 @@ CIVGUARD_QUIET int civguard_take_strings(const struct civguard_side *side, const
     if (!at)
         return flags & CIVGUARD_OR_NULL;
     for (;; count++, room -= sizeof at) {
-        while (room < sizeof at && (run = civguard_owned(at + count * sizeof at + room, 'r', &side->owner)))
+        while (room < sizeof at && (run = civguard_look_up(side->compartment, at + count * sizeof at + room, 'r', flags & CIVGUARD_IN_PLACE)))
             room += run;
         if (room < sizeof at)
             return 0;

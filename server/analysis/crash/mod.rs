@@ -305,7 +305,11 @@ impl<'a> Case<'a> {
 
         let crashed = suspect.and_then(|it| it.value?.exact()).map(i128::from);
         let verdict = guard::verdict(self.interface, activations, best, &site, &chain, crashed);
-        finding.gap = (verdict == Verdict::OnlyMapped).then_some(Gap::OnlyMapped);
+        finding.gap = match verdict {
+            Verdict::OnlyMapped => Some(Gap::OnlyMapped),
+            Verdict::Open(gap @ Some(Gap::Null)) if self.interface.attack.compartment.layer.is_some() => gap,
+            _ => None,
+        };
         // A canary is mapped, so only a check of ownership guards against it.
         if verdict == Verdict::Met || (verdict == Verdict::OnlyMapped && !self.crash.hit_canary()) {
             finding.status = Status::Guarded;

@@ -322,14 +322,9 @@ impl Run<'_> {
         self.leave(path, None);
         self.run_module(function, calls, path);
         // The attacker can move the end of a string of its own, and so have the victim read on.
-        // Under a layer's tracker it can also free a block, which may then become the victim's.
-        let can_free = self.project.has_tracker();
         let is_unsteady = |it: &Region| {
             !it.is_only_mapped
-                && (matches!(
-                    it.shape,
-                    Shape::String | Shape::Vector | Shape::Strings | Shape::WritableStrings
-                ) || (can_free && matches!(it.shape, Shape::Readable | Shape::Writable | Shape::Block)))
+                && matches!(it.shape, Shape::String | Shape::Vector | Shape::Strings | Shape::WritableStrings)
         };
         if path.regions.iter().any(is_unsteady)
             && !(self.project.is_wasm2c() || self.is_copied)

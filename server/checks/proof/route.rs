@@ -22,8 +22,6 @@ pub trait Project: Sync {
     fn contract(&self, function: &Function, call: Option<ExprId>) -> Option<&Contract>;
     /// Whether it does harm that the attacker names the victim's memory.
     fn protects_memory(&self) -> bool;
-    /// Whether a boundary layer tells the attacker's memory.
-    fn has_tracker(&self) -> bool;
     /// Whether the attacker is a wasm2c module.
     fn is_wasm2c(&self) -> bool;
     /// The field of its linear memory that `expr` is, or is the victim's copy of.

@@ -9,6 +9,8 @@ mod syntax;
 pub struct Layer {
     /// Its header, relative to the root.
     pub header: String,
+    /// That, its code and the tracker.
+    pub files: [String; 3],
     /// Changes with any of its files.
     pub digest: String,
     pub contracts: Vec<Contract>,
@@ -105,6 +107,11 @@ impl Layer {
     pub fn contract(&self, function: &str, is_callback: bool) -> Option<&Contract> {
         self.contracts.iter().find(|it| it.function == function && it.is_callback == is_callback)
     }
+
+    /// Whether it compares the streams that the host lends with a snapshot.
+    pub fn checks_streams(&self) -> bool {
+        self.contracts.iter().flat_map(|it| &it.clauses).any(|it| it.rule == Rule::LentStream)
+    }
 }
 
 impl Contract {
@@ -117,17 +124,9 @@ impl Contract {
         self.clauses.iter().filter(|it| !it.rule.is_loan() && it.rule != Rule::Unchecked)
     }
 
-    /// Whether the host gets a copy, which the library can neither change nor free.
-    pub fn is_copied(&self, clause: &Clause) -> bool {
-        let is_read = !(clause.is_writable || clause.is_freed || clause.subject.is_indirect());
-        !clause.is_shared
-            && (matches!(clause.rule, Rule::String | Rule::Strings)
-                || (self.is_callback && is_read && matches!(clause.rule, Rule::Array(_))))
-    }
-
     /// Whether the host gets a copy of `subject`.
     pub fn copies(&self, subject: &Subject) -> bool {
-        self.clause(subject).is_some_and(|it| self.is_copied(it))
+        self.clause(subject).is_some_and(Clause::is_copied)
     }
 
     /// Whether some check is of `subject`, or bounds it.
@@ -147,6 +146,11 @@ impl Clause {
             is_paired: false,
             or_null: false,
         }
+    }
+
+    /// Whether the host gets a copy, which the library can neither change nor free.
+    pub fn is_copied(&self) -> bool {
+        !self.is_shared && matches!(self.rule, Rule::String | Rule::Strings)
     }
 }
 

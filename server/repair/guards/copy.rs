@@ -37,7 +37,7 @@ pub fn guard(context: &Context, value: ExprId, choice: &Choice) -> Option<Guard>
         .any(|it| !it.is_in_project && ["stdio.h", "stdlib.h", "string.h"].contains(&base_name(&it.name)));
     let source = Expr::of(function, value);
     (is_hosted
-        && !layered::is_copied(context.policy, context.finding)
+        && !layered::clause(context.policy, context.finding).is_some_and(|it| it.is_copied())
         && !owner.is_call()
         && *at == Expr::subject()
         && syntax::is_text(function, &function.type_of(value)))

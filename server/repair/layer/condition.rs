@@ -106,9 +106,7 @@ impl Speller<'_> {
             ),
             Rule::Array(count) => {
                 let (count, size) = self.extent(subject, &ty, count);
-                let check =
-                    if self.contract.is_copied(clause) { "civguard_take_array" } else { "civguard_is_array" };
-                format!("{check}({side}, {value}, {count}, {size}, {flags})")
+                format!("civguard_is_array({side}, {value}, {count}, {size}, {flags})")
             }
             Rule::Code => format!("civguard_is_code({side}, (uintptr_t){value}, {flags})"),
             Rule::Context { is_own } => {

@@ -21,6 +21,7 @@ const TRACKER_TEXT: &str = concat!(
     include_str!("../../../snippets/layer/opening.h"),
     include_str!("../../../snippets/layer/spans.h"),
     include_str!("../../../snippets/layer/blocks.h"),
+    include_str!("../../../snippets/layer/parking.h"),
     include_str!("../../../snippets/layer/hooks.h"),
     include_str!("../../../snippets/layer/owner.h"),
     include_str!("../../../snippets/layer/loans.h"),
@@ -169,8 +170,8 @@ pub fn read(program: &Program, compartment: &Compartment) -> (Option<Layer>, Opt
     let name = header_name(compartment);
     let Some(source) = program.namesakes(&name).next() else { return (None, None) };
     let (file, text) = (source.name.as_str(), source.text());
-    let [code, tracker] =
-        [code_name(file), beside(file, TRACKER)].map(|it| program.text(&it).unwrap_or_default());
+    let files = [file.into(), code_name(file), beside(file, TRACKER)];
+    let [_, code, tracker] = files.each_ref().map(|it| program.text(it).unwrap_or_default());
     let (first, rest) = without_bom(&code).split_once_str("\n").unwrap_or_default();
     let digests =
         first.strip_prefix(DIGESTS.as_bytes()).map(|it| Vec::from_iter(it.fields())).unwrap_or_default();
@@ -196,5 +197,5 @@ pub fn read(program: &Program, compartment: &Compartment) -> (Option<Layer>, Opt
             })
         }
     };
-    (Some(Layer { header: file.into(), digest: own, contracts }), problem)
+    (Some(Layer { header: file.into(), files, digest: own, contracts }), problem)
 }

@@ -160,8 +160,7 @@ impl<'a> Generator<'a> {
     pub fn share_strings(&mut self) -> bool {
         let mut has_changed = false;
         for contract in &mut self.header.contracts {
-            let copied = Vec::from_iter(contract.clauses.iter().map(|it| contract.is_copied(it)));
-            for (clause, _) in contract.clauses.iter_mut().zip(copied).filter(|it| it.1) {
+            for clause in contract.clauses.iter_mut().filter(|it| it.is_copied()) {
                 if self.inferred.contains(&(contract.function.clone(), clause.subject.clone())) {
                     (clause.is_shared, has_changed) = (true, true);
                 }

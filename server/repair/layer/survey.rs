@@ -1,9 +1,10 @@
 //! The host's side of one interface: the functions that it calls, its callbacks, and the files that hold them.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bstr::ByteSlice;
+use rustc_hash::FxHashSet;
 
 use super::prototype::Prototype;
 use crate::analysis::{self, Attack, Need, layered};
@@ -14,6 +15,7 @@ use crate::repair::sign_of_generation;
 use crate::repair::syntax::{directive, track_conditional};
 use crate::text::Span;
 
+#[derive(Default)]
 pub struct Survey {
     pub functions: BTreeMap<String, Called>,
     /// By the names of their contracts.
@@ -21,6 +23,8 @@ pub struct Survey {
     /// The files that are to include the layer, each with the offset by which it has to.
     pub files: BTreeMap<String, (Arc<Source>, u32)>,
     pub needs: Vec<Need>,
+    /// The names of the fields that those files assign to.
+    set_fields: OnceLock<FxHashSet<Vec<u8>>>,
     /// A function that can get no wrapper, and why. The tracker would not know that the library has control in it.
     pub unwrappable: Option<String>,
 }
@@ -56,9 +60,7 @@ impl Survey {
         };
         let (mut needs, callbacks) = analysis::needs(program, policy, attack);
         needs.retain(|it| is_hosts(&it.function.source));
-        let (functions, files) = Default::default();
-        let mut survey =
-            Self { functions, callbacks: BTreeMap::new(), files, needs: Vec::new(), unwrappable: None };
+        let mut survey = Self::default();
         let units = program
             .summed_up()
             .chain(program.cpp().all())
@@ -121,17 +123,16 @@ impl Survey {
         if source.defines(name) || (!self.functions.contains_key(name.as_str()) && is_hosts()) {
             return;
         }
+        let unit = program.unit_of(source);
+        let own = unit.object(name).filter(|it| it.declared_in.name == source.name);
+        if own.is_some_and(|it| matches!(unit.resolve(&it.ty), Type::Function(_))) {
+            let file = source.name;
+            self.unwrappable =
+                Some(format!("`{file}` declares `{name}` itself, and a wrapper needs a header that does."));
+            return;
+        }
         if !self.functions.contains_key(name.as_str()) {
-            let Some(prototype) = Prototype::declared(program, source, name) else {
-                let unit = program.unit_of(source);
-                if unit.object(name).is_some_and(|it| matches!(unit.resolve(&it.ty), Type::Function(_))) {
-                    self.unwrappable = Some(format!(
-                        "`{}` declares `{name}` itself, and a wrapper needs a header that does.",
-                        source.name
-                    ));
-                }
-                return;
-            };
+            let Some(prototype) = Prototype::declared(program, source, name) else { return };
             self.functions.insert(name.to_string(), Called { prototype, mentions: Vec::new() });
         }
         self.functions.entry(name.to_string()).and_modify(|it| it.mentions.push((source.clone(), offset)));
@@ -145,12 +146,15 @@ impl Survey {
 
     /// Whether some file that uses the interface assigns to a field of this name.
     pub fn sets_field(&self, field: &str) -> bool {
-        self.files.values().any(|(source, _)| {
-            let words = Vec::from_iter(source.lexemes(source.whole()).map(|it| it.1));
-            words
-                .windows(3)
-                .any(|it| matches!(it[0], b"." | b"->") && it[1] == field.as_bytes() && it[2] == b"=")
-        })
+        let all = self.set_fields.get_or_init(|| {
+            let files = self.files.values().map(|it| Vec::from_iter(it.0.lexemes(it.0.whole()).map(|it| it.1)));
+            let set = files.flat_map(|words| {
+                let own = words.windows(3).filter(|it| matches!(it[0], b"." | b"->") && it[2] == b"=");
+                Vec::from_iter(own.map(|it| it[1].to_vec()))
+            });
+            set.collect()
+        });
+        all.contains(field.as_bytes())
     }
 }
 

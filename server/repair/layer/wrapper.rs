@@ -48,7 +48,7 @@ pub fn layer(compartment: &Compartment, survey: &Survey, contracts: &[Contract])
         compartment,
         side: format!("&civguard_side_{id}"),
         state: format!("&civguard_compartment_{id}"),
-        has_copies: contracts.iter().any(|own| own.clauses.iter().any(|it| own.is_copied(it))),
+        has_copies: clauses().any(Clause::is_copied),
         saves_objects: contracts
             .iter()
             .any(|it| it.is_callback && it.clauses.iter().any(|it| it.rule == Rule::Unchanged)),
@@ -158,7 +158,7 @@ impl Writer<'_> {
         let attribute = if prototype.never_returns { "__attribute__((__noreturn__)) " } else { "" };
         let (body, wrapper) = (indented(&lines, "    ", ""), name(function));
         Ok(format!(
-            "{start}{attribute}CIVGUARD_FUNCTION {head}\n{{\n{body}}}\n#undef {function}\n#define {function} {wrapper}\n"
+            "{start}static CIVGUARD_INLINE {attribute}{head}\n{{\n{body}}}\n#undef {function}\n#define {function} {wrapper}\n"
         ))
     }
 

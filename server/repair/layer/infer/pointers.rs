@@ -116,9 +116,7 @@ impl Entry<'_> {
                 && usage.has(&[Shape::Block]),
             is_shared: match rule {
                 Rule::String if (self.is_callback && is_written) || self.is_read_past_end(subject) => true,
-                Rule::String | Rule::Strings | Rule::Array(_) => {
-                    self.is_callback && prototype.unit.is_const(&ty)
-                }
+                Rule::String | Rule::Strings => self.is_callback && prototype.unit.is_const(&ty),
                 _ => false,
             },
             is_paired: rule == Rule::Strings && self.is_stepped_by_two(subject),
@@ -297,6 +295,8 @@ impl Entry<'_> {
         let (uses, all) = (self.uses(subject), &self.interface.survey.needs);
         // A helper that other callbacks use too says nothing of this one's string.
         let counts = all.iter().filter(|it| it.call.is_some() || it.entry == self.prototype.name);
+        // Nor does a length that the host has measured.
+        let counts = counts.filter(|it| it.reads.iter().all(|(own, read)| !own.unit.is_pointer(&own.type_of(*read))));
         let is_shared = |number: &Reliance| {
             uses.iter().any(|it| {
                 !it.is_number && Arc::ptr_eq(&it.function, &number.function) && it.used.at == number.used.at
