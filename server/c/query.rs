@@ -31,6 +31,10 @@ static CPP_CALLS: LazyLock<Query> = LazyLock::new(|| {
     Query::new(tree_sitter_cpp::LANGUAGE.into(), include_str!("../../queries/cpp/calls.scm"))
 });
 
+static CPP_USES: LazyLock<Query> = LazyLock::new(|| {
+    Query::new(tree_sitter_cpp::LANGUAGE.into(), include_str!("../../queries/cpp/uses.scm"))
+});
+
 impl Query {
     fn c(source: &str) -> Self {
         Self::new(tree_sitter_c::LANGUAGE.into(), source)
@@ -119,6 +123,45 @@ impl Calls {
     /// Whether running the code may reach the function through `name`. What did not parse may.
     pub fn may_run(&self, name: Span) -> bool {
         !self.declarations.contains(&name) && !self.unevaluated.iter().any(|it| it.contains(name))
+    }
+}
+
+/// What a stretch of C++ does with its variables. Each span is a name, unless it is said to be more.
+#[derive(Default)]
+pub struct CppUses {
+    /// Each pointer that is followed or passed on, and each number that is passed.
+    pub operands: Vec<Span>,
+    /// Each array or pointer with its index.
+    pub subscripts: Vec<[Span; 2]>,
+    /// For each loop that runs while `counter < limit`: those two, and its whole body.
+    pub loops: Vec<[Span; 3]>,
+    /// Each array that is declared, and the expression of its length.
+    pub arrays: Vec<[Span; 2]>,
+    /// Each variable with an expression that it is given.
+    pub assignments: Vec<[Span; 2]>,
+    /// Each callee, and its list of arguments.
+    pub calls: Vec<[Span; 2]>,
+}
+
+impl CppUses {
+    pub fn new(text: &[u8], span: Span) -> Self {
+        let mut found = Self::default();
+        for captures in CPP_USES.matches(text, span) {
+            match captures[..] {
+                [("indexed", base), (_, index)] => {
+                    found.operands.push(base);
+                    found.subscripts.push([base, index]);
+                }
+                [("counter", counter), (_, limit), (_, body)] => found.loops.push([counter, limit, body]),
+                [("array", name), (_, length)] => found.arrays.push([name, length]),
+                [("receiver", name), (_, value)] => found.assignments.push([name, value]),
+                [("callee", name), (_, arguments)] => found.calls.push([name, arguments]),
+                _ => found.operands.extend(captures.first().map(|it| it.1)),
+            }
+        }
+        found.operands.sort_unstable();
+        found.operands.dedup();
+        found
     }
 }
 

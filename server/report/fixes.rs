@@ -1,10 +1,12 @@
 //! The results of `fix` and `verify`.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use serde::Serialize;
 
 use super::escape::{self, markdown, printable};
+use super::expressions::{by_expression, other_ways};
 use super::handover::handover;
 use super::{Terminal, count, join, pretty, sentences};
 use crate::finding::{Gate, GateName, GateStatus, Outcome, Verdict};
@@ -54,13 +56,17 @@ impl Results<'_> {
         let mut out = format!("# {title}\n\n{}\n", markdown(&self.summary()));
         let (left, judged): (Vec<&Outcome>, Vec<_>) =
             self.outcomes.iter().partition(|it| self.diff.is_some() && !it.is_kept());
+        // The weakest verdict stands for its expression.
+        let mut judged = by_expression(judged, |it| &it.finding);
+        judged.iter_mut().for_each(|own| own.sort_by_key(|it| Reverse(it.verdict)));
+        let left = by_expression(left, |it| &it.finding);
         if !judged.is_empty() {
             out += "\n| Finding | Where | Value | From | Verdict |\n|---|---|---|---|---|\n";
             out.extend(judged.iter().map(|it| row(it)));
         }
         out += &self.risks();
         if !left.is_empty() {
-            out += &format!("- Left open: {}, described below.\n", count(left.len(), "finding", "findings"));
+            out += &format!("- Left open: {}, described below.\n", count(left.iter().flatten().count(), "finding", "findings"));
         }
         if !judged.is_empty() {
             out += "\n## Evidence and gates\n";
@@ -68,7 +74,10 @@ impl Results<'_> {
         }
         if !left.is_empty() {
             out += "\n## Left open\n";
-            out.extend(left.iter().map(|it| format!("\n{}", handover(it, "###"))));
+            for group in &left {
+                out += &format!("\n{}", handover(group[0], "###"));
+                out.extend(also_from(group).map(|it| format!("\n{}\n", markdown(&it))));
+            }
         }
         if let Some(diff) = self.diff.filter(|it| with_diff && !it.is_empty()) {
             out += &format!("\n## Diff\n\n{}", escape::fenced("diff", &String::from_utf8_lossy(diff)));
@@ -151,15 +160,16 @@ impl Results<'_> {
     }
 }
 
-fn row(outcome: &Outcome) -> String {
-    let (finding, site) = (&outcome.finding, outcome.site.as_ref());
+fn row(group: &[&Outcome]) -> String {
+    let outcome = group[0];
+    let site = outcome.site.as_ref();
     let code = |text: Option<&str>| text.map(|it| format!("`{it}`")).unwrap_or_default();
     let place = site.map(|it| format!("`{}`, {}:{}", it.function, it.file, it.line)).unwrap_or_default();
     let cells = [
         code(Some(&outcome.id)),
         place,
         code(site.and_then(|it| it.unit.as_deref())),
-        code(finding.entry.as_deref()),
+        join(BTreeSet::from_iter(group.iter().map(|it| code(it.finding.entry.as_deref())))),
         result(outcome).0,
     ];
     table_row(cells)
@@ -170,7 +180,13 @@ pub(super) fn table_row<const N: usize>(cells: [String; N]) -> String {
     format!("| {} |\n", cells.map(|it| markdown(&it).replace("\\|", "|").replace('|', "\\|")).join(" | "))
 }
 
-fn details(outcome: &Outcome) -> String {
+/// The other findings of the first one's expression.
+fn also_from(group: &[&Outcome]) -> Option<String> {
+    other_ways(&Vec::from_iter(group[1..].iter().map(|it| &it.finding))).map(|it| format!("Also from: {it}."))
+}
+
+fn details(group: &[&Outcome]) -> String {
+    let outcome = group[0];
     let (verdict, text) = result(outcome);
     let finding = &outcome.finding;
     let evidence = match &finding.origins[..] {
@@ -181,6 +197,7 @@ fn details(outcome: &Outcome) -> String {
     let facts = [
         Some(format!("Finding: {}.", sentences::headline(finding))),
         Some(format!("Evidence: {error}{evidence}.")),
+        also_from(group),
         outcome.risk.as_ref().map(|it| format!("Risk: {it}")),
     ];
     let lines = facts.into_iter().flatten().chain(outcome.gates.iter().map(gate));

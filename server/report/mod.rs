@@ -10,6 +10,7 @@ mod diff;
 mod escape;
 mod excerpt;
 mod explanation;
+mod expressions;
 mod fixes;
 mod handover;
 mod hover;

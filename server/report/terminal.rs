@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use annotate_snippets::{Element, Group, Level, Origin, Renderer};
 
+use super::expressions::{by_expression, other_ways};
 use super::escape::printable;
 use super::excerpt::excerpt;
 use super::{count, join, sentences};
@@ -44,9 +45,10 @@ impl Terminal<'_> {
             )
         });
         let (mut excerpts, mut lines) = (String::new(), String::new());
-        for finding in listed {
+        for group in by_expression(listed, |it| it) {
+            let finding = group[0];
             match &finding.site {
-                Some(site) if finding.status != Status::Dismissed => excerpts += &self.finding(finding, site),
+                Some(site) if finding.status != Status::Dismissed => excerpts += &self.finding(&group, site),
                 _ => {
                     let word = if finding.status == Status::Dismissed { "dismissed" } else { "not placed" };
                     let reason = finding.reason.as_deref().unwrap_or_default();
@@ -62,7 +64,9 @@ impl Terminal<'_> {
         excerpts + &lines + gap + &coverage + &summary(findings, all)
     }
 
-    fn finding(&self, finding: &Finding, site: &Place) -> String {
+    /// `group` are the findings of one expression, of which the first is shown.
+    fn finding(&self, group: &[&Finding], site: &Place) -> String {
+        let finding = group[0];
         let is_open = finding.status.needs_guard();
         let label = format!("`{}` {}", site.function, sentences::site_action(finding, site));
         let id = format!("{} ({}, {} confidence)", finding.id, sentences::basis(finding), finding.confidence);
@@ -80,6 +84,7 @@ impl Terminal<'_> {
             ("mitigation", mitigation.then(|| format!("civguard contain --id {}", finding.id))),
             ("also", self.further(finding)),
             ("id", Some(id)),
+            ("also from", other_ways(&group[1..])),
         ];
         let group =
             level(finding).primary_title(sentences::headline(finding)).element(self.place(site, &label));

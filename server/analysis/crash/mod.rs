@@ -223,12 +223,15 @@ impl<'a> Case<'a> {
     /// The line that crashed, if it is C++.
     fn in_cpp(&self) -> Option<Keyed> {
         let level = self.stack.crashed()?;
-        let site = level.cpp_place()?;
-        let mark = level.cpp.as_ref()?.slice(site.span).split_whitespace().collect::<String>();
-        let mut finding = Finding { site: Some(site.clone()), ..self.untraced(Some(&site.file)) };
-        finding
-            .notes
-            .insert(0, "The crash is in C++, which is not analysed, so the unit is not known.".into());
+        let (line, source) = (level.cpp_place()?, level.cpp.as_ref()?);
+        let mark = source.slice(line.span).split_whitespace().collect::<String>();
+        let (unit, mut finding) = (cpp::unit(source, &line, self.crash), self.untraced(Some(&line.file)));
+        let note = match unit {
+            Some(_) => "The crash is in C++, so the unit is told by its name, and its way there is not followed.",
+            None => "The crash is in C++, which is not analysed, so the unit is not known.",
+        };
+        finding.site = unit.or(Some(line));
+        finding.notes.insert(0, note.into());
         self.classify_untraced(&mut finding);
         injection::complete(self.interface, self.crash, &mut finding);
         Some(merge::by_site(finding, &mark))

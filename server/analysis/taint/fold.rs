@@ -40,7 +40,7 @@ pub fn fold(mut findings: Vec<Finding>, shared: &FxHashSet<Spot>) -> Vec<Finding
                 finding.attacker.clone(),
                 entry.clone(),
                 finding.carrier.clone(),
-                finding.is_only_mapped(),
+                (finding.is_only_mapped(), finding.is_of_text),
                 spot(place),
             )
         };

@@ -133,7 +133,11 @@ impl Reach {
     pub fn roots(&mut self, part: Part) -> Roots {
         let index = self.parts.iter().position(|&it| it == part).unwrap_or(self.parts.len());
         self.parts.extend((index == self.parts.len()).then_some(part));
-        Route::WHOLE.rotate_left(index as u32)
+        let roots = Route::WHOLE.rotate_left(index as u32);
+        if part == Part::Element {
+            self.route.elements = roots;
+        }
+        roots
     }
 
     /// What `function` calls the variables and the callees that hold the value. A call through a pointer

@@ -14,8 +14,9 @@ use crate::analysis::site::callee;
 use crate::analysis::steps::{place, place_of, planting, use_of};
 use crate::analysis::{classify, merge};
 use crate::c::Type;
+use crate::checks::proof::copied;
 use crate::finding::{
-    Carrier, Category, Class, Confidence, Crash, Evidence, Finding, Gap, Place, Role, Step,
+    Carrier, Category, Check, Class, Confidence, Crash, Evidence, Finding, Gap, Place, Role, Step,
 };
 
 /// Turns the open uses of one arrival into findings.
@@ -89,6 +90,8 @@ impl Reporter<'_> {
             usage: Some(site.usage.clone()),
             check: Some(first.check),
             gap: first.gap,
+            is_of_text: hits.iter().all(|it| it.check == Check::Domain)
+                && copied(self.scope.interface, &self.reach.route).is_some(),
             confidence: if first.is_assumed || first.is_unproved {
                 Confidence::Low
             } else {

@@ -327,7 +327,7 @@ impl Run<'_> {
                 && matches!(it.shape, Shape::String | Shape::Vector | Shape::Strings | Shape::WritableStrings)
         };
         if path.regions.iter().any(is_unsteady)
-            && !(self.project.is_wasm2c() || self.is_copied)
+            && !(self.project.is_wasm2c() || self.copy.is_some())
             && calls.iter().any(|&it| self.project.is_crossing(function, it))
         {
             Rc::make_mut(path).regions.iter_mut().for_each(|it| it.is_only_mapped |= is_unsteady(it));

@@ -125,7 +125,7 @@ impl Run<'_> {
                         // The attacker can move the end of a string that the callee goes on reading.
                         let is_kept =
                             function.callee(target.used.at).is_some_and(|it| library::keeps_string(&it));
-                        let is_movable = is_kept && self.project.protects_memory() && !self.is_copied;
+                        let is_movable = is_kept && self.project.protects_memory() && self.copy.is_none();
                         return if is_movable { verdict.and(Verdict::OnlyMapped) } else { verdict };
                     }
                     // A check or a search that fails has left NULL in the subject's place.
@@ -359,7 +359,10 @@ impl Run<'_> {
                 || it.start == start
                 || self.symbols.base(&it.start).is_some_and(|it| start == it.into())
         };
-        let regions = Vec::from_iter(path.regions.iter().filter(is_same).cloned());
+        let mut regions = Vec::from_iter(path.regions.iter().filter(is_same).cloned());
+        if regions.iter().all(|it| it.is_only_mapped) {
+            regions.extend(self.regions_of_copy(&start));
+        }
         let can_be_null = |path: &Path, it: &Region| {
             it.or_null && !access.or_null && !path.facts.proves_nonzero(&self.symbols, &it.start)
         };

@@ -5,12 +5,13 @@ use std::rc::Rc;
 use super::key::Key;
 use super::linear::Linear;
 use super::memory::{Place, size_of};
-use super::route::{Project, Route, Source};
+use super::route::{Project, Route, Source, Verdict};
+use super::outlook::has_untested_search;
 use super::run::Run;
 use super::state::{Cell, Path, Paths, Region, Scalar, Value};
 use super::symbols::{Roots, Trust};
-use crate::c::{Name, Type, Unit};
-use crate::checks::Shape;
+use crate::c::{Name, Type, Unit, UseKind};
+use crate::checks::{Requirement, Shape};
 use crate::policy::layer::{Clause, Contract, Failure, Rule, Subject, Term};
 
 /// One call, as its contract speaks of it.
@@ -47,12 +48,58 @@ pub fn is_checked(project: &dyn Project, route: &Route) -> bool {
     })
 }
 
-/// Whether the host has a copy of the subject, which no later crossing changes.
-pub fn is_copied(project: &dyn Project, route: &Route) -> bool {
-    arrival(project, route).is_some_and(|(contract, subject)| contract.copies(&subject))
+/// The clause by which the host has a copy of the subject, which no later crossing changes.
+pub fn copied<'a>(project: &'a dyn Project, route: &Route) -> Option<&'a Clause> {
+    arrival(project, route).and_then(|(contract, subject)| contract.clause(&subject)).filter(|it| it.is_copied())
+}
+
+/// What lies at those of a copy's values that `roots` names. A copy is never freed, so that holds wherever the host takes it.
+fn shapes_of_copy(clause: &Clause, route: &Route, roots: Roots) -> &'static [Shape] {
+    let is_vector = clause.rule == Rule::Strings;
+    match (is_vector && roots == Route::WHOLE, clause.is_writable) {
+        (true, true) => &[Shape::WritableStrings],
+        (true, false) => &[Shape::Strings],
+        _ if roots != if is_vector { route.elements } else { Route::WHOLE } || roots == 0 => &[],
+        (false, true) => &[Shape::String, Shape::Writable],
+        (false, false) => &[Shape::String],
+    }
+}
+
+/// Clears the uses of a copy that were given up, and that need no more of it than each string or vector has.
+pub fn settle_copies(project: &dyn Project, route: &Route, verdicts: &mut [Verdict]) {
+    let Some(clause) = copied(project, route).filter(|_| !has_untested_search(project, route)) else { return };
+    let may_be_null = clause.or_null || arrival(project, route).is_some_and(|it| it.0.fails.is_some());
+    for (target, verdict) in route.targets.iter().zip(verdicts).filter(|it| *it.1 == Verdict::Unproved) {
+        let (function, shapes) = (&route.stages[target.stage].function, shapes_of_copy(clause, route, target.roots));
+        let is_met = |requirement: &Requirement| match (target.used.kind, requirement) {
+            (UseKind::Deref { .. }, &Requirement::Memory { shape, .. }) => {
+                let size = function.unit.layout(&function.type_of(target.used.at)).map(|it| it.size);
+                size == Some(if shapes.contains(&Shape::String) { 1 } else { 8 }) && shapes.iter().any(|it| it.gives(shape))
+            }
+            (UseKind::Argument(index), Requirement::Memory { size, .. }) => {
+                requirement.shape_of(function.arguments(target.used.at)[index]).is_some_and(|own| {
+                    (size.is_none() || own == Shape::Prefix) && shapes.iter().any(|it| it.closes(own))
+                })
+            }
+            _ => false,
+        };
+        let is_never_null = !may_be_null || target.roots != Route::WHOLE;
+        if !target.is_number && is_never_null && target.requirements.iter().all(is_met) {
+            *verdict = Verdict::Met;
+        }
+    }
 }
 
 impl Run<'_> {
+    /// What the subject's pointer `start` leads to if it is a copy, even where a path has lost track of that.
+    pub fn regions_of_copy(&self, start: &Linear) -> Vec<Region> {
+        let roots = self.symbols.roots(start);
+        let shapes = self.copy.map_or(&[][..], |it| shapes_of_copy(it, self.route, roots));
+        let or_null = roots == Route::WHOLE;
+        let region = |&shape| Region { shape, start: start.clone(), size: None, or_null, is_only_mapped: false };
+        shapes.iter().map(region).collect()
+    }
+
     pub fn before_wrapper(&mut self, crossing: &Crossing, path: &Path) -> Earlier {
         let compared = crossing.contract.checks().filter(|it| !it.rule.is_of_pointer());
         let subjects = compared.flat_map(|it| it.rule.operands().chain([&it.subject]));

@@ -145,7 +145,7 @@ impl Run<'_> {
         }
         let (roots, trust) = (self.roots_at(expr), path.trust_at(&self.symbols, address, size));
         let is_fetched = matches!(self.mode, Mode::Refetching | Mode::Alone)
-            && !self.is_copied
+            && self.copy.is_none()
             && self.stage().is_some_and(|it| it.shared.contains(&expr));
         // Where nothing shows how the subject gets there, it is whatever the place holds.
         let is_untraced = |it: Option<&Cell>| {

@@ -37,6 +37,7 @@ mod symbols;
 
 use self::outlook::{Guard, Outlook, outlooks};
 use self::review::Review;
+pub use self::layer::copied;
 pub use self::route::{Project, Route, Source, Target, Verdict};
 pub use self::slice::Indexes;
 pub use self::symbols::Roots;
@@ -57,5 +58,6 @@ pub fn prove(project: &dyn Project, route: &Route) -> Vec<Verdict> {
     review.retry_unproved();
     review.find_double_fetches();
     review.test_assumptions();
+    layer::settle_copies(project, route, &mut review.verdicts);
     review.verdicts
 }

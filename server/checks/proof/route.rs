@@ -51,6 +51,8 @@ pub struct Route {
     pub is_shallow: bool,
     /// A run has shown that the subject does harm, with this value where that is known.
     pub crash: Option<Option<i128>>,
+    /// Among the subject's values, the elements of the array that the whole points to.
+    pub elements: Roots,
     /// Once so many of its values have open uses, the others make no finding of their own.
     pub most_values: u32,
     by_function: FxHashMap<*const Function, usize>,
@@ -147,6 +149,7 @@ impl Route {
             targets,
             is_shallow: false,
             crash: None,
+            elements: 0,
             most_values: u32::MAX,
             by_function,
         };

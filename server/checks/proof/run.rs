@@ -24,6 +24,7 @@ use super::stored::{Stored, Summary};
 use super::symbols::{Kind, Roots, Symbols, Trust};
 use crate::c::{ExprId, ExprKind, Function, Name, Root, Type, UseKind};
 use crate::checks::accessed;
+use crate::policy::layer::Clause;
 
 const REVIEW_STEPS: u32 = 256;
 
@@ -61,8 +62,8 @@ pub struct Run<'a> {
     /// Each product of two such numbers, with its factors.
     pub products: Vec<[Linear; 3]>,
     pub fields: FxHashMap<(Name, Name), FieldPlace>,
-    /// The subject is a boundary layer's copy.
-    pub is_copied: bool,
+    /// The clause by which the subject is a boundary layer's copy.
+    pub copy: Option<&'a Clause>,
     slices: Vec<Option<Rc<Slice>>>,
     targets_below: Vec<OnceCell<Vec<usize>>>,
     /// The stages that leave the subject where others find it, or change it there.
@@ -145,7 +146,7 @@ impl<'a> Run<'a> {
             quotients: Vec::new(),
             products: Vec::new(),
             fields: FxHashMap::default(),
-            is_copied: layer::is_copied(project, route),
+            copy: layer::copied(project, route),
             slices: vec![None; count],
             targets_below: vec![OnceCell::new(); count],
             has_entered: vec![false; count],

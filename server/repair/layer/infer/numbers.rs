@@ -1,4 +1,4 @@
-//! The check for a number that says how much of the host's buffer a call has filled.
+//! The check for a number that says how much of the host's buffer a call has filled, or is to fill.
 
 use super::{Entry, words};
 use crate::analysis::Reliance;
@@ -13,6 +13,11 @@ impl Entry<'_> {
         let called =
             self.interface.survey.functions.get(prototype.name.as_str()).filter(|_| !self.is_callback)?;
         prototype.type_of(subject).filter(|it| unit.is_integer(it) && unit.enumerators(it).is_none())?;
+        if let Subject::Target(index) = *subject
+            && let Some(most) = words::capacity_in_cpp(called, self.interface.program, index)
+        {
+            return Some(Clause::new(subject.clone(), Rule::AtMost(Term::Number(most))));
+        }
         let is_output = |index: usize| {
             prototype.is_buffer(&prototype.parameters[index])
                 && !prototype.is_read_only(&prototype.parameters[index])

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::c::Source;
+use crate::c::arguments::{addressed, argument};
+use crate::c::{CppUses, Program, Source};
 use crate::paths::is_cpp_unit;
 use crate::repair::layer::survey::Called;
 use crate::text::Span;
@@ -14,35 +15,13 @@ fn around((source, offset): &(Arc<Source>, u32)) -> (Vec<&[u8]>, usize) {
     (source.lexemes(span).map(|it| it.1).collect(), before)
 }
 
-/// The words of one argument of the call whose name is the first word.
-fn argument<'a>(words: &[&'a [u8]], index: usize) -> Vec<&'a [u8]> {
-    let (mut depth, mut position, mut own) = (0, 0, Vec::new());
-    for &word in words.iter().skip(1) {
-        depth +=
-            i32::from(matches!(word, b"(" | b"[" | b"{")) - i32::from(matches!(word, b")" | b"]" | b"}"));
-        position += usize::from(depth == 1 && word == b",");
-        if depth <= 0 {
-            break;
-        } else if position == index && !(depth == 1 && matches!(word, b"," | b"(") && own.is_empty()) {
-            own.push(word);
-        }
-    }
-    own
-}
-
-/// The variable whose address the argument is.
-fn variable<'a>(argument: &[&'a [u8]]) -> Option<&'a [u8]> {
-    let own = Vec::from_iter(argument.iter().copied().filter(|it| *it != b")"));
-    own.len().checked_sub(2).filter(|&it| own[it] == b"&").map(|it| own[it + 1])
-}
-
 fn in_cpp(called: &Called) -> impl Iterator<Item = (Vec<&[u8]>, usize)> {
     called.mentions.iter().filter(|it| is_cpp_unit(&it.0.name)).map(around)
 }
 
 /// Whether a call in C++ passes the address of a variable.
 pub fn passes_address(called: &Called, index: usize) -> bool {
-    in_cpp(called).any(|(words, at)| variable(&argument(&words[at..], index)).is_some())
+    in_cpp(called).any(|(words, at)| addressed(&argument(&words[at..], index)).is_some())
 }
 
 /// Whether each call passes the address of a variable that has been given some other value than 0.
@@ -53,7 +32,7 @@ pub fn passes_set_variable(called: &Called, index: usize) -> bool {
                 .windows(4)
                 .any(|it| it[0] == name && it[1] == b"=" && (it[2] != b"0" || !matches!(it[3], b";" | b",")))
         };
-        variable(&argument(&words[at..], index)).is_some_and(is_set)
+        addressed(&argument(&words[at..], index)).is_some_and(is_set)
     })
 }
 
@@ -66,7 +45,7 @@ pub fn may_test_for_null(called: &Called, index: Option<usize>) -> bool {
             .iter()
             .rposition(|it| *it == b"=")
             .and_then(|it| words.get((start + it).checked_sub(1)?));
-        let name = index.map_or(assigned.copied(), |it| variable(&argument(&words[at..], it)));
+        let name = index.map_or(assigned.copied(), |it| addressed(&argument(&words[at..], it)));
         let is_in_test = words[start..]
             .iter()
             .take_while(|it| **it != b";")
@@ -88,6 +67,27 @@ pub fn may_test_for_null(called: &Called, index: Option<usize>) -> bool {
         };
         is_in_test || name.map_or(index.is_some(), |it| !is_only_used(it))
     })
+}
+
+/// The most that a call in C++ can store at `index`, if each one's variable then bounds a loop that fills an array.
+pub fn capacity_in_cpp(called: &Called, program: &Program, index: usize) -> Option<i64> {
+    let capacity = |mention @ (source, offset): &(Arc<Source>, u32)| {
+        let ((words, at), span) = (around(mention), source.function_around(*offset)?.span);
+        let (count, text) = (addressed(&argument(&words[at..], index))?, |it: Span| &source.text()[it.range()]);
+        let uses = CppUses::new(source.text(), Some(span).filter(|_| is_cpp_unit(&source.name))?);
+        let &[counter, _, body] = uses.loops.iter().find(|it| it[1].start > *offset && text(it[1]) == count)?;
+        let is_each_turn = source.lexemes(body).all(|it| !matches!(it.1, b"if" | b"?" | b"break" | b"&&" | b"||"));
+        let is_changed = uses.assignments.iter().any(|it| text(it[0]) == count && (*offset..body.end).contains(&it[0].start));
+        let is_tested = source.lexemes(Span { start: *offset, end: counter.start }).filter(|it| it.1 == count).count() > 1;
+        let filled = uses.subscripts.iter().filter(|it| body.contains(it[0]) && text(it[1]) == text(counter));
+        let lengths = filled.filter_map(|[array, _]| {
+            let &[_, length] = uses.arrays.iter().rfind(|it| it[0] < *array && text(it[0]) == text(*array))?;
+            let [only] = program.unit_of(source).expansion(length)[..] else { return None };
+            only.parse::<i64>().ok()
+        });
+        lengths.min().filter(|_| is_each_turn && !is_changed && !is_tested)
+    };
+    called.mentions.iter().map(capacity).collect::<Option<Vec<_>>>()?.into_iter().max()
 }
 
 pub fn is_called_in_cpp(called: &Called) -> bool {
