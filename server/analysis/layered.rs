@@ -63,11 +63,13 @@ fn contracts_of<'a>(policy: &'a Policy, finding: &Finding) -> Option<(&'a Layer,
     Some((layer, layer.contracts.iter().filter(|it| it.function == *entry || is_namesake(it)).collect()))
 }
 
-fn subject_of(finding: &Finding) -> Option<Subject> {
-    match finding.carrier.as_ref()? {
+/// What a contract calls the value. A field is named by the parameter that leads to it, which a carrier does not tell.
+pub fn subject_of(carrier: &Carrier) -> Option<Subject> {
+    match carrier {
         Carrier::Result => Some(Subject::Result),
         Carrier::Argument { argument } => argument.checked_sub(1).map(Subject::Parameter),
-        _ => None,
+        Carrier::OutParameter { argument } => argument.checked_sub(1).map(Subject::Target),
+        Carrier::Field { .. } | Carrier::Memory => None,
     }
 }
 
@@ -75,7 +77,9 @@ fn subject_of(finding: &Finding) -> Option<Subject> {
 pub fn has_check(policy: &Policy, finding: &Finding) -> bool {
     contracts_of(policy, finding).is_some_and(|(layer, own)| {
         let is_checked = |contract: &&Contract| {
-            subject_of(finding).map_or(contract.checks().next().is_some(), |it| contract.is_checked(&it))
+            // What a parameter points to can also be checked with it, as a vector's strings are.
+            let subject = finding.carrier.as_ref().and_then(subject_of).filter(|it| !it.is_indirect());
+            subject.map_or(contract.checks().next().is_some(), |it| contract.is_checked(&it))
         };
         (layer.checks_streams() && finding.class == Some(Class::Handle)) || own.iter().any(is_checked)
     })
@@ -83,7 +87,7 @@ pub fn has_check(policy: &Policy, finding: &Finding) -> bool {
 
 /// What the layer checks of that value itself.
 pub fn clause<'a>(policy: &'a Policy, finding: &Finding) -> Option<&'a Clause> {
-    let ((_, own), subject) = contracts_of(policy, finding).zip(subject_of(finding))?;
+    let ((_, own), subject) = contracts_of(policy, finding).zip(subject_of(finding.carrier.as_ref()?))?;
     let mut clauses = own.into_iter().map(|it| it.clause(&subject));
     let first = clauses.next()??;
     clauses.all(|it| it == Some(first)).then_some(first)

@@ -3,6 +3,7 @@
 //! A file is outlined by its braces. A function is parsed only when asked for, after its macros are
 //! expanded, and every expression keeps its place in the file.
 
+pub mod arguments;
 mod ast;
 mod cpp;
 mod declared;
@@ -15,7 +16,6 @@ mod initializer;
 mod keyword;
 mod layout;
 mod lex;
-pub mod arguments;
 pub mod library;
 mod listing;
 mod name;

@@ -6,8 +6,8 @@ use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 
 use super::arguments::Project;
-use super::session::{Session, print_diff};
 use super::eprint;
+use super::session::{Session, print_diff};
 use crate::repair::layer::obstacle;
 use crate::report::{self, printable};
 

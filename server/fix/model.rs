@@ -18,6 +18,11 @@ impl Loop<'_> {
         mut verifier: Option<&mut Verifier>,
     ) -> Result<Option<Candidate>> {
         let Some(author) = self.options.author else { return Ok(None) };
+        if let Some(verifier) = verifier.as_deref_mut()
+            && let Some(candidate) = self.ask_for_clause(subject, finding, verifier)?
+        {
+            return Ok(Some(candidate));
+        }
         if self.is_model_down {
             let reason = "The model was not asked, since the request for an earlier finding failed.";
             self.note(subject, Tried::refused("The model".into(), reason.into()));

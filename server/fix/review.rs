@@ -8,7 +8,7 @@ use super::candidate::Candidate;
 use super::consult::watching;
 use super::run::Loop;
 use crate::finding::{Finding, Tried, Verdict};
-use crate::llm::{Llm, Message, Question};
+use crate::llm::{Llm, Message, Question, object_schema};
 use crate::repair;
 use crate::runner::Monitor;
 use crate::text::Text;
@@ -64,23 +64,11 @@ fn objection<'a>(
     let Finding { class, entry, attacker, site, boundary, usage, .. } = finding;
     let brief = json!({"class": class, "entry": entry, "attacker": attacker, "site": site, "boundary": boundary, "usage": usage});
     let prompt = format!("{TASK}\n\nFinding: {brief}\n\nDiff:\n{}", diffs.collect::<String>());
-    let schema = json!({
-        "type": "object",
-        "properties": {"reason": {"type": "string"}, "approve": {"type": "boolean"}},
-        "required": ["reason", "approve"],
-        "additionalProperties": false,
-    });
+    let schema = object_schema(json!({"reason": {"type": "string"}, "approve": {"type": "boolean"}}));
     monitor.stage(&format!("{}: asking {} for a review", finding.id, reviewer.name));
     let question = Question { messages: &[Message::User(prompt)], schema: &schema };
-    let review = watching(monitor, |watch| reviewer.ask(&question, watch)).and_then(|answer| {
-        let object = answer
-            .text
-            .find('{')
-            .zip(answer.text.rfind('}'))
-            .and_then(|(start, end)| answer.text.get(start..=end));
-        serde_json::from_str::<Review>(object.unwrap_or_default())
-            .map_err(|_| "Its answer is no review.".to_owned())
-    });
+    let review = watching(monitor, |watch| reviewer.ask(&question, watch))
+        .and_then(|answer| answer.object::<Review>().ok_or("Its answer is no review.".into()));
     match review {
         Ok(review) => (!review.approve).then(|| review.reason.chars().take(LONGEST_REASON).collect()),
         Err(problem) => {

@@ -132,6 +132,11 @@ impl Fuzzer {
         self.replica.compiles(file)
     }
 
+    /// Whether the last build has put the compartment into one binary with the host.
+    pub fn is_linked_in(&mut self, compartment: &str) -> Result<bool> {
+        Ok(self.prepare(1)?.iter().any(|it| it.compartment == compartment && it.target.is_linked_in()))
+    }
+
     /// Whether the last build has written over the text that `change` gave its file.
     pub fn has_overwritten(&self, change: &FileChange) -> bool {
         self.replica.has_overwritten(change)

@@ -140,6 +140,12 @@ impl Target {
         self.modules.iter().flat_map(|module| &module.functions)
     }
 
+    /// Whether one binary has functions of both sides.
+    pub fn is_linked_in(&self) -> bool {
+        let has = |module: &Module, side| module.functions.iter().any(|it| it.side == side);
+        self.modules.iter().any(|it| has(it, Side::Host) && has(it, Side::Compartment))
+    }
+
     pub fn function_at(&self, code: Code) -> Option<&Function> {
         self.modules.get(code.module)?.function_at(code.offset)
     }

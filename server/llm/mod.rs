@@ -9,7 +9,8 @@ mod settings;
 mod transport;
 
 use serde::Serialize;
-use serde_json::Value;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 pub use tokio_util::sync::CancellationToken;
 
 pub use self::key::hide_key;
@@ -41,6 +42,19 @@ pub struct Answer {
     pub text: String,
     pub ending: Ending,
     pub tokens: Option<Tokens>,
+}
+
+impl Answer {
+    /// The one JSON object that a short answer is, whatever stands around it.
+    pub fn object<T: DeserializeOwned>(&self) -> Option<T> {
+        serde_json::from_str(self.text.get(self.text.find('{')?..=self.text.rfind('}')?)?).ok()
+    }
+}
+
+/// The schema of an object that has just these properties.
+pub fn object_schema(properties: Value) -> Value {
+    let required: Vec<_> = properties.as_object().into_iter().flat_map(|it| it.keys()).collect();
+    json!({"type": "object", "required": required, "properties": properties, "additionalProperties": false})
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

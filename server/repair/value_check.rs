@@ -5,10 +5,10 @@ use super::expr::Expr;
 use super::oracles::{Memory, Test};
 use super::validator;
 use crate::analysis::layered;
-use crate::finding::Gap;
-use crate::policy::layer::Rule;
 use crate::c::{Type, library};
 use crate::checks::{self, Shape};
+use crate::finding::Gap;
+use crate::policy::layer::Rule;
 use crate::policy::{Checked, Validator};
 
 /// One value, and what a guard is to check of it.

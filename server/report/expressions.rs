@@ -6,7 +6,10 @@ use super::join;
 use crate::finding::{Finding, Status};
 
 /// In the order of their first members. Those whose `finding`s are in different states stay apart.
-pub fn by_expression<T: Copy>(all: impl IntoIterator<Item = T>, finding: impl Fn(&T) -> &Finding) -> Vec<Vec<T>> {
+pub fn by_expression<T: Copy>(
+    all: impl IntoIterator<Item = T>,
+    finding: impl Fn(&T) -> &Finding,
+) -> Vec<Vec<T>> {
     let (mut groups, mut indexes) = (Vec::<Vec<T>>::new(), FxHashMap::default());
     for item in all {
         let own = finding(&item);

@@ -66,7 +66,10 @@ impl Results<'_> {
         }
         out += &self.risks();
         if !left.is_empty() {
-            out += &format!("- Left open: {}, described below.\n", count(left.iter().flatten().count(), "finding", "findings"));
+            out += &format!(
+                "- Left open: {}, described below.\n",
+                count(left.iter().flatten().count(), "finding", "findings")
+            );
         }
         if !judged.is_empty() {
             out += "\n## Evidence and gates\n";

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use annotate_snippets::{Element, Group, Level, Origin, Renderer};
 
-use super::expressions::{by_expression, other_ways};
 use super::escape::printable;
 use super::excerpt::excerpt;
+use super::expressions::{by_expression, other_ways};
 use super::{count, join, sentences};
 use crate::finding::{Confidence, Coverage, Evidence, Finding, Place, Problem, Severity, Status};
 use crate::text::{Span, Text};

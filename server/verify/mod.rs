@@ -193,7 +193,7 @@ impl Verifier {
             workloads: first.iter().zip(&self.fuzzer.honest()?).map(Behaviour::of).collect(),
             warnings,
             sanitizer_settings: placement::sanitizer_settings(tree),
- covers_cpp: true,
+            covers_cpp: true,
             unchecked_values: regressions::unchecked_values(tree),
             finding_ids: tree.findings.iter().flat_map(regressions::static_ids).cloned().collect(),
         });

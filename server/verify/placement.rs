@@ -23,16 +23,18 @@ static SETTING: LazyLock<Regex> = LazyLock::new(|| {
 pub fn sanitizer_settings(tree: &Tree) -> Tally {
     let program = &tree.program;
     let sources = program.files().filter_map(|file| program.source(file)).chain(program.cpp().all());
-    facts::tally(sources.filter(|it| !is_generated_layer(tree, &it.name) && SETTING.is_match(it.text())).flat_map(
-        |source| {
-            // The oracles, of whichever version, have to work unseen.
-            let is_header = repair::has_oracles(source.text());
-            let tokens = source.lexemes(source.whole()).map(|(_, text)| text);
-            let tokens = tokens.filter(move |it| !(is_header && it.contains_str("CIVGUARD_UNSANITIZED")));
-            let found = tokens.flat_map(|text| SETTING.find_iter(text));
-            found.map(|it| (source.name.to_string(), String::from_utf8_lossy(it.as_bytes()).into_owned()))
-        },
-    ))
+    facts::tally(
+        sources.filter(|it| !is_generated_layer(tree, &it.name) && SETTING.is_match(it.text())).flat_map(
+            |source| {
+                // The oracles, of whichever version, have to work unseen.
+                let is_header = repair::has_oracles(source.text());
+                let tokens = source.lexemes(source.whole()).map(|(_, text)| text);
+                let tokens = tokens.filter(move |it| !(is_header && it.contains_str("CIVGUARD_UNSANITIZED")));
+                let found = tokens.flat_map(|text| SETTING.find_iter(text));
+                found.map(|it| (source.name.to_string(), String::from_utf8_lossy(it.as_bytes()).into_owned()))
+            },
+        ),
+    )
 }
 
 pub fn gate(before: Option<&Tree>, facts: Option<&Facts>, subject: &Subject, after: &Tree) -> Gate {
@@ -42,10 +44,8 @@ pub fn gate(before: Option<&Tree>, facts: Option<&Facts>, subject: &Subject, aft
             return Gate::failed(NAME, format!("The patch changes `{}`, which is {what}.", change.file));
         }
     }
-    let known =
-        facts.map(|it| it.sanitizer_settings.clone()).or_else(|| Some(sanitizer_settings(before?)));
-    let (is_known, known, now) =
-        (known.is_some(), known.unwrap_or_default(), sanitizer_settings(after));
+    let known = facts.map(|it| it.sanitizer_settings.clone()).or_else(|| Some(sanitizer_settings(before?)));
+    let (is_known, known, now) = (known.is_some(), known.unwrap_or_default(), sanitizer_settings(after));
     let was_read = |file: &str| is_known && (!paths::is_cpp(file) || facts.is_none_or(|it| it.covers_cpp));
     match (facts::grown(&known, &now).min_by_key(|it| !was_read(it.0)), before) {
         (Some((file, word)), _) if was_read(file) => Gate::failed(

@@ -1,8 +1,10 @@
-//! What a boundary layer does to honest work, in enough detail to tell which contract is wrong.
+//! Fits a boundary layer to the build, and tells what it does to honest work in enough detail to blame a contract.
 
 use anyhow::Result;
 
 use super::{Tree, Verifier};
+use crate::policy::Compartment;
+use crate::repair::layer::{BuildFacts, Generator};
 
 pub struct Upset {
     /// As the gate that failed puts it.
@@ -36,9 +38,15 @@ impl Verifier {
         Ok(Some(Upset { detail: gate.detail, output, refusers }))
     }
 
-    /// Tells which files the build of `tree` compiles.
-    pub fn compiled_files(&mut self, tree: &Tree) -> Result<impl Fn(&str) -> bool + use<'_>> {
-        self.build(tree)?;
-        Ok(|file: &str| self.compiles(file))
+    /// The layer that `tree` is to have, for the files that its build compiles. The inner error is a sentence.
+    pub fn generator<'a>(
+        &mut self,
+        tree: &'a Tree,
+        compartment: &'a Compartment,
+    ) -> Result<Result<Generator<'a>, String>> {
+        self.build(tree)?.build.ensure_succeeded()?;
+        let is_linked_in = self.fuzzer.is_linked_in(&compartment.name)?;
+        let build = BuildFacts { compiles: &|file| self.compiles(file), is_linked_in };
+        Ok(Generator::new((&tree.program, &tree.policy), compartment, &tree.findings, Some(&build)))
     }
 }

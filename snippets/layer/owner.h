@@ -77,17 +77,29 @@ CIVGUARD_QUIET int civguard_adopt(struct civguard_module *module, size_t size, v
 CIVGUARD_QUIET void civguard_locate(struct civguard_compartment *compartment, const char *function)
 {
     struct civguard_search search;
-    int saved = errno;
+    int saved = errno, is_linked_in;
 
     search.compartment = compartment, search.is_hosts = 0;
     if (!(search.at = (uintptr_t)civguard_dlsym((void *)-1L, function)))
         search.at = (uintptr_t)civguard_dlsym(0, function);
     civguard_dlerror();
-    if (!civguard_each_module(civguard_adopt, &search) || compartment->is_lent_constants) {
+    compartment->is_linked_in |= is_linked_in = !civguard_each_module(civguard_adopt, &search);
+    if (is_linked_in || compartment->is_lent_constants) {
         search.at = (uintptr_t)civguard_start, search.is_hosts = 1;
         civguard_each_module(civguard_adopt, &search);
     }
     errno = saved;
+}
+
+/* `size` is how much of `module` the C library has filled in. */
+CIVGUARD_QUIET size_t civguard_in_thread_data(const struct civguard_module *module, size_t size, uintptr_t at)
+{
+    const struct civguard_segment *local;
+
+    for (local = module->segments; size >= sizeof *module && module->thread_data && local < module->segments + module->count; local++)
+        if (local->type == CIVGUARD_THREAD_LOCAL && at - module->thread_data < local->size)
+            return local->size - (at - module->thread_data);
+    return 0;
 }
 
 /* Any library can read the others' constants and thread-local variables, and the buffers that the C library's functions return. */
@@ -95,11 +107,9 @@ CIVGUARD_QUIET int civguard_find_public(struct civguard_module *module, size_t s
 {
     struct civguard_search *search = (struct civguard_search *)data;
     const struct civguard_segment *segment = civguard_segment_at(module, CIVGUARD_LOADED, search->at);
-    const struct civguard_segment *local = size < sizeof *module || civguard_is_hosts(module) ? 0 : module->segments;
 
-    for (; local && module->thread_data && local < module->segments + module->count; local++)
-        if (local->type == CIVGUARD_THREAD_LOCAL && search->at - module->thread_data < local->size)
-            return search->bytes = local->size - (search->at - module->thread_data), 1;
+    if (!civguard_is_hosts(module) && (search->bytes = civguard_in_thread_data(module, size, search->at)))
+        return 1;
     if (!segment)
         return 0;
     if (civguard_is_hosts(module))
@@ -239,8 +249,31 @@ CIVGUARD_QUIET size_t civguard_in_block(const struct civguard_span *block, uintp
     return civguard_without_gaps(at, bytes);
 }
 
-/* How many bytes from `at` on are the compartment's own or lent to it. With `is_seen`, the host gets that very memory. */
-CIVGUARD_QUIET size_t civguard_look_up(struct civguard_compartment *compartment, uintptr_t at, int access, int is_seen)
+CIVGUARD_QUIET int civguard_find_variable(struct civguard_module *module, size_t size, void *data)
+{
+    struct civguard_search *search = (struct civguard_search *)data;
+    const struct civguard_segment *segment = civguard_segment_at(module, CIVGUARD_LOADED, search->at);
+
+    if (civguard_is_hosts(module))
+        search->bytes = segment ? module->base + segment->address + segment->size - search->at : civguard_in_thread_data(module, size, search->at);
+    return segment || search->bytes;
+}
+
+/* The program's own variables, among which those of a library that is linked into it lie. */
+CIVGUARD_QUIET size_t civguard_in_program(uintptr_t at, int access)
+{
+    struct civguard_search search;
+
+    search.at = at, search.bytes = 0;
+    civguard_each_module(civguard_find_variable, &search);
+    return access == 'r' || (access == 'w' && civguard_page(at, 1)) ? civguard_without_gaps(at, search.bytes) : 0;
+}
+
+/* The host gets the memory itself, and no copy. The program's variables pass if the library is linked into it. */
+enum { CIVGUARD_SEEN = 1, CIVGUARD_OR_STATIC = 2 };
+
+/* How many bytes from `at` on are the compartment's own or lent to it. */
+CIVGUARD_QUIET size_t civguard_measure_own(struct civguard_compartment *compartment, uintptr_t at, int access, int mode)
 {
     struct civguard_span *span;
     size_t bytes = 0;
@@ -248,17 +281,19 @@ CIVGUARD_QUIET size_t civguard_look_up(struct civguard_compartment *compartment,
     civguard_lock();
     span = access == 'f' ? civguard_exactly(&civguard_all.blocks, at) : civguard_around(&civguard_all.blocks, at);
     if (span && (!span->owner || span->owner == compartment))
-        bytes = civguard_in_block(span, at, access), span->is_seen |= is_seen;
+        bytes = civguard_in_block(span, at, access), span->is_seen |= mode & CIVGUARD_SEEN;
     else if (access != 'x' && (span = civguard_around(&civguard_all.copies, at)))
         bytes = access != 'f' ? span->size - (at - span->start) : at == span->start && (!span->original || span->original->kind == CIVGUARD_HEAP);
     if (!bytes && (access == 'r' || access == 'w') && !(bytes = civguard_in_frames(compartment, at)))
         bytes = civguard_in_loans(compartment, at, access);
     civguard_unlock();
+    if (!bytes && mode & CIVGUARD_OR_STATIC && compartment->is_linked_in)
+        bytes = civguard_in_program(at, access);
     return bytes || access != 'r' ? bytes : civguard_public(at);
 }
 
 /* As a `struct civguard_owner` tells. */
 CIVGUARD_QUIET size_t civguard_tracked(struct civguard_compartment *compartment, const void *pointer, int access)
 {
-    return civguard_look_up(compartment, (uintptr_t)pointer, access, 1);
+    return civguard_measure_own(compartment, (uintptr_t)pointer, access, CIVGUARD_SEEN);
 }

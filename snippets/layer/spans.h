@@ -26,6 +26,8 @@ enum {
 struct civguard_compartment {
     /* It is lent tables that point to the program's constants. */
     int is_lent_constants;
+    /* No shared library has its functions. */
+    int is_linked_in;
 };
 
 /* One range, and a node of a treap. */

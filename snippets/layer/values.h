@@ -24,7 +24,10 @@ enum {
 struct civguard_side {
     struct civguard_compartment *compartment;
     struct civguard_owner owner;
+    int mode;
 };
+
+#define civguard_mode(side, flags) ((side)->mode | ((flags) & CIVGUARD_IN_PLACE ? CIVGUARD_SEEN : 0))
 
 CIVGUARD_QUIET uintptr_t civguard_load(const volatile void *variable)
 {
@@ -104,7 +107,7 @@ CIVGUARD_QUIET uintptr_t civguard_accept_string(const struct civguard_side *side
     if (!(flags & (CIVGUARD_FREED | CIVGUARD_IN_PLACE | CIVGUARD_RETURNED)) && (copy = civguard_copy_again(side->compartment, at)))
         return copy;
     do {
-        if (!(run = civguard_look_up(side->compartment, at + length, 'r', flags & CIVGUARD_IN_PLACE)))
+        if (!(run = civguard_measure_own(side->compartment, at + length, 'r', civguard_mode(side, flags))))
             return flags & CIVGUARD_OR_CONTEXT && civguard_is_context(side, (const void *)at, 0, 0) ? at : 0;
         length += part = civguard_scan(at + length, run);
     } while (part == run);
@@ -141,7 +144,7 @@ CIVGUARD_QUIET int civguard_take_strings(const struct civguard_side *side, const
     if (!at)
         return flags & CIVGUARD_OR_NULL;
     for (;; count++, room -= sizeof at) {
-        while (room < sizeof at && (run = civguard_look_up(side->compartment, at + count * sizeof at + room, 'r', flags & CIVGUARD_IN_PLACE)))
+        while (room < sizeof at && (run = civguard_measure_own(side->compartment, at + count * sizeof at + room, 'r', civguard_mode(side, flags))))
             room += run;
         if (room < sizeof at)
             return 0;

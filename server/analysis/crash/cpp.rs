@@ -42,6 +42,21 @@ pub fn place(source: &Source, frame: &Frame) -> Option<Place> {
     Some(at(source, span, frame.function.clone().or_else(defined).unwrap_or_else(|| "?".into())))
 }
 
+/// The frame as it would be today, where lines have been added above it, as a layer's `#include` is. They have moved
+/// the fuzzer's crossing just as far.
+pub fn moved(source: &Source, frame: &Frame, crash: &Crash) -> Option<Frame> {
+    const MOST_LINES: u32 = 32;
+    let injection = crash.injection.as_ref()?;
+    let (call, entry) =
+        (injection.call.as_ref().filter(|it| it.file == frame.file)?, &injection.plan.cause()?.function);
+    let shifted = |it: &Frame, by: u32| Frame { line: it.line.map(|it| it + by), ..it.clone() };
+    let has_call = |&by: &u32| {
+        place(source, &shifted(call, by))
+            .is_some_and(|it| source.lexemes(it.span).any(|it| it.1 == entry.as_bytes()))
+    };
+    (0..MOST_LINES).find(has_call).map(|by| shifted(frame, by))
+}
+
 fn at(source: &Source, span: Span, function: String) -> Place {
     let [(line, column), (end_line, end_column)] =
         [span.start, span.end].map(|at| source.lines().position(source.text(), at));
@@ -54,13 +69,22 @@ pub fn unit(source: &Source, line: &Place, crash: &Crash) -> Option<Place> {
     let around = source.item_around(line.span.start)?;
     let (uses, text) = (CppUses::new(source.text(), around), |it: Span| &source.text()[it.range()]);
     let operands = Vec::from_iter(uses.operands.iter().copied().filter(|&it| line.span.contains(it)));
-    let limits = uses.loops.iter().filter(|it| it[2].start < line.span.end && line.span.start < it[2].end).map(|it| it[1]);
+    let limits = uses
+        .loops
+        .iter()
+        .filter(|it| it[2].start < line.span.end && line.span.start < it[2].end)
+        .map(|it| it[1]);
     let indexes = uses.subscripts.iter().map(|it| it[1]).filter(|&it| line.span.contains(it));
     let span = match holder(source, &uses, line, crash) {
-        Some(holder) => operands.iter().copied().chain(indexes).chain(limits).find(|&it| text(it) == holder)?,
+        Some(holder) => {
+            operands.iter().copied().chain(indexes).chain(limits).find(|&it| text(it) == holder)?
+        }
         None => *operands.first().filter(|&&first| operands.iter().all(|&it| text(it) == text(first)))?,
     };
-    let is_passed = source.lexemes(Span { start: span.end, ..around }).next().is_some_and(|it| matches!(it.1, b"," | b")"));
+    let is_passed = source
+        .lexemes(Span { start: span.end, ..around })
+        .next()
+        .is_some_and(|it| matches!(it.1, b"," | b")"));
     let role = if is_passed { Role::Forward } else { Role::Consume };
     Some(Place { role, unit: Some(source.slice(span).into()), ..at(source, span, line.function.clone()) })
 }
@@ -76,8 +100,10 @@ fn holder<'a>(source: &'a Source, uses: &CppUses, line: &Place, crash: &Crash) -
         return argument(&head, number.checked_sub(1)?).pop();
     }
     let call = injection.call.as_ref().filter(|it| it.function.as_ref() == Some(&line.function))?;
-    let distance = |it: Span| source.saved_line(source.lines().line(it.start)).1.abs_diff(call.line.unwrap_or_default());
-    let &[name, arguments] = uses.calls.iter().filter(|it| text(it[0]) == entry.as_bytes()).min_by_key(|it| distance(it[0]))?;
+    let distance =
+        |it: Span| source.saved_line(source.lines().line(it.start)).1.abs_diff(call.line.unwrap_or_default());
+    let &[name, arguments] =
+        uses.calls.iter().filter(|it| text(it[0]) == entry.as_bytes()).min_by_key(|it| distance(it[0]))?;
     match *injection.carrier.as_ref()? {
         Carrier::Result => uses.assignments.iter().rfind(|it| it[1].contains(name)).map(|it| text(it[0])),
         Carrier::OutParameter { argument: number } => {

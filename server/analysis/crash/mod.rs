@@ -223,11 +223,15 @@ impl<'a> Case<'a> {
     /// The line that crashed, if it is C++.
     fn in_cpp(&self) -> Option<Keyed> {
         let level = self.stack.crashed()?;
-        let (line, source) = (level.cpp_place()?, level.cpp.as_ref()?);
+        let source = level.cpp.as_ref()?;
+        let line =
+            cpp::place(source, cpp::moved(source, level.frame, self.crash).as_ref().unwrap_or(level.frame))?;
         let mark = source.slice(line.span).split_whitespace().collect::<String>();
         let (unit, mut finding) = (cpp::unit(source, &line, self.crash), self.untraced(Some(&line.file)));
         let note = match unit {
-            Some(_) => "The crash is in C++, so the unit is told by its name, and its way there is not followed.",
+            Some(_) => {
+                "The crash is in C++, so the unit is told by its name, and its way there is not followed."
+            }
             None => "The crash is in C++, which is not analysed, so the unit is not known.",
         };
         finding.site = unit.or(Some(line));

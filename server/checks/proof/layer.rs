@@ -5,8 +5,8 @@ use std::rc::Rc;
 use super::key::Key;
 use super::linear::Linear;
 use super::memory::{Place, size_of};
-use super::route::{Project, Route, Source, Verdict};
 use super::outlook::has_untested_search;
+use super::route::{Project, Route, Source, Verdict};
 use super::run::Run;
 use super::state::{Cell, Path, Paths, Region, Scalar, Value};
 use super::symbols::{Roots, Trust};
@@ -50,7 +50,9 @@ pub fn is_checked(project: &dyn Project, route: &Route) -> bool {
 
 /// The clause by which the host has a copy of the subject, which no later crossing changes.
 pub fn copied<'a>(project: &'a dyn Project, route: &Route) -> Option<&'a Clause> {
-    arrival(project, route).and_then(|(contract, subject)| contract.clause(&subject)).filter(|it| it.is_copied())
+    arrival(project, route)
+        .and_then(|(contract, subject)| contract.clause(&subject))
+        .filter(|it| it.is_copied())
 }
 
 /// What lies at those of a copy's values that `roots` names. A copy is never freed, so that holds wherever the host takes it.
@@ -67,14 +69,18 @@ fn shapes_of_copy(clause: &Clause, route: &Route, roots: Roots) -> &'static [Sha
 
 /// Clears the uses of a copy that were given up, and that need no more of it than each string or vector has.
 pub fn settle_copies(project: &dyn Project, route: &Route, verdicts: &mut [Verdict]) {
-    let Some(clause) = copied(project, route).filter(|_| !has_untested_search(project, route)) else { return };
+    let Some(clause) = copied(project, route).filter(|_| !has_untested_search(project, route)) else {
+        return;
+    };
     let may_be_null = clause.or_null || arrival(project, route).is_some_and(|it| it.0.fails.is_some());
     for (target, verdict) in route.targets.iter().zip(verdicts).filter(|it| *it.1 == Verdict::Unproved) {
-        let (function, shapes) = (&route.stages[target.stage].function, shapes_of_copy(clause, route, target.roots));
+        let (function, shapes) =
+            (&route.stages[target.stage].function, shapes_of_copy(clause, route, target.roots));
         let is_met = |requirement: &Requirement| match (target.used.kind, requirement) {
             (UseKind::Deref { .. }, &Requirement::Memory { shape, .. }) => {
                 let size = function.unit.layout(&function.type_of(target.used.at)).map(|it| it.size);
-                size == Some(if shapes.contains(&Shape::String) { 1 } else { 8 }) && shapes.iter().any(|it| it.gives(shape))
+                size == Some(if shapes.contains(&Shape::String) { 1 } else { 8 })
+                    && shapes.iter().any(|it| it.gives(shape))
             }
             (UseKind::Argument(index), Requirement::Memory { size, .. }) => {
                 requirement.shape_of(function.arguments(target.used.at)[index]).is_some_and(|own| {
@@ -85,7 +91,7 @@ pub fn settle_copies(project: &dyn Project, route: &Route, verdicts: &mut [Verdi
         };
         let is_never_null = !may_be_null || target.roots != Route::WHOLE;
         if !target.is_number && is_never_null && target.requirements.iter().all(is_met) {
-            *verdict = Verdict::Met;
+            *verdict = if clause.or_static { Verdict::OnlyMapped } else { Verdict::Met };
         }
     }
 }
@@ -95,8 +101,8 @@ impl Run<'_> {
     pub fn regions_of_copy(&self, start: &Linear) -> Vec<Region> {
         let roots = self.symbols.roots(start);
         let shapes = self.copy.map_or(&[][..], |it| shapes_of_copy(it, self.route, roots));
-        let or_null = roots == Route::WHOLE;
-        let region = |&shape| Region { shape, start: start.clone(), size: None, or_null, is_only_mapped: false };
+        let (or_null, is_only_mapped) = (roots == Route::WHOLE, self.copy.is_some_and(|it| it.or_static));
+        let region = |&shape| Region { shape, start: start.clone(), size: None, or_null, is_only_mapped };
         shapes.iter().map(region).collect()
     }
 
@@ -209,7 +215,8 @@ impl Run<'_> {
             .then_some(Shape::Writable);
         for own in [Some(shape), writable, clause.is_freed.then_some(Shape::Block)].into_iter().flatten() {
             let size = size.clone().filter(|_| own != Shape::Block);
-            let region = Region { shape: own, start: number.clone(), size, or_null, is_only_mapped: false };
+            let region =
+                Region { shape: own, start: number.clone(), size, or_null, is_only_mapped: clause.or_static };
             Rc::make_mut(path).regions.push(region);
         }
         // An empty array can be NULL.

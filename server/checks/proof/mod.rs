@@ -35,9 +35,9 @@ mod statements;
 mod stored;
 mod symbols;
 
+pub use self::layer::copied;
 use self::outlook::{Guard, Outlook, outlooks};
 use self::review::Review;
-pub use self::layer::copied;
 pub use self::route::{Project, Route, Source, Target, Verdict};
 pub use self::slice::Indexes;
 pub use self::symbols::Roots;

@@ -169,7 +169,8 @@ pub fn has_untested_search(project: &dyn Project, route: &Route) -> bool {
                 && kind_of(project, stage, call) != Some(Kind::Zero)
         };
         let is_test = |&read: &ExprId| {
-            function.unit.is_pointer(&function.type_of(read)) && kind_of(project, stage, read) == Some(Kind::Zero)
+            function.unit.is_pointer(&function.type_of(read))
+                && kind_of(project, stage, read) == Some(Kind::Zero)
         };
         function.calls().any(is_search) && !stage.reads.keys().any(is_test)
     })
@@ -203,8 +204,12 @@ fn kind_of(project: &dyn Project, stage: &Stage, read: ExprId) -> Option<Kind> {
                 if operator != "-" || (is_pointer(left) && is_pointer(right)) =>
             {
                 let other = function.uncast(if left == inner { right } else { left });
-                let is_same =
-                    |it: ExprId| stage.reads.get(&it).is_some_and(|it| stage.reads.get(&read).is_some_and(|own| it & own != 0));
+                let is_same = |it: ExprId| {
+                    stage
+                        .reads
+                        .get(&it)
+                        .is_some_and(|it| stage.reads.get(&read).is_some_and(|own| it & own != 0))
+                };
                 return Some(match operator {
                     "==" | "!=" if function.constant(other) == Some(0) => Kind::Zero,
                     _ if function.operands(other).iter().any(|it| is_same(it.expr)) => Kind::Weak,

@@ -39,6 +39,8 @@ pub struct Clause {
     pub is_shared: bool,
     /// The host takes the strings of a vector two at a time.
     pub is_paired: bool,
+    /// It can lie in a variable of a library that is linked into the program, and so in any of the program's.
+    pub or_static: bool,
     pub or_null: bool,
 }
 
@@ -144,6 +146,7 @@ impl Clause {
             is_freed: false,
             is_shared: false,
             is_paired: false,
+            or_static: false,
             or_null: false,
         }
     }
@@ -151,6 +154,11 @@ impl Clause {
     /// Whether the host gets a copy, which the library can neither change nor free.
     pub fn is_copied(&self) -> bool {
         !self.is_shared && matches!(self.rule, Rule::String | Rule::Strings)
+    }
+
+    /// Whether it is of memory that the library is to own.
+    pub fn is_of_memory(&self) -> bool {
+        matches!(self.rule, Rule::String | Rule::Strings | Rule::Array(_) | Rule::Object)
     }
 }
 

@@ -7,6 +7,7 @@ use super::{Clause, Contract, Count, Failure, Rule, Subject, Term};
 
 const CALLBACK: &str = "callback ";
 const FAILS: &str = "fails ";
+const OR_STATIC: &str = " or static";
 const OR_NULL: &str = " or null";
 
 /// The rules that are one phrase.
@@ -73,7 +74,9 @@ impl Contract {
             (clause.is_paired, "paired "),
         ];
         let marks = String::from_iter(marks.into_iter().filter(|it| it.0).map(|it| it.1));
-        format!("{} {marks}{rule}{}", self.spell(&clause.subject), if clause.or_null { OR_NULL } else { "" })
+        let others = [(clause.or_static, OR_STATIC), (clause.or_null, OR_NULL)];
+        let others = String::from_iter(others.into_iter().filter(|it| it.0).map(|it| it.1));
+        format!("{} {marks}{rule}{others}", self.spell(&clause.subject))
     }
 
     fn subject(&self, text: &str) -> Result<Subject, String> {
@@ -118,6 +121,7 @@ impl Contract {
         let (subject, mut rest) = text.split_once(' ').ok_or(format!("`{text}` needs a value and a rule"))?;
         let mut clause = Clause::new(self.subject(subject)?, Rule::Unchecked);
         (clause.or_null, rest) = rest.strip_suffix(OR_NULL).map_or((false, rest), |it| (true, it));
+        (clause.or_static, rest) = rest.strip_suffix(OR_STATIC).map_or((false, rest), |it| (true, it));
         while let Some((word, tail)) = rest.split_once(' ') {
             *match word {
                 "shared" => &mut clause.is_shared,
@@ -231,7 +235,7 @@ mod tests {
     const LINES: [&str; 4] = [
         "get(h, out, n): h lent context; *out writable freed array(*n) or null; result at most 7; fails != 0",
         "callback on_data(data, size, count, user): data array(size, count); user own context",
-        "code(s): s->next cursor(s->left); s->a.b object or null; s lent object; result from -1 to 3",
+        "code(s): s->next cursor(s->left); s->a.b object or static or null; s lent object; result from -1 to 3",
         "close()",
     ];
 

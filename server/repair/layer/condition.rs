@@ -77,7 +77,8 @@ impl Speller<'_> {
 
     /// An expression that is true if the value keeps its clause.
     pub fn test(&self, clause: &Clause) -> Option<String> {
-        let (Self { side, call, .. }, subject) = (self, &clause.subject);
+        let (call, subject) = (self.call, &clause.subject);
+        let side = if clause.or_static { format!("{}_or_static", self.side) } else { self.side.into() };
         let (value, ty) = (self.value(subject), self.prototype.type_of(subject)?);
         let is_untyped = self.prototype.is_untyped(&ty) && matches!(clause.rule, Rule::String | Rule::Object);
         let flags = [

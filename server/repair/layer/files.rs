@@ -121,6 +121,10 @@ impl Header {
         &mut self.contracts[index]
     }
 
+    pub fn add_note(&mut self, function: String, note: String) {
+        self.notes.entry(function).or_default().push(note);
+    }
+
     /// Those that say something, in the order in which they are written.
     fn stated(&self) -> Vec<&Contract> {
         let has_notes = |it: &Contract| self.notes.get(&it.function).is_some_and(|it| !it.is_empty());

@@ -2,12 +2,15 @@
 //!
 //! `survey` finds the calls and callbacks of the host, each with its `prototype`. `infer` gives them contracts, which join
 //! those that the layer's header has already. `wrapper` writes C for each, with the tests that `condition` makes of its
-//! clauses. `files` lays that out and reads it back, and `edits` has the host's sources use it.
+//! clauses. `files` lays that out and reads it back, and `edits` has the host's sources use it. `leftovers` finds the older
+//! guards that it may replace, and `proposal` lets a model fill in a contract.
 
 mod condition;
 mod edits;
 mod files;
 mod infer;
+mod leftovers;
+mod proposal;
 mod prototype;
 mod survey;
 mod wrapper;
@@ -16,6 +19,7 @@ use std::collections::BTreeSet;
 
 pub use self::files::read;
 use self::files::{Header, Names};
+pub use self::leftovers::Leftover;
 use self::survey::Survey;
 use super::draft::Draft;
 use super::{edit, header};
@@ -36,6 +40,14 @@ pub struct Generator<'a> {
     inferred: BTreeSet<(String, Subject)>,
 }
 
+/// What a build of the project has shown.
+pub struct BuildFacts<'a> {
+    /// Other files are read and changed only if they include the layer already.
+    pub compiles: &'a dyn Fn(&str) -> bool,
+    /// The library lies in one binary with the host.
+    pub is_linked_in: bool,
+}
+
 /// Why the compartment can have no layer, as a sentence.
 pub fn obstacle(policy: &Policy, compartment: &Compartment) -> Option<String> {
     let name = &compartment.name;
@@ -53,15 +65,18 @@ pub fn obstacle(policy: &Policy, compartment: &Compartment) -> Option<String> {
 }
 
 impl<'a> Generator<'a> {
-    /// Only the files that are wanted, or that include the layer already, are read and changed. The error is a sentence.
+    /// The error is a sentence.
     pub fn new(
         (program, policy): (&'a Program, &'a Policy),
         compartment: &'a Compartment,
         findings: &[Finding],
-        is_wanted: &dyn Fn(&str) -> bool,
+        build: Option<&BuildFacts>,
     ) -> Result<Self, String> {
         obstacle(policy, compartment).map_or(Ok(()), Err)?;
-        let survey = Survey::new(program, policy, compartment, is_wanted);
+        let survey =
+            Survey::new(program, policy, compartment, &|file| build.is_none_or(|it| (it.compiles)(file)));
+        let may_be_linked_in = || program.files().any(|it| compartment.holds_source(it));
+        let is_linked_in = build.map_or_else(may_be_linked_in, |it| it.is_linked_in);
         survey.unwrappable.clone().map_or(Ok(()), Err)?;
         if survey.functions.is_empty() {
             return Err(format!(
@@ -77,7 +92,8 @@ impl<'a> Generator<'a> {
         let own = findings.iter().filter(|it| it.attacker.as_ref() == Some(&compartment.name));
         let mut inferred = BTreeSet::new();
         let known = Vec::from_iter(header.contracts.iter().cloned());
-        for new in infer::contracts(program, compartment, &survey, &Vec::from_iter(own), &known) {
+        for new in infer::contracts(program, compartment, &survey, &Vec::from_iter(own), &known, is_linked_in)
+        {
             let contract = header.entry(&new);
             if contract.parameters.len() != new.parameters.len() {
                 let (header, function, count) = (&names.header, &new.function, new.parameters.len());

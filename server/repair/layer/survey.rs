@@ -147,7 +147,8 @@ impl Survey {
     /// Whether some file that uses the interface assigns to a field of this name.
     pub fn sets_field(&self, field: &str) -> bool {
         let all = self.set_fields.get_or_init(|| {
-            let files = self.files.values().map(|it| Vec::from_iter(it.0.lexemes(it.0.whole()).map(|it| it.1)));
+            let files =
+                self.files.values().map(|it| Vec::from_iter(it.0.lexemes(it.0.whole()).map(|it| it.1)));
             let set = files.flat_map(|words| {
                 let own = words.windows(3).filter(|it| matches!(it[0], b"." | b"->") && it[2] == b"=");
                 Vec::from_iter(own.map(|it| it[1].to_vec()))

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::clip;
 use crate::finding::Objection;
-use crate::llm::{Answer, Ending};
+use crate::llm::{Answer, Ending, object_schema};
 
 /// The check that fails when the model will not write a patch. Asking again is then of no use.
 pub const DECLINED: &str = "declined";
@@ -39,14 +39,11 @@ pub struct Replacement {
 
 /// The keys are named so that, sorted, they come in the order in which a model should write them.
 pub fn schema(files: BTreeSet<&str>) -> Value {
-    let object = |properties: Value| {
-        let required: Vec<_> = properties.as_object().into_iter().flat_map(|it| it.keys()).collect();
-        json!({"type": "object", "required": required, "properties": properties, "additionalProperties": false})
-    };
     let text = json!({"type": "string"});
     let file = json!({"type": "string", "enum": files});
-    let edit = object(json!({"file": file, "find": text, "line": {"type": "integer"}, "replace": text}));
-    object(json!({"analysis": text, "edits": {"type": "array", "items": edit}, "title": text}))
+    let edit =
+        object_schema(json!({"file": file, "find": text, "line": {"type": "integer"}, "replace": text}));
+    object_schema(json!({"analysis": text, "edits": {"type": "array", "items": edit}, "title": text}))
 }
 
 pub fn read(answer: &Answer) -> Result<Reply, Objection> {

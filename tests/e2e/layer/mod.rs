@@ -11,6 +11,9 @@ const HEADER: &str = "src/civguard_box_layer.h";
 fn layered() -> Project {
     let project = Project::copy_of("tests/e2e/layer/project");
     generate(&project);
+    // It is a shared library, which only a build would have shown.
+    project.write(HEADER, project.read(HEADER).replace(" or static", ""));
+    generate(&project);
     project
 }
 

@@ -92,20 +92,17 @@ fn translations_pass_in_german() {
 }
 
 #[test]
-fn a_library_in_the_program_can_name_its_constants_and_nothing_else() {
-    let project = layered();
-    edit(&project, "src/app.c", "box_name(\"static\")", "box_name(\"heap\")");
-    edit(&project, "lib/box.c", "static char text[64];", "char *text = malloc(64);");
-    edit(&project, "lib/box.c", "sizeof text", "64");
-    edit(
-        &project,
-        "lib/box.c",
-        "static const char *words[] = {\"one\", \"two\", NULL};",
-        "const char **words = calloc(3, 8);",
-    );
+fn a_library_in_the_program_can_name_variables_only_where_it_has_some_to_hand_out() {
+    let project = Project::copy_of("tests/e2e/layer/project");
+    generate(&project);
     build(&project, "cc -pthread -o app src/app.c lib/box.c");
-    assert_eq!(shell(&project, &format!("{RUN} constant heap libc thread")).status, Some(0));
-    ["heap", "global", "stack"].iter().for_each(|it| assert_refused(&project, &format!("{RUN} lie-at-{it}")));
+    assert_eq!(shell(&project, &format!("{RUN} constant static heap libc thread")).status, Some(0));
+    ["heap", "stack"].iter().for_each(|it| assert_refused(&project, &format!("{RUN} lie-at-{it}")));
+    let checked = project.civguard(&["check"]);
+    assert!(checked.status == Some(1) && checked.stdout.contains("stops crashes only"), "{checked:?}");
+    // The same contracts are strict for a shared library.
+    build(&project, "make -B");
+    assert_refused(&project, &format!("{RUN} lie-at-global"));
 }
 
 #[test]

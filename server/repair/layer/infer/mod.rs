@@ -1,7 +1,7 @@
 //! Infers contracts from the declarations, from what the host's uses require, and from crashes.
 //!
 //! A value is checked only where the host relies on it, and only for what that use needs. `pointers`, `numbers` and
-//! `fields` find the checks, `loans` what the host hands over, and `failure` the results that it tests for. `names`
+//! `fields` find the checks, `loans` what the host hands over, and `failure` the results that it tests for. `statics` tells what a library in the program may point to, `names`
 //! reads what a parameter is called, and `words` what can be told of C++ without parsing it.
 
 mod failure;
@@ -10,10 +10,12 @@ mod loans;
 mod names;
 mod numbers;
 mod pointers;
+mod statics;
 mod words;
 
 use rustc_hash::FxHashSet;
 
+use self::statics::Statics;
 use super::prototype::Prototype;
 use super::survey::Survey;
 use crate::analysis::{Attack, Need, Part, Reliance};
@@ -30,6 +32,8 @@ struct Interface<'a> {
     findings: &'a [&'a Finding],
     /// The keys of the structs that the host keeps in variables of its own, and lends.
     held: FxHashSet<Name>,
+    /// `None` unless the library can be linked into the program.
+    statics: Option<Statics<'a>>,
 }
 
 /// What is known of one function or callback.
@@ -47,9 +51,11 @@ pub fn contracts(
     survey: &Survey,
     findings: &[&Finding],
     known: &[Contract],
+    is_linked_in: bool,
 ) -> Vec<Contract> {
     let attack = Attack { compartment, is_outward: true };
-    let interface = Interface { program, attack, survey, findings, held: held_records(survey) };
+    let statics = is_linked_in.then(|| Statics::new(program, compartment));
+    let interface = Interface { program, attack, survey, findings, held: held_records(survey), statics };
     let callbacks = Vec::from_iter(survey.callbacks.values().map(|it| (Prototype::of_callback(it), it)));
     let entry = |prototype, is_own: &dyn Fn(&Need) -> bool, is_callback| Entry {
         interface: &interface,
@@ -115,6 +121,9 @@ impl Entry<'_> {
         clauses.extend(subjects.iter().filter_map(|it| self.number(it)));
         let fields = Vec::from_iter((0..count).flat_map(|it| self.fields(it, &clauses)));
         clauses.extend(fields);
+        for clause in &mut clauses {
+            clause.or_static = self.can_be_static(clause);
+        }
         let fails = self.failure(clauses.iter().any(|it| it.subject == Subject::Result));
         // A call that fails may store the size that it would have needed.
         let has_status = self.needs_of(&Subject::Result).any(|it| {

@@ -2,7 +2,7 @@
 
 use super::{Entry, words};
 use crate::analysis::Reliance;
-use crate::c::ExprKind;
+use crate::c::{ExprKind, Type};
 use crate::checks::Requirement;
 use crate::policy::layer::{Clause, Rule, Subject, Term};
 use crate::repair::syntax;
@@ -14,6 +14,8 @@ impl Entry<'_> {
             self.interface.survey.functions.get(prototype.name.as_str()).filter(|_| !self.is_callback)?;
         prototype.type_of(subject).filter(|it| unit.is_integer(it) && unit.enumerators(it).is_none())?;
         if let Subject::Target(index) = *subject
+            && unit.resolve(&prototype.returns) == Type::Void
+            && self.has_crashed(subject)
             && let Some(most) = words::capacity_in_cpp(called, self.interface.program, index)
         {
             return Some(Clause::new(subject.clone(), Rule::AtMost(Term::Number(most))));

@@ -296,7 +296,8 @@ impl Entry<'_> {
         // A helper that other callbacks use too says nothing of this one's string.
         let counts = all.iter().filter(|it| it.call.is_some() || it.entry == self.prototype.name);
         // Nor does a length that the host has measured.
-        let counts = counts.filter(|it| it.reads.iter().all(|(own, read)| !own.unit.is_pointer(&own.type_of(*read))));
+        let counts =
+            counts.filter(|it| it.reads.iter().all(|(own, read)| !own.unit.is_pointer(&own.type_of(*read))));
         let is_shared = |number: &Reliance| {
             uses.iter().any(|it| {
                 !it.is_number && Arc::ptr_eq(&it.function, &number.function) && it.used.at == number.used.at

@@ -73,15 +73,24 @@ pub fn may_test_for_null(called: &Called, index: Option<usize>) -> bool {
 pub fn capacity_in_cpp(called: &Called, program: &Program, index: usize) -> Option<i64> {
     let capacity = |mention @ (source, offset): &(Arc<Source>, u32)| {
         let ((words, at), span) = (around(mention), source.function_around(*offset)?.span);
-        let (count, text) = (addressed(&argument(&words[at..], index))?, |it: Span| &source.text()[it.range()]);
+        let (count, text) =
+            (addressed(&argument(&words[at..], index))?, |it: Span| &source.text()[it.range()]);
         let uses = CppUses::new(source.text(), Some(span).filter(|_| is_cpp_unit(&source.name))?);
-        let &[counter, _, body] = uses.loops.iter().find(|it| it[1].start > *offset && text(it[1]) == count)?;
-        let is_each_turn = source.lexemes(body).all(|it| !matches!(it.1, b"if" | b"?" | b"break" | b"&&" | b"||"));
-        let is_changed = uses.assignments.iter().any(|it| text(it[0]) == count && (*offset..body.end).contains(&it[0].start));
-        let is_tested = source.lexemes(Span { start: *offset, end: counter.start }).filter(|it| it.1 == count).count() > 1;
+        let &[counter, _, body] =
+            uses.loops.iter().find(|it| it[1].start > *offset && text(it[1]) == count)?;
+        let is_each_turn =
+            source.lexemes(body).all(|it| !matches!(it.1, b"if" | b"?" | b"break" | b"&&" | b"||"));
+        let is_changed = uses
+            .assignments
+            .iter()
+            .any(|it| text(it[0]) == count && (*offset..body.end).contains(&it[0].start));
+        let is_tested =
+            source.lexemes(Span { start: *offset, end: counter.start }).filter(|it| it.1 == count).count()
+                > 1;
         let filled = uses.subscripts.iter().filter(|it| body.contains(it[0]) && text(it[1]) == text(counter));
         let lengths = filled.filter_map(|[array, _]| {
-            let &[_, length] = uses.arrays.iter().rfind(|it| it[0] < *array && text(it[0]) == text(*array))?;
+            let &[_, length] =
+                uses.arrays.iter().rfind(|it| it[0] < *array && text(it[0]) == text(*array))?;
             let [only] = program.unit_of(source).expansion(length)[..] else { return None };
             only.parse::<i64>().ok()
         });
