@@ -14,7 +14,7 @@ use super::sink;
 use super::variables::variables;
 use crate::analysis::attack::Attack;
 use crate::analysis::interface::Interface;
-use crate::c::{ExprId, Function, Name, Point, Program, Use};
+use crate::c::{ExprId, Function, Name, Point, Program, Use, library};
 use crate::checks::proof::{Route, Target};
 use crate::checks::{Amount, Requirement};
 use crate::finding::Carrier;
@@ -132,6 +132,11 @@ fn is_always_used(
         }
     }
     callers.pop();
+    let has_use = !stops.is_empty();
+    // An earlier guard stops the program, as a layer would.
+    let guards =
+        own.function.calls().filter(|&it| own.function.callee(it).is_some_and(|it| it == library::STOP));
+    stops.extend(guards.map(|it| graph.point(it)));
     let (mut pending, mut seen) = (graph.successors(start).to_vec(), FxHashSet::default());
     while let Some(point) = pending.pop() {
         if stops.contains(&point) || !seen.insert(point) {
@@ -141,5 +146,5 @@ fn is_always_used(
         }
         pending.extend(graph.successors(point));
     }
-    !stops.is_empty()
+    has_use
 }

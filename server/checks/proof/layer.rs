@@ -91,7 +91,7 @@ pub fn settle_copies(project: &dyn Project, route: &Route, verdicts: &mut [Verdi
         };
         let is_never_null = !may_be_null || target.roots != Route::WHOLE;
         if !target.is_number && is_never_null && target.requirements.iter().all(is_met) {
-            *verdict = if clause.or_static { Verdict::OnlyMapped } else { Verdict::Met };
+            *verdict = Verdict::Met;
         }
     }
 }
@@ -101,7 +101,7 @@ impl Run<'_> {
     pub fn regions_of_copy(&self, start: &Linear) -> Vec<Region> {
         let roots = self.symbols.roots(start);
         let shapes = self.copy.map_or(&[][..], |it| shapes_of_copy(it, self.route, roots));
-        let (or_null, is_only_mapped) = (roots == Route::WHOLE, self.copy.is_some_and(|it| it.or_static));
+        let (or_null, is_only_mapped) = (roots == Route::WHOLE, false);
         let region = |&shape| Region { shape, start: start.clone(), size: None, or_null, is_only_mapped };
         shapes.iter().map(region).collect()
     }

@@ -153,7 +153,7 @@ impl Clause {
 
     /// Whether the host gets a copy, which the library can neither change nor free.
     pub fn is_copied(&self) -> bool {
-        !self.is_shared && matches!(self.rule, Rule::String | Rule::Strings)
+        !self.is_shared && !self.or_static && matches!(self.rule, Rule::String | Rule::Strings)
     }
 
     /// Whether it is of memory that the library is to own.

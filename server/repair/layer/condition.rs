@@ -85,11 +85,11 @@ impl Speller<'_> {
             (clause.or_null, "CIVGUARD_OR_NULL"),
             (clause.is_writable, "CIVGUARD_WRITABLE"),
             (clause.is_freed, "CIVGUARD_FREED"),
-            (clause.is_shared, "CIVGUARD_IN_PLACE"),
+            (clause.is_shared || clause.or_static, "CIVGUARD_IN_PLACE"),
             (clause.is_paired, "CIVGUARD_PAIRED"),
             (is_untyped, "CIVGUARD_OR_CONTEXT"),
             (
-                clause.rule == Rule::String && !clause.is_shared && !self.contract.is_callback,
+                clause.rule == Rule::String && clause.is_copied() && !self.contract.is_callback,
                 "CIVGUARD_RETURNED",
             ),
         ];

@@ -78,6 +78,11 @@ impl Prototype {
         }
     }
 
+    /// Whether a struct, a union or an enum has its name, as with `stat`.
+    pub fn is_also_tag(&self) -> bool {
+        self.unit.type_called(self.name).is_some()
+    }
+
     pub fn type_of(&self, subject: &Subject) -> Option<Type> {
         let Some(index) = subject.parameter() else { return Some(self.returns.clone()) };
         let (unit, own) = (&self.unit, self.parameters.get(index)?);

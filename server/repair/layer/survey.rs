@@ -66,8 +66,10 @@ impl Survey {
             .chain(program.cpp().all())
             .filter(|it| is_c_unit(&it.name) || is_cpp_unit(&it.name));
         for source in units.filter(|it| it.may_spell(|word| compartment.exports(word)) && is_hosts(it)) {
+            let mut is_tag = false;
             for (lexeme, text) in source.lexemes(source.whole()).filter(|it| it.0.kind == TokenKind::Word) {
-                if text.to_str().is_ok_and(|it| compartment.exports(it)) {
+                let is_name = !std::mem::replace(&mut is_tag, matches!(text, b"struct" | b"union" | b"enum"));
+                if is_name && text.to_str().is_ok_and(|it| compartment.exports(it)) {
                     survey.add_call(program, attack, (source, lexeme.span.start), Name::of(text));
                 }
             }
@@ -85,7 +87,7 @@ impl Survey {
         }
         if let Some((name, _)) = survey.functions.iter().find(|it| !it.1.can_be_wrapped()) {
             survey.unwrappable = Some(format!(
-                "`{name}` is also the name of a field, or is called with arguments that no macro can pass on."
+                "`{name}` is also the name of a field, or is used in a way that no macro can pass on."
             ));
         }
         let mut callbacks = [callbacks, cpp_callbacks(program, &survey)].concat();
@@ -175,10 +177,16 @@ impl Called {
                         depth > 0
                     },
                 );
-            let has_braces = self.prototype.is_variadic && words.any(|it| it == b"{");
+            let is_macro_call = self.prototype.is_variadic || self.prototype.is_also_tag();
+            let has_braces = is_macro_call && words.any(|it| it == b"{");
+            let is_call = source
+                .lexemes(Span { start: *offset, ..source.whole() })
+                .nth(1)
+                .is_some_and(|it| it.1 == b"(");
             !(before.ends_with(b".")
                 || before.ends_with(b"->")
                 || has_braces
+                || (is_macro_call && !is_call)
                 || count > self.prototype.parameters.len() + MOST_FURTHER)
         })
     }

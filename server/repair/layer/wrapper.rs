@@ -157,8 +157,14 @@ impl Writer<'_> {
         let head = declare(&prototype.returns, &format!("{}({list})", name(function))).unwrap_or_default();
         let attribute = if prototype.never_returns { "__attribute__((__noreturn__)) " } else { "" };
         let (body, wrapper) = (indented(&lines, "    ", ""), name(function));
+        // A macro with parameters renames the calls alone.
+        let list = if prototype.is_also_tag() {
+            format!("({})", contract.parameters.join(", "))
+        } else {
+            String::new()
+        };
         Ok(format!(
-            "{start}static CIVGUARD_INLINE {attribute}{head}\n{{\n{body}}}\n#undef {function}\n#define {function} {wrapper}\n"
+            "{start}static CIVGUARD_INLINE {attribute}{head}\n{{\n{body}}}\n#undef {function}\n#define {function}{list} {wrapper}{list}\n"
         ))
     }
 

@@ -2,6 +2,7 @@
 
 use super::provenance::{self, Origin};
 use super::{Choice, Memory, Test};
+use crate::analysis::layered;
 use crate::c::{ExprId, ExprKind, Type};
 use crate::checks::Shape;
 use crate::finding::Carrier;
@@ -31,6 +32,9 @@ pub fn owner_of_arrival(context: &Context, ty: &Type) -> Option<Expr> {
     let (compartment, Isolation::Function(_) | Isolation::Tracker) = context.isolation()? else {
         return None;
     };
+    if layered::clause(context.policy, context.finding).is_some_and(|it| it.or_static) {
+        return None;
+    }
     // An echo of an argument, or a field that the victim sets too, can be there as it arrives.
     let is_shared_with_victim = || {
         let is_field = matches!(context.finding.carrier, Some(Carrier::Field { .. } | Carrier::Memory));

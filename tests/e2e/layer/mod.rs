@@ -1,5 +1,6 @@
 //! Boundary layers. `project/` has a library that is honest in many ways, and lies in many others.
 
+mod cases;
 mod contracts;
 mod tracker;
 

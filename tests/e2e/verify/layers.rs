@@ -1,6 +1,7 @@
 //! `fix --all` with a boundary layer, which is attacked as any other patch.
 
-use super::{Fuzzed, verdict};
+use super::{APP, Fuzzed, verdict};
+use crate::model::endpoint::{Endpoint, Response};
 use crate::support::Project;
 
 const LIBRARY: &str = r#"#include <stdlib.h>
@@ -9,6 +10,8 @@ const LIBRARY: &str = r#"#include <stdlib.h>
 static char state[] = "ready";
 const char *pix_name(void) { return strdup("name"); }
 const char *pix_state(void) { return state; }
+const char *pix_echo(long at) { return (const char *)at; }
+int pix_kind(void) { return 1; }
 int pix_read(char *buffer, int size) { memset(buffer, 'r', 4); return size < 4 ? size : 4; }
 void pix_each(void (*visit)(const char *, void *), void *user) { visit("item", user); }
 "#;
@@ -19,6 +22,9 @@ extern "C" {
 #endif
 const char *pix_name(void);
 const char *pix_state(void);
+const char *pix_echo(long at);
+/* Gives the kind of the image, which is 0, 1 or 2. */
+int pix_kind(void);
 int pix_read(char *buffer, int size);
 void pix_each(void (*visit)(const char *, void *), void *user);
 #ifdef __cplusplus
@@ -52,11 +58,12 @@ fn verdicts(fuzzed: &Fuzzed) -> Vec<String> {
     all
 }
 
-/// A static variable of a library that is linked into the program cannot be told from the host's.
+/// A static variable of a library that is linked into the program cannot be told from the host's. The library also
+/// answers with one that the host defines, which no inference foresees.
 #[test]
 fn it_closes_what_it_checks_and_an_honest_run_weakens_the_rest() {
-    let code = "static void show(const char *item, void *user)\n{\n    fputs(item, (FILE *)user);\n}\n\
-                int main(void)\n{\n    puts(pix_name());\n    puts(pix_state());\n    pix_each(show, stdout);\n    return 0;\n}\n";
+    let code = "static char mine[] = \"mine\";\nstatic void show(const char *item, void *user)\n{\n    fputs(item, (FILE *)user);\n}\n\
+                int main(void)\n{\n    puts(pix_name());\n    puts(pix_state());\n    puts(pix_echo((long)mine));\n    pix_each(show, stdout);\n    return 0;\n}\n";
     let fuzzed = fuzzed("src/app.c", "$(CC)", code);
     let verdicts = verdicts(&fuzzed);
     assert!(
@@ -64,7 +71,10 @@ fn it_closes_what_it_checks_and_an_honest_run_weakens_the_rest() {
         "{verdicts:?}"
     );
     assert!(!verdicts.contains(&"pix_state closed".into()), "{verdicts:?}");
-    assert!(fuzzed.project.read("src/civguard_libpix_layer.h").contains("pix_state(): result unchecked"));
+    assert!(
+        fuzzed.project.read("src/civguard_libpix_layer.h").contains("pix_state(): result string or static\n")
+    );
+    assert!(fuzzed.project.read("src/civguard_libpix_layer.h").contains("pix_echo(at): result unchecked"));
     assert_eq!(fuzzed.statuses("show"), ["closed"]);
 }
 
@@ -75,4 +85,40 @@ fn it_closes_the_crashes_of_a_host_in_cpp() {
     let fuzzed = fuzzed("src/app.cpp", "c++", code);
     assert_eq!(verdicts(&fuzzed), ["pix_name closed", "pix_read closed"]);
     assert_eq!(fuzzed.statuses("pix_read"), ["closed"]);
+    // The layer's `#include` has moved the lines since the crash.
+    let now = fuzzed.project.findings();
+    let site = &now.iter().find(|it| it["id"] == fuzzed.id("pix_read")).unwrap()["site"];
+    assert_eq!(
+        (&site["unit"], &site["line"], &site["function"]),
+        (&"count".into(), &11.into(), &"main".into())
+    );
+}
+
+#[test]
+fn it_replaces_older_guards_and_takes_a_models_contract_only_if_that_closes() {
+    let code = "extern const char *kinds[];\nint main(void)\n{\n    const char *name = pix_name();\n\n    puts(name);\n    \
+                return puts(kinds[pix_kind()]) < 0;\n}\nconst char *kinds[] = {\"a\", \"b\", \"c\"};\n";
+    let fuzzed = fuzzed(APP, "$(CC)", code);
+    fuzzed.run(&["fix", "--all", "--apply", "--no-layer", "--time", "0"]);
+    assert!(fuzzed.project.read(APP).contains("is_string_mapped(name"));
+
+    let (endpoint, fix) = (Endpoint::new(), ["fix", "--all", "--apply", "--time", "0", "--format", "json"]);
+    let answers = |texts: &[&str]| {
+        let mut command = fuzzed.command(&fix);
+        command.envs([("CIVGUARD_BASE_URL", &*endpoint.url()), ("CIVGUARD_MODEL", "writer")]);
+        let script = Vec::from_iter(texts.iter().map(|it| Response::openai(it, "stop")));
+        endpoint.serve(&script, || command.output().unwrap()).1
+    };
+    let requests = answers(&[r#"{"clause": "result from 0 to 3"}"#, r#"{"edits": []}"#]);
+    assert!(requests[0].messages()[0].1.contains("which is 0, 1 or 2"));
+    let header = || fuzzed.project.read("src/civguard_libpix_layer.h");
+    assert!(!header().contains("pix_kind") && !fuzzed.project.read(APP).contains("is_string_mapped"));
+    assert_eq!(fuzzed.statuses("pix_name"), ["closed"]);
+
+    answers(&[r#"{"clause": "result from 0 to 2"}"#]);
+    assert!(
+        header()
+            .contains("# A model has proposed the clause for result.\n * pix_kind(): result from 0 to 2\n")
+    );
+    assert_eq!(fuzzed.statuses("pix_kind"), ["closed"]);
 }
