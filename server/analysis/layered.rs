@@ -4,7 +4,7 @@ use crate::c::{Function, Name, Source, Type, Unit};
 use crate::finding::{Carrier, Class, Finding};
 use crate::paths::base_name;
 use crate::policy::Policy;
-use crate::policy::layer::{Clause, Contract, Layer, Subject};
+use crate::policy::layer::{Clause, Contract, Layer, Rule, Subject};
 use crate::text::Span;
 
 /// The macro that is a callback's first line.
@@ -85,12 +85,21 @@ pub fn has_check(policy: &Policy, finding: &Finding) -> bool {
     })
 }
 
-/// What the layer checks of that value itself.
-pub fn clause<'a>(policy: &'a Policy, finding: &Finding) -> Option<&'a Clause> {
-    let ((_, own), subject) = contracts_of(policy, finding).zip(subject_of(finding.carrier.as_ref()?))?;
-    let mut clauses = own.into_iter().map(|it| it.clause(&subject));
+/// What the layer checks of that value itself, or of each string of the one vector that it can be in.
+pub fn clause(policy: &Policy, finding: &Finding) -> Option<Clause> {
+    let (own, carrier) = (contracts_of(policy, finding)?.1, finding.carrier.as_ref()?);
+    let of = |contract: &Contract| match subject_of(carrier) {
+        Some(subject) => contract.clause(&subject).cloned(),
+        None => match Vec::from_iter(contract.checks())[..] {
+            [only] if *carrier == Carrier::Memory && only.rule == Rule::Strings => {
+                Some(Clause { rule: Rule::String, ..only.clone() })
+            }
+            _ => None,
+        },
+    };
+    let mut clauses = own.into_iter().map(of);
     let first = clauses.next()??;
-    clauses.all(|it| it == Some(first)).then_some(first)
+    clauses.all(|it| it.as_ref() == Some(&first)).then_some(first)
 }
 
 /// Whether a callback is to get that line. An allocator stays on the library's side, so that what it returns is the library's.

@@ -44,7 +44,7 @@ pub struct Finding {
     /// For a crash, a use of its value that static analysis finds able to crash.
     #[serde(skip)]
     pub static_gap: Option<Place>,
-    /// Its pointer leads to a boundary layer's copy, and only numbers that are made from the text there are unchecked.
+    /// Its pointer leads to a boundary layer's copy, and only what the text there leads to is unchecked.
     #[serde(skip)]
     pub is_of_text: bool,
     /// The attacker can write to the `FILE` itself, and its compartment protects more than availability.

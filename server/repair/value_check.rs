@@ -99,25 +99,29 @@ impl ValueCheck {
         terms.reduce(|a, b| a.binary(any, b)).unwrap_or(Expr::number(passes.into()))
     }
 
-    /// Whether a boundary layer has checked all that the tests ask, but has let NULL through.
     fn lacks_only_null(&self, context: &Context) -> bool {
+        !self.allows_null && self.is_made_by_layer(context)
+    }
+
+    /// Whether a boundary layer has checked all that the tests ask, of any value but NULL.
+    pub fn is_made_by_layer(&self, context: &Context) -> bool {
         let Some(clause) = layered::clause(context.policy, context.finding) else { return false };
+        let is_null = context.finding.gap == Some(Gap::Null);
         let is_proved = |test: &Test| match test {
             Test::Memory(Memory { shape, at, size, count: None, .. }) if *at == Expr::subject() => {
                 match (&clause.rule, shape) {
                     (Rule::String, Shape::Prefix) => clause.is_copied(),
                     (Rule::String, Shape::String | Shape::Readable) => clause.is_copied() && size.is_none(),
-                    (Rule::Object, Shape::Readable) => size.is_none(),
-                    (Rule::Object, Shape::Writable) => clause.is_writable && size.is_none(),
+                    (Rule::Strings, Shape::Vector | Shape::Strings) => clause.is_copied(),
+                    // The host may take an object for a larger one.
+                    (Rule::Object, Shape::Readable) => is_null && size.is_none(),
+                    (Rule::Object, Shape::Writable) => is_null && clause.is_writable && size.is_none(),
                     _ => false,
                 }
             }
             _ => false,
         };
-        context.finding.gap == Some(Gap::Null)
-            && !self.allows_null
-            && self.holder.is_none()
-            && self.tests.iter().all(is_proved)
+        self.holder.is_none() && self.tests.iter().all(is_proved)
     }
 
     /// The oracle or validator that makes the check.

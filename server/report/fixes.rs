@@ -12,8 +12,8 @@ use super::{Terminal, count, join, pretty, sentences};
 use crate::finding::{Gate, GateName, GateStatus, Outcome, Verdict};
 use crate::policy::TRACKER;
 
-const TRACKED: &str = "a library that lies, and writes the host's memory only where a call lends it that; \
-    one that is linked into the program can also name the program's constants";
+const TRACKED: &str = "a library that lies, writes the host's memory only where a call lends it that, and unmaps nothing that \
+    it has handed over; one that is linked into the program can also name the program's constants";
 
 /// What `fix` or `verify` has come to.
 pub struct Results<'a> {

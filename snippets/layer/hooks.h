@@ -111,26 +111,34 @@ CIVGUARD_STAND_IN(void *, realloc, (void *old, size_t size))
     size_t old_size = old ? civguard_allocated_size(old) : 0, room = size;
     struct civguard_span *own;
     void *block, *original = 0;
+    int is_kept;
 
+    if (civguard_own.is_allocating)
+        return real(old, size);
     civguard_lock();
-    if (civguard_own.is_allocating || (old && !civguard_is_kept(old))) {
-        civguard_own.is_allocating++;
-        block = real(old, size);
-        if (!--civguard_own.is_allocating && (block || !size))
-            original = civguard_forget(old, old_size);
-    } else if (old && size && size <= old_size && (own = civguard_exactly(&civguard_all.blocks, (uintptr_t)old))->kind == CIVGUARD_HEAP) {
+    own = civguard_exactly(&civguard_all.blocks, (uintptr_t)old);
+    if ((is_kept = civguard_is_kept(old)) && own->kind == CIVGUARD_HEAP && size && size <= old_size) {
         civguard_drop_copies(own);
         own->size = size;
         return civguard_unlock(), old;
-    } else {
-        block = size || !old ? civguard_unpark(size, 1, &room, CIVGUARD_CALLER) : 0;
+    }
+    /* A block that stays within its class stays where it is. */
+    if (!old || (size && (is_kept || civguard_size_class(size) != civguard_size_class(own ? own->size : old_size) || size > old_size)))
+        block = civguard_unpark(size, 1, &room, CIVGUARD_CALLER);
+    else
+        block = 0, room = own && size ? civguard_room(size) : size;
+    if (block || is_kept) {
         civguard_own.is_allocating++;
-        block = block || (old && !size) ? block : real(0, room);
+        block = block || !size ? block : real(0, room);
         civguard_own.is_allocating--;
         if (block && old)
             __builtin_memmove(block, old, size < old_size ? size : old_size);
-        if (old && block != old && (block || !size))
-            civguard_park(old);
+        original = block != old && (block || !size) ? old : 0;
+    } else {
+        civguard_own.is_allocating++;
+        block = real(old, room);
+        civguard_own.is_allocating--;
+        original = old && (block || !size) ? civguard_forget(old, old_size) : 0;
     }
     civguard_unlock();
     civguard_note_block(block, size, CIVGUARD_HEAP, CIVGUARD_CALLER);

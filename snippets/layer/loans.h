@@ -9,7 +9,7 @@ enum { CIVGUARD_AS_CONTEXT = 1, CIVGUARD_AS_OBJECT = 2, CIVGUARD_AS_STREAM = 4, 
 
 CIVGUARD_QUIET const void *civguard_thread_of(uintptr_t at)
 {
-    return at - (uintptr_t)__builtin_frame_address(0) < CIVGUARD_STACK_BYTES ? &civguard_own : 0;
+    return at - civguard_stack_pointer() < CIVGUARD_STACK_BYTES ? &civguard_own : 0;
 }
 
 /* `taker` is a callback that the pointer is meant for, or 0. */
@@ -86,14 +86,18 @@ CIVGUARD_OUTLINED void civguard_find_frame(uintptr_t at)
     civguard_unlock();
 }
 
+/* It adds to a kind of loan. The host does not change that memory afterwards, so other bytes there are another variable's. */
+enum { CIVGUARD_FIXED = 0x100 };
+
 /* A loan lasts until its memory is freed, or its frame ends. */
 CIVGUARD_QUIET void civguard_lend(struct civguard_call *call, const volatile void *pointer, size_t size, int kind)
 {
     uintptr_t at = (uintptr_t)pointer;
     const void *thread = civguard_thread_of(at);
     struct civguard_span *loan;
-    int is_in_new_frame;
+    int is_in_new_frame, is_fixed = kind & CIVGUARD_FIXED;
 
+    kind &= ~CIVGUARD_FIXED;
     /* A negative length says that it is a string. */
     if (size == (size_t)-1 && kind == CIVGUARD_LENT_READABLE)
         size = 0, kind = CIVGUARD_LENT_STRING;
@@ -106,7 +110,8 @@ CIVGUARD_QUIET void civguard_lend(struct civguard_call *call, const volatile voi
         civguard_clear(&civguard_all.loans, at, size);
         loan = civguard_insert(&civguard_all.loans, at, size, kind, call->compartment);
     }
-    is_in_new_frame = thread && !civguard_has_frame(loan);
+    loan->return_slot = is_fixed || loan->thread != thread ? 0 : loan->return_slot;
+    is_in_new_frame = thread && !is_fixed && !civguard_has_frame(loan);
     if (thread || size >= loan->size)
         loan->size = size, loan->kind = kind, loan->owner = call->compartment;
     if ((loan->thread = thread)) {

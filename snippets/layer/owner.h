@@ -61,11 +61,13 @@ CIVGUARD_QUIET int civguard_adopt(struct civguard_module *module, size_t size, v
         int kind = segment->flags & CIVGUARD_EXECUTABLE && !search->is_hosts ? CIVGUARD_CODE : CIVGUARD_CONSTANT;
         struct civguard_span *known;
 
-        if (segment->type != CIVGUARD_LOADED || (segment->flags & CIVGUARD_CHANGEABLE && search->is_hosts))
+        /* Constants that hold addresses are made read-only once they are relocated. */
+        if (segment->type == CIVGUARD_LOADED ? segment->flags & CIVGUARD_CHANGEABLE && search->is_hosts
+                                             : segment->type != CIVGUARD_RELOCATED || !search->is_hosts)
             continue;
         civguard_lock();
         if (!(known = civguard_exactly(&civguard_all.blocks, start)))
-            civguard_add_block(start, segment->size, segment->flags & CIVGUARD_CHANGEABLE ? CIVGUARD_DATA : kind, search->compartment);
+            civguard_add_block(start, segment->size, segment->flags & CIVGUARD_CHANGEABLE && !search->is_hosts ? CIVGUARD_DATA : kind, search->compartment);
         else if (known->owner != search->compartment)
             known->owner = 0;
         civguard_unlock();
@@ -166,7 +168,7 @@ CIVGUARD_QUIET size_t civguard_in_frames(const struct civguard_compartment *comp
     uintptr_t real = stack ? (uintptr_t)civguard_fake_frame(stack, at, &start, &end) : 0, place = real ? real : at;
 
     /* After a longjmp that the layer has not seen, the chain leads to frames that are gone. */
-    for (; callback && callback->stack > (uintptr_t)__builtin_frame_address(0); callback = callback->outer) {
+    for (; callback && callback->stack > civguard_stack_pointer(); callback = callback->outer) {
         const struct civguard_call *call = callback->call;
 
         if (call && call->compartment == compartment && place + (real ? 256 : 0) >= callback->stack && place < call->stack)
@@ -193,7 +195,7 @@ CIVGUARD_QUIET int civguard_is_gone(const struct civguard_span *span)
         return 0;
     if (callback && callback->call && span->start >= callback->stack && span->start < callback->call->stack)
         return 1;
-    return span->start < (uintptr_t)__builtin_frame_address(0);
+    return span->start < civguard_stack_pointer();
 }
 
 /* The size of the string at `start`, which may be none. */
@@ -213,7 +215,8 @@ CIVGUARD_QUIET size_t civguard_string_size(uintptr_t start, size_t most)
 /* Whether the frame that held a loan is still there. The next call from the same place has the same variables. */
 CIVGUARD_QUIET int civguard_has_frame(const struct civguard_span *loan)
 {
-    return loan->return_slot && loan->thread == &civguard_own && *(const volatile uintptr_t *)loan->return_slot == loan->return_address;
+    return loan->return_slot && (loan->thread == &civguard_own || civguard_page(loan->return_slot, 0))
+        && *(const volatile uintptr_t *)loan->return_slot == loan->return_address;
 }
 
 /* Another function's variable can take the place of one on the stack. So that counts only while its frame is there, or

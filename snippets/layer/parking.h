@@ -44,11 +44,18 @@ CIVGUARD_QUIET int civguard_park(void *memory)
     return is_kept;
 }
 
-/* A parked block for a library that asks for `size` bytes, or else NULL. Once a class has had one, `room` is rounded up,
- * so that the new block can later serve any request of its class. */
+/* Once a class has had a parked block, a library's new ones are rounded up, so that they can later serve any request of it. */
+CIVGUARD_QUIET size_t civguard_room(size_t size)
+{
+    unsigned power = civguard_size_class(size);
+
+    return civguard_all.parked_classes >> power & 1 && size < (size_t)1 << power ? (size_t)1 << power : size;
+}
+
+/* A parked block for a library that asks for `size` bytes. Else NULL, and `room` is how much to allocate. */
 CIVGUARD_QUIET void *civguard_unpark(size_t size, size_t alignment, size_t *room, const void *caller)
 {
-    struct civguard_span *block;
+    struct civguard_span *block, **link;
     unsigned power;
     void *memory = 0;
 
@@ -57,9 +64,11 @@ CIVGUARD_QUIET void *civguard_unpark(size_t size, size_t alignment, size_t *room
         return 0;
     civguard_lock();
     if (size <= (size_t)1 << (power = civguard_size_class(size)) && (civguard_own.inside || civguard_code_at(caller))) {
-        *room = civguard_all.parked_classes >> power & 1 ? (size_t)1 << power : size;
-        if ((block = civguard_all.parked[power]) && !(block->start & (alignment - 1))) {
-            civguard_all.parked[power] = block->next, memory = (void *)block->start;
+        *room = civguard_room(size);
+        for (link = &civguard_all.parked[power]; (block = *link) && block->start & (alignment - 1);)
+            link = &block->next;
+        if (block) {
+            *link = block->next, memory = (void *)block->start;
             civguard_remove(&civguard_all.blocks, block);
         }
     }

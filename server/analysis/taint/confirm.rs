@@ -78,7 +78,9 @@ fn is_same_value(crash: &Finding, finding: &Finding) -> bool {
         && (crash.entry == finding.entry || is_same_parameter)
         && !finding.is_leak()
         && match is_same_crossing {
-            Some(true) => (crash.carrier == finding.carrier && !finding.is_of_text) || is_same_use(),
+            // The pointer is another value than the text that it leads to.
+            Some(true) if finding.is_of_text => false,
+            Some(true) => crash.carrier == finding.carrier || is_same_use(),
             Some(false) => false,
             None => is_same_use(),
         }

@@ -14,7 +14,7 @@ use crate::analysis::site::callee;
 use crate::analysis::steps::{place, place_of, planting, use_of};
 use crate::analysis::{classify, merge};
 use crate::c::Type;
-use crate::checks::proof::copied;
+use crate::checks::proof::{Route, copied, is_always_copy};
 use crate::finding::{
     Carrier, Category, Check, Class, Confidence, Crash, Evidence, Finding, Gap, Place, Role, Step,
 };
@@ -90,8 +90,7 @@ impl Reporter<'_> {
             usage: Some(site.usage.clone()),
             check: Some(first.check),
             gap: first.gap,
-            is_of_text: hits.iter().all(|it| it.check == Check::Domain)
-                && copied(self.scope.interface, &self.reach.route).is_some(),
+            is_of_text: self.is_of_text(part, hits),
             confidence: if first.is_assumed || first.is_unproved {
                 Confidence::Low
             } else {
@@ -118,6 +117,20 @@ impl Reporter<'_> {
         ];
         finding.notes.extend(notes.into_iter().flatten());
         finding
+    }
+
+    /// Whether the pointer leads to a layer's copy at each of the uses, so that only the text there can be at fault.
+    fn is_of_text(&self, part: Part, hits: &[&Hit]) -> bool {
+        let (project, route) = (self.scope.interface, &self.reach.route);
+        let roots = if part == Part::Whole { Route::WHOLE } else { route.elements };
+        let is_by_text = |it: &&Hit| {
+            it.check == Check::Domain
+                || it.gap == Some(Gap::ShortCheck)
+                || (it.is_unproved && is_always_copy(project, route, roots))
+        };
+        matches!(part, Part::Whole | Part::Element)
+            && copied(project, route).is_some()
+            && hits.iter().all(is_by_text)
     }
 
     /// The finding for a value that has no open use as far as it could be followed.

@@ -10,7 +10,7 @@ use super::scope::Scope;
 use crate::analysis::classify;
 use crate::analysis::site::{self, Site};
 use crate::c::{Point, UseKind, library};
-use crate::checks::proof::{Target, Verdict, prove};
+use crate::checks::proof::{Target, Verdict, copied, prove};
 use crate::finding::{Check, Gap, Role};
 
 /// A sink whose requirements are not proved.
@@ -73,12 +73,13 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
     let (mut indexes, mut judged) = (FxHashMap::default(), Vec::new());
     let mut functions = reach.route.stages.iter().map(|it| &it.function);
     let has_check = reach.nodes.iter().any(|it| it.fact.taint.is_text)
-        && functions.any(|own| {
-            own.calls().any(|it| {
-                scope.interface.contracts.is_check(own, it)
-                    || own.callee(it).is_some_and(|it| it == library::COPY)
-            })
-        });
+        && (copied(scope.interface, &reach.route).is_some()
+            || functions.any(|own| {
+                own.calls().any(|it| {
+                    scope.interface.contracts.is_check(own, it)
+                        || own.callee(it).is_some_and(|it| it == library::COPY)
+                })
+            }));
     for index in 0..reach.sinks.len() {
         let (node, used) = (&reach.nodes[reach.sinks[index].node], reach.sinks[index].used);
         let (function, taint) = (node.body.function.clone(), node.fact.taint);

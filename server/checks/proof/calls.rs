@@ -235,7 +235,11 @@ impl Run<'_> {
         let changes = self.stored.changed.len();
         for (index, argument) in arguments.iter().enumerate() {
             let symbols = &mut self.symbols;
-            if symbols.trust(&argument.number) == Trust::Subject {
+            // A check or a search that fails has left NULL in the subject's place.
+            let is_refused = argument.ty == Scalar::Pointer
+                && argument.number == Linear::default()
+                && path.marks.refused != 0;
+            if is_refused || symbols.trust(&argument.number) == Trust::Subject {
                 self.stored.note(Key::Parameter(stage, index), &Summary::of(symbols, path, argument));
             }
             let Some(base) = symbols.base(&argument.number).filter(|&it| symbols[it].trust < Trust::Hostile)
@@ -331,6 +335,11 @@ impl Run<'_> {
             && calls.iter().any(|&it| self.project.is_crossing(function, it))
         {
             Rc::make_mut(path).regions.iter_mut().for_each(|it| it.is_only_mapped |= is_unsteady(it));
+        }
+        if self.copy.is_some() && calls.iter().any(|&it| self.project.is_crossing(function, it)) {
+            self.forget(path, |symbols, it| {
+                it.size == LENGTH && symbols.trust_of_pointer(&it.address) == Trust::Subject
+            });
         }
         let mut writers = self.route.stages.iter().zip(&self.writers).filter(|it| *it.1).map(|it| it.0);
         let may_write =

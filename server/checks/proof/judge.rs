@@ -417,10 +417,12 @@ impl Run<'_> {
             return length.is_some_and(|it| path.facts.proves(&self.symbols, &it))
                 && self.covers(path, region, &whole, all);
         }
-        // An index of the victim's own is taken to stay in its array.
+        // An index of the victim's own is taken to stay in its array, unless it counts up to a hostile number.
         if let Some(array) = access.at.array.as_ref().filter(|_| is_bytes && offset.as_constant().is_none())
             && access.size.as_ref().is_some_and(|it| it.as_constant().is_some())
-            && !self.symbols.is_hostile(&(&access.at.number - &array.start))
+            && let index = &access.at.number - &array.start
+            && !self.symbols.is_hostile(&index)
+            && path.facts.related(&index).iter().all(|&it| self.symbols[it].trust < Trust::Hostile)
         {
             let (at, size) = (Value::new(array.start.clone(), Scalar::Pointer), Some(array.size.clone()));
             return self.covers(path, region, &Access { at, size, ..*access }, all);

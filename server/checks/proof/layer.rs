@@ -5,13 +5,12 @@ use std::rc::Rc;
 use super::key::Key;
 use super::linear::Linear;
 use super::memory::{Place, size_of};
-use super::outlook::has_untested_search;
-use super::route::{Project, Route, Source, Verdict};
+use super::route::{Project, Route, Source};
 use super::run::Run;
 use super::state::{Cell, Path, Paths, Region, Scalar, Value};
 use super::symbols::{Roots, Trust};
-use crate::c::{Name, Type, Unit, UseKind};
-use crate::checks::{Requirement, Shape};
+use crate::c::{ExprKind, Name, StmtKind, Type, Unit};
+use crate::checks::Shape;
 use crate::policy::layer::{Clause, Contract, Failure, Rule, Subject, Term};
 
 /// One call, as its contract speaks of it.
@@ -48,7 +47,7 @@ pub fn is_checked(project: &dyn Project, route: &Route) -> bool {
     })
 }
 
-/// The clause by which the host has a copy of the subject, which no later crossing changes.
+/// The clause by which the host has a copy of the subject. A later crossing can change its text, but not take its NUL.
 pub fn copied<'a>(project: &'a dyn Project, route: &Route) -> Option<&'a Clause> {
     arrival(project, route)
         .and_then(|(contract, subject)| contract.clause(&subject))
@@ -67,33 +66,32 @@ fn shapes_of_copy(clause: &Clause, route: &Route, roots: Roots) -> &'static [Sha
     }
 }
 
-/// Clears the uses of a copy that were given up, and that need no more of it than each string or vector has.
-pub fn settle_copies(project: &dyn Project, route: &Route, verdicts: &mut [Verdict]) {
-    let Some(clause) = copied(project, route).filter(|_| !has_untested_search(project, route)) else {
-        return;
+/// Whether a layer's copy is all that can lie at those of the subject's values that `roots` names.
+pub fn is_always_copy(project: &dyn Project, route: &Route, roots: Roots) -> bool {
+    let can_fail = arrival(project, route).is_some_and(|it| it.0.fails.is_some());
+    copied(project, route).is_some_and(|it| {
+        let may_be_null = roots == Route::WHOLE && (it.or_null || can_fail) && !is_tested_at_once(route);
+        !may_be_null && !shapes_of_copy(it, route, roots).is_empty()
+    })
+}
+
+/// Whether the statement after the crossing is `if (result == NULL)`, and never goes on from there.
+fn is_tested_at_once(route: &Route) -> bool {
+    let (stage, Source::Result(call)) = (&route.stages[0], &route.source) else { return false };
+    let function = &*stage.function;
+    let next = function[*call].stmt.and_then(|own| {
+        let all = function[function[own].parent?].kind.children();
+        all.into_iter().skip_while(|&it| it != own).nth(1)
+    });
+    let Some(&StmtKind::If { condition, then, .. }) = next.map(|it| &function[it].kind) else { return false };
+    let tested = match function[condition].kind {
+        ExprKind::Binary("==", value, null) if function.constant(null) == Some(0) => value,
+        ExprKind::Unary("!", value) => value,
+        _ => return false,
     };
-    let may_be_null = clause.or_null || arrival(project, route).is_some_and(|it| it.0.fails.is_some());
-    for (target, verdict) in route.targets.iter().zip(verdicts).filter(|it| *it.1 == Verdict::Unproved) {
-        let (function, shapes) =
-            (&route.stages[target.stage].function, shapes_of_copy(clause, route, target.roots));
-        let is_met = |requirement: &Requirement| match (target.used.kind, requirement) {
-            (UseKind::Deref { .. }, &Requirement::Memory { shape, .. }) => {
-                let size = function.unit.layout(&function.type_of(target.used.at)).map(|it| it.size);
-                size == Some(if shapes.contains(&Shape::String) { 1 } else { 8 })
-                    && shapes.iter().any(|it| it.gives(shape))
-            }
-            (UseKind::Argument(index), Requirement::Memory { size, .. }) => {
-                requirement.shape_of(function.arguments(target.used.at)[index]).is_some_and(|own| {
-                    (size.is_none() || own == Shape::Prefix) && shapes.iter().any(|it| it.closes(own))
-                })
-            }
-            _ => false,
-        };
-        let is_never_null = !may_be_null || target.roots != Route::WHOLE;
-        if !target.is_number && is_never_null && target.requirements.iter().all(is_met) {
-            *verdict = Verdict::Met;
-        }
-    }
+    let last = function[then].kind.children().pop().unwrap_or(then);
+    let stops = matches!(function[last].kind, StmtKind::Expr(it) if function.graph().successors(function.graph().point(it)).is_empty());
+    stops && stage.reads.get(&function.uncast(tested)) == Some(&Route::WHOLE)
 }
 
 impl Run<'_> {
@@ -101,8 +99,9 @@ impl Run<'_> {
     pub fn regions_of_copy(&self, start: &Linear) -> Vec<Region> {
         let roots = self.symbols.roots(start);
         let shapes = self.copy.map_or(&[][..], |it| shapes_of_copy(it, self.route, roots));
-        let (or_null, is_only_mapped) = (roots == Route::WHOLE, false);
-        let region = |&shape| Region { shape, start: start.clone(), size: None, or_null, is_only_mapped };
+
+        let region =
+            |&shape| Region { or_null: roots == Route::WHOLE, ..Region::unlimited(shape, start.clone()) };
         shapes.iter().map(region).collect()
     }
 
@@ -214,9 +213,12 @@ impl Run<'_> {
         let writable = (clause.is_writable && matches!(shape, Shape::String | Shape::Readable))
             .then_some(Shape::Writable);
         for own in [Some(shape), writable, clause.is_freed.then_some(Shape::Block)].into_iter().flatten() {
-            let size = size.clone().filter(|_| own != Shape::Block);
-            let region =
-                Region { shape: own, start: number.clone(), size, or_null, is_only_mapped: clause.or_static };
+            let mut region = Region {
+                or_null,
+                is_only_mapped: clause.or_static,
+                ..Region::unlimited(own, number.clone())
+            };
+            region.size = size.clone().filter(|_| own != Shape::Block).or(region.size);
             Rc::make_mut(path).regions.push(region);
         }
         // An empty array can be NULL.

@@ -90,7 +90,7 @@ impl Side<'_> {
         let is_empty = matches!(region.shape, Shape::Readable | Shape::Writable)
             && size.as_ref().is_some_and(|it| facts.proves(symbols, &-it));
         match known {
-            Some(known) => Some(known.or_null),
+            Some(known) => Some(known.or_null && !facts.proves_nonzero(symbols, &start)),
             None if is_empty => Some(false),
             None if facts.range(symbols, &start) == Range::only(0) => Some(true),
             None => (symbols.trust(&start) < Trust::Hostile).then_some(false),

@@ -35,7 +35,7 @@ mod statements;
 mod stored;
 mod symbols;
 
-pub use self::layer::copied;
+pub use self::layer::{copied, is_always_copy};
 use self::outlook::{Guard, Outlook, outlooks};
 use self::review::Review;
 pub use self::route::{Project, Route, Source, Target, Verdict};
@@ -58,6 +58,5 @@ pub fn prove(project: &dyn Project, route: &Route) -> Vec<Verdict> {
     review.retry_unproved();
     review.find_double_fetches();
     review.test_assumptions();
-    layer::settle_copies(project, route, &mut review.verdicts);
     review.verdicts
 }

@@ -158,24 +158,6 @@ pub fn has_closing_test(project: &dyn Project, stage: &Stage) -> bool {
     function.calls().any(is_closing) || stage.reads.iter().any(is_compared)
 }
 
-/// Whether some stage searches the subject's text, which the attacker can make fail, and tests no pointer for NULL.
-pub fn has_untested_search(project: &dyn Project, route: &Route) -> bool {
-    route.stages.iter().any(|stage| {
-        let function = &*stage.function;
-        let is_search = |call: ExprId| {
-            let stated = project.contracts().stated(function, call);
-            stated.is_some_and(|it| matches!(it.contract.result, Some(Returned::Inside(_))))
-                && function.arguments(call).iter().any(|&it| stage.reads.contains_key(&function.uncast(it)))
-                && kind_of(project, stage, call) != Some(Kind::Zero)
-        };
-        let is_test = |&read: &ExprId| {
-            function.unit.is_pointer(&function.type_of(read))
-                && kind_of(project, stage, read) == Some(Kind::Zero)
-        };
-        function.calls().any(is_search) && !stage.reads.keys().any(is_test)
-    })
-}
-
 /// Whether the use needs memory at the subject itself, and more than none.
 pub fn needs_check(route: &Route, target: &Target) -> bool {
     let function = &route.stages[target.stage].function;
@@ -204,12 +186,8 @@ fn kind_of(project: &dyn Project, stage: &Stage, read: ExprId) -> Option<Kind> {
                 if operator != "-" || (is_pointer(left) && is_pointer(right)) =>
             {
                 let other = function.uncast(if left == inner { right } else { left });
-                let is_same = |it: ExprId| {
-                    stage
-                        .reads
-                        .get(&it)
-                        .is_some_and(|it| stage.reads.get(&read).is_some_and(|own| it & own != 0))
-                };
+                let is_same =
+                    |it: ExprId| stage.reads.get(&it).is_some_and(|it| it & stage.reads[&read] != 0);
                 return Some(match operator {
                     "==" | "!=" if function.constant(other) == Some(0) => Kind::Zero,
                     _ if function.operands(other).iter().any(|it| is_same(it.expr)) => Kind::Weak,

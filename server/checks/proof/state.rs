@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::facts::{Facts, Inequality};
 use super::key::Key;
 use super::linear::{Linear, Range, Symbol};
-use super::symbols::{Kind, Roots, Symbols, Trust};
+use super::symbols::{ADDRESSES, Kind, Roots, Symbols, Trust};
 use crate::c::{Type, Unit};
 use crate::checks::Shape;
 
@@ -195,6 +195,14 @@ impl Value {
 
     pub fn with(&self, number: Linear) -> Self {
         Self { number, ty: self.ty, array: self.array.clone() }
+    }
+}
+
+impl Region {
+    /// One that is not NULL. A string can have any length: with no size, it would be taken to have a limit of the victim's.
+    pub fn unlimited(shape: Shape, start: Linear) -> Self {
+        let size = (shape == Shape::String).then(|| ADDRESSES.high.into());
+        Self { shape, start, size, or_null: false, is_only_mapped: false }
     }
 }
 

@@ -39,6 +39,8 @@ pub struct Clause {
     pub is_shared: bool,
     /// The host takes the strings of a vector two at a time.
     pub is_paired: bool,
+    /// The host does not change what it has lent.
+    pub is_fixed: bool,
     /// It can lie in a variable of a library that is linked into the program, and so in any of the program's.
     pub or_static: bool,
     pub or_null: bool,
@@ -146,6 +148,7 @@ impl Clause {
             is_freed: false,
             is_shared: false,
             is_paired: false,
+            is_fixed: false,
             or_static: false,
             or_null: false,
         }

@@ -72,6 +72,7 @@ impl Contract {
             (clause.is_writable, "writable "),
             (clause.is_freed, "freed "),
             (clause.is_paired, "paired "),
+            (clause.is_fixed, "fixed "),
         ];
         let marks = String::from_iter(marks.into_iter().filter(|it| it.0).map(|it| it.1));
         let others = [(clause.or_static, OR_STATIC), (clause.or_null, OR_NULL)];
@@ -128,6 +129,7 @@ impl Contract {
                 "writable" => &mut clause.is_writable,
                 "freed" => &mut clause.is_freed,
                 "paired" => &mut clause.is_paired,
+                "fixed" => &mut clause.is_fixed,
                 _ => break,
             } = true;
             rest = tail;

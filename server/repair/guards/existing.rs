@@ -29,6 +29,9 @@ pub fn serves(context: &Context, value: ExprId) -> bool {
     let expr = Expr::of(function, value);
     let allows_null = choice.accepts_null || syntax::is_known_not_null(function, position.stmt, &expr);
     let check = ValueCheck::new(expr, function.type_of(value), choice.tests, allows_null);
+    if check.allows_null && check.is_made_by_layer(context) {
+        return true;
+    }
     let is_covered = |check: &ValueCheck, test: &Test| {
         test.and_alternatives()
             .any(|it| it.covers(test) && stands_before(context, value, position.stmt, &check.with(it)))

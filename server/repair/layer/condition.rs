@@ -169,6 +169,7 @@ impl Speller<'_> {
         } else {
             "CIVGUARD_LENT_WRITABLE"
         };
+        let fixed = if clause.is_fixed { " | CIVGUARD_FIXED" } else { "" };
         Some(match &clause.rule {
             Rule::LentContext => {
                 let parameters = self.prototype.parameters.iter().zip(&self.contract.parameters);
@@ -189,10 +190,12 @@ impl Speller<'_> {
             Rule::LentArray(count) => {
                 let (count, size) = self.extent(subject, &ty, count);
                 vec![format!(
-                    "civguard_lend({call}, {value}, (size_t)civguard_times({count}, {size}), {access});"
+                    "civguard_lend({call}, {value}, (size_t)civguard_times({count}, {size}), {access}{fixed});"
                 )]
             }
-            Rule::LentString => vec![format!("civguard_lend({call}, {value}, 0, CIVGUARD_LENT_STRING);")],
+            Rule::LentString => {
+                vec![format!("civguard_lend({call}, {value}, 0, CIVGUARD_LENT_STRING{fixed});")]
+            }
             Rule::LentStrings(count) => {
                 vec![format!(
                     "civguard_lend_strings({call}, {value}, {});",

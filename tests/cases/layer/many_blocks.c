@@ -10,10 +10,12 @@ struct box_item *box_item(int turn)
     size_t size = 4 + turn * 7919u % 300000;
     struct box_item *item = turn % 4 == 0 ? calloc(1, size) : turn % 4 == 1 ? aligned_alloc(64, (size + 63) / 64 * 64) : realloc(NULL, size);
 
+    if (turn % 4 == 3)
+        item = realloc(item, turn % 8 == 3 ? 2 * size : 4 + size / 3);
     item->number = turn % 4 == 0 ? item->number + turn : turn;
     return item;
 }
-void box_drop(struct box_item *item) { free(realloc(item, item->number % 3 ? 400000 : 4)); }
+void box_drop(struct box_item *item) { free(item->number % 5 ? item : realloc(item, item->number % 3 ? 400000 : 4)); }
 /* ---- host ---- */
 #include <sys/resource.h>
 int main(void)

@@ -2,6 +2,7 @@
 //!
 //! - `same`: the program does what it did without one.
 //! - `refused` and `harmless`: so too, and where `LIES` is true, the layer stops it, or it ends well and shows no secret.
+//! - `still open`: `check` has a finding left.
 //! - `no layer`: civguard writes none, and says why.
 
 use super::{HEADER, generate, shell};
@@ -34,6 +35,11 @@ fn honest_programs_stay_as_they_are_and_lies_do_no_harm() {
                 ran.status == Some(2) && ran.stderr.contains("no macro can pass on"),
                 "{path:?}: {ran:?}"
             );
+            continue;
+        }
+        if expected == "still open" {
+            generate(&project);
+            assert_eq!(project.civguard(&["check"]).status, Some(1), "{path:?}");
             continue;
         }
         let plain =

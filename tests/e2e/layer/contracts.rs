@@ -110,3 +110,30 @@ fn there_is_no_layer_unless_each_function_gets_a_wrapper() {
     let ran = project.civguard(&["layer"]);
     assert!(ran.status == Some(2) && ran.stderr.contains("declares `box_run` itself"), "{ran:?}");
 }
+
+#[test]
+fn a_library_in_the_program_may_name_variables_only_if_its_source_hands_one_out() {
+    let libraries = [
+        ("static char name[8]; static char *now = name; const char *box_name(void) { return now; }", true),
+        (
+            "static struct { char name[8]; } all; static void *get(void) { return &all; }\nconst char *box_name(void) { return get(); }",
+            true,
+        ),
+        ("static void get(const char **out) { static char name[8]; *out = name; }", true),
+        ("static const char name[] = \"a\"; const char *box_name(void) { return name; }", false),
+        (
+            "#include <string.h>\nstatic char name[8]; const char *box_name(void) { return strdup(name); }",
+            false,
+        ),
+    ];
+    for (library, is_static) in libraries {
+        let project = Project::copy_of("tests/e2e/layer/project");
+        project.write("lib/box.c", library);
+        generate(&project);
+        assert_eq!(
+            contracts(&project).contains("box_name(way): result string or static;"),
+            is_static,
+            "{library}"
+        );
+    }
+}

@@ -2,9 +2,11 @@
 
 use super::fields::all_fields;
 use super::{Entry, Interface, names};
-use crate::c::{ExprKind, Type};
+use crate::c::{ExprId, ExprKind, Function, Type};
+use crate::checks::Call;
 use crate::finding::Finding;
 use crate::policy::layer::{Clause, Contract, Rule, Subject, Term};
+use crate::repair::syntax;
 
 /// The kinds of loan that some check can ask about. The others are not recorded.
 pub struct Wanted {
@@ -65,7 +67,8 @@ impl Entry<'_> {
                 .target(ty)
                 .and_then(|it| unit.record(&it))
                 .filter(|it| self.interface.held.contains(&it.key));
-            clauses.push(Clause::new(Subject::Parameter(index), rule));
+            let is_fixed = matches!(rule, Rule::LentString | Rule::LentArray(_)) && self.is_left_alone(index);
+            clauses.push(Clause { is_fixed, ..Clause::new(Subject::Parameter(index), rule) });
             for field in record.iter().flat_map(|it| all_fields(unit, it, 0)) {
                 let rule = match &field.ty {
                     ty if prototype.is_untyped(ty) => Rule::LentContext,
@@ -85,6 +88,36 @@ impl Entry<'_> {
             _ => wanted.memory,
         });
         clauses
+    }
+
+    /// Whether some call passes a local array, and none passes memory on the stack that the host may change afterwards.
+    /// A compiler can give such an array's place to another variable of the same frame.
+    fn is_left_alone(&self, index: usize) -> bool {
+        let is_fixed = |(function, argument): (&Function, ExprId)| match function[argument].kind {
+            ExprKind::String(_) => Some(false),
+            ExprKind::Local(var) if function.array_length(argument).is_some() => {
+                let is_own = |it: ExprId| matches!(function[it].kind, ExprKind::Local(own) if own == var);
+                let mut others =
+                    function.ast.exprs().filter(|it| it.0 != argument && is_own(it.0)).map(|it| it.0);
+                let is_in_loop = function.statements_around(argument).any(|it| {
+                    syntax::loop_body(function, it).is_some()
+                        && !function[it].span.contains(function[var].span)
+                });
+                // Anything but a function of the C library's can keep its address.
+                let is_filled_before = |it: ExprId| {
+                    it < argument
+                        && function[it].parent.is_some_and(|outer| {
+                            matches!(function[outer].kind, ExprKind::Index { .. })
+                                || (Call::built_in(function, outer).is_some()
+                                    && function[outer].parent.is_none())
+                        })
+                };
+                (!is_in_loop && others.all(is_filled_before)).then_some(true)
+            }
+            _ => None,
+        };
+        let all: Option<Vec<bool>> = self.arguments(index).map(is_fixed).collect();
+        all.is_some_and(|it| it.contains(&true))
     }
 
     fn loan(&self, index: usize, ty: &Type) -> Option<Rule> {

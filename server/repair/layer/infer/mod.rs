@@ -33,7 +33,7 @@ struct Interface<'a> {
     /// The keys of the structs that the host keeps in variables of its own, and lends.
     held: FxHashSet<Name>,
     /// `None` unless the library can be linked into the program.
-    statics: Option<Statics<'a>>,
+    statics: Option<Statics>,
 }
 
 /// What is known of one function or callback.
@@ -122,7 +122,8 @@ impl Entry<'_> {
         let fields = Vec::from_iter((0..count).flat_map(|it| self.fields(it, &clauses)));
         clauses.extend(fields);
         for clause in &mut clauses {
-            clause.or_static = self.can_be_static(clause);
+            clause.or_static =
+                self.interface.statics.as_ref().is_some_and(|it| it.may_hold(prototype, clause));
         }
         let fails = self.failure(clauses.iter().any(|it| it.subject == Subject::Result));
         // A call that fails may store the size that it would have needed.

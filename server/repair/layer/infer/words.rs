@@ -76,17 +76,25 @@ pub fn capacity_in_cpp(called: &Called, program: &Program, index: usize) -> Opti
         let (count, text) =
             (addressed(&argument(&words[at..], index))?, |it: Span| &source.text()[it.range()]);
         let uses = CppUses::new(source.text(), Some(span).filter(|_| is_cpp_unit(&source.name))?);
-        let &[counter, _, body] =
-            uses.loops.iter().find(|it| it[1].start > *offset && text(it[1]) == count)?;
+        let &[[counter, _, body]] =
+            &Vec::from_iter(uses.loops.iter().copied().filter(|it| text(it[1]) == count))[..]
+        else {
+            return None;
+        };
+        let between = Vec::from_iter(
+            source.lexemes(Span { start: *offset, end: counter.start.max(*offset) }).map(|it| it.1),
+        );
+        let before = &between[..between.iter().rposition(|it| *it == b"for")?];
+        let depth: i32 = before.iter().map(|it| i32::from(*it == b"{") - i32::from(*it == b"}")).sum();
+        let is_always_reached =
+            depth == 0 && matches!(*before.last()?, b";" | b"}") && !before.contains(&&b"goto"[..]);
         let is_each_turn =
             source.lexemes(body).all(|it| !matches!(it.1, b"if" | b"?" | b"break" | b"&&" | b"||"));
         let is_changed = uses
             .assignments
             .iter()
             .any(|it| text(it[0]) == count && (*offset..body.end).contains(&it[0].start));
-        let is_tested =
-            source.lexemes(Span { start: *offset, end: counter.start }).filter(|it| it.1 == count).count()
-                > 1;
+        let is_tested = between.iter().filter(|it| **it == count).count() > 1;
         let filled = uses.subscripts.iter().filter(|it| body.contains(it[0]) && text(it[1]) == text(counter));
         let lengths = filled.filter_map(|[array, _]| {
             let &[_, length] =
@@ -94,7 +102,7 @@ pub fn capacity_in_cpp(called: &Called, program: &Program, index: usize) -> Opti
             let [only] = program.unit_of(source).expansion(length)[..] else { return None };
             only.parse::<i64>().ok()
         });
-        lengths.min().filter(|_| is_each_turn && !is_changed && !is_tested)
+        lengths.min().filter(|_| is_always_reached && is_each_turn && !is_changed && !is_tested)
     };
     called.mentions.iter().map(capacity).collect::<Option<Vec<_>>>()?.into_iter().max()
 }
