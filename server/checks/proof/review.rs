@@ -2,6 +2,7 @@
 
 use super::callers::with_callers;
 use super::effort::Mode;
+use super::layer;
 use super::outlook::{Guard, Outlook, has_closing_test, needs_check};
 use super::route::{Project, Route, Verdict};
 use super::run::Run;
@@ -32,7 +33,8 @@ impl<'a> Review<'a> {
         let mut met = review.met_alone(&checked, |run, it| run.is_met_by_oracle(it));
         // A check of ownership further back may close what the nearest oracle does not.
         let may_close = met.iter().any(|it| it.1 != Verdict::Met)
-            && route.stages.iter().any(|it| has_closing_test(project, it));
+            && (layer::is_checked(project, route)
+                || route.stages.iter().any(|it| has_closing_test(project, it)));
         for &(index, verdict) in &met {
             if verdict == Verdict::Met || !may_close {
                 pending[index].verdict = Verdict::Unproved;

@@ -29,8 +29,8 @@ pub fn serves(context: &Context, value: ExprId) -> bool {
     let expr = Expr::of(function, value);
     let allows_null = choice.accepts_null || syntax::is_known_not_null(function, position.stmt, &expr);
     let check = ValueCheck::new(expr, function.type_of(value), choice.tests, allows_null);
-    if check.allows_null && check.is_made_by_layer(context) {
-        return true;
+    if check.is_made_by_layer(context) {
+        return check.allows_null || has_null_guard(function, value, position.stmt, &check.value);
     }
     let is_covered = |check: &ValueCheck, test: &Test| {
         test.and_alternatives()
@@ -40,6 +40,33 @@ pub fn serves(context: &Context, value: ExprId) -> bool {
     format::argument(context, value).is_none()
         && (check.tests.iter().all(|test| copies.iter().any(|it| is_covered(it, test)))
             || is_proved(context, value, &check))
+}
+
+/// Whether an earlier statement of a block around `used` leaves on NULL, and the pointer has only been stepped since.
+fn has_null_guard(function: &Function, value: ExprId, used: StmtId, pointer: &Expr) -> bool {
+    let earlier = syntax::around(function, used).flat_map(|own| {
+        let all = function[own].parent.map(|it| syntax::statements(function, it)).unwrap_or_default();
+        all.into_iter().take_while(move |&it| it != own)
+    });
+    let last_loop = |guard: Span| {
+        let loops = syntax::around(function, used).filter(|&it| syntax::loop_body(function, it).is_some());
+        loops.map(|it| function[it].span).filter(|it| !it.contains(guard)).map(|it| it.end).max()
+    };
+    earlier.into_iter().any(|stmt| {
+        let StmtKind::If { condition, then, .. } = function[stmt].kind else { return false };
+        let guard = function[stmt].span;
+        let since = Span {
+            start: guard.end,
+            end: last_loop(guard).unwrap_or(function[value].span.start).max(guard.end),
+        };
+        let is_replaced = |it: ExprId| {
+            matches!(function[it].kind, ExprKind::Assign { operator: "=", .. } | ExprKind::AddressOf(_))
+                && syntax::modifies(function, it, pointer)
+        };
+        syntax::rules_out_null(function, condition, false, pointer)
+            && syntax::leaves(function, then)
+            && !syntax::exprs_in(function, since).any(is_replaced)
+    })
 }
 
 /// Whether a guard and the code's own tests leave nothing to check, as after `if (strlen(s) >= sizeof line)`.

@@ -71,6 +71,7 @@ fn widen(context: &Context, stmt: StmtId, check: &ValueCheck) -> Option<Edit> {
     let (tested, when) = syntax::null_test(function, condition);
     let fits = context.policy.fix.on_failure.is_none()
         && !when
+        && !check.is_made_by_layer(context)
         && function.unit.is_pointer(&check.ty)
         && check.value.is_at(function, tested)
         && !matches!(function[condition].kind, ExprKind::Call { .. })
