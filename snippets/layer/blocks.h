@@ -36,7 +36,8 @@ struct civguard_call {
 
 /* One call of a callback. The library's frames lie between `stack` and its call's. */
 struct civguard_callback {
-    struct civguard_call *call;
+    /* `lender` is the innermost call that has had a wrapper. One through a pointer of the library's has none. */
+    struct civguard_call *call, *lender;
     struct civguard_callback *outer;
     uintptr_t stack, function;
     int is_crossing;

@@ -87,6 +87,7 @@ CIVGUARD_QUIET int civguard_suspend(struct civguard_callback *callback, struct c
         return 0;
     callback->function = function, callback->stack = stack;
     callback->outer = civguard_own.callback && civguard_own.callback != callback && civguard_own.callback->stack > stack ? civguard_own.callback : 0;
+    callback->lender = call || !callback->outer ? call : callback->outer->lender;
     civguard_release(stack);
     civguard_own.callback = callback, civguard_own.inside = 0;
     for (saved = call ? call->saved : 0; call && saved < call->saved + call->saved_count; saved++)

@@ -14,10 +14,13 @@
 /* civguard's own analysis reads the contracts in place of the code. */
 #include "civguard.h"
 #define CIVGUARD_CALLBACK(name)
+#define CIVGUARD_BEFORE(field) civguard_pointer_before()
+void *civguard_pointer_before(void);
 extern const struct civguard_owner by_@NAME@;
 #elif defined(CIVGUARD_UNCHECKED)
 #include "civguard.h"
 #define CIVGUARD_CALLBACK(name) enum { civguard_unchecked }
+#define CIVGUARD_BEFORE(field) (field)
 #ifndef by_@NAME@
 static const struct civguard_owner civguard_anyone_@NAME@ = {0, 0, (size_t)-1};
 #define by_@NAME@ civguard_anyone_@NAME@

@@ -264,6 +264,18 @@ CIVGUARD_STAND_IN(int, pthread_create, (void *thread, const void *attributes, vo
     return error;
 }
 
+CIVGUARD_QUIET void civguard_before_fork(void)
+{
+    civguard_lock_modules();
+    civguard_lock();
+}
+
+CIVGUARD_QUIET void civguard_after_fork(void)
+{
+    civguard_unlock();
+    civguard_unlock_modules();
+}
+
 /* Has the C library allocate as it would for a library, and stops the program unless that was seen. */
 CIVGUARD_UNSANITIZED __attribute__((__constructor__(101))) static void civguard_start(void)
 {
@@ -278,6 +290,6 @@ CIVGUARD_UNSANITIZED __attribute__((__constructor__(101))) static void civguard_
     if (!civguard_exactly(&civguard_all.blocks, (uintptr_t)text))
         civguard_fail(CIVGUARD_BLIND);
     __builtin_free(text);
-    civguard_atfork(civguard_lock, civguard_unlock, civguard_unlock);
+    civguard_atfork(civguard_before_fork, civguard_after_fork, civguard_after_fork);
     civguard_all.is_started = 1;
 }

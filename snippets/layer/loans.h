@@ -79,7 +79,9 @@ CIVGUARD_OUTLINED void civguard_find_frame(uintptr_t at)
     struct civguard_span *loan;
 
     search.at = at;
+    civguard_lock_modules();
     civguard_unwind(civguard_visit_frame, &search);
+    civguard_unlock_modules();
     civguard_lock();
     if ((loan = civguard_exactly(&civguard_all.loans, at)))
         loan->return_slot = search.return_slot, loan->return_address = search.return_address;

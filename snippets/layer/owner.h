@@ -22,7 +22,17 @@ struct civguard_module {
     uintptr_t thread_data;
 };
 
-extern int civguard_each_module(int (*)(struct civguard_module *, size_t, void *), void *) __asm__("dl_iterate_phdr");
+extern int civguard_iterate(int (*)(struct civguard_module *, size_t, void *), void *) __asm__("dl_iterate_phdr");
+
+CIVGUARD_QUIET int civguard_each_module(int (*visit)(struct civguard_module *, size_t, void *), void *data)
+{
+    int result;
+
+    civguard_lock_modules();
+    result = civguard_iterate(visit, data);
+    civguard_unlock_modules();
+    return result;
+}
 
 enum { CIVGUARD_LOADED = 1, CIVGUARD_THREAD_LOCAL = 7, CIVGUARD_RELOCATED = 0x6474e552, CIVGUARD_EXECUTABLE = 1, CIVGUARD_CHANGEABLE = 2 };
 

@@ -63,7 +63,7 @@ struct civguard_set {
 };
 
 struct civguard_state {
-    int lock, is_started;
+    int lock, module_lock, is_started;
     /* The libraries' memory, the host's loans, the pointers that it has given, and its copies. */
     struct civguard_set blocks, loans, gifts, copies;
     struct civguard_span *spare_nodes, *spare_copies[2][CIVGUARD_SIZE_CLASSES];
@@ -89,7 +89,7 @@ struct civguard_thread {
     struct civguard_call *inside;
     /* The innermost callback that is running. */
     struct civguard_callback *callback;
-    int locks, is_allocating;
+    int locks, module_locks, is_allocating;
     /* The copies that last for one callback, the innermost first. */
     struct civguard_span *temporaries;
     uintptr_t streams[CIVGUARD_MOST_STREAMS];
@@ -104,20 +104,27 @@ extern char civguard_is_alone CIVGUARD_OPTIONAL("__libc_single_threaded");
 #define civguard_all civguard_state_1
 #define civguard_own civguard_thread_1
 
-/* A thread can take the lock again, as a signal's handler may. */
-CIVGUARD_QUIET void civguard_lock(void)
+/* A thread can take a lock again, as a signal's handler may. `depth` is the thread's own. */
+CIVGUARD_QUIET void civguard_acquire(int *lock, int *depth)
 {
-    if (civguard_own.locks++ || (&civguard_is_alone && civguard_is_alone))
+    if ((*depth)++ || (&civguard_is_alone && civguard_is_alone))
         return;
-    while (__atomic_exchange_n(&civguard_all.lock, 1, __ATOMIC_ACQUIRE))
+    while (__atomic_exchange_n(lock, 1, __ATOMIC_ACQUIRE))
         civguard_syscall(SYS_sched_yield);
 }
 
-CIVGUARD_QUIET void civguard_unlock(void)
+CIVGUARD_QUIET void civguard_relinquish(int *lock, int *depth)
 {
-    if (!--civguard_own.locks)
-        __atomic_store_n(&civguard_all.lock, 0, __ATOMIC_RELEASE);
+    if (!--*depth)
+        __atomic_store_n(lock, 0, __ATOMIC_RELEASE);
 }
+
+#define civguard_lock() civguard_acquire(&civguard_all.lock, &civguard_own.locks)
+#define civguard_unlock() civguard_relinquish(&civguard_all.lock, &civguard_own.locks)
+
+/* The loader's list of modules has a lock that a fork would leave taken. This one is taken before it, and before the other. */
+#define civguard_lock_modules() civguard_acquire(&civguard_all.module_lock, &civguard_own.module_locks)
+#define civguard_unlock_modules() civguard_relinquish(&civguard_all.module_lock, &civguard_own.module_locks)
 
 /* Nodes come from the kernel, since malloc calls this. */
 CIVGUARD_QUIET struct civguard_span *civguard_new_node(void)

@@ -42,6 +42,16 @@ CIVGUARD_QUIET uintptr_t civguard_load(const volatile void *variable)
 /* That value. */
 #define civguard_old(call, variable) (*(const __typeof__(variable) *)civguard_before(call, &(variable)))
 
+/* For a guard in a callback: the pointer that the host had in a field before the call, which no other thread can change. */
+#define CIVGUARD_BEFORE(field) civguard_pointer_before(&(field))
+
+CIVGUARD_QUIET void *civguard_pointer_before(const volatile void *field)
+{
+    const void *before = civguard_own.callback ? civguard_before(civguard_own.callback->lender, field) : 0;
+
+    return (void *)civguard_load(before ? before : field);
+}
+
 CIVGUARD_QUIET int civguard_is_same(const void *before, const volatile void *variable, size_t size)
 {
     while (before && size > 0 && ((civguard_bytes)before)[size - 1] == ((civguard_bytes)variable)[size - 1])

@@ -79,7 +79,13 @@ pub fn unit(source: &Source, line: &Place, crash: &Crash) -> Option<Place> {
         Some(holder) => {
             operands.iter().copied().chain(indexes).chain(limits).find(|&it| text(it) == holder)?
         }
-        None => *operands.first().filter(|&&first| operands.iter().all(|&it| text(it) == text(first)))?,
+        None => {
+            let words = Vec::from_iter(source.lexemes(line.span).map(|it| it.1));
+            let has_index = words.windows(2).any(|it| it[0] == b"[" && !it[1][0].is_ascii_digit());
+            *operands
+                .first()
+                .filter(|&&first| !has_index && operands.iter().all(|&it| text(it) == text(first)))?
+        }
     };
     let is_passed = source
         .lexemes(Span { start: span.end, ..around })

@@ -106,7 +106,7 @@ impl Writer<'_> {
     }
 
     fn callback(&self, contract: &Contract, prototype: &Prototype) -> Result<String, String> {
-        let speller = self.speller(contract, prototype, "civguard_callback.call")?;
+        let speller = self.speller(contract, prototype, "civguard_callback.lender")?;
         let mut clauses = Vec::from_iter(contract.checks());
         // A pointer is checked before what it leads to.
         clauses.sort_by_key(|it| it.subject.is_indirect());

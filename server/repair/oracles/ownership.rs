@@ -5,8 +5,9 @@ use super::{Choice, Memory, Test};
 use crate::analysis::layered;
 use crate::c::{ExprId, ExprKind, Type};
 use crate::checks::Shape;
-use crate::finding::Carrier;
+use crate::finding::{Carrier, Gap};
 use crate::policy::Isolation;
+use crate::policy::layer::{Clause, Rule, Subject};
 use crate::repair::context::Context;
 use crate::repair::expr::Expr;
 use crate::repair::syntax;
@@ -69,9 +70,34 @@ pub fn give(tests: &mut [Test], owner: Option<Expr>) {
     }
 }
 
+/// What a callback's field was before the call, if its first line has compared the two and it has only been fetched again.
+fn before_call(context: &Context) -> Option<Expr> {
+    let (finding, function) = (context.finding, &*context.function);
+    let Some(Carrier::Field { field: Some(field), .. }) =
+        finding.carrier.as_ref().filter(|_| finding.gap == Some(Gap::Refetched))
+    else {
+        return None;
+    };
+    let contract = layered::callback(context.isolation()?.0.layer.as_ref()?, function)?;
+    let is_own = |it: &&Clause| {
+        it.rule == Rule::Unchanged && matches!(&it.subject, Subject::Field(_, own) if own == field)
+    };
+    let spelled = contract.spell(&contract.checks().find(is_own)?.subject);
+    // The copy is brought up to date only when the callback returns.
+    let is_set = function.ast.exprs().any(|(_, it)| {
+        matches!(it.kind, ExprKind::Assign { target, .. } if matches!(function[target].kind, ExprKind::Member { field: own, .. } if own == field.as_str()))
+    });
+    (!is_set).then(|| Expr::call("CIVGUARD_BEFORE", [Expr::text(&spelled)]))
+}
+
 impl Choice {
     /// For the use of the pointer `value`.
     pub fn owned(mut self, context: &Context, value: ExprId) -> Self {
+        if let Some(before) = before_call(context)
+            .filter(|_| context.function.unit.is_pointer(&context.function.type_of(value)))
+        {
+            return Test::Unchanged(before).into();
+        }
         if context.isolation().is_some() && context.function.unit.is_pointer(&context.function.type_of(value))
         {
             give(&mut self.tests, owner(context, value));

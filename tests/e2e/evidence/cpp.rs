@@ -1,4 +1,4 @@
-//! A crash in C++ is shown at its line, and no unit is claimed.
+//! A crash in C++ is shown at its line, with a unit only if that has one operand.
 
 use serde_json::{Value, json};
 
@@ -43,7 +43,7 @@ fn a_crash_is_shown_at_its_line() {
     };
     let site = |it: &Value| json!(["file", "line", "function", "unit"].map(|key| &it["site"][key]));
 
-    assert_eq!(site(&crash(&[])), json!(["src/view.h", 6, "ui::View::first", null]));
+    assert_eq!(site(&crash(&[])), json!(["src/view.h", 6, "ui::View::first", "cells"]));
     assert_eq!(crash(&["the library", "crashes itself"])["status"], "dismissed");
     let in_string = crash(&["in the standard library"]);
     assert_eq!(site(&in_string), json!(["src/main.cpp", 8, "main", null]));

@@ -1,6 +1,6 @@
 //! What is inferred, what the user can correct, and what `check` makes of a layer.
 
-use super::{HEADER, edit, generate, layered};
+use super::{HEADER, edit, generate, layered, shell};
 use crate::support::Project;
 
 const APP: &str = "src/app.c";
@@ -136,4 +136,48 @@ fn a_library_in_the_program_may_name_variables_only_if_its_source_hands_one_out(
             "{library}"
         );
     }
+}
+
+#[test]
+fn values_that_meet_in_one_expression_are_shown_once() {
+    let project = Project::copy_of("tests/e2e/layer/project");
+    project.write(
+        APP,
+        "#include \"../lib/box.h\"\nstatic void show(const char *text) { puts(text); }\n\
+         int main(void) { show(box_name(\"\")); show(box_take(\"\")); return 0; }\n",
+    );
+    let shown = project.civguard(&["check"]).stdout;
+    assert_eq!(
+        (shown.matches("--> src/app.c").count(), shown.matches("also from: `box_").count()),
+        (1, 1),
+        "{shown}"
+    );
+    assert_eq!(entries(&project), ["box_name", "box_take"]);
+}
+
+#[test]
+fn a_field_that_a_callback_fetches_again_is_compared_with_the_hosts_own_copy() {
+    let project = Project::copy_of("tests/e2e/layer/project");
+    edit(
+        &project,
+        "lib/box.h",
+        "void box_change(",
+        "struct box_job { int *count; };\nvoid box_run(struct box_job *job, void (*step)(struct box_job *));\nvoid box_change(",
+    );
+    project.write("lib/box.c", "#include \"box.h\"\nvoid box_run(struct box_job *job, void (*step)(struct box_job *)) { step(job); }\n");
+    project.write(
+        APP,
+        "#include \"../lib/box.h\"\nstatic void step(struct box_job *job)\n{\n    int *count = job->count;\n\n    ++*count;\n}\n\
+         int main(void)\n{\n    int count = -1;\n    struct box_job job;\n\n    job.count = &count;\n    box_run(&job, step);\n    return count;\n}\n",
+    );
+    generate(&project);
+    assert_eq!(entries(&project), ["step"]);
+    project.civguard(&["fix", "--all", "--apply", "--no-verify"]);
+    assert!(
+        project.read(APP).contains("!is_unchanged(count, CIVGUARD_BEFORE(job->count))"),
+        "{}",
+        project.read(APP)
+    );
+    assert!(entries(&project).is_empty());
+    assert_eq!(shell(&project, "make && ./app").status, Some(0));
 }

@@ -295,7 +295,14 @@ impl Entry<'_> {
         let (uses, all) = (self.uses(subject), &self.interface.survey.needs);
         // A helper that other callbacks use too says nothing of this one's string.
         let counts = all.iter().filter(|it| it.call.is_some() || it.entry == self.prototype.name);
-        // Nor does a length that the host has measured.
+        // Nor does the length of another buffer, or one that the host has measured.
+        let counts = counts.filter(|it| match it.carrier {
+            Carrier::Argument { argument: number @ 2.. } => {
+                subject.parameter() == Some(number - 2)
+                    || !self.prototype.is_buffer(&self.prototype.parameters[number - 2])
+            }
+            _ => true,
+        });
         let counts =
             counts.filter(|it| it.reads.iter().all(|(own, read)| !own.unit.is_pointer(&own.type_of(*read))));
         let is_shared = |number: &Reliance| {
