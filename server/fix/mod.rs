@@ -5,20 +5,23 @@
 //! `placement` judges a candidate by its source alone. The `journal` holds what has been decided, and `outcome` turns
 //! that into results.
 //!
-//! Verification is optional. With it, a boundary `layer` comes first, the gates judge each candidate, `refine` improves a template's patch by its
-//! counter-examples, a second model can `review` it, and `refuzz` looks for the findings that the first ones hid.
+//! Verification is optional. With it, a boundary `layer` comes first, and the `leftovers` that it replaces are removed.
+//! The gates judge each candidate, `refine` improves a template's patch by its counter-examples, a model can propose a
+//! contract's `clause`, a second one can `review` a patch, and `refuzz` looks for the findings that the first ones hid.
 //!
 //! `apply` writes a patch, under a note of its `intent`. `consult`, `verify`, `fuzz` and `contain` are the other jobs.
 
 mod apply;
 mod attempt;
 mod candidate;
+mod clause;
 mod consult;
 mod contain;
 mod fuzz;
 mod intent;
 mod journal;
 mod layer;
+mod leftovers;
 mod model;
 mod outcome;
 mod placement;

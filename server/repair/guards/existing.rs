@@ -46,7 +46,8 @@ pub fn serves(context: &Context, value: ExprId) -> bool {
 fn has_null_guard(function: &Function, value: ExprId, used: StmtId, pointer: &Expr) -> bool {
     let earlier = syntax::around(function, used).flat_map(|own| {
         let all = function[own].parent.map(|it| syntax::statements(function, it)).unwrap_or_default();
-        all.into_iter().take_while(move |&it| it != own)
+        let earlier = all.into_iter().rev().skip_while(move |&it| it != own).skip(1);
+        earlier.take_while(|&it| !syntax::is_label(function, it))
     });
     let last_loop = |guard: Span| {
         let loops = syntax::around(function, used).filter(|&it| syntax::loop_body(function, it).is_some());

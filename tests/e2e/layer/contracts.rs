@@ -181,3 +181,18 @@ fn a_field_that_a_callback_fetches_again_is_compared_with_the_hosts_own_copy() {
     assert!(entries(&project).is_empty());
     assert_eq!(shell(&project, "make && ./app").status, Some(0));
 }
+
+#[test]
+fn a_null_that_the_layer_admits_gets_one_test_on_each_way() {
+    let project = Project::copy_of("tests/e2e/layer/project");
+    project.write("lib/box.c", "");
+    project.write(
+        APP,
+        "#include \"../lib/box.h\"\nint main(int count, char **words)\n{\n    const char *name = box_name(*words);\n\n    switch (count) {\n    \
+         case 1:\n        puts(name);\n        puts(name);\n        break;\n    case 2:\n        puts(name);\n    }\n    return 0;\n}\n",
+    );
+    generate(&project);
+    project.civguard(&["fix", "--all", "--apply", "--no-verify"]);
+    let code = project.read(APP);
+    assert_eq!((code.matches("name == NULL").count(), entries(&project).len()), (2, 0), "{code}");
+}
