@@ -14,6 +14,7 @@ use super::templates::FixRequest;
 use super::verify::Verified;
 use crate::finding::{Crash, Effort, Evidence, FileChange, Finding, Gap, Status};
 use crate::llm::Llm;
+use crate::policy::TRACKER;
 use crate::repair::listing;
 use crate::repair::llm::Author;
 use crate::runner::{Monitor, digest};
@@ -207,8 +208,8 @@ impl<'a> Loop<'a> {
         let known = self.subjects.len();
         for finding in snapshot.findings.iter().filter(|_| self.options.refuzzing().is_some()) {
             if (finding.evidence, finding.status) == (Evidence::Static, Status::Open)
-                // A guard that accepts one value only is there, and a second check would add nothing.
-                && finding.gap != Some(Gap::Refetched)
+                // A guard that accepts one value only is there, and a second check would add nothing. A layer's is no such guard.
+                && (finding.gap != Some(Gap::Refetched) || finding.isolation.as_deref() == Some(TRACKER))
                 && finding.needs_guard()
                 && chosen.iter().any(|it| it.confirms.contains(&finding.id))
                 && !self.subjects.iter().any(|it| it.finding.id == finding.id)

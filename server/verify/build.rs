@@ -10,7 +10,6 @@ use super::facts;
 use super::{Tree, Verifier};
 use crate::finding::{FileChange, Gate, GateName};
 use crate::paths::{base_name, is_c_unit, is_cpp_unit, is_layer};
-use crate::runner::digest;
 
 const NAME: GateName = GateName::Build;
 const MOST_ERRORS: usize = 3;
@@ -56,8 +55,8 @@ impl Verifier {
         };
         let message = warnings
             .iter()
+            .find(|it| facts::message_key(it) == message)
             .map(|it| it.message.as_str())
-            .find(|it| digest([it]) == message)
             .unwrap_or_default();
         Ok(match is_known {
             true => Gate::failed(NAME, format!("There is a new warning in `{file}`: {message}")),

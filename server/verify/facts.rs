@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::behaviour::Behaviour;
+use crate::c::library;
 use crate::paths::base_name;
 use crate::runner::{Warning, digest};
 
@@ -45,7 +46,12 @@ pub fn tally(all: impl IntoIterator<Item = (String, String)>) -> Tally {
 
 /// A compiler names a file from the folder that it runs in, so only the last part counts.
 pub fn warning_tally(warnings: &[Warning]) -> Tally {
-    tally(warnings.iter().map(|it| (base_name(&it.file).to_owned(), digest([&it.message]))))
+    tally(warnings.iter().map(|it| (base_name(&it.file).to_owned(), message_key(it))))
+}
+
+/// An old warning about a call is the same one when it names the call's wrapper.
+pub fn message_key(warning: &Warning) -> String {
+    digest([warning.message.replace(library::WRAPPER_PREFIX, "")])
 }
 
 /// Each file and item whose count is greater in `after` than in `before`.

@@ -11,6 +11,7 @@ static char state[] = "ready";
 const char *pix_name(void) { return strdup("name"); }
 const char *pix_state(void) { return state; }
 const char *pix_echo(long at) { return (const char *)at; }
+void pix_drop(int *number) { (void)number; }
 int pix_kind(void) { return 1; }
 int pix_read(char *buffer, int size) { memset(buffer, 'r', 4); return size < 4 ? size : 4; }
 void pix_each(void (*visit)(const char *, void *), void *user) { visit("item", user); }
@@ -23,6 +24,7 @@ extern "C" {
 const char *pix_name(void);
 const char *pix_state(void);
 const char *pix_echo(long at);
+void pix_drop(int *number);
 /* Gives the kind of the image, which is 0, 1 or 2. */
 int pix_kind(void);
 int pix_read(char *buffer, int size);
@@ -59,11 +61,11 @@ fn verdicts(fuzzed: &Fuzzed) -> Vec<String> {
 }
 
 /// A static variable of a library that is linked into the program cannot be told from the host's. The library also
-/// answers with one that the host defines, which no inference foresees.
+/// answers with one that the host defines, which no inference foresees. One call has a warning, with or without a wrapper.
 #[test]
 fn it_closes_what_it_checks_and_an_honest_run_weakens_the_rest() {
     let code = "static char mine[] = \"mine\";\nstatic void show(const char *item, void *user)\n{\n    fputs(item, (FILE *)user);\n}\n\
-                int main(void)\n{\n    puts(pix_name());\n    puts(pix_state());\n    puts(pix_echo((long)mine));\n    pix_each(show, stdout);\n    return 0;\n}\n";
+                int main(void)\n{\n    puts(pix_name());\n    puts(pix_state());\n    puts(pix_echo((long)mine));\n    pix_drop((const int *)0);\n    pix_each(show, stdout);\n    return 0;\n}\n";
     let fuzzed = fuzzed("src/app.c", "$(CC)", code);
     let verdicts = verdicts(&fuzzed);
     assert!(
