@@ -7,7 +7,7 @@ use super::validator;
 use crate::analysis::layered;
 use crate::c::{Type, library};
 use crate::checks::{self, Shape};
-use crate::finding::Gap;
+use crate::finding::{Gap, Status};
 use crate::policy::layer::Rule;
 use crate::policy::{Checked, Validator};
 
@@ -77,11 +77,12 @@ impl ValueCheck {
             let value = fetch.take().unwrap_or_else(|| self.value.clone());
             exemptions.push(value.binary(if passes { "<=" } else { ">" }, Expr::number(0)));
         }
+        let (all, any) = if passes { ("&&", "||") } else { ("||", "&&") };
         if self.lacks_only_null(context) {
             let value = fetch.take().unwrap_or_else(|| self.value.clone());
-            return value.binary(if passes { "!=" } else { "==" }, Expr::text("NULL"));
+            let test = value.binary(if passes { "!=" } else { "==" }, Expr::text("NULL"));
+            return exemptions.into_iter().rfold(test, |test, it| it.binary(any, test));
         }
-        let (all, any) = if passes { ("&&", "||") } else { ("||", "&&") };
         if let [Test::OneOf(known)] = &self.tests[..] {
             let is = |it: &Expr| {
                 fetch
@@ -118,6 +119,12 @@ impl ValueCheck {
                     (Rule::Object, Shape::Writable) => is_null && clause.is_writable && size.is_none(),
                     _ => false,
                 }
+            }
+            // Static analysis has found the array long enough for this use.
+            Test::Memory(Memory { shape: Shape::Readable, at, may_be_empty: true, .. }) => {
+                *at == Expr::subject()
+                    && matches!(clause.rule, Rule::Array(_))
+                    && (is_null || context.finding.status == Status::Guarded)
             }
             _ => false,
         };
