@@ -119,14 +119,15 @@ impl Reporter<'_> {
         finding
     }
 
-    /// Whether the pointer leads to a layer's copy at each of the uses, so that only the text there can be at fault.
+    /// Whether the pointer leads to a layer's copy at each of the uses, so that only the text there can be at fault,
+    /// as where a search of it fails.
     fn is_of_text(&self, part: Part, hits: &[&Hit]) -> bool {
         let (project, route) = (self.scope.interface, &self.reach.route);
         let roots = if part == Part::Whole { Route::WHOLE } else { route.elements };
         let is_by_text = |it: &&Hit| {
             it.check == Check::Domain
                 || it.gap == Some(Gap::ShortCheck)
-                || (it.is_unproved && is_always_copy(project, route, roots))
+                || ((it.is_unproved || it.gap == Some(Gap::Null)) && is_always_copy(project, route, roots))
         };
         matches!(part, Part::Whole | Part::Element)
             && copied(project, route).is_some()
