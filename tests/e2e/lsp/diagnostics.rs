@@ -219,7 +219,7 @@ fn a_warning_of_includes_ends_with_their_loop() {
 }
 
 #[test]
-fn a_crash_in_cpp_marks_its_line_and_follows_edits() {
+fn a_crash_in_cpp_marks_its_unit_and_follows_edits() {
     let (project, file) = (fixture(), "src/app.cpp");
     std::fs::rename(project.root().join(APP), project.root().join(file)).unwrap();
     project.write(LOG, project.read(LOG).replace("app.c:", "app.cpp:"));
@@ -227,8 +227,8 @@ fn a_crash_in_cpp_marks_its_line_and_follows_edits() {
     let ranges = |all: Vec<serde_json::Value>| Vec::from_iter(all.iter().map(|it| it["range"].clone()));
     let first = editor.diagnostics(file);
     assert!(first[1]["message"].as_str().unwrap().contains("`shape_load` is not analysed"), "{first:?}");
-    assert_eq!(ranges(first), [range(4, 4, 20), range(9, 27, 37)]);
+    assert_eq!(ranges(first), [range(4, 11, 12), range(9, 27, 37)]);
     editor.open(file);
-    assert_eq!(ranges(editor.replace(file, "static", "\n\nstatic")), [range(6, 4, 20), range(11, 27, 37)]);
+    assert_eq!(ranges(editor.replace(file, "static", "\n\nstatic")), [range(6, 11, 12), range(11, 27, 37)]);
     assert_eq!(editor.actions(file, "p->"), [] as [serde_json::Value; 0]);
 }

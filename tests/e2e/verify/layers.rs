@@ -7,9 +7,7 @@ use crate::support::Project;
 const LIBRARY: &str = r#"#include <stdlib.h>
 #include <string.h>
 #include "pix.h"
-static char state[] = "ready";
 const char *pix_name(void) { return strdup("name"); }
-const char *pix_state(void) { return state; }
 const char *pix_echo(long at) { return (const char *)at; }
 void pix_drop(int *number) { (void)number; }
 int pix_kind(void) { return 1; }
@@ -36,8 +34,12 @@ void pix_each(void (*visit)(const char *, void *), void *user);
 "#;
 
 fn fuzzed(file: &str, compiler: &str, code: &str) -> Fuzzed {
+    fuzzed_with(LIBRARY, file, compiler, code)
+}
+
+fn fuzzed_with(library: &str, file: &str, compiler: &str, code: &str) -> Fuzzed {
     let project = Project::copy_of("tests/e2e/verify/small");
-    project.write("lib/pix.c", LIBRARY);
+    project.write("lib/pix.c", library);
     project.write("lib/pix.h", HEADER);
     project.write(file, format!("#include <stdio.h>\n#include \"../lib/pix.h\"\n{code}"));
     let policy = project.read("civguard.toml").replace("[run]", "[static]\nexclude = [\"*.cpp\"]\n\n[run]");
@@ -60,24 +62,34 @@ fn verdicts(fuzzed: &Fuzzed) -> Vec<String> {
     all
 }
 
-/// A static variable of a library that is linked into the program cannot be told from the host's. The library also
-/// answers with one that the host defines, which no inference foresees. One call has a warning, with or without a wrapper.
+/// The library answers with a variable that the host defines, which no inference foresees. One call has a warning, with
+/// or without a wrapper.
 #[test]
 fn it_closes_what_it_checks_and_an_honest_run_weakens_the_rest() {
     let code = "static char mine[] = \"mine\";\nstatic void show(const char *item, void *user)\n{\n    fputs(item, (FILE *)user);\n}\n\
-                int main(void)\n{\n    puts(pix_name());\n    puts(pix_state());\n    puts(pix_echo((long)mine));\n    pix_drop((const int *)0);\n    pix_each(show, stdout);\n    return 0;\n}\n";
+                int main(void)\n{\n    puts(pix_name());\n    puts(pix_echo((long)mine));\n    pix_drop((const int *)0);\n    pix_each(show, stdout);\n    return 0;\n}\n";
     let fuzzed = fuzzed("src/app.c", "$(CC)", code);
     let verdicts = verdicts(&fuzzed);
     assert!(
         ["pix_name closed", "show closed"].iter().all(|it| verdicts.contains(&it.to_string())),
         "{verdicts:?}"
     );
-    assert!(!verdicts.contains(&"pix_state closed".into()), "{verdicts:?}");
+    assert!(fuzzed.project.read("src/civguard_libpix_layer.h").contains("pix_echo(at): result unchecked"));
+    assert_eq!(fuzzed.statuses("show"), ["closed"]);
+}
+
+/// A static variable of a library that is linked into the program cannot be told from the host's.
+#[test]
+fn it_only_narrows_a_pointer_that_may_lead_to_a_static_variable() {
+    let library = format!(
+        "{LIBRARY}static char state[] = \"ready\";\nconst char *pix_state(void) {{ return state; }}\n"
+    );
+    let fuzzed =
+        fuzzed_with(&library, APP, "$(CC)", "int main(void)\n{\n    return puts(pix_state()) < 0;\n}\n");
+    assert_eq!(verdicts(&fuzzed), ["pix_state narrowed"]);
     assert!(
         fuzzed.project.read("src/civguard_libpix_layer.h").contains("pix_state(): result string or static\n")
     );
-    assert!(fuzzed.project.read("src/civguard_libpix_layer.h").contains("pix_echo(at): result unchecked"));
-    assert_eq!(fuzzed.statuses("show"), ["closed"]);
 }
 
 #[test]
