@@ -1,6 +1,6 @@
 //! Source and evidence in, findings out. `docs/analysis.md` tells how a crash is placed.
 //!
-//! `locate`, `drift` and `stack` lay the report over the source, and `suspect` reads its alterations.
+//! `locate`, `landmarks`, `drift` and `stack` lay the report over the source, and `suspect` reads its alterations.
 //! `search` ranks the uses that can have crashed, by `rank` and by the `link` that a `trace` finds for each.
 //! `weights` holds the numbers of that ranking. `site`, `classify`, `guard` and `description` describe the winner.
 //! `taint` needs no crash, and `coverage` accounts for the crossings that it did not reach. `merge` gives findings
@@ -27,7 +27,8 @@ use rayon::prelude::*;
 
 pub use self::attack::Attack;
 pub use self::coverage::coverage;
-use self::crash::{drift, injection};
+pub use self::crash::landmarks::set_landmarks;
+use self::crash::{drift, injection, landmarks};
 use self::interface::Interface;
 pub use self::local_proof::local_proof;
 pub use self::mentions::interface_mentions;
@@ -56,6 +57,7 @@ pub fn findings_among(
         Attack::all(policy).map(|attack| Interface::new(program, policy, attack)).collect();
     let sightings = drift::Sightings::new(crashes);
     let explain = |crash| {
+        let crash = &*landmarks::followed(program, crash);
         // The policy may have changed since a finding was stored.
         let is_known = interfaces.iter().any(|it| injection::is_possible(it.attack, crash));
         let possible =

@@ -14,6 +14,7 @@ mod function;
 mod history;
 mod initializer;
 mod keyword;
+mod landmark;
 mod layout;
 mod lex;
 pub mod library;

@@ -43,6 +43,7 @@ pub struct Source {
     /// For a text that is not saved, the file as it is on disk.
     pub(super) saved: Option<Arc<Source>>,
     pub(super) saved_lines: OnceLock<Vec<u32>>,
+    pub(super) line_hashes: OnceLock<Vec<(u32, u16)>>,
     pub(super) guards: OnceLock<Vec<(u32, u32)>>,
     /// The first function that was needed, and is past a limit of the parser.
     pub(super) too_deep: OnceLock<Name>,

@@ -49,6 +49,8 @@ struct StoredFrame {
     module: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     is_sanitizer: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    landmark: Option<String>,
 }
 
 /// A string, since many readers of JSON round a number of 64 bits.
@@ -71,14 +73,14 @@ impl From<Hex> for String {
 }
 
 impl From<Frame> for StoredFrame {
-    fn from(Frame { function, file, line, column, module, is_sanitizer, .. }: Frame) -> Self {
-        Self { function, file, line, column, module, is_sanitizer }
+    fn from(Frame { function, file, line, column, module, is_sanitizer, landmark, .. }: Frame) -> Self {
+        Self { function, file, line, column, module, is_sanitizer, landmark }
     }
 }
 
 impl From<StoredFrame> for Frame {
-    fn from(StoredFrame { function, file, line, column, module, is_sanitizer }: StoredFrame) -> Self {
-        Self { function, file, line, column, module, is_sanitizer, ..Self::default() }
+    fn from(StoredFrame { function, file, line, column, module, is_sanitizer, landmark }: StoredFrame) -> Self {
+        Self { function, file, line, column, module, is_sanitizer, landmark, ..Self::default() }
     }
 }
 

@@ -100,6 +100,10 @@ pub struct Frame {
     pub build_id: Option<String>,
     /// The frame is the sanitizer's own: an interceptor or one of its helpers.
     pub is_sanitizer: bool,
+    /// What finds the line again after edits. Only civguard's own fuzzer gives it.
+    pub landmark: Option<String>,
+    /// `line` is the one in today's text, as the landmark shows.
+    pub is_followed: bool,
 }
 
 /// One call of an interface function or of a callback.

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 
+use crate::analysis;
 use crate::finding::{Crash, Evidence, Finding};
 use crate::fuzz::{self, Aim, Campaign, Fuzzer, Options};
 use crate::runner::{Cancelled, Monitor};
@@ -29,8 +30,11 @@ impl Snapshot {
         let mut fuzzer = self.fuzzer(monitor)?;
         fuzzer.build(&[])?.ensure_succeeded()?;
         let mut failures = Vec::new();
+        let (_, program) = self.project.as_ref().context("there is no policy")?;
         let mut store = |crash: &Crash| {
-            failures.extend(fuzz::store(&self.root, crash).err().map(|error| error.to_string()));
+            let mut crash = crash.clone();
+            analysis::set_landmarks(program, &mut crash, true);
+            failures.extend(fuzz::store(&self.root, &crash).err().map(|error| error.to_string()));
             failures.is_empty()
         };
         let campaign = fuzzer.search(&Options { aims, only_aims: !chosen.is_empty(), ..options }, &mut store);

@@ -83,6 +83,7 @@ fn is_checked_length(crash: &Crash, program: &Program, policy: &Policy) -> bool 
 }
 
 pub fn with_saved_lines(tree: &Tree, mut crash: Crash) -> Crash {
+    analysis::set_landmarks(&tree.program, &mut crash, false);
     let call = crash.injection.as_mut().and_then(|it| it.call.as_mut());
     for Frame { file, line, column, .. } in crash.stack.iter_mut().chain(call) {
         let source = file.as_ref().and_then(|file| tree.program.source(file));

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bstr::ByteSlice;
 
+use super::landmarks::line_for;
 use super::locate::{keep_best, mapped};
 use crate::c::arguments::{addressed, argument};
 use crate::c::{CppUses, Program, Source, shared_suffix};
@@ -33,28 +34,13 @@ pub fn source(program: &Program, policy: &Policy, frame: &Frame) -> Option<Arc<S
 pub fn place(source: &Source, frame: &Frame) -> Option<Place> {
     let (reported, lines) = (frame.line?, source.lines());
     let mut all = (1..).take_while(|&line| lines.start(line).is_some());
-    let line = all.find(|&line| source.saved_line(line).1 == reported)?;
+    let line = all.find(|&line| line_for(frame, source, line) == reported)?;
     let start = lines.start(line)? as usize;
     let text = &source.text()[start..lines.start(line + 1).map_or(source.text().len(), |it| it as usize)];
     let start = start + text.len() - text.trim_ascii_start().len();
     let span = Some(Span::new(start, start + text.trim_ascii().len())).filter(|it| it.start < it.end)?;
     let defined = || source.function_around(span.start).map(|it| it.name.into_owned());
     Some(at(source, span, frame.function.clone().or_else(defined).unwrap_or_else(|| "?".into())))
-}
-
-/// The frame as it would be today, where lines have been added above it, as a layer's `#include` is. They have moved
-/// the fuzzer's crossing just as far.
-pub fn moved(source: &Source, frame: &Frame, crash: &Crash) -> Option<Frame> {
-    const MOST_LINES: u32 = 32;
-    let injection = crash.injection.as_ref()?;
-    let (call, entry) =
-        (injection.call.as_ref().filter(|it| it.file == frame.file)?, &injection.plan.cause()?.function);
-    let shifted = |it: &Frame, by: u32| Frame { line: it.line.map(|it| it + by), ..it.clone() };
-    let has_call = |&by: &u32| {
-        place(source, &shifted(call, by))
-            .is_some_and(|it| source.lexemes(it.span).any(|it| it.1 == entry.as_bytes()))
-    };
-    (0..MOST_LINES).find(has_call).map(|by| shifted(frame, by))
 }
 
 fn at(source: &Source, span: Span, function: String) -> Place {
@@ -107,7 +93,7 @@ fn holder<'a>(source: &'a Source, uses: &CppUses, line: &Place, crash: &Crash) -
     }
     let call = injection.call.as_ref().filter(|it| it.function.as_ref() == Some(&line.function))?;
     let distance =
-        |it: Span| source.saved_line(source.lines().line(it.start)).1.abs_diff(call.line.unwrap_or_default());
+        |it: Span| line_for(call, source, source.lines().line(it.start)).abs_diff(call.line.unwrap_or_default());
     let &[name, arguments] =
         uses.calls.iter().filter(|it| text(it[0]) == entry.as_bytes()).min_by_key(|it| distance(it[0]))?;
     match *injection.carrier.as_ref()? {

@@ -20,6 +20,8 @@ pub struct Expected {
     pub column: Option<u32>,
     /// Nothing in the stack suggests that this file has changed.
     pub is_exact: bool,
+    /// The line is one of today's text, so nothing has to be allowed for.
+    is_followed: bool,
 }
 
 /// A frame whose call can be identified, and so shows how far its part of the file has moved.
@@ -84,26 +86,34 @@ impl<'a> Sightings<'a> {
 }
 
 impl Expected {
-    pub fn new(function: &Function, line: Option<u32>, column: Option<u32>, anchors: &[Anchor]) -> Self {
-        let Some(line) = line else { return Self::default() };
+    pub fn new(function: &Function, frame: &Frame, anchors: &[Anchor]) -> Self {
+        let &Frame { line: Some(line), column, is_followed, .. } = frame else { return Self::default() };
+        if is_followed {
+            return Self { line: Some(line.into()), column, is_exact: true, is_followed };
+        }
         let own = anchors.iter().filter(|anchor| anchor.source.name == function.source.name);
         let nearest = own.min_by_key(|anchor| anchor.reported.abs_diff(line));
         let is_exact = nearest.map_or(anchors.iter().all(|it| it.drift == 0), |anchor| anchor.drift == 0);
         let expected = i64::from(line) + nearest.map_or(0, |anchor| anchor.drift);
         let is_inside = gap(&function.source, function.span, expected) == 0;
-        Self { line: Some(expected), column, is_exact: is_exact && is_inside }
+        Self { line: Some(expected), column, is_exact: is_exact && is_inside, is_followed }
+    }
+
+    fn gap(&self, source: &Source, span: Span, line: i64) -> i64 {
+        let [first, last] = lines_of(source, span);
+        if self.is_followed { gap_to(first.into(), last.into(), line) } else { gap(source, span, line) }
     }
 
     pub fn is_at(&self, function: &Function, span: Span) -> bool {
-        self.line.is_some_and(|line| gap(&function.source, span, line) == 0)
+        self.line.is_some_and(|line| self.gap(&function.source, span, line) == 0)
     }
 
     /// Positive on the very line, and ever more slowly falling with the distance.
     pub fn fit(&self, function: &Function, span: Span) -> f32 {
         let Some(line) = self.line else { return 0.0 };
-        let distance = gap(&function.source, span, line).abs() as f32;
+        let distance = self.gap(&function.source, span, line).abs() as f32;
         // Beyond the function's ends, the line only says which end is likelier.
-        let outside = gap(&function.source, function.span, line).abs() as f32;
+        let outside = self.gap(&function.source, function.span, line).abs() as f32;
         match (distance == 0.0, self.is_exact) {
             (true, true) => weights::ON_EXACT_LINE,
             (true, false) => weights::ON_DRIFTED_LINE,
@@ -126,13 +136,19 @@ impl Expected {
 /// By how many lines `span` lies after `line`, or 0 if it covers it. Unsaved edits are taken back first.
 /// So are the file's guards, if that fits better: a report is mostly older than they are.
 fn gap(source: &Source, span: Span, line: i64) -> i64 {
-    let (saved, first) = source.saved_line(source.lines().line(span.start));
-    let (_, last) = source.saved_line(source.lines().line(span.end.saturating_sub(1).max(span.start)));
+    let [(saved, first), (_, last)] = lines_of(source, span).map(|it| source.saved_line(it));
     let (least, most) = saved.guard_lines_before(first);
-    let gap = |first: i64, last: i64| (first - line).max(0) + (last - line).min(0);
-    let with_guards = gap(first.into(), last.into());
-    let without = gap(i64::from(first) - i64::from(most), i64::from(last) - i64::from(least));
+    let with_guards = gap_to(first.into(), last.into(), line);
+    let without = gap_to(i64::from(first) - i64::from(most), i64::from(last) - i64::from(least), line);
     if least > 0 && without.abs() <= with_guards.abs() + i64::from(least) / 2 { without } else { with_guards }
+}
+
+fn lines_of(source: &Source, span: Span) -> [u32; 2] {
+    [span.start, span.end.saturating_sub(1).max(span.start)].map(|it| source.lines().line(it))
+}
+
+fn gap_to(first: i64, last: i64, line: i64) -> i64 {
+    (first - line).max(0) + (last - line).min(0)
 }
 
 /// The calls in `function` that can have produced a frame of `callee`.

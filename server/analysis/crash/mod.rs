@@ -7,6 +7,7 @@ mod description;
 pub(super) mod drift;
 mod guard;
 pub(super) mod injection;
+pub(super) mod landmarks;
 pub(super) mod link;
 pub(super) mod locate;
 pub(super) mod rank;
@@ -224,8 +225,7 @@ impl<'a> Case<'a> {
     fn in_cpp(&self) -> Option<Keyed> {
         let level = self.stack.crashed()?;
         let source = level.cpp.as_ref()?;
-        let line =
-            cpp::place(source, cpp::moved(source, level.frame, self.crash).as_ref().unwrap_or(level.frame))?;
+        let line = cpp::place(source, level.frame)?;
         let mark = source.slice(line.span).split_whitespace().collect::<String>();
         let (unit, mut finding) = (cpp::unit(source, &line, self.crash), self.untraced(Some(&line.file)));
         let note = match unit {
