@@ -153,6 +153,7 @@ pub fn complete(interface: &Interface, crash: &Crash, finding: &mut Finding) {
         plan::Value::Skip | plan::Value::Repeat => finding.category = Some(Category::Order),
         _ => {}
     }
+    finding.is_of_text = matches!(cause.value, plan::Value::Filled | plan::Value::Lengthened);
     finding.is_forged_stream = injection.class == Some(Class::Handle)
         && cause.path.ends_with("->_lock")
         && interface.attack.compartment.protects_memory();

@@ -79,7 +79,7 @@ fn is_same_value(crash: &Finding, finding: &Finding) -> bool {
         && !finding.is_leak()
         && match is_same_crossing {
             // The pointer is another value than the text that it leads to.
-            Some(true) if finding.is_of_text => false,
+            Some(true) if finding.is_of_text && !crash.is_of_text => false,
             Some(true) => crash.carrier == finding.carrier || is_same_use(),
             Some(false) => false,
             None => is_same_use(),

@@ -14,9 +14,8 @@ use crate::analysis::site::callee;
 use crate::analysis::steps::{place, place_of, planting, use_of};
 use crate::analysis::{classify, merge};
 use crate::c::Type;
-use crate::checks::proof::{Route, copied, is_always_copy};
 use crate::finding::{
-    Carrier, Category, Check, Class, Confidence, Crash, Evidence, Finding, Gap, Place, Role, Step,
+    Carrier, Category, Class, Confidence, Crash, Evidence, Finding, Gap, Place, Role, Step,
 };
 
 /// Turns the open uses of one arrival into findings.
@@ -35,6 +34,7 @@ impl Reporter<'_> {
             let place = (function.source.name.as_str(), function[hit.site.unit].span);
             (
                 !hit.can_crash(),
+                hit.is_of_text,
                 hit.is_assumed,
                 hit.is_unproved,
                 self.reach.nodes[hit.node].distance,
@@ -90,7 +90,7 @@ impl Reporter<'_> {
             usage: Some(site.usage.clone()),
             check: Some(first.check),
             gap: first.gap,
-            is_of_text: self.is_of_text(part, hits),
+            is_of_text: hits.iter().all(|it| it.is_of_text),
             confidence: if first.is_assumed || first.is_unproved {
                 Confidence::Low
             } else {
@@ -117,21 +117,6 @@ impl Reporter<'_> {
         ];
         finding.notes.extend(notes.into_iter().flatten());
         finding
-    }
-
-    /// Whether the pointer leads to a layer's copy at each of the uses, so that only the text there can be at fault,
-    /// as where a search of it fails.
-    fn is_of_text(&self, part: Part, hits: &[&Hit]) -> bool {
-        let (project, route) = (self.scope.interface, &self.reach.route);
-        let roots = if part == Part::Whole { Route::WHOLE } else { route.elements };
-        let is_by_text = |it: &&Hit| {
-            it.check == Check::Domain
-                || it.gap == Some(Gap::ShortCheck)
-                || ((it.is_unproved || it.gap == Some(Gap::Null)) && is_always_copy(project, route, roots))
-        };
-        matches!(part, Part::Whole | Part::Element)
-            && copied(project, route).is_some()
-            && hits.iter().all(is_by_text)
     }
 
     /// The finding for a value that has no open use as far as it could be followed.

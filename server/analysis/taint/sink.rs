@@ -10,7 +10,7 @@ use super::scope::Scope;
 use crate::analysis::classify;
 use crate::analysis::site::{self, Site};
 use crate::c::{Point, UseKind, library};
-use crate::checks::proof::{Target, Verdict, copied, prove};
+use crate::checks::proof::{Target, Verdict, copied, lineages, prove};
 use crate::finding::{Check, Gap, Role};
 
 /// A sink whose requirements are not proved.
@@ -24,6 +24,8 @@ pub struct Hit {
     pub is_assumed: bool,
     /// Its tests may be enough. The proof of that was given up.
     pub is_unproved: bool,
+    /// A layer has copied the string, and its NULL cannot get here. Only the text can be at fault, as where a search fails.
+    pub is_of_text: bool,
 }
 
 impl Hit {
@@ -104,6 +106,8 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
     }
     reach.route.most_values = MOST_FIELDS as u32 + 2;
     let (verdicts, mut hits) = (prove(scope.interface, &reach.route), Vec::<Hit>::new());
+    let is_copied = copied(scope.interface, &reach.route).is_some();
+    let lineages = if is_copied { lineages(scope.interface, &reach.route) } else { Vec::new() };
     let place = |target: usize| {
         let Target { stage, used, roots, .. } = reach.route.targets[target];
         (stage, used.at, roots)
@@ -138,7 +142,17 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
         let site =
             Site { function: function.clone(), unit: used.operand, used: Some(used), role, usage, hop: 0 };
         let part = reach.nodes[node].fact.taint.part;
-        hits.push(Hit { node, part, check: classify::check(&site), site, gap, is_assumed, is_unproved });
+        let is_of_text = is_copied
+            && match part {
+                Part::Whole => {
+                    is_indirect(reach, &reach.sinks[index])
+                        || gap == Some(Gap::ShortCheck)
+                        || lineages[target].is_none_or(|it| !it.can_be_null)
+                }
+                part => part == Part::Element && gap != Some(Gap::Null),
+            } && !matches!(gap, Some(Gap::Format | Gap::WrongCheck | Gap::OnlyMapped));
+        let check = classify::check(&site);
+        hits.push(Hit { node, part, check, site, gap, is_assumed, is_unproved, is_of_text });
     }
     // A value with a use that can crash is reported for that.
     let crashing = FxHashSet::from_iter(hits.iter().filter(|it| it.can_crash()).map(|it| it.part));

@@ -21,11 +21,17 @@ impl Run<'_> {
     pub fn is_met_alone(&mut self, index: usize) -> bool {
         let Target { stage, used, .. } = self.route.targets[index];
         let function = &self.route.stages[stage].function;
-        let whole = function.ancestors(used.at).last().unwrap_or(used.at);
         let mut near =
             blocks(function, used.at).take(MOST_BLOCKS).flat_map(|it| tails(it).take(MOST_BEFORE + 1));
+        self.is_met_in_place(index) || near.any(|it| self.is_met_after(index, it))
+    }
+
+    /// Whether it is met with no statement before it.
+    pub fn is_met_in_place(&mut self, index: usize) -> bool {
+        let Target { stage, used, .. } = self.route.targets[index];
+        let function = &self.route.stages[stage].function;
+        let whole = function.ancestors(used.at).last().unwrap_or(used.at);
         self.is_met_by(index, |run| _ = run.evaluate(function, whole, Path::default()))
-            || near.any(|it| self.is_met_after(index, it))
     }
 
     /// Whether it is met by the nearest oracle before it that is given the very same expression.

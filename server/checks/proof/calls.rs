@@ -15,7 +15,7 @@ use super::run::Run;
 use super::state::{Cell, LENGTH, Path, Region, Results, Scalar, State, Value};
 use super::stored::Summary;
 use super::symbols::{Kind, Symbols, Trust};
-use crate::c::{ExprId, ExprKind, Function, Root, StmtKind, Type, VarId};
+use crate::c::{ExprId, ExprKind, Function, Point, Root, StmtKind, Type, VarId};
 use crate::checks::{Returned, Shape};
 
 /// How many calls may stand between a root and a stage, and how often one stage runs inside calls. Past either,
@@ -305,10 +305,17 @@ impl Run<'_> {
         let can_exit = |callee: &Arc<Function>| {
             callee.calls().any(|it| callee.graph().successors(callee.graph().point(it)).is_empty())
         };
+        // A way through it that looks at none of the constants is taken whatever they are.
+        let depends = |callee: &Arc<Function>| {
+            let is_constant = |var| callee.parameters.iter().zip(&constants).any(|it| *it.0 == var && it.1.is_some());
+            let reads = callee.ast.exprs().filter(|it| matches!(it.1.kind, ExprKind::Local(var) if is_constant(var)));
+            let reads = Vec::from_iter(reads.map(|it| callee.graph().point(it.0)));
+            !callee.graph().connects(Point::ENTRY, Point::EXIT, |it| reads.contains(&it))
+        };
         let callee =
             constants.iter().any(Option::is_some).then(|| self.project.callee(function, call)).flatten();
         let Some(callee) = callee
-            .filter(|it| self.frames.len() < MOST_DEPTH && is_small(it) && !it.has_errors && can_exit(it))
+            .filter(|it| self.frames.len() < MOST_DEPTH && is_small(it) && !it.has_errors && can_exit(it) && depends(it))
         else {
             return false;
         };

@@ -3,6 +3,7 @@
 use super::facts::Certainty::{self, Assumed, Proved, Unproved};
 use super::facts::Inequality;
 use super::gaps::{self, Shortfall};
+use super::lineage::Lineage;
 use super::linear::{Linear, Range, Symbol};
 use super::memory::{Place, size_of};
 use super::route::{Target, Verdict};
@@ -77,7 +78,7 @@ impl Run<'_> {
                 if !matches!(self.verdicts[index], Verdict::Open(Some(_)))
                     && !self.outlooks[index].verdict.is_open()
                 {
-                    let verdict = self.meet(function, target, requirement, operands, path);
+                    let verdict = self.meet(function, index, requirement, operands, path);
                     tracing::trace!(function = %function.name, offset = function[expr].span.start, ?verdict);
                     self.verdicts[index] = self.verdicts[index].and(verdict);
                     self.assumed[index] |= std::mem::take(&mut self.has_assumed);
@@ -92,11 +93,12 @@ impl Run<'_> {
     fn meet(
         &mut self,
         function: &Function,
-        target: &Target,
+        index: usize,
         requirement: &Requirement,
         operands: Operands,
         path: &mut Path,
     ) -> Verdict {
+        let (target, lineage) = (&self.route.targets[index], self.outlooks[index].lineage);
         let values = Vec::from_iter(
             requirement.amounts().into_iter().map(|it| self.amount(function, it, operands, path)),
         );
@@ -121,7 +123,7 @@ impl Run<'_> {
                 let is_address = !target.is_number || self.symbols.base(&access.at.number).is_none();
                 match (is_own && is_address, is_wild) {
                     (true, true) => {
-                        let verdict = self.meet_pointer(path, &Access { at: values[0].clone(), ..access });
+                        let verdict = self.meet_pointer(path, &Access { at: values[0].clone(), ..access }, lineage);
                         // The attacker can move the end of a string that the callee goes on reading.
                         let is_kept =
                             function.callee(target.used.at).is_some_and(|it| library::keeps_string(&it));
@@ -345,7 +347,7 @@ impl Run<'_> {
         }
     }
 
-    fn meet_pointer(&mut self, path: &mut Path, access: &Access) -> Verdict {
+    fn meet_pointer(&mut self, path: &mut Path, access: &Access, lineage: Option<Lineage>) -> Verdict {
         let at = &access.at.number;
         let start = self.symbols.base(at).map_or_else(|| at.clone(), Linear::from);
         let is_null =
@@ -362,6 +364,9 @@ impl Run<'_> {
         let mut regions = Vec::from_iter(path.regions.iter().filter(is_same).cloned());
         if regions.iter().all(|it| it.is_only_mapped) {
             regions.extend(self.regions_of_copy(&start));
+        }
+        if let Some(Lineage { is_same: true, can_be_null }) = lineage {
+            regions.extend(self.regions_of_same(&start, can_be_null));
         }
         let can_be_null = |path: &Path, it: &Region| {
             it.or_null && !access.or_null && !path.facts.proves_nonzero(&self.symbols, &it.start)

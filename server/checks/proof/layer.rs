@@ -3,13 +3,14 @@
 use std::rc::Rc;
 
 use super::key::Key;
+use super::lineage::{Lineage, Lineages};
 use super::linear::Linear;
 use super::memory::{Place, size_of};
-use super::route::{Project, Route, Source};
+use super::route::{Project, Route, Source, Target};
 use super::run::Run;
 use super::state::{Cell, Path, Paths, Region, Scalar, Value};
 use super::symbols::{Roots, Trust};
-use crate::c::{ExprKind, Name, StmtKind, Type, Unit};
+use crate::c::{Name, Type, Unit};
 use crate::checks::Shape;
 use crate::policy::layer::{Clause, Contract, Failure, Rule, Subject, Term};
 
@@ -66,32 +67,37 @@ fn shapes_of_copy(clause: &Clause, route: &Route, roots: Roots) -> &'static [Sha
     }
 }
 
-/// Whether a layer's copy is all that can lie at those of the subject's values that `roots` names.
-pub fn is_always_copy(project: &dyn Project, route: &Route, roots: Roots) -> bool {
-    let can_fail = arrival(project, route).is_some_and(|it| it.0.fails.is_some());
-    copied(project, route).is_some_and(|it| {
-        let may_be_null = roots == Route::WHOLE && (it.or_null || can_fail) && !is_tested_at_once(route);
-        !may_be_null && !shapes_of_copy(it, route, roots).is_empty()
-    })
+/// The regions at the subject itself that stay as they are, whatever the library does later.
+fn lasting_regions(project: &dyn Project, route: &Route) -> Option<Vec<Region>> {
+    let (contract, subject) = arrival(project, route)?;
+    let (clause, function) = (contract.clause(&subject)?, &route.stages[0].function);
+    let region = |shape| Region { is_only_mapped: clause.or_static, ..Region::unlimited(shape, Linear::default()) };
+    if clause.is_copied() {
+        return Some(shapes_of_copy(clause, route, Route::WHOLE).iter().copied().map(region).collect());
+    }
+    let ty = match route.source {
+        Source::Result(call) => function.signature(call)?.returns.clone(),
+        Source::Written(call, index) => function.unit.pointee(function.signature(call)?.parameters.get(index)?)?,
+        _ => function[*function.parameters.get(subject.parameter()?)?].ty.clone(),
+    };
+    let size = size_of(&function.unit, &function.unit.pointee(&ty)?).filter(|_| clause.rule == Rule::Object)?;
+    let shapes = [Shape::Readable].into_iter().chain(clause.is_writable.then_some(Shape::Writable));
+    Some(shapes.map(|it| Region { size: Some(size.clone()), ..region(it) }).collect())
 }
 
-/// Whether the statement after the crossing is `if (result == NULL)`, and never goes on from there.
-fn is_tested_at_once(route: &Route) -> bool {
-    let (stage, Source::Result(call)) = (&route.stages[0], &route.source) else { return false };
-    let function = &*stage.function;
-    let next = function[*call].stmt.and_then(|own| {
-        let all = function[function[own].parent?].kind.children();
-        all.into_iter().skip_while(|&it| it != own).nth(1)
-    });
-    let Some(&StmtKind::If { condition, then, .. }) = next.map(|it| &function[it].kind) else { return false };
-    let tested = match function[condition].kind {
-        ExprKind::Binary("==", value, null) if function.constant(null) == Some(0) => value,
-        ExprKind::Unary("!", value) => value,
-        _ => return false,
+/// For each target whose operand is made from a pointer with lasting regions, how it is.
+pub fn lineages(project: &dyn Project, route: &Route) -> Vec<Option<Lineage>> {
+    let Some((contract, subject)) = arrival(project, route).filter(|_| lasting_regions(project, route).is_some()) else {
+        return vec![None; route.targets.len()];
     };
-    let last = function[then].kind.children().pop().unwrap_or(then);
-    let stops = matches!(function[last].kind, StmtKind::Expr(it) if function.graph().successors(function.graph().point(it)).is_empty());
-    stops && stage.reads.get(&function.uncast(tested)) == Some(&Route::WHOLE)
+    let or_null = contract.fails.is_some() || contract.clause(&subject).is_some_and(|it| it.or_null);
+    let mut all = Lineages::new(route);
+    let lineage = |target: &Target| {
+        (target.roots == Route::WHOLE && !target.is_number).then_some(())?;
+        let own = all.of(target.stage, target.used.operand);
+        Some(Lineage { can_be_null: own.can_be_null && or_null, ..own })
+    };
+    route.targets.iter().map(lineage).collect()
 }
 
 impl Run<'_> {
@@ -103,6 +109,12 @@ impl Run<'_> {
         let region =
             |&shape| Region { or_null: roots == Route::WHOLE, ..Region::unlimited(shape, start.clone()) };
         shapes.iter().map(region).collect()
+    }
+
+    /// What lies at `start`, the operand of a target that is the very pointer which a layer has checked.
+    pub fn regions_of_same(&self, start: &Linear, can_be_null: bool) -> Vec<Region> {
+        let all = lasting_regions(self.project, self.route).into_iter().flatten();
+        all.map(|it| Region { start: start.clone(), or_null: can_be_null, ..it }).collect()
     }
 
     pub fn before_wrapper(&mut self, crossing: &Crossing, path: &Path) -> Earlier {

@@ -13,7 +13,7 @@ use super::run::Run;
 use super::state::{Cell, Extent, LENGTH, Path, Paths, Region, Scalar, State, Value, Written, can_overlap};
 use super::stored::Summary;
 use super::symbols::{ADDRESSES, Kind, Meaning, Roots, Symbols, Trust};
-use crate::c::{ExprId, ExprKind, Function, Length, Name, Record, Type, Unit, VarId};
+use crate::c::{ExprId, ExprKind, Function, Length, Name, Record, StmtKind, Type, Unit, VarId};
 use crate::checks::{Shape, literal_bytes};
 
 /// Of a longer initializer, only the hostile values are kept.
@@ -33,6 +33,11 @@ pub fn size_of(unit: &Unit, ty: &Type) -> Option<Linear> {
 /// Whether the variable has what an earlier run of its function has left there.
 pub fn keeps_value(function: &Function, var: VarId) -> bool {
     function[var].is_static && !matches!(function[var].ty, Type::Const(_))
+}
+
+fn is_in_loop(function: &Function, expr: ExprId) -> bool {
+    let mut around = function.statements_around(expr).map(|it| &function[it].kind);
+    around.any(|it| matches!(it, StmtKind::For { .. } | StmtKind::While { .. } | StmtKind::DoWhile { .. }))
 }
 
 impl Run<'_> {
@@ -201,12 +206,15 @@ impl Run<'_> {
             .min_by_key(|it| it.is_only_mapped);
         let (element, is_only_mapped) =
             (vector.map(|it| it.shape), vector.is_some_and(|it| it.is_only_mapped));
+        // A walk is taken to stop at the terminator. An element that is picked can be the terminator.
+        let or_null = vector.is_some_and(|it| (address - &it.start).as_constant().is_some())
+            && self.stage().is_some_and(|it| !is_in_loop(&it.function, expr));
         let state = Rc::make_mut(path);
         let shapes = [
             element.map(|_| Shape::String),
             element.filter(|&it| it == Shape::WritableStrings).map(|_| Shape::Writable),
         ];
-        let region = |shape| Region { is_only_mapped, ..Region::unlimited(shape, value.number.clone()) };
+        let region = |shape| Region { is_only_mapped, or_null, ..Region::unlimited(shape, value.number.clone()) };
         state.regions.extend(shapes.into_iter().flatten().map(region));
         state.put(Cell { address: address.clone(), size, key: Some(place.key), value: value.clone() });
         value

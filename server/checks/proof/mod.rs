@@ -5,7 +5,8 @@
 //! A `run` takes it through `statements`, `expressions` and `calls`, as far as they are in the `slice`, with
 //! C's `arithmetic` and its `memory`. `paths` and `merge` keep the states few, and `stored` sums up what outlives
 //! them. At each use, `judge` compares the state with the requirements, and `gaps` names what is missing.
-//! `layer` adds what a boundary layer has checked. `outlook` spares most pointers a run, and `effort` limits the others. `review` goes over the verdicts again, with `alone` and `callers`.
+//! `layer` adds what a boundary layer has checked, and `lineage` finds where that pointer goes.
+//! `outlook` spares most pointers a run, and `effort` limits the others. `review` goes over the verdicts again, with `alone` and `callers`.
 
 mod alone;
 mod arithmetic;
@@ -20,6 +21,7 @@ mod judge;
 mod key;
 mod layer;
 mod library;
+mod lineage;
 mod linear;
 mod memory;
 mod merge;
@@ -35,7 +37,7 @@ mod statements;
 mod stored;
 mod symbols;
 
-pub use self::layer::{copied, is_always_copy};
+pub use self::layer::{copied, lineages};
 use self::outlook::{Guard, Outlook, outlooks};
 use self::review::Review;
 pub use self::route::{Project, Route, Source, Target, Verdict};
@@ -47,10 +49,17 @@ pub fn prove(project: &dyn Project, route: &Route) -> Vec<Verdict> {
     let (function, stages, uses) = (route.stages[0].function.name, route.stages.len(), route.targets.len());
     let _span = tracing::debug_span!("prove", %function, call = ?route.source.call(), stages, uses).entered();
     // The route of a crash leaves out the copies that do not lead to it, and so their tests.
-    let outlooks = match route.crash.is_some() || layer::is_checked(project, route) {
-        true => vec![Outlook { verdict: Verdict::Unreached, guard: Guard::Check }; uses],
-        false => outlooks(project, route),
+    let mut outlooks = match route.crash {
+        Some(_) => vec![Outlook { verdict: Verdict::Unreached, guard: Guard::Check, lineage: None }; uses],
+        None => outlooks(project, route),
     };
+    if layer::is_checked(project, route) {
+        for (outlook, lineage) in outlooks.iter_mut().zip(lineages(project, route)) {
+            // Where the lineage settles what the layer has checked, a run has only the host's own tests to find.
+            let least = if lineage.is_some() || copied(project, route).is_some() { Guard::Comparison } else { Guard::Check };
+            *outlook = Outlook { verdict: Verdict::Unreached, guard: outlook.guard.max(least), lineage };
+        }
+    }
     if outlooks.iter().all(|it| it.verdict.is_open()) {
         return outlooks.iter().map(|it| it.verdict).collect();
     }
@@ -58,5 +67,6 @@ pub fn prove(project: &dyn Project, route: &Route) -> Vec<Verdict> {
     review.retry_unproved();
     review.find_double_fetches();
     review.test_assumptions();
+    review.name_null_gaps();
     review.verdicts
 }

@@ -4,6 +4,7 @@
 
 use std::cell::OnceCell;
 
+use super::lineage::Lineage;
 use super::route::{Project, Route, Stage, Target, Verdict};
 use super::symbols::Roots;
 use crate::c::{ExprId, ExprKind, Function, Point, StmtId, StmtKind, UseKind};
@@ -15,6 +16,8 @@ use crate::finding::Gap;
 pub struct Outlook {
     pub verdict: Verdict,
     pub guard: Guard,
+    /// Where a boundary layer has checked the subject: how that gets to the use.
+    pub lineage: Option<Lineage>,
 }
 
 /// The best test of the subject that lies on every way to a use, or in the function of the crossing.
@@ -95,12 +98,13 @@ pub fn outlooks(project: &dyn Project, route: &Route) -> Vec<Outlook> {
             return Outlook {
                 verdict: Verdict::Open(is_tested.then_some(Gap::OnlyNull)),
                 guard: Guard::None,
+                lineage: None,
             };
         }
         // What is checked as it arrives is checked for all who get it.
         let is_early = |it: &Test| it.stage == 0 && target.stage != 0 && it.roots & target.roots != 0;
         let before = guards.iter().filter(|it| is_early(it.0) || comes_before(route, it.0, target));
-        Outlook { verdict: Verdict::Unreached, guard: before.map(|it| it.1).max().unwrap_or(Guard::None) }
+        Outlook { verdict: Verdict::Unreached, guard: before.map(|it| it.1).max().unwrap_or(Guard::None), lineage: None }
     };
     route.targets.iter().zip(&is_wild).map(outlook).collect()
 }

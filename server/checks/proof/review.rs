@@ -4,8 +4,9 @@ use super::callers::with_callers;
 use super::effort::Mode;
 use super::layer;
 use super::outlook::{Guard, Outlook, has_closing_test, needs_check};
-use super::route::{Project, Route, Verdict};
+use super::route::{Project, Route, Target, Verdict};
 use super::run::Run;
+use crate::c::ExprKind;
 use crate::finding::Gap;
 
 /// A value with more uses than this is seldom harmless in each.
@@ -29,7 +30,11 @@ impl<'a> Review<'a> {
         let mut review =
             Self { project, route, outlooks, verdicts, assumed: Vec::new(), met_alone: Vec::new() };
         let mut pending = review.outlooks.clone();
-        let checked = review.select(|it| pending[it].guard == Guard::Check);
+        let same = review.select(|it| is_layers_pointer(&route.targets[it], route, &pending[it]));
+        let mut in_place = review.met_alone(&same, |run, it| run.is_met_in_place(it));
+        in_place.retain(|it| it.1 == Verdict::Met);
+        in_place.iter().for_each(|it| pending[it.0].verdict = Verdict::Unproved);
+        let checked = review.select(|it| pending[it].guard == Guard::Check && !pending[it].verdict.is_open());
         let mut met = review.met_alone(&checked, |run, it| run.is_met_by_oracle(it));
         // A check of ownership further back may close what the nearest oracle does not.
         let may_close = met.iter().any(|it| it.1 != Verdict::Met)
@@ -42,7 +47,7 @@ impl<'a> Review<'a> {
         }
         (review.verdicts, review.assumed) = Run::new(project, route, pending, Mode::Plain).finish();
         met.retain(|&(index, _)| review.verdicts[index] != Verdict::Met);
-        review.settle(met);
+        review.settle([in_place, met].concat());
         review
     }
 
@@ -110,6 +115,18 @@ impl<'a> Review<'a> {
         }
     }
 
+    /// Names the gap of the uses of a layer's pointer that a test for NULL would close.
+    pub fn name_null_gaps(&mut self) {
+        let unnamed = self.select(|it| {
+            matches!(self.verdicts[it], Verdict::Unproved | Verdict::Unrelated | Verdict::Open(None))
+                && is_layers_pointer(&self.route.targets[it], self.route, &self.outlooks[it])
+        });
+        self.outlooks.iter_mut().flat_map(|it| &mut it.lineage).for_each(|it| it.can_be_null = false);
+        for (index, _) in self.met_alone(&unnamed, |run, it| run.is_met_in_place(it)) {
+            self.verdicts[index] = Verdict::Open(Some(Gap::Null));
+        }
+    }
+
     /// What is met only if shared memory keeps its value between the test and the use is fetched twice.
     pub fn find_double_fetches(&mut self) {
         let met = self.select(|it| self.verdicts[it].cannot_crash() && !self.met_alone.contains(&it));
@@ -136,4 +153,12 @@ impl<'a> Review<'a> {
             self.verdicts[index] = verdicts[index];
         }
     }
+}
+
+/// Whether the use is of the very pointer that a layer has checked, at no offset that earlier statements decide.
+fn is_layers_pointer(Target { stage, used, .. }: &Target, route: &Route, outlook: &Outlook) -> bool {
+    let function = &route.stages[*stage].function;
+    outlook.lineage.is_some_and(|it| it.is_same)
+        && !used.is_changed
+        && !matches!(function[used.at].kind, ExprKind::Index { index, .. } if function.constant(index).is_none())
 }

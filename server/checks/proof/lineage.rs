@@ -1,0 +1,279 @@
+//! Traces a pointer back to its crossing, along copies alone. What a boundary layer has checked of a pointer holds
+//! wherever that very pointer goes, so this needs no run, however long the way is.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::route::{Route, Source};
+use crate::c::{Effect, Event, ExprId, ExprKind, Function, Operand, Path, Point, Root, Step, Type, VarId};
+use crate::checks::built_in;
+
+/// How the subject can get into an expression.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Lineage {
+    /// It is the very pointer that has arrived, on each way.
+    pub is_same: bool,
+    /// On some way, no test turns a NULL away.
+    pub can_be_null: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Node {
+    /// An operand in a stage.
+    Value(usize, ExprId),
+    Parameter(usize, usize),
+    /// Every place but the automatic variables whose addresses are never taken.
+    Memory,
+    Crossing,
+}
+
+/// One way in which a node gets its value.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Link {
+    from: Node,
+    is_changed: bool,
+    is_tested: bool,
+}
+
+pub struct Lineages<'a> {
+    route: &'a Route,
+    links: FxHashMap<Node, Vec<Link>>,
+    /// For each stage, the variables whose addresses it takes.
+    addressed: Vec<FxHashSet<VarId>>,
+}
+
+impl Link {
+    fn copy(from: Node) -> Self {
+        Self { from, is_changed: false, is_tested: false }
+    }
+
+    fn with(self, is_changed: bool, is_tested: bool) -> Self {
+        Self { from: self.from, is_changed: self.is_changed || is_changed, is_tested: self.is_tested || is_tested }
+    }
+
+    /// This link, and then `later`. A test of NULL plus something turns nothing away.
+    fn then(self, later: Self) -> Self {
+        self.with(later.is_changed, later.is_tested && !self.is_changed)
+    }
+}
+
+impl<'a> Lineages<'a> {
+    pub fn new(route: &'a Route) -> Self {
+        let addressed = |function: &Function| {
+            let operands = function.ast.exprs().filter_map(|it| match it.1.kind {
+                ExprKind::AddressOf(inner) => Some(&function[inner].kind),
+                _ => None,
+            });
+            operands.filter_map(|it| if let &ExprKind::Local(var) = it { Some(var) } else { None }).collect()
+        };
+        let addressed = route.stages.iter().map(|it| addressed(&it.function)).collect();
+        Self { route, links: FxHashMap::default(), addressed }
+    }
+
+    pub fn of(&mut self, stage: usize, operand: ExprId) -> Lineage {
+        let mut pending = self.operands(stage, operand);
+        let (mut seen, mut arrivals) = (FxHashSet::default(), Vec::new());
+        while let Some(link) = pending.pop() {
+            if link.from == Node::Crossing {
+                arrivals.push(link);
+            } else if seen.insert(link) {
+                if !self.links.contains_key(&link.from) {
+                    self.links.insert(link.from, self.links_of(link.from));
+                }
+                pending.extend(self.links[&link.from].iter().map(|it| it.then(link)));
+            }
+        }
+        // Nothing is known of a way that the copies do not show.
+        Lineage {
+            is_same: !arrivals.is_empty() && arrivals.iter().all(|it| !it.is_changed),
+            can_be_null: arrivals.is_empty() || arrivals.iter().any(|it| !it.is_tested),
+        }
+    }
+
+    fn function(&self, stage: usize) -> &'a Function {
+        &self.route.stages[stage].function
+    }
+
+    fn holds_subject(&self, stage: usize, expr: ExprId) -> bool {
+        (stage == 0 && self.route.source == Source::Result(expr))
+            || self.route.stages[stage].reads.get(&expr).is_some_and(|it| it & Route::WHOLE != 0)
+    }
+
+    /// The variable that `expr` is, if only assignments to its name can change it.
+    fn plain_variable(&self, stage: usize, expr: ExprId) -> Option<VarId> {
+        let ExprKind::Local(var) = self.function(stage)[expr].kind else { return None };
+        self.is_plain(stage, var).then_some(var)
+    }
+
+    fn is_plain(&self, stage: usize, var: VarId) -> bool {
+        let function = self.function(stage);
+        !function[var].is_static
+            && !self.addressed[stage].contains(&var)
+            && (function.parameters.contains(&var)
+                || !matches!(function.unit.resolve(&function[var].ty), Type::Array(..) | Type::Record { .. }))
+    }
+
+    /// What the value of `expr` is made of.
+    fn operands(&self, stage: usize, expr: ExprId) -> Vec<Link> {
+        let function = self.function(stage);
+        let links = |Operand { expr, is_changed }| {
+            let is_address = function.path(expr).is_some_and(|it| it.is_address());
+            let is_changed = is_changed || is_address || !function.unit.is_pointer(&function.type_of(expr));
+            let is_inside = |&it: &ExprId| function.ancestors(it).any(|it| it == expr);
+            let all = match is_address {
+                true => self.route.stages[stage].reads.keys().copied().filter(is_inside).collect(),
+                false => vec![expr],
+            };
+            let held = all.into_iter().filter(|&it| self.holds_subject(stage, it));
+            held.map(move |it| Link::copy(Node::Value(stage, it)).with(is_changed, false))
+        };
+        let has_step = matches!(function[function.uncast(expr)].kind, ExprKind::Step { .. });
+        function.operands(expr).into_iter().flat_map(links).map(|it| it.with(has_step, false)).collect()
+    }
+
+    fn links_of(&self, node: Node) -> Vec<Link> {
+        match node {
+            Node::Value(stage, expr) => match (&self.function(stage)[expr].kind, self.plain_variable(stage, expr)) {
+                (ExprKind::Call { .. }, _) => self.results(stage, expr),
+                (_, Some(var)) => self.assignments(stage, expr, var),
+                _ => vec![Link::copy(Node::Memory).with(false, self.is_just_tested(stage, expr))],
+            },
+            Node::Parameter(stage, index) => self.arguments(stage, index),
+            Node::Memory => {
+                let is_written = matches!(self.route.source, Source::Written(..));
+                let stores = (0..self.route.stages.len()).flat_map(|it| self.stores(it));
+                stores.chain(is_written.then_some(Link::copy(Node::Crossing))).collect()
+            }
+            Node::Crossing => Vec::new(),
+        }
+    }
+
+    fn results(&self, stage: usize, call: ExprId) -> Vec<Link> {
+        let function = self.function(stage);
+        if stage == 0 && self.route.source == Source::Result(call) {
+            return vec![Link::copy(Node::Crossing)];
+        }
+        if let Some(edges) = self.route.stages[stage].calls.get(&call) {
+            let returned = |stage| self.function(stage).returned_values().flat_map(move |it| self.operands(stage, it));
+            return edges.iter().flat_map(|it| returned(it.stage)).collect();
+        }
+        // A NULL from the C library is that of a search which has failed.
+        let is_known = function.callee(call).is_some_and(|it| built_in(&it).is_some());
+        let given = function.arguments(call).iter().flat_map(|&it| self.operands(stage, it));
+        given.chain([Link::copy(Node::Memory)]).map(|it| it.with(true, is_known)).collect()
+    }
+
+    fn assignments(&self, stage: usize, read: ExprId, var: VarId) -> Vec<Link> {
+        let (function, path) = (self.function(stage), Path::new(Root::Local(var)));
+        let (graph, mut links) = (function.graph(), Vec::new());
+        let (mut pending, mut seen) = (vec![(graph.point(read), false, false)], FxHashSet::default());
+        while let Some((start, is_changed, is_tested)) = pending.pop() {
+            graph.walk_back(start, |point| {
+                if !seen.insert((point, is_changed, is_tested)) {
+                    return false;
+                }
+                let parameter = function.parameters.iter().position(|&it| it == var).filter(|_| point == Point::ENTRY);
+                links.extend(parameter.map(|it| Link::copy(Node::Parameter(stage, it)).with(is_changed, is_tested)));
+                match function.effects(point, &path).next() {
+                    Some(Effect::Assigned { value, .. }) => {
+                        let given = value.into_iter().flat_map(|it| self.operands(stage, it));
+                        links.extend(given.map(|it| it.with(is_changed, is_tested && !it.is_changed)));
+                    }
+                    Some(Effect::Adjusted { value }) => {
+                        links.extend(value.into_iter().flat_map(|it| self.operands(stage, it)).map(|it| it.with(true, false)));
+                        // A test of NULL plus something turns nothing away.
+                        pending.push((point, true, false));
+                    }
+                    _ if !is_tested && rules_out_null(function, point, &path) => pending.push((point, is_changed, true)),
+                    _ => return true,
+                }
+                false
+            });
+        }
+        links
+    }
+
+    /// Whether a test of the place that `read` names lies on every way to it, with nothing between that can store there.
+    fn is_just_tested(&self, stage: usize, read: ExprId) -> bool {
+        let function = self.function(stage);
+        let (graph, Some(path)) = (function.graph(), function.path(read)) else { return false };
+        let has_index = path.steps.iter().any(|it| matches!(it, Step::Index(_)));
+        let can_store = |expr: ExprId| match function[expr].kind {
+            ExprKind::Call { .. } => function.callee(expr).is_none_or(|it| built_in(&it).is_none()),
+            ExprKind::Assign { target, .. } | ExprKind::Step { target, .. } => {
+                has_index || self.plain_variable(stage, target).is_none()
+            }
+            _ => false,
+        };
+        let mut is_tested = true;
+        graph.walk_back(graph.point(read), |point| {
+            is_tested &= point != Point::ENTRY
+                && function.effects(point, &path).next().is_none()
+                && !matches!(graph.event(point), Event::Evaluate(it) if can_store(it));
+            is_tested && !rules_out_null(function, point, &path)
+        });
+        is_tested
+    }
+
+    fn arguments(&self, stage: usize, index: usize) -> Vec<Link> {
+        let is_source = stage == 0 && self.route.source == Source::Parameter(index);
+        let mut links = Vec::from_iter(is_source.then_some(Link::copy(Node::Crossing)));
+        for (caller, own) in self.route.stages.iter().enumerate() {
+            for (&call, edges) in &own.calls {
+                let indexes = edges.iter().filter(|it| it.stage == stage).map(|it| it.thread_argument.unwrap_or(index));
+                let passed = indexes.filter_map(|it| own.function.arguments(call).get(it));
+                links.extend(passed.flat_map(|&it| self.operands(caller, it)));
+            }
+        }
+        links
+    }
+
+    /// All that a stage puts into memory.
+    fn stores(&self, stage: usize) -> Vec<Link> {
+        let (function, mut links) = (self.function(stage), Vec::new());
+        let mut store = |value, is_changed| links.extend(self.operands(stage, value).into_iter().map(|it| it.with(is_changed, false)));
+        for (id, expr) in function.ast.exprs() {
+            match expr.kind {
+                ExprKind::Assign { target, .. } | ExprKind::Step { target, .. } if self.plain_variable(stage, target).is_none() => {
+                    store(id, false)
+                }
+                ExprKind::List(ref values) => values.iter().for_each(|&it| store(it, false)),
+                ExprKind::Call { ref arguments, .. } => {
+                    let is_followed = self.route.stages[stage].calls.contains_key(&id);
+                    // As `strtol` does, a function with no source can store a pointer into what it is given.
+                    let has_place = |&it: &ExprId| {
+                        function.unit.pointee(&function.type_of(it)).is_some_and(|it| matches!(function.unit.resolve(&it), Type::Pointer(_)))
+                    };
+                    let named = function.signature(id).map_or(0, |it| it.parameters.len());
+                    match is_followed {
+                        true => arguments.iter().skip(named).for_each(|&it| store(it, false)),
+                        false => {
+                            let others = arguments.iter().filter(|it| !has_place(it) && arguments.iter().any(has_place));
+                            others.for_each(|&it| store(it, true))
+                        }
+                    }
+                }
+                _ => {}
+            }
+        }
+        for (var, own) in function.ast.vars().filter(|it| !self.is_plain(stage, it.0)) {
+            links.extend(own.init.into_iter().flat_map(|it| self.operands(stage, it)));
+            links.extend(function.parameters.iter().position(|&it| it == var).map(|it| Link::copy(Node::Parameter(stage, it))));
+        }
+        links
+    }
+}
+
+/// Whether `point` is the outcome of a test which shows that `path` is not NULL.
+fn rules_out_null(function: &Function, point: Point, path: &Path) -> bool {
+    let Event::Assume(condition, outcome) = function.graph().event(point) else { return false };
+    let is_null = |it: ExprId| function.constant(function.uncast(it)) == Some(0);
+    let (tested, when) = match function[condition].kind {
+        ExprKind::Binary(operator @ ("==" | "!="), a, b) if is_null(a) || is_null(b) => {
+            (if is_null(b) { a } else { b }, operator == "!=")
+        }
+        _ => (condition, true),
+    };
+    outcome == when
+        && function.unit.is_pointer(&function.type_of(tested))
+        && function.path(tested).is_some_and(|it| it.is_same(path))
+}
