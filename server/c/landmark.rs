@@ -56,7 +56,8 @@ impl Source {
         let (Landmark { before, after, own }, all) = (Landmark::parse(landmark)?, self.line_hashes());
         let fit = |index: usize| {
             let (line, is_unchanged) = (all[index].0, all[index].1 == own);
-            let (above, below) = (all[..index].iter().rev().map(|it| it.1), all[index + 1..].iter().map(|it| it.1));
+            let (above, below) =
+                (all[..index].iter().rev().map(|it| it.1), all[index + 1..].iter().map(|it| it.1));
             // A guard goes before the line that it rewrites, so the line after it tells more.
             let neighbours = 2 * usize::from(below.clone().next() == after.first().copied())
                 + usize::from(above.clone().next() == before.first().copied());
@@ -90,7 +91,8 @@ fn in_order(wanted: &[Hash], lines: impl Iterator<Item = Hash>) -> usize {
     for line in lines.take(REACH) {
         let earlier = longest;
         for (index, &own) in wanted.iter().enumerate() {
-            longest[index + 1] = if own == line { earlier[index] + 1 } else { longest[index].max(earlier[index + 1]) };
+            longest[index + 1] =
+                if own == line { earlier[index] + 1 } else { longest[index].max(earlier[index + 1]) };
         }
     }
     longest[wanted.len()]
@@ -108,7 +110,9 @@ mod tests {
     fn a_line_is_found_among_its_twins_after_insertions() {
         let mut random = fastrand::Rng::with_seed(16);
         for _ in 0..100 {
-            let case = |it: u32| [format!("case {it}:"), "arg = next();".into(), "use(arg);".into(), "break;".into()];
+            let case = |it: u32| {
+                [format!("case {it}:"), "arg = next();".into(), "use(arg);".into(), "break;".into()]
+            };
             let old = Vec::from_iter((0..20).flat_map(case));
             let (mut new, mut numbers) = (Vec::new(), Vec::new());
             for line in &old {
@@ -126,7 +130,9 @@ mod tests {
 
     #[test]
     fn nothing_is_found_in_another_text_or_by_a_damaged_landmark() {
-        let lines = |word: &str| Vec::from_iter((0..40).map(|it| if it == 9 { "f();".into() } else { format!("{word}{it};") }));
+        let lines = |word: &str| {
+            Vec::from_iter((0..40).map(|it| if it == 9 { "f();".into() } else { format!("{word}{it};") }))
+        };
         let (old, new) = (source(&lines("a")), source(&lines("b")));
         assert_eq!(new.find_landmark(&old.landmark(10).unwrap(), 10, |_| true), None);
         for damaged in ["", "--", "é-é-é", "0000-0000"] {

@@ -174,15 +174,21 @@ impl<'f> Call<'f> {
         let (unit, Some(signature)) = (&self.function.unit, self.function.signature(self.expr)) else {
             return true;
         };
-        signature.parameters.iter().enumerate().all(|(index, ty)| match self.contract.parameter(index) {
-            _ if unit.resolve(ty) == Type::Unknown => true,
-            Some(Parameter::Memory(Shape::String | Shape::Prefix | Shape::Format)) => unit.is_string(ty),
-            Some(Parameter::Memory(Shape::Descriptor) | Parameter::Length | Parameter::Size) => {
-                unit.is_integer(ty)
-            }
-            Some(Parameter::Memory(_)) => unit.is_pointer(&unit.adjust_parameter(ty)),
-            _ => true,
-        })
+        let ends_in_format = matches!(self.contract.format, Some(Format::Print(it) | Format::Scan(it)) if it + 1 == self.contract.parameters);
+        (signature.is_variadic || !ends_in_format)
+            && signature.parameters.iter().enumerate().all(|(index, ty)| {
+                match self.contract.parameter(index) {
+                    _ if unit.resolve(ty) == Type::Unknown => true,
+                    Some(Parameter::Memory(Shape::String | Shape::Prefix | Shape::Format)) => {
+                        unit.is_string(ty)
+                    }
+                    Some(Parameter::Memory(Shape::Descriptor) | Parameter::Length | Parameter::Size) => {
+                        unit.is_integer(ty)
+                    }
+                    Some(Parameter::Memory(_)) => unit.is_pointer(&unit.adjust_parameter(ty)),
+                    _ => true,
+                }
+            })
     }
 
     pub fn argument(&self, index: usize) -> Option<ExprId> {

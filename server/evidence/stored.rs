@@ -79,7 +79,9 @@ impl From<Frame> for StoredFrame {
 }
 
 impl From<StoredFrame> for Frame {
-    fn from(StoredFrame { function, file, line, column, module, is_sanitizer, landmark }: StoredFrame) -> Self {
+    fn from(
+        StoredFrame { function, file, line, column, module, is_sanitizer, landmark }: StoredFrame,
+    ) -> Self {
         Self { function, file, line, column, module, is_sanitizer, landmark, ..Self::default() }
     }
 }

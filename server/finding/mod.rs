@@ -43,7 +43,7 @@ pub struct Finding {
     pub causes: Vec<Cause>,
     /// For a crash, a use of its value that static analysis finds able to crash.
     #[serde(skip)]
-    pub static_gap: Option<Place>,
+    pub static_gap: Option<(Place, Option<Gap>)>,
     /// Its pointer leads to a boundary layer's copy, and only what the text there leads to is unchecked.
     #[serde(skip)]
     pub is_of_text: bool,

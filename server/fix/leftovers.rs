@@ -16,7 +16,7 @@ use crate::workspace::Snapshot;
 fn gaps(snapshot: &Snapshot) -> BTreeSet<(String, Option<String>, Option<String>, bool)> {
     let open = snapshot.findings.iter().filter(|it| it.status == Status::Open || it.is_only_mapped());
     let each = open.flat_map(|own| {
-        let places = own.places().chain(&own.static_gap);
+        let places = own.places().chain(own.static_gap.iter().map(|it| &it.0));
         places.map(|it| (it.function.clone(), it.unit.clone(), own.entry.clone(), !own.is_only_mapped()))
     });
     each.collect()

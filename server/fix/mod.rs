@@ -8,6 +8,7 @@
 //! Verification is optional. With it, a boundary `layer` comes first, and the `leftovers` that it replaces are removed.
 //! The gates judge each candidate, `refine` improves a template's patch by its counter-examples, a model can propose a
 //! contract's `clause`, a second one can `review` a patch, and `refuzz` looks for the findings that the first ones hid.
+//! `gaps` guards the uses that only static analysis sees.
 //!
 //! `apply` writes a patch, under a note of its `intent`. `consult`, `verify`, `fuzz` and `contain` are the other jobs.
 
@@ -18,6 +19,7 @@ mod clause;
 mod consult;
 mod contain;
 mod fuzz;
+mod gaps;
 mod intent;
 mod journal;
 mod layer;

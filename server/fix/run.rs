@@ -167,6 +167,7 @@ impl<'a> Loop<'a> {
             if self.refuzz(verifier)? {
                 continue;
             }
+            self.guard_gaps(verifier)?;
             self.attempt_all(Some(Evidence::Static), Some(verifier))?;
             while self.adopt_uncovered(chosen, &self.current.clone(), verifier)? {
                 self.attempt_all(Some(Evidence::Static), Some(verifier))?;

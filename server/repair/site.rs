@@ -48,6 +48,7 @@ pub fn guard_for(context: &Context, value: ExprId, choice: Choice) -> Result<Gua
         choice.tests,
         (choice.accepts_null || syntax::is_null_tested(function, value)) && !is_not_null,
     );
+    check.refuse_repeat(context)?;
     let position = match choice.whole_loop {
         Some(stmt) if is_fixed_before_loop(function, value, stmt, &check) => {
             let is_in_head = position.stmt == stmt;

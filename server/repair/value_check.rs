@@ -7,7 +7,7 @@ use super::validator;
 use crate::analysis::layered;
 use crate::c::{Type, library};
 use crate::checks::{self, Shape};
-use crate::finding::{Gap, Status};
+use crate::finding::{Gap, Refusal, Status};
 use crate::policy::layer::Rule;
 use crate::policy::{Checked, Validator};
 
@@ -104,6 +104,16 @@ impl ValueCheck {
         !self.allows_null && self.is_made_by_layer(context)
     }
 
+    pub fn refuse_repeat(&self, context: &Context) -> Result<(), Refusal> {
+        match self.allows_null && self.is_made_by_layer(context) {
+            true => Err(Refusal::Unfit(format!(
+                "The boundary layer has made that check of `{}` already.",
+                self.value
+            ))),
+            false => Ok(()),
+        }
+    }
+
     /// Whether a boundary layer has checked all that the tests ask, of any value but NULL.
     pub fn is_made_by_layer(&self, context: &Context) -> bool {
         let Some(clause) = layered::clause(context.policy, context.finding) else { return false };
@@ -114,6 +124,9 @@ impl ValueCheck {
                     (Rule::String, Shape::Prefix) => clause.is_copied(),
                     (Rule::String, Shape::String | Shape::Readable) => clause.is_copied() && size.is_none(),
                     (Rule::Strings, Shape::Vector | Shape::Strings) => clause.is_copied(),
+                    (Rule::Strings, Shape::WritableStrings) => clause.is_copied() && clause.is_writable,
+                    (Rule::Strings, Shape::Readable) => clause.is_copied() && is_null,
+                    (Rule::Strings, Shape::Writable) => clause.is_copied() && clause.is_writable && is_null,
                     // The host may take an object for a larger one.
                     (Rule::Object, Shape::Readable) => is_null && size.is_none(),
                     (Rule::Object, Shape::Writable) => is_null && clause.is_writable && size.is_none(),

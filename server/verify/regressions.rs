@@ -95,7 +95,7 @@ impl Verifier {
                 }
             }
         }
-        if let Some(Place { file, line, .. }) =
+        if let Some((Place { file, line, .. }, _)) =
             now.and_then(|it| it.static_gap.as_ref()).filter(|_| !attacked.runs.is_empty())
         {
             return Ok(Gate::not_run(

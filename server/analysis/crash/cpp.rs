@@ -92,8 +92,9 @@ fn holder<'a>(source: &'a Source, uses: &CppUses, line: &Place, crash: &Crash) -
         return argument(&head, number.checked_sub(1)?).pop();
     }
     let call = injection.call.as_ref().filter(|it| it.function.as_ref() == Some(&line.function))?;
-    let distance =
-        |it: Span| line_for(call, source, source.lines().line(it.start)).abs_diff(call.line.unwrap_or_default());
+    let distance = |it: Span| {
+        line_for(call, source, source.lines().line(it.start)).abs_diff(call.line.unwrap_or_default())
+    };
     let &[name, arguments] =
         uses.calls.iter().filter(|it| text(it[0]) == entry.as_bytes()).min_by_key(|it| distance(it[0]))?;
     match *injection.carrier.as_ref()? {

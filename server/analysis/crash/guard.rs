@@ -25,8 +25,11 @@ pub fn verdict(
     };
     route.crash = Some(crashed);
     let own = (&activations[candidate.activation].function, candidate.used);
+    // What is made of a number and a pointer has the number as its offset.
+    let is_scalar = site.used.is_some_and(|it| Target::takes_number(&site.function, it));
     for (function, used) in site.used.map(|it| (&site.function, it)).into_iter().chain([own]) {
-        let is_offset = used.is_changed && function.unit.is_integer(&function.type_of(used.operand));
+        let is_offset =
+            is_scalar || (used.is_changed && function.unit.is_integer(&function.type_of(used.operand)));
         let (stage, is_number) = (route.stage(function), Target::takes_number(function, used) || is_offset);
         let known = interface.contracts.requirements(function, used).all;
         let requirements = if known.is_empty() { least_requirements(function, used) } else { known };

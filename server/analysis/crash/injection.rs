@@ -91,7 +91,8 @@ pub fn call_doubt(crossed: Option<&Frame>, function: &Function, call: ExprId) ->
     }
     let distance = |call: ExprId| {
         let place = place_of(function, call, Role::Presence);
-        let (line, saved) = (crossed.line.unwrap_or_default(), |line| line_for(crossed, &function.source, line));
+        let (line, saved) =
+            (crossed.line.unwrap_or_default(), |line| line_for(crossed, &function.source, line));
         saved(place.line).saturating_sub(line).max(line.saturating_sub(saved(place.end_line)))
     };
     let namesakes = function.calls().filter(|&other| function.callee(other) == function.callee(call));

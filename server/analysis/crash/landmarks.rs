@@ -27,10 +27,13 @@ fn follow(program: &Program, frame: &mut Frame) -> Option<()> {
     let source = source(program, frame)?;
     // The name of a C++ function, or of one that a macro writes, may be nowhere in the text.
     let own = Vec::from_iter(frame.function.iter().flat_map(|it| source.functions_named(Name::from(it))));
-    let lines = Vec::from_iter(own.iter().map(|it| source.lines().line(it.span.start)..=source.lines().line(it.span.end)));
+    let lines = Vec::from_iter(
+        own.iter().map(|it| source.lines().line(it.span.start)..=source.lines().line(it.span.end)),
+    );
     let may_be = |line| lines.is_empty() || lines.iter().any(|it| it.contains(&line));
     let found = source.find_landmark(frame.landmark.as_ref()?, frame.line?, may_be)?;
-    (frame.line, frame.column, frame.is_followed) = (Some(found.line), frame.column.filter(|_| found.is_unchanged), true);
+    (frame.line, frame.column, frame.is_followed) =
+        (Some(found.line), frame.column.filter(|_| found.is_unchanged), true);
     Some(())
 }
 

@@ -74,9 +74,9 @@ impl<'a> Stack<'a> {
             own_anchor(index)
                 .or_else(|| sightings.anchor(levels[index].function.as_ref()?, levels[index].frame))
         };
-        let anchors: Vec<Anchor> = (0..levels.len()).filter(|&it| !levels[it].frame.is_followed).filter_map(anchor).collect();
-        let expect =
-            |it: &Level| Some(Expected::new(it.function.as_ref()?, it.frame, &anchors));
+        let anchors: Vec<Anchor> =
+            (0..levels.len()).filter(|&it| !levels[it].frame.is_followed).filter_map(anchor).collect();
+        let expect = |it: &Level| Some(Expected::new(it.function.as_ref()?, it.frame, &anchors));
         let expected: Vec<Expected> = levels.iter().map(|level| expect(level).unwrap_or_default()).collect();
         for (level, expected) in levels.iter_mut().zip(expected) {
             level.expected = expected;

@@ -50,7 +50,7 @@ pub fn mark_gaps(crashes: &mut [Finding], statics: &[Finding]) {
         let near = spots(crash).filter_map(|it| by_place.get(&it)).flatten();
         let (mapped, others): (Vec<&Finding>, Vec<_>) =
             near.filter(|it| is_same_value(crash, it)).partition(|it| it.is_only_mapped());
-        crash.static_gap = others.first().and_then(|it| it.site.clone());
+        crash.static_gap = others.first().and_then(|it| Some((it.site.clone()?, it.gap)));
         crash.gap = crash.gap.or(mapped.first().and_then(|it| it.gap));
     }
 }

@@ -77,6 +77,8 @@ impl Reporter<'_> {
             Part::Whole => (arrival.carrier.clone(), class_of(&arrival.function.unit, &arrival.ty).or(held)),
             Part::Element | Part::Answer => (Carrier::Memory, held),
         };
+        // What its text can do comes up once the pointer is guarded.
+        let hits = &Vec::from_iter(hits.iter().copied().filter(|it| first.is_of_text || !it.is_of_text));
         let mut places = places(hits);
         let count = places.len();
         places.truncate(MOST_USES + 1);
@@ -90,7 +92,7 @@ impl Reporter<'_> {
             usage: Some(site.usage.clone()),
             check: Some(first.check),
             gap: first.gap,
-            is_of_text: hits.iter().all(|it| it.is_of_text),
+            is_of_text: first.is_of_text,
             confidence: if first.is_assumed || first.is_unproved {
                 Confidence::Low
             } else {

@@ -150,7 +150,8 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
                         || lineages[target].is_none_or(|it| !it.can_be_null)
                 }
                 part => part == Part::Element && gap != Some(Gap::Null),
-            } && !matches!(gap, Some(Gap::Format | Gap::WrongCheck | Gap::OnlyMapped));
+            }
+            && !matches!(gap, Some(Gap::Format | Gap::WrongCheck | Gap::OnlyMapped));
         let check = classify::check(&site);
         hits.push(Hit { node, part, check, site, gap, is_assumed, is_unproved, is_of_text });
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::smallvec;
 
-use super::route::{Target, Verdict};
+use super::route::{Project, Stage, Target, Verdict};
 use super::run::{Frame, Run};
 use super::state::Path;
 use crate::c::{ExprId, ExprKind, Function, Root, StmtId, StmtKind, VarId};
@@ -34,10 +34,22 @@ impl Run<'_> {
         self.is_met_by(index, |run| _ = run.evaluate(function, whole, Path::default()))
     }
 
-    /// Whether it is met by the nearest oracle before it that is given the very same expression.
-    pub fn is_met_by_oracle(&mut self, index: usize) -> bool {
+    /// Whether it is met by the crossing, which stands in a block around it, and the statements since.
+    pub fn is_met_since_crossing(&mut self, index: usize) -> bool {
         let Target { stage, used, .. } = self.route.targets[index];
         let function = &self.route.stages[stage].function;
+        let crossing = self.route.source.call().filter(|_| stage == 0).and_then(|it| function[it].stmt);
+        blocks(function, used.at)
+            .find_map(|all| Some(&all[all.iter().position(|&it| Some(it) == crossing)?..]))
+            .is_some_and(|it| self.is_met_after(index, it))
+    }
+
+    /// Whether it is met by the nearest oracle before it that is given the very same expression or, for a pointer
+    /// with the subject as its offset, that offset.
+    pub fn is_met_by_oracle(&mut self, index: usize) -> bool {
+        let Target { stage, used, roots, is_number, .. } = self.route.targets[index];
+        let Stage { function, reads, .. } = &self.route.stages[stage];
+        let is_sum = is_number && function.unit.is_pointer(&function.type_of(used.operand));
         let text = |expr: ExprId| match function[function.uncast(expr)].kind {
             ExprKind::Assign { target, .. } => function.text(target),
             _ => function.text(function.uncast(expr)),
@@ -46,7 +58,10 @@ impl Run<'_> {
         let oracles = Vec::from_iter(
             function.calls().filter(|&it| function.callee(it).is_some_and(|name| is_oracle(&name))),
         );
-        let is_own = |call: ExprId| function.arguments(call).first().is_some_and(|&it| text(it) == own);
+        let is_own = |call: ExprId| {
+            let is_offset = |it| is_sum && reads.get(&function.uncast(it)).is_some_and(|it| it & roots != 0);
+            function.arguments(call).first().is_some_and(|&it| text(it) == own || is_offset(it))
+        };
         let checks =
             |stmt: StmtId| oracles.iter().copied().filter(move |&it| function[it].stmt == Some(stmt));
         blocks(function, used.at)
@@ -58,8 +73,11 @@ impl Run<'_> {
                     nearest - all[..nearest].iter().rev().take_while(is_guard).take(MOST_BEFORE).count();
                 let (&last, before) = all[start..].split_last()?;
                 let (guards, between) = before.split_at(before.iter().take_while(is_guard).count());
-                let needed =
-                    if is_unaffected(function, guards, between, used.at) { &[][..] } else { between };
+                let needed = if !is_sum && is_unaffected(self.project, function, guards, between, used.at) {
+                    &[][..]
+                } else {
+                    between
+                };
                 Some([guards, needed, &[last]].concat())
             })
             .is_some_and(|it| self.is_met_after(index, &it))
@@ -100,7 +118,13 @@ fn blocks(function: &Function, expr: ExprId) -> impl Iterator<Item = &[StmtId]> 
 }
 
 /// Whether all that `guards` tell of the way to `used` is about locals that nothing `between` can change.
-fn is_unaffected(function: &Function, guards: &[StmtId], between: &[StmtId], used: ExprId) -> bool {
+fn is_unaffected(
+    project: &dyn Project,
+    function: &Function,
+    guards: &[StmtId],
+    between: &[StmtId],
+    used: ExprId,
+) -> bool {
     let graph = function.graph();
     let within = |span: Span| function.ast.exprs().filter(move |(_, it)| span.contains(it.span));
     let is_fixed = |var: VarId| {
@@ -130,6 +154,7 @@ fn is_unaffected(function: &Function, guards: &[StmtId], between: &[StmtId], use
                 !graph.connects(graph.point(id), graph.point(used), |it| it == graph.point(condition))
             }
             ExprKind::Local(var) => is_fixed(var),
+            ExprKind::Global(_) if project.is_attacker(function, id) => true,
             ExprKind::Global(name) => {
                 built_in(&name).is_some_and(|it| it.is_check() && it.proves.iter().all(is_of_address))
             }

@@ -307,16 +307,18 @@ impl Run<'_> {
         };
         // A way through it that looks at none of the constants is taken whatever they are.
         let depends = |callee: &Arc<Function>| {
-            let is_constant = |var| callee.parameters.iter().zip(&constants).any(|it| *it.0 == var && it.1.is_some());
-            let reads = callee.ast.exprs().filter(|it| matches!(it.1.kind, ExprKind::Local(var) if is_constant(var)));
+            let is_constant =
+                |var| callee.parameters.iter().zip(&constants).any(|it| *it.0 == var && it.1.is_some());
+            let reads =
+                callee.ast.exprs().filter(|it| matches!(it.1.kind, ExprKind::Local(var) if is_constant(var)));
             let reads = Vec::from_iter(reads.map(|it| callee.graph().point(it.0)));
             !callee.graph().connects(Point::ENTRY, Point::EXIT, |it| reads.contains(&it))
         };
         let callee =
             constants.iter().any(Option::is_some).then(|| self.project.callee(function, call)).flatten();
-        let Some(callee) = callee
-            .filter(|it| self.frames.len() < MOST_DEPTH && is_small(it) && !it.has_errors && can_exit(it) && depends(it))
-        else {
+        let Some(callee) = callee.filter(|it| {
+            self.frames.len() < MOST_DEPTH && is_small(it) && !it.has_errors && can_exit(it) && depends(it)
+        }) else {
             return false;
         };
         let value = |(&var, constant): (&VarId, Option<i128>)| {

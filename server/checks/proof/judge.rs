@@ -1,5 +1,6 @@
 //! Compares what a path has shown with what a use requires.
 
+use super::effort::Mode;
 use super::facts::Certainty::{self, Assumed, Proved, Unproved};
 use super::facts::Inequality;
 use super::gaps::{self, Shortfall};
@@ -123,7 +124,8 @@ impl Run<'_> {
                 let is_address = !target.is_number || self.symbols.base(&access.at.number).is_none();
                 match (is_own && is_address, is_wild) {
                     (true, true) => {
-                        let verdict = self.meet_pointer(path, &Access { at: values[0].clone(), ..access }, lineage);
+                        let verdict =
+                            self.meet_pointer(path, &Access { at: values[0].clone(), ..access }, lineage);
                         // The attacker can move the end of a string that the callee goes on reading.
                         let is_kept =
                             function.callee(target.used.at).is_some_and(|it| library::keeps_string(&it));
@@ -430,6 +432,10 @@ impl Run<'_> {
             && path.facts.related(&index).iter().all(|&it| self.symbols[it].trust < Trust::Hostile)
         {
             let (at, size) = (Value::new(array.start.clone(), Scalar::Pointer), Some(array.size.clone()));
+            // A few statements do not show who has chosen it.
+            let is_inside = |goal: Linear| path.facts.proves(&self.symbols, &goal);
+            self.has_assumed |= self.mode == Mode::Alone
+                && !(is_inside(index.clone()) && is_inside(&array.size - &index - 1));
             return self.covers(path, region, &Access { at, size, ..*access }, all);
         }
         let Some(size) = access.size.as_ref().filter(|_| region.shape != Shape::Own) else {

@@ -71,23 +71,29 @@ fn shapes_of_copy(clause: &Clause, route: &Route, roots: Roots) -> &'static [Sha
 fn lasting_regions(project: &dyn Project, route: &Route) -> Option<Vec<Region>> {
     let (contract, subject) = arrival(project, route)?;
     let (clause, function) = (contract.clause(&subject)?, &route.stages[0].function);
-    let region = |shape| Region { is_only_mapped: clause.or_static, ..Region::unlimited(shape, Linear::default()) };
+    let region =
+        |shape| Region { is_only_mapped: clause.or_static, ..Region::unlimited(shape, Linear::default()) };
     if clause.is_copied() {
         return Some(shapes_of_copy(clause, route, Route::WHOLE).iter().copied().map(region).collect());
     }
     let ty = match route.source {
         Source::Result(call) => function.signature(call)?.returns.clone(),
-        Source::Written(call, index) => function.unit.pointee(function.signature(call)?.parameters.get(index)?)?,
+        Source::Written(call, index) => {
+            function.unit.pointee(function.signature(call)?.parameters.get(index)?)?
+        }
         _ => function[*function.parameters.get(subject.parameter()?)?].ty.clone(),
     };
-    let size = size_of(&function.unit, &function.unit.pointee(&ty)?).filter(|_| clause.rule == Rule::Object)?;
+    let size =
+        size_of(&function.unit, &function.unit.pointee(&ty)?).filter(|_| clause.rule == Rule::Object)?;
     let shapes = [Shape::Readable].into_iter().chain(clause.is_writable.then_some(Shape::Writable));
     Some(shapes.map(|it| Region { size: Some(size.clone()), ..region(it) }).collect())
 }
 
 /// For each target whose operand is made from a pointer with lasting regions, how it is.
 pub fn lineages(project: &dyn Project, route: &Route) -> Vec<Option<Lineage>> {
-    let Some((contract, subject)) = arrival(project, route).filter(|_| lasting_regions(project, route).is_some()) else {
+    let Some((contract, subject)) =
+        arrival(project, route).filter(|_| lasting_regions(project, route).is_some())
+    else {
         return vec![None; route.targets.len()];
     };
     let or_null = contract.fails.is_some() || contract.clause(&subject).is_some_and(|it| it.or_null);
@@ -259,7 +265,11 @@ impl Run<'_> {
         }
         let (place, ty) = self.place_of(crossing, subject)?;
         let known = path.cell(&place.pointer.number, false).map(|it| it.value.clone());
-        let value = known.unwrap_or_else(|| Value::fresh(&mut self.symbols, place.ty, Trust::Hostile));
+        let value =
+            known.unwrap_or_else(|| match crossing.written.map(Subject::Target).as_ref() == Some(subject) {
+                true => Value::subject(&mut self.symbols, place.ty, Route::WHOLE),
+                false => Value::fresh(&mut self.symbols, place.ty, Trust::Hostile),
+            });
         self.put(path, &place, value.clone());
         Some((value, ty))
     }

@@ -3,9 +3,12 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::route::{Route, Source};
-use crate::c::{Effect, Event, ExprId, ExprKind, Function, Operand, Path, Point, Root, Step, Type, VarId};
-use crate::checks::built_in;
+use super::calls::is_variadic;
+use super::route::{Edge, Route, Source, Target};
+use crate::c::{
+    Effect, Event, ExprId, ExprKind, Function, Operand, Path, Point, Root, Step, Type, UseKind, VarId,
+};
+use crate::checks::{Requirement, Shape, built_in};
 
 /// How the subject can get into an expression.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -39,6 +42,8 @@ pub struct Lineages<'a> {
     links: FxHashMap<Node, Vec<Link>>,
     /// For each stage, the variables whose addresses it takes.
     addressed: Vec<FxHashSet<VarId>>,
+    /// For each stage, the accesses and calls that crash if one of these operands is NULL.
+    crashing: Vec<FxHashMap<ExprId, Vec<ExprId>>>,
 }
 
 impl Link {
@@ -47,7 +52,11 @@ impl Link {
     }
 
     fn with(self, is_changed: bool, is_tested: bool) -> Self {
-        Self { from: self.from, is_changed: self.is_changed || is_changed, is_tested: self.is_tested || is_tested }
+        Self {
+            from: self.from,
+            is_changed: self.is_changed || is_changed,
+            is_tested: self.is_tested || is_tested,
+        }
     }
 
     /// This link, and then `later`. A test of NULL plus something turns nothing away.
@@ -66,7 +75,11 @@ impl<'a> Lineages<'a> {
             operands.filter_map(|it| if let &ExprKind::Local(var) = it { Some(var) } else { None }).collect()
         };
         let addressed = route.stages.iter().map(|it| addressed(&it.function)).collect();
-        Self { route, links: FxHashMap::default(), addressed }
+        let mut crashing = vec![FxHashMap::<_, Vec<_>>::default(); route.stages.len()];
+        for Target { stage, used, .. } in route.targets.iter().filter(|it| crashes_on_null(route, it)) {
+            crashing[*stage].entry(used.at).or_default().push(used.operand);
+        }
+        Self { route, links: FxHashMap::default(), addressed, crashing }
     }
 
     pub fn of(&mut self, stage: usize, operand: ExprId) -> Lineage {
@@ -132,11 +145,20 @@ impl<'a> Lineages<'a> {
 
     fn links_of(&self, node: Node) -> Vec<Link> {
         match node {
-            Node::Value(stage, expr) => match (&self.function(stage)[expr].kind, self.plain_variable(stage, expr)) {
-                (ExprKind::Call { .. }, _) => self.results(stage, expr),
-                (_, Some(var)) => self.assignments(stage, expr, var),
-                _ => vec![Link::copy(Node::Memory).with(false, self.is_just_tested(stage, expr))],
-            },
+            Node::Value(stage, expr) => {
+                match (&self.function(stage)[expr].kind, self.plain_variable(stage, expr)) {
+                    (ExprKind::Call { .. }, _) => self.results(stage, expr),
+                    (_, Some(var)) => self.assignments(stage, expr, var),
+                    (kind, None) => {
+                        let mut links =
+                            vec![Link::copy(Node::Memory).with(false, self.is_just_tested(stage, expr))];
+                        if let &ExprKind::Local(var) = kind {
+                            links.extend(self.assignments(stage, expr, var));
+                        }
+                        links
+                    }
+                }
+            }
             Node::Parameter(stage, index) => self.arguments(stage, index),
             Node::Memory => {
                 let is_written = matches!(self.route.source, Source::Written(..));
@@ -153,7 +175,8 @@ impl<'a> Lineages<'a> {
             return vec![Link::copy(Node::Crossing)];
         }
         if let Some(edges) = self.route.stages[stage].calls.get(&call) {
-            let returned = |stage| self.function(stage).returned_values().flat_map(move |it| self.operands(stage, it));
+            let returned =
+                |stage| self.function(stage).returned_values().flat_map(move |it| self.operands(stage, it));
             return edges.iter().flat_map(|it| returned(it.stage)).collect();
         }
         // A NULL from the C library is that of a search which has failed.
@@ -171,25 +194,81 @@ impl<'a> Lineages<'a> {
                 if !seen.insert((point, is_changed, is_tested)) {
                     return false;
                 }
-                let parameter = function.parameters.iter().position(|&it| it == var).filter(|_| point == Point::ENTRY);
-                links.extend(parameter.map(|it| Link::copy(Node::Parameter(stage, it)).with(is_changed, is_tested)));
+                let parameter =
+                    function.parameters.iter().position(|&it| it == var).filter(|_| point == Point::ENTRY);
+                links.extend(
+                    parameter.map(|it| Link::copy(Node::Parameter(stage, it)).with(is_changed, is_tested)),
+                );
                 match function.effects(point, &path).next() {
                     Some(Effect::Assigned { value, .. }) => {
                         let given = value.into_iter().flat_map(|it| self.operands(stage, it));
                         links.extend(given.map(|it| it.with(is_changed, is_tested && !it.is_changed)));
                     }
                     Some(Effect::Adjusted { value }) => {
-                        links.extend(value.into_iter().flat_map(|it| self.operands(stage, it)).map(|it| it.with(true, false)));
+                        links.extend(
+                            value
+                                .into_iter()
+                                .flat_map(|it| self.operands(stage, it))
+                                .map(|it| it.with(true, false)),
+                        );
                         // A test of NULL plus something turns nothing away.
                         pending.push((point, true, false));
                     }
-                    _ if !is_tested && rules_out_null(function, point, &path) => pending.push((point, is_changed, true)),
+                    _ if !is_tested
+                        && (self.rules_out_null(stage, point, &path)
+                            || self.stops_on_null(stage, point, &path)) =>
+                    {
+                        pending.push((point, is_changed, true))
+                    }
                     _ => return true,
                 }
                 false
             });
         }
         links
+    }
+
+    /// Whether no run goes on from `point` if `path` is NULL. A use that would crash has a verdict of its own.
+    fn rules_out_null(&self, stage: usize, point: Point, path: &Path) -> bool {
+        let function = self.function(stage);
+        let is_own = |it: ExprId| function.path(it).is_some_and(|it| it.is_same(path));
+        let is_null = |it: ExprId| function.constant(function.uncast(it)) == Some(0);
+        match function.graph().event(point) {
+            Event::Assume(condition, outcome) => {
+                let (tested, when) = match function[condition].kind {
+                    ExprKind::Binary(operator @ ("==" | "!="), a, b) if is_null(a) || is_null(b) => {
+                        (if is_null(b) { a } else { b }, operator == "!=")
+                    }
+                    _ => (condition, true),
+                };
+                outcome == when && is_own(tested) && function.unit.is_pointer(&function.type_of(tested))
+            }
+            Event::Evaluate(at) => {
+                self.crashing[stage].get(&at).is_some_and(|all| all.iter().copied().any(is_own))
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether `point` passes `path` to a function that does not return if it is NULL.
+    fn stops_on_null(&self, stage: usize, point: Point, path: &Path) -> bool {
+        let function = self.function(stage);
+        let Event::Evaluate(call) = function.graph().event(point) else { return false };
+        let Some(&[Edge { stage, thread_argument: None, .. }]) =
+            self.route.stages[stage].calls.get(&call).map(Vec::as_slice)
+        else {
+            return false;
+        };
+        let callee = self.function(stage);
+        let stops = |(&argument, &var): (&ExprId, &VarId)| {
+            let own = Path::new(Root::Local(var));
+            let is_test =
+                |it| self.rules_out_null(stage, it, &own) && callee.reaching(it, &own).effects.is_empty();
+            function.path(argument).is_some_and(|it| it.is_same(path))
+                && self.is_plain(stage, var)
+                && !callee.graph().connects(Point::ENTRY, Point::EXIT, is_test)
+        };
+        function.callee(call).is_some() && function.arguments(call).iter().zip(&callee.parameters).any(stops)
     }
 
     /// Whether a test of the place that `read` names lies on every way to it, with nothing between that can store there.
@@ -209,7 +288,7 @@ impl<'a> Lineages<'a> {
             is_tested &= point != Point::ENTRY
                 && function.effects(point, &path).next().is_none()
                 && !matches!(graph.event(point), Event::Evaluate(it) if can_store(it));
-            is_tested && !rules_out_null(function, point, &path)
+            is_tested && !self.rules_out_null(stage, point, &path)
         });
         is_tested
     }
@@ -219,7 +298,8 @@ impl<'a> Lineages<'a> {
         let mut links = Vec::from_iter(is_source.then_some(Link::copy(Node::Crossing)));
         for (caller, own) in self.route.stages.iter().enumerate() {
             for (&call, edges) in &own.calls {
-                let indexes = edges.iter().filter(|it| it.stage == stage).map(|it| it.thread_argument.unwrap_or(index));
+                let indexes =
+                    edges.iter().filter(|it| it.stage == stage).map(|it| it.thread_argument.unwrap_or(index));
                 let passed = indexes.filter_map(|it| own.function.arguments(call).get(it));
                 links.extend(passed.flat_map(|&it| self.operands(caller, it)));
             }
@@ -230,10 +310,14 @@ impl<'a> Lineages<'a> {
     /// All that a stage puts into memory.
     fn stores(&self, stage: usize) -> Vec<Link> {
         let (function, mut links) = (self.function(stage), Vec::new());
-        let mut store = |value, is_changed| links.extend(self.operands(stage, value).into_iter().map(|it| it.with(is_changed, false)));
+        let mut store = |value, is_changed| {
+            links.extend(self.operands(stage, value).into_iter().map(|it| it.with(is_changed, false)))
+        };
         for (id, expr) in function.ast.exprs() {
             match expr.kind {
-                ExprKind::Assign { target, .. } | ExprKind::Step { target, .. } if self.plain_variable(stage, target).is_none() => {
+                ExprKind::Assign { target, .. } | ExprKind::Step { target, .. }
+                    if self.plain_variable(stage, target).is_none() =>
+                {
                     store(id, false)
                 }
                 ExprKind::List(ref values) => values.iter().for_each(|&it| store(it, false)),
@@ -241,13 +325,18 @@ impl<'a> Lineages<'a> {
                     let is_followed = self.route.stages[stage].calls.contains_key(&id);
                     // As `strtol` does, a function with no source can store a pointer into what it is given.
                     let has_place = |&it: &ExprId| {
-                        function.unit.pointee(&function.type_of(it)).is_some_and(|it| matches!(function.unit.resolve(&it), Type::Pointer(_)))
+                        function
+                            .unit
+                            .pointee(&function.type_of(it))
+                            .is_some_and(|it| matches!(function.unit.resolve(&it), Type::Pointer(_)))
                     };
                     let named = function.signature(id).map_or(0, |it| it.parameters.len());
                     match is_followed {
                         true => arguments.iter().skip(named).for_each(|&it| store(it, false)),
                         false => {
-                            let others = arguments.iter().filter(|it| !has_place(it) && arguments.iter().any(has_place));
+                            let others = arguments
+                                .iter()
+                                .filter(|it| !has_place(it) && arguments.iter().any(has_place));
                             others.for_each(|&it| store(it, true))
                         }
                     }
@@ -255,25 +344,36 @@ impl<'a> Lineages<'a> {
                 _ => {}
             }
         }
-        for (var, own) in function.ast.vars().filter(|it| !self.is_plain(stage, it.0)) {
-            links.extend(own.init.into_iter().flat_map(|it| self.operands(stage, it)));
-            links.extend(function.parameters.iter().position(|&it| it == var).map(|it| Link::copy(Node::Parameter(stage, it))));
+        // What a variable starts with gets into memory only as its address is taken.
+        for (id, expr) in function.ast.exprs() {
+            if let ExprKind::AddressOf(inner) = expr.kind
+                && let ExprKind::Local(var) = function[inner].kind
+            {
+                links.extend(self.assignments(stage, id, var));
+            }
         }
         links
     }
 }
 
-/// Whether `point` is the outcome of a test which shows that `path` is not NULL.
-fn rules_out_null(function: &Function, point: Point, path: &Path) -> bool {
-    let Event::Assume(condition, outcome) = function.graph().event(point) else { return false };
-    let is_null = |it: ExprId| function.constant(function.uncast(it)) == Some(0);
-    let (tested, when) = match function[condition].kind {
-        ExprKind::Binary(operator @ ("==" | "!="), a, b) if is_null(a) || is_null(b) => {
-            (if is_null(b) { a } else { b }, operator == "!=")
-        }
-        _ => (condition, true),
+/// `printf` prints a NULL string, and nothing is known of a function with no contract.
+fn crashes_on_null(route: &Route, Target { stage, used, requirements, .. }: &Target) -> bool {
+    let function = &route.stages[*stage].function;
+    let needs_string = |argument| {
+        let is_strict = |it: &&Requirement| matches!(it, Requirement::Memory { or_null: false, .. });
+        requirements.iter().filter(is_strict).any(|it| it.shape_of(argument) == Some(Shape::String))
     };
-    outcome == when
-        && function.unit.is_pointer(&function.type_of(tested))
-        && function.path(tested).is_some_and(|it| it.is_same(path))
+    !used.is_changed
+        && match used.kind {
+            UseKind::Deref { .. } => {
+                matches!(function[used.at].kind, ExprKind::Deref(it) | ExprKind::Member { base: it, .. } if it == used.operand)
+            }
+            UseKind::Argument(index) => {
+                function.callee(used.at).is_some_and(|it| built_in(&it).is_some())
+                    && !is_variadic(function, used.at)
+                    && function.arguments(used.at)[index] == used.operand
+                    && needs_string(used.operand)
+            }
+            _ => false,
+        }
 }

@@ -214,7 +214,8 @@ impl Run<'_> {
             element.map(|_| Shape::String),
             element.filter(|&it| it == Shape::WritableStrings).map(|_| Shape::Writable),
         ];
-        let region = |shape| Region { is_only_mapped, or_null, ..Region::unlimited(shape, value.number.clone()) };
+        let region =
+            |shape| Region { is_only_mapped, or_null, ..Region::unlimited(shape, value.number.clone()) };
         state.regions.extend(shapes.into_iter().flatten().map(region));
         state.put(Cell { address: address.clone(), size, key: Some(place.key), value: value.clone() });
         value

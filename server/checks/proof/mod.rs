@@ -56,7 +56,11 @@ pub fn prove(project: &dyn Project, route: &Route) -> Vec<Verdict> {
     if layer::is_checked(project, route) {
         for (outlook, lineage) in outlooks.iter_mut().zip(lineages(project, route)) {
             // Where the lineage settles what the layer has checked, a run has only the host's own tests to find.
-            let least = if lineage.is_some() || copied(project, route).is_some() { Guard::Comparison } else { Guard::Check };
+            let least = if lineage.is_some() || copied(project, route).is_some() {
+                Guard::Comparison
+            } else {
+                Guard::Check
+            };
             *outlook = Outlook { verdict: Verdict::Unreached, guard: outlook.guard.max(least), lineage };
         }
     }

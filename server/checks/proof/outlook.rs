@@ -104,7 +104,11 @@ pub fn outlooks(project: &dyn Project, route: &Route) -> Vec<Outlook> {
         // What is checked as it arrives is checked for all who get it.
         let is_early = |it: &Test| it.stage == 0 && target.stage != 0 && it.roots & target.roots != 0;
         let before = guards.iter().filter(|it| is_early(it.0) || comes_before(route, it.0, target));
-        Outlook { verdict: Verdict::Unreached, guard: before.map(|it| it.1).max().unwrap_or(Guard::None), lineage: None }
+        Outlook {
+            verdict: Verdict::Unreached,
+            guard: before.map(|it| it.1).max().unwrap_or(Guard::None),
+            lineage: None,
+        }
     };
     route.targets.iter().zip(&is_wild).map(outlook).collect()
 }

@@ -31,9 +31,15 @@ impl<'a> Review<'a> {
             Self { project, route, outlooks, verdicts, assumed: Vec::new(), met_alone: Vec::new() };
         let mut pending = review.outlooks.clone();
         let same = review.select(|it| is_layers_pointer(&route.targets[it], route, &pending[it]));
-        let mut in_place = review.met_alone(&same, |run, it| run.is_met_in_place(it));
-        in_place.retain(|it| it.1 == Verdict::Met);
-        in_place.iter().for_each(|it| pending[it.0].verdict = Verdict::Unproved);
+        let near = review.select(|it| {
+            route.targets[it].stage == 0 && !same.contains(&it) && layer::is_checked(project, route)
+        });
+        let mut by_layer = review.met_alone(&same, |run, it| run.is_met_in_place(it));
+        by_layer.extend(
+            review.met_alone(&near[..near.len().min(MOST_ALONE)], |run, it| run.is_met_since_crossing(it)),
+        );
+        by_layer.retain(|it| it.1 == Verdict::Met);
+        by_layer.iter().for_each(|it| pending[it.0].verdict = Verdict::Unproved);
         let checked = review.select(|it| pending[it].guard == Guard::Check && !pending[it].verdict.is_open());
         let mut met = review.met_alone(&checked, |run, it| run.is_met_by_oracle(it));
         // A check of ownership further back may close what the nearest oracle does not.
@@ -47,7 +53,7 @@ impl<'a> Review<'a> {
         }
         (review.verdicts, review.assumed) = Run::new(project, route, pending, Mode::Plain).finish();
         met.retain(|&(index, _)| review.verdicts[index] != Verdict::Met);
-        review.settle([in_place, met].concat());
+        review.settle([by_layer, met].concat());
         review
     }
 
@@ -61,8 +67,8 @@ impl<'a> Review<'a> {
             return Vec::new();
         }
         let mut run = self.run(self.route, pending, Mode::Alone);
-        let met = Vec::from_iter(pending.iter().copied().filter(|&it| is_met(&mut run, it)));
-        met.into_iter().map(|it| (it, run.verdicts[it])).collect()
+        // Each stretch is run for one target, and what it makes of the others means nothing.
+        pending.iter().filter_map(|&it| is_met(&mut run, it).then(|| (it, run.verdicts[it]))).collect()
     }
 
     fn settle(&mut self, met: Vec<(usize, Verdict)>) {

@@ -132,6 +132,7 @@ fn guard_in(context: &Context, placement: Placement, mut check: ValueCheck) -> R
         |value: &Expr| !is_not_null(value) && !super::oracles::rejects_null(context, &rest, value);
     check.allows_null &= may_be_null(&check.value);
     check.holder = check.holder.filter(|it| may_be_null(it));
+    check.refuse_repeat(context)?;
     let edits = match placement {
         Placement::Before(stmt) => statement::before(context, stmt, check.clone(), None)?,
         Placement::After(stmt) => statement::after(context, stmt, &check)?,

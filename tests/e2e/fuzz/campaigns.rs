@@ -99,3 +99,26 @@ fn an_interrupted_campaign_keeps_its_findings_and_leaves_no_process() {
     assert!(ran.status == Some(1) && ran.stdout.contains("1 finding from 1 crash"), "{ran:?}");
     wait_until("the end of all processes", || !is_running(&mark));
 }
+
+#[test]
+fn a_stored_crash_stays_with_its_call_when_lines_move() {
+    let subject = tiny(BUILD, "./app");
+    let app = |padding: &str| {
+        format!(
+            "#include <stdio.h>\n#include \"tiny.h\"\nstatic void show(const char *text) {{ puts(text); }}\n\
+             int main(int count, char **words)\n{{\n{padding}    if (count > 5)\n        show(tiny_name());\n    \
+             if (count > 0)\n        show(tiny_name());\n    return !words;\n}}\n"
+        )
+    };
+    subject.project.write("app.c", app(""));
+    subject.campaign("gcc", "--runs 20 --no-decoys");
+    let crash = || {
+        let checked = subject.project.civguard(&["check", "--only", "fuzzer", "--format", "json"]).json();
+        let [finding] = &checked["findings"].as_array().unwrap()[..] else { panic!("{checked:#}") };
+        (finding["id"].clone(), finding["boundary"]["line"].as_u64().unwrap())
+    };
+    let (id, line) = crash();
+    // The call that did not crash comes to stand on the very line of the one that did.
+    subject.project.write("app.c", app("    count++;\n    count--;\n"));
+    assert_eq!(crash(), (id, line + 2));
+}

@@ -196,3 +196,35 @@ fn a_null_that_the_layer_admits_gets_one_test_on_each_way() {
     let code = project.read(APP);
     assert_eq!((code.matches("name == NULL").count(), entries(&project).len()), (2, 0), "{code}");
 }
+
+/// Each way leads past more code than the prover runs, and is right only with its test for NULL.
+#[test]
+fn a_checked_pointer_is_followed_along_its_copies() {
+    let test = "if (!text) exit(1);";
+    let ways = [
+        "{ const char *copy; TEST copy = text; WORK show(copy); }",
+        "TEST kept = text; WORK show(kept);",
+        "kept = text; WORK text = kept; TEST show(text);",
+        "{ const char *own = pass(text); WORK text = own; TEST show(text); }",
+        "check(text); WORK show(text);",
+    ];
+    let turn = "for (int at = 0; at < count; at++) for (int to = at; to < count; to++) if (text && to > at + 1) count -= at;";
+    for (way, has_test) in ways.iter().flat_map(|it| [(it, true), (it, false)]) {
+        let (project, test) = (Project::copy_of("tests/e2e/layer/project"), if has_test { test } else { "" });
+        let body = way.replace("TEST", test).replace("WORK", &turn.repeat(60));
+        project.write(
+            APP,
+            format!(
+                "#include <stdio.h>\n#include <stdlib.h>\n#include \"../lib/box.h\"\nstatic const char *kept;\n\
+                 static void show(const char *text) {{ puts(text); }}\nstatic void check(const char *text) {{ {test} }}\n\
+                 static const char *pass(const char *text) {{ return text; }}\n\
+                 int main(int count, char **words) {{ const char *text = box_name(\"\"); if (!words) return 1; {body} return 0; }}\n"
+            ),
+        );
+        generate(&project);
+        edit(&project, HEADER, " or static", "");
+        generate(&project);
+        assert!(contracts(&project).contains("result string or null"), "{way}");
+        assert_eq!(entries(&project).is_empty(), has_test, "{way}");
+    }
+}

@@ -136,3 +136,14 @@ fn it_replaces_older_guards_and_takes_a_models_contract_only_if_that_closes() {
     );
     assert_eq!(fuzzed.statuses("pix_kind"), ["closed"]);
 }
+
+#[test]
+fn a_use_that_no_attack_reaches_gets_its_guard_too() {
+    let code = "static void warn(const char *name)\n{\n    fputs(name, stderr);\n}\n\
+                int main(int count, char **words)\n{\n    const char *name = pix_name();\n\n    if (count > 5)\n        warn(name);\n\
+                \x20   if (count < 5)\n        puts(name);\n    return !words;\n}\n";
+    let fuzzed = fuzzed("src/app.c", "$(CC)", code);
+    assert_eq!(verdicts(&fuzzed), ["pix_name closed"]);
+    let patched = fuzzed.project.read(APP);
+    assert!(patched.matches("name == NULL").count() == 2 && !patched.contains("is_string"), "{patched}");
+}
