@@ -1,6 +1,6 @@
 //! One direction of attack over one compartment's interface, and who is on which side of it.
 
-use crate::c::{Program, Record, Source, Unit, wasm2c};
+use crate::c::{Name, Program, Record, Source, Unit, wasm2c};
 use crate::finding::{Finding, Frame};
 use crate::paths::{is_cpp_unit, is_layer};
 use crate::policy::{Compartment, HOST, Isolation, Model, Policy};
@@ -66,6 +66,24 @@ impl<'a> Attack<'a> {
         // A boundary layer is known by its contracts.
         self.side(is_modules || self.compartment.holds_source(&source.name)) == Side::Victim
             && !is_layer(&source.name)
+    }
+
+    /// Whether the attacker calls the safebox's function `name` of `source`. A `static` one is a helper if it is only
+    /// ever called by name, unless the interface spells it out.
+    pub fn enters(self, source: &Source, name: Name) -> bool {
+        let is_reached = || {
+            let words = Vec::from_iter(source.lexemes(source.whole()));
+            let mentions = words.windows(2).filter(|it| it[0].1 == name.as_bytes());
+            let (calls, others): (Vec<_>, Vec<_>) = mentions.partition(|it| it[1].1 == b"(");
+            let is_in_body = |at: u32| source.function_around(at).is_some_and(|it| it.name_span.end < at);
+            // A macro can paste its name into a table.
+            !others.is_empty() || !calls.iter().any(|it| is_in_body(it[0].0.span.start))
+        };
+        !self.is_outward
+            && self.compartment.exports(&name)
+            && (source.exports(name)
+                || self.compartment.names(&name)
+                || (source.name.ends_with(".c") && is_reached()))
     }
 
     /// Whether the file is the attacker's, the system's, or a header that declares the interface.

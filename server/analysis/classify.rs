@@ -9,7 +9,7 @@ use crate::policy::{Compartment, Goal};
 
 pub fn check(site: &Site) -> Check {
     let (function, unit) = (&site.function, &site.function.unit);
-    let ty = function.type_of(site.unit);
+    let ty = function.type_of(function.as_address(site.unit).unwrap_or(site.unit));
     let conversion = match site.used {
         Some(Use { kind: UseKind::Argument(index), at, .. }) => checks::conversion(function, at, index),
         _ => None,

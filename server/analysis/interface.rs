@@ -15,8 +15,8 @@ use crate::c::{
 use crate::checks::Contracts;
 use crate::checks::proof::{Indexes, Project};
 use crate::finding::Crash;
-use crate::policy::Policy;
 use crate::policy::layer::Contract;
+use crate::policy::{Policy, Standing};
 use crate::text::Span;
 
 /// The most functions off the stack that are parsed in search of one value.
@@ -41,6 +41,7 @@ pub type CallMarks = FxHashMap<Option<ExprId>, CallMark>;
 
 pub struct Interface<'a> {
     pub program: &'a Program,
+    pub policy: &'a Policy,
     pub attack: Attack<'a>,
     pub contracts: Contracts<'a>,
     indexes: Indexes,
@@ -52,6 +53,8 @@ pub struct Interface<'a> {
     callers: DashMap<Name, Arc<[Caller]>>,
     /// Only static analysis looks for these, and sets them before it follows any value.
     pub pointer_calls: OnceLock<PointerCalls>,
+    /// The same, for the addresses of the parsed functions that the policy's dispatch tables list.
+    pub listed: OnceLock<FxHashSet<usize>>,
     /// The functions that may hold a crossing and could not be parsed: the file, the name and its place.
     unparsed: Mutex<Vec<(Name, Name, Span)>>,
     /// The cache of `call_marks`, by the address of the parsed function.
@@ -66,12 +69,13 @@ struct Caller {
 }
 
 impl<'a> Interface<'a> {
-    pub fn new(program: &'a Program, policy: &Policy, attack: Attack<'a>) -> Self {
+    pub fn new(program: &'a Program, policy: &'a Policy, attack: Attack<'a>) -> Self {
         let (contracts, indexes, definitions) =
             (Contracts::new(program, policy), Indexes::default(), DashMap::default());
-        let (hooks, entries, cached, callers, pointer_calls, unparsed, marks) = Default::default();
+        let (hooks, entries, cached, callers, pointer_calls, listed, unparsed, marks) = Default::default();
         Self {
             program,
+            policy,
             attack,
             contracts,
             indexes,
@@ -81,6 +85,7 @@ impl<'a> Interface<'a> {
             cached,
             callers,
             pointer_calls,
+            listed,
             unparsed,
             marks,
         }
@@ -112,7 +117,11 @@ impl<'a> Interface<'a> {
             // A header may rename the function, and the policy name either spelling.
             let exports = |name: &str| self.attack.compartment.exports(name);
             let is_entry = exports(&name) || (function[callee].is_spelled && exports(&function.text(callee)));
-            let is_own = || function.source.defines(name) && function.unit.compiles(name);
+            let is_own = || {
+                function.source.defines(name)
+                    && function.unit.compiles(name)
+                    && self.is_received(name, None).is_none()
+            };
             return if is_entry && !is_own() { vec![name] } else { Vec::new() };
         }
         if let Some(&entry) = self.pointer_calls.get().and_then(|it| it.get(&(address(function), call))) {
@@ -141,16 +150,21 @@ impl<'a> Interface<'a> {
         let passed = function.uncast(function.arguments(call)[argument]);
         let target = unit.pointee(&function.type_of(passed))?;
         // A module reaches nothing of the host's, and its instance is the runtime's.
-        self.entries_at(function, call).first().filter(|_| !self.attack.compartment.is_wasm2c())?;
+        let entry =
+            *self.entries_at(function, call).first().filter(|_| !self.attack.compartment.is_wasm2c())?;
+        if self.is_trusted(function, Some(call), Some(argument)) {
+            return None;
+        } else if self.is_received(entry, Some(argument)).is_some() {
+            return Some(target);
+        }
         let declared = function.signature(call).and_then(|it| unit.pointee(it.parameters.get(argument)?));
         let is_context = declared.as_ref().is_none_or(|it| unit.resolve(it) == Type::Void)
             && (passes_function(function, call)
                 || unit.record(&target).is_some_and(|it| !self.is_filled(function, call, passed, &it)));
         let is_constant = matches!(declared, Some(Type::Const(_))) || matches!(target, Type::Const(_));
-        // One byte in a variable of its own is a number, and no text.
-        let is_number = matches!(function[passed].kind, ExprKind::AddressOf(it) if !matches!(function[it].kind, ExprKind::Index { .. }))
-            && unit.is_integer(&target);
-        ((is_number || can_do_harm(unit, &target)) && !is_constant && !is_context).then_some(target)
+        // Bytes do no harm as they are, but the victim can take them for a number, a struct or a string.
+        ((unit.is_integer(&target) || can_do_harm(unit, &target)) && !is_constant && !is_context)
+            .then_some(target)
     }
 
     /// Whether a struct that goes through a `void *` is there to be filled. Otherwise it is the victim's context,
@@ -278,14 +292,19 @@ impl Project for Interface<'_> {
     }
 
     fn contract(&self, function: &Function, call: Option<ExprId>) -> Option<&Contract> {
-        let layer = self.attack.compartment.layer.as_ref().filter(|_| self.attack.is_outward)?;
-        let Some(call) = call else { return layered::callback(layer, function) };
-        layered::wrapper(
-            layer,
-            (&function.source, &function.unit),
-            function[call].span.start,
-            function.callee(call)?,
-        )
+        let name = call.map_or(Some(function.name), |it| function.callee(it))?;
+        let layer = self.attack.compartment.layer.as_ref().filter(|_| self.attack.is_outward);
+        let enforced = layer.and_then(|layer| match call {
+            Some(call) => {
+                layered::wrapper(layer, (&function.source, &function.unit), function[call].span.start, name)
+            }
+            None => layered::callback(layer, function),
+        });
+        enforced.or_else(|| self.policy.contracts_of(&name).find_map(|it| it.given.as_ref()))
+    }
+
+    fn is_trusted(&self, function: &Function, call: Option<ExprId>, parameter: Option<usize>) -> bool {
+        self.standing(function, call, parameter) == Some(Standing::Trusted)
     }
 
     fn protects_memory(&self) -> bool {
@@ -309,10 +328,9 @@ impl Project for Interface<'_> {
     }
 
     fn is_entry(&self, function: &Function) -> bool {
-        let is_exported = !self.attack.is_outward
-            && self.attack.compartment.exports(&function.name)
-            && function.source.exports(function.name);
-        is_exported || (self.is_wasm2c() && wasm2c::module_prefix(&function.name).is_some())
+        self.listed.get().is_some_and(|it| it.contains(&address(function)))
+            || self.attack.enters(&function.source, function.name)
+            || (self.is_wasm2c() && wasm2c::module_prefix(&function.name).is_some())
     }
 
     fn callee(&self, function: &Function, call: ExprId) -> Option<Arc<Function>> {

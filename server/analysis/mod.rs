@@ -4,7 +4,7 @@
 //! `search` ranks the uses that can have crashed, by `rank` and by the `link` that a `trace` finds for each.
 //! `weights` holds the numbers of that ranking. `site`, `classify`, `guard` and `description` describe the winner.
 //! `taint` needs no crash, and `coverage` accounts for the crossings that it did not reach. `merge` gives findings
-//! their IDs. `layered` tells which crossings go through a boundary layer.
+//! their IDs. `layered` tells which crossings go through a boundary layer, and `trust` which values are hostile.
 
 mod attack;
 mod cached;
@@ -21,6 +21,7 @@ mod site;
 mod spellings;
 mod steps;
 mod taint;
+mod trust;
 mod use_shape;
 
 use rayon::prelude::*;

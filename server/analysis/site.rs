@@ -116,6 +116,7 @@ pub fn usage(function: &Function, used: Use) -> Usage {
         UseKind::LoopBound { .. } => Usage::LoopBound,
         UseKind::Arithmetic => Usage::Compute,
         UseKind::Call => Usage::Call,
+        UseKind::Result => Usage::Return,
         UseKind::Argument(_) => Usage::Pass { callee: callee(function, used.at) },
     }
 }

@@ -24,6 +24,7 @@ pub fn use_of(function: &Function, used: Use, text: &str) -> String {
         UseKind::Index { .. } => format!("indexes with `{text}`"),
         UseKind::LoopBound { .. } => format!("loops up to `{text}` over `{}`", function.text(used.at)),
         UseKind::Arithmetic => format!("computes with `{text}`"),
+        UseKind::Result => format!("returns `{text}`"),
         UseKind::Call => format!("calls `{text}`"),
         UseKind::Argument(_) => format!("passes `{text}` to `{}`", callee(function, used.at)),
     }

@@ -76,10 +76,16 @@ fn candidates(tokens: &[Token], add: &mut impl FnMut(Namespace, Name)) {
             _ if in_enum && matches!(before, "{" | ",") => add(Namespace::Value, token.text),
             _ if braces > 0 || keyword(before.as_bytes()) == Some(Keyword::Tag) => {}
             _ if parentheses > 0 => {
-                // `(*name)`, `(CALL *name)`, `API(name)` and `EXPORT(type, name, (...))`.
+                // `(*name)`, `(*const name[2])`, `(CALL *name)`, `API(name)` and `EXPORT(type, name, (...))`.
                 let then = text_at(tokens, at + 2);
                 let is_declarator = (after == ")" && matches!(then, "(" | "[" | ")")) || after == "[";
-                let opens = text_at(tokens, at.wrapping_sub(2)) == "(" && before == "*";
+                let mut prefix = tokens[..at]
+                    .iter()
+                    .rev()
+                    .map(Token::as_str)
+                    .filter(|it| !matches!(*it, "const" | "volatile"))
+                    .peekable();
+                let opens = prefix.peek() == Some(&"*") && prefix.find(|it| *it != "*") == Some("(");
                 let is_first = matches!(before, "(" | ",") && after == "," && !is_typedef && then == "(";
                 if parentheses == 1 && ((is_declarator && after == ")") || opens || is_first) {
                     add(ordinary, token.text);

@@ -48,7 +48,7 @@ pub use self::lex::{Kind as TokenKind, Lexer};
 pub use self::name::Name;
 pub use self::program::{Program, Written};
 pub use self::query::{Calls, CppUses};
-pub use self::source::{Refusal, Source};
+pub use self::source::{Definition, Refusal, Source};
 pub use self::table::Table;
 pub use self::types::{Length, Number, Record, Signature, Type};
 pub use self::unit::{Object, Unit};

@@ -10,7 +10,7 @@ use super::format::{self, Conversion, Directives};
 use super::profile;
 use super::requirement::{Amount, Requirement, Shape};
 use crate::c::{ExprId, ExprKind, Function, Name, Program, Type};
-use crate::policy::Policy;
+use crate::policy::{Policy, Stated};
 
 /// A function with more expressions does more than wrap a call.
 const MOST_WRAPPER_SIZE: usize = 80;
@@ -20,7 +20,9 @@ const MOST_WRAPPERS: usize = 2;
 /// The contracts that hold in one project.
 pub struct Contracts<'a> {
     program: &'a Program,
+    pub(super) policy: &'a Policy,
     validators: Vec<(Name, Arc<Contract>)>,
+    stated: Vec<(&'a Stated, Arc<Contract>)>,
     /// By the caller's file, and the callee.
     derived: DashMap<(Name, Name), Option<Arc<Contract>>, FxBuildHasher>,
 }
@@ -43,19 +45,27 @@ pub enum Flow {
 }
 
 impl<'a> Contracts<'a> {
-    pub fn new(program: &'a Program, policy: &Policy) -> Self {
+    pub fn new(program: &'a Program, policy: &'a Policy) -> Self {
         let validators = policy.fix.validators.iter();
         let validators = validators.map(|it| (Name::from(&it.function), Contract::of_validator(it).into()));
-        Self { program, validators: validators.collect(), derived: DashMap::default() }
+        let stated = policy.contracts.iter().filter(|it| it.replaces_code());
+        let stated = stated.filter_map(|it| Some((it, super::stated::contract(it).ok()?.into()))).collect();
+        Self { program, policy, validators: validators.collect(), stated, derived: DashMap::default() }
     }
 
     /// The contract that the policy or a profile states.
     pub fn stated<'f>(&self, function: &'f Function, expr: ExprId) -> Option<Call<'f>> {
-        let name = function.callee(expr)?;
-        match self.validators.iter().find(|(own, _)| *own == name) {
-            Some((_, contract)) => Some(Call { function, expr, contract: contract.clone() }),
-            None => Call::built_in(function, expr),
-        }
+        self.of_policy(function, expr).or_else(|| Call::built_in(function, expr))
+    }
+
+    /// The contract that the policy states. A call with too few arguments is of some other function.
+    pub fn of_policy<'f>(&self, function: &'f Function, expr: ExprId) -> Option<Call<'f>> {
+        let (name, count) = (function.callee(expr)?, function.arguments(expr).len());
+        let stated =
+            self.stated.iter().filter(|it| it.0.is_of(&name) && it.1.parameters <= count).map(|it| &it.1);
+        let contract =
+            stated.chain(self.validators.iter().filter(|it| it.0 == name).map(|it| &it.1)).next()?;
+        Some(Call { function, expr, contract: contract.clone() })
     }
 
     /// Whether the callee is an oracle or a validator.

@@ -1,7 +1,7 @@
 //! What one function requires of its arguments, does with them, and proves about them.
 
 use super::requirement::{Amount, Operator, Requirement, Shape};
-use crate::policy::{Checked, Validator};
+use crate::policy::{Checked, Success, Validator};
 
 /// The operands are the positions of parameters, counted from 0.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -12,8 +12,9 @@ pub struct Contract {
     /// The parameter that holds a byte after which it reads no further.
     pub stops_at: Option<usize>,
     pub ensures: Vec<Effect>,
-    /// What holds if it returns non-zero. That makes it a check.
+    /// What holds if it succeeds. That makes it a check.
     pub proves: Vec<Requirement<usize>>,
+    pub success: Success,
     /// The victim's own memory and handles pass the check too.
     pub is_only_mapped: bool,
     /// The parameter that says whose memory passes.
@@ -167,7 +168,7 @@ impl Contract {
             ],
             (Checked::Pointer | Checked::Handle, ..) => vec![own],
         };
-        Self { parameters: validator.arguments.len(), proves, ..Self::default() }
+        Self { parameters: validator.arguments.len(), proves, success: validator.succeeds, ..Self::default() }
     }
 
     /// Of an allocator whose size is the product of these parameters.

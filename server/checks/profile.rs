@@ -13,6 +13,9 @@ use crate::c::{Lexer, Name};
 pub const LIBC: &str = include_str!("profiles/libc.toml");
 pub const ORACLES: &str = include_str!("profiles/oracles.toml");
 
+/// That limits how deeply a clause can nest.
+const MOST_CLAUSE_BYTES: usize = 200;
+
 /// An entry's clauses are parsed when one of its functions is first met.
 static BUILT_IN: LazyLock<FxHashMap<String, Arc<Lazy>>> = LazyLock::new(|| {
     let all = [LIBC, ORACLES].into_iter().flat_map(|it| entries(it).expect("a test reads each profile"));
@@ -49,17 +52,17 @@ struct Profile {
 #[serde(default, deny_unknown_fields)]
 pub struct Entry {
     pub functions: Vec<String>,
-    parameters: Vec<String>,
-    nullable: Vec<String>,
-    requires: Vec<String>,
-    stops_at: Option<String>,
-    ensures: Vec<String>,
-    proves: Vec<String>,
-    only_mapped: bool,
-    owner: Option<String>,
-    result: Option<String>,
-    holding: Option<Holding>,
-    diagnostic: bool,
+    pub parameters: Vec<String>,
+    pub nullable: Vec<String>,
+    pub requires: Vec<String>,
+    pub stops_at: Option<String>,
+    pub ensures: Vec<String>,
+    pub proves: Vec<String>,
+    pub only_mapped: bool,
+    pub owner: Option<String>,
+    pub result: Option<String>,
+    pub holding: Option<Holding>,
+    pub diagnostic: bool,
 }
 
 pub fn entries(profile: &str) -> Result<Vec<Entry>> {
@@ -210,6 +213,7 @@ impl Term {
 
 fn parse(clause: &str) -> Result<Term> {
     let text = |span: crate::text::Span| Name::from(&clause[span.range()]);
+    ensure!(clause.len() <= MOST_CLAUSE_BYTES, "the clause is longer than {MOST_CLAUSE_BYTES} bytes");
     let mut words: Vec<Name> = Lexer::new(clause.as_bytes()).map(|it| text(it.span)).collect();
     words.reverse();
     let term = operation(&mut words, 0).with_context(|| format!("in `{clause}`"))?;

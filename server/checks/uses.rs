@@ -3,7 +3,8 @@
 use super::callee::{Contracts, directives, is_size};
 use super::format::Conversion;
 use super::requirement::{Amount, Requirement, Shape};
-use crate::c::{ExprId, ExprKind, Function, Number, Type, Use, UseKind};
+use crate::c::{ExprId, ExprKind, Function, Number, Type, Use, UseKind, VarId};
+use crate::policy::layer::{Clause, Rule, Subject, Term};
 
 /// What one use requires. A use that can do no harm requires nothing.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -34,10 +35,26 @@ impl Contracts<'_> {
                 &ExprKind::Binary(operator, left, right)
                 | &ExprKind::Assign { operator, target: left, value: right },
             ) => of_arithmetic(function, operator, left, right),
+            (UseKind::Result, _) => self.of_result(function, used.at),
             (UseKind::Argument(index), _) => return self.of_argument(function, used.at, index),
             _ => Vec::new(),
         };
         Requirements { all, is_assumed: false }
+    }
+
+    /// A parameter that the function never looks at cannot limit its result, so then no hostile result will do.
+    fn of_result(&self, function: &Function, result: ExprId) -> Vec<Requirement> {
+        let promises = self.policy.contracts_of(&function.name).find_map(|it| it.promises.as_ref());
+        let limit = |clause: &Clause| match clause.rule {
+            Rule::AtMost(Term::Number(most)) => Some(Amount::Number(most.into())),
+            Rule::AtMost(Term::Value(Subject::Parameter(index))) => Some(
+                first_mention(function, *function.parameters.get(index)?)
+                    .map_or(Amount::Number(0), Amount::Value),
+            ),
+            _ => None,
+        };
+        let limits = promises.into_iter().flat_map(|it| &it.clauses).filter_map(limit);
+        limits.map(|it| Requirement::AtMost(Amount::Value(result), it)).collect()
     }
 
     fn of_argument(&self, function: &Function, call: ExprId, index: usize) -> Requirements {
@@ -57,6 +74,12 @@ impl Contracts<'_> {
         all.retain(|it| it.depends_on(argument));
         Requirements { all, is_assumed }
     }
+}
+
+/// In a requirement of a result, it stands for the value with which the parameter started.
+pub fn first_mention(function: &Function, parameter: VarId) -> Option<ExprId> {
+    let is_own = |kind: &ExprKind| matches!(*kind, ExprKind::Local(var) if var == parameter);
+    function.ast.exprs().find(|it| is_own(&it.1.kind)).map(|it| it.0)
 }
 
 /// The whole object that the dereference `at` leads to, such as `p->cells[i].low` for `p->cells`.

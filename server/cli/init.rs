@@ -54,7 +54,7 @@ pub fn run(arguments: Init) -> Result<ExitCode> {
     let all = &survey.candidates[..];
     ensure!(
         !all.is_empty(),
-        "no library, vendored folder or plugin was found in {}; write {FILE_NAME} yourself, with a \
+        "no platform, library, vendored folder or plugin was found in {}; write {FILE_NAME} yourself, with a \
          `[[compartment]]` that has a `name`, a `model` and an `interface`",
         root.display()
     );

@@ -265,6 +265,8 @@ pub enum Usage {
     /// Computes a size, a shift or a quotient with it.
     Compute,
     Call,
+    /// Returns it, against a promise.
+    Return,
     Pass {
         callee: String,
     },

@@ -28,6 +28,8 @@ pub struct Census {
     pub exporters: FxHashMap<&'static str, Vec<&'static str>>,
     callers: FxHashMap<&'static str, Vec<&'static str>>,
     headers: Vec<Arc<Source>>,
+    /// For each function, the indexes of the headers that declare it.
+    declarers: FxHashMap<&'static str, Vec<usize>>,
 }
 
 impl Census {
@@ -42,7 +44,13 @@ impl Census {
             (source.name.as_str(), File { source, exports, calls })
         };
         let files: BTreeMap<_, _> = sources.into_par_iter().map(file).collect();
+        let mut declarers = FxHashMap::<_, Vec<usize>>::default();
+        let declared: Vec<Vec<_>> = headers.par_iter().map(|it| it.declared_names().collect()).collect();
+        for (index, names) in declared.into_iter().enumerate() {
+            names.into_iter().for_each(|it| declarers.entry(it.as_str()).or_default().push(index));
+        }
         let mut census = Self {
+            declarers,
             functions: files.values().flat_map(|it| it.source.mentioned()).map(|it| it.as_str()).collect(),
             exporters: FxHashMap::default(),
             callers: FxHashMap::default(),
@@ -81,7 +89,8 @@ impl Census {
     }
 
     fn declaring(&self, functions: &Names) -> impl Iterator<Item = &Arc<Source>> {
-        self.headers.iter().filter(|header| header.declared_names().any(|it| functions.contains(it.as_str())))
+        let indexes = BTreeSet::from_iter(functions.iter().filter_map(|it| self.declarers.get(it)).flatten());
+        indexes.into_iter().map(|&it| &self.headers[it])
     }
 
     /// The base names of the project's headers that declare one of `functions`.

@@ -1,7 +1,8 @@
 //! Finds the boundaries that a project could draw, and writes a first policy for them. Nothing is run for this.
 //!
 //! `linked` finds the system's libraries. `bundled` finds those in the tree, by `build_files` and by folders,
-//! `plugins` the files that are called through a table, and `modules` those of wasm2c. `globs`, `commands` and `text` make the policy.
+//! `plugins` the files that are called through a table, and `modules` those of wasm2c. `platforms` have profiles.
+//! `globs`, `commands` and `text` make the policy.
 
 mod build_files;
 mod bundled;
@@ -10,6 +11,7 @@ mod commands;
 mod globs;
 mod linked;
 mod modules;
+mod platforms;
 mod plugins;
 mod text;
 
@@ -33,6 +35,11 @@ pub enum Kind {
     /// A library that this build file makes.
     Built(String),
     Vendored(String),
+    /// A platform that has a profile.
+    Platform {
+        profile: &'static str,
+        summary: &'static str,
+    },
     Plugin(String),
     /// A wasm2c module, with how the names of its exports start.
     Module {
@@ -62,6 +69,7 @@ impl Candidate {
             Kind::Linked { has_headers: true } => "a linked library".into(),
             Kind::Linked { has_headers: false } => "a linked library whose headers are not installed".into(),
             Kind::Built(file) => format!("a library that {file} builds"),
+            Kind::Platform { summary, .. } => return format!("a profile: {summary}"),
             Kind::Vendored(folder) => format!("the code in {folder}/"),
             Kind::Plugin(file) => format!("the plugin {file}"),
             Kind::Module { .. } => "a wasm2c module".into(),
@@ -103,11 +111,13 @@ impl Survey {
                 .any(|it| it.starts_with("wasm_rt_") || modules.iter().any(|own| own.called.contains(it)))
         });
         candidates.extend(modules);
+        candidates.extend(platforms::candidates(&census));
         candidates.sort_by_cached_key(|it| {
             // A library whose headers are missing is most likely an optional one that this build lacks.
             let is_absent = it.kind == Kind::Linked { has_headers: false };
             (
                 !matches!(it.kind, Kind::Module { .. }),
+                !matches!(it.kind, Kind::Platform { .. }),
                 is_absent,
                 matches!(it.kind, Kind::Plugin(_)),
                 std::cmp::Reverse(it.called.len()),

@@ -3,13 +3,16 @@
 //!
 //! `read` and `run` take each `table` key by key, after `syntax` has parsed the text. `judge` holds the
 //! `patterns` against the project. `layer` holds the contracts of a compartment's boundary layer.
+//! `stated` holds what the policy says of functions and values, and a `profile` says that for a whole platform.
 
 mod judge;
 pub mod layer;
 mod patterns;
+mod profile;
 mod read;
 mod run;
 mod schema;
+mod stated;
 mod syntax;
 mod table;
 
@@ -21,9 +24,11 @@ use serde::Serialize;
 pub use self::judge::{overlaps, unmatched_interface, unmatched_libraries, unmatched_sources};
 use self::patterns::Patterns;
 pub use self::patterns::ReportPath;
-pub use self::read::{MOST_BYTES, is_empty_range, read};
+pub use self::profile::PROFILES;
+pub use self::read::{MOST_BYTES, is_empty_range, read, read_with};
 pub use self::run::{Ready, RunSettings};
 pub use self::schema::schema;
+pub use self::stated::{Located, Standing, Stated, Success, Trust};
 use crate::text::Span;
 
 pub const FILE_NAME: &str = "civguard.toml";
@@ -40,6 +45,9 @@ pub struct Policy {
     /// The compartments. All other code is the host.
     #[schemars(rename = "compartment")]
     pub compartments: Vec<Compartment>,
+    /// What functions do with their arguments. Of several for one function, the first that says so counts.
+    #[schemars(rename = "contract")]
+    pub contracts: Vec<Stated>,
     /// Where crash reports are, and how to read them.
     pub findings: FindingSettings,
     /// How the project is compiled.
@@ -54,9 +62,26 @@ pub struct Policy {
     /// Paths that do nothing unless they exist, each with where it is written.
     #[schemars(skip)]
     pub expected_paths: Vec<(String, Span)>,
+    /// The profiles that it builds on, each with where it is named.
+    #[schemars(skip)]
+    pub profiles: Vec<(String, Span)>,
 }
 
 impl Policy {
+    pub fn contracts_of<'a>(&'a self, function: &str) -> impl Iterator<Item = &'a Stated> {
+        self.contracts.iter().filter(move |it| it.is_of(function))
+    }
+
+    /// The macros whose calls are not expanded, since the policy says what they do.
+    pub fn opaque_macros(&self) -> Vec<String> {
+        let stated = self
+            .contracts
+            .iter()
+            .filter(|it| it.replaces_code() || !it.receives.is_empty())
+            .flat_map(Stated::names);
+        stated.chain(self.fix.validators.iter().map(|it| it.function.as_str())).map(String::from).collect()
+    }
+
     /// Whether the policy puts `file` on the side of `attacker`, where a guard protects nobody.
     pub fn is_attackers_source(&self, file: &str, attacker: &str, victim: &str) -> bool {
         let named = |name| self.compartments.iter().find(|compartment| compartment.name == name);
@@ -71,6 +96,9 @@ impl Policy {
 #[derive(Debug, JsonSchema)]
 #[schemars(deny_unknown_fields)]
 pub struct Compartment {
+    /// A platform that civguard knows, or a `.toml` file of yours. It gives the keys that are left out, and starts each list.
+    #[schemars(with = "String")]
+    pub profile: Option<String>,
     /// What findings call the compartment. `host` is reserved.
     #[schemars(length(min = 1))]
     pub name: String,
@@ -79,6 +107,8 @@ pub struct Compartment {
     /// The functions through which the compartment is called: names or globs. `!name` takes one out.
     #[schemars(with = "Vec<String>", length(min = 1))]
     interface: Patterns,
+    /// For a safebox: the dispatch tables whose functions are entries, each by its variable or its type, as in `struct service.handle`.
+    pub tables: Vec<String>,
     /// The code behind the interface, as gitignore-style globs. `!glob` takes files out.
     #[schemars(with = "Vec<String>")]
     sources: Patterns,
@@ -92,6 +122,8 @@ pub struct Compartment {
     /// `size_t f(const void *at, int access)`. Guards then check ownership, and can close a pointer.
     #[schemars(with = "String")]
     pub isolation: Option<Isolation>,
+    #[schemars(flatten)]
+    pub trust: Trust,
     /// The boundary layer that the project has for it.
     #[schemars(skip)]
     pub layer: Option<layer::Layer>,
@@ -121,6 +153,11 @@ impl Compartment {
     /// Whether `function` is part of the interface.
     pub fn exports(&self, function: &str) -> bool {
         self.interface.holds(function)
+    }
+
+    /// Whether the interface names `function` with no wildcard.
+    pub fn names(&self, function: &str) -> bool {
+        self.interface.holder(function).is_some_and(|it| it.text == function)
     }
 
     /// Where the first pattern of the interface is written.
@@ -295,7 +332,7 @@ pub struct FixSettings {
     pub bounds: Vec<Bound>,
 }
 
-/// A function of the project's own that returns non-zero for a value that is safe to use.
+/// A function of the project's own that tells whether a value is safe to use.
 #[derive(Debug, JsonSchema)]
 #[schemars(deny_unknown_fields)]
 pub struct Validator {
@@ -308,6 +345,8 @@ pub struct Validator {
     pub of_type: Option<String>,
     /// C expressions, in which `{value}`, `{size}`, `{min}` and `{max}` are filled in. The default is `["{value}"]`.
     pub arguments: Vec<String>,
+    /// Its result for a value that is safe to use: `nonzero`, which is the default, or `zero`.
+    pub succeeds: Success,
 }
 
 /// The kinds of value that a validator can vouch for.
@@ -345,7 +384,7 @@ pub struct Mistake {
 }
 
 impl Mistake {
-    fn new(span: impl Into<Span>, message: impl Into<String>, suggestion: impl Into<String>) -> Self {
+    pub fn new(span: impl Into<Span>, message: impl Into<String>, suggestion: impl Into<String>) -> Self {
         Self { span: span.into(), message: message.into(), suggestion: Some(suggestion.into()) }
     }
 }

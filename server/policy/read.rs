@@ -1,6 +1,7 @@
 //! Turns the policy's text into a `Policy`.
 
 use super::patterns::{Kind, Patterns};
+use super::profile::Loader;
 use super::table::{Table, Written};
 use super::*;
 use crate::text::without_bom;
@@ -22,14 +23,25 @@ const CHECKED: [(&str, Checked); 4] = [
 
 /// The policy, and its mistakes in the order of the text. With any mistake, the policy lacks
 /// something that its author meant it to have.
+pub fn read_with(bytes: &[u8], loader: Loader) -> (Policy, Vec<Mistake>) {
+    with_loader(bytes, Some(loader))
+}
+
+/// The same, for a policy that has no project.
 pub fn read(bytes: &[u8]) -> (Policy, Vec<Mistake>) {
+    read_with(bytes, &|_| Err("there is no project".into()))
+}
+
+/// A profile is read with no `loader`.
+pub(super) fn with_loader(bytes: &[u8], loader: Option<Loader>) -> (Policy, Vec<Mistake>) {
     let document = match decode(bytes).and_then(syntax::parse) {
         Ok(document) => document,
         Err(mistake) => return (Policy::default(), vec![mistake]),
     };
     let mut mistakes = Vec::new();
     let top = bytes.len() - without_bom(bytes).len();
-    let policy = Table::new("", Span::new(top, top), &document, &mut mistakes).read(policy);
+    let policy =
+        Table::new("", Span::new(top, top), &document, &mut mistakes).read(|file| policy(file, loader));
     mistakes.sort_by_key(|mistake| mistake.span.start);
     (policy, mistakes)
 }
@@ -48,10 +60,17 @@ fn decode(bytes: &[u8]) -> Result<&str, Mistake> {
     })
 }
 
-fn policy(file: &mut Table) -> Policy {
+fn policy(file: &mut Table, loader: Option<Loader>) -> Policy {
     file.require("compartment", "a `[[compartment]]` with a `name`, a `model` and an `interface`");
-    let mut names = Vec::new();
-    let compartments = file.tables("compartment", |table| compartment(table, &mut names));
+    let (mut names, mut profiles) = (Vec::new(), Vec::new());
+    let compartments = file.tables("compartment", |table| {
+        let named = table.string("profile");
+        let mut profile = named.and_then(|it| profile::load(table, it, loader));
+        let base = profile.as_mut().and_then(|it| it.compartments.pop());
+        profiles.extend(profile);
+        compartment(table, &mut names, named, base)
+    });
+    let contracts = file.tables("contract", stated::read);
     let mut expected_paths = Vec::new();
     let findings = file.table("findings", |table| findings(table, &mut expected_paths));
     let c = file.table("c", |table| c_settings(table, &mut expected_paths));
@@ -61,18 +80,54 @@ fn policy(file: &mut Table) -> Policy {
     });
     let fix = file.table("fix", fix);
     let run = file.table("run", run::read);
-    Policy { compartments, findings, c, analysis, fix, run, expected_paths }
+    let mut policy = Policy {
+        compartments,
+        contracts,
+        findings,
+        c,
+        analysis,
+        fix,
+        run,
+        expected_paths,
+        profiles: Vec::new(),
+    };
+    profiles.into_iter().for_each(|it| policy.build_on(it));
+    policy
 }
 
-fn compartment(table: &mut Table, names: &mut Vec<String>) -> Option<Compartment> {
-    table.require("name", r#"a line such as `name = "libpng"`"#);
-    table.require(
-        "model",
-        r#"`model = "sandbox"` if it is distrusted, `"safebox"` if it is protected, or `"mutual"`"#,
-    );
-    table.require("interface", r#"the functions through which it is called, as in `interface = ["png_*"]`"#);
+/// `base` is the compartment of the `profile`.
+fn compartment(
+    table: &mut Table,
+    names: &mut Vec<String>,
+    profile: Option<Written>,
+    base: Option<Compartment>,
+) -> Option<Compartment> {
+    if profile.is_none() {
+        table.require("name", r#"a line such as `name = "libpng"`"#);
+        table.require(
+            "model",
+            r#"`model = "sandbox"` if it is distrusted, `"safebox"` if it is protected, or `"mutual"`"#,
+        );
+    }
+    let mut tables = table.strings("tables");
+    if profile.is_none() && tables.is_empty() {
+        table.require(
+            "interface",
+            r#"the functions through which it is called, as in `interface = ["png_*"]`"#,
+        );
+    }
+    let at = profile.map(|it| it.1).unwrap_or_default();
+    let (first_functions, first_sources) = base.as_ref().map(Compartment::patterns).unwrap_or_default();
+    let after = |first: &'_ [String], own: Vec<Written>| -> Vec<(String, Span)> {
+        first
+            .iter()
+            .map(|it| (it.clone(), at))
+            .chain(own.into_iter().map(|(text, span)| (text.into(), span)))
+            .collect()
+    };
+    let base_name = base.as_ref().map(|it| it.name.clone());
 
-    let name = table.string("name");
+    let name = table.string("name").or(base_name.as_deref().map(|it| (it, at)));
     if let Some((name, span)) = name {
         if name.eq_ignore_ascii_case(HOST) {
             table.note(
@@ -86,15 +141,32 @@ fn compartment(table: &mut Table, names: &mut Vec<String>) -> Option<Compartment
         names.push(name.into());
     }
     let model = table.string("model").and_then(|word| table.choose("model", word, &MODELS));
+    let model = model.or(base.as_ref().map(|it| it.model));
 
-    let functions = table.strings("interface");
+    for (name, span) in tables
+        .extract_if(.., |it| model == Some(Model::Sandbox) || !it.0.split(['.', ' ']).all(is_identifier))
+    {
+        let remedy = "name a variable or a type of a safebox's, as in `struct service.handle`";
+        table.note(span, format!("`{name}` is no table of entries"), remedy);
+    }
+    let tables = base.iter().flat_map(|it| it.tables.clone()).chain(texts(tables)).collect();
+    let (functions, sources) = (
+        after(&first_functions, table.strings("interface")),
+        after(&first_sources, table.strings("sources")),
+    );
+    let [functions, sources] =
+        [&functions, &sources].map(|all| Vec::from_iter(all.iter().map(|it| (it.0.as_str(), it.1))));
     let only_negated = functions.first().filter(|_| functions.iter().all(|(text, _)| text.starts_with('!')));
-    if let Some(span) = table.empty_list("interface").or(only_negated.map(|&(_, span)| span)) {
+    if let Some(span) = table
+        .empty_list("interface")
+        .or(only_negated.map(|&(_, span)| span))
+        .filter(|_| Vec::<String>::is_empty(&tables))
+    {
         let suggestion = r#"name the functions through which the compartment is called, as in ["png_*"]"#;
         table.note(span, "the interface holds no function", suggestion);
     }
     let interface = Patterns::new(Kind::Function, &functions, table.mistakes);
-    let sources = Patterns::new(Kind::Source, &table.strings("sources"), table.mistakes);
+    let sources = Patterns::new(Kind::Source, &sources, table.mistakes);
     let libraries = Patterns::new(Kind::Library, &table.strings("libraries"), table.mistakes);
 
     if let Some(span) = table.empty_list("protect") {
@@ -104,10 +176,16 @@ fn compartment(table: &mut Table, names: &mut Vec<String>) -> Option<Compartment
     let mut protect: Vec<_> =
         words.into_iter().filter_map(|word| table.choose("goal", word, &GOALS)).collect();
     if protect.is_empty() {
-        protect = GOALS.map(|(_, goal)| goal).into();
+        protect = base.as_ref().map_or(GOALS.map(|(_, goal)| goal).into(), |it| it.protect.clone());
     }
     let isolation = table.string("isolation").map(|written| isolation(table, written, model));
+    let (mut trust, isolation) =
+        (Trust::read(table), isolation.or(base.as_ref().and_then(|it| it.isolation.clone())));
+    trust.extend(base.map(|it| it.trust).unwrap_or_default());
     Some(Compartment {
+        profile: profile.map(|it| it.0.into()),
+        trust,
+        tables,
         name: name?.0.into(),
         model: model?,
         interface,
@@ -212,7 +290,15 @@ fn validator(table: &mut Table) -> Option<Validator> {
         table.note(span, "the validator is never given the value", "put `{value}` in one of its arguments");
     }
     let arguments = if arguments.is_empty() { vec!["{value}".into()] } else { texts(arguments) };
-    Some(Validator { function: function?, checks: checks?, of_type, arguments })
+    let succeeds = stated::success(table);
+    if let Some((_, span)) = table.peek("succeeds").filter(|_| succeeds == Success::Returning) {
+        table.note(
+            span,
+            "a guard has to be told the outcome",
+            "write a `[[contract]]` for a check that leaves by itself",
+        );
+    }
+    Some(Validator { function: function?, checks: checks?, of_type, arguments, succeeds })
 }
 
 fn bound(table: &mut Table) -> Option<Bound> {
@@ -243,7 +329,7 @@ fn function_name(table: &mut Table) -> Option<String> {
 }
 
 /// The path with `/` between its parts and no `.` among them. The root itself is the empty path.
-fn inside_project(table: &mut Table, (path, span): Written) -> Option<String> {
+pub(super) fn inside_project(table: &mut Table, (path, span): Written) -> Option<String> {
     let parts: Vec<_> = path.split(['/', '\\']).filter(|part| !matches!(*part, "" | ".")).collect();
     if path.starts_with(['/', '\\', '~']) || path.get(1..2) == Some(":") || parts.contains(&"..") {
         let suggestion = "write a path relative to the project's root, without `..`";
@@ -253,7 +339,7 @@ fn inside_project(table: &mut Table, (path, span): Written) -> Option<String> {
     Some(parts.join("/"))
 }
 
-fn is_identifier(word: &str) -> bool {
+pub(super) fn is_identifier(word: &str) -> bool {
     word.starts_with(|c: char| !c.is_ascii_digit()) && word.chars().all(|c| c.is_alphanumeric() || c == '_')
 }
 
@@ -348,7 +434,8 @@ test = "make check"
 
             let own = mistakes.iter().filter(|it| it.span.range() == (0..header.len()));
             let missing: Vec<_> = own.map(|it| it.message.split('`').nth(1).unwrap()).collect();
-            assert_eq!(missing, table["required"].as_array().cloned().unwrap_or_default(), "{name}");
+            let required = table["anyOf"][0]["required"].as_array().or(table["required"].as_array());
+            assert_eq!(missing, required.cloned().unwrap_or_default(), "{name}");
             for (key, value) in properties {
                 assert!(value["description"].is_string(), "{name}{key}");
                 if value["properties"].is_object() {

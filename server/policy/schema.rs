@@ -5,10 +5,12 @@ use serde_json::json;
 
 use super::Policy;
 
+const COMPARTMENT: &str = "/properties/compartment/items";
 /// Each table's place in the schema, and the keys that it cannot do without.
-const REQUIRED: [(&str, &[&str]); 9] = [
+const REQUIRED: [(&str, &[&str]); 10] = [
     ("", &["compartment"]),
-    ("/properties/compartment/items", &["name", "model", "interface"]),
+    (COMPARTMENT, &[]),
+    ("/properties/contract/items", &["functions"]),
     ("/properties/findings", &[]),
     ("/properties/c", &[]),
     ("/properties/static", &[]),
@@ -25,5 +27,6 @@ pub fn schema() -> String {
     for (table, keys) in REQUIRED {
         schema.pointer_mut(table).expect("the table is in the schema")["required"] = json!(keys);
     }
+    schema.pointer_mut(COMPARTMENT).expect("the table is in the schema")["anyOf"] = json!([{ "required": ["name", "model", "interface"] }, { "required": ["name", "model", "tables"] }, { "required": ["profile"] }]);
     format!("{schema:#}\n")
 }

@@ -89,6 +89,11 @@ impl<'a, 'm> Table<'a, 'm> {
         self.as_string(&format!("`{key}`"), value)
     }
 
+    /// A string that has been read already.
+    pub fn peek(&self, key: &str) -> Option<Written<'a>> {
+        self.entries.get(key).and_then(|it| Some((it.get_ref().as_str()?, it.span().into())))
+    }
+
     /// False where it is missing.
     pub fn flag(&mut self, key: &'static str) -> bool {
         let Some(value) = self.value(key) else { return false };

@@ -234,6 +234,16 @@ fn add(draft: &mut Draft, context: &Context, guard: Guard, is_last: bool) -> Res
         let value = &guard.check.value;
         return Err(Refusal::Unfit(format!("`{value}` is a `va_list`, which no portable code can check.")));
     }
+    let on_platform = context
+        .finding
+        .compartment(context.policy)
+        .is_some_and(|(it, is_outward)| it.profile.is_some() && !is_outward && it.protects_memory());
+    if on_platform && guard.check.is_only_mapped(context) {
+        return Err(Refusal::Unfit(format!(
+            "All of the safebox's own memory is mapped, so only its own check can judge `{}`. Name that in a `[[fix.validator]]`.",
+            guard.check.value
+        )));
+    }
     let (mut edits, checker) = (guard.edits, guard.check.checker(context));
     let measures = edits.iter().any(|it| it.text.contains_str("strlen"));
     if measures && context.detail != Detail::Sketch && !context.function.unit.knows("strlen".into()) {

@@ -12,6 +12,7 @@ use super::value_check::ValueCheck;
 use crate::c::{ExprId, ExprKind, Function, StmtKind};
 use crate::checks::Shape;
 use crate::finding::{Carrier, Class, Edit, Gap, Refusal};
+use crate::policy::Checked;
 
 pub fn guard(context: &Context, value: ExprId) -> Result<Guard, Refusal> {
     let function = &*context.function;
@@ -39,12 +40,18 @@ fn start_of_walk(function: &Function, value: ExprId, choice: &Choice) -> Option<
 
 pub fn guard_for(context: &Context, value: ExprId, choice: Choice) -> Result<Guard, Refusal> {
     let function = &*context.function;
-    let expr = Expr::of(function, value);
+    let checked = function
+        .as_address(value)
+        .filter(|_| choice.tests[0].shape().is_some() && syntax::is_pure(function, value));
+    let checked = checked
+        .filter(|_| context.policy.fix.validators.iter().any(|it| it.checks != Checked::Scalar))
+        .unwrap_or(value);
+    let expr = Expr::of(function, checked);
     let position = Position::of(function, value).ok_or_else(|| out_of_reach(function, value))?;
     let is_not_null = syntax::is_known_not_null(function, position.stmt, &expr);
     let check = ValueCheck::new(
         expr,
-        function.type_of(value),
+        function.type_of(checked),
         choice.tests,
         (choice.accepts_null || syntax::is_null_tested(function, value)) && !is_not_null,
     );

@@ -4,7 +4,7 @@ use super::context::Context;
 use super::edit::code;
 use super::expr::Expr;
 use crate::c::Type;
-use crate::policy::{Checked, Validator};
+use crate::policy::{Checked, Success, Validator};
 
 /// The validator for a value of this type. One that names the type comes first.
 pub fn find<'a>(context: &Context<'a>, kind: Checked, ty: &Type) -> Option<&'a Validator> {
@@ -21,7 +21,7 @@ pub fn find<'a>(context: &Context<'a>, kind: Checked, ty: &Type) -> Option<&'a V
     all.filter(|it| it.of_type.as_ref().is_none_or(fits)).min_by_key(|it| it.of_type.is_none())
 }
 
-/// A call of `validator`, in whose arguments each placeholder, such as `{size}`, gives way to its expression.
+/// The condition that `validator` accepts. In its arguments, each placeholder, such as `{size}`, gives way to its expression.
 pub fn call(context: &Context, validator: &Validator, placeholders: &[(&str, Expr)]) -> Expr {
     let fill = |argument: &String| {
         if let Some((_, whole)) = placeholders.iter().find(|(name, _)| name == argument) {
@@ -38,5 +38,6 @@ pub fn call(context: &Context, validator: &Validator, placeholders: &[(&str, Exp
         }
         Expr::text(&*code![filled, rest])
     };
-    Expr::call(&validator.function, validator.arguments.iter().map(fill))
+    let call = Expr::call(&validator.function, validator.arguments.iter().map(fill));
+    if validator.succeeds == Success::Zero { call.binary("==", Expr::number(0)) } else { call }
 }

@@ -199,6 +199,7 @@ impl ValueCheck {
             return Expr::call(oracle(test), [first].into_iter().chain(rest).chain(owner));
         };
         let (size, bounds) = match validator.checks {
+            Checked::Pointer if test.shape() == Some(Shape::Opaque) => (None, Vec::new()),
             Checked::Pointer | Checked::String => (rest.reduce(|a, b| a.binary("*", b)), Vec::new()),
             Checked::Scalar => (None, rest.collect()),
             Checked::Handle => (None, Vec::new()),
@@ -218,7 +219,11 @@ impl ValueCheck {
         };
         // A validator that is told no size cannot keep a string within a buffer.
         let is_bounded = matches!(test, Test::Memory(Memory { shape: Shape::String, size: Some(_), .. }));
+        let unit = &context.function.unit;
+        let is_object = test.shape() == Some(Shape::Opaque)
+            && unit.pointee(&self.ty).is_some_and(|it| unit.is_complete(&it));
         validator::find(context, kind, &self.ty)
+            .or_else(|| validator::find(context, Checked::Pointer, &self.ty).filter(|_| is_object))
             .filter(|it| !is_bounded || it.arguments.iter().any(|it| it.contains("{size}")))
     }
 }

@@ -130,6 +130,7 @@ pub fn site_action(finding: &Finding, site: &Place) -> String {
         Some(Usage::Index) => " as an index".into(),
         Some(Usage::LoopBound) => " as a loop's bound".into(),
         Some(Usage::Compute) => " in arithmetic".into(),
+        Some(Usage::Return) => " as a result that has a promised limit".into(),
         Some(Usage::Call) => " by calling it".into(),
         None => String::new(),
     };

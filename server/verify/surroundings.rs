@@ -55,7 +55,8 @@ pub fn definitions(program: &Program, policy: &Policy, guarded: Vec<Arc<Function
     });
     let validators =
         policy.fix.validators.iter().map(|it| format!("{} {}", it.function, it.arguments.join(" ")));
-    digest(parts.into_iter().chain(sides).chain(validators).chain(policy.run.build.clone()))
+    let stated = crate::checks::digest_parts(policy);
+    digest(parts.into_iter().chain(sides).chain(validators).chain(stated).chain(policy.run.build.clone()))
 }
 
 /// Adds the function's text, and that of each macro, type and variable of the project that it leads to.

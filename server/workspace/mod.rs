@@ -152,7 +152,13 @@ impl Workspace {
     pub fn changed_on_disk(&mut self, path: &Path) -> bool {
         let verdicts = self.options.root.join(record::FOLDER);
         let mut matters = path.starts_with(&verdicts) || verdicts.starts_with(path);
-        if self.options.policy.starts_with(path) && self.unsaved_policy.is_none() {
+        // It can be a profile, also one that could not be read.
+        let is_toml = path.starts_with(&self.options.root)
+            && path.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml"));
+        let has_profile = || self.policy.as_ref().is_none_or(|it| !it.profiles.is_empty());
+        if (self.options.policy.starts_with(path) && self.unsaved_policy.is_none())
+            || (is_toml && path != self.options.policy && has_profile())
+        {
             self.rules = None;
             matters = true;
         }
@@ -247,7 +253,7 @@ impl Workspace {
             include_dirs: policy.c.include_dirs.iter().map(|folder| root.join(folder)).collect(),
             defines: policy.c.defines.clone(),
             compile_commands: policy.c.compile_commands.as_ref().map(|file| root.join(file)),
-            opaque_macros: policy.fix.validators.iter().map(|it| it.function.clone()).collect(),
+            opaque_macros: policy.opaque_macros(),
         };
         self.program.take_if(|(kept, _)| *kept != settings);
         let (_, program) = self.program.get_or_insert_with(|| {
@@ -262,7 +268,7 @@ impl Workspace {
 
     /// Reads the policy, and puts it in force if it has no mistake.
     fn read_rules(&mut self) -> Rules {
-        let (mut rules, mut policy) = Rules::read(&self.options.policy, self.unsaved_policy.clone());
+        let (mut rules, mut policy) = Rules::read(&self.options, self.unsaved_policy.clone());
         if rules.text.is_none() {
             self.policy = None;
             self.reading.update(&self.options.root, Paths::default());

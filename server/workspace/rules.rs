@@ -7,11 +7,11 @@ use rayon::prelude::*;
 
 use super::Options;
 use crate::c::Program;
-use crate::disk;
 use crate::finding::{Coverage, Crash, Problem, Severity};
 use crate::init::is_standard_header;
 use crate::policy::{self, Mistake, Model, Policy};
 use crate::text::Text;
+use crate::{checks, disk};
 
 /// The policy file as it stands, good or not.
 pub struct Rules {
@@ -23,11 +23,19 @@ pub struct Rules {
 }
 
 impl Rules {
-    pub fn read(path: &Path, unsaved: Option<Text>) -> (Self, Policy) {
+    pub fn read(options: &Options, unsaved: Option<Text>) -> (Self, Policy) {
+        let path = &options.policy;
+        let load = |file: &str| {
+            let text =
+                disk::open(&options.root.join(file)).and_then(|it| disk::text(it, policy::MOST_BYTES as u64));
+            text.map_err(|it| it.to_string())
+        };
         let saved = || disk::text(disk::open(path)?, policy::MOST_BYTES as u64).map(Text::from);
         match unsaved.map_or_else(saved, Ok) {
             Ok(text) => {
-                let (policy, mistakes) = policy::read(&text);
+                let (policy, mut mistakes) = policy::read_with(&text, &load);
+                mistakes.extend(checks::mistakes(&policy));
+                mistakes.sort_by_key(|it| it.span.start);
                 (
                     Self {
                         text: Some(text),
@@ -108,7 +116,11 @@ pub fn idle_patterns(
         message: format!("`{path}` does not exist"),
         suggestion: Some("paths are relative to the project's root".into()),
     }));
-    let warnings = |mistakes| problems(&options.policy, Severity::Warning, mistakes);
+    // A profile names all that its platform can have.
+    let warnings = |mut mistakes: Vec<Mistake>| {
+        mistakes.retain(|it| policy.profiles.iter().all(|(_, span)| *span != it.span));
+        problems(&options.policy, Severity::Warning, mistakes)
+    };
     IdlePatterns { unused: warnings(mistakes), misspelt: warnings(misspelt) }
 }
 

@@ -171,7 +171,8 @@ impl Sites<'_> {
         let analysed = FxHashSet::from_iter(self.crossings.iter().map(|it| it.entry));
         let is_missed = |name: Name| compartment.exports(&name) && !analysed.contains(&name);
         let spelled = source.functions().map(|it| (it.name_span, Name::from(&it.name)));
-        let spelled = spelled.filter(|&(_, name)| is_missed(name) && source.exports(name));
+        let spelled =
+            spelled.filter(|&(_, name)| is_missed(name) && self.interface.attack.enters(source, name));
         let mut found = Vec::from_iter(spelled.map(|(span, name)| (span, name, Reason::Unparsed)));
         let (mut parses, mut mentions) = (Parses::default(), self.mentions());
         mentions.retain(|it| !it.is_in_braces);

@@ -2,12 +2,13 @@
 
 use super::body::{Body, Mention};
 use super::fact::{Fact, Origin, Part, Taint, has_deref};
-use crate::analysis::interface::can_do_harm;
+use crate::analysis::interface::{Interface, can_do_harm};
 use crate::c::{ExprId, ExprKind, Function, Name, Step, Type};
+use crate::policy::Standing;
 
 /// A fact for each field and element behind `fact` that the function names, so that each of them is checked,
 /// and overwritten, on its own.
-pub fn implied(body: &Body, fact: &Fact) -> Vec<Fact> {
+pub fn implied(interface: &Interface, body: &Body, fact: &Fact) -> Vec<Fact> {
     let mut found: Vec<Fact> = Vec::new();
     if fact.origin == Origin::Implied || fact.taint.is_offset {
         return found;
@@ -21,7 +22,10 @@ pub fn implied(body: &Body, fact: &Fact) -> Vec<Fact> {
             || (is_behind && fact.taint.is_shallow)
             || found.iter().any(|it| it.path == mention.object)
             || !(can_do_harm(&function.unit, &object_type(function, mention))
+                // The header that says what the field is has not been found.
+                || (matches!(rest.last(), Some(Step::Field { .. })) && object_type(function, mention) == Type::Unknown)
                 || is_small_number(function, mention)
+                || is_text_field(function, mention)
                 // A host puts its numbers together from the bytes of a linear memory.
                 || (fact.taint.is_window && function.unit.is_integer(&object_type(function, mention))))
         {
@@ -34,12 +38,47 @@ pub fn implied(body: &Body, fact: &Fact) -> Vec<Fact> {
         };
         let taint = match part {
             Some(_) if rest.is_empty() => fact.taint,
-            Some(part) => Taint { part, is_shared: fact.taint.is_shared || is_behind, ..Taint::default() },
+            Some(part) => match reach(interface, body, fact, mention) {
+                Some((is_shared, standing)) => Taint { part, is_shared, ..Taint::default() }.with(standing),
+                None => continue,
+            },
             None => continue,
         };
         found.push(Fact { path: mention.object.clone(), taint, origin: Origin::Implied });
     }
     found
+}
+
+/// Whether the attacker can still change the object of a mention behind `fact`, and what the policy says of it.
+/// `None` if it is, or lies behind, a field that is trusted.
+fn reach(
+    interface: &Interface,
+    body: &Body,
+    fact: &Fact,
+    mention: &Mention,
+) -> Option<(bool, Option<Standing>)> {
+    let (function, steps) = (&*body.function, &mention.object.steps);
+    let standing = |length: usize| {
+        let is_field =
+            matches!(steps[length - 1], Step::Field { .. }) && !interface.attack.compartment.trust.is_empty();
+        let own = body
+            .mentions(fact.path.root)
+            .iter()
+            .filter(|_| is_field)
+            .find(|it| it.object.steps[..] == steps[..length])?;
+        let Part::Field { record, field } = field(function, own.expr)? else { return None };
+        interface.field_standing(&function.unit, record, field)
+    };
+    let (mut is_shared, mut last) =
+        (fact.taint.is_shared, fact.taint.is_private.then_some(Standing::Private));
+    for (index, step) in steps.iter().enumerate().skip(fact.path.steps.len()) {
+        if *step == Step::Deref {
+            is_shared = last != Some(Standing::Private);
+        }
+        last = standing(index + 1);
+        (last != Some(Standing::Trusted)).then_some(())?;
+    }
+    Some((is_shared, last))
 }
 
 /// Whether the mention is of another field of the union that holds the fact.
@@ -58,6 +97,15 @@ fn is_overlaid(function: &Function, mention: &Mention, fact: &Fact) -> bool {
 fn is_small_number(function: &Function, mention: &Mention) -> bool {
     matches!(mention.object.steps.last(), Some(Step::Field { .. }))
         && matches!(function.unit.resolve(&object_type(function, mention)), Type::Number(it) if !it.is_floating && it.spelling != "_Bool")
+}
+
+/// It need not hold a NUL.
+fn is_text_field(function: &Function, mention: &Mention) -> bool {
+    matches!(mention.object.steps.last(), Some(Step::Field { .. })) && is_char_array(function, mention.expr)
+}
+
+pub fn is_char_array(function: &Function, expr: ExprId) -> bool {
+    matches!(function.unit.resolve(&function.type_of(expr)), Type::Array(element, _) if function.unit.layout(&element).is_some_and(|it| it.size == 1))
 }
 
 fn object_type(function: &Function, mention: &Mention) -> Type {

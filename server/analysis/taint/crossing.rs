@@ -9,16 +9,17 @@ use super::callbacks::callbacks;
 use super::fact::{Fact, Origin, Part, Taint};
 use super::scope::Scope;
 use super::variables::{Variable, variables};
-use super::{indirect, module};
+use super::{indirect, module, tables};
 use crate::analysis::attack::Attack;
 use crate::analysis::interface::{address, can_do_harm};
 use crate::analysis::spellings::Spellings;
 use crate::analysis::steps::{place, place_of};
 use crate::c::{
-    ExprId, ExprKind, Function, Key, Name, Path, Point, Root, Source, Step, Type, VarId, Word, Written,
-    wasm2c,
+    Definition, ExprId, ExprKind, Function, Key, Name, Path, Point, Root, Source, Step, Type, VarId, Word,
+    Written, wasm2c,
 };
 use crate::finding::{Carrier, Place, Role};
+use crate::policy::Standing;
 use crate::text::Span;
 
 /// One value that comes over the interface.
@@ -96,7 +97,13 @@ pub fn border(scope: &Scope, entries: &[Name]) -> Vec<Arc<Function>> {
     }
     let mut border = parse(scope, starts, false);
     border.par_extend(spelled.par_iter().flat_map_iter(|(source, _)| written(scope, &spellings, source)));
-    if interface.attack.is_outward {
+    if !interface.attack.is_outward {
+        let macros = FxHashSet::from_iter(with_macros.iter().flat_map(|it| it.macro_names()));
+        border.par_extend(files.par_iter().flat_map_iter(|source| headed(scope, source, &macros)));
+        let listed = tables::entries(scope, &with_macros);
+        interface.listed.get_or_init(|| listed.iter().map(|it| address(it)).collect());
+        border.extend(listed);
+    } else {
         let hooked = interface.hook_fields().flat_map(|it| scope.readers(Word::Field(it)).to_vec());
         let words = FxHashSet::from_iter(spelled.iter().flat_map(|(_, words)| words));
         let keys = Vec::from_iter(words.into_iter().map(|&it| Key::from(Word::Plain(it))));
@@ -121,8 +128,29 @@ fn exported(scope: &Scope, source: &Source) -> Vec<u32> {
     if !source.defined().any(|name| exports(&name)) {
         return Vec::new();
     }
-    let own = source.functions().filter(|it| exports(&it.name) && source.exports(Name::from(&it.name)));
+    let own = source.functions().filter(|it| scope.interface.attack.enters(source, Name::from(&it.name)));
     own.map(|it| it.name_span.start).collect()
+}
+
+/// The interface functions of a safebox's file whose heads are calls of `macros`, as in `SERVICE(open) { ... }`.
+fn headed(scope: &Scope, source: &Arc<Source>, macros: &FxHashSet<Name>) -> Vec<Arc<Function>> {
+    let (program, attack) = (scope.interface.program, scope.interface.attack);
+    let is_wanted = |it: &Definition| {
+        macros.contains(&Name::from(&it.name)) && scope.extent.holds(source.name, it.name_span.start)
+    };
+    let parse = |own: Definition| {
+        let (body, _) = source.lexemes(own.span).find(|(_, text)| *text == b"{")?;
+        let head = program.unit_of(source).expansion(Span { end: body.span.start, ..own.span });
+        // The macro can write other functions before the one that the body belongs to.
+        let last = head.rsplit(|it| *it == "}" || *it == ";").next()?;
+        let entry = last.windows(2).find(|it| it[1] == "(" && attack.enters(source, it[0]))?[0];
+        let function = program.function(source, entry, Some(own.name_span.start));
+        if function.is_none() {
+            scope.interface.note_unparsed(source, entry, own.name_span);
+        }
+        function
+    };
+    source.functions().filter(is_wanted).filter_map(parse).collect()
 }
 
 /// Parses the functions at `starts`. With `notes_failures`, those that cannot be parsed are noted as unread,
@@ -164,7 +192,7 @@ fn written(scope: &Scope, spellings: &Spellings, source: &Arc<Source>) -> Vec<Ar
 
 pub fn arrivals(scope: &Scope, border: &[Arc<Function>]) -> Vec<Arrival> {
     if !scope.interface.attack.is_outward {
-        return border.iter().flat_map(|function| parameters(function, false)).collect();
+        return border.iter().flat_map(|function| parameters(scope, function, false)).collect();
     }
     let calls = border.par_iter().flat_map_iter(|function| {
         function.calls().filter_map(move |call| Some((function, call, scope.entry_at(function, call)?)))
@@ -176,7 +204,9 @@ pub fn arrivals(scope: &Scope, border: &[Arc<Function>]) -> Vec<Arrival> {
     if scope.interface.attack.compartment.is_wasm2c() {
         let imports = border.iter().filter(|it| wasm2c::module_prefix(&it.name).is_some());
         arrivals.extend(
-            imports.flat_map(|it| parameters(it, true)).filter(|it| !it.function.unit.is_pointer(&it.ty)),
+            imports
+                .flat_map(|it| parameters(scope, it, true))
+                .filter(|it| !it.function.unit.is_pointer(&it.ty)),
         );
         arrivals.extend(border.iter().flat_map(|it| module::contents(scope, it)));
         return arrivals;
@@ -185,7 +215,7 @@ pub fn arrivals(scope: &Scope, border: &[Arc<Function>]) -> Vec<Arrival> {
     arrivals.extend(variables.iter().filter_map(in_variable));
     let crossings = Vec::from_iter(calls.iter().map(|&(function, call, _)| (function, call)));
     let callbacks = callbacks(scope, &crossings, &variables);
-    arrivals.extend(callbacks.iter().flat_map(|it| parameters(it, true)));
+    arrivals.extend(callbacks.iter().flat_map(|it| parameters(scope, it, true)));
     arrivals
 }
 
@@ -229,8 +259,14 @@ fn at_call(scope: &Scope, function: &Arc<Function>, call: ExprId, entry: Name) -
         .unit
         .pointee(&function.type_of(call))
         .filter(|_| scope.interface.attack.compartment.is_wasm2c());
-    let result =
-        stored(Path::new(Root::Result(call)), Taint { is_window: target.is_some(), ..Taint::default() });
+    let result = stored(
+        Path::new(Root::Result(call)),
+        Taint { is_window: target.is_some(), ..Taint::default() }.with(scope.interface.standing(
+            function,
+            Some(call),
+            None,
+        )),
+    );
     let mut all = vec![arrival(Carrier::Result, function.type_of(call), vec![result])];
     if target.is_some_and(|it| !function.unit.is_integer(&it)) {
         // It is still counted as a crossing.
@@ -240,7 +276,13 @@ fn at_call(scope: &Scope, function: &Arc<Function>, call: ExprId, entry: Name) -
         if let Some((ty, path)) = scope.interface.written(function, call, index).zip(function.path(argument))
         {
             let is_shared = function.unit.record(&ty).is_some() && !path.is_address();
-            let fact = stored(path.then(&[Step::Deref]), Taint { is_shared, ..Taint::default() });
+            let standing = scope.interface.standing(function, Some(call), Some(index));
+            let taint = match standing {
+                _ if function.unit.is_pointer(&ty) => Taint::default().with(standing),
+                Some(standing) => Taint { is_shared: standing == Standing::Shared, ..Taint::default() },
+                None => Taint { is_shared, ..Taint::default() },
+            };
+            let fact = stored(path.then(&[Step::Deref]), taint);
             all.push(arrival(Carrier::OutParameter { argument: index + 1 }, ty, vec![fact]));
         }
         let lent = lent_by_table(function, argument).into_iter();
@@ -298,7 +340,7 @@ fn lent_by_table(function: &Function, argument: ExprId) -> Vec<Path> {
     lent
 }
 
-fn parameters(function: &Arc<Function>, is_callback: bool) -> Vec<Arrival> {
+fn parameters(scope: &Scope, function: &Arc<Function>, is_callback: bool) -> Vec<Arrival> {
     let unit = &function.unit;
     let arrival = |(index, &var): (usize, &VarId)| {
         let ty = function[var].ty.clone();
@@ -310,7 +352,14 @@ fn parameters(function: &Arc<Function>, is_callback: bool) -> Vec<Arrival> {
             call: None,
             ty,
             start: Point::ENTRY,
-            facts: vec![stored(Path::new(Root::Local(var)), Taint { is_shallow, ..Taint::default() })],
+            facts: vec![stored(
+                Path::new(Root::Local(var)),
+                Taint { is_shallow, ..Taint::default() }.with(scope.interface.standing(
+                    function,
+                    None,
+                    Some(index),
+                )),
+            )],
         }
     };
     function.parameters.iter().enumerate().map(arrival).collect()

@@ -108,10 +108,10 @@ pub fn thread_routine(function: &Function, used: Use) -> Option<ExprId> {
     }
 }
 
-/// The calls of `va_arg` that can take a number.
-pub fn variadic_numbers(function: &Function) -> impl Iterator<Item = ExprId> {
-    function.calls().filter(|&call| {
+/// The calls of `va_arg` that can take a number, or else a pointer.
+pub fn variadic_arguments(function: &Function, is_number: bool) -> impl Iterator<Item = ExprId> {
+    function.calls().filter(move |&call| {
         function.callee(call).is_some_and(|it| matches!(it.as_str(), "va_arg" | "__builtin_va_arg"))
-            && !function.text(call).trim_end_matches([')', ' ']).ends_with('*')
+            && (!is_number || !function.text(call).trim_end_matches([')', ' ']).ends_with('*'))
     })
 }

@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::c::{ExprId, Name, Path, Point, Step, Use};
+use crate::policy::Standing;
 
 pub type Steps = SmallVec<[Step; 2]>;
 
@@ -34,9 +35,32 @@ pub struct Taint {
     pub is_shallow: bool,
     /// Only what it points to is hostile. The pointer is the victim's, as that to a module's linear memory is.
     pub is_window: bool,
+    /// The policy vouches for the pointer. What it points to is hostile.
+    pub is_vouched: bool,
+    /// What it points to is a copy, which the attacker cannot change.
+    pub is_private: bool,
 }
 
 impl Taint {
+    /// As the policy would have it.
+    pub fn with(self, standing: Option<Standing>) -> Self {
+        match standing {
+            None => self,
+            Some(Standing::Trusted) => Self { is_window: true, is_shallow: true, ..self },
+            Some(standing) => Self {
+                is_vouched: true,
+                is_private: standing == Standing::Private,
+                is_shallow: false,
+                ..self
+            },
+        }
+    }
+
+    /// Neither the value nor what it points to is the attacker's.
+    pub fn is_harmless(self) -> bool {
+        self.is_window && self.is_shallow
+    }
+
     pub fn copied(self) -> Self {
         Self { is_shared: false, ..self }
     }

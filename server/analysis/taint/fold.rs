@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::finding::{Carrier, Finding, Place};
+use crate::policy::HOST;
 use crate::text::Span;
 
 /// A file, and an expression in it.
@@ -16,7 +17,7 @@ pub fn spot(place: &Place) -> Spot {
 
 /// `shared` are the boundaries at which the victim passes a pointer to a struct.
 ///
-/// A finding joins another of the same entry and value that lists its site. A field of a shared struct
+/// A finding joins another of the same entry and value that lists its site. In a safebox, the entry can be any. A field of a shared struct
 /// also joins the finding of the crossing at which that struct came over, since it is only handed back.
 pub fn fold(mut findings: Vec<Finding>, shared: &FxHashSet<Spot>) -> Vec<Finding> {
     let is_handed = |it: &Finding| {
@@ -36,10 +37,12 @@ pub fn fold(mut findings: Vec<Finding>, shared: &FxHashSet<Spot>) -> Vec<Finding
         let finding = &findings[index];
         let Some(site) = finding.site.as_ref().filter(|_| !finding.is_leak()) else { continue };
         let key = |entry: &Option<String>, place: &Place| {
+            let is_inward = finding.attacker.as_deref() == Some(HOST);
+            let is_any = is_inward && matches!(finding.carrier, Some(Carrier::Argument { .. }));
             (
-                finding.attacker.clone(),
-                entry.clone(),
-                finding.carrier.clone(),
+                (finding.attacker.clone(), finding.victim.clone().filter(|_| is_inward)),
+                entry.clone().filter(|_| !is_inward),
+                finding.carrier.clone().filter(|_| !is_any),
                 (finding.is_only_mapped(), finding.is_of_text),
                 spot(place),
             )

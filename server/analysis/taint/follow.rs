@@ -57,13 +57,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::body::Body;
 use super::crossing::Arrival;
-use super::dispatch::{thread_routine, variadic_numbers};
+use super::dispatch::{thread_routine, variadic_arguments};
 use super::fact::{Fact, Origin, Outcome, Part, Steps, Taint, has_deref};
 use super::limits::{Limits, MOST_FIELDS, MOST_USES, is_cyclic};
 use super::pointers::definition;
 use super::scope::Scope;
+use crate::analysis::interface::Interface;
 use crate::c::{Effect, ExprId, ExprKind, Function, Name, Path, Point, Root, Step, Use, UseKind, Word};
-use crate::checks::proof::{Roots, Route, Source, Target};
+use crate::checks::proof::{Roots, Route, Source, Target, clause_of};
 use crate::checks::{self, Amount, Requirement, Requirements};
 use crate::finding::Carrier;
 use crate::text::Span;
@@ -208,8 +209,7 @@ pub fn follow(scope: &Scope, arrival: &Arrival, limits: &Limits, is_thorough: bo
         entered: FxHashMap::default(),
     };
     let body = scope.body(&arrival.function);
-    let is_harmless =
-        |fact: &Fact| (fact.taint.is_window && fact.taint.is_shallow) || scope.is_idle(&body, fact);
+    let is_harmless = |fact: &Fact| fact.taint.is_harmless() || scope.is_idle(&body, fact);
     for fact in arrival.facts.iter().filter(|fact| !is_harmless(fact)) {
         follower.add(body.clone(), arrival.start, fact.clone(), None, None);
     }
@@ -367,7 +367,10 @@ impl Follower<'_> {
         let Node { body, fact, .. } = &self.reach.nodes[node];
         // Of a pointer that is the victim's own, only the text can be wrong.
         let is_text = matches!(used.kind, UseKind::Argument(_)) && !requirements.is_assumed;
-        if requirements.all.is_empty() || (fact.taint.is_window && !is_text) {
+        // Where the policy gives the pointer's size, its uses are held to that.
+        let is_vouched =
+            fact.taint.is_vouched && !is_given(self.scope.interface, &self.reach.route, fact.taint.part);
+        if requirements.all.is_empty() || (fact.taint.is_window && !is_text) || is_vouched {
             return;
         }
         // Only the first of a pointer's dereferences in a function is listed.
@@ -384,7 +387,10 @@ impl Follower<'_> {
             return;
         };
         let name = function.callee(used.at);
-        if scope.entry_at(&function, used.at).is_some() || contracts.is_check(&function, used.at) {
+        let is_crossing = scope.entry_at(&function, used.at).is_some();
+        if (is_crossing && contracts.of_policy(&function, used.at).is_none())
+            || contracts.is_check(&function, used.at)
+        {
             return;
         }
         // A ledger of civguard.h keeps an address, and never goes there.
@@ -393,7 +399,8 @@ impl Follower<'_> {
         }
         // A project's own `malloc` is judged by its contract, and not by what it does inside.
         let is_stated = checks::library_parameter(&function, used.at, argument)
-            .is_some_and(|it| it != checks::Parameter::Other);
+            .is_some_and(|it| it != checks::Parameter::Other)
+            || contracts.of_policy(&function, used.at).is_some();
         let is_hidden = name.is_some_and(|name| scope.is_out_of_focus(name, &function));
         if is_hidden && !is_stated {
             return;
@@ -438,12 +445,15 @@ impl Follower<'_> {
             }
         }
         let given = |root| Fact { path: Path::new(root).then(steps), taint, origin: Origin::Given };
+        let is_number = Target::takes_number(&function, used);
         for callee in callees.iter().flatten() {
             match callee.parameters.get(argument) {
                 Some(&var) => self.enter(index, used, callee, given(Root::Local(var))),
-                // Which `va_arg` takes a pointer is for a format to say, so the call itself is its sink.
-                None if steps.is_empty() && Target::takes_number(&function, used) => {
-                    for call in variadic_numbers(callee) {
+                // Where a format says which `va_arg` takes a pointer, the call itself is its sink.
+                None if steps.is_empty()
+                    && (is_number || checks::conversion(&function, used.at, argument).is_none()) =>
+                {
+                    for call in variadic_arguments(callee, is_number) {
                         self.enter(index, used, callee, given(Root::Result(call)));
                     }
                 }
@@ -623,6 +633,12 @@ impl Follower<'_> {
         }
         true
     }
+}
+
+/// Whether a contract of the crossing says what lies at this part of the value.
+fn is_given(interface: &Interface, route: &Route, part: Part) -> bool {
+    let field = if let Part::Field { field, .. } = part { Some(field) } else { None };
+    (field.is_some() || part == Part::Whole) && clause_of(interface, route, field.as_deref()).is_some()
 }
 
 /// Whether the use is `end` in `p < end`, where `end` is `start + length` and `p` goes from that `start`. What can be

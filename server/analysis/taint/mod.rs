@@ -3,7 +3,7 @@
 //!
 //! For each attack direction, the steps are:
 //!
-//! 1. `crossing` finds the *arrivals*, which are the values that come over the interface.
+//! 1. `crossing` finds the *arrivals*, which are the values that come over the interface. `tables` adds entries to that.
 //! 2. `follow` takes each arrival through the program to its *sinks*, the uses that require something of it. It
 //!    joins the summaries that `walk` makes of single functions. Neither of them looks at tests. `aliases` and
 //!    `dispatch` find the objects and callees that go by other names, and `limits` bounds the search.
@@ -35,6 +35,7 @@ mod report;
 mod scope;
 mod sink;
 mod sparse;
+mod tables;
 mod variables;
 mod walk;
 

@@ -44,12 +44,15 @@ use super::fact::{Fact, Origin, Outcome, Steps, Taint, has_deref};
 use super::sparse::SparseSearch;
 use crate::analysis::interface::{Interface, can_do_harm};
 use crate::c::{Effect, Event, ExprId, ExprKind, Path, Point, Root, Step, Use, UseKind};
-use crate::checks::{self, Call, Conversion, Flow, Parameter, Shape};
+use crate::checks::{self, Conversion, Flow, Parameter, Shape};
 
 /// The summary of `fact`, which holds after `start`.
 pub fn walk(interface: &Interface, body: &Body, start: Point, fact: &Fact) -> Vec<Outcome> {
-    let implied =
-        contents::implied(body, fact).into_iter().chain(body.aliases.of(&body.function, start, fact));
+    let implied = contents::implied(interface, body, fact).into_iter().chain(body.aliases.of(
+        &body.function,
+        start,
+        fact,
+    ));
     let implied = implied.map(|it| Outcome::Next(start, it));
     let mut walk = Walk { interface, body, fact, outcomes: implied.collect() };
     match fact.path.root {
@@ -112,7 +115,9 @@ impl Walk<'_> {
             Effect::Adjusted { .. } => true,
             // What a later crossing leaves there is that crossing's finding.
             Effect::Exposed { call, argument, rest } => {
-                let is_filled = checks::library_parameter(function, call, argument)
+                let stated =
+                    self.interface.contracts.stated(function, call).filter(|it| !it.contract.is_check());
+                let is_filled = stated.and_then(|it| it.contract.parameter(argument))
                     == Some(Parameter::Memory(Shape::Writable))
                     && !has_deref(&rest);
                 !is_filled && self.interface.written(function, call, argument).is_none()
@@ -184,6 +189,10 @@ impl Walk<'_> {
             }
             Destination::Copied { ref to, point, .. } => self.next(point, Path::clone(to), taint),
             Destination::Returned { .. } => {
+                let used = Use { operand, is_changed, at: value, kind: UseKind::Result };
+                if !becomes_pointer && !self.interface.contracts.requirements(function, used).all.is_empty() {
+                    self.outcomes.push(Outcome::Used(used));
+                }
                 self.outcomes.push(Outcome::Returned(operand, Steps::new(), taint))
             }
         }
@@ -196,7 +205,7 @@ impl Walk<'_> {
     /// What the C library makes of the value is hostile too: its result, and what it copies or scans.
     fn through_library(&mut self, used: Use, taint: Taint) {
         let (function, UseKind::Argument(index)) = (&*self.body.function, used.kind) else { return };
-        let Some(call) = Call::built_in(function, used.at) else { return };
+        let Some(call) = self.interface.contracts.stated(function, used.at) else { return };
         let (contract, point) = (&call.contract, function.graph().point(used.at));
         let (result, plain) =
             (Path::new(Root::Result(used.at)), Taint { part: taint.part, ..Taint::default() });
@@ -239,12 +248,15 @@ impl Walk<'_> {
             Destination::Used(used @ Use { kind: UseKind::Argument(_), .. })
                 if taint.is_text
                     && steps[..] == [Step::Deref]
-                    && Call::built_in(&self.body.function, used.at).is_some() =>
+                    && self.interface.contracts.stated(&self.body.function, used.at).is_some() =>
             {
                 self.outcomes.push(Outcome::Used(used));
                 self.through_library(used, taint);
             }
             Destination::Used(used @ Use { kind: UseKind::Argument(_), .. }) => {
+                if steps[..] == [Step::Deref] && self.is_read_as_string(used) {
+                    self.outcomes.push(Outcome::Used(used));
+                }
                 self.outcomes.push(Outcome::Passed(used, steps.clone(), taint));
                 self.copy_memory(used, steps, Taint { is_shared: false, ..taint });
             }
@@ -256,9 +268,24 @@ impl Walk<'_> {
         }
     }
 
+    /// Whether the use reads an array of the attacker's bytes up to a NUL.
+    fn is_read_as_string(&self, used: Use) -> bool {
+        let function = &*self.body.function;
+        contents::is_char_array(function, used.operand)
+            && !used.is_changed
+            && !self.fact.taint.is_window
+            && !self.fact.taint.is_offset
+            && {
+                let required = self.interface.contracts.requirements(function, used);
+                !required.is_assumed
+                    && required.all.iter().any(|it| it.shape_of(used.operand) == Some(Shape::String))
+            }
+    }
+
     /// `memcpy` and its kin make their target hostile.
     fn copy_memory(&mut self, used: Use, steps: &[Step], taint: Taint) {
-        let copy = Call::built_in(&self.body.function, used.at).and_then(|it| it.contract.copy());
+        let copy =
+            self.interface.contracts.stated(&self.body.function, used.at).and_then(|it| it.contract.copy());
         if let Some((to, _)) = copy.filter(|&(_, from)| used.kind == UseKind::Argument(from)) {
             self.fill(used.at, to, steps, taint);
         }

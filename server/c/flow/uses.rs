@@ -36,9 +36,20 @@ pub enum UseKind {
     Call,
     /// Counted from 0.
     Argument(usize),
+    /// `at` is the function's result, of which the policy promises something. `Function::uses` lists none.
+    Result,
 }
 
 impl Function {
+    /// The cast that makes an address of the number `expr`, as one that has come in a register.
+    pub fn as_address(&self, expr: ExprId) -> Option<ExprId> {
+        let casts =
+            self.ancestors(expr).skip(1).take_while(|&it| matches!(self[it].kind, ExprKind::Cast(..)));
+        casts.last().filter(|&it| {
+            self.unit.is_pointer(&self.type_of(it)) && self.unit.is_integer(&self.type_of(expr))
+        })
+    }
+
     /// In the order of evaluation, apart from loop bounds.
     pub fn uses(&self) -> &[Use] {
         self.facts.uses.get_or_init(|| {

@@ -8,7 +8,7 @@ use smallvec::smallvec;
 use super::route::{Project, Stage, Target, Verdict};
 use super::run::{Frame, Run};
 use super::state::Path;
-use crate::c::{ExprId, ExprKind, Function, Root, StmtId, StmtKind, VarId};
+use crate::c::{Effect, ExprId, ExprKind, Function, Root, StmtId, StmtKind, VarId};
 use crate::checks::{Requirement, Shape, built_in, is_oracle};
 use crate::text::Span;
 
@@ -81,6 +81,40 @@ impl Run<'_> {
                 Some([guards, needed, &[last]].concat())
             })
             .is_some_and(|it| self.is_met_after(index, &it))
+    }
+
+    /// Whether the running stage, or one that leads to it, has a loop whose limit the attacker may have chosen.
+    pub fn may_count_to_hostile(&self) -> bool {
+        let counts = |Stage { function, reads, .. }: &Stage| {
+            let is_hostile = |it: ExprId| reads.contains_key(&it) || self.project.is_crossing(function, it);
+            let is_source = |it: ExprId| {
+                let Some(path) = function.path(it) else { return false };
+                is_hostile(it)
+                    || function.reaching(function.graph().point(it), &path).effects.iter().any(|(_, it)| {
+                        match *it {
+                            Effect::Assigned { value, .. } | Effect::Adjusted { value } => value
+                                .is_some_and(|it| function.operands(it).iter().any(|it| is_hostile(it.expr))),
+                            Effect::Exposed { call, .. } => is_hostile(call),
+                        }
+                    })
+            };
+            function.ast.exprs().any(|(_, it)| {
+                let ExprKind::Binary("<" | "<=" | ">" | ">=" | "!=", left, right) = it.kind else {
+                    return false;
+                };
+                let operands = [left, right].into_iter().flat_map(|it| function.operands(it));
+                it.stmt.is_some_and(|it| {
+                    matches!(
+                        function[it].kind,
+                        StmtKind::For { .. } | StmtKind::While { .. } | StmtKind::DoWhile { .. }
+                    )
+                }) && operands
+                    .map(|it| it.expr)
+                    .any(|it| function.unit.is_integer(&function.type_of(it)) && is_source(it))
+            })
+        };
+        let mut stages = self.route.stages.iter().enumerate();
+        stages.any(|(index, it)| counts(it) && self.route.below(index).contains(&self.root))
     }
 
     fn is_met_after(&mut self, index: usize, stretch: &[StmtId]) -> bool {

@@ -56,7 +56,15 @@ impl Run<'_> {
             run.judge(function, call, &mut path, Operands::Values(&operands, &values));
             let values = &values[..arguments.len()];
             match (graph.successors(graph.point(call)), run.stage().and_then(|it| it.calls.get(&call))) {
-                ([], _) => Results::new(),
+                ([], _) => {
+                    // A handler can still read what the subject has left behind.
+                    if function.callee(call).is_some_and(|it| it == "exit")
+                        && function.source.mentions("atexit".into())
+                    {
+                        run.leave(&path, None);
+                    }
+                    Results::new()
+                }
                 (_, None) => run.dispatch(function, call, None, values, path),
                 (_, Some(edges)) => edges
                     .iter()
@@ -85,6 +93,9 @@ impl Run<'_> {
             }
             let result = match is_source && self.route.source == Source::Result(call) {
                 true => Value::subject(&mut self.symbols, ty, Route::WHOLE),
+                false if project.is_trusted(function, Some(call), None) => {
+                    Value::fresh(&mut self.symbols, ty, Trust::Trusted)
+                }
                 false => Value::fresh(&mut self.symbols, ty, Trust::Hostile),
             };
             let wrapper =

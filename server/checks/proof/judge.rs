@@ -26,12 +26,16 @@ pub enum Operands<'a> {
     Accessed(&'a Place, &'a Type),
     /// A pointer that has just been computed.
     Computed(ExprId, &'a Value),
+    /// A function's result, and what its parameters held as it started.
+    Returned(&'a [ExprId], &'a [Value]),
 }
 
 impl<'a> Operands<'a> {
     pub fn value(self, expr: ExprId) -> Option<&'a Value> {
         match self {
-            Self::Values(operands, values) => values.get(operands.iter().position(|&it| it == expr)?),
+            Self::Values(operands, values) | Self::Returned(operands, values) => {
+                values.get(operands.iter().position(|&it| it == expr)?)
+            }
             Self::Accessed(place, _) => Some(&place.pointer),
             Self::Computed(own, value) => (own == expr).then_some(value),
         }
@@ -63,6 +67,8 @@ impl Run<'_> {
         for index in self.targets.get(&(stage, expr)).cloned().unwrap_or_default() {
             let target = &self.route.targets[index];
             let is_its_turn = match target.used.kind {
+                _ if matches!(operands, Operands::Returned(..)) => target.used.kind == UseKind::Result,
+                UseKind::Result => false,
                 UseKind::Argument(_) | UseKind::Call | UseKind::Arithmetic => {
                     matches!(operands, Operands::Values(..))
                 }
@@ -122,10 +128,34 @@ impl Run<'_> {
                 let is_wild =
                     self.symbols.is_hostile(&start) && self.symbols.roots(&start) & target.roots != 0;
                 let is_address = !target.is_number || self.symbols.base(&access.at.number).is_none();
+                let is_array =
+                    matches!(function.unit.resolve(&function.type_of(target.used.operand)), Type::Array(..));
+                let is_filled = is_own
+                    && is_array
+                    && shape == Shape::String
+                    && !self.symbols.is_window(&access.at.number)
+                    && path.trust_at(&self.symbols, &access.at.number, 0) == Trust::Subject;
                 match (is_own && is_address, is_wild) {
+                    // The attacker need not have put a NUL among its bytes.
+                    _ if is_filled => {
+                        let length = path.cell(&access.at.number, true).map(|it| &it.value.number);
+                        let room = access
+                            .at
+                            .array
+                            .as_ref()
+                            .zip(length)
+                            .map(|(array, length)| &array.size - length - 1);
+                        let is_ended = room.is_some_and(|it| path.facts.proves(&self.symbols, &it));
+                        return if is_ended { Verdict::Met } else { Verdict::Open(None) };
+                    }
                     (true, true) => {
                         let verdict =
                             self.meet_pointer(path, &Access { at: values[0].clone(), ..access }, lineage);
+                        if verdict.cannot_crash()
+                            && self.skips_terminator(function, target, path, &values[0].number)
+                        {
+                            return Verdict::Open(Some(Gap::ShortCheck));
+                        }
                         // The attacker can move the end of a string that the callee goes on reading.
                         let is_kept =
                             function.callee(target.used.at).is_some_and(|it| library::keeps_string(&it));
@@ -142,7 +172,12 @@ impl Run<'_> {
                         return if is_harmless { Verdict::Met } else { Verdict::Open(Some(Gap::Null)) };
                     }
                     (true, false) if self.hostile_length(path, &access).is_none() => {
-                        return Verdict::Unrelated;
+                        let is_chosen =
+                            path.marks.tested & target.roots != 0 && access.at.ty == Scalar::Pointer;
+                        return is_chosen
+                            .then(|| self.fault_of_fallback(path, &access))
+                            .flatten()
+                            .unwrap_or(Verdict::Unrelated);
                     }
                     // What lies in a linear memory is no format, block or stream of the victim's.
                     _ if is_own
@@ -230,6 +265,40 @@ impl Run<'_> {
         }));
         let failed = goals.iter().zip(&judged).find(|it| *it.1 == Unproved).map(|it| &it.0.0);
         self.conclude(target, path, &numbers, judged.iter().copied().min().unwrap_or(Proved), failed)
+    }
+
+    /// What is wrong with a pointer of the victim's that has taken the subject's place after a test of it.
+    fn fault_of_fallback(
+        &self,
+        path: &Path,
+        Access { shape, at, size, or_null }: &Access,
+    ) -> Option<Verdict> {
+        if at.number == Linear::default() {
+            return (!or_null && *size != Some(Linear::default())).then_some(Verdict::Open(Some(Gap::Null)));
+        }
+        let kind = &self.symbols[self.symbols.base(&at.number)?].kind;
+        let is_misused = match kind {
+            Kind::Literal(_) => matches!(shape, Shape::Writable | Shape::Block),
+            _ => *shape == Shape::Block && matches!(kind, Kind::Local(..) | Kind::Global(_)),
+        };
+        let excess = at
+            .extent(&self.symbols)
+            .zip(size.as_ref())
+            .map(|(it, size)| &at.number + size - &it.start - &it.size - 1);
+        (is_misused || excess.is_some_and(|it| path.facts.proves(&self.symbols, &it)))
+            .then_some(Verdict::Open(None))
+    }
+
+    /// Whether the use picks an element of a vector, and no test has shown that the one before it is there.
+    fn skips_terminator(&self, function: &Function, target: &Target, path: &Path, at: &Linear) -> bool {
+        let is_picked = matches!(function[target.used.at].kind, ExprKind::Index { index, .. } if function.constant(index) > Some(0));
+        let is_vector =
+            |it: &Region| matches!(it.shape, Shape::Vector | Shape::Strings | Shape::WritableStrings);
+        let Some(start) = self.symbols.base(at).map(Linear::from).filter(|_| is_picked) else { return false };
+        let before = path.cell(&(at - Scalar::Pointer.size()), false);
+        (path.regions.iter().any(|it| it.start == start && is_vector(it))
+            || self.regions_of_copy(&start).iter().any(is_vector))
+            && !before.is_some_and(|it| path.facts.proves_nonzero(&self.symbols, &it.value.number))
     }
 
     /// Whether a check of ownership has accepted what the access touches of a linear memory.
@@ -435,6 +504,7 @@ impl Run<'_> {
             // A few statements do not show who has chosen it.
             let is_inside = |goal: Linear| path.facts.proves(&self.symbols, &goal);
             self.has_assumed |= self.mode == Mode::Alone
+                && self.may_count_to_hostile()
                 && !(is_inside(index.clone()) && is_inside(&array.size - &index - 1));
             return self.covers(path, region, &Access { at, size, ..*access }, all);
         }

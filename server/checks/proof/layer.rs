@@ -40,12 +40,27 @@ fn arrival<'a>(project: &'a dyn Project, route: &Route) -> Option<(&'a Contract,
     Some((project.contract(&route.stages[0].function, route.source.call())?, subject))
 }
 
+/// A layer passes an out-parameter that the library has left as it was.
+fn admits_null(contract: &Contract, clause: &Clause) -> bool {
+    clause.or_null
+        || contract.fails.is_some()
+        || (matches!(clause.subject, Subject::Target(_)) && !contract.function.is_empty())
+}
+
 /// Whether a layer checks the subject, or something behind it.
 pub fn is_checked(project: &dyn Project, route: &Route) -> bool {
     arrival(project, route).is_some_and(|(contract, subject)| {
         contract.is_checked(&subject)
             || contract.checks().any(|it| it.subject.parameter() == subject.parameter())
     })
+}
+
+/// The clause about the subject, or about that field of it.
+pub fn clause_of<'a>(project: &'a dyn Project, route: &Route, field: Option<&str>) -> Option<&'a Clause> {
+    let (contract, subject) = arrival(project, route)?;
+    contract.clause(
+        &field.map_or(Some(subject.clone()), |it| Some(Subject::Field(subject.parameter()?, it.into())))?,
+    )
 }
 
 /// The clause by which the host has a copy of the subject. A later crossing can change its text, but not take its NUL.
@@ -96,7 +111,7 @@ pub fn lineages(project: &dyn Project, route: &Route) -> Vec<Option<Lineage>> {
     else {
         return vec![None; route.targets.len()];
     };
-    let or_null = contract.fails.is_some() || contract.clause(&subject).is_some_and(|it| it.or_null);
+    let or_null = contract.clause(&subject).is_some_and(|it| admits_null(contract, it));
     let mut all = Lineages::new(route);
     let lineage = |target: &Target| {
         (target.roots == Route::WHOLE && !target.is_number).then_some(())?;
@@ -226,8 +241,7 @@ impl Run<'_> {
             }
             _ => return None,
         };
-        let can_fail = crossing.contract.fails.is_some();
-        let or_null = clause.or_null || can_fail;
+        let or_null = admits_null(crossing.contract, clause);
         let writable = (clause.is_writable && matches!(shape, Shape::String | Shape::Readable))
             .then_some(Shape::Writable);
         for own in [Some(shape), writable, clause.is_freed.then_some(Shape::Block)].into_iter().flatten() {

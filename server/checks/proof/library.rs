@@ -13,13 +13,14 @@ use super::state::{Path, Region, Results, Scalar, Value, can_overlap};
 use super::symbols::{ADDRESSES, Kind, ORDINARY, Trust};
 use crate::c::Function;
 use crate::checks::{Amount, Call, Effect, Operator, Requirement, Returned, Shape};
+use crate::policy::Success;
 
 impl Run<'_> {
     pub fn apply(&mut self, call: &Call, arguments: &[Value], ty: Scalar, mut path: Path) -> Results {
         let (function, operands) =
             (call.function, Operands::Values(call.function.arguments(call.expr), arguments));
         if call.contract.is_check() {
-            return self.check(call, operands, path);
+            return self.check(call, operands, ty, path);
         } else if let Some(results) = self.find_terminator(call, arguments, &path) {
             return results;
         }
@@ -194,7 +195,7 @@ impl Run<'_> {
     }
 
     /// A check splits the path: where it accepts, all that it proves is known.
-    fn check(&mut self, call: &Call, operands: Operands, mut refused: Path) -> Results {
+    fn check(&mut self, call: &Call, operands: Operands, ty: Scalar, mut refused: Path) -> Results {
         let (mut accepted, mut is_possible, mut roots) = (refused.clone(), true, 0);
         let owner = call.contract.owner.and_then(|it| call.argument(it));
         let is_only_mapped = call.contract.is_only_mapped
@@ -236,10 +237,21 @@ impl Run<'_> {
         }
         Rc::make_mut(&mut refused).marks.refused |=
             if roots == 0 { accepted.marks.accepted & !refused.marks.accepted } else { roots };
-        let yes = Value::fresh(&mut self.symbols, Scalar::INT, Trust::Trusted);
-        self.assume(&mut accepted, &yes.number - 1, false);
-        let accepted = is_possible.then_some((accepted, yes));
-        accepted.into_iter().chain([(refused, Value::new(0, Scalar::INT))]).collect()
+        let is_error = call.contract.success == Success::Zero && matches!(ty, Scalar::Integer { .. });
+        let ty = if is_error { ty } else { Scalar::INT };
+        let (zero, other) = (Value::new(0, ty), Value::fresh(&mut self.symbols, ty, Trust::Trusted));
+        let (yes, no) = match call.contract.success {
+            Success::Nonzero => {
+                self.assume(&mut accepted, &other.number - 1, false);
+                (other, Some(zero))
+            }
+            Success::Zero => {
+                Rc::make_mut(&mut refused).facts.assume_nonzero(&self.symbols, &other.number);
+                (zero, Some(other))
+            }
+            Success::Returning => (other, None),
+        };
+        is_possible.then_some((accepted, yes)).into_iter().chain(no.map(|it| (refused, it))).collect()
     }
 
     /// The value of an amount of a requirement or an effect.

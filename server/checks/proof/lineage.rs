@@ -8,7 +8,7 @@ use super::route::{Edge, Route, Source, Target};
 use crate::c::{
     Effect, Event, ExprId, ExprKind, Function, Operand, Path, Point, Root, Step, Type, UseKind, VarId,
 };
-use crate::checks::{Requirement, Shape, built_in};
+use crate::checks::{Format, Parameter, Requirement, Shape, built_in};
 
 /// How the subject can get into an expression.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -27,6 +27,10 @@ enum Node {
     /// Every place but the automatic variables whose addresses are never taken.
     Memory,
     Crossing,
+    /// NULL, or no value at all. The attacker can decide whether the victim's takes the subject's place.
+    Null,
+    /// Any other value of the victim's.
+    Other,
 }
 
 /// One way in which a node gets its value.
@@ -86,7 +90,7 @@ impl<'a> Lineages<'a> {
         let mut pending = self.operands(stage, operand);
         let (mut seen, mut arrivals) = (FxHashSet::default(), Vec::new());
         while let Some(link) = pending.pop() {
-            if link.from == Node::Crossing {
+            if matches!(link.from, Node::Crossing | Node::Null | Node::Other) {
                 arrivals.push(link);
             } else if seen.insert(link) {
                 if !self.links.contains_key(&link.from) {
@@ -96,9 +100,13 @@ impl<'a> Lineages<'a> {
             }
         }
         // Nothing is known of a way that the copies do not show.
+        let is_shown = arrivals.iter().any(|it| it.from == Node::Crossing);
+        let is_same = |it: &Link| {
+            !it.is_changed && (it.from == Node::Crossing || (it.from == Node::Null && it.is_tested))
+        };
         Lineage {
-            is_same: !arrivals.is_empty() && arrivals.iter().all(|it| !it.is_changed),
-            can_be_null: arrivals.is_empty() || arrivals.iter().any(|it| !it.is_tested),
+            is_same: is_shown && arrivals.iter().all(is_same),
+            can_be_null: !is_shown || arrivals.iter().any(|it| it.from != Node::Other && !it.is_tested),
         }
     }
 
@@ -125,22 +133,73 @@ impl<'a> Lineages<'a> {
                 || !matches!(function.unit.resolve(&function[var].ty), Type::Array(..) | Type::Record { .. }))
     }
 
-    /// What the value of `expr` is made of.
+    /// What the value of `expr` can be made of.
     fn operands(&self, stage: usize, expr: ExprId) -> Vec<Link> {
         let function = self.function(stage);
-        let links = |Operand { expr, is_changed }| {
-            let is_address = function.path(expr).is_some_and(|it| it.is_address());
-            let is_changed = is_changed || is_address || !function.unit.is_pointer(&function.type_of(expr));
-            let is_inside = |&it: &ExprId| function.ancestors(it).any(|it| it == expr);
+        match function[expr].kind {
+            _ if function.constant(function.uncast(expr)) == Some(0) => return vec![Link::copy(Node::Null)],
+            ExprKind::Conditional { condition, then, otherwise } => {
+                let first = self
+                    .operands(stage, then.unwrap_or(condition))
+                    .into_iter()
+                    .map(|it| it.with(false, then.is_none()));
+                return first.chain(self.operands(stage, otherwise)).collect();
+            }
+            ExprKind::Cast(_, inner)
+            | ExprKind::Comma(_, inner)
+            | ExprKind::Assign { operator: "=", value: inner, .. } => {
+                let is_number = !function.unit.is_pointer(&function.type_of(expr));
+                return self.operands(stage, inner).into_iter().map(|it| it.with(is_number, false)).collect();
+            }
+            _ => {}
+        }
+        let links = |Operand { expr: own, .. }| {
+            let is_address = function.path(own).is_some_and(|it| it.is_address());
+            let is_changed = own != expr || is_address || !function.unit.is_pointer(&function.type_of(own));
+            let is_inside = |&it: &ExprId| function.ancestors(it).any(|it| it == own);
             let all = match is_address {
                 true => self.route.stages[stage].reads.keys().copied().filter(is_inside).collect(),
-                false => vec![expr],
+                false => vec![own],
             };
             let held = all.into_iter().filter(|&it| self.holds_subject(stage, it));
             held.map(move |it| Link::copy(Node::Value(stage, it)).with(is_changed, false))
         };
-        let has_step = matches!(function[function.uncast(expr)].kind, ExprKind::Step { .. });
-        function.operands(expr).into_iter().flat_map(links).map(|it| it.with(has_step, false)).collect()
+        let links = Vec::from_iter(function.operands(expr).into_iter().flat_map(links));
+        if links.is_empty() { vec![Link::copy(Node::Other)] } else { links }
+    }
+
+    /// The same, where one of them is the subject. Otherwise it is another matter of the victim's.
+    fn related(&self, stage: usize, expr: ExprId) -> Vec<Link> {
+        let links = self.operands(stage, expr);
+        if links.iter().any(|it| matches!(it.from, Node::Value(..))) { links } else { Vec::new() }
+    }
+
+    /// For a read of anything but a plain variable.
+    fn contents(&self, stage: usize, read: ExprId) -> Vec<Link> {
+        let (function, mut links) = (self.function(stage), vec![Link::copy(Node::Memory)]);
+        let reaching = function.path(read).map(|it| function.reaching(function.graph().point(read), &it));
+        if reaching.as_ref().is_none_or(|it| it.from_entry) {
+            let parameter = function
+                .parameters
+                .iter()
+                .position(|&var| matches!(function[read].kind, ExprKind::Local(own) if own == var));
+            links.push(Link::copy(parameter.map_or(Node::Null, |it| Node::Parameter(stage, it))));
+        }
+        for (_, effect) in reaching.iter().flat_map(|it| &it.effects) {
+            match *effect {
+                Effect::Assigned { value: Some(value), ref rest, .. } if rest.is_empty() => {
+                    links.extend(self.operands(stage, value))
+                }
+                Effect::Exposed { call, .. } if self.route.stages[stage].calls.contains_key(&call) => {}
+                Effect::Exposed { call, .. } if stage == 0 && self.route.source.call() == Some(call) => {}
+                Effect::Assigned { .. } => links.push(Link::copy(Node::Null)),
+                Effect::Exposed { .. } | Effect::Adjusted { .. } => {
+                    links.extend([Node::Null, Node::Other].map(Link::copy))
+                }
+            }
+        }
+        let is_tested = self.is_just_tested(stage, read);
+        links.into_iter().map(|it| it.with(false, is_tested && !it.is_changed)).collect()
     }
 
     fn links_of(&self, node: Node) -> Vec<Link> {
@@ -149,14 +208,7 @@ impl<'a> Lineages<'a> {
                 match (&self.function(stage)[expr].kind, self.plain_variable(stage, expr)) {
                     (ExprKind::Call { .. }, _) => self.results(stage, expr),
                     (_, Some(var)) => self.assignments(stage, expr, var),
-                    (kind, None) => {
-                        let mut links =
-                            vec![Link::copy(Node::Memory).with(false, self.is_just_tested(stage, expr))];
-                        if let &ExprKind::Local(var) = kind {
-                            links.extend(self.assignments(stage, expr, var));
-                        }
-                        links
-                    }
+                    _ => self.contents(stage, expr),
                 }
             }
             Node::Parameter(stage, index) => self.arguments(stage, index),
@@ -165,7 +217,7 @@ impl<'a> Lineages<'a> {
                 let stores = (0..self.route.stages.len()).flat_map(|it| self.stores(it));
                 stores.chain(is_written.then_some(Link::copy(Node::Crossing))).collect()
             }
-            Node::Crossing => Vec::new(),
+            Node::Crossing | Node::Null | Node::Other => Vec::new(),
         }
     }
 
@@ -181,7 +233,7 @@ impl<'a> Lineages<'a> {
         }
         // A NULL from the C library is that of a search which has failed.
         let is_known = function.callee(call).is_some_and(|it| built_in(&it).is_some());
-        let given = function.arguments(call).iter().flat_map(|&it| self.operands(stage, it));
+        let given = function.arguments(call).iter().flat_map(|&it| self.related(stage, it));
         given.chain([Link::copy(Node::Memory)]).map(|it| it.with(true, is_known)).collect()
     }
 
@@ -201,14 +253,16 @@ impl<'a> Lineages<'a> {
                 );
                 match function.effects(point, &path).next() {
                     Some(Effect::Assigned { value, .. }) => {
-                        let given = value.into_iter().flat_map(|it| self.operands(stage, it));
+                        let given = value
+                            .map_or(vec![Link::copy(Node::Null)], |it| self.operands(stage, it))
+                            .into_iter();
                         links.extend(given.map(|it| it.with(is_changed, is_tested && !it.is_changed)));
                     }
                     Some(Effect::Adjusted { value }) => {
                         links.extend(
                             value
                                 .into_iter()
-                                .flat_map(|it| self.operands(stage, it))
+                                .flat_map(|it| self.related(stage, it))
                                 .map(|it| it.with(true, false)),
                         );
                         // A test of NULL plus something turns nothing away.
@@ -231,7 +285,9 @@ impl<'a> Lineages<'a> {
     /// Whether no run goes on from `point` if `path` is NULL. A use that would crash has a verdict of its own.
     fn rules_out_null(&self, stage: usize, point: Point, path: &Path) -> bool {
         let function = self.function(stage);
-        let is_own = |it: ExprId| function.path(it).is_some_and(|it| it.is_same(path));
+        // In `if (*p++)`, the place has moved on.
+        let is_own =
+            |it: ExprId| function.path(it).is_some_and(|it| it.is_same(path)) && !has_step(function, it);
         let is_null = |it: ExprId| function.constant(function.uncast(it)) == Some(0);
         match function.graph().event(point) {
             Event::Assume(condition, outcome) => {
@@ -277,7 +333,11 @@ impl<'a> Lineages<'a> {
         let (graph, Some(path)) = (function.graph(), function.path(read)) else { return false };
         let has_index = path.steps.iter().any(|it| matches!(it, Step::Index(_)));
         let can_store = |expr: ExprId| match function[expr].kind {
-            ExprKind::Call { .. } => function.callee(expr).is_none_or(|it| built_in(&it).is_none()),
+            ExprKind::Call { .. } => function.callee(expr).and_then(|it| built_in(&it)).is_none_or(|own| {
+                own.format.is_some() && !matches!(own.format, Some(Format::Print(_)))
+                    || (0..own.parameters)
+                        .any(|it| own.parameter(it) == Some(Parameter::Memory(Shape::Writable)))
+            }),
             ExprKind::Assign { target, .. } | ExprKind::Step { target, .. } => {
                 has_index || self.plain_variable(stage, target).is_none()
             }
@@ -301,7 +361,7 @@ impl<'a> Lineages<'a> {
                 let indexes =
                     edges.iter().filter(|it| it.stage == stage).map(|it| it.thread_argument.unwrap_or(index));
                 let passed = indexes.filter_map(|it| own.function.arguments(call).get(it));
-                links.extend(passed.flat_map(|&it| self.operands(caller, it)));
+                links.extend(passed.flat_map(|&it| self.related(caller, it)));
             }
         }
         links
@@ -311,7 +371,7 @@ impl<'a> Lineages<'a> {
     fn stores(&self, stage: usize) -> Vec<Link> {
         let (function, mut links) = (self.function(stage), Vec::new());
         let mut store = |value, is_changed| {
-            links.extend(self.operands(stage, value).into_iter().map(|it| it.with(is_changed, false)))
+            links.extend(self.related(stage, value).into_iter().map(|it| it.with(is_changed, false)))
         };
         for (id, expr) in function.ast.exprs() {
             match expr.kind {
@@ -353,6 +413,14 @@ impl<'a> Lineages<'a> {
             }
         }
         links
+    }
+}
+
+fn has_step(function: &Function, expr: ExprId) -> bool {
+    match function[expr].kind {
+        ExprKind::Step { .. } => true,
+        ExprKind::Assign { target, .. } => has_step(function, target),
+        ref kind => kind.children().into_iter().any(|it| has_step(function, it)),
     }
 }
 

@@ -37,7 +37,7 @@ mod statements;
 mod stored;
 mod symbols;
 
-pub use self::layer::{copied, lineages};
+pub use self::layer::{clause_of, copied, lineages};
 use self::outlook::{Guard, Outlook, outlooks};
 use self::review::Review;
 pub use self::route::{Project, Route, Source, Target, Verdict};

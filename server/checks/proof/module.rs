@@ -61,12 +61,15 @@ impl Run<'_> {
         start.into()
     }
 
-    /// `memchr(s, 0, n)` in a linear memory, which gives the end of a string that is shorter than `n`.
+    /// `memchr(s, 0, n)` in a linear memory or an array of hostile bytes, which gives the end of a string that is shorter than `n`.
     pub fn find_terminator(&mut self, call: &Call, arguments: &[Value], path: &Path) -> Option<Results> {
         let ([string, _, most], sought) = (arguments, arguments.get(call.contract.stops_at?)?) else {
             return None;
         };
-        (self.symbols.is_window(&string.number) && sought.number == Linear::default()).then_some(())?;
+        let is_filled =
+            string.array.is_some() && path.trust_at(&self.symbols, &string.number, 0) >= Trust::Hostile;
+        ((self.symbols.is_window(&string.number) || is_filled) && sought.number == Linear::default())
+            .then_some(())?;
         let mut found = path.clone();
         let length = self.length(&mut found, string);
         self.assume(&mut found, &most.number - &length - 1, true);

@@ -18,7 +18,7 @@ pub trait Project: Sync {
     fn is_crossing(&self, function: &Function, call: ExprId) -> bool;
     /// Whether `expr` stands for the attacker, as the owner in a check.
     fn is_attacker(&self, function: &Function, expr: ExprId) -> bool;
-    /// What a boundary layer enforces at a crossing, or with `None` as the callback `function` starts.
+    /// What a boundary layer enforces or the policy gives at a crossing, or with `None` as the callback `function` starts.
     fn contract(&self, function: &Function, call: Option<ExprId>) -> Option<&Contract>;
     /// Whether it does harm that the attacker names the victim's memory.
     fn protects_memory(&self) -> bool;
@@ -30,6 +30,8 @@ pub trait Project: Sync {
     fn caches_memory(&self) -> bool;
     /// Whether the attacker can write through this argument of a crossing.
     fn is_written(&self, function: &Function, call: ExprId, argument: usize) -> bool;
+    /// Whether the policy says that a value is the victim's own: a parameter of `function`, or of a `call` in it, or else the result.
+    fn is_trusted(&self, function: &Function, call: Option<ExprId>, parameter: Option<usize>) -> bool;
     /// Whether the attacker calls it.
     fn is_entry(&self, function: &Function) -> bool;
     /// The victim's function that a call names.
@@ -201,7 +203,7 @@ impl Target {
     /// Whether the use counts, measures or computes with its operand. Otherwise that is an address or a handle.
     pub fn takes_number(function: &Function, used: Use) -> bool {
         match used.kind {
-            UseKind::Index { .. } | UseKind::LoopBound { .. } | UseKind::Arithmetic => true,
+            UseKind::Index { .. } | UseKind::LoopBound { .. } | UseKind::Arithmetic | UseKind::Result => true,
             UseKind::Deref { .. } | UseKind::Call => false,
             UseKind::Argument(index) => {
                 function.unit.is_integer(&function.type_of(function.arguments(used.at)[index]))

@@ -91,6 +91,7 @@ pub struct Frame {
     pub function: usize,
     /// Older symbols can be held by expressions that are half evaluated.
     pub first_symbol: Symbol,
+    pub arguments: Vec<Value>,
     pub returns: Paths,
     pub breaks: Paths,
     pub continues: Paths,
@@ -268,7 +269,11 @@ impl<'a> Run<'a> {
                 None => Value::fresh(
                     symbols,
                     ty,
-                    if is_entered && !is_context { Trust::Hostile } else { Trust::Trusted },
+                    if is_entered && !is_context && !self.project.is_trusted(function, None, Some(index)) {
+                        Trust::Hostile
+                    } else {
+                        Trust::Trusted
+                    },
                 ),
             });
         }
@@ -324,7 +329,14 @@ impl<'a> Run<'a> {
         let slice = stage.map(|it| self.slice(it));
         stage.into_iter().for_each(|it| self.has_entered[it] = true);
         let (address, first_symbol) = (Arc::as_ptr(function) as usize, self.symbols.next());
-        self.frames.push(Frame { stage, slice, function: address, first_symbol, ..Frame::default() });
+        self.frames.push(Frame {
+            stage,
+            slice,
+            function: address,
+            first_symbol,
+            arguments: arguments.into(),
+            ..Frame::default()
+        });
         let depth = self.frames.len();
         for (&var, argument) in function.parameters.iter().zip(arguments) {
             let place = self.variable(function, var);
@@ -386,9 +398,10 @@ impl<'a> Run<'a> {
                         .any(|it| it.stage == stage),
                 source,
                 may_check: &|call| {
-                    project
-                        .callee(function, call)
-                        .is_some_and(|it| is_small(&it) && !is_variadic(function, call))
+                    project.contracts().is_check(function, call)
+                        || project
+                            .callee(function, call)
+                            .is_some_and(|it| is_small(&it) && !is_variadic(function, call))
                 },
                 has_control: self.mode != Mode::Coarse,
                 is_watched: &|key| key.can_last() && !self.stored.is_unchecked(key),

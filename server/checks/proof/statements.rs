@@ -5,12 +5,14 @@ use std::rc::Rc;
 
 use smallvec::smallvec;
 
+use super::judge::Operands;
 use super::memory::keeps_value;
 use super::paths::Heads;
 use super::run::Run;
-use super::state::{Path, Paths, Scalar, State};
+use super::state::{Path, Paths, Scalar, State, Value};
 use super::symbols::Roots;
 use crate::c::{ExprId, ExprKind, Function, StmtId, StmtKind, VarId};
+use crate::checks::first_mention;
 
 /// A state with more inequalities than this is cleared of those that no longer matter.
 const MANY_FACTS: usize = 24;
@@ -252,8 +254,9 @@ impl Run<'_> {
         if let Some(value) = value {
             let (slot, mut all) = (self.slot(None), Paths::new());
             for path in paths {
-                for (mut path, value) in self.evaluate_as(function, value, ty, path) {
-                    self.put_slot(&mut path, &slot, value);
+                for (mut path, result) in self.evaluate_as(function, value, ty, path) {
+                    self.judge_result(function, value, &result, &mut path);
+                    self.put_slot(&mut path, &slot, result);
                     all.push(path);
                 }
             }
@@ -264,6 +267,16 @@ impl Run<'_> {
         if returns.len() > 4 * most {
             let all = take(returns);
             self.frame().returns = self.merge(all, most);
+        }
+    }
+
+    fn judge_result(&mut self, function: &Function, expr: ExprId, result: &Value, path: &mut Path) {
+        if self.frame().stage.is_some_and(|it| self.targets.contains_key(&(it, expr))) {
+            let given = function.parameters.iter().zip(self.frame().arguments.clone());
+            let named = given.filter_map(|(&var, value)| Some((first_mention(function, var)?, value)));
+            let (operands, values): (Vec<_>, Vec<_>) =
+                [(expr, result.clone())].into_iter().chain(named).unzip();
+            self.judge(function, expr, path, Operands::Returned(&operands, &values));
         }
     }
 

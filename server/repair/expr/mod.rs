@@ -142,7 +142,10 @@ impl Expr {
     }
 
     pub fn prefixed(&self, operator: &'static str) -> Self {
-        Self::new(Node::Prefix(operator), [self.clone()])
+        match (operator, &self.node, &self.operands[..]) {
+            ("!", Node::Binary("=="), [left, right]) => left.binary("!=", right.clone()),
+            _ => Self::new(Node::Prefix(operator), [self.clone()]),
+        }
     }
 
     pub fn binary(&self, operator: &'static str, right: Self) -> Self {

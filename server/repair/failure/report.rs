@@ -25,6 +25,14 @@ pub fn message(context: &Context, check: &ValueCheck) -> String {
         return format!("invalid result of {callee}");
     }
     let value = check.value.to_string();
+    let value = value
+        .rsplit_once(')')
+        .filter(|it| {
+            value.starts_with('(')
+                && it.1.chars().all(|it| it.is_alphanumeric() || it == '_')
+                && !it.1.is_empty()
+        })
+        .map_or(value.clone(), |it| it.1.into());
     // A name such as `e` tells the program's user nothing.
     let record =
         context.function.unit.pointee(&check.ty).filter(|it| context.function.unit.record(it).is_some());

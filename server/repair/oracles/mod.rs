@@ -67,7 +67,7 @@ pub fn required_shapes(context: &Context, value: ExprId) -> Vec<Shape> {
 /// The tests for the use of `value` in the context's function.
 pub fn for_use(context: &Context, value: ExprId) -> Result<Choice, Refusal> {
     let function = &*context.function;
-    let (used, ty) = (use_of(function, value), function.type_of(value));
+    let (used, ty) = (use_of(function, value), function.type_of(function.as_address(value).unwrap_or(value)));
     let is_descriptor = required_shapes(context, value).contains(&Shape::Descriptor);
     let is_scalar = match function.unit.resolve(&ty) {
         Type::Pointer(_) => false,

@@ -159,7 +159,7 @@ fn limits(context: &Context, used: Use, depth: usize) -> Vec<Limit> {
                 required.all.iter().filter_map(|it| argument(context, used, index, it)).collect()
             })
         }
-        UseKind::Deref { .. } | UseKind::Call => Vec::new(),
+        UseKind::Deref { .. } | UseKind::Call | UseKind::Result => Vec::new(),
     }
 }
 

@@ -6,7 +6,7 @@
 //! - `//? KEY=VALUE...` stands for a finding with no site.
 //! - A line that starts with `+` was added after the crash, and one that starts with `-` was removed.
 //! - The default policy sandboxes `lib_*` in `lib.c`. `//! MODEL` gives it another model, and
-//!   `//! KEY = VALUE` another key.
+//!   `//! KEY = VALUE` another key or table. With a `profile`, those are all of it.
 
 use std::collections::BTreeMap;
 
@@ -51,7 +51,7 @@ fn read(fixture: &str) -> Vec<Case> {
         let words = |text: &str| text.split_whitespace().map(String::from).collect();
         if let Some(name) = line.strip_prefix("//- ") {
             file = name.into();
-        } else if let Some(key) = line.strip_prefix("//! ").filter(|it| it.contains('=')) {
+        } else if let Some(key) = line.strip_prefix("//! ").filter(|it| it.contains(['=', '['])) {
             case.keys += &format!("{key}\n");
         } else if let Some(model) = line.strip_prefix("//! ") {
             case.model = Some(model.into());
@@ -83,6 +83,8 @@ impl Case {
             "[[compartment]]\nname = 'lib'\nmodel = '{model}'\n{interface}sources = ['lib.c']\n{}",
             self.keys
         );
+        let policy =
+            if self.keys.starts_with("profile") { format!("[[compartment]]\n{}", self.keys) } else { policy };
         let project = Project::new(&[("civguard.toml", &policy)]);
         project.write("civguard.h", std::fs::read(repository("snippets/civguard.h")).unwrap());
         self.files.iter().for_each(|(file, [then, _])| project.write(file, then));

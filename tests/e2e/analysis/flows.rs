@@ -28,6 +28,11 @@ fn a_wasm2c_module_passes_offsets() {
 }
 
 #[test]
+fn the_policy_says_what_is_true_of_a_boundary() {
+    check("static/boundaries.c", all_found);
+}
+
+#[test]
 fn values_are_followed() {
     check("static/flows.c", found);
 }

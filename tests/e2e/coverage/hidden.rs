@@ -98,12 +98,14 @@ fn a_source_file_that_is_included_from_outside_is_named() {
 #[test]
 fn a_safebox_entry_that_is_defined_under_another_name_is_named() {
     let policy = POLICY.replace("sandbox", "safebox");
+    let safebox =
+        |code| project(&[("civguard.toml", &policy), ("lib/a.c", &format!("int t[16];\n{code}\n"))]);
+    assert_eq!(sites(&safebox("#define at lib_at\nint at(int i) { return t[i]; }")), ["lib_at"]);
     for code in [
-        "#define at lib_at\nint at(int i) { return t[i]; }",
         "#define API(name) lib_##name\nint API(at)(int i) { return t[i]; }",
         "int at(int i) { return t[i]; }\nint lib_at(int) __attribute__((alias(\"at\")));",
     ] {
-        let project = project(&[("civguard.toml", &policy), ("lib/a.c", &format!("int t[16];\n{code}\n"))]);
+        let project = safebox(code);
         assert_unread(&project, &["lib/a.c:3 renamed"], "add that name to `interface`");
         project.write("civguard.toml", policy.replace("interface = [", "interface = ['at', "));
         assert_eq!(sites(&project).len(), 1, "{code}");

@@ -138,3 +138,18 @@ fn nothing_is_overwritten_or_made_up() {
     assert_eq!(alone.civguard(&["init"]).status, Some(2));
     assert!(!alone.root().join("civguard.toml").exists());
 }
+
+#[test]
+fn a_platform_with_a_profile_is_offered_first() {
+    let project = flat("Makefile", "libpix.a: pix.o\n");
+    project.write(
+        "peer.c",
+        "struct imsg { void *data; };\nint imsg_get(void *, struct imsg *);\nstatic int table[4];\n\
+         int serve(void *channel) { struct imsg message; imsg_get(channel, &message); return table[*(int *)message.data]; }\n",
+    );
+    let (policy, entries) = initialized(&project, &[]);
+    assert_eq!(
+        (policy["compartment"][0]["profile"].as_str(), &entries[..]),
+        (Some("imsg"), &["imsg_get".to_owned()][..])
+    );
+}

@@ -226,3 +226,65 @@ fn a_policy_that_cannot_be_read_says_why() {
     project.write("civguard.toml", format!("a = {}", "[".repeat(100_000)));
     assert!(complaint(&["check"]).contains("bad TOML"));
 }
+
+#[test]
+fn contracts_and_profiles_name_their_mistakes() {
+    check(
+        r#"[[compartment]]
+profile = "zephir" #: error: unknown profile `zephir` => did you mean `zephyr`?
+[[compartment]]
+profile = "absent.toml" #: error: cannot read `absent.toml` => relative to the project's root
+[[contract]]
+functions = ["copy_in"]
+parameters = ["to", "n"]
+requires = ["writable(to, size)"] #: error: in `writable(to, size)`: `size` is no parameter => name each value in `parameters`
+given = ["to arry(n)"] #: error: `to arry(n)` => write a value and a rule
+succeeds = "zeros" #: error: unknown sign of success => did you mean `zero`?
+receives = ["from"] #: error: `from` is no parameter => name it in `parameters`"#,
+    );
+}
+
+#[test]
+fn each_shipped_profile_is_whole() {
+    for (name, _) in civguard::policy::PROFILES {
+        let (policy, mistakes) =
+            civguard::policy::read(format!("[[compartment]]\nprofile = {name:?}").as_bytes());
+        assert!(
+            mistakes.is_empty() && civguard::checks::mistakes(&policy).is_empty(),
+            "{name}: {mistakes:?}"
+        );
+    }
+    assert_eq!(
+        std::fs::read_dir(crate::support::repository("profiles")).unwrap().count(),
+        civguard::policy::PROFILES.len()
+    );
+}
+
+#[test]
+fn a_project_keeps_its_own_profile_which_runs_nothing_and_whose_check_a_guard_calls() {
+    let profile = "\u{feff}[[compartment]]\r\nname = 'core'\r\nmodel = 'safebox'\r\ninterface = ['svc_*', 'absent_*']\r\nsources = ['.']\r\n";
+    let project = Project::new(&[
+        ("civguard.toml", "[[compartment]]\nprofile = 'tools/own.toml'\n"),
+        ("tools/own.toml", profile),
+        (
+            "a.c",
+            "struct status { int code; };\nint denied(void *, unsigned long), rom(struct status *);\n\nint svc_status(unsigned long r1)\n{\n    return rom((struct status *)r1);\n}\n",
+        ),
+    ]);
+    assert_eq!((project.findings().len(), project.civguard(&["check"]).stderr.as_str()), (1, ""));
+    let fix = || project.civguard(&["fix", "--all", "--no-verify", "--apply"]);
+    assert!(
+        fix().stderr.contains("Name that in a `[[fix.validator]]`")
+            && !project.read("a.c").contains("civguard")
+    );
+    let validator = "[[fix.validator]]\nfunction = 'denied'\nchecks = 'pointer'\narguments = ['{value}', '{size}']\nsucceeds = 'zero'\n";
+    project.write("tools/own.toml", format!("{profile}{validator}"));
+    fix();
+    assert!(
+        project.read("a.c").contains(") != 0)") && project.findings().is_empty(),
+        "{}",
+        project.read("a.c")
+    );
+    project.write("tools/own.toml", format!("{profile}[run]\nbuild = 'make'\n"));
+    assert!(project.civguard(&["check"]).stderr.contains("holds more than a profile can"));
+}
