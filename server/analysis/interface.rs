@@ -51,6 +51,7 @@ pub struct Interface<'a> {
     entries: OnceLock<Vec<Name>>,
     cached: OnceLock<Cached>,
     callers: DashMap<Name, Arc<[Caller]>>,
+    ancestries: DashMap<Name, Arc<Ancestry>>,
     /// Only static analysis looks for these, and sets them before it follows any value.
     pub pointer_calls: OnceLock<PointerCalls>,
     /// The same, for the addresses of the parsed functions that the policy's dispatch tables list.
@@ -68,11 +69,19 @@ struct Caller {
     span: Span,
 }
 
+/// A function, and all of the victim's that seem to lead to it.
+struct Ancestry {
+    names: FxHashSet<Name>,
+    /// The address of one of them is taken.
+    is_pointed_to: bool,
+}
+
 impl<'a> Interface<'a> {
     pub fn new(program: &'a Program, policy: &'a Policy, attack: Attack<'a>) -> Self {
         let (contracts, indexes, definitions) =
             (Contracts::new(program, policy), Indexes::default(), DashMap::default());
-        let (hooks, entries, cached, callers, pointer_calls, listed, unparsed, marks) = Default::default();
+        let (hooks, entries, cached, callers, ancestries, pointer_calls, listed, unparsed, marks) =
+            Default::default();
         Self {
             program,
             policy,
@@ -84,6 +93,7 @@ impl<'a> Interface<'a> {
             entries,
             cached,
             callers,
+            ancestries,
             pointer_calls,
             listed,
             unparsed,
@@ -183,6 +193,11 @@ impl<'a> Interface<'a> {
             || (is_blank_local(function, passed) && !has_callback())
     }
 
+    /// Whether a call of `name` can run code of the victim's: its own function, or the attacker's, which can call back.
+    pub fn may_run_victim(&self, name: Name) -> bool {
+        self.attack.compartment.exports(&name) || self.program.files_defining(name).next().is_some()
+    }
+
     /// Whether a file that has not been read yet may define the function.
     pub fn is_unread(&self, name: Name, caller: &Function) -> bool {
         let program = self.program;
@@ -246,6 +261,22 @@ impl<'a> Interface<'a> {
         let files =
             altered.into_iter().flat_map(|it| self.program.files_mentioning(Name::from(&it.function)));
         files.take(2).map(|source| self.program.unit_of(source)).collect()
+    }
+
+    fn ancestry(&self, name: Name) -> Arc<Ancestry> {
+        if let Some(known) = self.ancestries.get(&name) {
+            return known.clone();
+        }
+        let (mut names, mut pending) = (FxHashSet::from_iter([name]), vec![name]);
+        while let Some(callee) = pending.pop() {
+            let callers = self.callers_of(callee);
+            let found = callers.iter().map(|it| Name::from(&it.source.slice(it.name)));
+            pending.extend(found.filter(|&it| names.insert(it)));
+        }
+        let is_taken = |&name: &Name| self.program.files_mentioning(name).any(|it| it.takes_address(name));
+        let ancestry = Arc::new(Ancestry { is_pointed_to: names.iter().any(is_taken), names });
+        self.ancestries.insert(name, ancestry.clone());
+        ancestry
     }
 
     fn callers_of(&self, name: Name) -> Arc<[Caller]> {
@@ -358,6 +389,16 @@ impl Project for Interface<'_> {
     fn spelling(&self, function: &Function, word: Word) -> Vec<Arc<Function>> {
         let starts = function.source.words().functions(word).take(MOST_FUNCTIONS);
         starts.filter_map(|start| self.program.function_at(&function.source, start)).collect()
+    }
+
+    fn may_run(&self, function: &Function, call: ExprId, other: &Function) -> bool {
+        let ancestry = self.ancestry(other.name);
+        let is_by_pointer = |name: Name| self.attack.compartment.exports(&name) || function.passes_code(call);
+        match function.callee(call) {
+            Some(name) if ancestry.names.contains(&name) => true,
+            Some(name) if !is_by_pointer(name) => false,
+            _ => ancestry.is_pointed_to,
+        }
     }
 
     fn never_returns(&self, function: &Function, call: ExprId) -> bool {

@@ -163,6 +163,11 @@ impl Function {
         }
     }
 
+    /// Whether an argument of the call is a function, which the callee can run.
+    pub fn passes_code(&self, call: ExprId) -> bool {
+        self.arguments(call).iter().any(|&it| self.unit.signature(&self.type_of(it)).is_some())
+    }
+
     pub fn calls(&self) -> impl Iterator<Item = ExprId> {
         self.ast.exprs().filter(|(_, expr)| matches!(expr.kind, ExprKind::Call { .. })).map(|(id, _)| id)
     }

@@ -240,6 +240,16 @@ impl Source {
         self.summary().defined.iter().copied()
     }
 
+    /// How often the file names the function other than to call, declare or define it.
+    pub fn addresses_taken(&self, function: Name) -> usize {
+        let tokens = Vec::from_iter(self.lexemes(self.whole()).map(|(_, text)| text));
+        tokens.windows(2).filter(|it| it[0] == function.as_bytes() && it[1] != b"(").count()
+    }
+
+    pub fn takes_address(&self, function: Name) -> bool {
+        self.addresses_taken(function) > 0
+    }
+
     /// Every word that a parenthesis follows.
     pub fn mentioned(&self) -> impl Iterator<Item = Name> {
         self.summary().mentioned.iter().copied()

@@ -348,17 +348,6 @@ pub fn track_conditional(open: &mut Vec<u32>, at: u32, token: &[u8]) {
     }
 }
 
-/// Whether `source` spells the function's name other than to call, declare or define it.
-pub fn takes_address(source: &Source, function: Name) -> bool {
-    addresses_taken(source, function) > 0
-}
-
-/// How often `source` names the function other than to call it or to declare it.
-pub fn addresses_taken(source: &Source, function: Name) -> usize {
-    let tokens = Vec::from_iter(source.lexemes(source.whole()).map(|(_, text)| text));
-    tokens.windows(2).filter(|it| it[0] == function.as_bytes() && it[1] != b"(").count()
-}
-
 /// Whether a body in `source` calls the function by its name.
 pub fn calls_by_name(source: &Source, function: Name) -> bool {
     source.functions().any(|own| {

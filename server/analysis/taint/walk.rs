@@ -80,6 +80,9 @@ impl Walk<'_> {
         let mut search = SparseSearch::new(function, body.shortcuts(), points.chain([Point::EXIT]));
         let (mut seen, mut pending) = (vec![false; graph.points().len()], Vec::new());
         let mut passes_call = search.next_points(start, &mut seen, |next| pending.push(next));
+        for call in function.calls().filter(|&it| self.can_come_back(it, start)) {
+            passes_call |= search.next_points(graph.point(call), &mut seen, |next| pending.push(next));
+        }
         while let Some(point) = pending.pop() {
             if let Event::Evaluate(expr) = graph.event(point) {
                 mentions.get(&expr).into_iter().for_each(|mention| self.read(mention));
@@ -98,6 +101,20 @@ impl Walk<'_> {
         {
             self.outcomes.push(Outcome::Left);
         }
+    }
+
+    /// Whether the value can be there after `call`, though the function has overwritten it or has yet to get it.
+    fn can_come_back(&self, call: ExprId, start: Point) -> bool {
+        let (function, root) = (&*self.body.function, self.fact.path.root);
+        let (graph, name) = (function.graph(), function.callee(call));
+        if name.is_some_and(|it| it.ends_with("setjmp")) {
+            return start != Point::ENTRY && graph.connects(graph.point(call), start, |_| false);
+        }
+        // The function that stores it in a global variable can run again.
+        self.fact.origin == Origin::Persistent
+            && matches!(root, Root::Global(_))
+            && self.body.changes(root).next().is_some()
+            && (function.passes_code(call) || name.is_none_or(|it| self.interface.may_run_victim(it)))
     }
 
     /// Whether the object can still hold the value after the point.

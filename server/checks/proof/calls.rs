@@ -1,5 +1,6 @@
 //! Calls: over the boundary, into the victim's own functions, and to functions of which nothing is known.
 
+use std::cell::LazyCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -141,7 +142,12 @@ impl Run<'_> {
                 .filter(|it| matches!(it.contract.result, Some(Returned::Block(_))))
         };
         match (stated.or_else(allocator), entered) {
-            (Some(known), _) => self.apply(&known, arguments, ty, path),
+            (Some(known), _) => {
+                if function.passes_code(call) {
+                    self.call_unknown(function, &[call], &mut path);
+                }
+                self.apply(&known, arguments, ty, path)
+            }
             (None, Some(results)) => results,
             (None, None) => {
                 self.call_unknown(function, &[call], &mut path);
@@ -361,9 +367,15 @@ impl Run<'_> {
                 it.size == LENGTH && symbols.trust_of_pointer(&it.address) == Trust::Subject
             });
         }
-        let mut writers = self.route.stages.iter().zip(&self.writers).filter(|it| *it.1).map(|it| it.0);
-        let may_write =
-            writers.any(|it| calls.iter().any(|&call| function.callee(call) == Some(it.function.name)));
+        let (route, project) = (self.route, self.project);
+        let writers =
+            Vec::from_iter(route.stages.iter().zip(&self.writers).filter(|it| *it.1).map(|it| it.0));
+        let leads_to_writer = LazyCell::new(|| {
+            writers.iter().any(|it| calls.iter().any(|&call| project.may_run(function, call, &it.function)))
+        });
+        let may_write = writers
+            .iter()
+            .any(|it| calls.iter().any(|&call| function.callee(call) == Some(it.function.name)));
         let lasting = self.lasting.clone();
         self.forget(path, |symbols: &Symbols, cell: &Cell| {
             let value = &cell.value;
@@ -372,9 +384,13 @@ impl Run<'_> {
                 .is_some_and(|it| matches!(symbols[it].kind, Kind::Local(..) | Kind::Literal(_)));
             // Its pointers are taken to stay, as the subject and the sizes of buffers are known through them.
             let is_pointer = value.ty == Scalar::Pointer && value.number != Linear::default();
-            let stays = symbols.is_hostile(&value.number)
-                || (is_pointer && !cell.key.is_some_and(|it| lasting.contains(&it)));
-            !is_own && (!stays || (may_write && symbols.trust_of_pointer(&cell.address) < Trust::Hostile))
+            let is_lasting = cell.key.is_some_and(|it| lasting.contains(&it));
+            let stays = symbols.is_hostile(&value.number) || (is_pointer && !is_lasting);
+            let is_rewritten = || {
+                symbols.trust_of_pointer(&cell.address) < Trust::Hostile
+                    && (may_write || (is_lasting && *leads_to_writer))
+            };
+            !is_own && (!stays || is_rewritten())
         });
     }
 }

@@ -68,7 +68,13 @@ impl<'a> Review<'a> {
         }
         let mut run = self.run(self.route, pending, Mode::Alone);
         // Each stretch is run for one target, and what it makes of the others means nothing.
-        pending.iter().filter_map(|&it| is_met(&mut run, it).then(|| (it, run.verdicts[it]))).collect()
+        let mut met = Vec::new();
+        for &target in pending {
+            if is_met(&mut run, target) {
+                met.push((target, run.verdicts[target]));
+            }
+        }
+        met
     }
 
     fn settle(&mut self, met: Vec<(usize, Verdict)>) {

@@ -36,6 +36,8 @@ pub trait Project: Sync {
     fn is_entry(&self, function: &Function) -> bool;
     /// The victim's function that a call names.
     fn callee(&self, function: &Function, call: ExprId) -> Option<Arc<Function>>;
+    /// Whether a call in `function` can lead to `other`: by name, through a pointer, or as a callback.
+    fn may_run(&self, function: &Function, call: ExprId, other: &Function) -> bool;
     fn never_returns(&self, function: &Function, call: ExprId) -> bool;
     /// A few of the victim's functions that call `function`, each with its calls.
     fn calls_of(&self, function: &Function) -> Vec<(Arc<Function>, ExprId)>;

@@ -25,7 +25,7 @@ pub struct FullExpression {
     mentions: SmallVec<[(Key, bool); 4]>,
     pub writes: SmallVec<[Key; 2]>,
     pub calls: SmallVec<[ExprId; 2]>,
-    /// Some of its calls go to functions that have no contract.
+    /// Some of its calls go to functions that have no contract, or that are given code to run.
     pub calls_unknown: bool,
     is_condition: bool,
     /// It is a condition, holds a comparison, or calls a function of the project's.
@@ -143,7 +143,8 @@ impl Index {
             }
             ExprKind::AddressOf(target) => self.add_write(Key::behind(function, target), owner),
             ExprKind::Call { ref arguments, .. } => {
-                let is_known = function.callee(id).is_some_and(|it| built_in(&it).is_some());
+                let is_known = function.callee(id).is_some_and(|it| built_in(&it).is_some())
+                    && !function.passes_code(id);
                 self.all[owner as usize].calls.push(id);
                 self.all[owner as usize].calls_unknown |= !is_known;
                 self.all[owner as usize].may_test |= function.callee(id).is_some_and(|name| {

@@ -51,7 +51,7 @@ pub fn all_calls(context: &Context, callee: &Function) -> Option<Vec<(Arc<Functi
         let calls = Vec::from_iter(own.calls().filter(|&it| own.callee(it) == Some(callee.name)));
         calls.into_iter().map(move |it| (own.clone(), it))
     }));
-    (!syntax::takes_address(source, callee.name)).then_some(calls)
+    (!source.takes_address(callee.name)).then_some(calls)
 }
 
 struct Search<'a> {

@@ -120,7 +120,7 @@ fn is_only_handed_over(context: &Context) -> Option<bool> {
     });
     let sources =
         Vec::from_iter(context.victims_sources().filter(|it| it.words().plain().any(|it| name == it)));
-    let taken = sources.iter().map(|it| syntax::addresses_taken(it, name));
+    let taken = sources.iter().map(|it| it.addresses_taken(name));
     Some(
         taken.sum::<usize>() == passed.sum::<usize>()
             && !sources.iter().any(|it| syntax::calls_by_name(it, name)),
@@ -305,7 +305,7 @@ fn functions(site: &Context, value: ExprId) -> Option<Vec<Expr>> {
         names.extend(
             source
                 .defined()
-                .filter(|&it| syntax::takes_address(source, it) && has_type(it))
+                .filter(|&it| source.takes_address(it) && has_type(it))
                 .map(|it| (it, source.clone())),
         );
     }

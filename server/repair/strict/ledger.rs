@@ -128,8 +128,7 @@ fn guard_parameter(context: &Context, parameter: VarId, ledger: &str) -> Result<
 fn exposed(context: &Context) -> Vec<Arc<Function>> {
     let source = &context.function.source;
     let is_exposed = |name: &str| {
-        context.policy.compartments.iter().any(|it| it.exports(name))
-            || syntax::takes_address(source, name.into())
+        context.policy.compartments.iter().any(|it| it.exports(name)) || source.takes_address(name.into())
     };
     let functions = source.functions().filter(|it| is_exposed(&it.name));
     functions.filter_map(|it| context.program.function_at(source, it.name_span.start)).collect()

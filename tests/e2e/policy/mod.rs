@@ -238,7 +238,7 @@ profile = "absent.toml" #: error: cannot read `absent.toml` => relative to the p
 functions = ["copy_in"]
 parameters = ["to", "n"]
 requires = ["writable(to, size)"] #: error: in `writable(to, size)`: `size` is no parameter => name each value in `parameters`
-given = ["to arry(n)"] #: error: `to arry(n)` => write a value and a rule
+given = ["to arry(n)"] #: error: `arry(n)` is no rule => write a value and a rule
 succeeds = "zeros" #: error: unknown sign of success => did you mean `zero`?
 receives = ["from"] #: error: `from` is no parameter => name it in `parameters`"#,
     );

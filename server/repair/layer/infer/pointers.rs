@@ -259,7 +259,7 @@ impl Entry<'_> {
             function.arguments(call).iter().any(is_own) && called.is_some_and(|it| !it.is_variadic && it.parameters.iter().any(|own| it.is_untyped(own)))
         });
         let taken: usize =
-            self.interface.program.files_mentioning(name).map(|it| syntax::addresses_taken(it, name)).sum();
+            self.interface.program.files_mentioning(name).map(|it| it.addresses_taken(name)).sum();
         taken > 0 && with_context.count() == taken
     }
 
