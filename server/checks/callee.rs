@@ -255,7 +255,7 @@ impl<'f> Call<'f> {
             | Returned::StringOr(it, _) => is(it).then_some(Flow::Result),
             Returned::Duplicate(it) => measures(it).then_some(Flow::Text(None)),
             Returned::Overflows(to, it) => depends(it).then_some(Flow::Number(*to)),
-            Returned::Block(_) => None,
+            Returned::Block(_) | Returned::Token(_) => None,
         });
         let effects = self.contract.ensures.iter().filter_map(|effect| match effect {
             Effect::HasLength { to, length } => measures(length).then_some(Flow::Text(Some(*to))),

@@ -67,6 +67,8 @@ pub enum Returned {
     AtMost(Amount<usize>),
     /// NULL, or a pointer into the string or the memory that the argument points to.
     Inside(usize),
+    /// The string that the argument pointed to. That is left NULL, or further along the same string.
+    Token(usize),
     /// NULL, or a new allocation of so many bytes.
     Block(Amount<usize>),
     /// NULL, or a new string of this length.
@@ -130,6 +132,11 @@ impl Contract {
     /// The parameter through which it stores a result whose overflow it reports.
     pub fn computed(&self) -> Option<usize> {
         if let Some(Returned::Overflows(to, _)) = self.result { Some(to) } else { None }
+    }
+
+    /// The parameter that points to the string which it splits.
+    pub fn cursor(&self) -> Option<usize> {
+        if let Some(Returned::Token(rest)) = self.result { Some(rest) } else { None }
     }
 
     /// The parameter that the result is, or points into.

@@ -191,6 +191,7 @@ impl Entry {
         Ok(match term.call() {
             ("at_most", [count]) => Returned::AtMost(self.amount(count)?),
             ("inside", [pointer]) => Returned::Inside(self.parameter(pointer)?),
+            ("token", [rest]) => Returned::Token(self.parameter(rest)?),
             ("block", [size]) => Returned::Block(self.amount(size)?),
             ("duplicate", [length]) => Returned::Duplicate(self.amount(length)?),
             ("magnitude", [number]) => Returned::Magnitude(self.parameter(number)?),

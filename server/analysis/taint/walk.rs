@@ -134,9 +134,10 @@ impl Walk<'_> {
             Effect::Exposed { call, argument, rest } => {
                 let stated =
                     self.interface.contracts.stated(function, call).filter(|it| !it.contract.is_check());
-                let is_filled = stated.and_then(|it| it.contract.parameter(argument))
-                    == Some(Parameter::Memory(Shape::Writable))
-                    && !has_deref(&rest);
+                let is_filled = stated.is_some_and(|it| {
+                    it.contract.parameter(argument) == Some(Parameter::Memory(Shape::Writable))
+                        && it.contract.cursor() != Some(argument)
+                }) && !has_deref(&rest);
                 !is_filled && self.interface.written(function, call, argument).is_none()
             }
         })
@@ -276,6 +277,7 @@ impl Walk<'_> {
                 }
                 self.outcomes.push(Outcome::Passed(used, steps.clone(), taint));
                 self.copy_memory(used, steps, Taint { is_shared: false, ..taint });
+                self.take_token(used, steps, Taint { is_shared: false, ..taint });
             }
             Destination::Used(_) => {}
             Destination::Copied { ref to, point, .. } => self.next(point, Path::clone(to).then(steps), taint),
@@ -305,6 +307,17 @@ impl Walk<'_> {
             self.interface.contracts.stated(&self.body.function, used.at).and_then(|it| it.contract.copy());
         if let Some((to, _)) = copy.filter(|&(_, from)| used.kind == UseKind::Argument(from)) {
             self.fill(used.at, to, steps, taint);
+        }
+    }
+
+    /// `strsep` returns what its argument points to.
+    fn take_token(&mut self, used: Use, steps: &[Step], taint: Taint) {
+        let function = &*self.body.function;
+        let cursor = self.interface.contracts.stated(function, used.at).and_then(|it| it.contract.cursor());
+        if let [Step::Deref, rest @ ..] = steps
+            && cursor.map(UseKind::Argument) == Some(used.kind)
+        {
+            self.next(function.graph().point(used.at), Path::new(Root::Result(used.at)).then(rest), taint);
         }
     }
 

@@ -23,6 +23,8 @@ impl Run<'_> {
             return self.check(call, operands, ty, path);
         } else if let Some(results) = self.find_terminator(call, arguments, &path) {
             return results;
+        } else if let Some(cursor) = call.contract.cursor() {
+            return self.split(call, cursor, arguments, path);
         }
         // The result and the new lengths speak of memory as it was before the call.
         let amount = |run: &mut Self, path: &mut Path, amount: &Amount<usize>| {
@@ -42,7 +44,7 @@ impl Run<'_> {
                 | Returned::MadeFrom(it)
                 | Returned::StringOr(it, _),
             ) => arguments[*it].clone(),
-            None => Value::new(0, ty),
+            Some(Returned::Token(_)) | None => Value::new(0, ty),
         };
         let effects = call.contract.ensures.iter().map(|effect| match *effect {
             Effect::Copies { size: ref it, .. } | Effect::HasLength { length: ref it, .. } => {
@@ -116,6 +118,35 @@ impl Run<'_> {
         })
     }
 
+    /// A pointer into what `given` points to, or NULL.
+    fn search(&mut self, call: &Call, given: Value, mut path: Path) -> Results {
+        let (mut null, trust) = (path.clone(), path.trust_at(&self.symbols, &given.number, 1));
+        let offset = self.symbols.fresh(Range::new(0, ADDRESSES.high), Kind::Position, trust);
+        self.symbols[offset].roots |= self.symbols.roots(&given.number);
+        let found = Value { ty: Scalar::Pointer, ..given.with(&given.number + &offset.into()) };
+        if call.requires().iter().any(|it| matches!(it, Requirement::Memory { shape: Shape::String, .. })) {
+            let length = self.length(&mut path, &given);
+            self.assume(&mut path, length - &offset.into(), false);
+        }
+        self.assume(&mut path, &found.number - 1, false);
+        // The attacker can make the search fail.
+        Rc::make_mut(&mut null).marks.refused |= self.symbols.roots(&given.number);
+        smallvec![(path, found), (null, Value::new(0, Scalar::Pointer))]
+    }
+
+    /// Gives the string that the argument `cursor` points to, and leaves the rest of it there.
+    fn split(&mut self, call: &Call, cursor: usize, arguments: &[Value], mut path: Path) -> Results {
+        let argument = call.function.arguments(call.expr)[cursor];
+        let key = Key::behind(call.function, argument).unwrap_or(Key::Element);
+        let place = Place { pointer: arguments[cursor].clone(), ty: Scalar::Pointer, key };
+        let token = self.load(&mut path, &place, argument);
+        let rests = self.search(call, token.clone(), path);
+        self.map(rests, |run, path, rest| {
+            run.store(path, &place, rest);
+            token.clone()
+        })
+    }
+
     /// `given` is the amount or the argument that the contract's result speaks of.
     fn returned(&mut self, call: &Call, given: Value, ty: Scalar, mut path: Path) -> Results {
         let value = match call.contract.result {
@@ -129,22 +160,7 @@ impl Run<'_> {
                 count
             }
             Some(Returned::Inside(_)) => {
-                let (mut null, trust) = (path.clone(), path.trust_at(&self.symbols, &given.number, 1));
-                let offset = self.symbols.fresh(Range::new(0, ADDRESSES.high), Kind::Position, trust);
-                self.symbols[offset].roots |= self.symbols.roots(&given.number);
-                let found = Value { ty: Scalar::Pointer, ..given.with(&given.number + &offset.into()) };
-                if call
-                    .requires()
-                    .iter()
-                    .any(|it| matches!(it, Requirement::Memory { shape: Shape::String, .. }))
-                {
-                    let length = self.length(&mut path, &given);
-                    self.assume(&mut path, length - &offset.into(), false);
-                }
-                self.assume(&mut path, &found.number - 1, false);
-                // The attacker can make the search fail.
-                Rc::make_mut(&mut null).marks.refused |= self.symbols.roots(&given.number);
-                return smallvec![(path, found), (null, Value::new(0, Scalar::Pointer))];
+                return self.search(call, given, path);
             }
             Some(Returned::Block(_) | Returned::Duplicate(_)) => {
                 let is_string = matches!(call.contract.result, Some(Returned::Duplicate(_)));
@@ -189,7 +205,9 @@ impl Run<'_> {
                 Rc::make_mut(&mut path).regions.push(region);
                 string
             }
-            Some(Returned::Overflows(..)) | None => Value::fresh(&mut self.symbols, ty, Trust::Trusted),
+            Some(Returned::Overflows(..) | Returned::Token(_)) | None => {
+                Value::fresh(&mut self.symbols, ty, Trust::Trusted)
+            }
         };
         smallvec![(path, value)]
     }
