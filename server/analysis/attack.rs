@@ -1,6 +1,6 @@
 //! One direction of attack over one compartment's interface, and who is on which side of it.
 
-use crate::c::{Name, Program, Record, Source, Unit, wasm2c};
+use crate::c::{Name, Program, Record, Source, Unit, Word, wasm2c};
 use crate::finding::{Finding, Frame};
 use crate::paths::{is_cpp_unit, is_layer};
 use crate::policy::{Compartment, HOST, Isolation, Model, Policy};
@@ -71,14 +71,11 @@ impl<'a> Attack<'a> {
     /// Whether the attacker calls the safebox's function `name` of `source`. A `static` one is a helper if it is only
     /// ever called by name, unless the interface spells it out.
     pub fn enters(self, source: &Source, name: Name) -> bool {
-        let is_reached = || {
-            let words = Vec::from_iter(source.lexemes(source.whole()));
-            let mentions = words.windows(2).filter(|it| it[0].1 == name.as_bytes());
-            let (calls, others): (Vec<_>, Vec<_>) = mentions.partition(|it| it[1].1 == b"(");
-            let is_in_body = |at: u32| source.function_around(at).is_some_and(|it| it.name_span.end < at);
-            // A macro can paste its name into a table.
-            !others.is_empty() || !calls.iter().any(|it| is_in_body(it[0].0.span.start))
-        };
+        // A macro can paste its name into a table.
+        let is_called = || source.words().functions(Word::Plain(name)).any(|it| {
+            source.function_around(it).is_some_and(|it| name != *it.name)
+        });
+        let is_reached = || source.takes_address(name) || !is_called();
         !self.is_outward
             && self.compartment.exports(&name)
             && (source.exports(name)

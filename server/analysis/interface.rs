@@ -16,7 +16,7 @@ use crate::checks::Contracts;
 use crate::checks::proof::{Indexes, Project};
 use crate::finding::Crash;
 use crate::policy::layer::Contract;
-use crate::policy::{Policy, Standing};
+use crate::policy::{Goal, Policy, Standing};
 use crate::text::Span;
 
 /// The most functions off the stack that are parsed in search of one value.
@@ -54,8 +54,9 @@ pub struct Interface<'a> {
     ancestries: DashMap<Name, Arc<Ancestry>>,
     /// Only static analysis looks for these, and sets them before it follows any value.
     pub pointer_calls: OnceLock<PointerCalls>,
-    /// The same, for the addresses of the parsed functions that the policy's dispatch tables list.
-    pub listed: OnceLock<FxHashSet<usize>>,
+    /// The same, for the addresses of the parsed functions that the policy's dispatch tables list. Each has what
+    /// its signature there gives.
+    pub listed: OnceLock<FxHashMap<usize, Option<Contract>>>,
     /// The functions that may hold a crossing and could not be parsed: the file, the name and its place.
     unparsed: Mutex<Vec<(Name, Name, Span)>>,
     /// The cache of `call_marks`, by the address of the parsed function.
@@ -195,7 +196,12 @@ impl<'a> Interface<'a> {
 
     /// Whether a call of `name` can run code of the victim's: its own function, or the attacker's, which can call back.
     pub fn may_run_victim(&self, name: Name) -> bool {
-        self.attack.compartment.exports(&name) || self.program.files_defining(name).next().is_some()
+        self.may_call_back(name) || self.program.files_defining(name).next().is_some()
+    }
+
+    /// A function that only takes in a message runs no code of the attacker's.
+    fn may_call_back(&self, name: Name) -> bool {
+        self.attack.compartment.exports(&name) && self.is_received(name, None).is_none()
     }
 
     /// Whether a file that has not been read yet may define the function.
@@ -226,6 +232,11 @@ impl<'a> Interface<'a> {
     /// The fields through which the victim calls the compartment.
     pub fn hook_fields(&self) -> impl Iterator<Item = Name> {
         self.hooks().iter().map(|(field, _)| *field)
+    }
+
+    /// The interface function that the compartment stores in a field of this name.
+    pub fn hooked_to(&self, field: &str) -> Option<Name> {
+        self.hooks().iter().find(|it| it.0 == field).map(|it| it.1)
     }
 
     /// Finds `.field = entry` and `->field = entry` in the compartment's own files.
@@ -331,7 +342,8 @@ impl Project for Interface<'_> {
             }
             None => layered::callback(layer, function),
         });
-        enforced.or_else(|| self.policy.contracts_of(&name).find_map(|it| it.given.as_ref()))
+        let signature = || self.listed.get().filter(|_| call.is_none())?.get(&address(function))?.as_ref();
+        enforced.or_else(|| self.policy.contracts_of(&name).find_map(|it| it.given.as_ref())).or_else(signature)
     }
 
     fn is_trusted(&self, function: &Function, call: Option<ExprId>, parameter: Option<usize>) -> bool {
@@ -340,6 +352,10 @@ impl Project for Interface<'_> {
 
     fn protects_memory(&self) -> bool {
         self.attack.compartment.protects_memory()
+    }
+
+    fn protects_availability(&self) -> bool {
+        self.attack.compartment.protect.contains(&Goal::Availability)
     }
 
     fn is_wasm2c(&self) -> bool {
@@ -359,7 +375,7 @@ impl Project for Interface<'_> {
     }
 
     fn is_entry(&self, function: &Function) -> bool {
-        self.listed.get().is_some_and(|it| it.contains(&address(function)))
+        self.listed.get().is_some_and(|it| it.contains_key(&address(function)))
             || self.attack.enters(&function.source, function.name)
             || (self.is_wasm2c() && wasm2c::module_prefix(&function.name).is_some())
     }
@@ -393,7 +409,7 @@ impl Project for Interface<'_> {
 
     fn may_run(&self, function: &Function, call: ExprId, other: &Function) -> bool {
         let ancestry = self.ancestry(other.name);
-        let is_by_pointer = |name: Name| self.attack.compartment.exports(&name) || function.passes_code(call);
+        let is_by_pointer = |name: Name| self.may_call_back(name) || function.passes_code(call);
         match function.callee(call) {
             Some(name) if ancestry.names.contains(&name) => true,
             Some(name) if !is_by_pointer(name) => false,
@@ -404,6 +420,7 @@ impl Project for Interface<'_> {
     fn never_returns(&self, function: &Function, call: ExprId) -> bool {
         let Some(name) = function.callee(call) else { return false };
         match self.definition(name, function) {
+            _ if self.policy.fix.stop_function() == Some(&name) => true,
             Some(it) => !it.has_errors && !it.graph().connects(Point::ENTRY, Point::EXIT, |_| false),
             // A warning that comes later is better than one that is taken back.
             None => self.is_unread(name, function) && self.contracts.stated(function, call).is_none(),

@@ -28,5 +28,5 @@ pub fn local_proof(
     let requirements = interface.contracts.requirements(function, used).all;
     let is_number = Target::takes_number(function, used);
     route.targets.push(Target { stage: 0, used, roots: Route::WHOLE, requirements, is_number });
-    prove(&interface, &route)[0]
+    prove(&interface, &route).verdicts[0]
 }

@@ -62,6 +62,12 @@ pub fn by_crossing(
     Keyed(Finding { id: own, former_ids, causes, ..finding })
 }
 
+/// For the finding about all that a module can alter through one hook, wherever the host runs that.
+pub fn by_hook(finding: Finding, hook: &str) -> Keyed {
+    let id = id(&finding, &["hook", hook]);
+    Keyed(Finding { causes: vec![Cause { id: id.clone(), key: id.clone() }], id, ..finding })
+}
+
 /// For a finding whose `shared` ID a finding in another file has too.
 fn among_namesakes(finding: &Finding, shared: &str) -> String {
     let (file, function) = finding.site.as_ref().map(|site| (&site.file, site.function.as_str())).unzip();

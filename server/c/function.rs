@@ -104,7 +104,21 @@ impl Function {
         self[list].kind.children().into_iter().map_while(field).collect()
     }
 
-    /// The same for all the structs that the function declares with a list.
+    /// The fields by which the designator of a list's element goes on into its `field`, as `.a.b` does by `b`.
+    pub fn inner_fields(&self, element: ExprId, field: &Member) -> Vec<(Arc<Record>, Member)> {
+        let tokens = &self[element].tokens;
+        let pairs = self.tokens[tokens.start as usize..tokens.end as usize].chunks_exact(2);
+        let mut ty = field.ty.clone();
+        let inner = |pair: &[Name]| {
+            let record = self.unit.record(&ty)?;
+            let member = self.unit.members(&record).into_iter().find(|it| it.name == pair[1])?;
+            ty = member.ty.clone();
+            Some((record, member))
+        };
+        pairs.take_while(|it| it[0] == ".").skip(1).map_while(inner).collect()
+    }
+
+    /// The initialized fields of all the structs that the function declares with a list.
     pub fn all_initialized_fields(&self) -> impl Iterator<Item = (Member, ExprId)> {
         let lists = self.ast.vars().filter_map(|(_, it)| Some((it.init?, self.unit.record(&it.ty)?)));
         lists.flat_map(|(list, record)| self.initialized_fields(list, &record))

@@ -250,6 +250,11 @@ impl Source {
         self.addresses_taken(function) > 0
     }
 
+    /// The names in its `#include` lines, in any branch.
+    pub fn included(&self) -> impl Iterator<Item = &'static str> {
+        self.summary().include_lines.iter().filter_map(|it| it.as_str().split(['"', '<', '>']).nth(1))
+    }
+
     /// Every word that a parenthesis follows.
     pub fn mentioned(&self) -> impl Iterator<Item = Name> {
         self.summary().mentioned.iter().copied()

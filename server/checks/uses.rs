@@ -72,6 +72,11 @@ impl Contracts<'_> {
             },
         };
         all.retain(|it| it.depends_on(argument));
+        // A check of memory vouches for too little if its size has wrapped.
+        let measures = |it: &Requirement| matches!(it, Requirement::Memory { size: Some(size), .. } if size.depends_on(argument));
+        if self.of_policy(function, call).is_some_and(|it| it.proves().iter().any(measures)) {
+            all.push(Requirement::Allocation(Amount::Value(argument)));
+        }
         Requirements { all, is_assumed }
     }
 }

@@ -11,7 +11,7 @@ use super::arguments::{Fix, FixFormat, Writer};
 use super::session::{Session, print_diff};
 use super::{assist, eprint, print, progress};
 use crate::disk::write_inside;
-use crate::finding::Finding;
+use crate::finding::{Finding, Status};
 use crate::fix::{FixOptions, FixRequest, Fixed, Verification};
 use crate::llm::Settings;
 use crate::policy;
@@ -45,6 +45,7 @@ pub fn run(arguments: Fix) -> Result<ExitCode> {
     // An attack may get past a check that the source shows.
     let chosen = session.choose(&arguments.id, |it| {
         is_wanted(it)
+            && it.status != Status::Unproved
             && (it.status.needs_guard() || it.can_be_tightened() || (is_verified && it.is_left_open()))
     })?;
     if arguments.print_prompt {

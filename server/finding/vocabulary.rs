@@ -37,6 +37,8 @@ words! {
     Status {
         #[default]
         Open = "open",
+        /// Static analysis has neither proved its uses safe, nor seen what they lack.
+        Unproved = "unproved",
         /// A fitting check is there, and has not been verified.
         Guarded = "guarded",
         /// The use runs under an allowlist of system calls, which is a mitigation and no fix.
@@ -57,7 +59,7 @@ impl Status {
     }
 
     pub fn needs_guard(self) -> bool {
-        matches!(self, Self::Open | Self::Contained)
+        matches!(self, Self::Open | Self::Unproved | Self::Contained)
     }
 }
 

@@ -21,7 +21,7 @@ pub fn obstacle(finding: &Finding) -> Option<String> {
              in the boundary layer's header, such as `*count from 0 to 100`."
                 .into(),
         ),
-        Status::Open | Status::Contained if finding.site.is_some() => None,
+        Status::Open | Status::Unproved | Status::Contained if finding.site.is_some() => None,
         Status::Open => Some(format!("It has no site: {reason}")),
         Status::Guarded => Some("It is guarded already.".into()),
         Status::Closed => Some("It is closed already.".into()),

@@ -111,19 +111,19 @@ impl Survey {
                 .any(|it| it.starts_with("wasm_rt_") || modules.iter().any(|own| own.called.contains(it)))
         });
         candidates.extend(modules);
-        candidates.extend(platforms::candidates(&census));
         candidates.sort_by_cached_key(|it| {
             // A library whose headers are missing is most likely an optional one that this build lacks.
             let is_absent = it.kind == Kind::Linked { has_headers: false };
             (
                 !matches!(it.kind, Kind::Module { .. }),
-                !matches!(it.kind, Kind::Platform { .. }),
                 is_absent,
                 matches!(it.kind, Kind::Plugin(_)),
                 std::cmp::Reverse(it.called.len()),
                 it.name.clone(),
             )
-        });
+        });        let modules = candidates.iter().take_while(|it| matches!(it.kind, Kind::Module { .. })).count();
+        candidates.splice(modules..modules, platforms::candidates(&census));
+
         let mut taken = BTreeSet::from([HOST.to_owned()]);
         for candidate in &mut candidates {
             let plain = candidate.name.replace(|it: char| !it.is_alphanumeric() && !"_-+.".contains(it), "_");

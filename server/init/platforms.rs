@@ -7,27 +7,35 @@ use super::{Candidate, Kind, Names};
 use crate::c::{Name, Word};
 use crate::policy::PROFILES;
 
-/// A project is on the platform if one of its files spells all the words of one entry.
-const SIGNS: [(&str, &[&str]); 17] = [
-    ("freertos", &["xPortIsAuthorizedToAccessBuffer", "IS_EXTERNAL_INDEX_VALID"]),
-    ("imsg", &["imsg_get"]),
-    ("imsg", &["imsgbuf_get"]),
-    ("open-enclave", &["oe_is_outside_enclave"]),
-    ("opensbi", &["sbi_ecall_extension"]),
+/// A project is on the platform if one of its files spells all the words of one entry. Those that a project is come
+/// before those that it may only use, or carry a copy of.
+const SIGNS: [(&str, &[&str]); 23] = [
     ("optee-core", &["syscall_open_ta_session", "TEE_Result"]),
-    ("optee-ta", &["TA_InvokeCommandEntryPoint", "TA_OpenSessionEntryPoint", "TA_CreateEntryPoint"]),
-    ("rpmsg", &["rpmsg_create_ept"]),
-    ("sgx", &["g_ecall_table"]),
-    ("sgx", &["sgx_is_outside_enclave"]),
     ("tf-a", &["DECLARE_RT_SVC"]),
-    ("tf-m", &["psa_get", "psa_reply"]),
-    ("vfio-user", &["vfu_msg_t"]),
-    ("vhost-user", &["read_vhost_message"]),
-    ("wamr", &["NativeSymbol", "wasm_exec_env_t"]),
+    ("opensbi", &["sbi_ecall_extension"]),
     ("zephyr", &["K_SYSCALL_MEMORY_WRITE"]),
     ("zephyr", &["Z_SYSCALL_MEMORY_WRITE"]),
+    ("freertos", &["xPortIsAuthorizedToAccessBuffer", "IS_EXTERNAL_INDEX_VALID"]),
+    ("tf-m", &["psa_get", "psa_reply"]),
+    ("open-enclave", &["oe_is_outside_enclave"]),
+    ("wamr", &["NativeSymbol", "wasm_exec_env_t"]),
+    ("wasm3", &["m3_LinkRawFunction"]),
+    ("vhost-user", &["read_vhost_message"]),
+    ("vfio-user", &["vfu_msg_t"]),
+    ("httpd", &["ap_run_handler", "ap_run_insert_filter"]),
+    ("lighttpd", &["plugins_call_set_defaults"]),
+    ("nginx", &["ngx_http_phase_handler_t"]),
+    ("optee-ta", &["TA_InvokeCommandEntryPoint", "TA_OpenSessionEntryPoint", "TA_CreateEntryPoint"]),
+    ("sgx", &["g_ecall_table"]),
+    ("sgx", &["sgx_is_outside_enclave"]),
+    ("imsg", &["imsg_get"]),
+    ("imsg", &["imsgbuf_get"]),
+    ("rpmsg", &["rpmsg_create_ept"]),
+    ("virtio", &["vring_desc"]),
+    ("virtio", &["virtq_desc"]),
 ];
 
+/// In the order of the signs.
 pub fn candidates(census: &Census) -> Vec<Candidate> {
     let is_spelled = |words: &[&str]| {
         census.files.par_iter().filter(|(name, _)| !is_side_file(name)).any(|(_, file)| {
@@ -42,7 +50,9 @@ pub fn candidates(census: &Census) -> Vec<Candidate> {
             })
         })
     };
-    let found = PROFILES.iter().filter(|(name, _)| SIGNS.iter().any(|it| it.0 == *name && is_spelled(it.1)));
+    let mut names = Vec::from_iter(SIGNS.iter().filter(|it| is_spelled(it.1)).map(|it| it.0));
+    names.dedup();
+    let found = names.into_iter().filter_map(|name| PROFILES.iter().find(|it| it.0 == name));
     let candidate = |&(name, text): &(&'static str, &'static str)| Candidate {
         name: name.into(),
         kind: Kind::Platform { profile: name, summary: summary(text) },

@@ -72,7 +72,7 @@ fn marked(finding: &Finding) -> impl Iterator<Item = &Place> {
 /// One diagnostic for each place in `file` at which the finding is marked.
 pub fn of_finding(view: &View, analysis: &Analysis, finding: &Finding, file: &str) -> Vec<Diagnostic> {
     let severity = match finding.status {
-        Status::Guarded => DiagnosticSeverity::HINT,
+        Status::Guarded | Status::Unproved => DiagnosticSeverity::HINT,
         Status::Narrowed if finding.is_left_open() => DiagnosticSeverity::WARNING,
         Status::Narrowed => DiagnosticSeverity::INFORMATION,
         Status::Contained => DiagnosticSeverity::WARNING,

@@ -3,8 +3,9 @@
 //!
 //! `read` and `run` take each `table` key by key, after `syntax` has parsed the text. `judge` holds the
 //! `patterns` against the project. `layer` holds the contracts of a compartment's boundary layer.
-//! `stated` holds what the policy says of functions and values, and a `profile` says that for a whole platform.
+//! `entries` holds the ways in besides `interface`. `stated` holds what the policy says of functions and values, and a `profile` says that for a whole platform.
 
+mod entries;
 mod judge;
 pub mod layer;
 mod patterns;
@@ -21,10 +22,11 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+pub use self::entries::Entries;
 pub use self::judge::{overlaps, unmatched_interface, unmatched_libraries, unmatched_sources};
 use self::patterns::Patterns;
 pub use self::patterns::ReportPath;
-pub use self::profile::PROFILES;
+pub use self::profile::{PROFILES, shipped_hooks};
 pub use self::read::{MOST_BYTES, is_empty_range, read, read_with};
 pub use self::run::{Ready, RunSettings};
 pub use self::schema::schema;
@@ -107,8 +109,8 @@ pub struct Compartment {
     /// The functions through which the compartment is called: names or globs. `!name` takes one out.
     #[schemars(with = "Vec<String>", length(min = 1))]
     interface: Patterns,
-    /// For a safebox: the dispatch tables whose functions are entries, each by its variable or its type, as in `struct service.handle`.
-    pub tables: Vec<String>,
+    #[schemars(flatten)]
+    pub entries: Entries,
     /// The code behind the interface, as gitignore-style globs. `!glob` takes files out.
     #[schemars(with = "Vec<String>")]
     sources: Patterns,
@@ -192,6 +194,11 @@ impl Compartment {
     /// Takes the layer's tracker for its isolation.
     pub fn set_layer(&mut self, layer: layer::Layer) {
         (self.isolation, self.layer) = (Some(Isolation::Tracker), Some(layer));
+    }
+
+    /// Whether its boundary is a real one, with checks and conventions of its own.
+    pub fn is_on_platform(&self) -> bool {
+        self.profile.is_some()
     }
 
     pub fn is_wasm2c(&self) -> bool {
@@ -324,12 +331,24 @@ pub struct FixSettings {
     /// C statements that a failed guard runs in place of the function's own error path.
     #[schemars(with = "String")]
     pub on_failure: Option<String>,
+    /// Under a profile: the call by which a guard ends the program, where it cannot return. Guards then use no C library.
+    #[schemars(with = "String")]
+    pub stop: Option<String>,
+    /// Under a profile: the error code that a guard returns, and then globs for the others of its kind.
+    pub error_codes: Vec<String>,
     /// The project's own checks, which guards then call.
     #[schemars(rename = "validator")]
     pub validators: Vec<Validator>,
     /// Bounds that the source does not show.
     #[schemars(rename = "bound")]
     pub bounds: Vec<Bound>,
+}
+
+impl FixSettings {
+    /// The function or the macro that `stop` calls.
+    pub fn stop_function(&self) -> Option<&str> {
+        self.stop.as_ref()?.split('(').next().map(str::trim)
+    }
 }
 
 /// A function of the project's own that tells whether a value is safe to use.
@@ -343,8 +362,12 @@ pub struct Validator {
     /// A C type, such as `struct image *`. Without it, the validator fits every value of its kind.
     #[schemars(rename = "type", with = "String")]
     pub of_type: Option<String>,
-    /// C expressions, in which `{value}`, `{size}`, `{min}` and `{max}` are filled in. The default is `["{value}"]`.
+    /// C expressions, in which `{value}`, `{size}`, `{min}`, `{max}` and `{access}` are filled in. The default is `["{value}"]`.
     pub arguments: Vec<String>,
+    /// What `{access}` stands for where the memory is only read.
+    pub read: String,
+    /// What `{access}` stands for where it is written.
+    pub write: String,
     /// Its result for a value that is safe to use: `nonzero`, which is the default, or `zero`.
     pub succeeds: Success,
 }

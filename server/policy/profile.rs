@@ -11,7 +11,10 @@ macro_rules! profiles {
 /// The name and the text of each that civguard ships.
 pub const PROFILES: &[(&str, &str)] = &profiles!(
     "freertos",
+    "httpd",
     "imsg",
+    "lighttpd",
+    "nginx",
     "open-enclave",
     "opensbi",
     "optee-core",
@@ -22,9 +25,18 @@ pub const PROFILES: &[(&str, &str)] = &profiles!(
     "tf-m",
     "vfio-user",
     "vhost-user",
+    "virtio",
     "wamr",
+    "wasm3",
     "zephyr"
 );
+
+/// The hooks of all the module platforms that have a profile.
+pub fn shipped_hooks() -> Vec<String> {
+    let profiles = PROFILES.iter().filter(|it| it.1.contains("\nhooks = "));
+    let compartments = profiles.flat_map(|it| read::with_loader(it.1.as_bytes(), None).0.compartments);
+    compartments.flat_map(|it| it.entries.hooks).collect()
+}
 
 /// Gives the bytes of a file of the project's, or says why not.
 pub type Loader<'a> = &'a dyn Fn(&str) -> Result<Vec<u8>, String>;
@@ -64,7 +76,7 @@ pub(super) fn load(table: &mut Table, (name, span): Written, loader: Option<Load
     table.mistakes.extend(mistakes.into_iter().map(inside));
     if is_whole && (profile.compartments.len() != 1 || !profile.has_only_knowledge()) {
         let remedy =
-            "keep one `[[compartment]]`, and `[[contract]]`, `[c]`, `[[fix.validator]]` and `on_failure`";
+            "keep one `[[compartment]]`, and `[[contract]]`, `[c]` and `[fix]` without its `header`";
         table.note(span, format!("`{name}` holds more than a profile can"), remedy);
     }
     profile.move_to(span);
@@ -97,6 +109,8 @@ impl Policy {
         self.fix.validators.extend(profile.fix.validators);
         self.fix.bounds.extend(profile.fix.bounds);
         self.fix.on_failure = self.fix.on_failure.take().or(profile.fix.on_failure);
+        self.fix.stop = self.fix.stop.take().or(profile.fix.stop);
+        self.fix.error_codes.extend(profile.fix.error_codes);
         self.profiles.extend(profile.profiles);
     }
 }

@@ -109,13 +109,6 @@ fn compartment(
             r#"`model = "sandbox"` if it is distrusted, `"safebox"` if it is protected, or `"mutual"`"#,
         );
     }
-    let mut tables = table.strings("tables");
-    if profile.is_none() && tables.is_empty() {
-        table.require(
-            "interface",
-            r#"the functions through which it is called, as in `interface = ["png_*"]`"#,
-        );
-    }
     let at = profile.map(|it| it.1).unwrap_or_default();
     let (first_functions, first_sources) = base.as_ref().map(Compartment::patterns).unwrap_or_default();
     let after = |first: &'_ [String], own: Vec<Written>| -> Vec<(String, Span)> {
@@ -143,13 +136,13 @@ fn compartment(
     let model = table.string("model").and_then(|word| table.choose("model", word, &MODELS));
     let model = model.or(base.as_ref().map(|it| it.model));
 
-    for (name, span) in tables
-        .extract_if(.., |it| model == Some(Model::Sandbox) || !it.0.split(['.', ' ']).all(is_identifier))
-    {
-        let remedy = "name a variable or a type of a safebox's, as in `struct service.handle`";
-        table.note(span, format!("`{name}` is no table of entries"), remedy);
+    let entries = Entries::read(table, model, base.as_ref().map(|it| it.entries.clone()).unwrap_or_default());
+    if profile.is_none() && entries.is_empty() {
+        table.require(
+            "interface",
+            r#"the functions through which it is called, as in `interface = ["png_*"]`"#,
+        );
     }
-    let tables = base.iter().flat_map(|it| it.tables.clone()).chain(texts(tables)).collect();
     let (functions, sources) = (
         after(&first_functions, table.strings("interface")),
         after(&first_sources, table.strings("sources")),
@@ -160,7 +153,7 @@ fn compartment(
     if let Some(span) = table
         .empty_list("interface")
         .or(only_negated.map(|&(_, span)| span))
-        .filter(|_| Vec::<String>::is_empty(&tables))
+        .filter(|_| entries.is_empty())
     {
         let suggestion = r#"name the functions through which the compartment is called, as in ["png_*"]"#;
         table.note(span, "the interface holds no function", suggestion);
@@ -185,7 +178,7 @@ fn compartment(
     Some(Compartment {
         profile: profile.map(|it| it.0.into()),
         trust,
-        tables,
+        entries,
         name: name?.0.into(),
         model: model?,
         interface,
@@ -260,6 +253,8 @@ fn fix(table: &mut Table) -> FixSettings {
     FixSettings {
         header,
         on_failure: table.string("on_failure").map(|(text, _)| text.trim().replace("\r\n", "\n")),
+        stop: table.string("stop").map(|(text, _)| text.trim().trim_end_matches(';').into()),
+        error_codes: texts(table.strings("error_codes")),
         validators: table.tables("validator", validator),
         bounds: table.tables("bound", bound),
     }
@@ -279,7 +274,7 @@ fn validator(table: &mut Table) -> Option<Validator> {
             table.choose(
                 "placeholder",
                 (word, span),
-                &["value", "size", "min", "max"].map(|name| (name, ())),
+                &["value", "size", "min", "max", "access"].map(|name| (name, ())),
             );
         }
     }
@@ -298,7 +293,13 @@ fn validator(table: &mut Table) -> Option<Validator> {
             "write a `[[contract]]` for a check that leaves by itself",
         );
     }
-    Some(Validator { function: function?, checks: checks?, of_type, arguments, succeeds })
+    let [read, write] = ["read", "write"].map(|key| {
+        if arguments.iter().any(|it| it.contains("{access}")) {
+            table.require(key, "what stands for `{access}`, in `read` and in `write`");
+        }
+        table.string(key).map(|it| it.0.into()).unwrap_or_default()
+    });
+    Some(Validator { function: function?, checks: checks?, of_type, arguments, read, write, succeeds })
 }
 
 fn bound(table: &mut Table) -> Option<Bound> {

@@ -3,7 +3,7 @@
 use schemars::generate::SchemaSettings;
 use serde_json::json;
 
-use super::Policy;
+use super::{Entries, Policy};
 
 const COMPARTMENT: &str = "/properties/compartment/items";
 /// Each table's place in the schema, and the keys that it cannot do without.
@@ -27,6 +27,8 @@ pub fn schema() -> String {
     for (table, keys) in REQUIRED {
         schema.pointer_mut(table).expect("the table is in the schema")["required"] = json!(keys);
     }
-    schema.pointer_mut(COMPARTMENT).expect("the table is in the schema")["anyOf"] = json!([{ "required": ["name", "model", "interface"] }, { "required": ["name", "model", "tables"] }, { "required": ["profile"] }]);
+    let ways = ["interface"].into_iter().chain(Entries::KEYS).map(|it| json!({ "required": ["name", "model", it] }));
+    schema.pointer_mut(COMPARTMENT).expect("the table is in the schema")["anyOf"] =
+        ways.chain([json!({ "required": ["profile"] })]).collect();
     format!("{schema:#}\n")
 }

@@ -100,6 +100,15 @@ impl<'a> Context<'a> {
         Some((attack.compartment, attack.isolation(self.program)?))
     }
 
+    pub fn is_on_platform(&self) -> bool {
+        Attack::of(self.policy, self.finding).is_some_and(|it| it.compartment.is_on_platform())
+    }
+
+    /// Whether the platform has a stop of its own, and so is taken to have no C library.
+    pub fn is_freestanding(&self) -> bool {
+        self.is_on_platform() && self.policy.fix.stop.is_some()
+    }
+
     /// Whether `call`, in any function of the victim's, names a function of the attacker's interface.
     pub fn is_crossing(&self, function: &Function, call: ExprId) -> bool {
         let attack = Attack::of(self.policy, self.finding).filter(|it| it.is_outward);

@@ -30,6 +30,10 @@ pub fn has_oracles(text: &[u8]) -> bool {
     memchr::memmem::find(text, b"#define CIVGUARD_H").is_some()
 }
 
+pub fn is_needed_by(edit: &Edit) -> bool {
+    crate::checks::header_functions().chain(["CIVGUARD_"]).any(|it| edit.text.contains_str(it))
+}
+
 /// Makes `edits` to the context's file, and gives that and the project the headers that they need.
 pub fn edit_with_headers(
     draft: &mut Draft,
@@ -39,7 +43,7 @@ pub fn edit_with_headers(
 ) -> Result<(), Refusal> {
     let spells = |name: &str| edits.iter().any(|it| it.text.contains_str(name));
     let file = &context.function.source.name;
-    if !crate::checks::header_functions().chain(["CIVGUARD_"]).any(spells) {
+    if !edits.iter().any(is_needed_by) {
         return draft.edit(file, edits, is_last);
     }
     let header = location(context);

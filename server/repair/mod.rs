@@ -43,7 +43,7 @@ pub use self::isolation::is_owner_header;
 use self::oracles::Test;
 use crate::c::{Program, Type};
 use crate::checks::Shape;
-use crate::finding::{Finding, Patch, Place, Refusal, Strategy, Technique};
+use crate::finding::{Edit, Finding, Patch, Place, Refusal, Role, Strategy, Technique};
 use crate::policy::{Bound, Policy};
 
 /// With more, those outside the site's function are left to one check at the boundary.
@@ -117,7 +117,7 @@ fn write(
     }
     let is_near =
         |it: &&Place| further.len() <= FEW_USES || (&it.file, &it.function) == (&first.file, &first.function);
-    let mut places: Vec<&Place> = [first].into_iter().chain(further.iter().filter(is_near)).collect();
+    let mut places: Vec<&Place> = [first].into_iter().chain(further.iter().filter(|it| it.role != Role::Presence).filter(is_near)).collect();
     // An earlier guard may serve the later uses too.
     places.sort_by_key(|it| (&it.file, it.span));
     let mut draft = Draft::new(program);
@@ -234,13 +234,17 @@ fn add(draft: &mut Draft, context: &Context, guard: Guard, is_last: bool) -> Res
         let value = &guard.check.value;
         return Err(Refusal::Unfit(format!("`{value}` is a `va_list`, which no portable code can check.")));
     }
-    let on_platform = context
-        .finding
-        .compartment(context.policy)
-        .is_some_and(|(it, is_outward)| it.profile.is_some() && !is_outward && it.protects_memory());
-    if on_platform && guard.check.is_only_mapped(context) {
+    let is_safebox = context.finding.compartment(context.policy).is_some_and(|it| !it.1 && it.0.protects_memory());
+    if context.is_on_platform() && is_safebox && guard.check.is_only_mapped(context) {
         return Err(Refusal::Unfit(format!(
             "All of the safebox's own memory is mapped, so only its own check can judge `{}`. Name that in a `[[fix.validator]]`.",
+            guard.check.value
+        )));
+    }
+    let needs_library = |it: &Edit| header::is_needed_by(it) || it.text.contains_str("strlen");
+    if context.is_freestanding() && guard.edits.iter().any(needs_library) {
+        return Err(Refusal::Unfit(format!(
+            "The check of `{}` would need the C library. Name the platform's own in a `[[fix.validator]]`.",
             guard.check.value
         )));
     }

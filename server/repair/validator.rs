@@ -16,7 +16,10 @@ pub fn find<'a>(context: &Context<'a>, kind: Checked, ty: &Type) -> Option<&'a V
     let fits = |wanted: &String| spellings.iter().any(|it| plain(it) == plain(wanted));
     let all = context.policy.fix.validators.iter().filter(|it| {
         // A validator's own body cannot call it.
-        it.checks == kind && it.function != context.function.name.as_str()
+        it.checks == kind
+            && it.function != context.function.name.as_str()
+            // A profile also has the checks of the platform's other releases.
+            && (!context.is_on_platform() || unit.knows(it.function.as_str().into()))
     });
     all.filter(|it| it.of_type.as_ref().is_none_or(fits)).min_by_key(|it| it.of_type.is_none())
 }

@@ -93,11 +93,33 @@ impl ValueCheck {
             let terms = exemptions.into_iter().chain(known.iter().map(is));
             return terms.reduce(|a, b| a.binary(any, b)).unwrap_or(Expr::number((!passes).into()));
         }
-        let calls =
-            self.calls(context, fetch).into_iter().map(|it| if passes { it } else { it.prefixed("!") });
+        let is_compared = fetch.is_none() && self.is_compared(context);
+        let calls = match is_compared {
+            true => self.tests.iter().flat_map(|it| self.comparisons(context, it, passes)).collect(),
+            false => Vec::from_iter(self.calls(context, fetch).into_iter().map(|it| if passes { it } else { it.prefixed("!") })),
+        };
         let calls = self.tests.iter().flat_map(|it| it.preconditions(passes)).chain(calls);
         let terms = exemptions.into_iter().chain(calls.reduce(|a, b| a.binary(all, b)));
         terms.reduce(|a, b| a.binary(any, b)).unwrap_or(Expr::number(passes.into()))
+    }
+
+    /// Whether it is written as comparisons. A platform's code does without the header of oracles.
+    fn is_compared(&self, context: &Context) -> bool {
+        context.is_on_platform()
+            && self.tests.iter().all(|it| matches!(it, Test::Range(_)) && self.validator(context, it).is_none())
+    }
+
+    fn comparisons(&self, context: &Context, test: &Test, passes: bool) -> Vec<Expr> {
+        let Test::Range(range) = test else { return Vec::new() };
+        let [of, min, max] = [&range.of, &range.min, &range.max].map(|it| it.replace(&Expr::subject(), &self.value));
+        let is_unsigned = test.is_of_value() && matches!(context.function.unit.resolve(&self.ty), Type::Number(it) if !it.is_signed);
+        let lower = (!(is_unsigned && min.as_number().is_some_and(|it| it <= 0))).then(|| of.binary(if passes { ">=" } else { "<" }, min));
+        // `count - 1` wraps where an unsigned count is 0.
+        let upper = match max.predecessor_of() {
+            Some(count) => of.binary(if passes { "<" } else { ">=" }, count),
+            None => of.binary(if passes { "<=" } else { ">" }, max),
+        };
+        lower.into_iter().chain([upper]).collect()
     }
 
     fn lacks_only_null(&self, context: &Context) -> bool {
@@ -148,6 +170,8 @@ impl ValueCheck {
     pub fn checker(&self, context: &Context) -> String {
         if self.lacks_only_null(context) {
             return "a test for NULL".into();
+        } else if self.is_compared(context) {
+            return "a comparison".into();
         }
         let test = self.test();
         self.validator(context, test).map_or(oracle(test).to_owned(), |it| it.function.clone())
@@ -206,7 +230,9 @@ impl ValueCheck {
         };
         let names = ["{value}", "{size}", "{min}", "{max}"].into_iter();
         let arguments = [first, size.unwrap_or(element)].into_iter().chain(bounds);
-        validator::call(context, validator, &Vec::from_iter(names.zip(arguments)))
+        let access = if test.shape() == Some(Shape::Readable) { &validator.read } else { &validator.write };
+        let placeholders = names.zip(arguments).chain([("{access}", Expr::text(access))]);
+        validator::call(context, validator, &Vec::from_iter(placeholders))
     }
 
     fn validator<'a>(&self, context: &Context<'a>, test: &Test) -> Option<&'a Validator> {

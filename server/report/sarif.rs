@@ -75,7 +75,7 @@ fn result(finding: &Finding, site: &Place) -> Value {
         "ruleIndex": CLASSES.iter().position(|&class| Some(class) == finding.class).unwrap_or(CLASSES.len()),
         "level": match finding.evidence {
             _ if finding.status == Status::Narrowed && finding.is_left_open() => "warning",
-            _ if matches!(finding.status, Status::Guarded | Status::Narrowed) => "note",
+            _ if matches!(finding.status, Status::Unproved | Status::Guarded | Status::Narrowed) => "note",
             Evidence::Fuzzer => "error",
             Evidence::Static => "warning",
         },

@@ -19,6 +19,7 @@ pub fn headline(finding: &Finding) -> String {
         (Status::Narrowed, _) => format!("{kind} in {unit} is narrowed. {}", reason.trim_end_matches('.')),
         (_, None) => format!("crash not placed: {reason}"),
         (Status::Suppressed, _) => format!("{kind} in {unit} is suppressed: {reason}"),
+        (Status::Unproved, _) => format!("{kind} in {unit} is neither shown nor ruled out"),
         (Status::Guarded, _) => format!("{kind} in {unit} is guarded, and not yet verified"),
         (Status::Contained, _) => format!("{kind} in {unit} is contained, which is a mitigation and no fix"),
         (Status::Open, Some(_)) if finding.is_leak() => {

@@ -29,9 +29,10 @@ impl Terminal<'_> {
         self.render(group.elements(problem.remedy.iter().map(|remedy| fact("help", remedy))))
     }
 
-    /// What is left open, worst first, and a summary. `all` adds what is suppressed or dismissed.
+    /// What is left open, worst first, and a summary. `all` adds what is unproved, suppressed or dismissed.
     pub fn findings(&self, findings: &[Finding], coverage: Option<&Coverage>, all: bool) -> String {
-        let mut listed: Vec<_> = findings.iter().filter(|finding| all || finding.fails()).collect();
+        let is_listed = |it: &&Finding| all || (it.fails() && it.status != Status::Unproved);
+        let mut listed: Vec<_> = findings.iter().filter(is_listed).collect();
         listed.sort_by_key(|finding| {
             let worst = finding.capabilities.iter().min();
             let is_doubtful = finding.confidence == Confidence::Low;
@@ -162,6 +163,7 @@ fn summary(findings: &[Finding], all: bool) -> String {
     let known = findings.iter().filter(|it| it.is_left_open() && !it.fails()).count();
 
     let others = [
+        (placed(Status::Unproved), format!("{} unproved", placed(Status::Unproved))),
         (known, format!("{known} in the baseline")),
         (placed(Status::Contained), format!("{} contained and still open", placed(Status::Contained))),
         (placed(Status::Guarded), format!("{} guarded and not yet verified", placed(Status::Guarded))),
@@ -177,6 +179,9 @@ fn summary(findings: &[Finding], all: bool) -> String {
     let mut out = format!("{} read: {counts}.\n", count(crashes(&|_| true), "crash", "crashes"));
     if open > 0 {
         out += "`civguard explain --id ID` tells a finding's story, and `civguard fix --id ID` writes its guard.\n";
+    }
+    if !all && placed(Status::Unproved) > 0 {
+        out += "An unproved value may be safe, and fails the check until it is suppressed or in the baseline. `--all` lists those.\n";
     }
     if !all && suppressed + dismissed + known > 0 {
         out += "`--all` also lists what is suppressed, dismissed or in the baseline.\n";

@@ -35,7 +35,7 @@ pub fn verdict(
         let requirements = if known.is_empty() { least_requirements(function, used) } else { known };
         route.targets.push(Target { stage, used, roots: Route::WHOLE, requirements, is_number });
     }
-    prove(interface, &route).into_iter().fold(Verdict::Unreached, Verdict::and)
+    prove(interface, &route).verdicts.into_iter().fold(Verdict::Unreached, Verdict::and)
 }
 
 /// For a callee of which only the crash shows that it relies on the value.

@@ -119,8 +119,11 @@ impl<'a> Survey<'a> {
         match (&function[value].kind, unit.record(ty)) {
             (ExprKind::List(_), Some(record)) => {
                 for (field, value) in function.initialized_fields(value, &record) {
-                    let step = Step::Field { record: Some(record.key), name: field.name };
-                    self.add_initializer(to.clone().then(&[step]), point, &field.ty, value);
+                    let inner = function.inner_fields(value, &field);
+                    let fields = [vec![(record.clone(), field)], inner].concat();
+                    let steps = fields.iter().map(|it| Step::Field { record: Some(it.0.key), name: it.1.name });
+                    let ty = &fields[fields.len() - 1].1.ty;
+                    self.add_initializer(to.clone().then(&Vec::from_iter(steps)), point, ty, value);
                 }
             }
             (ExprKind::List(elements), None) => {
@@ -171,6 +174,27 @@ impl Body {
             function.changed_roots(point).for_each(|root| body.changes.entry(root).or_default().push(point));
         }
         body
+    }
+
+    /// Whether every way to the read of a local pointer passes a test that has found it to be NULL.
+    pub fn is_null_at(&self, read: ExprId) -> bool {
+        let (function, graph) = (&*self.function, self.function.graph());
+        let ExprKind::Local(var) = function[read].kind else { return false };
+        let is_own = |it: ExprId| matches!(function[function.uncast(it)].kind, ExprKind::Local(own) if own == var);
+        let is_null = |it: ExprId| function.constant(function.uncast(it)) == Some(0);
+        let finds_null = |point| match graph.event(point) {
+            Event::Assume(condition, outcome) => match function[condition].kind {
+                ExprKind::Binary(operator @ ("==" | "!="), a, b) => {
+                    is_own(a) && is_null(b) && outcome == (operator == "==")
+                }
+                _ => is_own(condition) && !outcome,
+            },
+            _ => false,
+        };
+        let is_declared = |it| matches!(graph.event(it), Event::Declare(own) if own == var);
+        function.parameters.contains(&var)
+            && self.changes(Root::Local(var)).all(is_declared)
+            && !graph.connects(Point::ENTRY, graph.point(read), finds_null)
     }
 
     /// Whether anything at or behind `root` is used, copied, passed or returned here.

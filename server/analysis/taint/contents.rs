@@ -10,7 +10,7 @@ use crate::policy::Standing;
 /// and overwritten, on its own.
 pub fn implied(interface: &Interface, body: &Body, fact: &Fact) -> Vec<Fact> {
     let mut found: Vec<Fact> = Vec::new();
-    if fact.origin == Origin::Implied || fact.taint.is_offset {
+    if matches!(fact.origin, Origin::Implied | Origin::Ambient) || fact.taint.is_offset {
         return found;
     }
     let function = &*body.function;
@@ -39,7 +39,7 @@ pub fn implied(interface: &Interface, body: &Body, fact: &Fact) -> Vec<Fact> {
         let taint = match part {
             Some(_) if rest.is_empty() => fact.taint,
             Some(part) => match reach(interface, body, fact, mention) {
-                Some((is_shared, standing)) => Taint { part, is_shared, ..Taint::default() }.with(standing),
+                Some((is_shared, standing)) => Taint { part, is_shared, is_shallow: fact.taint.is_shallow, ..Taint::default() }.with(standing),
                 None => continue,
             },
             None => continue,

@@ -9,7 +9,7 @@ use super::callbacks::callbacks;
 use super::fact::{Fact, Origin, Part, Taint};
 use super::scope::Scope;
 use super::variables::{Variable, variables};
-use super::{indirect, module, tables};
+use super::{ambient, indirect, module, tables};
 use crate::analysis::attack::Attack;
 use crate::analysis::interface::{address, can_do_harm};
 use crate::analysis::spellings::Spellings;
@@ -101,8 +101,8 @@ pub fn border(scope: &Scope, entries: &[Name]) -> Vec<Arc<Function>> {
         let macros = FxHashSet::from_iter(with_macros.iter().flat_map(|it| it.macro_names()));
         border.par_extend(files.par_iter().flat_map_iter(|source| headed(scope, source, &macros)));
         let listed = tables::entries(scope, &with_macros);
-        interface.listed.get_or_init(|| listed.iter().map(|it| address(it)).collect());
-        border.extend(listed);
+        interface.listed.get_or_init(|| listed.iter().map(|it| (address(&it.0), it.1.clone())).collect());
+        border.extend(listed.into_iter().map(|it| it.0));
     } else {
         let hooked = interface.hook_fields().flat_map(|it| scope.readers(Word::Field(it)).to_vec());
         let words = FxHashSet::from_iter(spelled.iter().flat_map(|(_, words)| words));
@@ -213,6 +213,7 @@ pub fn arrivals(scope: &Scope, border: &[Arc<Function>]) -> Vec<Arrival> {
     }
     let variables = variables(scope, border);
     arrivals.extend(variables.iter().filter_map(in_variable));
+    arrivals.extend(ambient::arrivals(scope));
     let crossings = Vec::from_iter(calls.iter().map(|&(function, call, _)| (function, call)));
     let callbacks = callbacks(scope, &crossings, &variables);
     arrivals.extend(callbacks.iter().flat_map(|it| parameters(scope, it, true)));

@@ -39,6 +39,8 @@ pub struct Taint {
     pub is_vouched: bool,
     /// What it points to is a copy, which the attacker cannot change.
     pub is_private: bool,
+    /// A test has found the pointer to be NULL.
+    pub is_null: bool,
 }
 
 impl Taint {
@@ -88,6 +90,8 @@ pub enum Origin {
     Implied,
     /// Another function stores the value in this field or variable, so it is there in any struct of the type.
     Persistent,
+    /// The attacker can write this field of any struct of the type. Each function that names it has a fact of its own.
+    Ambient,
 }
 
 /// One thing that happens to a fact within a function. A fact's outcomes are its summary.

@@ -43,7 +43,7 @@ pub fn fold(mut findings: Vec<Finding>, shared: &FxHashSet<Spot>) -> Vec<Finding
                 (finding.attacker.clone(), finding.victim.clone().filter(|_| is_inward)),
                 entry.clone().filter(|_| !is_inward),
                 finding.carrier.clone().filter(|_| !is_any),
-                (finding.is_only_mapped(), finding.is_of_text),
+                (finding.is_only_mapped(), finding.is_of_text, finding.status),
                 spot(place),
             )
         };

@@ -141,6 +141,13 @@ impl Reach {
         roots
     }
 
+    /// How many moves between functions the node's own part of the value has made.
+    pub fn moves(&self, node: usize) -> usize {
+        let part = self.nodes[node].fact.taint.part;
+        let earlier = std::iter::successors(self.nodes[node].came_from, |it| self.nodes[it.0].came_from);
+        earlier.take_while(|it| self.nodes[it.0].fact.taint.part == part).count()
+    }
+
     /// What `function` calls the variables and the callees that hold the value. A call through a pointer
     /// gives the empty name.
     pub fn names_in(&self, function: &Arc<Function>) -> FxHashSet<Name> {
@@ -181,6 +188,7 @@ struct Follower<'a> {
 pub fn follow(scope: &Scope, arrival: &Arrival, limits: &Limits, is_thorough: bool) -> Reach {
     let source = match (arrival.call, &arrival.carrier) {
         _ if arrival.facts[0].taint.is_window => Source::Module,
+        _ if arrival.facts[0].origin == Origin::Ambient => Source::Unknown,
         (Some(call), carrier)
             if arrival.facts[0].taint.part == Part::Element || *carrier == Carrier::Memory =>
         {
@@ -193,6 +201,21 @@ pub fn follow(scope: &Scope, arrival: &Arrival, limits: &Limits, is_thorough: bo
     };
     let mut route = Route::new(&arrival.function, source);
     route.is_shallow = arrival.facts[0].taint.is_shallow;
+    let body = scope.body(&arrival.function);
+    let is_harmless = |fact: &Fact| fact.taint.is_harmless() || scope.is_idle(&body, fact);
+    let facts = arrival.facts.iter().filter(|it| !is_harmless(it)).map(|it| (body.clone(), it.clone()));
+    follow_from(scope, arrival, route, facts, limits, is_thorough)
+}
+
+/// Follows `facts`, which hold at the arrival's start in each of their functions.
+pub fn follow_from(
+    scope: &Scope,
+    arrival: &Arrival,
+    route: Route,
+    facts: impl Iterator<Item = (Arc<Body>, Fact)>,
+    limits: &Limits,
+    is_thorough: bool,
+) -> Reach {
     let (nodes, sinks, is_cut_short, full_parts) = Default::default();
     let mut follower = Follower {
         scope,
@@ -208,10 +231,8 @@ pub fn follow(scope: &Scope, arrival: &Arrival, limits: &Limits, is_thorough: bo
         frames: Vec::new(),
         entered: FxHashMap::default(),
     };
-    let body = scope.body(&arrival.function);
-    let is_harmless = |fact: &Fact| fact.taint.is_harmless() || scope.is_idle(&body, fact);
-    for fact in arrival.facts.iter().filter(|fact| !is_harmless(fact)) {
-        follower.add(body.clone(), arrival.start, fact.clone(), None, None);
+    for (body, fact) in facts {
+        follower.add(body, arrival.start, fact, None, None);
     }
     // Summaries are made in parallel, and applied in worklist order, so that the result does not depend on the threads.
     let mut ready: FxHashMap<usize, Arc<[Outcome]>> = FxHashMap::default();
@@ -345,6 +366,7 @@ impl Follower<'_> {
             }
             Outcome::Next(start, ref fact) => self.add_beside(index, start, fact.clone()),
             Outcome::Passed(used, ref steps, taint) => self.pass(index, used, steps, taint),
+            Outcome::Returned(..) | Outcome::Left if self.limits.functions == 0 => {}
             Outcome::Left if self.hand_to_readers(index) => {}
             Outcome::Left if self.parameter(index).is_none() => {}
             Outcome::Returned(..) | Outcome::Left => match frame {
@@ -388,10 +410,12 @@ impl Follower<'_> {
         };
         let name = function.callee(used.at);
         let is_crossing = scope.entry_at(&function, used.at).is_some();
-        if (is_crossing && contracts.of_policy(&function, used.at).is_none())
-            || contracts.is_check(&function, used.at)
-        {
+        if is_crossing && contracts.of_policy(&function, used.at).is_none() {
             return;
+        } else if contracts.is_check(&function, used.at) {
+            let mut requirements = contracts.requirements(&function, used);
+            requirements.all.retain(|it| steps.is_empty() && matches!(it, Requirement::Allocation(_)));
+            return self.add_sink(index, used, requirements);
         }
         // A ledger of civguard.h keeps an address, and never goes there.
         if taint.is_offset && name.is_some_and(|it| it == "civguard_add") {
@@ -475,6 +499,9 @@ impl Follower<'_> {
 
     /// The functions that `pointer` can be. `None` stands for one that is not the victim's, or has no source.
     fn callees(&mut self, function: &Arc<Function>, pointer: ExprId) -> Vec<Option<Arc<Function>>> {
+        if self.limits.functions == 0 {
+            return Vec::new();
+        }
         let (all, is_all) = self.scope.dispatch.callees(self.scope, function, pointer, self.limits);
         self.reach.is_cut_short |= !is_all || all.len() > self.limits.functions;
         all.iter().take(self.limits.functions).map(|it| definition(self.scope, it)).collect()

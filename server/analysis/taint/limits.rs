@@ -30,6 +30,13 @@ pub const LIMITS: [Limits; 3] = [
     Limits { facts: [15_000, 6000], functions: 1000, field_readers: 250, steps: 40, files: 12 },
 ];
 
+/// For the one call by which a platform takes in all its messages.
+pub const MESSAGE_LIMITS: Limits = Limits { functions: 250, field_readers: 12, steps: 10, ..LIMITS[2] };
+
+/// For fields that are followed from every function which names them, and so only into the callees that it names.
+pub const DOWNWARDS: Limits =
+    Limits { facts: [usize::MAX; 2], functions: 0, field_readers: 0, steps: 4, files: usize::MAX };
+
 /// Whether a long path only goes further round a linked structure, as in `a->next->next`. A loop that builds a list
 /// gives such paths without end, and the shorter ones reach the same uses.
 pub fn is_cyclic(steps: &[Step]) -> bool {

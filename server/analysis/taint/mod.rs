@@ -3,17 +3,21 @@
 //!
 //! For each attack direction, the steps are:
 //!
-//! 1. `crossing` finds the *arrivals*, which are the values that come over the interface. `tables` adds entries to that.
+//! 1. `crossing` finds the *arrivals*, which are the values that come over the interface. `tables`, `hooks`
+//!    and `ambient` add to those.
 //! 2. `follow` takes each arrival through the program to its *sinks*, the uses that require something of it. It
 //!    joins the summaries that `walk` makes of single functions. Neither of them looks at tests. `aliases` and
 //!    `dispatch` find the objects and callees that go by other names, and `limits` bounds the search.
 //! 3. `sink` asks `checks::proof` whether the tests on the way give each sink what it requires.
+//!    On a platform, `doubt` tells the gaps that are seen from those that only lack a proof.
 //! 4. `report` makes findings of the sinks that stay open, and `fold` merges those that say the same.
+//!    `handed` makes those of the structs that a module gets.
 //!
 //! `leak` looks the other way, for uninitialized memory that the victim hands over. In an editor, `interim` repeats
 //! only as much of all this as an edit calls for. `needs` lists all sinks, from which contracts are inferred.
 
 mod aliases;
+mod ambient;
 mod body;
 mod callbacks;
 mod change;
@@ -21,9 +25,12 @@ pub mod confirm;
 mod contents;
 pub mod crossing;
 mod dispatch;
+mod doubt;
 mod fact;
 mod fold;
 mod follow;
+mod handed;
+mod hooks;
 mod indirect;
 pub mod interim;
 mod leak;
@@ -101,7 +108,9 @@ pub fn findings(
         let scope = Scope::new(policy, &interface, extent, earlier.next().unwrap_or_default());
         let entries = scope.entries();
         let border = crossing::border(&scope, &entries);
-        let arrivals = crossing::arrivals(&scope, &border);
+        let (mut arrivals, hooks) = (crossing::arrivals(&scope, &border), hooks::find(&scope, &entries));
+        arrivals.extend(hooks.iter().flat_map(hooks::Hook::arrivals));
+        all.extend(handed::findings(&scope, &hooks));
         crossings.extend(crossing::analysed(&scope, &border, &arrivals));
         let passed = arrivals.iter().filter(|arrival| arrival.facts[0].taint.is_shared);
         shared.extend(passed.map(|arrival| fold::spot(&arrival.boundary(Role::Presence))));

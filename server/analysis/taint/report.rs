@@ -15,7 +15,7 @@ use crate::analysis::steps::{place, place_of, planting, use_of};
 use crate::analysis::{classify, merge};
 use crate::c::Type;
 use crate::finding::{
-    Carrier, Category, Class, Confidence, Crash, Evidence, Finding, Gap, Place, Role, Step,
+    Carrier, Category, Class, Confidence, Crash, Evidence, Finding, Gap, Place, Role, Status, Step,
 };
 
 /// Turns the open uses of one arrival into findings.
@@ -34,6 +34,7 @@ impl Reporter<'_> {
             let place = (function.source.name.as_str(), function[hit.site.unit].span);
             (
                 !hit.can_crash(),
+                hit.is_doubtful,
                 hit.is_of_text,
                 hit.is_assumed,
                 hit.is_unproved,
@@ -52,7 +53,8 @@ impl Reporter<'_> {
         }
         let is_field = |part: Part| matches!(part, Part::Field { .. });
         let fields = parts.iter().filter(|(part, _)| is_field(*part)).count();
-        let is_wide = fields > MOST_FIELDS;
+        // A platform's struct is a message, and each of its fields needs a check of its own.
+        let is_wide = fields > MOST_FIELDS && !self.scope.interface.attack.compartment.is_on_platform();
         let own = parts.iter().filter(|(part, _)| !(is_wide && is_field(*part)));
         let mut findings: Vec<Finding> = own.map(|(part, hits)| self.finding(*part, hits)).collect();
         if is_wide {
@@ -78,22 +80,30 @@ impl Reporter<'_> {
             Part::Element | Part::Answer => (Carrier::Memory, held),
         };
         // What its text can do comes up once the pointer is guarded.
-        let hits = &Vec::from_iter(hits.iter().copied().filter(|it| first.is_of_text || !it.is_of_text));
+        let hits = hits.iter().copied().filter(|it| first.is_of_text || !it.is_of_text);
+        let hits = &Vec::from_iter(hits.filter(|it| first.is_doubtful || !it.is_doubtful));
         let mut places = places(hits);
         let count = places.len();
         places.truncate(MOST_USES + 1);
+        let mut tests = Vec::<Place>::new();
+        for test in hits.iter().flat_map(|it| &it.tests).filter(|own| !places.iter().any(|it| it.is_at(own))) {
+            tests.extend((!tests.contains(test)).then(|| test.clone()));
+        }
+        let faulty = tests.first().map(|it| format!("The test of `{}` in `{}` falls short.", it.unit.as_deref().unwrap_or_default(), it.function));
+        places.splice(1..1, tests);
         let is_here = self.reach.nodes[first.node].distance == 0;
         let boundary = self.arrival.boundary(if is_here { site.role } else { Role::Forward });
         let mut finding = Finding {
             class: classify::refine(class, site),
             victim: Some(attack.victim(self.scope.policy, Some(&site.function.source.name)).into()),
+            status: if first.is_doubtful { Status::Unproved } else { Status::Open },
             site: Some(places.remove(0)),
             uses: places,
             usage: Some(site.usage.clone()),
             check: Some(first.check),
             gap: first.gap,
             is_of_text: first.is_of_text,
-            confidence: if first.is_assumed || first.is_unproved {
+            confidence: if first.is_assumed || first.is_unproved || first.is_doubtful {
                 Confidence::Low
             } else {
                 Confidence::Medium
@@ -108,6 +118,8 @@ impl Reporter<'_> {
             (finding.category, finding.cwe) = (Some(Category::DoubleFetch), Some(367));
         }
         let notes = [
+            faulty,
+            (first.is_doubtful && !first.is_unproved).then(|| "The use is too far from the crossing to tell whether the tests on the way are enough.".into()),
             first
                 .is_assumed
                 .then(|| "The callee has no source here, and is taken to rely on the value.".into()),
@@ -129,6 +141,7 @@ impl Reporter<'_> {
         let mut finding = Finding {
             class: class_of(&arrival.function.unit, &arrival.ty),
             victim: Some(victim.into()),
+            status: if self.scope.interface.attack.compartment.is_on_platform() { Status::Unproved } else { Status::Open },
             site: Some(boundary.clone()),
             confidence: Confidence::Low,
             path: self.first_steps(&arrival.carrier, &boundary).into(),

@@ -3,15 +3,16 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::crossing::Arrival;
+use super::doubt;
 use super::fact::Part;
 use super::follow::{Reach, Sink, follow};
-use super::limits::{LIMITS, Limits, MOST_FIELDS};
+use super::limits::{LIMITS, Limits, MESSAGE_LIMITS, MOST_FIELDS};
 use super::scope::Scope;
 use crate::analysis::classify;
 use crate::analysis::site::{self, Site};
 use crate::c::{Point, UseKind, library};
-use crate::checks::proof::{Target, Verdict, copied, lineages, prove};
-use crate::finding::{Check, Gap, Role};
+use crate::checks::proof::{Target, Verdict, copied, lineages, prove, tested};
+use crate::finding::{Check, Gap, Place, Role};
 
 /// A sink whose requirements are not proved.
 pub struct Hit {
@@ -26,6 +27,10 @@ pub struct Hit {
     pub is_unproved: bool,
     /// A layer has copied the string, and its NULL cannot get here. Only the text can be at fault, as where a search fails.
     pub is_of_text: bool,
+    /// It only lacks a proof. That is told apart on a platform alone.
+    pub is_doubtful: bool,
+    /// Where the tests are that fall short.
+    pub tests: Vec<Place>,
 }
 
 impl Hit {
@@ -35,6 +40,10 @@ impl Hit {
 }
 
 pub fn open_uses(scope: &Scope, arrival: &Arrival) -> (Reach, Vec<Hit>) {
+    let compartment = scope.interface.attack.compartment;
+    if compartment.is_on_platform() && arrival.call.is_some() && scope.interface.is_received(arrival.entry, None).is_some() {
+        return search(scope, arrival, &MESSAGE_LIMITS);
+    }
     let mut found = search(scope, arrival, &LIMITS[0]);
     for limits in &LIMITS[1..] {
         let files =
@@ -55,7 +64,7 @@ fn search(scope: &Scope, arrival: &Arrival, limits: &Limits) -> (Reach, Vec<Hit>
         (reach, hits)
     };
     // If all the uses that came first are guarded, the others decide.
-    let (reach, hits) = attempt(false);
+    let (reach, hits) = attempt(scope.interface.attack.compartment.is_on_platform());
     let is_field = |it: Part| matches!(it, Part::Field { .. });
     let is_reported = |&part: &Part| {
         hits.iter()
@@ -104,8 +113,18 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
     if judged.is_empty() || scope.extent.is_cancelled() {
         return Vec::new();
     }
-    reach.route.most_values = MOST_FIELDS as u32 + 2;
-    let (verdicts, mut hits) = (prove(scope.interface, &reach.route), Vec::<Hit>::new());
+    let is_on_platform = scope.interface.attack.compartment.is_on_platform();
+    reach.route.most_values = if is_on_platform { u32::MAX } else { MOST_FIELDS as u32 + 2 };
+    let (mut proof, mut hits) = (prove(scope.interface, &reach.route), Vec::<Hit>::new());
+    let mut moves = vec![usize::MAX; reach.route.targets.len()];
+    for &(sink, target) in &judged {
+        moves[target] = moves[target].min(reach.moves(reach.sinks[sink].node));
+    }
+    let tested = is_on_platform.then(|| {
+        doubt::retry(scope, &reach.route, &moves, &mut proof);
+        tested(scope.interface, &reach.route)
+    });
+    let verdicts = &proof.verdicts;
     let is_copied = copied(scope.interface, &reach.route).is_some();
     let lineages = if is_copied { lineages(scope.interface, &reach.route) } else { Vec::new() };
     let place = |target: usize| {
@@ -127,6 +146,7 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
             Verdict::Unproved => None,
             // The prover has lost sight of a value that does get there. Not each use of a block relies on its size, though,
             // nor each use of a text on its length.
+            Verdict::Unrelated if reach.nodes[reach.sinks[index].node].fact.taint.is_null => continue,
             Verdict::Unrelated if !is_indirect(reach, &reach.sinks[index]) => None,
             _ => continue,
         };
@@ -153,7 +173,14 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
             }
             && !matches!(gap, Some(Gap::Format | Gap::WrongCheck | Gap::OnlyMapped));
         let check = classify::check(&site);
-        hits.push(Hit { node, part, check, site, gap, is_assumed, is_unproved, is_of_text });
+        let (roots, verdict) = (reach.route.targets[target].roots, verdicts[target]);
+        let is_doubtful =
+            tested.as_ref().is_some_and(|it| doubt::is_doubtful(scope, &reach.route, it, roots, verdict, moves[target]));
+        let tests = match is_on_platform && !is_doubtful {
+            true => doubt::faulty_tests(scope, reach, &proof, roots, gap),
+            false => Vec::new(),
+        };
+        hits.push(Hit { node, part, check, site, gap, is_assumed, is_unproved, is_of_text, is_doubtful, tests });
     }
     // A value with a use that can crash is reported for that.
     let crashing = FxHashSet::from_iter(hits.iter().filter(|it| it.can_crash()).map(|it| it.part));

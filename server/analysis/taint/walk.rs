@@ -40,7 +40,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::body::{Body, Destination, Mention};
 use super::contents;
-use super::fact::{Fact, Origin, Outcome, Steps, Taint, has_deref};
+use super::fact::{Fact, Origin, Outcome, Part, Steps, Taint, has_deref};
 use super::sparse::SparseSearch;
 use crate::analysis::interface::{Interface, can_do_harm};
 use crate::c::{Effect, Event, ExprId, ExprKind, Path, Point, Root, Step, Use, UseKind};
@@ -125,7 +125,7 @@ impl Walk<'_> {
         function.effects(point, &self.fact.path).all(|effect| match effect {
             _ if is_static => true,
             // The variable now leads to another struct, which has that field too.
-            Effect::Assigned { rest, .. } if self.fact.origin == Origin::Persistent && has_deref(&rest) => {
+            Effect::Assigned { rest, .. } if matches!(self.fact.origin, Origin::Persistent | Origin::Ambient) && has_deref(&rest) => {
                 true
             }
             Effect::Assigned { is_sure, .. } => !is_sure,
@@ -155,7 +155,11 @@ impl Walk<'_> {
                 destinations.iter().for_each(|destination| self.flow(mention.expr, destination, false));
             }
             Some((rest, _)) if rest.is_empty() == mention.is_address || !rest.is_empty() => {
-                if rest.is_empty() || fact.origin != Origin::Implied {
+                let is_carried = match fact.origin {
+                    Origin::Ambient => rest.is_empty() && fact.taint.part != Part::Whole,
+                    origin => rest.is_empty() || origin != Origin::Implied,
+                };
+                if is_carried {
                     let steps =
                         mention.is_address.then_some(Step::Deref).into_iter().chain(rest.iter().copied());
                     let steps: Steps = steps.collect();
@@ -202,6 +206,8 @@ impl Walk<'_> {
         match *destination {
             Destination::Used(used) => {
                 let used = Use { operand, is_changed: is_changed || is_moved, ..used };
+                let is_null = !used.is_changed && becomes_pointer && self.body.is_null_at(operand);
+                let taint = if is_null { Taint { is_null, is_shallow: true, ..taint } } else { taint };
                 self.outcomes.push(Outcome::Passed(used, Steps::new(), taint));
                 self.through_library(used, taint);
             }

@@ -305,10 +305,14 @@ impl Run<'_> {
         let is_hostile =
             |it: &Value| symbols.is_hostile(&it.number) || path.trust_behind(symbols, &it.number).is_some();
         let is_used = is_result_used(function, call);
+        let is_at_hand = || {
+            let header = function.unit.object(name).map(|it| it.declared_in).filter(|it| it.is_in_project);
+            function.source.defines(name) || header.is_some_and(|it| it.defines(name))
+        };
         let helpers = self.frames.iter().filter(|it| it.stage.is_none()).count();
         (helpers < MOST_HELPERS
             && !is_variadic(function, call)
-            && (arguments.iter().any(is_hostile) || (is_used && function.source.defines(name))))
+            && (arguments.iter().any(is_hostile) || (is_used && is_at_hand())))
         .then_some(())?;
         let is_running =
             |callee: &Arc<Function>| self.frames.iter().any(|it| it.function == Arc::as_ptr(callee) as usize);

@@ -11,6 +11,8 @@ pub enum Mode {
     Coarse,
     /// A few statements are run by themselves, with any value for the subject. Only a success means anything.
     Alone,
+    /// One function is run by itself, with any value for the subject wherever that comes from outside it.
+    Isolated,
     /// Each fetch from shared memory can give another value.
     Refetching,
     /// The victim's variables have values that the source gives them somewhere. Only a failure means anything.
@@ -31,6 +33,7 @@ const WIDE_STEPS: u32 = 1_000;
 /// Past these, the uses that are not proved yet count as open.
 const MOST_ROOT_STEPS: u32 = 20_000;
 const MOST_ROUTE_STEPS: u32 = 60_000;
+const MOST_ISOLATED_STEPS: u32 = 5_000;
 const MOST_ALONE_STEPS: u32 = WIDE_STEPS;
 /// A search for what refutes a proof can end at any time.
 const MOST_REFUTING_STEPS: u32 = 4_000;
@@ -57,6 +60,7 @@ impl Effort {
             (self.steps, (mode == Mode::Alone).then_some(self.steps), mode == Mode::Coarse);
         self.limit = match mode {
             Mode::Refuting => MOST_REFUTING_STEPS,
+            Mode::Isolated => MOST_ISOLATED_STEPS,
             Mode::Alone => self.steps + MOST_ALONE_STEPS,
             _ => MOST_ROUTE_STEPS.min(self.steps + MOST_ROOT_STEPS),
         };

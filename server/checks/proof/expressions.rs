@@ -9,6 +9,7 @@ use super::key::Key;
 use super::linear::{Linear, Range};
 use super::memory::{Place, size_of};
 
+use super::route::WrappedTest;
 use super::run::Run;
 use super::state::{Path, Paths, Results, Scalar, Value};
 use super::symbols::Trust;
@@ -435,6 +436,21 @@ impl Run<'_> {
         (few(yes), few(no))
     }
 
+    /// `a + b < a` is the test for a wrap, and no mistake.
+    fn note_wrapped_test(&mut self, comparison: ExprId, values: &[Value], path: &Path) {
+        let (Some(stage), [left, right]) = (self.frame().stage, values) else { return };
+        for (own, other) in [(left, right), (right, left)] {
+            let test = WrappedTest { stage, comparison, roots: self.symbols.roots(&own.number) };
+            if test.roots != 0
+                && test.roots & self.symbols.roots(&other.number) == 0
+                && path.facts.can_have_wrapped(&self.symbols, &own.number)
+                && !self.wrapped_tests.contains(&test)
+            {
+                self.wrapped_tests.push(test);
+            }
+        }
+    }
+
     /// The paths on which `expr` is true, and those on which it is false.
     pub fn test(&mut self, function: &Function, expr: ExprId, path: Path) -> (Paths, Paths) {
         let (operator, mut operands) = match function[expr].kind {
@@ -466,6 +482,7 @@ impl Run<'_> {
         };
         let (mut yes, mut no) = (Paths::new(), Paths::new());
         for (path, values) in self.evaluate_all(function, &operands, path) {
+            self.note_wrapped_test(expr, &values, &path);
             let outcomes = self.compare(
                 operator,
                 &values[0],

@@ -157,6 +157,18 @@ impl Facts {
         })
     }
 
+    /// Whether arithmetic on the way to `value` can have gone past the top of its type.
+    pub fn can_have_wrapped(&self, symbols: &Symbols, value: &Linear) -> bool {
+        let has_wrapped = |it: Symbol| match symbols[it].kind {
+            Kind::Wrapped { ref value, wraps, .. } => {
+                self.range_of(symbols, wraps).high > 0 || self.can_have_wrapped(symbols, value)
+            }
+            _ => true,
+        };
+        let value = self.unwrapped(symbols, value);
+        value.symbols().any(|it| (symbols[it].is_wrapped || symbols[it].is_overflowed) && has_wrapped(it))
+    }
+
     /// The symbols that inequalities link to those of `goal`, the nearest first.
     pub fn related(&self, goal: &Linear) -> Vec<Symbol> {
         let (mut all, mut next) = (Vec::from_iter(goal.symbols()), 0);

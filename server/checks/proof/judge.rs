@@ -188,7 +188,7 @@ impl Run<'_> {
                         let is_related = self.roots_in_window(&access.at.number) & target.roots != 0;
                         return if is_related { Verdict::Open(Some(gap)) } else { Verdict::Unrelated };
                     }
-                    _ if self.project.is_wasm2c()
+                    _ if (self.project.is_wasm2c() || !self.symbols.is_hostile(&start))
                         && self.is_owned(
                             path,
                             &Access { at: values[0].clone(), size: access.size.clone(), ..access },
@@ -301,7 +301,7 @@ impl Run<'_> {
             && !before.is_some_and(|it| path.facts.proves_nonzero(&self.symbols, &it.value.number))
     }
 
-    /// Whether a check of ownership has accepted what the access touches of a linear memory.
+    /// Whether a check of ownership has accepted what the access touches of a linear memory, or of an object of the victim's.
     fn is_owned(&mut self, path: &mut Path, access: &Access) -> bool {
         let base = self.symbols.base(&access.at.number);
         let owned =
@@ -402,6 +402,13 @@ impl Run<'_> {
     }
 
     fn meet_allocation(&mut self, target: &Target, path: &Path, size: &Linear) -> Verdict {
+        // A check or an allocator refuses what is too large, and is fooled only by what has wrapped.
+        let function = &self.route.stages[target.stage].function;
+        if !self.project.protects_availability() || self.project.contracts().is_check(function, target.used.at) {
+            let is_own = self.symbols.roots(size) & target.roots != 0;
+            let has_wrapped = is_own && path.facts.can_have_wrapped(&self.symbols, size);
+            return if has_wrapped { Verdict::Open(Some(Gap::Overflow)) } else { Verdict::Met };
+        }
         let (symbols, facts) = (&mut self.symbols, &path.facts);
         let is_limited = symbols.is_position(size) || facts.proves(symbols, &(-size + LARGEST_ALLOCATION));
         let is_natural = facts.judge(symbols, size, false) > Unproved;

@@ -197,7 +197,8 @@ impl Run<'_> {
             Rule::Strings => (if clause.is_writable { Shape::WritableStrings } else { Shape::Strings }, None),
             Rule::Object => (Shape::Readable, Some(element?.unwrap_or(Scalar::Pointer.size().into()))),
             Rule::Array(count) => {
-                let mut size = element?.unwrap_or(1.into());
+                let element = if clause.counts_bytes { None } else { element? };
+                let mut size = element.unwrap_or(1.into());
                 for term in count {
                     let factor = self.term(crossing, term, path)?;
                     self.assume(path, factor.clone(), true);

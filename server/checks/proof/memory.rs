@@ -149,7 +149,7 @@ impl Run<'_> {
             return Value { ty, ..place.pointer.clone() };
         }
         let (roots, trust) = (self.roots_at(expr), path.trust_at(&self.symbols, address, size));
-        let is_fetched = matches!(self.mode, Mode::Refetching | Mode::Alone)
+        let is_fetched = matches!(self.mode, Mode::Refetching | Mode::Alone | Mode::Isolated)
             && self.copy.is_none()
             && self.stage().is_some_and(|it| it.shared.contains(&expr));
         // Where nothing shows how the subject gets there, it is whatever the place holds.
@@ -466,7 +466,11 @@ impl Run<'_> {
                 let fields = record.iter().flat_map(|it| function.initialized_fields(value, it));
                 fields
                     .map(|(it, value)| {
-                        (self.field(unit, &place.pointer, record.as_deref(), it.name, &it.ty), it.ty, value)
+                        let outer = self.field(unit, &place.pointer, record.as_deref(), it.name, &it.ty);
+                        let inner = function.inner_fields(value, &it).into_iter();
+                        inner.fold((outer, it.ty, value), |(whole, ..), (record, it)| {
+                            (self.field(unit, &whole.pointer, Some(&record), it.name, &it.ty), it.ty, value)
+                        })
                     })
                     .collect()
             }

@@ -37,15 +37,17 @@ mod statements;
 mod stored;
 mod symbols;
 
+use self::effort::Mode;
+pub use self::outlook::{Tested, tested};
+use self::run::Run;
 pub use self::layer::{clause_of, copied, lineages};
 use self::outlook::{Guard, Outlook, outlooks};
 use self::review::Review;
-pub use self::route::{Project, Route, Source, Target, Verdict};
+pub use self::route::{Project, Proof, Route, Source, Target, Verdict, WrappedTest};
 pub use self::slice::Indexes;
 pub use self::symbols::Roots;
 
-/// The verdict on each of the route's targets.
-pub fn prove(project: &dyn Project, route: &Route) -> Vec<Verdict> {
+pub fn prove(project: &dyn Project, route: &Route) -> Proof {
     let (function, stages, uses) = (route.stages[0].function.name, route.stages.len(), route.targets.len());
     let _span = tracing::debug_span!("prove", %function, call = ?route.source.call(), stages, uses).entered();
     // The route of a crash leaves out the copies that do not lead to it, and so their tests.
@@ -65,12 +67,23 @@ pub fn prove(project: &dyn Project, route: &Route) -> Vec<Verdict> {
         }
     }
     if outlooks.iter().all(|it| it.verdict.is_open()) {
-        return outlooks.iter().map(|it| it.verdict).collect();
+        return Proof { verdicts: outlooks.iter().map(|it| it.verdict).collect(), wrapped_tests: Vec::new() };
     }
     let mut review = Review::first_run(project, route, outlooks);
     review.retry_unproved();
     review.find_double_fetches();
     review.test_assumptions();
     review.name_null_gaps();
-    review.verdicts
+    Proof { verdicts: review.verdicts, wrapped_tests: review.wrapped_tests }
+}
+
+/// Judges `targets`, which are all in one stage, by that function and its callees alone. What is met there is met
+/// whoever calls it. What is open there may still be tested by each caller.
+pub fn prove_isolated(project: &dyn Project, route: &Route, targets: &[usize]) -> Proof {
+    let ignored = Outlook { verdict: Verdict::Unproved, guard: Guard::Check, lineage: None };
+    let mut outlooks = vec![ignored; route.targets.len()];
+    targets.iter().for_each(|&it| outlooks[it].verdict = Verdict::Unreached);
+    let mut run = Run::new(project, route, outlooks, Mode::Isolated);
+    run.isolate(route.targets[targets[0]].stage);
+    Proof { verdicts: run.verdicts, wrapped_tests: run.wrapped_tests }
 }

@@ -113,6 +113,27 @@ pub fn outlooks(project: &dyn Project, route: &Route) -> Vec<Outlook> {
     route.targets.iter().zip(&is_wild).map(outlook).collect()
 }
 
+/// The subject's values that some test on a route speaks of.
+#[derive(Default)]
+pub struct Tested {
+    pub compared: Roots,
+    /// By an oracle, a validator or a contract of the crossing.
+    pub checked: Roots,
+}
+
+pub fn tested(project: &dyn Project, route: &Route) -> Tested {
+    let checked = if super::layer::is_checked(project, route) { Route::WHOLE } else { 0 };
+    let mut tested = Tested { compared: 0, checked };
+    for (stage, (&read, &roots)) in route.stages.iter().flat_map(|own| own.reads.iter().map(move |it| (own, it))) {
+        match kind_of(project, stage, read) {
+            Some(Kind::Check | Kind::VectorCheck) => tested.checked |= roots,
+            Some(Kind::Comparison) => tested.compared |= roots,
+            _ => {}
+        }
+    }
+    tested
+}
+
 /// Whether the test lies on every way to the use, in its function or in one that calls it.
 fn comes_before(route: &Route, test: &Test, target: &Target) -> bool {
     let mut calls = route.stages[test.stage]

@@ -4,7 +4,7 @@ use super::callers::with_callers;
 use super::effort::Mode;
 use super::layer;
 use super::outlook::{Guard, Outlook, has_closing_test, needs_check};
-use super::route::{Project, Route, Target, Verdict};
+use super::route::{Project, Route, Target, Verdict, WrappedTest};
 use super::run::Run;
 use crate::c::ExprKind;
 use crate::finding::Gap;
@@ -17,6 +17,7 @@ pub struct Review<'a> {
     route: &'a Route,
     outlooks: Vec<Outlook>,
     pub verdicts: Vec<Verdict>,
+    pub wrapped_tests: Vec<WrappedTest>,
     /// The targets that are met only if the victim's own limits are right.
     assumed: Vec<bool>,
     /// Those that are met however often the subject is fetched.
@@ -28,7 +29,7 @@ impl<'a> Review<'a> {
     pub fn first_run(project: &'a dyn Project, route: &'a Route, outlooks: Vec<Outlook>) -> Self {
         let verdicts = outlooks.iter().map(|it| it.verdict).collect();
         let mut review =
-            Self { project, route, outlooks, verdicts, assumed: Vec::new(), met_alone: Vec::new() };
+            Self { project, route, outlooks, verdicts, wrapped_tests: Vec::new(), assumed: Vec::new(), met_alone: Vec::new() };
         let mut pending = review.outlooks.clone();
         let same = review.select(|it| is_layers_pointer(&route.targets[it], route, &pending[it]));
         let near = review.select(|it| {
@@ -51,7 +52,9 @@ impl<'a> Review<'a> {
                 pending[index].verdict = Verdict::Unproved;
             }
         }
-        (review.verdicts, review.assumed) = Run::new(project, route, pending, Mode::Plain).finish();
+        let mut run = Run::new(project, route, pending, Mode::Plain);
+        (review.verdicts, review.assumed) = run.finish();
+        review.wrapped_tests = run.wrapped_tests;
         met.retain(|&(index, _)| review.verdicts[index] != Verdict::Met);
         review.settle([by_layer, met].concat());
         review

@@ -22,6 +22,8 @@ pub trait Project: Sync {
     fn contract(&self, function: &Function, call: Option<ExprId>) -> Option<&Contract>;
     /// Whether it does harm that the attacker names the victim's memory.
     fn protects_memory(&self) -> bool;
+    /// Whether it does harm that the attacker uses up the victim's memory.
+    fn protects_availability(&self) -> bool;
     /// Whether the attacker is a wasm2c module.
     fn is_wasm2c(&self) -> bool;
     /// The field of its linear memory that `expr` is, or is the victim's copy of.
@@ -114,6 +116,20 @@ pub struct Target {
     pub requirements: Vec<Requirement>,
     /// The subject is a number here, or an offset that is part of a pointer.
     pub is_number: bool,
+}
+
+/// A comparison of a sum or a product that some of the subject's values can make wrap.
+#[derive(Clone, Copy, PartialEq)]
+pub struct WrappedTest {
+    pub stage: usize,
+    pub comparison: ExprId,
+    pub roots: Roots,
+}
+
+pub struct Proof {
+    /// One for each target.
+    pub verdicts: Vec<Verdict>,
+    pub wrapped_tests: Vec<WrappedTest>,
 }
 
 /// In the order in which they outweigh one another.

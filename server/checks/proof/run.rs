@@ -17,7 +17,7 @@ use super::linear::{Linear, Symbol};
 
 use super::outlook::Outlook;
 use super::paths::{self, Heads};
-use super::route::{Project, Route, Source, Stage, Target, Verdict};
+use super::route::{Project, Route, Source, Stage, Target, Verdict, WrappedTest};
 use super::slice::{Interest, Slice};
 use super::state::{LENGTH, Path, Paths, Results, Scalar, State, Value};
 use super::stored::{Stored, Summary};
@@ -45,6 +45,8 @@ pub struct Run<'a> {
     /// The subject's values whose signed sum or product has been tested, on any path. It can have overflowed, so a
     /// compiler may drop the test.
     pub overflowed: Roots,
+    /// The comparisons whose sums or products can wrap.
+    pub wrapped_tests: Vec<WrappedTest>,
     pub mode: Mode,
     pub effort: Effort,
     pub outlooks: Vec<Outlook>,
@@ -139,6 +141,7 @@ impl<'a> Run<'a> {
             assumed: vec![false; route.targets.len()],
             has_assumed: false,
             overflowed: 0,
+            wrapped_tests: Vec::new(),
             mode,
             effort: Effort::default(),
             targets,
@@ -164,8 +167,15 @@ impl<'a> Run<'a> {
         }
     }
 
+    /// Runs one stage, and none of its callers.
+    pub fn isolate(&mut self, stage: usize) {
+        (self.root, self.stored.is_unknown) = (stage, true);
+        self.effort.start_root(self.mode);
+        self.run_root(stage);
+    }
+
     /// The verdicts, and which of them rest on an assumption.
-    pub fn finish(mut self) -> (Vec<Verdict>, Vec<bool>) {
+    pub fn finish(&mut self) -> (Vec<Verdict>, Vec<bool>) {
         while let Some(stage) =
             self.pending.pop_front().filter(|_| !self.verdicts.iter().all(|it| it.is_open()))
         {
@@ -191,7 +201,7 @@ impl<'a> Run<'a> {
                 *verdict = verdict.and(Verdict::Unproved);
             }
         }
-        (self.verdicts, self.assumed)
+        (std::mem::take(&mut self.verdicts), std::mem::take(&mut self.assumed))
     }
 
     /// Whether the stage has run as a root.
@@ -260,10 +270,17 @@ impl<'a> Run<'a> {
                     || (unit.resolve(&it) == Type::Void && !self.project.is_entry(function))
             });
             let passed = self.stored.get(Key::Parameter(stage, index), Vec::new());
+            let reads = self.route.stages[stage].reads.iter().filter(|_| self.mode == Mode::Isolated);
+            let own = reads.filter(|it| matches!(function[*it.0].kind, ExprKind::Local(own) if own == var));
+            let roots = own.fold(0, |all, it| all | it.1);
             let (symbols, ty) = (&mut self.symbols, Scalar::of(unit, ty));
             arguments.push(match passed {
                 _ if stage == 0 && self.route.source == Source::Parameter(index) => {
                     Value::subject(symbols, ty, Route::WHOLE)
+                }
+                _ if roots != 0 => Value::subject(symbols, ty, roots),
+                _ if self.mode == Mode::Isolated && !is_entered && ty != Scalar::Pointer => {
+                    Value::fresh(symbols, ty, Trust::Hostile)
                 }
                 Some(summary) => summary.instance(symbols, &mut state, ty, summary.roots),
                 None => Value::fresh(

@@ -43,6 +43,8 @@ pub struct Stored {
     /// The keys that were asked for, and those that have changed, since these were last taken.
     pub asked: Vec<Key>,
     pub changed: Vec<Key>,
+    /// What other functions have stored is not known, and can be anything.
+    pub is_unknown: bool,
 }
 
 impl Summary {
@@ -166,7 +168,9 @@ impl Stored {
 
     /// What a place with this key can hold, or one of `others`. A pointer can lead to a place with any key.
     pub fn get(&mut self, key: Key, others: Vec<Summary>) -> Option<Summary> {
-        if !self.asked.contains(&key) {
+        if self.is_unknown && others.is_empty() && !matches!(key, Key::Parameter(..)) {
+            return Some(Summary::UNCHECKED);
+        } else if !self.asked.contains(&key) {
             self.asked.push(key);
         }
         let known =

@@ -44,6 +44,8 @@ pub struct Clause {
     /// It can lie in a variable of a library that is linked into the program, and so in any of the program's.
     pub or_static: bool,
     pub or_null: bool,
+    /// The count of its array is one of bytes.
+    pub counts_bytes: bool,
 }
 
 /// A value of a call. Parameters count from 0.
@@ -151,6 +153,7 @@ impl Clause {
             is_fixed: false,
             or_static: false,
             or_null: false,
+            counts_bytes: false,
         }
     }
 

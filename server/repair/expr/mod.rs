@@ -166,6 +166,14 @@ impl Expr {
         }
     }
 
+    /// The `n` of `n - 1`.
+    pub fn predecessor_of(&self) -> Option<Self> {
+        match (&self.node, &self.operands[..]) {
+            (Node::Binary("-"), [count, one]) if one.as_number() == Some(1) => Some(count.clone()),
+            _ => None,
+        }
+    }
+
     /// With `new` wherever `old` stands in it.
     pub fn replace(&self, old: &Self, new: &Self) -> Self {
         match self.node {

@@ -92,6 +92,29 @@ pub fn is_same(context: &Context, branch: &Branch, point: GuardPoint, value: &Ex
         && extra.iter().all(|it| is_cleaned_up(context, branch, point, it))
 }
 
+/// Whether nothing that can run before the guard takes anything.
+pub fn is_nothing(context: &Context, point: GuardPoint) -> bool {
+    let function = &*context.function;
+    let loops = syntax::around(function, point.stmt).skip(1).filter(|&it| syntax::loop_body(function, it).is_some());
+    let end = loops.map(|it| function[it].span.end).fold(point.offset, u32::max);
+    let is_label = |it: &crate::c::Stmt| matches!(it.kind, StmtKind::Label(_)) && it.span.start < end;
+    let before = Span { end, ..function.span };
+    let is_whole = function.dropped.iter().all(|it| it.start >= end);
+    let is_elsewhere = |it: ExprId| {
+        let (graph, later) = (function.graph(), syntax::exprs_in(function, function[point.stmt].span));
+        let mut points = later.map(|it| graph.point(it)).peekable();
+        points.peek().is_some() && !points.any(|own| own == graph.point(it) || graph.connects(graph.point(it), own, |_| false))
+    };
+    is_whole
+        && !is_opaque(function)
+        && !function.ast.stmts().any(|it| is_label(it.1))
+        && syntax::exprs_in(function, before).all(|it| match function[it].kind {
+            ExprKind::Call { .. } => is_inert(context, it, MOST_DEPTH) || is_elsewhere(it),
+            ExprKind::Assign { .. } | ExprKind::Step { .. } => is_own(function, it) || is_elsewhere(it),
+            _ => true,
+        })
+}
+
 /// The text that can run between the guard and the branch. `None` if a jump leads into it.
 fn span_between(function: &Function, branch: &Branch, point: GuardPoint) -> Option<Span> {
     let (own, block) = (function[branch.stmt].span, function[branch.stmt].parent);

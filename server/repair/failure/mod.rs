@@ -2,11 +2,13 @@
 //!
 //! The policy's `on_failure` goes first. Next comes a `branch` by which the function already gives up, if the same
 //! things are `held` there as at the guard and its `outcome` is taken for a failure. Its `report` gets new words.
-//! Otherwise the guard stops the program. No name of the project's is read for its meaning.
+//! On a `platform`, its error code is returned where nothing is held. Otherwise the guard stops the program.
+//! No name of the project's is read for its meaning.
 
 mod branch;
 mod held;
 mod outcome;
+mod platform;
 mod report;
 
 use self::branch::Branch;
@@ -33,7 +35,14 @@ pub fn statements(context: &Context, point: GuardPoint, check: &ValueCheck) -> V
     let message = report::message(context, check);
     let borrowed =
         || borrowable(context, point, &check.value).find_map(|it| it.copy(context, point, &message));
+    let is_on_platform = context.is_on_platform();
+    let may_leave = |action: &Vec<Code>| {
+        let returns = action.iter().flat_map(|it| expr::tokens_in(it)).any(|it| it.1 == b"return");
+        !(is_on_platform && returns) || platform::may_return(context, point, &check.value)
+    };
     policy_action(context)
+        .filter(may_leave)
+        .or_else(|| platform::error_return(context, point, &check.value).filter(|_| is_on_platform && may_borrow(context)))
         .or_else(borrowed)
         .unwrap_or_else(|| vec![context.style.statement(&stop(context, check))])
 }
@@ -43,8 +52,17 @@ pub fn without_flushing(context: &Context, check: &ValueCheck) -> Vec<Code> {
     policy_action(context).unwrap_or_else(|| vec![context.style.statement(&stop(context, check))])
 }
 
-/// The call that ends the program. It can also stand in a condition.
-pub fn stop(context: &Context, check: &ValueCheck) -> Expr {
+/// The call that ends the program, as an operand of a condition.
+pub fn stop_operand(context: &Context, check: &ValueCheck) -> Expr {
+    let call = stop(context, check);
+    if context.is_freestanding() { Expr::text(format!("({call}, 0)")) } else { call }
+}
+
+/// The call that ends the program.
+fn stop(context: &Context, check: &ValueCheck) -> Expr {
+    if context.is_freestanding() {
+        return platform::stop(context);
+    }
     Expr::call(library::STOP, [Expr::text(format!("\"{}\"", report::message(context, check)))])
 }
 
@@ -89,12 +107,18 @@ fn may_borrow(context: &Context) -> bool {
     context.detail == Detail::Full
 }
 
-/// The nearest first, and one that has been passed before one to come.
 fn borrowable<'a>(
     context: &'a Context,
     point: GuardPoint,
     value: &'a Expr,
 ) -> impl Iterator<Item = Branch> + 'a {
+    branches(context, point).into_iter().filter(move |it| {
+        it.avoids(context, value) && held::is_same(context, it, point, value) && outcome::is_failure(context, it)
+    })
+}
+
+/// Those in the blocks around the guard. The nearest first, and one that has been passed before one to come.
+fn branches(context: &Context, point: GuardPoint) -> Vec<Branch> {
     let function = &*context.function;
     let blocks = syntax::around(function, point.stmt).skip(1).filter(|&it| syntax::is_braced(function, it));
     let siblings = blocks.filter(|_| may_borrow(context)).flat_map(|it| syntax::statements(function, it));
@@ -105,11 +129,8 @@ fn borrowable<'a>(
         let start = function[it.stmt].span.start;
         (start >= point.offset, start.abs_diff(point.offset))
     });
-    branches.into_iter().take(MOST_BRANCHES).filter(move |it| {
-        it.avoids(context, value)
-            && held::is_same(context, it, point, value)
-            && outcome::is_failure(context, it)
-    })
+    branches.truncate(MOST_BRANCHES);
+    branches
 }
 
 fn policy_action(context: &Context) -> Option<Vec<Code>> {

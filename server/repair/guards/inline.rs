@@ -93,7 +93,7 @@ pub fn guard(
     let operator = if term.outcome { "||" } else { "&&" };
     let mut added = check.condition(context, !term.outcome);
     if !term.is_failure {
-        added = added.binary(if term.outcome { "&&" } else { "||" }, failure::stop(context, &check));
+        added = added.binary(if term.outcome { "&&" } else { "||" }, failure::stop_operand(context, &check));
     }
     let added = added.print_beside(operator, style.spacing);
     let joint = style.spacing.logical(operator);

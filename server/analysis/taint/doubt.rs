@@ -1,0 +1,86 @@
+//! On a platform, tells the uses that are seen to lack a check from those that only lack a proof.
+//!
+//! Such code checks most values as they arrive, and then takes them a long way, over which a proof loses its facts
+//! and a flow can be a false one. So a use counts as seen only near to where its value has arrived.
+
+use std::collections::BTreeMap;
+
+use super::follow::Reach;
+use super::scope::Scope;
+use crate::analysis::steps::place_of;
+use crate::c::{ExprId, Function};
+use crate::checks::proof::{Proof, Roots, Route, Tested, Verdict, prove_isolated};
+use crate::checks::{Amount, Requirement};
+use crate::finding::{Gap, Place, Role};
+
+/// The most moves between functions after which a use is still seen: for a value that a check speaks of, for one
+/// that is compared, and for any other.
+const MOST_MOVES: [usize; 3] = [1, 2, 4];
+/// How many functions of one route are run by themselves.
+const MOST_ISOLATED: usize = 24;
+
+/// Runs by itself each function whose uses the proof has given up, the nearest first. `moves` are those of each target.
+/// What is open there stays unproved, unless the value has first been read in that function.
+pub fn retry(scope: &Scope, route: &Route, moves: &[usize], proof: &mut Proof) {
+    let mut by_stage = BTreeMap::<usize, Vec<usize>>::new();
+    for target in (0..moves.len()).filter(|&it| proof.verdicts[it] == Verdict::Unproved && moves[it] <= MOST_MOVES[1]) {
+        by_stage.entry(route.targets[target].stage).or_default().push(target);
+    }
+    let mut groups = Vec::from_iter(by_stage.into_values());
+    groups.sort_by_key(|all| all.iter().map(|&it| moves[it]).min());
+    for targets in groups.into_iter().take(MOST_ISOLATED) {
+        let own = prove_isolated(scope.interface, route, &targets);
+        for it in targets {
+            if own.verdicts[it] == Verdict::Met || (own.verdicts[it].is_open() && moves[it] == 0) {
+                proof.verdicts[it] = own.verdicts[it];
+            }
+        }
+        proof.wrapped_tests.extend(own.wrapped_tests);
+    }
+}
+
+/// Whether a use with this verdict may well be safe.
+pub fn is_doubtful(scope: &Scope, route: &Route, tested: &Tested, roots: Roots, verdict: Verdict, moves: usize) -> bool {
+    let rank = [tested.checked, tested.compared, Roots::MAX].iter().position(|it| it & roots != 0).unwrap_or(0);
+    moves > MOST_MOVES[rank]
+        || match verdict {
+            Verdict::Unproved => rank < 2,
+            Verdict::Unrelated => true,
+            // A callee's walk along a buffer is seldom seen to keep to the length that it is given.
+            Verdict::Open(Some(Gap::ShortCheck)) if moves > 0 => !checks(scope, route, roots).iter().any(|it| it.2),
+            _ => false,
+        }
+}
+
+/// The places at which the value stands in a test that has this gap.
+pub fn faulty_tests(scope: &Scope, reach: &Reach, proof: &Proof, roots: Roots, gap: Option<Gap>) -> Vec<Place> {
+    let mut found = Vec::new();
+    if gap == Some(Gap::ShortCheck) {
+        found.extend(checks(scope, &reach.route, roots).into_iter().map(|it| (it.0, it.1)));
+    }
+    for test in proof.wrapped_tests.iter().filter(|it| gap == Some(Gap::Overflow) && it.roots & roots != 0) {
+        let stage = &reach.route.stages[test.stage];
+        let is_inside = |read: ExprId| stage.function.ancestors(read).any(|it| it == test.comparison);
+        let reads = stage.reads.iter().filter(|it| it.1 & roots != 0 && is_inside(*it.0));
+        found.extend(reads.map(|it| *it.0).min().map(|it| (&*stage.function, it)));
+    }
+    found.sort_by_key(|(function, read)| (function.source.name, function[*read].span));
+    found.into_iter().map(|(function, read)| place_of(function, read, Role::Presence)).collect()
+}
+
+/// Each read of the pointer that a check is given, with whether that check is of a constant size.
+fn checks<'a>(scope: &Scope, route: &'a Route, roots: Roots) -> Vec<(&'a Function, ExprId, bool)> {
+    let mut all = Vec::new();
+    for stage in &route.stages {
+        let function = &*stage.function;
+        let calls = function.calls().filter_map(|it| scope.interface.contracts.stated(function, it));
+        for proved in calls.flat_map(|it| it.proves()) {
+            let Requirement::Memory { at: Amount::Value(at), size: Some(size), .. } = proved else { continue };
+            let read = function.uncast(at);
+            if stage.reads.get(&read).is_some_and(|it| it & roots != 0) {
+                all.push((function, read, size.operand().is_some_and(|it| function.constant(it).is_some())));
+            }
+        }
+    }
+    all
+}

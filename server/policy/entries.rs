@@ -1,0 +1,52 @@
+//! The ways into the victim that are no function of `interface`: dispatch tables, hooks and shared memory.
+
+use schemars::JsonSchema;
+
+use super::Model;
+use super::read::{is_identifier, texts};
+use super::table::Table;
+
+#[derive(Clone, Debug, Default, JsonSchema)]
+pub struct Entries {
+    /// For a safebox: the dispatch tables whose functions are entries, each by its variable or its type, as in `struct service.handle`.
+    pub tables: Vec<String>,
+    /// Whether the string after each function in those tables says what has been checked of its arguments, as in `(i*~$)i`.
+    #[schemars(default)]
+    pub signatures: bool,
+    /// For a sandbox: the calls by which the host runs its modules, as in `run_*` or `struct module.start`.
+    pub hooks: Vec<String>,
+    /// For a sandbox: the structs that lie in memory which it can write at any time, as in `struct ring`.
+    pub memory: Vec<String>,
+}
+
+impl Entries {
+    pub const KEYS: [&str; 3] = ["tables", "hooks", "memory"];
+
+    /// `base` are those of the compartment's profile.
+    pub(super) fn read(table: &mut Table, model: Option<Model>, base: Self) -> Self {
+        let mut list = |key, first: Vec<String>, misfit, (what, remedy): (&str, &str)| {
+            let mut all = table.strings(key);
+            let is_name = |text: &str| {
+                let text = if key == "hooks" { text.replacen('*', "_", 1) } else { text.into() };
+                text.split(['.', ' ']).all(is_identifier)
+            };
+            for (name, span) in all.extract_if(.., |it| model == Some(misfit) || !is_name(it.0)) {
+                table.note(span, format!("`{name}` is no {what}"), remedy);
+            }
+            [first, texts(all)].concat()
+        };
+        let tables = ("table of entries", "name a variable or a type of a safebox's, as in `struct service.handle`");
+        let hooks = ("hook", "name the functions or the field by which a sandbox is run, as in `run_*`");
+        let memory = ("shared struct", "name a type that a sandbox can write, as in `struct ring`");
+        Self {
+            tables: list("tables", base.tables, Model::Sandbox, tables),
+            hooks: list("hooks", base.hooks, Model::Safebox, hooks),
+            memory: list("memory", base.memory, Model::Safebox, memory),
+            signatures: table.flag("signatures") || base.signatures,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.tables.is_empty() && self.hooks.is_empty() && self.memory.is_empty()
+    }
+}

@@ -1,0 +1,41 @@
+//! How a guard fails on a platform that has a profile: with the platform's error code, or else with its own stop.
+
+use super::branch::Branch;
+use super::{GuardPoint, held};
+use crate::c::{ExprKind, Name, StmtKind};
+use crate::repair::context::Context;
+use crate::repair::edit::{Code, code};
+use crate::repair::expr::Expr;
+use crate::repair::syntax;
+
+/// It needs no header and no library.
+const TRAP: &str = "__builtin_trap()";
+
+/// The policy's `stop`, where the file can call that.
+pub fn stop(context: &Context) -> Expr {
+    let fix = &context.policy.fix;
+    let is_declared = fix.stop_function().is_some_and(|it| context.function.unit.knows(Name::from(it)));
+    Expr::text(fix.stop.as_deref().filter(|_| is_declared).unwrap_or(TRAP))
+}
+
+/// The `return` of the first of the policy's `error_codes`, in a function that returns such codes already.
+pub fn error_return(context: &Context, point: GuardPoint, value: &Expr) -> Option<Vec<Code>> {
+    let (function, codes) = (&*context.function, &context.policy.fix.error_codes);
+    let is_code = |text: &str| {
+        codes.iter().any(|it| it.strip_suffix('*').map_or(it == text, |start| text.starts_with(start)))
+    };
+    let has_codes = function.returned_values().any(|it| is_code(&function.source.slice(function[it].span)));
+    (has_codes && may_return(context, point, value)).then(|| vec![code!["return ", codes[0], ";"]])
+}
+
+/// Whether the function holds nothing at the guard: it has yet to take anything, or returns with as much close by.
+pub fn may_return(context: &Context, point: GuardPoint, value: &Expr) -> bool {
+    let function = &*context.function;
+    let only_returns = |branch: &Branch| match branch.statements[..] {
+        [only] => matches!(function[only].kind, StmtKind::Return(value)
+            if value.is_none_or(|it| syntax::parts(function, it).iter().all(|&it| !matches!(function[it].kind, ExprKind::Call { .. })))),
+        _ => false,
+    };
+    held::is_nothing(context, point)
+        || super::branches(context, point).iter().any(|it| only_returns(it) && held::is_same(context, it, point, value))
+}
