@@ -54,7 +54,7 @@ pub struct Interface<'a> {
     ancestries: DashMap<Name, Arc<Ancestry>>,
     /// Only static analysis looks for these, and sets them before it follows any value.
     pub pointer_calls: OnceLock<PointerCalls>,
-    /// The same, for the addresses of the parsed functions that the policy's dispatch tables list. Each has what
+    /// The same, for the addresses of the parsed functions that a macro heads or a dispatch table lists. Each has what
     /// its signature there gives.
     pub listed: OnceLock<FxHashMap<usize, Option<Contract>>>,
     /// The functions that may hold a crossing and could not be parsed: the file, the name and its place.

@@ -12,7 +12,7 @@ use super::hidden::{Hidden, Missed};
 use crate::analysis::interface::Interface;
 use crate::analysis::spellings::{Macro, Spellings};
 use crate::analysis::taint::crossing::Crossing;
-use crate::c::{Calls, Function, Name, Source, TokenKind, Type, Unit};
+use crate::c::{Calls, Definition, Function, Name, Source, TokenKind, Type, Unit};
 use crate::finding::{LeftOut, Reason};
 use crate::paths::is_c_unit;
 use crate::text::Span;
@@ -170,7 +170,9 @@ impl Sites<'_> {
         let (source, compartment) = (self.source, self.interface.attack.compartment);
         let analysed = FxHashSet::from_iter(self.crossings.iter().map(|it| it.entry));
         let is_missed = |name: Name| compartment.exports(&name) && !analysed.contains(&name);
-        let spelled = source.functions().map(|it| (it.name_span, Name::from(&it.name)));
+        // A macro's call that stands for a function's head holds the name of the function.
+        let is_read = |it: &Definition| self.crossings.iter().any(|own| it.span.contains(own.span));
+        let spelled = source.functions().filter(|it| !is_read(it)).map(|it| (it.name_span, Name::from(&it.name)));
         let spelled =
             spelled.filter(|&(_, name)| is_missed(name) && self.interface.attack.enters(source, name));
         let mut found = Vec::from_iter(spelled.map(|(span, name)| (span, name, Reason::Unparsed)));

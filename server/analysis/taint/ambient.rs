@@ -11,7 +11,7 @@ use super::contents::implied;
 use super::crossing::Arrival;
 use super::fact::{Fact, Origin, Taint, has_deref};
 use super::scope::Scope;
-use crate::c::{ExprKind, Function, Name, Path, Point, Record, Source, Type, Word};
+use crate::c::{Definition, ExprKind, Function, Name, Path, Point, Record, Source, Type, Word};
 use crate::finding::Carrier;
 use crate::paths::base_name;
 
@@ -61,7 +61,8 @@ pub fn readers(scope: &Scope, files: &[Arc<Source>], record: &Record, name: Name
     starts.dedup_by_key(|it| (it.0.name, it.1));
     let parse = |(source, start): &(Arc<Source>, u32)| {
         let function = scope.interface.program.function_at(source, *start);
-        if function.is_none() {
+        let is_compiled = |it: Definition| scope.interface.program.unit_of(source).compiles(Name::from(&it.name));
+        if function.is_none() && source.function_around(*start).is_some_and(is_compiled) {
             scope.interface.note_unparsed_at(source, *start);
         }
         function

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::follow::Reach;
+use super::limits::MOST_PLATFORM_MOVES;
 use super::scope::Scope;
 use crate::analysis::steps::place_of;
 use crate::c::{ExprId, Function};
@@ -15,7 +16,7 @@ use crate::finding::{Gap, Place, Role};
 
 /// The most moves between functions after which a use is still seen: for a value that a check speaks of, for one
 /// that is compared, and for any other.
-const MOST_MOVES: [usize; 3] = [1, 2, 4];
+const MOST_MOVES: [usize; 3] = [1, 2, MOST_PLATFORM_MOVES];
 /// How many functions of one route are run by themselves.
 const MOST_ISOLATED: usize = 24;
 
@@ -44,7 +45,7 @@ pub fn is_doubtful(scope: &Scope, route: &Route, tested: &Tested, roots: Roots, 
     let rank = [tested.checked, tested.compared, Roots::MAX].iter().position(|it| it & roots != 0).unwrap_or(0);
     moves > MOST_MOVES[rank]
         || match verdict {
-            Verdict::Unproved => rank < 2,
+            Verdict::Unproved => rank < 2 || moves > 1,
             Verdict::Unrelated => true,
             // A callee's walk along a buffer is seldom seen to keep to the length that it is given.
             Verdict::Open(Some(Gap::ShortCheck)) if moves > 0 => !checks(scope, route, roots).iter().any(|it| it.2),
@@ -78,7 +79,7 @@ fn checks<'a>(scope: &Scope, route: &'a Route, roots: Roots) -> Vec<(&'a Functio
             let Requirement::Memory { at: Amount::Value(at), size: Some(size), .. } = proved else { continue };
             let read = function.uncast(at);
             if stage.reads.get(&read).is_some_and(|it| it & roots != 0) {
-                all.push((function, read, size.operand().is_some_and(|it| function.constant(it).is_some())));
+                all.push((function, read, size.operand().is_some_and(|it| function.constant(function.uncast(it)).is_some())));
             }
         }
     }

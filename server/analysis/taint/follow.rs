@@ -49,6 +49,7 @@
 //! The search is breadth first, and takes the facts about the value itself before those about its fields and
 //! elements. It is bounded by `Limits`. When one of those is hit, `Reach::is_cut_short` says so.
 
+use std::cell::OnceCell;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
@@ -59,12 +60,12 @@ use super::body::Body;
 use super::crossing::Arrival;
 use super::dispatch::{thread_routine, variadic_arguments};
 use super::fact::{Fact, Origin, Outcome, Part, Steps, Taint, has_deref};
-use super::limits::{Limits, MOST_FIELDS, MOST_USES, is_cyclic};
+use super::limits::{Limits, MOST_FIELDS, MOST_PLATFORM_MOVES, MOST_USES, is_cyclic};
 use super::pointers::definition;
 use super::scope::Scope;
 use crate::analysis::interface::Interface;
 use crate::c::{Effect, ExprId, ExprKind, Function, Name, Path, Point, Root, Step, Use, UseKind, Word};
-use crate::checks::proof::{Roots, Route, Source, Target, clause_of};
+use crate::checks::proof::{Roots, Route, Source, Target, clause_of, tested};
 use crate::checks::{self, Amount, Requirement, Requirements};
 use crate::finding::Carrier;
 use crate::text::Span;
@@ -92,6 +93,8 @@ pub struct Node {
     pub came_from: Option<(usize, Move)>,
     /// How many moves between functions lie between the arrival and this node.
     pub distance: usize,
+    /// The same, without the moves that a message makes before its field is read.
+    pub moves: usize,
     /// The index of the sink at which the value was added to the pointer that this node's fact is about.
     addition: Option<usize>,
 }
@@ -141,13 +144,6 @@ impl Reach {
         roots
     }
 
-    /// How many moves between functions the node's own part of the value has made.
-    pub fn moves(&self, node: usize) -> usize {
-        let part = self.nodes[node].fact.taint.part;
-        let earlier = std::iter::successors(self.nodes[node].came_from, |it| self.nodes[it.0].came_from);
-        earlier.take_while(|it| self.nodes[it.0].fact.taint.part == part).count()
-    }
-
     /// What `function` calls the variables and the callees that hold the value. A call through a pointer
     /// gives the empty name.
     pub fn names_in(&self, function: &Arc<Function>) -> FxHashSet<Name> {
@@ -182,6 +178,9 @@ struct Follower<'a> {
     addition: Option<usize>,
     limits: &'a Limits,
     is_thorough: bool,
+    is_on_platform: bool,
+    /// The value is a struct, whose fields are what counts.
+    is_message: bool,
 }
 
 /// With `is_thorough`, a value is followed on even when it has more uses than a finding lists.
@@ -224,6 +223,8 @@ pub fn follow_from(
         addition: None,
         limits,
         is_thorough,
+        is_on_platform: scope.interface.attack.compartment.is_on_platform() && limits.functions > 0,
+        is_message: arrival.function.unit.record(&arrival.ty).is_some(),
         pending: Default::default(),
         counts: [0; 2],
         places: FxHashMap::default(),
@@ -236,7 +237,13 @@ pub fn follow_from(
     }
     // Summaries are made in parallel, and applied in worklist order, so that the result does not depend on the threads.
     let mut ready: FxHashMap<usize, Arc<[Outcome]>> = FxHashMap::default();
+    let is_wild = OnceCell::new();
     while let Some(rank) = follower.pending.iter().position(|queue| !queue.is_empty()) {
+        // What lies behind a pointer that nothing tests comes up once that is checked.
+        if rank == 1 && *is_wild.get_or_init(|| follower.is_on_platform && follower.is_wild()) {
+            follower.reach.is_cut_short = true;
+            break;
+        }
         let (queue, nodes) = (&follower.pending[rank], &follower.reach.nodes);
         let index = queue[0];
         let part = nodes[index].fact.taint.part;
@@ -261,6 +268,14 @@ pub fn follow_from(
 }
 
 impl Follower<'_> {
+    /// Whether the value is a pointer or a number that the policy does not vouch for, and no test speaks of.
+    fn is_wild(&self) -> bool {
+        let (tested, first) = (tested(self.scope.interface, &self.reach.route), &self.arrival.facts[0]);
+        let is_plain = !first.taint.is_vouched && first.origin == Origin::Stored && first.taint.part == Part::Whole;
+        let is_bytes = self.arrival.carrier != Carrier::Result && self.arrival.call.is_some();
+        is_plain && !is_bytes && !self.is_message && (tested.checked | tested.compared) & Route::WHOLE == 0
+    }
+
     /// Whether the finding that `part` belongs to has all the uses that it will list.
     fn has_enough(&self, part: Part) -> bool {
         let fields = self.places.iter().filter(|(part, _)| matches!(part, Part::Field { .. }));
@@ -298,6 +313,15 @@ impl Follower<'_> {
             return self.reach.is_cut_short = true;
         }
         let distance = came_from.map_or(0, |(earlier, _)| self.reach.nodes[earlier].distance + 1);
+        let moves = came_from.map_or(0, |(earlier, _)| {
+            let Node { moves, fact: Fact { taint, .. }, .. } = self.reach.nodes[earlier];
+            let is_sealed = taint.is_vouched || (taint.part == Part::Whole && self.is_message);
+            if is_sealed && taint.part != fact.taint.part { 0 } else { moves + 1 }
+        });
+        let is_sealed = fact.taint.is_vouched || (fact.taint.part == Part::Whole && self.is_message);
+        if self.is_on_platform && moves > MOST_PLATFORM_MOVES && !is_sealed {
+            return self.reach.is_cut_short = true;
+        }
         self.pending[rank].push_back(self.reach.nodes.len());
         self.reach.nodes.push(Node {
             body,
@@ -306,6 +330,7 @@ impl Follower<'_> {
             frame,
             came_from,
             distance,
+            moves,
             addition: self.addition,
         });
     }

@@ -6,6 +6,8 @@ use crate::c::Step;
 pub const MOST_FIELDS: usize = 8;
 /// The most further places that one finding lists.
 pub const MOST_USES: usize = 50;
+/// On a platform, a value that moves between more functions is left unproved.
+pub const MOST_PLATFORM_MOVES: usize = 4;
 /// The most steps of a path that goes round a linked structure.
 const MOST_CYCLIC_STEPS: usize = 10;
 

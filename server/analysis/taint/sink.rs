@@ -45,7 +45,7 @@ pub fn open_uses(scope: &Scope, arrival: &Arrival) -> (Reach, Vec<Hit>) {
         return search(scope, arrival, &MESSAGE_LIMITS);
     }
     let mut found = search(scope, arrival, &LIMITS[0]);
-    for limits in &LIMITS[1..] {
+    for limits in LIMITS[1..].iter().filter(|_| !compartment.is_on_platform()) {
         let files =
             || FxHashSet::from_iter(found.0.nodes.iter().map(|it| it.body.function.source.name)).len();
         if is_undecided(scope, &found.0, &found.1) && files() <= limits.files {
@@ -118,7 +118,7 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
     let (mut proof, mut hits) = (prove(scope.interface, &reach.route), Vec::<Hit>::new());
     let mut moves = vec![usize::MAX; reach.route.targets.len()];
     for &(sink, target) in &judged {
-        moves[target] = moves[target].min(reach.moves(reach.sinks[sink].node));
+        moves[target] = moves[target].min(reach.nodes[reach.sinks[sink].node].moves);
     }
     let tested = is_on_platform.then(|| {
         doubt::retry(scope, &reach.route, &moves, &mut proof);
@@ -174,8 +174,11 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
             && !matches!(gap, Some(Gap::Format | Gap::WrongCheck | Gap::OnlyMapped));
         let check = classify::check(&site);
         let (roots, verdict) = (reach.route.targets[target].roots, verdicts[target]);
-        let is_doubtful =
-            tested.as_ref().is_some_and(|it| doubt::is_doubtful(scope, &reach.route, it, roots, verdict, moves[target]));
+        // A walk through a block is seldom seen to keep to the count that has sized it.
+        let is_of_block = addition.is_some_and(|it| reach.sinks[it].is_followed.is_none()) && gap != Some(Gap::Overflow);
+        let is_doubtful = tested.as_ref().is_some_and(|it| {
+            is_of_block || doubt::is_doubtful(scope, &reach.route, it, roots, verdict, moves[target])
+        });
         let tests = match is_on_platform && !is_doubtful {
             true => doubt::faulty_tests(scope, reach, &proof, roots, gap),
             false => Vec::new(),

@@ -161,7 +161,7 @@ impl Facts {
     pub fn can_have_wrapped(&self, symbols: &Symbols, value: &Linear) -> bool {
         let has_wrapped = |it: Symbol| match symbols[it].kind {
             Kind::Wrapped { ref value, wraps, .. } => {
-                self.range_of(symbols, wraps).high > 0 || self.can_have_wrapped(symbols, value)
+                !self.proves(symbols, &-&Linear::from(wraps)) || self.can_have_wrapped(symbols, value)
             }
             _ => true,
         };

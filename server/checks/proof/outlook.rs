@@ -226,7 +226,9 @@ fn kind_of(project: &dyn Project, stage: &Stage, read: ExprId) -> Option<Kind> {
                 });
             }
             ExprKind::Cast(..) if is_pointer(inner) && function.unit.is_integer(&function.type_of(outer)) => {
-                return Some(Kind::Conversion);
+                let user = function.ancestors(outer).find(|&it| !matches!(function[it].kind, ExprKind::Cast(..)));
+                let is_checked = user.is_some_and(|it| project.contracts().is_check(function, it));
+                return Some(if is_checked { Kind::Check } else { Kind::Conversion });
             }
             ExprKind::Call { .. } => return kind_of_call(project, stage, outer),
             // What is read through the pointer is another value, unless only its address is taken.
