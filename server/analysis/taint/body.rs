@@ -8,7 +8,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::aliases::Aliases;
 use super::fact::{Fact, Outcome};
 use super::sparse::Shortcuts;
-use crate::c::{Event, ExprId, ExprKind, Function, Operand, Path, Point, Root, Step, Table, Type, Use};
+use crate::c::{Effect, Event, ExprId, ExprKind, Function, Operand, Path, Point, Root, Step, Table, Type, Use};
 
 pub struct Body {
     pub function: Arc<Function>,
@@ -191,10 +191,11 @@ impl Body {
             },
             _ => false,
         };
-        let is_declared = |it| matches!(graph.event(it), Event::Declare(own) if own == var);
-        function.parameters.contains(&var)
-            && self.changes(Root::Local(var)).all(is_declared)
-            && !graph.connects(Point::ENTRY, graph.point(read), finds_null)
+        let is_set = || {
+            let reaching = function.reaching(graph.point(read), &Path::new(Root::Local(var)));
+            reaching.effects.iter().any(|it| !matches!(it.1, Effect::Exposed { .. }))
+        };
+        function.parameters.contains(&var) && !graph.connects(Point::ENTRY, graph.point(read), finds_null) && !is_set()
     }
 
     /// Whether anything at or behind `root` is used, copied, passed or returned here.

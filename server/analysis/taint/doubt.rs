@@ -9,8 +9,8 @@ use super::follow::Reach;
 use super::limits::MOST_PLATFORM_MOVES;
 use super::scope::Scope;
 use crate::analysis::steps::place_of;
-use crate::c::{ExprId, Function};
-use crate::checks::proof::{Proof, Roots, Route, Tested, Verdict, prove_isolated};
+use crate::c::{ExprId, ExprKind, Function};
+use crate::checks::proof::{Proof, Roots, Route, Target, Tested, Verdict, prove_isolated};
 use crate::checks::{Amount, Requirement};
 use crate::finding::{Gap, Place, Role};
 
@@ -20,37 +20,66 @@ const MOST_MOVES: [usize; 3] = [1, 2, MOST_PLATFORM_MOVES];
 /// How many functions of one route are run by themselves.
 const MOST_ISOLATED: usize = 24;
 
-/// Runs by itself each function whose uses the proof has given up, the nearest first. `moves` are those of each target.
-/// What is open there stays unproved, unless the value has first been read in that function.
-pub fn retry(scope: &Scope, route: &Route, moves: &[usize], proof: &mut Proof) {
-    let mut by_stage = BTreeMap::<usize, Vec<usize>>::new();
-    for target in (0..moves.len()).filter(|&it| proof.verdicts[it] == Verdict::Unproved && moves[it] <= MOST_MOVES[1]) {
-        by_stage.entry(route.targets[target].stage).or_default().push(target);
-    }
-    let mut groups = Vec::from_iter(by_stage.into_values());
-    groups.sort_by_key(|all| all.iter().map(|&it| moves[it]).min());
-    for targets in groups.into_iter().take(MOST_ISOLATED) {
-        let own = prove_isolated(scope.interface, route, &targets);
-        for it in targets {
-            if own.verdicts[it] == Verdict::Met || (own.verdicts[it].is_open() && moves[it] == 0) {
-                proof.verdicts[it] = own.verdicts[it];
-            }
-        }
-        proof.wrapped_tests.extend(own.wrapped_tests);
-    }
+/// What is known of one route's targets before they are proved.
+pub struct Doubt {
+    tested: Tested,
+    /// For each target, the least moves by which the value gets there.
+    moves: Vec<usize>,
 }
 
-/// Whether a use with this verdict may well be safe.
-pub fn is_doubtful(scope: &Scope, route: &Route, tested: &Tested, roots: Roots, verdict: Verdict, moves: usize) -> bool {
-    let rank = [tested.checked, tested.compared, Roots::MAX].iter().position(|it| it & roots != 0).unwrap_or(0);
-    moves > MOST_MOVES[rank]
-        || match verdict {
-            Verdict::Unproved => rank < 2 || moves > 1,
-            Verdict::Unrelated => true,
-            // A callee's walk along a buffer is seldom seen to keep to the length that it is given.
-            Verdict::Open(Some(Gap::ShortCheck)) if moves > 0 => !checks(scope, route, roots).iter().any(|it| it.2),
-            _ => false,
+impl Doubt {
+    /// Tells the route which of its targets are too far to be worth much effort.
+    pub fn new(scope: &Scope, route: &mut Route, moves: Vec<usize>) -> Self {
+        let doubt = Self { tested: Tested::of(scope.interface, route), moves };
+        route.far = (0..route.targets.len()).filter(|&it| doubt.is_far(route, it)).collect();
+        doubt
+    }
+
+    fn is_far(&self, route: &Route, target: usize) -> bool {
+        let kinds = [self.tested.checked, self.tested.compared, Roots::MAX];
+        let rank = kinds.iter().position(|it| it & route.targets[target].roots != 0);
+        self.moves[target] > MOST_MOVES[rank.unwrap_or(0)]
+    }
+
+    /// Runs by itself each function that tests the value before a use which is left open, the nearest first.
+    pub fn retry(&self, scope: &Scope, route: &Route, proof: &mut Proof) {
+        let mut by_stage = BTreeMap::<usize, Vec<usize>>::new();
+        for (index, it) in route.targets.iter().enumerate() {
+            let is_retried = match proof.verdicts[index] {
+                Verdict::Open(_) => it.stage != 0 || route.stages.iter().skip(1).any(|it| it.is_root),
+                verdict => verdict == Verdict::Unproved,
+            };
+            if is_retried && !self.is_far(route, index) && self.tested.is_tested_in(route, (it.stage, it.used.at), it.roots) {
+                by_stage.entry(it.stage).or_default().push(index);
+            }
         }
+        let mut groups = Vec::from_iter(by_stage.into_values());
+        groups.sort_by_key(|all| all.iter().map(|&it| self.moves[it]).min());
+        for targets in groups.into_iter().take(MOST_ISOLATED) {
+            let own = prove_isolated(scope.interface, route, &targets);
+            for it in targets {
+                // A value that is first read here is taken to be tested here.
+                let is_decided = proof.verdicts[it] == Verdict::Unproved && self.moves[it] == 0 && own.verdicts[it].is_open();
+                if own.verdicts[it] == Verdict::Met || is_decided {
+                    proof.verdicts[it] = own.verdicts[it];
+                }
+            }
+            proof.wrapped_tests.extend(own.wrapped_tests);
+        }
+    }
+
+    /// Whether the target, with this verdict, may well be safe.
+    pub fn is_doubtful(&self, scope: &Scope, route: &Route, target: usize, verdict: Verdict) -> bool {
+        let (Target { stage, used, roots, .. }, moves) = (&route.targets[target], self.moves[target]);
+        self.is_far(route, target)
+            || match verdict {
+                Verdict::Unproved => !self.tested.is_untested(route, (*stage, used.at), *roots, moves),
+                Verdict::Unrelated => true,
+                // A callee's walk along a buffer is seldom seen to keep to the length that it is given.
+                Verdict::Open(Some(Gap::ShortCheck)) if moves > 0 => !checks(scope, route, *roots).iter().any(|it| it.2),
+                _ => false,
+            }
+    }
 }
 
 /// The places at which the value stands in a test that has this gap.
@@ -79,7 +108,7 @@ fn checks<'a>(scope: &Scope, route: &'a Route, roots: Roots) -> Vec<(&'a Functio
             let Requirement::Memory { at: Amount::Value(at), size: Some(size), .. } = proved else { continue };
             let read = function.uncast(at);
             if stage.reads.get(&read).is_some_and(|it| it & roots != 0) {
-                all.push((function, read, size.operand().is_some_and(|it| function.constant(function.uncast(it)).is_some())));
+                all.push((function, read, size.operand().is_some_and(|it| matches!(function[function.uncast(it)].kind, ExprKind::Constant(_)))));
             }
         }
     }

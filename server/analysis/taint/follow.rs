@@ -65,7 +65,7 @@ use super::pointers::definition;
 use super::scope::Scope;
 use crate::analysis::interface::Interface;
 use crate::c::{Effect, ExprId, ExprKind, Function, Name, Path, Point, Root, Step, Use, UseKind, Word};
-use crate::checks::proof::{Roots, Route, Source, Target, clause_of, tested};
+use crate::checks::proof::{Roots, Route, Source, Target, Tested, clause_of};
 use crate::checks::{self, Amount, Requirement, Requirements};
 use crate::finding::Carrier;
 use crate::text::Span;
@@ -239,7 +239,7 @@ pub fn follow_from(
     let mut ready: FxHashMap<usize, Arc<[Outcome]>> = FxHashMap::default();
     let is_wild = OnceCell::new();
     while let Some(rank) = follower.pending.iter().position(|queue| !queue.is_empty()) {
-        // What lies behind a pointer that nothing tests comes up once that is checked.
+        // What lies behind a pointer that nothing checks comes up once that is checked.
         if rank == 1 && *is_wild.get_or_init(|| follower.is_on_platform && follower.is_wild()) {
             follower.reach.is_cut_short = true;
             break;
@@ -268,12 +268,13 @@ pub fn follow_from(
 }
 
 impl Follower<'_> {
-    /// Whether the value is a pointer or a number that the policy does not vouch for, and no test speaks of.
+    /// Whether the value is a pointer or a number that the policy does not vouch for, and no check speaks of.
     fn is_wild(&self) -> bool {
-        let (tested, first) = (tested(self.scope.interface, &self.reach.route), &self.arrival.facts[0]);
+        let first = &self.arrival.facts[0];
         let is_plain = !first.taint.is_vouched && first.origin == Origin::Stored && first.taint.part == Part::Whole;
         let is_bytes = self.arrival.carrier != Carrier::Result && self.arrival.call.is_some();
-        is_plain && !is_bytes && !self.is_message && (tested.checked | tested.compared) & Route::WHOLE == 0
+        let is_checked = || Tested::of(self.scope.interface, &self.reach.route).checked & Route::WHOLE != 0;
+        is_plain && !is_bytes && !self.is_message && !is_checked()
     }
 
     /// Whether the finding that `part` belongs to has all the uses that it will list.

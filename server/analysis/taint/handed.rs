@@ -78,17 +78,20 @@ pub fn findings(scope: &Scope, hooks: &[Hook]) -> Vec<Keyed> {
     all
 }
 
-/// The arguments of the hook's first call that point to structs which the module may write.
+/// The structs that the module may write, each with the argument of the hook's first call that leads to it, or that call.
 fn structs(hook: &Hook) -> Vec<(ExprId, Type, Arc<Record>)> {
     let (function, call) = &hook.calls[0];
     let (unit, signature) = (&function.unit, function.signature(*call));
-    let shared = |(index, &argument): (usize, &ExprId)| {
-        let declared = signature.as_ref().and_then(|it| unit.pointee(it.parameters.get(index)?));
-        let ty = unit.pointee(&function.type_of(function.uncast(argument)))?;
-        let record = unit.record(&ty).filter(|_| !matches!(declared, Some(Type::Const(_))) && !unit.is_stream(&ty))?;
-        Some((argument, ty, record))
+    let is_read_only = |index: usize| {
+        matches!(signature.as_ref().and_then(|it| unit.pointee(it.parameters.get(index)?)), Some(Type::Const(_)))
     };
-    function.arguments(*call).iter().enumerate().filter_map(shared).collect()
+    let arguments = function.arguments(*call).iter().enumerate().filter(|it| !is_read_only(it.0));
+    let shared = |&value: &ExprId| {
+        let target = unit.pointee(&function.type_of(function.uncast(value)))?;
+        let ty = unit.pointee(&target).unwrap_or(target);
+        Some((value, ty.clone(), unit.record(&ty).filter(|_| !unit.is_stream(&ty))?))
+    };
+    arguments.map(|it| it.1).chain([call]).filter_map(shared).collect()
 }
 
 fn relied_on(scope: &Scope, hook: &Hook, ty: &Type, record: &Record) -> Uses {

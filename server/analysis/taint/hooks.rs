@@ -12,7 +12,7 @@ use super::fact::{Fact, Origin, Taint};
 use super::pointers::{Direction, Holder, Pointers, function_symbol};
 use super::scope::Scope;
 use crate::analysis::interface::can_do_harm;
-use crate::c::{ExprId, ExprKind, Function, Name, Path, Root, Source, Step, Word};
+use crate::c::{ExprId, ExprKind, Function, Name, Path, Root, Source, Step, Type, Word};
 use crate::finding::Carrier;
 use crate::policy::shipped_hooks;
 
@@ -148,8 +148,9 @@ impl Hook {
     pub fn arrivals(&self) -> Vec<Arrival> {
         let mut all = Vec::new();
         for (function, call) in &self.calls {
-            let mut add = |carrier, ty, path| {
-                let facts = vec![Fact { path, taint: Taint::default(), origin: Origin::Stored }];
+            let mut add = |carrier, ty: Type, path| {
+                let is_shallow = function.unit.pointee(&ty).is_some_and(|it| function.unit.record(&it).is_some());
+                let facts = vec![Fact { path, taint: Taint { is_shallow, ..Taint::default() }, origin: Origin::Stored }];
                 let (entry, start) = (self.entry, function.graph().point(*call));
                 all.push(Arrival { function: function.clone(), entry, carrier, call: Some(*call), ty, start, facts });
             };

@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::crossing::Arrival;
-use super::doubt;
+use super::doubt::{self, Doubt};
 use super::fact::Part;
 use super::follow::{Reach, Sink, follow};
 use super::limits::{LIMITS, Limits, MESSAGE_LIMITS, MOST_FIELDS};
@@ -11,7 +11,7 @@ use super::scope::Scope;
 use crate::analysis::classify;
 use crate::analysis::site::{self, Site};
 use crate::c::{Point, UseKind, library};
-use crate::checks::proof::{Target, Verdict, copied, lineages, prove, tested};
+use crate::checks::proof::{Target, Verdict, copied, lineages, prove};
 use crate::finding::{Check, Gap, Place, Role};
 
 /// A sink whose requirements are not proved.
@@ -115,15 +115,13 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
     }
     let is_on_platform = scope.interface.attack.compartment.is_on_platform();
     reach.route.most_values = if is_on_platform { u32::MAX } else { MOST_FIELDS as u32 + 2 };
-    let (mut proof, mut hits) = (prove(scope.interface, &reach.route), Vec::<Hit>::new());
     let mut moves = vec![usize::MAX; reach.route.targets.len()];
     for &(sink, target) in &judged {
         moves[target] = moves[target].min(reach.nodes[reach.sinks[sink].node].moves);
     }
-    let tested = is_on_platform.then(|| {
-        doubt::retry(scope, &reach.route, &moves, &mut proof);
-        tested(scope.interface, &reach.route)
-    });
+    let doubt = is_on_platform.then(|| Doubt::new(scope, &mut reach.route, moves));
+    let (mut proof, mut hits) = (prove(scope.interface, &reach.route), Vec::<Hit>::new());
+    doubt.iter().for_each(|it| it.retry(scope, &reach.route, &mut proof));
     let verdicts = &proof.verdicts;
     let is_copied = copied(scope.interface, &reach.route).is_some();
     let lineages = if is_copied { lineages(scope.interface, &reach.route) } else { Vec::new() };
@@ -176,8 +174,8 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
         let (roots, verdict) = (reach.route.targets[target].roots, verdicts[target]);
         // A walk through a block is seldom seen to keep to the count that has sized it.
         let is_of_block = addition.is_some_and(|it| reach.sinks[it].is_followed.is_none()) && gap != Some(Gap::Overflow);
-        let is_doubtful = tested.as_ref().is_some_and(|it| {
-            is_of_block || doubt::is_doubtful(scope, &reach.route, it, roots, verdict, moves[target])
+        let is_doubtful = doubt.as_ref().is_some_and(|it| {
+            is_of_block || it.is_doubtful(scope, &reach.route, target, verdict)
         });
         let tests = match is_on_platform && !is_doubtful {
             true => doubt::faulty_tests(scope, reach, &proof, roots, gap),

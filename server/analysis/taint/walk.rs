@@ -170,6 +170,7 @@ impl Walk<'_> {
                 }
             }
             // The address of a field is as wild as the pointer to its struct.
+            _ if !mention.is_address => {}
             _ => {
                 let is_inside = |rest: &[Step]| rest.first() == Some(&Step::Deref) && !has_deref(&rest[1..]);
                 let pointer = self.body.mentions(fact.path.root).iter().find(|it| {
@@ -177,8 +178,7 @@ impl Walk<'_> {
                         && it.object.is_same(&fact.path)
                         && function.ancestors(it.expr).any(|outer| outer == mention.expr)
                 });
-                if mention.is_address
-                    && matches!(mention.object.after(&fact.path), Some((rest, true)) if is_inside(rest))
+                if matches!(mention.object.after(&fact.path), Some((rest, true)) if is_inside(rest))
                     && let Some(pointer) = pointer
                 {
                     destinations.iter().for_each(|destination| self.flow(pointer.expr, destination, true));

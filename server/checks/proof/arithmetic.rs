@@ -67,14 +67,9 @@ impl Run<'_> {
             (_, Scalar::Bool) if !ty.range().holds(path.facts.range(&self.symbols, &value.number)) => {
                 self.made_from(ty, &[&value.number])
             }
-            // A number that a check has accepted as an address is one from here on.
             (_, Scalar::Pointer)
-                if let [(symbol, 1)] = value.number.terms[..]
-                    && self.symbols[symbol].kind == Kind::Number
-                    && self.symbols[symbol].trust >= Trust::Hostile
-                    && path.regions.iter().any(|it| it.start == symbol.into()) =>
+                if path.regions.iter().any(|it| it.start == value.number) && self.symbols.take_for_address(&value.number) =>
             {
-                self.symbols[symbol].kind = Kind::Pointer(None);
                 Value { ty, ..value }
             }
             // An address stays exact until it is compared or computed with.

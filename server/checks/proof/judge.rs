@@ -7,7 +7,7 @@ use super::gaps::{self, Shortfall};
 use super::lineage::Lineage;
 use super::linear::{Linear, Range, Symbol};
 use super::memory::{Place, size_of};
-use super::route::{Target, Verdict};
+use super::route::{Source, Target, Verdict};
 use super::run::Run;
 use super::state::{Extent, Path, Region, Scalar, Value};
 use super::symbols::{Kind, Trust};
@@ -64,6 +64,11 @@ impl Run<'_> {
     /// Judges the targets at `expr` on one path.
     pub fn judge(&mut self, function: &Function, expr: ExprId, path: &mut Path, operands: Operands) {
         let Some(stage) = self.frame().stage else { return };
+        // An entry's own run has judged it for any arguments.
+        let is_entry = matches!(self.route.source, Source::Parameter(_));
+        if is_entry && self.frames[1..].iter().any(|it| it.stage == Some(0)) && self.root != 0 && self.mode != Mode::Refuting {
+            return;
+        }
         for index in self.targets.get(&(stage, expr)).cloned().unwrap_or_default() {
             let target = &self.route.targets[index];
             let is_its_turn = match target.used.kind {

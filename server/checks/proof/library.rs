@@ -219,11 +219,12 @@ impl Run<'_> {
         let is_only_mapped = call.contract.is_only_mapped
             || owner.is_some_and(|it| !self.project.is_attacker(call.function, it));
         for proved in call.proves() {
-            let amounts = proved
-                .amounts()
-                .into_iter()
-                .map(|it| self.amount(call.function, it, operands, &mut accepted).number);
-            let amounts = Vec::from_iter(amounts);
+            let values = proved.amounts().into_iter().map(|it| self.amount(call.function, it, operands, &mut accepted));
+            let values = Vec::from_iter(values);
+            if matches!(proved, Requirement::Memory { .. }) && values[0].ty == Scalar::Pointer {
+                self.symbols.take_for_address(&values[0].number);
+            }
+            let amounts = Vec::from_iter(values.into_iter().map(|it| it.number));
             amounts.iter().for_each(|it| _ = self.note_comparison(&mut accepted, it));
             is_possible &= match (proved, &amounts[..]) {
                 (Requirement::Memory { shape, or_null, .. }, [start, size @ ..]) => {

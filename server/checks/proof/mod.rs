@@ -6,7 +6,7 @@
 //! C's `arithmetic` and its `memory`. `paths` and `merge` keep the states few, and `stored` sums up what outlives
 //! them. At each use, `judge` compares the state with the requirements, and `gaps` names what is missing.
 //! `layer` adds what a boundary layer has checked, and `lineage` finds where that pointer goes.
-//! `outlook` spares most pointers a run, and `effort` limits the others. `review` goes over the verdicts again, with `alone` and `callers`.
+//! `tested` tells where the tests are, `outlook` spares most pointers a run, and `effort` limits the others. `review` goes over the verdicts again, with `alone` and `callers`.
 
 mod alone;
 mod arithmetic;
@@ -36,9 +36,10 @@ mod state;
 mod statements;
 mod stored;
 mod symbols;
+mod tested;
 
 use self::effort::Mode;
-pub use self::outlook::{Tested, tested};
+pub use self::tested::Tested;
 use self::run::Run;
 pub use self::layer::{clause_of, copied, lineages};
 use self::outlook::{Guard, Outlook, outlooks};
@@ -66,6 +67,7 @@ pub fn prove(project: &dyn Project, route: &Route) -> Proof {
             *outlook = Outlook { verdict: Verdict::Unreached, guard: outlook.guard.max(least), lineage };
         }
     }
+    route.far.iter().for_each(|&it| outlooks[it].guard = Guard::None);
     if outlooks.iter().all(|it| it.verdict.is_open()) {
         return Proof { verdicts: outlooks.iter().map(|it| it.verdict).collect(), wrapped_tests: Vec::new() };
     }

@@ -31,7 +31,7 @@ pub enum Guard {
 
 /// What an expression does to find out about a value that it reads.
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+pub enum Kind {
     /// It is compared with NULL or 0.
     Zero,
     /// A loop runs up to it, or it is compared with another part of itself.
@@ -113,27 +113,6 @@ pub fn outlooks(project: &dyn Project, route: &Route) -> Vec<Outlook> {
     route.targets.iter().zip(&is_wild).map(outlook).collect()
 }
 
-/// The subject's values that some test on a route speaks of.
-#[derive(Default)]
-pub struct Tested {
-    pub compared: Roots,
-    /// By an oracle, a validator or a contract of the crossing.
-    pub checked: Roots,
-}
-
-pub fn tested(project: &dyn Project, route: &Route) -> Tested {
-    let checked = if super::layer::is_checked(project, route) { Route::WHOLE } else { 0 };
-    let mut tested = Tested { compared: 0, checked };
-    for (stage, (&read, &roots)) in route.stages.iter().flat_map(|own| own.reads.iter().map(move |it| (own, it))) {
-        match kind_of(project, stage, read) {
-            Some(Kind::Check | Kind::VectorCheck) => tested.checked |= roots,
-            Some(Kind::Comparison) => tested.compared |= roots,
-            _ => {}
-        }
-    }
-    tested
-}
-
 /// Whether the test lies on every way to the use, in its function or in one that calls it.
 fn comes_before(route: &Route, test: &Test, target: &Target) -> bool {
     let mut calls = route.stages[test.stage]
@@ -201,7 +180,7 @@ pub fn needs_check(route: &Route, target: &Target) -> bool {
         && target.requirements.iter().any(|it| is_needed(it) && is_own(it))
 }
 
-fn kind_of(project: &dyn Project, stage: &Stage, read: ExprId) -> Option<Kind> {
+pub fn kind_of(project: &dyn Project, stage: &Stage, read: ExprId) -> Option<Kind> {
     let (function, mut inner) = (&*stage.function, read);
     let is_pointer = |it: ExprId| function.unit.is_pointer(&function.type_of(it));
     let is_loop = |it: StmtId| {

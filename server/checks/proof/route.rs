@@ -61,6 +61,8 @@ pub struct Route {
     pub elements: Roots,
     /// Once so many of its values have open uses, the others make no finding of their own.
     pub most_values: u32,
+    /// The targets that are worth no more effort than one with no test.
+    pub far: Vec<usize>,
     by_function: FxHashMap<*const Function, usize>,
 }
 
@@ -171,6 +173,7 @@ impl Route {
             crash: None,
             elements: 0,
             most_values: u32::MAX,
+            far: Vec::new(),
             by_function,
         };
         let first = route.stage(function);

@@ -209,6 +209,16 @@ impl Symbols {
         matches!(self[symbol].kind, Kind::Pointer(_) | Kind::Local(..) | Kind::Global(_) | Kind::Literal(_))
     }
 
+    /// Makes an address of a hostile number that a check speaks of as one. Returns whether it is such a number.
+    pub fn take_for_address(&mut self, value: &Linear) -> bool {
+        let [(symbol, 1)] = value.terms[..] else { return false };
+        let is_number = self[symbol].kind == Kind::Number && self[symbol].trust >= Trust::Hostile;
+        if is_number {
+            self[symbol].kind = Kind::Pointer(None);
+        }
+        is_number
+    }
+
     /// The pointer that `address` is an offset from.
     pub fn base(&self, address: &Linear) -> Option<Symbol> {
         address.terms.iter().find(|&&(symbol, factor)| factor == 1 && self.is_address(symbol)).map(|it| it.0)
