@@ -31,25 +31,27 @@ impl Doubt {
     /// Tells the route which of its targets are too far to be worth much effort.
     pub fn new(scope: &Scope, route: &mut Route, moves: Vec<usize>) -> Self {
         let doubt = Self { tested: Tested::of(scope.interface, route), moves };
-        route.far = (0..route.targets.len()).filter(|&it| doubt.is_far(route, it)).collect();
+        route.is_near = (0..route.targets.len()).map(|it| !doubt.is_far(route, it)).collect();
         doubt
     }
 
     fn is_far(&self, route: &Route, target: usize) -> bool {
-        let kinds = [self.tested.checked, self.tested.compared, Roots::MAX];
+        // What lies behind a checked pointer has come as far as that.
+        let checked = if self.tested.checked & Route::WHOLE != 0 { Roots::MAX } else { self.tested.checked };
+        let kinds = [checked, self.tested.compared, Roots::MAX];
         let rank = kinds.iter().position(|it| it & route.targets[target].roots != 0);
         self.moves[target] > MOST_MOVES[rank.unwrap_or(0)]
     }
 
-    /// Runs by itself each function that tests the value before a use which is left open, the nearest first.
+    /// Runs by itself each function with a use that was given up, or is open in spite of a test there, the nearest first.
     pub fn retry(&self, scope: &Scope, route: &Route, proof: &mut Proof) {
         let mut by_stage = BTreeMap::<usize, Vec<usize>>::new();
         for (index, it) in route.targets.iter().enumerate() {
             let is_retried = match proof.verdicts[index] {
-                Verdict::Open(_) => it.stage != 0 || route.stages.iter().skip(1).any(|it| it.is_root),
+                Verdict::Open(_) => self.tested.is_tested_in(route, (it.stage, it.used.at), it.roots),
                 verdict => verdict == Verdict::Unproved,
             };
-            if is_retried && !self.is_far(route, index) && self.tested.is_tested_in(route, (it.stage, it.used.at), it.roots) {
+            if is_retried && !self.is_far(route, index) {
                 by_stage.entry(it.stage).or_default().push(index);
             }
         }
@@ -58,8 +60,8 @@ impl Doubt {
         for targets in groups.into_iter().take(MOST_ISOLATED) {
             let own = prove_isolated(scope.interface, route, &targets);
             for it in targets {
-                // A value that is first read here is taken to be tested here.
-                let is_decided = proof.verdicts[it] == Verdict::Unproved && self.moves[it] == 0 && own.verdicts[it].is_open();
+                // Where the value is first read, its own tests are the ones that count.
+                let is_decided = proof.verdicts[it] == Verdict::Unproved && self.moves[it] == 0 && matches!(own.verdicts[it], Verdict::Open(Some(_)));
                 if own.verdicts[it] == Verdict::Met || is_decided {
                     proof.verdicts[it] = own.verdicts[it];
                 }
@@ -73,7 +75,10 @@ impl Doubt {
         let (Target { stage, used, roots, .. }, moves) = (&route.targets[target], self.moves[target]);
         self.is_far(route, target)
             || match verdict {
-                Verdict::Unproved => !self.tested.is_untested(route, (*stage, used.at), *roots, moves),
+                Verdict::Unproved => {
+                    self.tested.checked & roots != 0
+                        || !self.tested.is_untested(route, (*stage, used.at), *roots, moves.max(MOST_MOVES[1]))
+                }
                 Verdict::Unrelated => true,
                 // A callee's walk along a buffer is seldom seen to keep to the length that it is given.
                 Verdict::Open(Some(Gap::ShortCheck)) if moves > 0 => !checks(scope, route, *roots).iter().any(|it| it.2),

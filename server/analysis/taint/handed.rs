@@ -45,7 +45,10 @@ pub fn findings(scope: &Scope, hooks: &[Hook]) -> Vec<Keyed> {
             let mut parts = FxHashSet::default();
             uses.extend(own.iter().filter(|it| parts.insert(it.0) || is_whole).map(|it| it.1.clone()));
             fields += parts.len();
-            first = first.or((!own.is_empty()).then_some((argument, ty)));
+            // A struct that the module itself gives can be anywhere.
+            let given = function.unit.pointee(&function.type_of(argument)).is_some_and(|it| function.unit.is_pointer(&it));
+            let is_relied_on = !own.is_empty() || given || argument == hook.calls[0].1;
+            first = first.or(is_relied_on.then_some((argument, ty)));
         }
         let Some((argument, ty)) = first else { continue };
         let (site, record) = (place_of(function, argument, Role::Presence), record_name(&ty));

@@ -14,7 +14,7 @@ use super::scope::Scope;
 use crate::analysis::interface::can_do_harm;
 use crate::c::{ExprId, ExprKind, Function, Name, Path, Root, Source, Step, Type, Word};
 use crate::finding::Carrier;
-use crate::policy::shipped_hooks;
+use crate::policy::{Standing, shipped_hooks};
 
 const LOADERS: [&str; 2] = ["dlsym", "GetProcAddress"];
 
@@ -144,13 +144,15 @@ fn loaded(scope: &Scope, unnamed: impl Iterator<Item = Name>) -> Vec<(Name, Call
 }
 
 impl Hook {
-    /// What each call gives back, other than in structs.
+    /// What each call gives back, other than the structs that `handed` reports.
     pub fn arrivals(&self) -> Vec<Arrival> {
         let mut all = Vec::new();
         for (function, call) in &self.calls {
             let mut add = |carrier, ty: Type, path| {
-                let is_shallow = function.unit.pointee(&ty).is_some_and(|it| function.unit.record(&it).is_some());
-                let facts = vec![Fact { path, taint: Taint { is_shallow, ..Taint::default() }, origin: Origin::Stored }];
+                let is_handed = function.unit.pointee(&ty).is_some_and(|it| function.unit.record(&it).is_some());
+                // It is still counted as a crossing.
+                let taint = Taint::default().with(is_handed.then_some(Standing::Trusted));
+                let facts = vec![Fact { path, taint, origin: Origin::Stored }];
                 let (entry, start) = (self.entry, function.graph().point(*call));
                 all.push(Arrival { function: function.clone(), entry, carrier, call: Some(*call), ty, start, facts });
             };

@@ -175,7 +175,7 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
         // A walk through a block is seldom seen to keep to the count that has sized it.
         let is_of_block = addition.is_some_and(|it| reach.sinks[it].is_followed.is_none()) && gap != Some(Gap::Overflow);
         let is_doubtful = doubt.as_ref().is_some_and(|it| {
-            is_of_block || it.is_doubtful(scope, &reach.route, target, verdict)
+            is_of_block || (is_unproved && reach.nodes[node].fact.taint.is_null) || it.is_doubtful(scope, &reach.route, target, verdict)
         });
         let tests = match is_on_platform && !is_doubtful {
             true => doubt::faulty_tests(scope, reach, &proof, roots, gap),

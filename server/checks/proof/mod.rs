@@ -67,7 +67,9 @@ pub fn prove(project: &dyn Project, route: &Route) -> Proof {
             *outlook = Outlook { verdict: Verdict::Unreached, guard: outlook.guard.max(least), lineage };
         }
     }
-    route.far.iter().for_each(|&it| outlooks[it].guard = Guard::None);
+    for (outlook, _) in outlooks.iter_mut().zip(&route.is_near).filter(|it| !it.1) {
+        outlook.guard = Guard::None;
+    }
     if outlooks.iter().all(|it| it.verdict.is_open()) {
         return Proof { verdicts: outlooks.iter().map(|it| it.verdict).collect(), wrapped_tests: Vec::new() };
     }

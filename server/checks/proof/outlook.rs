@@ -233,6 +233,9 @@ fn kind_of_call(project: &dyn Project, stage: &Stage, call: ExprId) -> Option<Ki
         let is_asked = function[call].stmt.is_some_and(|it| matches!(function[it].kind, StmtKind::If { .. }));
         return stage.calls.get(&call).filter(|_| is_asked).map(|it| Kind::Helper(it[0].stage));
     };
+    if known.contract.computed().is_some() {
+        return Some(Kind::Comparison);
+    }
     let is_vector = |it: &Requirement| {
         matches!(it, Requirement::Memory { shape: Shape::Strings | Shape::WritableStrings, .. })
     };

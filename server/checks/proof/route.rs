@@ -61,8 +61,8 @@ pub struct Route {
     pub elements: Roots,
     /// Once so many of its values have open uses, the others make no finding of their own.
     pub most_values: u32,
-    /// The targets that are worth no more effort than one with no test.
-    pub far: Vec<usize>,
+    /// If it is not empty: for each target, whether it is worth all the effort. The others get the least.
+    pub is_near: Vec<bool>,
     by_function: FxHashMap<*const Function, usize>,
 }
 
@@ -173,7 +173,7 @@ impl Route {
             crash: None,
             elements: 0,
             most_values: u32::MAX,
-            far: Vec::new(),
+            is_near: Vec::new(),
             by_function,
         };
         let first = route.stage(function);

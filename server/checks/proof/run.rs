@@ -17,7 +17,7 @@ use super::linear::{Linear, Symbol};
 
 use super::outlook::Outlook;
 use super::paths::{self, Heads};
-use super::route::{Project, Route, Source, Stage, Target, Verdict, WrappedTest};
+use super::route::{Project, Route, Source, Stage, Verdict, WrappedTest};
 use super::slice::{Interest, Slice};
 use super::state::{LENGTH, Path, Paths, Results, Scalar, State, Value};
 use super::stored::{Stored, Summary};
@@ -241,8 +241,10 @@ impl<'a> Run<'a> {
             let all = self.route.targets.iter().zip(&self.verdicts);
             let found = all.filter(|it| matches!(it.1, Verdict::Open(_))).fold(0, |all, it| all | it.0.roots);
             let (effort, has_enough) = (self.effort, found.count_ones() >= self.route.most_values);
-            self.give_up(|target, outlook| {
-                !effort.is_worth(outlook.guard, target.roots & !found != 0 && !has_enough)
+            let route = self.route;
+            self.give_up(|index, outlook| {
+                let is_deciding = route.targets[index].roots & !found != 0 && !has_enough;
+                !effort.is_worth(outlook.guard, is_deciding) && !(is_deciding && route.is_near.get(index) == Some(&true))
             });
         }
         if self.is_settled(self.root) {
@@ -250,9 +252,9 @@ impl<'a> Run<'a> {
         }
     }
 
-    fn give_up(&mut self, is_given_up: impl Fn(&Target, &Outlook) -> bool) {
+    fn give_up(&mut self, is_given_up: impl Fn(usize, &Outlook) -> bool) {
         for index in self.targets_below(self.root).to_vec() {
-            if is_given_up(&self.route.targets[index], &self.outlooks[index]) {
+            if is_given_up(index, &self.outlooks[index]) {
                 self.verdicts[index] = self.verdicts[index].and(Verdict::Unproved);
             }
         }
@@ -321,7 +323,8 @@ impl<'a> Run<'a> {
         tracing::debug!(function = %function.name, steps = self.effort.steps - before, "ran as a root");
         if self.effort.is_exhausted() && self.mode != Mode::Refuting {
             let below = self.route.below(stage);
-            self.give_up(|target, _| below.contains(&target.stage));
+            let route = self.route;
+            self.give_up(|index, _| below.contains(&route.targets[index].stage));
             // Those who read what it may have stored can still test that for themselves.
             let is_writer = below.iter().any(|&it| self.writers[it]);
             self.lasting
