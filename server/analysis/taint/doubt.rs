@@ -70,6 +70,11 @@ impl Doubt {
         }
     }
 
+    /// Whether a test of the target's value can come before `at`, in the function of that stage.
+    pub fn is_tested_at(&self, route: &Route, target: usize, at: (usize, ExprId)) -> bool {
+        self.tested.is_tested_in(route, at, route.targets[target].roots)
+    }
+
     /// Whether the target, with this verdict, may well be safe.
     pub fn is_doubtful(&self, scope: &Scope, route: &Route, target: usize, verdict: Verdict) -> bool {
         let (Target { stage, used, roots, .. }, moves) = (&route.targets[target], self.moves[target]);
@@ -77,7 +82,8 @@ impl Doubt {
             || match verdict {
                 Verdict::Unproved => {
                     self.tested.checked & roots != 0
-                        || !self.tested.is_untested(route, (*stage, used.at), *roots, moves.max(MOST_MOVES[1]))
+                        || moves > MOST_MOVES[1]
+                        || !self.tested.is_untested(route, (*stage, used.at), *roots, MOST_MOVES[1])
                 }
                 Verdict::Unrelated => true,
                 // A callee's walk along a buffer is seldom seen to keep to the length that it is given.

@@ -60,7 +60,7 @@ use super::body::Body;
 use super::crossing::Arrival;
 use super::dispatch::{thread_routine, variadic_arguments};
 use super::fact::{Fact, Origin, Outcome, Part, Steps, Taint, has_deref};
-use super::limits::{Limits, MOST_FIELDS, MOST_PLATFORM_MOVES, MOST_USES, is_cyclic};
+use super::limits::{Limits, MOST_FIELDS, MOST_PLATFORM_MOVES, MOST_USES, STORED_MOVES, is_cyclic};
 use super::pointers::definition;
 use super::scope::Scope;
 use crate::analysis::interface::Interface;
@@ -314,10 +314,14 @@ impl Follower<'_> {
             return self.reach.is_cut_short = true;
         }
         let distance = came_from.map_or(0, |(earlier, _)| self.reach.nodes[earlier].distance + 1);
-        let moves = came_from.map_or(0, |(earlier, _)| {
+        let moves = came_from.map_or(0, |(earlier, how)| {
             let Node { moves, fact: Fact { taint, .. }, .. } = self.reach.nodes[earlier];
             let is_sealed = taint.is_vouched || (taint.part == Part::Whole && self.is_message);
-            if is_sealed && taint.part != fact.taint.part { 0 } else { moves + 1 }
+            if is_sealed && taint.part != fact.taint.part {
+                0
+            } else {
+                moves + if matches!(how, Move::Stored(_)) && fact.origin == Origin::Persistent { STORED_MOVES } else { 1 }
+            }
         });
         let is_sealed = fact.taint.is_vouched || (fact.taint.part == Part::Whole && self.is_message);
         if self.is_on_platform && moves > MOST_PLATFORM_MOVES && !is_sealed {

@@ -8,6 +8,8 @@ pub const MOST_FIELDS: usize = 8;
 pub const MOST_USES: usize = 50;
 /// On a platform, a value that moves between more functions is left unproved.
 pub const MOST_PLATFORM_MOVES: usize = 4;
+/// A store in a field or a global variable counts as so many, since its readers may mean another value.
+pub const STORED_MOVES: usize = 3;
 /// The most steps of a path that goes round a linked structure.
 const MOST_CYCLIC_STEPS: usize = 10;
 

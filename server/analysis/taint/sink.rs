@@ -1,5 +1,7 @@
 //! Asks the prover about the sinks that one arrival reaches, and keeps those that no check closes.
 
+use std::sync::Arc;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::crossing::Arrival;
@@ -175,7 +177,12 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
         // A walk through a block is seldom seen to keep to the count that has sized it.
         let is_of_block = addition.is_some_and(|it| reach.sinks[it].is_followed.is_none()) && gap != Some(Gap::Overflow);
         let is_doubtful = doubt.as_ref().is_some_and(|it| {
-            is_of_block || (is_unproved && reach.nodes[node].fact.taint.is_null) || it.is_doubtful(scope, &reach.route, target, verdict)
+            // Nor is the test of an index still known where another function uses the element.
+            let stage = reach.route.stages.iter().position(|it| Arc::ptr_eq(&it.function, function));
+            let elsewhere = stage.filter(|&it| it != reach.route.targets[target].stage);
+            is_of_block
+                || elsewhere.is_some_and(|own| it.is_tested_at(&reach.route, target, (own, used.at)))
+                || (is_unproved && reach.nodes[node].fact.taint.is_null) || it.is_doubtful(scope, &reach.route, target, verdict)
         });
         let tests = match is_on_platform && !is_doubtful {
             true => doubt::faulty_tests(scope, reach, &proof, roots, gap),

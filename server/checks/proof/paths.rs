@@ -56,7 +56,7 @@ fn distance(symbols: &Symbols, a: &State, b: &State) -> u32 {
                     }
                 }
                 // A function's success is not to be mixed with its failures.
-                _ if cell.key.is_none() && cell.size == 0 && cell.value.number == Linear::default() => 128,
+                _ if cell.key.is_none() && cell.size == 0 && cell.value.number == Linear::default() => 4096,
                 _ if cell.value.number.terms.is_empty() => 16,
                 _ => 4 * u32::from(cell.value.ty == Scalar::Pointer && cell.value.extent(symbols).is_some()),
             }
