@@ -72,9 +72,12 @@ impl<'a> Attack<'a> {
     /// ever called by name, unless the interface spells it out.
     pub fn enters(self, source: &Source, name: Name) -> bool {
         // A macro can paste its name into a table.
-        let is_called = || source.words().functions(Word::Plain(name)).any(|it| {
-            source.function_around(it).is_some_and(|it| name != *it.name)
-        });
+        let is_called = || {
+            source
+                .words()
+                .functions(Word::Plain(name))
+                .any(|it| source.function_around(it).is_some_and(|it| name != *it.name))
+        };
         let is_reached = || source.takes_address(name) || !is_called();
         !self.is_outward
             && self.compartment.exports(&name)

@@ -16,7 +16,7 @@ use crate::checks::Contracts;
 use crate::checks::proof::{Indexes, Project};
 use crate::finding::Crash;
 use crate::policy::layer::Contract;
-use crate::policy::{Goal, Policy, Standing};
+use crate::policy::{Policy, Standing};
 use crate::text::Span;
 
 /// The most functions off the stack that are parsed in search of one value.
@@ -343,7 +343,9 @@ impl Project for Interface<'_> {
             None => layered::callback(layer, function),
         });
         let signature = || self.listed.get().filter(|_| call.is_none())?.get(&address(function))?.as_ref();
-        enforced.or_else(|| self.policy.contracts_of(&name).find_map(|it| it.given.as_ref())).or_else(signature)
+        enforced
+            .or_else(|| self.policy.contracts_of(&name).find_map(|it| it.given.as_ref()))
+            .or_else(signature)
     }
 
     fn is_trusted(&self, function: &Function, call: Option<ExprId>, parameter: Option<usize>) -> bool {
@@ -355,7 +357,7 @@ impl Project for Interface<'_> {
     }
 
     fn protects_availability(&self) -> bool {
-        self.attack.compartment.protect.contains(&Goal::Availability)
+        self.attack.compartment.protects_availability()
     }
 
     fn is_wasm2c(&self) -> bool {

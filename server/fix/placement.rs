@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::analysis::layered;
-use crate::finding::{Evidence, Finding, Patch, Status};
+use crate::finding::{Evidence, Finding, Patch, Place, Status};
 use crate::paths::is_cpp;
 use crate::workspace::Snapshot;
 
@@ -45,8 +45,24 @@ pub fn objection(
     };
     match before.findings.iter().find(|it| !it.status.needs_guard() && is_open(&it.id)) {
         Some(other) => Some(format!("The patch would open {} again.", other.id)),
-        None => (!is_improved(after, finding)).then(|| unguarded.into()),
+        None => {
+            (!is_improved(after, finding) && !has_left_function(after, finding)).then(|| unguarded.into())
+        }
     }
+}
+
+/// On a platform, one register or field can lead to the handlers of many requests. Each gets a patch of its own, so it
+/// is enough that the value of the site has no use left in that function.
+fn has_left_function(snapshot: &Snapshot, finding: &Finding) -> bool {
+    let compartment = snapshot.policy().and_then(|it| finding.compartment(it));
+    let Some(site) = finding.site.as_ref().filter(|_| finding.evidence == Evidence::Static) else {
+        return false;
+    };
+    let is_same = |it: &Place| (&it.file, &it.function, &it.unit) == (&site.file, &site.function, &site.unit);
+    let is_named = |it: &Finding| it.entry == finding.entry && it.carrier == finding.carrier;
+    compartment.is_some_and(|it| it.0.is_on_platform())
+        && now(snapshot, finding).is_some_and(|it| it.status == Status::Open)
+        && !snapshot.findings.iter().filter(|it| is_named(it)).flat_map(Finding::places).any(is_same)
 }
 
 fn attackers_file<'a>(snapshot: &Snapshot, finding: &Finding, patch: &'a Patch) -> Option<&'a str> {

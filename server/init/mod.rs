@@ -121,7 +121,8 @@ impl Survey {
                 std::cmp::Reverse(it.called.len()),
                 it.name.clone(),
             )
-        });        let modules = candidates.iter().take_while(|it| matches!(it.kind, Kind::Module { .. })).count();
+        });
+        let modules = candidates.iter().take_while(|it| matches!(it.kind, Kind::Module { .. })).count();
         candidates.splice(modules..modules, platforms::candidates(&census));
 
         let mut taken = BTreeSet::from([HOST.to_owned()]);

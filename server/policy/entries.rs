@@ -35,7 +35,8 @@ impl Entries {
             }
             [first, texts(all)].concat()
         };
-        let tables = ("table of entries", "name a variable or a type of a safebox's, as in `struct service.handle`");
+        let tables =
+            ("table of entries", "name a variable or a type of a safebox's, as in `struct service.handle`");
         let hooks = ("hook", "name the functions or the field by which a sandbox is run, as in `run_*`");
         let memory = ("shared struct", "name a type that a sandbox can write, as in `struct ring`");
         Self {

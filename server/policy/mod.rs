@@ -220,6 +220,11 @@ impl Compartment {
         self.protect.iter().any(|&it| it != Goal::Availability)
     }
 
+    /// Whether it does harm that the attacker uses up the victim's memory.
+    pub fn protects_availability(&self) -> bool {
+        self.protect.contains(&Goal::Availability)
+    }
+
     /// Whether a `!` pattern of the interface has the last word on `function`.
     pub fn leaves_out(&self, function: &str) -> bool {
         !self.exports(function) && self.interface.matching(function).next().is_some()

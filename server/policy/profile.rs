@@ -75,8 +75,7 @@ pub(super) fn load(table: &mut Table, (name, span): Written, loader: Option<Load
     let is_whole = mistakes.is_empty();
     table.mistakes.extend(mistakes.into_iter().map(inside));
     if is_whole && (profile.compartments.len() != 1 || !profile.has_only_knowledge()) {
-        let remedy =
-            "keep one `[[compartment]]`, and `[[contract]]`, `[c]` and `[fix]` without its `header`";
+        let remedy = "keep one `[[compartment]]`, and `[[contract]]`, `[c]` and `[fix]` without its `header`";
         table.note(span, format!("`{name}` holds more than a profile can"), remedy);
     }
     profile.move_to(span);

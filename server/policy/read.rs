@@ -150,10 +150,8 @@ fn compartment(
     let [functions, sources] =
         [&functions, &sources].map(|all| Vec::from_iter(all.iter().map(|it| (it.0.as_str(), it.1))));
     let only_negated = functions.first().filter(|_| functions.iter().all(|(text, _)| text.starts_with('!')));
-    if let Some(span) = table
-        .empty_list("interface")
-        .or(only_negated.map(|&(_, span)| span))
-        .filter(|_| entries.is_empty())
+    if let Some(span) =
+        table.empty_list("interface").or(only_negated.map(|&(_, span)| span)).filter(|_| entries.is_empty())
     {
         let suggestion = r#"name the functions through which the compartment is called, as in ["png_*"]"#;
         table.note(span, "the interface holds no function", suggestion);

@@ -27,7 +27,8 @@ pub fn schema() -> String {
     for (table, keys) in REQUIRED {
         schema.pointer_mut(table).expect("the table is in the schema")["required"] = json!(keys);
     }
-    let ways = ["interface"].into_iter().chain(Entries::KEYS).map(|it| json!({ "required": ["name", "model", it] }));
+    let ways =
+        ["interface"].into_iter().chain(Entries::KEYS).map(|it| json!({ "required": ["name", "model", it] }));
     schema.pointer_mut(COMPARTMENT).expect("the table is in the schema")["anyOf"] =
         ways.chain([json!({ "required": ["profile"] })]).collect();
     format!("{schema:#}\n")

@@ -117,7 +117,10 @@ fn write(
     }
     let is_near =
         |it: &&Place| further.len() <= FEW_USES || (&it.file, &it.function) == (&first.file, &first.function);
-    let mut places: Vec<&Place> = [first].into_iter().chain(further.iter().filter(|it| it.role != Role::Presence).filter(is_near)).collect();
+    let mut places: Vec<&Place> = [first]
+        .into_iter()
+        .chain(further.iter().filter(|it| it.role != Role::Presence).filter(is_near))
+        .collect();
     // An earlier guard may serve the later uses too.
     places.sort_by_key(|it| (&it.file, it.span));
     let mut draft = Draft::new(program);
@@ -234,7 +237,8 @@ fn add(draft: &mut Draft, context: &Context, guard: Guard, is_last: bool) -> Res
         let value = &guard.check.value;
         return Err(Refusal::Unfit(format!("`{value}` is a `va_list`, which no portable code can check.")));
     }
-    let is_safebox = context.finding.compartment(context.policy).is_some_and(|it| !it.1 && it.0.protects_memory());
+    let is_safebox =
+        context.finding.compartment(context.policy).is_some_and(|it| !it.1 && it.0.protects_memory());
     if context.is_on_platform() && is_safebox && guard.check.is_only_mapped(context) {
         return Err(Refusal::Unfit(format!(
             "All of the safebox's own memory is mapped, so only its own check can judge `{}`. Name that in a `[[fix.validator]]`.",

@@ -96,7 +96,9 @@ impl ValueCheck {
         let is_compared = fetch.is_none() && self.is_compared(context);
         let calls = match is_compared {
             true => self.tests.iter().flat_map(|it| self.comparisons(context, it, passes)).collect(),
-            false => Vec::from_iter(self.calls(context, fetch).into_iter().map(|it| if passes { it } else { it.prefixed("!") })),
+            false => Vec::from_iter(
+                self.calls(context, fetch).into_iter().map(|it| if passes { it } else { it.prefixed("!") }),
+            ),
         };
         let calls = self.tests.iter().flat_map(|it| it.preconditions(passes)).chain(calls);
         let terms = exemptions.into_iter().chain(calls.reduce(|a, b| a.binary(all, b)));
@@ -106,19 +108,29 @@ impl ValueCheck {
     /// Whether it is written as comparisons. A platform's code does without the header of oracles.
     fn is_compared(&self, context: &Context) -> bool {
         context.is_on_platform()
-            && self.tests.iter().all(|it| matches!(it, Test::Range(_)) && self.validator(context, it).is_none())
+            && self
+                .tests
+                .iter()
+                .all(|it| matches!(it, Test::Range(_)) && self.validator(context, it).is_none())
     }
 
     fn comparisons(&self, context: &Context, test: &Test, passes: bool) -> Vec<Expr> {
         let Test::Range(range) = test else { return Vec::new() };
-        let [of, min, max] = [&range.of, &range.min, &range.max].map(|it| it.replace(&Expr::subject(), &self.value));
-        let is_unsigned = test.is_of_value() && matches!(context.function.unit.resolve(&self.ty), Type::Number(it) if !it.is_signed);
-        let lower = (!(is_unsigned && min.as_number().is_some_and(|it| it <= 0))).then(|| of.binary(if passes { ">=" } else { "<" }, min));
+        let [of, min, max] =
+            [&range.of, &range.min, &range.max].map(|it| it.replace(&Expr::subject(), &self.value));
+        let has_no_sign =
+            |ty: &Type| matches!(context.function.unit.resolve(ty), Type::Number(it) if !it.is_signed);
+        let (is_unsigned, is_natural) =
+            (test.is_of_value() && has_no_sign(&self.ty), min.as_number() >= Some(0));
+        let lower = (!(is_unsigned && min.as_number().is_some_and(|it| it <= 0)))
+            .then(|| of.binary(if passes { ">=" } else { "<" }, min));
         // `count - 1` wraps where an unsigned count is 0.
-        let upper = match max.predecessor_of() {
-            Some(count) => of.binary(if passes { "<" } else { ">=" }, count),
-            None => of.binary(if passes { "<=" } else { ">" }, max),
-        };
+        let (operators, limit) = max.predecessor_of().map_or((["<=", ">"], max), |it| (["<", ">="], it));
+        // Compilers warn where the signs of two operands differ.
+        let is_size = limit.to_string().contains("sizeof")
+            || limit.as_local(&context.function).is_some_and(|it| has_no_sign(&context.function[it].ty));
+        let of = if is_size && is_natural && !is_unsigned { of.cast("unsigned long".into()) } else { of };
+        let upper = of.binary(operators[usize::from(!passes)], limit);
         lower.into_iter().chain([upper]).collect()
     }
 

@@ -172,7 +172,8 @@ impl Sites<'_> {
         let is_missed = |name: Name| compartment.exports(&name) && !analysed.contains(&name);
         // A macro's call that stands for a function's head holds the name of the function.
         let is_read = |it: &Definition| self.crossings.iter().any(|own| it.span.contains(own.span));
-        let spelled = source.functions().filter(|it| !is_read(it)).map(|it| (it.name_span, Name::from(&it.name)));
+        let spelled =
+            source.functions().filter(|it| !is_read(it)).map(|it| (it.name_span, Name::from(&it.name)));
         let spelled =
             spelled.filter(|&(_, name)| is_missed(name) && self.interface.attack.enters(source, name));
         let mut found = Vec::from_iter(spelled.map(|(span, name)| (span, name, Reason::Unparsed)));

@@ -1,6 +1,7 @@
 //! The structs whose fields the attacker can write wherever they are: the rings in shared memory that a policy
 //! names, and what a host has handed to its modules. Each function that names such a field starts a flow of its own.
 
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::sync::Arc;
 
 use rayon::prelude::*;
@@ -15,26 +16,43 @@ use crate::c::{Definition, ExprKind, Function, Name, Path, Point, Record, Source
 use crate::finding::Carrier;
 use crate::paths::base_name;
 
-/// One arrival for each function that reads a struct of the policy's `memory`.
+/// One arrival for each function that reads structs of the policy's `memory`. The first of them is its entry.
 pub fn arrivals(scope: &Scope) -> Vec<Arrival> {
-    let (mut all, taint) = (Vec::new(), Taint { is_shared: true, ..Taint::default() });
+    let mut all = BTreeMap::<_, Arrival>::new();
     for written in &scope.interface.attack.compartment.entries.memory {
-        let entry = Name::from(written.rsplit(' ').next().unwrap_or_default());
-        let files = files_knowing(scope, entry);
-        let record = files.iter().find_map(|source| {
-            let unit = scope.interface.program.unit_of(source);
-            unit.record(&unit.type_called(entry)?)
-        });
-        let Some(record) = record else { continue };
-        all.par_extend(readers(scope, &files, &record, entry).into_par_iter().filter_map(|function| {
-            let body = scope.body(&function);
-            let facts = facts(scope, &body, &record, taint);
-            let mentions = body.all_mentions().filter(|own| facts.iter().any(|it| it.path == own.object));
-            let call = Some(mentions.map(|it| it.expr).min()?);
-            Some(Arrival { function, entry, carrier: Carrier::Memory, call, ty: Type::Unknown, start: Point::ENTRY, facts })
-        }));
+        for arrival in of_struct(scope, Name::from(written.rsplit(' ').next().unwrap_or_default())) {
+            match all.entry((arrival.function.source.name, arrival.function.span, arrival.function.name)) {
+                Entry::Occupied(mut known) => known.get_mut().facts.extend(arrival.facts),
+                Entry::Vacant(free) => _ = free.insert(arrival),
+            }
+        }
     }
-    all
+    all.into_values().collect()
+}
+
+fn of_struct(scope: &Scope, entry: Name) -> Vec<Arrival> {
+    let files = files_knowing(scope, entry);
+    let record = files.iter().find_map(|source| {
+        let unit = scope.interface.program.unit_of(source);
+        unit.record(&unit.type_called(entry)?)
+    });
+    let Some(record) = record else { return Vec::new() };
+    let arrival = |function: Arc<Function>| {
+        let body = scope.body(&function);
+        let facts = facts(scope, &body, &record, Taint { is_shared: true, ..Taint::default() });
+        let mentions = body.all_mentions().filter(|own| facts.iter().any(|it| it.path == own.object));
+        let call = Some(mentions.map(|it| it.expr).min()?);
+        Some(Arrival {
+            function,
+            entry,
+            carrier: Carrier::Memory,
+            call,
+            ty: Type::Unknown,
+            start: Point::ENTRY,
+            facts,
+        })
+    };
+    readers(scope, &files, &record, entry).into_par_iter().filter_map(arrival).collect()
 }
 
 /// The victim's files that spell the type's `name`, or include a header that does, directly or not.
@@ -53,7 +71,8 @@ pub fn files_knowing(scope: &Scope, name: Name) -> Vec<Arc<Source>> {
 
 /// The functions of `files` that may name a field of the struct, or its type `name`.
 pub fn readers(scope: &Scope, files: &[Arc<Source>], record: &Record, name: Name) -> Vec<Arc<Function>> {
-    let files = FxHashSet::from_iter(files.iter().map(|it| it.name).filter(|it| !scope.policy.analysis.excludes(it)));
+    let files =
+        FxHashSet::from_iter(files.iter().map(|it| it.name).filter(|it| !scope.policy.analysis.excludes(it)));
     let words = record.fields.iter().filter_map(|it| it.name).map(Word::Field).chain([Word::Plain(name)]);
     let mut starts = Vec::from_iter(words.flat_map(|it| scope.readers(it).to_vec()));
     starts.retain(|it| files.contains(&it.0.name));
@@ -61,7 +80,8 @@ pub fn readers(scope: &Scope, files: &[Arc<Source>], record: &Record, name: Name
     starts.dedup_by_key(|it| (it.0.name, it.1));
     let parse = |(source, start): &(Arc<Source>, u32)| {
         let function = scope.interface.program.function_at(source, *start);
-        let is_compiled = |it: Definition| scope.interface.program.unit_of(source).compiles(Name::from(&it.name));
+        let is_compiled =
+            |it: Definition| scope.interface.program.unit_of(source).compiles(Name::from(&it.name));
         if function.is_none() && source.function_around(*start).is_some_and(is_compiled) {
             scope.interface.note_unparsed_at(source, *start);
         }
@@ -86,7 +106,9 @@ pub fn facts(scope: &Scope, body: &Body, record: &Record, taint: Taint) -> Vec<F
     for path in mentions.iter().filter_map(|it| whole(it)).filter(|it| seen.insert(it.clone())) {
         all.extend(implied(scope.interface, body, &Fact { path, taint, origin: Origin::Persistent }));
     }
-    let copies = mentions.iter().filter(|it| !body.destinations(it.expr).is_empty() && is_own(function.type_of(it.expr)));
+    let copies = mentions
+        .iter()
+        .filter(|it| !body.destinations(it.expr).is_empty() && is_own(function.type_of(it.expr)));
     all.extend(copies.map(|it| Fact { path: it.object.clone(), taint, origin: Origin::Ambient }));
     all.into_iter().map(|it| Fact { origin: Origin::Ambient, ..it }).collect()
 }

@@ -8,7 +8,9 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::aliases::Aliases;
 use super::fact::{Fact, Outcome};
 use super::sparse::Shortcuts;
-use crate::c::{Effect, Event, ExprId, ExprKind, Function, Operand, Path, Point, Root, Step, Table, Type, Use};
+use crate::c::{
+    Effect, Event, ExprId, ExprKind, Function, Operand, Path, Point, Root, Step, Table, Type, Use,
+};
 
 pub struct Body {
     pub function: Arc<Function>,
@@ -121,7 +123,8 @@ impl<'a> Survey<'a> {
                 for (field, value) in function.initialized_fields(value, &record) {
                     let inner = function.inner_fields(value, &field);
                     let fields = [vec![(record.clone(), field)], inner].concat();
-                    let steps = fields.iter().map(|it| Step::Field { record: Some(it.0.key), name: it.1.name });
+                    let steps =
+                        fields.iter().map(|it| Step::Field { record: Some(it.0.key), name: it.1.name });
                     let ty = &fields[fields.len() - 1].1.ty;
                     self.add_initializer(to.clone().then(&Vec::from_iter(steps)), point, ty, value);
                 }
@@ -180,7 +183,8 @@ impl Body {
     pub fn is_null_at(&self, read: ExprId) -> bool {
         let (function, graph) = (&*self.function, self.function.graph());
         let ExprKind::Local(var) = function[read].kind else { return false };
-        let is_own = |it: ExprId| matches!(function[function.uncast(it)].kind, ExprKind::Local(own) if own == var);
+        let is_own =
+            |it: ExprId| matches!(function[function.uncast(it)].kind, ExprKind::Local(own) if own == var);
         let is_null = |it: ExprId| function.constant(function.uncast(it)) == Some(0);
         let finds_null = |point| match graph.event(point) {
             Event::Assume(condition, outcome) => match function[condition].kind {
@@ -195,7 +199,9 @@ impl Body {
             let reaching = function.reaching(graph.point(read), &Path::new(Root::Local(var)));
             reaching.effects.iter().any(|it| !matches!(it.1, Effect::Exposed { .. }))
         };
-        function.parameters.contains(&var) && !graph.connects(Point::ENTRY, graph.point(read), finds_null) && !is_set()
+        function.parameters.contains(&var)
+            && !graph.connects(Point::ENTRY, graph.point(read), finds_null)
+            && !is_set()
     }
 
     /// Whether anything at or behind `root` is used, copied, passed or returned here.

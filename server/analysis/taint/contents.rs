@@ -39,7 +39,10 @@ pub fn implied(interface: &Interface, body: &Body, fact: &Fact) -> Vec<Fact> {
         let taint = match part {
             Some(_) if rest.is_empty() => fact.taint,
             Some(part) => match reach(interface, body, fact, mention) {
-                Some((is_shared, standing)) => Taint { part, is_shared, is_shallow: fact.taint.is_shallow, ..Taint::default() }.with(standing),
+                Some((is_shared, standing)) => {
+                    Taint { part, is_shared, is_shallow: fact.taint.is_shallow, ..Taint::default() }
+                        .with(standing)
+                }
                 None => continue,
             },
             None => continue,

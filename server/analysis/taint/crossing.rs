@@ -100,7 +100,14 @@ pub fn border(scope: &Scope, entries: &[Name]) -> Vec<Arc<Function>> {
     if !interface.attack.is_outward {
         let macros = FxHashSet::from_iter(with_macros.iter().flat_map(|it| it.macro_names()));
         let mut listed = tables::entries(scope, &with_macros);
-        listed.splice(0..0, files.par_iter().flat_map_iter(|it| headed(scope, it, &macros)).map(|it| (it, None)).collect::<Vec<_>>());
+        listed.splice(
+            0..0,
+            files
+                .par_iter()
+                .flat_map_iter(|it| headed(scope, it, &macros))
+                .map(|it| (it, None))
+                .collect::<Vec<_>>(),
+        );
         interface.listed.get_or_init(|| listed.iter().map(|it| (address(&it.0), it.1.clone())).collect());
         border.extend(listed.into_iter().map(|it| it.0));
     } else {
@@ -145,7 +152,8 @@ fn headed(scope: &Scope, source: &Arc<Source>, macros: &FxHashSet<Name>) -> Vec<
         // The macro can write other functions before the one that the body belongs to.
         let last = head.rsplit(|it| *it == "}" || *it == ";").next()?;
         let is_entry = |name: Name| attack.compartment.names(&own.name) || attack.enters(source, name);
-        let entry = last.windows(2).find(|it| it[1] == "(" && !it[0].starts_with("__attr") && is_entry(it[0]))?[0];
+        let entry =
+            last.windows(2).find(|it| it[1] == "(" && !it[0].starts_with("__attr") && is_entry(it[0]))?[0];
         let function = program.function(source, entry, Some(own.name_span.start));
         if function.is_none() {
             scope.interface.note_unparsed(source, entry, own.name_span);

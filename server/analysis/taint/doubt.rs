@@ -61,7 +61,9 @@ impl Doubt {
             let own = prove_isolated(scope.interface, route, &targets);
             for it in targets {
                 // Where the value is first read, its own tests are the ones that count.
-                let is_decided = proof.verdicts[it] == Verdict::Unproved && self.moves[it] == 0 && matches!(own.verdicts[it], Verdict::Open(Some(_)));
+                let is_decided = proof.verdicts[it] == Verdict::Unproved
+                    && self.moves[it] == 0
+                    && matches!(own.verdicts[it], Verdict::Open(Some(_)));
                 if own.verdicts[it] == Verdict::Met || is_decided {
                     proof.verdicts[it] = own.verdicts[it];
                 }
@@ -87,14 +89,22 @@ impl Doubt {
                 }
                 Verdict::Unrelated => true,
                 // A callee's walk along a buffer is seldom seen to keep to the length that it is given.
-                Verdict::Open(Some(Gap::ShortCheck)) if moves > 0 => !checks(scope, route, *roots).iter().any(|it| it.2),
+                Verdict::Open(Some(Gap::ShortCheck)) if moves > 0 => {
+                    !checks(scope, route, *roots).iter().any(|it| it.2)
+                }
                 _ => false,
             }
     }
 }
 
 /// The places at which the value stands in a test that has this gap.
-pub fn faulty_tests(scope: &Scope, reach: &Reach, proof: &Proof, roots: Roots, gap: Option<Gap>) -> Vec<Place> {
+pub fn faulty_tests(
+    scope: &Scope,
+    reach: &Reach,
+    proof: &Proof,
+    roots: Roots,
+    gap: Option<Gap>,
+) -> Vec<Place> {
     let mut found = Vec::new();
     if gap == Some(Gap::ShortCheck) {
         found.extend(checks(scope, &reach.route, roots).into_iter().map(|it| (it.0, it.1)));
@@ -116,10 +126,18 @@ fn checks<'a>(scope: &Scope, route: &'a Route, roots: Roots) -> Vec<(&'a Functio
         let function = &*stage.function;
         let calls = function.calls().filter_map(|it| scope.interface.contracts.stated(function, it));
         for proved in calls.flat_map(|it| it.proves()) {
-            let Requirement::Memory { at: Amount::Value(at), size: Some(size), .. } = proved else { continue };
+            let Requirement::Memory { at: Amount::Value(at), size: Some(size), .. } = proved else {
+                continue;
+            };
             let read = function.uncast(at);
             if stage.reads.get(&read).is_some_and(|it| it & roots != 0) {
-                all.push((function, read, size.operand().is_some_and(|it| matches!(function[function.uncast(it)].kind, ExprKind::Constant(_)))));
+                all.push((
+                    function,
+                    read,
+                    size.operand().is_some_and(|it| {
+                        matches!(function[function.uncast(it)].kind, ExprKind::Constant(_))
+                    }),
+                ));
             }
         }
     }

@@ -271,7 +271,8 @@ impl Follower<'_> {
     /// Whether the value is a pointer or a number that the policy does not vouch for, and no check speaks of.
     fn is_wild(&self) -> bool {
         let first = &self.arrival.facts[0];
-        let is_plain = !first.taint.is_vouched && first.origin == Origin::Stored && first.taint.part == Part::Whole;
+        let is_plain =
+            !first.taint.is_vouched && first.origin == Origin::Stored && first.taint.part == Part::Whole;
         let is_bytes = self.arrival.carrier != Carrier::Result && self.arrival.call.is_some();
         let is_checked = || Tested::of(self.scope.interface, &self.reach.route).checked & Route::WHOLE != 0;
         is_plain && !is_bytes && !self.is_message && !is_checked()
@@ -320,7 +321,12 @@ impl Follower<'_> {
             if is_sealed && taint.part != fact.taint.part {
                 0
             } else {
-                moves + if matches!(how, Move::Stored(_)) && fact.origin == Origin::Persistent { STORED_MOVES } else { 1 }
+                moves
+                    + if matches!(how, Move::Stored(_)) && fact.origin == Origin::Persistent {
+                        STORED_MOVES
+                    } else {
+                        1
+                    }
             }
         });
         let is_sealed = fact.taint.is_vouched || (fact.taint.part == Part::Whole && self.is_message);
@@ -444,7 +450,9 @@ impl Follower<'_> {
             return;
         } else if contracts.is_check(&function, used.at) {
             let mut requirements = contracts.requirements(&function, used);
-            requirements.all.retain(|it| steps.is_empty() && matches!(it, Requirement::Allocation(_)));
+            requirements.all.retain(|it| {
+                self.is_on_platform && steps.is_empty() && matches!(it, Requirement::Allocation(_))
+            });
             return self.add_sink(index, used, requirements);
         }
         // A ledger of civguard.h keeps an address, and never goes there.

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::ambient;
 use super::contents::record_name;
 use super::crossing::Arrival;
 use super::fact::{Part, Taint};
@@ -19,7 +20,6 @@ use super::hooks::Hook;
 use super::limits::DOWNWARDS;
 use super::report::unproven;
 use super::scope::Scope;
-use super::ambient;
 use crate::analysis::merge::{self, Keyed};
 use crate::analysis::steps::{place_of, planting};
 use crate::c::{ExprId, Name, Point, Record, Type, UseKind, shared_prefix};
@@ -39,21 +39,28 @@ pub fn findings(scope: &Scope, hooks: &[Hook]) -> Vec<Keyed> {
         for (argument, ty, record) in structs(hook) {
             let own = known.entry(record.key).or_insert_with(|| relied_on(scope, hook, &ty, &record));
             let mut own = Vec::from_iter(own.iter());
-            own.sort_by_key(|(_, it)| Reverse((it.function == *function.name, shared_prefix(&it.file, &function.source.name))));
+            own.sort_by_key(|(_, it)| {
+                Reverse((it.function == *function.name, shared_prefix(&it.file, &function.source.name)))
+            });
             let is_modules = scope.interface.attack.compartment.exports(&hook.entry);
-            let is_whole = listed.insert((None, record.key)) | (is_modules && listed.insert((Some(hook.entry), record.key)));
+            let is_whole = listed.insert((None, record.key))
+                | (is_modules && listed.insert((Some(hook.entry), record.key)));
             let mut parts = FxHashSet::default();
             uses.extend(own.iter().filter(|it| parts.insert(it.0) || is_whole).map(|it| it.1.clone()));
             fields += parts.len();
             // A struct that the module itself gives can be anywhere.
-            let given = function.unit.pointee(&function.type_of(argument)).is_some_and(|it| function.unit.is_pointer(&it));
+            let given = function
+                .unit
+                .pointee(&function.type_of(argument))
+                .is_some_and(|it| function.unit.is_pointer(&it));
             let is_relied_on = !own.is_empty() || given || argument == hook.calls[0].1;
             first = first.or(is_relied_on.then_some((argument, ty)));
         }
         let Some((argument, ty)) = first else { continue };
         let (site, record) = (place_of(function, argument, Role::Presence), record_name(&ty));
         let carrier = Carrier::Field { record: record.to_string(), field: None };
-        let step = |function: &str, role, action, place| Step { function: function.into(), role, action, place };
+        let step =
+            |function: &str, role, action, place| Step { function: function.into(), role, action, place };
         let shares = format!("shares `{}` with the hook `{}`", function.text(argument), hook.name);
         let mut finding = Finding {
             class: Some(Class::Structured),
@@ -86,7 +93,10 @@ fn structs(hook: &Hook) -> Vec<(ExprId, Type, Arc<Record>)> {
     let (function, call) = &hook.calls[0];
     let (unit, signature) = (&function.unit, function.signature(*call));
     let is_read_only = |index: usize| {
-        matches!(signature.as_ref().and_then(|it| unit.pointee(it.parameters.get(index)?)), Some(Type::Const(_)))
+        matches!(
+            signature.as_ref().and_then(|it| unit.pointee(it.parameters.get(index)?)),
+            Some(Type::Const(_))
+        )
     };
     let arguments = function.arguments(*call).iter().enumerate().filter(|it| !is_read_only(it.0));
     let shared = |&value: &ExprId| {
@@ -108,8 +118,17 @@ fn relied_on(scope: &Scope, hook: &Hook, ty: &Type, record: &Record) -> Uses {
     let function = hook.calls[0].0.clone();
     let route = Route::new(&function, Source::Unknown);
     let (carrier, ty) = (Carrier::Memory, ty.clone());
-    let arrival = Arrival { function, entry: hook.entry, carrier, call: None, ty, start: Point::ENTRY, facts: Vec::new() };
-    let mut reach = follow_from(scope, &arrival, route, facts.collect::<Vec<_>>().into_iter(), &DOWNWARDS, true);
+    let arrival = Arrival {
+        function,
+        entry: hook.entry,
+        carrier,
+        call: None,
+        ty,
+        start: Point::ENTRY,
+        facts: Vec::new(),
+    };
+    let mut reach =
+        follow_from(scope, &arrival, route, facts.collect::<Vec<_>>().into_iter(), &DOWNWARDS, true);
 
     // Only a function that calls a check is worth a proof.
     let (mut by_stage, mut sinks) = (BTreeMap::<usize, Vec<usize>>::new(), Vec::new());
@@ -118,7 +137,8 @@ fn relied_on(scope: &Scope, hook: &Hook, ty: &Type, record: &Record) -> Uses {
         let (node, used) = (&reach.nodes[sink.node], sink.used);
         let (function, part) = (node.body.function.clone(), node.fact.taint.part);
         if sink.addition.is_none() && !node.fact.taint.is_text {
-            let (requirements, is_number) = (sink.requirements.all.clone(), Target::takes_number(&function, used));
+            let (requirements, is_number) =
+                (sink.requirements.all.clone(), Target::takes_number(&function, used));
             let (stage, roots) = (reach.route.stage(&function), reach.roots(part));
             by_stage.entry(stage).or_default().push(sinks.len());
             reach.route.targets.push(Target { stage, used, roots, requirements, is_number });

@@ -62,7 +62,8 @@ pub fn find(scope: &Scope, entries: &[Name]) -> Vec<Hook> {
 fn entry_at(scope: &Scope, entries: &[Name], hook: &str) -> Option<Name> {
     let compartment = scope.interface.attack.compartment;
     let outside = || {
-        let mut named = compartment.patterns().0.into_iter().filter(|it| compartment.names(it) && !it.contains('*'));
+        let mut named =
+            compartment.patterns().0.into_iter().filter(|it| compartment.names(it) && !it.contains('*'));
         named.next().filter(|_| entries.is_empty()).map(|it| Name::from(&it))
     };
     scope.interface.hooked_to(hook).or_else(outside)
@@ -70,27 +71,28 @@ fn entry_at(scope: &Scope, entries: &[Name], hook: &str) -> Option<Name> {
 
 /// The calls that `pattern` takes, each with its hook's name and the part of that which a module knows it by.
 fn matching(scope: &Scope, pattern: &str) -> Vec<(Name, String, Call)> {
-    let calls_in = |words: Vec<Word>, is_hook: &(dyn Fn(&Function, ExprId) -> Option<(Name, String)> + Sync)| {
-        let mut starts = words.into_iter().flat_map(|it| scope.readers(it).to_vec()).collect::<Vec<_>>();
-        starts.retain(|it| !scope.policy.analysis.excludes(&it.0.name));
-        starts.sort_by_key(|it| (it.0.name, it.1));
-        starts.dedup_by_key(|it| (it.0.name, it.1));
-        let calls = |(source, start): &(Arc<Source>, u32)| {
-            let Some(function) = scope.interface.program.function_at(source, *start) else {
-                scope.interface.note_unparsed_at(source, *start);
-                return Vec::new();
+    let calls_in =
+        |words: Vec<Word>, is_hook: &(dyn Fn(&Function, ExprId) -> Option<(Name, String)> + Sync)| {
+            let mut starts = words.into_iter().flat_map(|it| scope.readers(it).to_vec()).collect::<Vec<_>>();
+            starts.retain(|it| !scope.policy.analysis.excludes(&it.0.name));
+            starts.sort_by_key(|it| (it.0.name, it.1));
+            starts.dedup_by_key(|it| (it.0.name, it.1));
+            let calls = |(source, start): &(Arc<Source>, u32)| {
+                let Some(function) = scope.interface.program.function_at(source, *start) else {
+                    scope.interface.note_unparsed_at(source, *start);
+                    return Vec::new();
+                };
+                let hook = |call: ExprId| {
+                    let ExprKind::Call { mut callee, .. } = function[call].kind else { return None };
+                    while let ExprKind::Deref(inner) = function[callee].kind {
+                        callee = inner;
+                    }
+                    is_hook(&function, callee).map(|(name, short)| (name, short, (function.clone(), call)))
+                };
+                function.calls().filter_map(hook).collect()
             };
-            let hook = |call: ExprId| {
-                let ExprKind::Call { mut callee, .. } = function[call].kind else { return None };
-                while let ExprKind::Deref(inner) = function[callee].kind {
-                    callee = inner;
-                }
-                is_hook(&function, callee).map(|(name, short)| (name, short, (function.clone(), call)))
-            };
-            function.calls().filter_map(hook).collect()
+            starts.par_iter().flat_map_iter(calls).collect::<Vec<_>>()
         };
-        starts.par_iter().flat_map_iter(calls).collect::<Vec<_>>()
-    };
     if let Some((ty, field)) = pattern.split_once('.') {
         let (tag, field) = (Name::from(ty.rsplit(' ').next().unwrap_or(ty)), Name::from(field));
         if !scope.interface.program.summed_up().any(|it| it.words().plain().any(|word| tag == word)) {
@@ -149,17 +151,27 @@ impl Hook {
         let mut all = Vec::new();
         for (function, call) in &self.calls {
             let mut add = |carrier, ty: Type, path| {
-                let is_handed = function.unit.pointee(&ty).is_some_and(|it| function.unit.record(&it).is_some());
+                let is_handed =
+                    function.unit.pointee(&ty).is_some_and(|it| function.unit.record(&it).is_some());
                 // It is still counted as a crossing.
                 let taint = Taint::default().with(is_handed.then_some(Standing::Trusted));
                 let facts = vec![Fact { path, taint, origin: Origin::Stored }];
                 let (entry, start) = (self.entry, function.graph().point(*call));
-                all.push(Arrival { function: function.clone(), entry, carrier, call: Some(*call), ty, start, facts });
+                all.push(Arrival {
+                    function: function.clone(),
+                    entry,
+                    carrier,
+                    call: Some(*call),
+                    ty,
+                    start,
+                    facts,
+                });
             };
             add(Carrier::Result, function.type_of(*call), Path::new(Root::Result(*call)));
             for (index, &argument) in function.arguments(*call).iter().enumerate() {
                 let target = function.unit.pointee(&function.type_of(function.uncast(argument)));
-                let target = target.filter(|it| can_do_harm(&function.unit, it) && function.unit.record(it).is_none());
+                let target =
+                    target.filter(|it| can_do_harm(&function.unit, it) && function.unit.record(it).is_none());
                 if let Some((ty, path)) = target.zip(function.path(argument)) {
                     add(Carrier::OutParameter { argument: index + 1 }, ty, path.then(&[Step::Deref]));
                 }

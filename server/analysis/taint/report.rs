@@ -86,10 +86,17 @@ impl Reporter<'_> {
         let count = places.len();
         places.truncate(MOST_USES + 1);
         let mut tests = Vec::<Place>::new();
-        for test in hits.iter().flat_map(|it| &it.tests).filter(|own| !places.iter().any(|it| it.is_at(own))) {
+        for test in hits.iter().flat_map(|it| &it.tests).filter(|own| !places.iter().any(|it| it.is_at(own)))
+        {
             tests.extend((!tests.contains(test)).then(|| test.clone()));
         }
-        let faulty = tests.first().map(|it| format!("The test of `{}` in `{}` falls short.", it.unit.as_deref().unwrap_or_default(), it.function));
+        let faulty = tests.first().map(|it| {
+            format!(
+                "The test of `{}` in `{}` falls short.",
+                it.unit.as_deref().unwrap_or_default(),
+                it.function
+            )
+        });
         places.splice(1..1, tests);
         let is_here = self.reach.nodes[first.node].distance == 0;
         let boundary = self.arrival.boundary(if is_here { site.role } else { Role::Forward });
@@ -119,7 +126,9 @@ impl Reporter<'_> {
         }
         let notes = [
             faulty,
-            (first.is_doubtful && !first.is_unproved).then(|| "The use is too far from the crossing to tell whether the tests on the way are enough.".into()),
+            (first.is_doubtful && !first.is_unproved).then(|| {
+                "The use is too far from the crossing to tell whether the tests on the way are enough.".into()
+            }),
             first
                 .is_assumed
                 .then(|| "The callee has no source here, and is taken to rely on the value.".into()),
@@ -141,7 +150,11 @@ impl Reporter<'_> {
         let mut finding = Finding {
             class: class_of(&arrival.function.unit, &arrival.ty),
             victim: Some(victim.into()),
-            status: if self.scope.interface.attack.compartment.is_on_platform() { Status::Unproved } else { Status::Open },
+            status: if self.scope.interface.attack.compartment.is_on_platform() {
+                Status::Unproved
+            } else {
+                Status::Open
+            },
             site: Some(boundary.clone()),
             confidence: Confidence::Low,
             path: self.first_steps(&arrival.carrier, &boundary).into(),

@@ -43,7 +43,10 @@ impl Hit {
 
 pub fn open_uses(scope: &Scope, arrival: &Arrival) -> (Reach, Vec<Hit>) {
     let compartment = scope.interface.attack.compartment;
-    if compartment.is_on_platform() && arrival.call.is_some() && scope.interface.is_received(arrival.entry, None).is_some() {
+    if compartment.is_on_platform()
+        && arrival.call.is_some()
+        && scope.interface.is_received(arrival.entry, None).is_some()
+    {
         return search(scope, arrival, &MESSAGE_LIMITS);
     }
     let mut found = search(scope, arrival, &LIMITS[0]);
@@ -175,20 +178,33 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
         let check = classify::check(&site);
         let (roots, verdict) = (reach.route.targets[target].roots, verdicts[target]);
         // A walk through a block is seldom seen to keep to the count that has sized it.
-        let is_of_block = addition.is_some_and(|it| reach.sinks[it].is_followed.is_none()) && gap != Some(Gap::Overflow);
+        let is_of_block =
+            addition.is_some_and(|it| reach.sinks[it].is_followed.is_none()) && gap != Some(Gap::Overflow);
         let is_doubtful = doubt.as_ref().is_some_and(|it| {
             // Nor is the test of an index still known where another function uses the element.
             let stage = reach.route.stages.iter().position(|it| Arc::ptr_eq(&it.function, function));
             let elsewhere = stage.filter(|&it| it != reach.route.targets[target].stage);
             is_of_block
                 || elsewhere.is_some_and(|own| it.is_tested_at(&reach.route, target, (own, used.at)))
-                || (is_unproved && reach.nodes[node].fact.taint.is_null) || it.is_doubtful(scope, &reach.route, target, verdict)
+                || (is_unproved && reach.nodes[node].fact.taint.is_null)
+                || it.is_doubtful(scope, &reach.route, target, verdict)
         });
         let tests = match is_on_platform && !is_doubtful {
             true => doubt::faulty_tests(scope, reach, &proof, roots, gap),
             false => Vec::new(),
         };
-        hits.push(Hit { node, part, check, site, gap, is_assumed, is_unproved, is_of_text, is_doubtful, tests });
+        hits.push(Hit {
+            node,
+            part,
+            check,
+            site,
+            gap,
+            is_assumed,
+            is_unproved,
+            is_of_text,
+            is_doubtful,
+            tests,
+        });
     }
     // A value with a use that can crash is reported for that.
     let crashing = FxHashSet::from_iter(hits.iter().filter(|it| it.can_crash()).map(|it| it.part));

@@ -70,7 +70,8 @@ fn functions_in(scope: &Scope, source: &Arc<Source>, item: Span, field: Option<&
                 && tokens[at - 1] != "."
                 && designated.zip(field).is_none_or(|(own, wanted)| own == wanted) =>
             {
-                let next = tokens[at..].iter().take_while(|it| **it != "}").skip_while(|it| **it != ",").nth(1);
+                let next =
+                    tokens[at..].iter().take_while(|it| **it != "}").skip_while(|it| **it != ",").nth(1);
                 all.push(((token, defining(&unit, token).unwrap_or(source.clone())), next.copied()));
             }
             _ => {}

@@ -125,7 +125,9 @@ impl Walk<'_> {
         function.effects(point, &self.fact.path).all(|effect| match effect {
             _ if is_static => true,
             // The variable now leads to another struct, which has that field too.
-            Effect::Assigned { rest, .. } if matches!(self.fact.origin, Origin::Persistent | Origin::Ambient) && has_deref(&rest) => {
+            Effect::Assigned { rest, .. }
+                if matches!(self.fact.origin, Origin::Persistent | Origin::Ambient) && has_deref(&rest) =>
+            {
                 true
             }
             Effect::Assigned { is_sure, .. } => !is_sure,

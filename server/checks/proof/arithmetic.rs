@@ -68,7 +68,8 @@ impl Run<'_> {
                 self.made_from(ty, &[&value.number])
             }
             (_, Scalar::Pointer)
-                if path.regions.iter().any(|it| it.start == value.number) && self.symbols.take_for_address(&value.number) =>
+                if path.regions.iter().any(|it| it.start == value.number)
+                    && self.symbols.take_for_address(&value.number) =>
             {
                 Value { ty, ..value }
             }

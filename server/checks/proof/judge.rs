@@ -66,7 +66,11 @@ impl Run<'_> {
         let Some(stage) = self.frame().stage else { return };
         // An entry's own run has judged it for any arguments.
         let is_entry = matches!(self.route.source, Source::Parameter(_));
-        if is_entry && self.frames[1..].iter().any(|it| it.stage == Some(0)) && self.root != 0 && self.mode != Mode::Refuting {
+        if is_entry
+            && self.frames[1..].iter().any(|it| it.stage == Some(0))
+            && self.root != 0
+            && self.mode != Mode::Refuting
+        {
             return;
         }
         for index in self.targets.get(&(stage, expr)).cloned().unwrap_or_default() {
@@ -409,7 +413,9 @@ impl Run<'_> {
     fn meet_allocation(&mut self, target: &Target, path: &Path, size: &Linear) -> Verdict {
         // A check or an allocator refuses what is too large, and is fooled only by what has wrapped.
         let function = &self.route.stages[target.stage].function;
-        if !self.project.protects_availability() || self.project.contracts().is_check(function, target.used.at) {
+        if !self.project.protects_availability()
+            || self.project.contracts().is_check(function, target.used.at)
+        {
             let is_own = self.symbols.roots(size) & target.roots != 0;
             let has_wrapped = is_own && path.facts.can_have_wrapped(&self.symbols, size);
             return if has_wrapped { Verdict::Open(Some(Gap::Overflow)) } else { Verdict::Met };

@@ -219,7 +219,10 @@ impl Run<'_> {
         let is_only_mapped = call.contract.is_only_mapped
             || owner.is_some_and(|it| !self.project.is_attacker(call.function, it));
         for proved in call.proves() {
-            let values = proved.amounts().into_iter().map(|it| self.amount(call.function, it, operands, &mut accepted));
+            let values = proved
+                .amounts()
+                .into_iter()
+                .map(|it| self.amount(call.function, it, operands, &mut accepted));
             let values = Vec::from_iter(values);
             if matches!(proved, Requirement::Memory { .. }) && values[0].ty == Scalar::Pointer {
                 self.symbols.take_for_address(&values[0].number);

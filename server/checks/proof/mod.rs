@@ -39,14 +39,14 @@ mod symbols;
 mod tested;
 
 use self::effort::Mode;
-pub use self::tested::Tested;
-use self::run::Run;
 pub use self::layer::{clause_of, copied, lineages};
 use self::outlook::{Guard, Outlook, outlooks};
 use self::review::Review;
 pub use self::route::{Project, Proof, Route, Source, Target, Verdict, WrappedTest};
+use self::run::Run;
 pub use self::slice::Indexes;
 pub use self::symbols::Roots;
+pub use self::tested::Tested;
 
 pub fn prove(project: &dyn Project, route: &Route) -> Proof {
     let (function, stages, uses) = (route.stages[0].function.name, route.stages.len(), route.targets.len());

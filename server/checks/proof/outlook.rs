@@ -205,7 +205,8 @@ pub fn kind_of(project: &dyn Project, stage: &Stage, read: ExprId) -> Option<Kin
                 });
             }
             ExprKind::Cast(..) if is_pointer(inner) && function.unit.is_integer(&function.type_of(outer)) => {
-                let user = function.ancestors(outer).find(|&it| !matches!(function[it].kind, ExprKind::Cast(..)));
+                let user =
+                    function.ancestors(outer).find(|&it| !matches!(function[it].kind, ExprKind::Cast(..)));
                 let is_checked = user.is_some_and(|it| project.contracts().is_check(function, it));
                 return Some(if is_checked { Kind::Check } else { Kind::Conversion });
             }

@@ -28,8 +28,15 @@ impl<'a> Review<'a> {
     /// Runs the route. The uses that an oracle before them proves are settled first, which takes far fewer steps.
     pub fn first_run(project: &'a dyn Project, route: &'a Route, outlooks: Vec<Outlook>) -> Self {
         let verdicts = outlooks.iter().map(|it| it.verdict).collect();
-        let mut review =
-            Self { project, route, outlooks, verdicts, wrapped_tests: Vec::new(), assumed: Vec::new(), met_alone: Vec::new() };
+        let mut review = Self {
+            project,
+            route,
+            outlooks,
+            verdicts,
+            wrapped_tests: Vec::new(),
+            assumed: Vec::new(),
+            met_alone: Vec::new(),
+        };
         let mut pending = review.outlooks.clone();
         let same = review.select(|it| is_layers_pointer(&route.targets[it], route, &pending[it]));
         let near = review.select(|it| {

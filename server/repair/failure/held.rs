@@ -95,7 +95,8 @@ pub fn is_same(context: &Context, branch: &Branch, point: GuardPoint, value: &Ex
 /// Whether nothing that can run before the guard takes anything.
 pub fn is_nothing(context: &Context, point: GuardPoint) -> bool {
     let function = &*context.function;
-    let loops = syntax::around(function, point.stmt).skip(1).filter(|&it| syntax::loop_body(function, it).is_some());
+    let loops =
+        syntax::around(function, point.stmt).skip(1).filter(|&it| syntax::loop_body(function, it).is_some());
     let end = loops.map(|it| function[it].span.end).fold(point.offset, u32::max);
     let is_label = |it: &crate::c::Stmt| matches!(it.kind, StmtKind::Label(_)) && it.span.start < end;
     let before = Span { end, ..function.span };
@@ -103,7 +104,8 @@ pub fn is_nothing(context: &Context, point: GuardPoint) -> bool {
     let is_elsewhere = |it: ExprId| {
         let (graph, later) = (function.graph(), syntax::exprs_in(function, function[point.stmt].span));
         let mut points = later.map(|it| graph.point(it)).peekable();
-        points.peek().is_some() && !points.any(|own| own == graph.point(it) || graph.connects(graph.point(it), own, |_| false))
+        points.peek().is_some()
+            && !points.any(|own| own == graph.point(it) || graph.connects(graph.point(it), own, |_| false))
     };
     is_whole
         && !is_opaque(function)

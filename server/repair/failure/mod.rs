@@ -42,7 +42,10 @@ pub fn statements(context: &Context, point: GuardPoint, check: &ValueCheck) -> V
     };
     policy_action(context)
         .filter(may_leave)
-        .or_else(|| platform::error_return(context, point, &check.value).filter(|_| is_on_platform && may_borrow(context)))
+        .or_else(|| {
+            platform::error_return(context, point, &check.value)
+                .filter(|_| is_on_platform && may_borrow(context))
+        })
         .or_else(borrowed)
         .unwrap_or_else(|| vec![context.style.statement(&stop(context, check))])
 }
@@ -113,7 +116,9 @@ fn borrowable<'a>(
     value: &'a Expr,
 ) -> impl Iterator<Item = Branch> + 'a {
     branches(context, point).into_iter().filter(move |it| {
-        it.avoids(context, value) && held::is_same(context, it, point, value) && outcome::is_failure(context, it)
+        it.avoids(context, value)
+            && held::is_same(context, it, point, value)
+            && outcome::is_failure(context, it)
     })
 }
 

@@ -37,5 +37,7 @@ pub fn may_return(context: &Context, point: GuardPoint, value: &Expr) -> bool {
         _ => false,
     };
     held::is_nothing(context, point)
-        || super::branches(context, point).iter().any(|it| only_returns(it) && held::is_same(context, it, point, value))
+        || super::branches(context, point)
+            .iter()
+            .any(|it| only_returns(it) && held::is_same(context, it, point, value))
 }

@@ -273,6 +273,9 @@ fn in_callee(context: &Context, used: Use, index: usize, depth: usize) -> Option
 fn argument(context: &Context, used: Use, index: usize, requirement: &Requirement) -> Option<Limit> {
     let function = &*context.function;
     let Requirement::Memory { at: Amount::Value(buffer), size: Some(size), .. } = requirement else {
+        if let &Requirement::Allocation(Amount::Value(size)) = requirement {
+            return without_wrap(context, used, size);
+        }
         return None;
     };
     let argument = function.arguments(used.at)[index];
@@ -320,6 +323,20 @@ fn argument(context: &Context, used: Use, index: usize, requirement: &Requiremen
         limit.range.min = Expr::number(0);
     }
     Some(limit).filter(|it| it.greatest.is_none_or(|it| it >= 0))
+}
+
+/// For a `size` that needs no limit, and is the value times or plus a constant: the values for which it does not wrap.
+fn without_wrap(context: &Context, used: Use, size: ExprId) -> Option<Limit> {
+    let (function, (compartment, _)) = (&*context.function, context.finding.compartment(context.policy)?);
+    let size = function.uncast(size);
+    let ExprKind::Binary(operator @ ("*" | "+"), left, right) = function[size].kind else { return None };
+    let (_, other) = [(left, right), (right, left)].into_iter().find(|it| it.0 == used.operand)?;
+    let is_constant = function.constant(other) > Some(0) || function.text(other).starts_with("sizeof");
+    let needs_limit = compartment.protects_availability() && !context.contracts().is_check(function, used.at);
+    (is_constant && !needs_limit && function.is_unsigned(size)).then_some(())?;
+    let greatest = Expr::number(-1).cast(function.type_of(size).declare("")?);
+    let max = greatest.binary(if operator == "*" { "/" } else { "-" }, Expr::of(function, other));
+    Some(Limit { range: Range::new(Expr::number(0), max), greatest: None })
 }
 
 /// For the `from` of `bytes + from` or `&bytes[from]`, at which a call touches `size` bytes.

@@ -33,6 +33,11 @@ fn the_policy_says_what_is_true_of_a_boundary() {
 }
 
 #[test]
+fn a_platform_tells_open_uses_from_unproved_ones() {
+    check("static/platforms.c", all_found);
+}
+
+#[test]
 fn values_are_followed() {
     check("static/flows.c", found);
 }

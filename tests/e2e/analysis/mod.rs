@@ -2,6 +2,7 @@
 
 mod cases;
 mod flows;
+mod modules;
 
 use serde_json::Value;
 

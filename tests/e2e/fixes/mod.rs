@@ -13,6 +13,7 @@
 
 mod failures;
 mod lists;
+mod platforms;
 mod program;
 mod saving;
 mod statics;

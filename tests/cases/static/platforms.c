@@ -1,0 +1,93 @@
+//= A runtime has checked what an entry's signature says, and no more
+//! profile = "wamr"
+#include <string.h>
+typedef struct env *wasm_exec_env_t;
+typedef struct { const char *name; void *function; const char *signature; void *more; } NativeSymbol;
+int wasm_runtime_validate_app_addr(void *module, unsigned long offset, unsigned long n);
+void *wasm_runtime_addr_app_to_native(void *module, unsigned long offset), *module;
+static int fill(wasm_exec_env_t env, char *to, unsigned n, const char *name) { memset(to, 0, n); return strlen(name); }
+static int count(wasm_exec_env_t env, int *out) { return *out = 1; }
+//                                                        ^^^ gap=short-check
+static int checked(wasm_exec_env_t env, unsigned at) { return wasm_runtime_validate_app_addr(module, at, 4) ? *(int *)wasm_runtime_addr_app_to_native(module, at) : 0; }
+static int plain(wasm_exec_env_t env, char *text) { return strlen(text); }
+//                                                                ^^^^ status=open
+static NativeSymbol symbols[] = { { "fill", fill, "(*~$)i", 0 }, { "count", count, "(*)i", 0 }, { "checked", checked, "(i)i", 0 }, { "plain", plain, "(i)i", 0 } };
+
+//= A macro heads each entry, and an offset is checked as a pointer
+//! profile = "wasm3"
+#define m3ApiRawFunction(name) const void *name(void *runtime, void *_ctx, unsigned long *_sp, void *_mem)
+#define m3ApiOffsetToPtr(offset) ((char *)_mem + (offset))
+#define m3ApiCheckMem(p, n) if (outside(p, n)) return "trap"
+m3ApiRawFunction(checked) { int *p = (int *)m3ApiOffsetToPtr(*(unsigned *)_sp); m3ApiCheckMem(p, 8); p[1] = 0; return 0; }
+m3ApiRawFunction(plain) { int *p = (int *)m3ApiOffsetToPtr(*(unsigned *)_sp); *p = 0; return 0; }
+//                                                                             ^ status=open
+
+//= Each function that reads a ring starts a flow
+//! profile = "virtio"
+struct vring_used_elem { unsigned id, len; };
+struct vring_used { unsigned short flags, idx; struct vring_used_elem ring[8]; };
+struct queue { struct vring_used *used; void *cookies[8]; };
+void *plain(struct queue *queue) { return queue->cookies[queue->used->ring[0].id]; }
+//                                                       ^^^^^^^^^^^^^^^^^^^^^^^ status=open
+void *twice(struct vring_used_elem *it, struct queue *queue) { return it->id < 8 ? queue->cookies[it->id] : 0; }
+//                                                                                                ^^^^^^ gap=refetched
+void *once(struct vring_used_elem *it, struct queue *queue) { unsigned id = it->id; return id < 8 ? queue->cookies[id] : 0; }
+void *copied(struct vring_used_elem *it, struct queue *queue) { struct vring_used_elem own = *it; return queue->cookies[own.id]; }
+//                                                                                                                      ^^^^^^ status=open
+
+//= A size may be large, and must not wrap
+//! profile = "optee-core"
+//- core/calls.c
+#include <stdlib.h>
+int check_user_access(int flags, const void *p, size_t n);
+void *kept;
+void syscall_large(size_t n) { kept = malloc(n); }
+void syscall_wraps(size_t n) { kept = malloc(n * 8); }
+//                                           ^ gap=overflow
+void syscall_tested(size_t n) { if (n <= (size_t)-1 / 8) kept = malloc(n * 8); }
+int syscall_short(size_t n) { return check_user_access(0, kept, n * 8); }
+//                                                              ^ gap=overflow
+
+//= The test that falls short is a place of the finding
+//! profile = "optee-core"
+//- core/calls.c
+int check_user_access(int flags, unsigned long p, unsigned long n);
+static int table[8];
+static int fits(unsigned at, unsigned n) { return at < 8 && at + n <= 8; }
+//                                                               ^ use
+void syscall_clear(unsigned n) { if (fits(1, n)) table[n] = 0; }
+//                                                     ^ gap=overflow
+static void put(long *out) { out[1] = 0; }
+//                           ^^^ gap=short-check
+void syscall_put(long *out) { if (!check_user_access(0, (unsigned long)out, sizeof *out)) put(out); }
+//                                                                     ^^^ use
+
+//= A checked value is unproved far from its check, and so is an unchecked one further on
+//! profile = "optee-core"
+//- core/calls.c
+int check_user_access(int flags, unsigned long p, unsigned long n);
+static void last(long *out) { out[1] = 0; }
+//                            ^^^ status=unproved
+static void first(long *out) { last(out); }
+void syscall_far(long *out) { if (!check_user_access(0, (unsigned long)out, sizeof *out)) first(out); }
+static void e(long *out) { *out = 0; }
+static void d(long *out) { e(out); }
+static void c(long *out) { d(out); }
+static void b(long *out) { c(out); }
+static void a(long *out) { b(out); }
+void syscall_further(long *out) { a(out); }
+//                         ^^^ status=unproved
+
+//= A handle that is handed on only as NULL is not followed as a pointer
+//! profile = "freertos"
+struct task { int priority; struct task *next; } *current, *pool[8];
+static int priority(struct task *task) { struct task *own = task == 0 ? current : task; return own->next->priority; }
+int MPU_priorityImpl(struct task *task) { if (task == 0) return priority(task); unsigned at = (unsigned long)task; return at < 8 ? priority(pool[at]) : 0; }
+
+//= A designator that goes into a field makes no more than that hostile
+struct part { char *data; int at; };
+struct job { struct part in; };
+char *lib_text(void);
+static int table[8];
+int run(void) { struct job job = { .in.data = lib_text() }; return table[job.in.at] + *job.in.data; }
+//                                                                                     ^^^^^^^^^^^ status=open

@@ -1,0 +1,88 @@
+//! Fixes on a platform with a profile, which compile with no C library.
+
+use crate::support::Project;
+
+const HEADER: &str = "typedef unsigned long size_t;\n#define TEE_ERROR_BAD_PARAMETERS 6\n#define TEE_ERROR_BAD_STATE 7\n\
+    #define TEE_MEMORY_ACCESS_READ 1\n#define TEE_MEMORY_ACCESS_WRITE 2\n#define TEE_MEMORY_ACCESS_ANY_OWNER 4\n\
+    int check_user_access(int flags, const void *p, size_t n);\nvoid *malloc(size_t), lock(void), unlock(void), panic(void);\n\
+    size_t strlen(const char *);\nextern int table[8], is_ready;\nextern void *kept;\n";
+
+fn project(parameter: &str, body: &str, policy: &str) -> Project {
+    let code = format!(
+        "#include \"core.h\"\n\nint syscall_run({parameter})\n{{\n\tif (!is_ready)\n\t\treturn TEE_ERROR_BAD_STATE;\n{body}\treturn 0;\n}}\n"
+    );
+    let policy = format!("[[compartment]]\nprofile = 'optee-core'\n{policy}");
+    Project::new(&[("civguard.toml", &policy), ("core/core.h", HEADER), ("core/calls.c", &code)])
+}
+
+/// The lines that `fix` adds, after which the code compiles and `check` has nothing left.
+fn guard(parameter: &str, body: &str, policy: &str) -> String {
+    let project = project(parameter, body, policy);
+    let before = project.read("core/calls.c");
+    let fixed = project.civguard(&["fix", "--all", "--no-verify", "--apply"]);
+    let compiled = project.exec(
+        "gcc",
+        &["-ffreestanding", "-nostdinc", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", "core/calls.c"],
+    );
+    assert_eq!(
+        (compiled.status, project.civguard(&["check"]).status),
+        (Some(0), Some(0)),
+        "{compiled:?} {fixed:?}"
+    );
+    assert!(project.files().keys().all(|it| !it.ends_with("civguard.h")));
+    let after = project.read("core/calls.c");
+    let added = after.lines().filter(|line| !before.lines().any(|it| it == *line)).map(str::trim);
+    Vec::from_iter(added).join(" ")
+}
+
+#[test]
+fn a_number_is_compared_and_refused_with_the_error_code() {
+    let index = guard("int at", "\ttable[at] = 0;\n", "");
+    assert_eq!(
+        index,
+        "if (at < 0 || (unsigned long)at >= sizeof table / sizeof table[0]) return TEE_ERROR_BAD_PARAMETERS;"
+    );
+    let count = guard("size_t count", "\tkept = malloc(count * sizeof(long));\n", "");
+    assert_eq!(count, "if (count > (size_t)-1 / sizeof(long)) return TEE_ERROR_BAD_PARAMETERS;");
+}
+
+#[test]
+fn a_pointer_is_checked_for_the_access_that_is_made() {
+    assert!(guard("int *out", "\t*out = 1;\n", "").contains("check_user_access(TEE_MEMORY_ACCESS_WRITE |"));
+    assert!(
+        guard("int *in", "\tis_ready = *in;\n", "").contains("check_user_access(TEE_MEMORY_ACCESS_READ |")
+    );
+}
+
+#[test]
+fn no_guard_returns_inside_a_critical_section() {
+    for policy in ["", "[fix]\non_failure = 'return -1;'"] {
+        let added = guard("unsigned at", "\tlock();\n\ttable[at] = 0;\n\tunlock();\n", policy);
+        assert_eq!(added, "if (at >= sizeof table / sizeof table[0]) panic();");
+    }
+}
+
+#[test]
+fn a_check_that_the_platform_lacks_is_refused() {
+    let project = project("const char *name", "\tis_ready = strlen(name);\n", "");
+    let before = project.files();
+    let ran = project.civguard(&["fix", "--all", "--no-verify", "--apply"]);
+    assert!(format!("{ran:?}").contains("[[fix.validator]]") && project.files() == before, "{ran:?}");
+}
+
+#[test]
+fn an_unproved_value_fails_the_check_and_gets_no_patch_unasked() {
+    let project = project("long *out", "\ta(out);\n", "");
+    let calls = String::from_iter(
+        ["de", "cd", "bc", "ab"]
+            .map(|it| format!("static void {}(long *out) {{ {}(out); }}\n", &it[..1], &it[1..])),
+    );
+    project.write(
+        "core/calls.c",
+        format!("static void e(long *out) {{ *out = 0; }}\n{calls}{}", project.read("core/calls.c")),
+    );
+    let ran = project.civguard(&["check"]);
+    assert!(ran.status == Some(1) && ran.stdout.contains("0 open findings, 1 unproved"), "{ran:?}");
+    assert!(project.civguard(&["check", "--all"]).stdout.contains("is neither shown nor ruled out"));
+    assert_eq!(project.civguard(&["fix", "--all", "--no-verify"]).status, Some(1));
+}
