@@ -10,9 +10,10 @@ use super::limits::MOST_PLATFORM_MOVES;
 use super::scope::Scope;
 use crate::analysis::steps::place_of;
 use crate::c::{ExprId, ExprKind, Function};
-use crate::checks::proof::{Proof, Roots, Route, Target, Tested, Verdict, prove_isolated};
+use crate::checks::proof::{Proof, Roots, Route, Target, Tested, Verdict, clause_of, prove_isolated};
 use crate::checks::{Amount, Requirement};
 use crate::finding::{Gap, Place, Role};
+use crate::policy::layer::Rule;
 
 /// The most moves between functions after which a use is still seen: for a value that a check speaks of, for one
 /// that is compared, and for any other.
@@ -90,7 +91,7 @@ impl Doubt {
                 Verdict::Unrelated => true,
                 // A callee's walk along a buffer is seldom seen to keep to the length that it is given.
                 Verdict::Open(Some(Gap::ShortCheck)) if moves > 0 => {
-                    !checks(scope, route, *roots).iter().any(|it| it.2)
+                    !is_checked_for_constant(scope, route, *roots)
                 }
                 _ => false,
             }
@@ -117,6 +118,14 @@ pub fn faulty_tests(
     }
     found.sort_by_key(|(function, read)| (function.source.name, function[*read].span));
     found.into_iter().map(|(function, read)| place_of(function, read, Role::Presence)).collect()
+}
+
+/// Whether a check of the pointer is of a constant size or, where it has none, what the crossing gives is.
+fn is_checked_for_constant(scope: &Scope, route: &Route, roots: Roots) -> bool {
+    let own = checks(scope, route, roots);
+    let given = clause_of(scope.interface, route, None).filter(|_| own.is_empty() && roots == Route::WHOLE);
+    own.iter().any(|it| it.2)
+        || given.is_some_and(|it| matches!(it.rule, Rule::Array(_)) && it.rule.operands().next().is_none())
 }
 
 /// Each read of the pointer that a check is given, with whether that check is of a constant size.

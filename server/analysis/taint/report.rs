@@ -90,7 +90,7 @@ impl Reporter<'_> {
         {
             tests.extend((!tests.contains(test)).then(|| test.clone()));
         }
-        let faulty = tests.first().map(|it| {
+        let faulty = first.tests.first().map(|it| {
             format!(
                 "The test of `{}` in `{}` falls short.",
                 it.unit.as_deref().unwrap_or_default(),

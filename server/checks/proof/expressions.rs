@@ -437,11 +437,13 @@ impl Run<'_> {
     }
 
     /// `a + b < a` is the test for a wrap, and no mistake.
-    fn note_wrapped_test(&mut self, comparison: ExprId, values: &[Value], path: &Path) {
+    fn note_wrapped_test(&mut self, function: &Function, comparison: ExprId, values: &[Value], path: &Path) {
         let (Some(stage), [left, right]) = (self.frame().stage, values) else { return };
-        for (own, other) in [(left, right), (right, left)] {
+        let ExprKind::Binary(_, first, second) = function[comparison].kind else { return };
+        for (operand, own, other) in [(first, left, right), (second, right, left)] {
             let test = WrappedTest { stage, comparison, roots: self.symbols.roots(&own.number) };
             if test.roots != 0
+                && matches!(function[function.uncast(operand)].kind, ExprKind::Binary(..))
                 && test.roots & self.symbols.roots(&other.number) == 0
                 && path.facts.can_have_wrapped(&self.symbols, &own.number)
                 && !self.wrapped_tests.contains(&test)
@@ -482,7 +484,7 @@ impl Run<'_> {
         };
         let (mut yes, mut no) = (Paths::new(), Paths::new());
         for (path, values) in self.evaluate_all(function, &operands, path) {
-            self.note_wrapped_test(expr, &values, &path);
+            self.note_wrapped_test(function, expr, &values, &path);
             let outcomes = self.compare(
                 operator,
                 &values[0],

@@ -136,7 +136,8 @@ impl Run<'_> {
                     .map_or_else(|| access.at.number.clone(), Linear::from);
                 let is_wild =
                     self.symbols.is_hostile(&start) && self.symbols.roots(&start) & target.roots != 0;
-                let is_address = !target.is_number || self.symbols.base(&access.at.number).is_none();
+                let is_address = !target.is_number
+                    || (self.symbols.base(&access.at.number).is_none() && access.at.array.is_none());
                 let is_array =
                     matches!(function.unit.resolve(&function.type_of(target.used.operand)), Type::Array(..));
                 let is_filled = is_own

@@ -6,8 +6,9 @@ typedef struct { const char *name; void *function; const char *signature; void *
 int wasm_runtime_validate_app_addr(void *module, unsigned long offset, unsigned long n);
 void *wasm_runtime_addr_app_to_native(void *module, unsigned long offset), *module;
 static int fill(wasm_exec_env_t env, char *to, unsigned n, const char *name) { memset(to, 0, n); return strlen(name); }
-static int count(wasm_exec_env_t env, int *out) { return *out = 1; }
-//                                                        ^^^ gap=short-check
+static int put(int *out) { return *out = 1; }
+//                                 ^^^ gap=short-check status=open
+static int count(wasm_exec_env_t env, int *out) { return put(out); }
 static int checked(wasm_exec_env_t env, unsigned at) { return wasm_runtime_validate_app_addr(module, at, 4) ? *(int *)wasm_runtime_addr_app_to_native(module, at) : 0; }
 static int plain(wasm_exec_env_t env, char *text) { return strlen(text); }
 //                                                                ^^^^ status=open
@@ -91,3 +92,11 @@ char *lib_text(void);
 static int table[8];
 int run(void) { struct job job = { .in.data = lib_text() }; return table[job.in.at] + *job.in.data; }
 //                                                                                     ^^^^^^^^^^^ status=open
+
+//= An array has its length in a struct whose address is computed from numbers
+struct state { int events[8]; };
+extern unsigned long area, offset;
+unsigned lib_index(void);
+int tested(void) { unsigned at = lib_index(); struct state *own = (struct state *)(area + offset); return at < 8 ? own->events[at] : 0; }
+int loose(void) { unsigned at = lib_index(); struct state *own = (struct state *)(area + offset); return at < 9 ? own->events[at] : 0; }
+//                                                                                                                            ^^ gap=loose-bound
