@@ -115,8 +115,13 @@ fn write(
         draft.edit(&first.file, edits, true)?;
         return Ok(Patch { title, strategy, is_only_mapped: false, files: draft.finish() });
     }
-    let is_near =
-        |it: &&Place| further.len() <= FEW_USES || (&it.file, &it.function) == (&first.file, &first.function);
+    // On a platform, what is made of the value is mostly checked already.
+    let is_on_platform = finding.compartment(policy).is_some_and(|it| it.0.is_on_platform());
+    let is_near = |it: &&Place| {
+        further.len() <= FEW_USES
+            || ((&it.file, &it.function) == (&first.file, &first.function)
+                && (!is_on_platform || it.unit == first.unit))
+    };
     let mut places: Vec<&Place> = [first]
         .into_iter()
         .chain(further.iter().filter(|it| it.role != Role::Presence).filter(is_near))

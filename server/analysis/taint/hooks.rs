@@ -20,6 +20,9 @@ const LOADERS: [&str; 2] = ["dlsym", "GetProcAddress"];
 
 pub type Call = (Arc<Function>, ExprId);
 
+/// Gives, for a callee that is a hook, its name and the part of that which a module knows it by.
+type Recognizer<'a> = dyn Fn(&Function, ExprId) -> Option<(Name, String)> + Sync + 'a;
+
 pub struct Hook {
     pub name: Name,
     /// The module's function that runs there, as far as the source or the policy tells. Otherwise the hook's name.
@@ -69,30 +72,29 @@ fn entry_at(scope: &Scope, entries: &[Name], hook: &str) -> Option<Name> {
     scope.interface.hooked_to(hook).or_else(outside)
 }
 
-/// The calls that `pattern` takes, each with its hook's name and the part of that which a module knows it by.
+/// The calls that `pattern` takes, each with the two names of its hook.
 fn matching(scope: &Scope, pattern: &str) -> Vec<(Name, String, Call)> {
-    let calls_in =
-        |words: Vec<Word>, is_hook: &(dyn Fn(&Function, ExprId) -> Option<(Name, String)> + Sync)| {
-            let mut starts = words.into_iter().flat_map(|it| scope.readers(it).to_vec()).collect::<Vec<_>>();
-            starts.retain(|it| !scope.policy.analysis.excludes(&it.0.name));
-            starts.sort_by_key(|it| (it.0.name, it.1));
-            starts.dedup_by_key(|it| (it.0.name, it.1));
-            let calls = |(source, start): &(Arc<Source>, u32)| {
-                let Some(function) = scope.interface.program.function_at(source, *start) else {
-                    scope.interface.note_unparsed_at(source, *start);
-                    return Vec::new();
-                };
-                let hook = |call: ExprId| {
-                    let ExprKind::Call { mut callee, .. } = function[call].kind else { return None };
-                    while let ExprKind::Deref(inner) = function[callee].kind {
-                        callee = inner;
-                    }
-                    is_hook(&function, callee).map(|(name, short)| (name, short, (function.clone(), call)))
-                };
-                function.calls().filter_map(hook).collect()
+    let calls_in = |words: Vec<Word>, is_hook: &Recognizer| {
+        let mut starts = words.into_iter().flat_map(|it| scope.readers(it).to_vec()).collect::<Vec<_>>();
+        starts.retain(|it| !scope.policy.analysis.excludes(&it.0.name));
+        starts.sort_by_key(|it| (it.0.name, it.1));
+        starts.dedup_by_key(|it| (it.0.name, it.1));
+        let calls = |(source, start): &(Arc<Source>, u32)| {
+            let Some(function) = scope.interface.program.function_at(source, *start) else {
+                scope.interface.note_unparsed_at(source, *start);
+                return Vec::new();
             };
-            starts.par_iter().flat_map_iter(calls).collect::<Vec<_>>()
+            let hook = |call: ExprId| {
+                let ExprKind::Call { mut callee, .. } = function[call].kind else { return None };
+                while let ExprKind::Deref(inner) = function[callee].kind {
+                    callee = inner;
+                }
+                is_hook(&function, callee).map(|(name, short)| (name, short, (function.clone(), call)))
+            };
+            function.calls().filter_map(hook).collect()
         };
+        starts.par_iter().flat_map_iter(calls).collect::<Vec<_>>()
+    };
     if let Some((ty, field)) = pattern.split_once('.') {
         let (tag, field) = (Name::from(ty.rsplit(' ').next().unwrap_or(ty)), Name::from(field));
         if !scope.interface.program.summed_up().any(|it| it.words().plain().any(|word| tag == word)) {

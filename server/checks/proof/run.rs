@@ -244,8 +244,8 @@ impl<'a> Run<'a> {
             let route = self.route;
             self.give_up(|index, outlook| {
                 let is_deciding = route.targets[index].roots & !found != 0 && !has_enough;
-                !effort.is_worth(outlook.guard, is_deciding)
-                    && !(is_deciding && route.is_near.get(index) == Some(&true))
+                let is_near = route.is_near.get(index) == Some(&true);
+                !(effort.is_worth(outlook.guard, is_deciding) || (is_deciding && is_near))
             });
         }
         if self.is_settled(self.root) {

@@ -36,8 +36,18 @@ pub fn may_return(context: &Context, point: GuardPoint, value: &Expr) -> bool {
             if value.is_none_or(|it| syntax::parts(function, it).iter().all(|&it| !matches!(function[it].kind, ExprKind::Call { .. })))),
         _ => false,
     };
+    // The guarded statement is itself a refusal of the value.
+    let refuses_value = |it: &Branch| {
+        let parts = syntax::parts(function, it.condition);
+        it.stmt == point.stmt
+            && point.offset <= function[it.stmt].span.start
+            && syntax::is_pure(function, it.condition)
+            && !parts.iter().any(|&it| {
+                matches!(function[it].kind, ExprKind::Call { .. } | ExprKind::Binary("&&" | "||", ..))
+            })
+            && parts.iter().any(|&it| value.is_at(function, it))
+    };
+    let holds_the_same = |it: &Branch| refuses_value(it) || held::is_same(context, it, point, value);
     held::is_nothing(context, point)
-        || super::branches(context, point)
-            .iter()
-            .any(|it| only_returns(it) && held::is_same(context, it, point, value))
+        || super::branches(context, point).iter().any(|it| only_returns(it) && holds_the_same(it))
 }

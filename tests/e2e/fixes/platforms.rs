@@ -86,3 +86,9 @@ fn an_unproved_value_fails_the_check_and_gets_no_patch_unasked() {
     assert!(project.civguard(&["check", "--all"]).stdout.contains("is neither shown nor ruled out"));
     assert_eq!(project.civguard(&["fix", "--all", "--no-verify"]).status, Some(1));
 }
+
+#[test]
+fn a_guard_returns_where_the_guarded_statement_would() {
+    let body = "\tlock();\n\tunlock();\n\tif (table[at] == 0)\n\t\treturn TEE_ERROR_BAD_STATE;\n\t__asm__ volatile(\"\");\n";
+    assert!(guard("unsigned at", body, "").ends_with("return TEE_ERROR_BAD_PARAMETERS;"));
+}
