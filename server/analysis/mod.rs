@@ -31,6 +31,7 @@ pub use self::coverage::coverage;
 pub use self::crash::landmarks::set_landmarks;
 use self::crash::{drift, injection, landmarks};
 use self::interface::Interface;
+pub use self::interface::spells_in;
 pub use self::local_proof::local_proof;
 pub use self::mentions::interface_mentions;
 pub use self::taint::confirm::{mark_gaps, merge as confirm};

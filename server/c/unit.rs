@@ -160,6 +160,18 @@ impl Unit {
         expanded.map(|it| it.tokens.iter().map(|token| token.text).collect()).unwrap_or_default()
     }
 
+    /// The value that an expression of macros, enumerators and numbers has at the file's end.
+    pub fn constant(&self, text: &str) -> Option<i128> {
+        let is_type =
+            |name: Name| self.is_typedef(name) || matches!(name.as_str(), "unsigned" | "int" | "long");
+        let value = |name| match self.entity(Namespace::Value, name)? {
+            Entity::Enumerator(value) => value,
+            Entity::Object(object) => object.constant().map(i128::from),
+            Entity::Type(_) => None,
+        };
+        self.environment.constant(self.main(), text, &is_type, &value)
+    }
+
     /// Whether the name is a macro's, or is declared at file scope.
     pub fn knows(&self, name: Name) -> bool {
         self.environment.is_macro(name)

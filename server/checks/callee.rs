@@ -252,6 +252,7 @@ impl<'f> Call<'f> {
             Returned::Inside(it)
             | Returned::Magnitude(it)
             | Returned::MadeFrom(it)
+            | Returned::Counted(it, _)
             | Returned::StringOr(it, _) => is(it).then_some(Flow::Result),
             Returned::Duplicate(it) => measures(it).then_some(Flow::Text(None)),
             Returned::Overflows(to, it) => depends(it).then_some(Flow::Number(*to)),

@@ -1,6 +1,7 @@
 //! What one function requires of its arguments, does with them, and proves about them.
 
 use super::requirement::{Amount, Operator, Requirement, Shape};
+use crate::c::Unit;
 use crate::policy::{Checked, Success, Validator};
 
 /// The operands are the positions of parameters, counted from 0.
@@ -15,6 +16,8 @@ pub struct Contract {
     /// What holds if it succeeds. That makes it a check.
     pub proves: Vec<Requirement<usize>>,
     pub success: Success,
+    /// With this, what it proves writable is only readable unless the call asks for more.
+    pub access: Option<Access>,
     /// The victim's own memory and handles pass the check too.
     pub is_only_mapped: bool,
     /// The parameter that says whose memory passes.
@@ -25,6 +28,25 @@ pub struct Contract {
     pub holding: Option<Holding>,
     /// It prints a diagnostic, whatever its arguments.
     pub is_diagnostic: bool,
+}
+
+/// The parameter by which a check is told whether memory is to be written. Its values are C expressions.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Access {
+    pub parameter: usize,
+    pub read: String,
+    pub write: String,
+}
+
+impl Access {
+    /// Whether these flags ask for writing. `None` if the file does not show what they mean.
+    pub fn asks_to_write(&self, unit: &Unit, flags: i128) -> Option<bool> {
+        let (read, write) = (unit.constant(&self.read)?, unit.constant(&self.write)?);
+        Some(match write & !read {
+            0 => flags & read & !write == 0,
+            bits => flags & bits == bits,
+        })
+    }
 }
 
 /// What a call does to the things that a program holds: memory, descriptors, locks, its working folder.
@@ -77,6 +99,8 @@ pub enum Returned {
     Magnitude(usize),
     /// A number that whoever chooses the argument can choose too.
     MadeFrom(usize),
+    /// The same, from 0 up to the constant, as a count of bits is.
+    Counted(usize, i128),
     /// The argument if it is a string, and else the other one.
     StringOr(usize, usize),
     /// Whether the amount does not fit where the argument points to. It is stored there either way.
@@ -175,7 +199,19 @@ impl Contract {
             ],
             (Checked::Pointer | Checked::Handle, ..) => vec![own],
         };
-        Self { parameters: validator.arguments.len(), proves, success: validator.succeeds, ..Self::default() }
+        let access = validator.arguments.iter().position(|it| it.contains("{access}"));
+        let access = access.map(|parameter| Access {
+            parameter,
+            read: validator.read.clone(),
+            write: validator.write.clone(),
+        });
+        Self {
+            parameters: validator.arguments.len(),
+            proves,
+            success: validator.succeeds,
+            access,
+            ..Self::default()
+        }
     }
 
     /// Of an allocator whose size is the product of these parameters.

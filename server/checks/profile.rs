@@ -196,6 +196,9 @@ impl Entry {
             ("duplicate", [length]) => Returned::Duplicate(self.amount(length)?),
             ("magnitude", [number]) => Returned::Magnitude(self.parameter(number)?),
             ("made_from", [source]) => Returned::MadeFrom(self.parameter(source)?),
+            ("counted", [source, Term::Word(most)]) => {
+                Returned::Counted(self.parameter(source)?, most.parse()?)
+            }
             ("overflows", [to, exact]) => Returned::Overflows(self.parameter(to)?, self.amount(exact)?),
             ("string_or", [a, b]) => Returned::StringOr(self.parameter(a)?, self.parameter(b)?),
             _ => Returned::Exactly(self.amount(term)?),

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::contract::Contract;
+use super::contract::{Access, Contract};
 use super::profile::Entry;
 use crate::policy::{Located, Mistake, Policy, Stated};
 
@@ -21,7 +21,12 @@ fn entry(stated: &Stated, is_wanted: impl Fn(&Located) -> bool) -> Entry {
 }
 
 pub fn contract(stated: &Stated) -> Result<Contract> {
-    Ok(Contract { success: stated.succeeds, ..entry(stated, |_| true).contract()? })
+    let access = stated.access.map(|parameter| Access {
+        parameter,
+        read: stated.read.clone(),
+        write: stated.write.clone(),
+    });
+    Ok(Contract { success: stated.succeeds, access, ..entry(stated, |_| true).contract()? })
 }
 
 /// One for each clause that cannot be read.

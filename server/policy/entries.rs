@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use super::Model;
 use super::read::{is_identifier, texts};
 use super::table::Table;
+use crate::text::Span;
 
 #[derive(Clone, Debug, Default, JsonSchema)]
 pub struct Entries {
@@ -17,6 +18,9 @@ pub struct Entries {
     pub hooks: Vec<String>,
     /// For a sandbox: the structs that lie in memory which it can write at any time, as in `struct ring`.
     pub memory: Vec<String>,
+    /// Those of all three that the policy itself writes, and not its profile.
+    #[schemars(skip)]
+    pub written: Vec<(String, Span)>,
 }
 
 impl Entries {
@@ -24,6 +28,7 @@ impl Entries {
 
     /// `base` are those of the compartment's profile.
     pub(super) fn read(table: &mut Table, model: Option<Model>, base: Self) -> Self {
+        let mut written = Vec::new();
         let mut list = |key, first: Vec<String>, misfit, (what, remedy): (&str, &str)| {
             let mut all = table.strings(key);
             let is_name = |text: &str| {
@@ -33,6 +38,7 @@ impl Entries {
             for (name, span) in all.extract_if(.., |it| model == Some(misfit) || !is_name(it.0)) {
                 table.note(span, format!("`{name}` is no {what}"), remedy);
             }
+            written.extend(all.iter().map(|it| (it.0.to_owned(), it.1)));
             [first, texts(all)].concat()
         };
         let tables =
@@ -44,6 +50,7 @@ impl Entries {
             hooks: list("hooks", base.hooks, Model::Safebox, hooks),
             memory: list("memory", base.memory, Model::Safebox, memory),
             signatures: table.flag("signatures") || base.signatures,
+            written,
         }
     }
 

@@ -3,6 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::patterns::{Pattern, Patterns};
+use super::read::is_identifier;
 use super::{Mistake, Policy, closest};
 use crate::paths::base_name;
 
@@ -93,6 +94,24 @@ pub fn unmatched_interface<'a>(
         }
     }
     (misspelt, unused)
+}
+
+/// The tables, hooks and shared structs, and then the functions of contracts, that have a word which no file spells.
+/// `is_spelled` is given a word, and whether that can be a part of a name.
+pub fn unmatched_names(policy: &Policy, is_spelled: impl Fn(&str, bool) -> bool) -> [Vec<Mistake>; 2] {
+    let mistake = |text: &str, span| {
+        let mut words = text.split(['.', ' ', '*']).filter(|it| !matches!(*it, "" | "struct" | "union"));
+        let word = words.find(|it| !is_spelled(it, text.contains('*')))?;
+        Some(Mistake::new(span, format!("no C file in the project spells `{word}`"), "check the spelling"))
+    };
+    let entries = policy.compartments.iter().flat_map(|it| &it.entries.written);
+    let functions = policy.contracts.iter().flat_map(|it| &it.functions.list);
+    let is_own =
+        |it: &&Pattern| is_identifier(&it.text) && policy.profiles.iter().all(|(_, span)| *span != it.span);
+    [
+        entries.filter_map(|(text, span)| mistake(text, *span)).collect(),
+        functions.filter(is_own).filter_map(|it| mistake(&it.text, it.span)).collect(),
+    ]
 }
 
 /// Suggests the pattern for some of `names` that `text` is most likely a slip for.

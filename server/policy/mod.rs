@@ -23,7 +23,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 pub use self::entries::Entries;
-pub use self::judge::{overlaps, unmatched_interface, unmatched_libraries, unmatched_sources};
+pub use self::judge::{
+    overlaps, unmatched_interface, unmatched_libraries, unmatched_names, unmatched_sources,
+};
 use self::patterns::Patterns;
 pub use self::patterns::ReportPath;
 pub use self::profile::{PROFILES, shipped_hooks};

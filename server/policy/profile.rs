@@ -94,6 +94,7 @@ impl Policy {
 
     fn move_to(&mut self, span: Span) {
         for contract in &mut self.contracts {
+            contract.functions.list.iter_mut().for_each(|it| it.span = span);
             let clauses =
                 [&mut contract.requires, &mut contract.nullable, &mut contract.ensures, &mut contract.proves];
             clauses.into_iter().flatten().chain(&mut contract.result).for_each(|it| it.1 = span);

@@ -291,12 +291,7 @@ fn validator(table: &mut Table) -> Option<Validator> {
             "write a `[[contract]]` for a check that leaves by itself",
         );
     }
-    let [read, write] = ["read", "write"].map(|key| {
-        if arguments.iter().any(|it| it.contains("{access}")) {
-            table.require(key, "what stands for `{access}`, in `read` and in `write`");
-        }
-        table.string(key).map(|it| it.0.into()).unwrap_or_default()
-    });
+    let [read, write] = stated::accesses(table, arguments.iter().any(|it| it.contains("{access}")));
     Some(Validator { function: function?, checks: checks?, of_type, arguments, read, write, succeeds })
 }
 

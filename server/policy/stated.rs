@@ -37,6 +37,13 @@ pub struct Stated {
     pub proves: Vec<Located>,
     /// How a check tells that it has succeeded. The default is `nonzero`.
     pub succeeds: Success,
+    /// The parameter that tells a check whether memory is to be written. Unless it does, `writable` is only `readable`.
+    #[schemars(with = "String")]
+    pub access: Option<usize>,
+    /// What `access` is where the memory is only read: a C expression.
+    pub read: String,
+    /// What `access` is where it is written.
+    pub write: String,
     /// For a function that takes in the attacker's data: the parameters that it fills, or `result`. Nothing else is hostile.
     pub receives: Vec<String>,
     /// What holds of the attacker's values as they arrive, such as `data array(size)` or `result at most room`.
@@ -148,6 +155,16 @@ pub(super) fn success(table: &mut Table) -> Success {
         .unwrap_or_default()
 }
 
+/// The keys `read` and `write` of a check.
+pub(super) fn accesses(table: &mut Table, are_needed: bool) -> [String; 2] {
+    ["read", "write"].map(|key| {
+        if are_needed {
+            table.require(key, "the flags that ask for each access, in `read` and in `write`");
+        }
+        table.string(key).map(|it| it.0.into()).unwrap_or_default()
+    })
+}
+
 pub(super) fn read(table: &mut Table) -> Option<Stated> {
     table.require("functions", r#"the functions that it is about, as in `functions = ["copy_in"]`"#);
     let functions = Patterns::new(Kind::Function, &table.strings("functions"), table.mistakes);
@@ -164,6 +181,14 @@ pub(super) fn read(table: &mut Table) -> Option<Stated> {
     let [requires, nullable, ensures, proves] = ["requires", "nullable", "ensures", "proves"]
         .map(|key| table.strings(key).into_iter().map(located).collect());
     let (result, succeeds) = (table.string("result").map(located), success(table));
+    let access = table.string("access").and_then(|(name, span)| {
+        let position = parameters.iter().position(|it| it == name);
+        if position.is_none() {
+            table.note(span, format!("`{name}` is no parameter"), "name it in `parameters`");
+        }
+        position
+    });
+    let [read, write] = accesses(table, access.is_some());
     let receives = table.strings("receives");
     for &(name, span) in
         receives.iter().filter(|it| it.0 != "result" && !parameters.iter().any(|own| own == it.0))
@@ -181,6 +206,9 @@ pub(super) fn read(table: &mut Table) -> Option<Stated> {
         result,
         proves,
         succeeds,
+        access,
+        read,
+        write,
         receives,
         given,
         promises,
@@ -201,13 +229,13 @@ fn clauses(table: &mut Table, key: &'static str, parameters: &[String]) -> Optio
                     )
                 )
         };
-        match format!("function({}): {text}", parameters.join(", ")).parse::<layer::Contract>() {
-            Ok(own) if key == "promises" && !own.clauses.iter().all(is_bound) => table.note(
+        match all.read_clause(&Vec::from_iter(text.split_whitespace()).join(" ")) {
+            Ok(own) if key == "promises" && !is_bound(&own) => table.note(
                 span,
                 format!("`{text}` is no promise"),
                 "write `result at most` and a parameter or a number",
             ),
-            Ok(own) => all.clauses.extend(own.clauses),
+            Ok(own) => all.clauses.push(own),
             Err(message) => table.note(
                 span,
                 message,

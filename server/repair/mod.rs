@@ -41,7 +41,7 @@ pub use self::guards::format::UNSAFE_FORMAT;
 pub use self::header::{has_oracles, is_header};
 pub use self::isolation::is_owner_header;
 use self::oracles::Test;
-use crate::c::{Program, Type};
+use crate::c::{Name, Program, Type};
 use crate::checks::Shape;
 use crate::finding::{Edit, Finding, Patch, Place, Refusal, Role, Strategy, Technique};
 use crate::policy::{Bound, Policy};
@@ -232,6 +232,23 @@ pub fn extent_template(program: &Program, policy: &Policy, finding: &Finding) ->
     })
 }
 
+/// A function between the boundary and the guard that is also called in another way.
+fn shared_helper(context: &Context) -> Option<Name> {
+    let (boundary, mut function) = (context.finding.boundary.as_ref()?, context.function.clone());
+    for _ in 0..context.finding.path.len() {
+        if function.name == boundary.function.as_str() {
+            break;
+        }
+        let mut references = context.program.references(&function);
+        match references.calls.pop() {
+            Some((caller, _)) if references.calls.is_empty() => function = caller,
+            Some(_) => return Some(function.name),
+            None => break,
+        }
+    }
+    None
+}
+
 fn qualified(title: String, is_only_mapped: bool) -> String {
     if is_only_mapped { title + " (stops crashes only)" } else { title }
 }
@@ -247,6 +264,16 @@ fn add(draft: &mut Draft, context: &Context, guard: Guard, is_last: bool) -> Res
     if context.is_on_platform() && is_safebox && guard.check.is_only_mapped(context) {
         return Err(Refusal::Unfit(format!(
             "All of the safebox's own memory is mapped, so only its own check can judge `{}`. Name that in a `[[fix.validator]]`.",
+            guard.check.value
+        )));
+    }
+    if context.is_on_platform()
+        && is_safebox
+        && !guard.check.is_of_number()
+        && let Some(shared) = shared_helper(context)
+    {
+        return Err(Refusal::Unfit(format!(
+            "`{shared}` has other callers, whose pointers can be the safebox's own. Check `{}` where it arrives.",
             guard.check.value
         )));
     }

@@ -2,8 +2,8 @@
 
 use super::context::Context;
 use super::edit::code;
-use super::expr::Expr;
-use crate::c::Type;
+use super::expr::{Expr, tokens_in};
+use crate::c::{Function, Name, TokenKind, Type, is_keyword};
 use crate::policy::{Checked, Success, Validator};
 
 /// The validator for a value of this type. One that names the type comes first.
@@ -19,9 +19,29 @@ pub fn find<'a>(context: &Context<'a>, kind: Checked, ty: &Type) -> Option<&'a V
         it.checks == kind
             && it.function != context.function.name.as_str()
             // A profile also has the checks of the platform's other releases.
-            && (!context.is_on_platform() || unit.knows(it.function.as_str().into()))
+            && (!context.is_on_platform() || can_call(&context.function, it))
     });
     all.filter(|it| it.of_type.as_ref().is_none_or(fits)).min_by_key(|it| it.of_type.is_none())
+}
+
+/// Whether the file declares the validator, and all that its arguments name is at hand and set anywhere in the function.
+fn can_call(function: &Function, validator: &Validator) -> bool {
+    let is_at_hand = |name: Name| {
+        let local = function.ast.vars().find(|it| it.1.name == name);
+        local.map_or_else(
+            || function.unit.knows(name) || is_keyword(name.as_bytes()),
+            |it| function.parameters.contains(&it.0),
+        )
+    };
+    let fits = |argument: &String| {
+        let tokens =
+            Vec::from_iter([(TokenKind::Punct, &b"("[..])].into_iter().chain(tokens_in(argument.as_bytes())));
+        let names = tokens
+            .windows(2)
+            .filter(|it| it[1].0 == TokenKind::Word && !matches!(it[0].1, b"{" | b"." | b"->"));
+        names.map(|it| Name::of(it[1].1)).all(is_at_hand)
+    };
+    function.unit.knows(validator.function.as_str().into()) && validator.arguments.iter().all(fits)
 }
 
 /// The condition that `validator` accepts. In its arguments, each placeholder, such as `{size}`, gives way to its expression.

@@ -3,9 +3,11 @@
 use std::io::ErrorKind;
 use std::path::Path;
 
+use bstr::ByteSlice;
 use rayon::prelude::*;
 
 use super::Options;
+use crate::analysis::spells_in;
 use crate::c::Program;
 use crate::finding::{Coverage, Crash, Problem, Severity};
 use crate::init::is_standard_header;
@@ -106,9 +108,16 @@ pub fn idle_patterns(
 
     let mut mistakes = policy::unmatched_sources(policy, &files(program));
     let mentioned = || distinct(program.function_names());
-    let (misspelt, unused) =
+    let (mut misspelt, unused) =
         policy::unmatched_interface(policy, &functions, mentioned, || declared_functions(policy, program));
     mistakes.extend(unused);
+    let is_spelled = |word: &str, is_part: bool| {
+        let mut texts = program.summed_up().map(|it| it.text());
+        texts.any(|it| if is_part { it.contains_str(word) } else { spells_in(it, word) })
+    };
+    let [entries, contracts] = policy::unmatched_names(policy, is_spelled);
+    misspelt.extend(entries);
+    mistakes.extend(contracts);
     mistakes.extend(policy::unmatched_libraries(policy, &modules));
     let missing = policy.expected_paths.iter().filter(|(path, _)| !options.root.join(path).exists());
     mistakes.extend(missing.map(|(path, span)| Mistake {

@@ -8,11 +8,11 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
 use super::body::{Body, Mention};
-use super::contents::implied;
+use super::contents::{implied, loses_type};
 use super::crossing::Arrival;
 use super::fact::{Fact, Origin, Taint, has_deref};
 use super::scope::Scope;
-use crate::c::{Definition, ExprKind, Function, Name, Path, Point, Record, Source, Type, Word};
+use crate::c::{Definition, ExprKind, Function, Name, Path, Point, Record, Root, Source, Step, Type, Word};
 use crate::finding::Carrier;
 use crate::paths::base_name;
 
@@ -40,8 +40,13 @@ fn of_struct(scope: &Scope, entry: Name) -> Vec<Arrival> {
     let arrival = |function: Arc<Function>| {
         let body = scope.body(&function);
         let facts = facts(scope, &body, &record, Taint { is_shared: true, ..Taint::default() });
-        let mentions = body.all_mentions().filter(|own| facts.iter().any(|it| it.path == own.object));
-        let call = Some(mentions.map(|it| it.expr).min()?);
+        let mentions = body.all_mentions().filter(|own| {
+            facts
+                .iter()
+                .any(|it| it.path.after(&own.object).is_some_and(|it| matches!(it.0, [] | [Step::Deref])))
+        });
+        let is_exact = |own: &Mention| facts.iter().any(|it| it.path == own.object);
+        let call = Some(mentions.min_by_key(|it| (!is_exact(it), it.expr))?.expr);
         Some(Arrival {
             function,
             entry,
@@ -90,7 +95,8 @@ pub fn readers(scope: &Scope, files: &[Arc<Source>], record: &Record, name: Name
     starts.par_iter().filter(|_| !scope.extent.is_cancelled()).filter_map(parse).collect()
 }
 
-/// A fact for each field that the function names of such a struct behind a pointer, and for each copy of a whole one.
+/// A fact for each field that the function names of such a struct behind a pointer or in a global variable, for each copy
+/// of a whole one, and for each that it hands on under another type.
 pub fn facts(scope: &Scope, body: &Body, record: &Record, taint: Taint) -> Vec<Fact> {
     let (function, unit) = (&*body.function, &body.function.unit);
     let is_own = |ty: Type| unit.record(&ty).is_some_and(|it| it.key == record.key);
@@ -100,7 +106,10 @@ pub fn facts(scope: &Scope, body: &Body, record: &Record, taint: Taint) -> Vec<F
         is_own(if is_arrow { unit.pointee(&ty)? } else { ty }).then_some(())?;
         Some(Path::new(mention.object.root).then(mention.object.steps.split_last()?.1))
     };
-    let mut mentions = Vec::from_iter(body.all_mentions().filter(|it| has_deref(&it.object.steps)));
+    let mut mentions = Vec::from_iter(
+        body.all_mentions()
+            .filter(|it| has_deref(&it.object.steps) || matches!(it.object.root, Root::Global(_))),
+    );
     mentions.sort_by_key(|it| it.expr);
     let (mut seen, mut all) = (FxHashSet::default(), Vec::new());
     for path in mentions.iter().filter_map(|it| whole(it)).filter(|it| seen.insert(it.clone())) {
@@ -110,5 +119,13 @@ pub fn facts(scope: &Scope, body: &Body, record: &Record, taint: Taint) -> Vec<F
         .iter()
         .filter(|it| !body.destinations(it.expr).is_empty() && is_own(function.type_of(it.expr)));
     all.extend(copies.map(|it| Fact { path: it.object.clone(), taint, origin: Origin::Ambient }));
+    let points_to_own = |it: &&Mention| unit.pointee(&function.type_of(it.expr)).is_some_and(is_own);
+    let untyped = body
+        .all_mentions()
+        .filter(|it| taint.is_shared && points_to_own(it) && loses_type(function, it.expr));
+    let mut untyped = Vec::from_iter(untyped);
+    untyped.sort_by_key(|it| it.expr);
+    let target = |it: &Mention| it.object.clone().then(if it.is_address { &[] } else { &[Step::Deref] });
+    all.extend(untyped.into_iter().map(|it| Fact { path: target(it), taint, origin: Origin::Ambient }));
     all.into_iter().map(|it| Fact { origin: Origin::Ambient, ..it }).collect()
 }

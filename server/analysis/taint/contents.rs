@@ -147,3 +147,22 @@ pub fn record_name(ty: &Type) -> Name {
     let plain = if let Type::Const(inner) = ty { inner } else { ty };
     Name::from(plain.declare("").as_deref().unwrap_or("a struct"))
 }
+
+/// Whether the pointer `expr` goes on as a pointer to something else, by a cast, an argument or an assignment.
+pub fn loses_type(function: &Function, expr: ExprId) -> bool {
+    let unit = &function.unit;
+    let key = |ty: &Type| unit.record(&unit.pointee(ty)?).map(|it| it.key);
+    let wanted = match function[expr].parent.map(|it| (it, &function[it].kind)) {
+        Some((_, ExprKind::Cast(ty, _))) => Some(Type::clone(ty)),
+        Some((_, &ExprKind::Assign { target, value, .. })) if value == expr => Some(function.type_of(target)),
+        Some((call, ExprKind::Call { arguments, .. })) => {
+            let index = arguments.iter().position(|&it| it == expr);
+            index.map(|index| {
+                function.signature(call).and_then(|it| it.parameters.get(index).cloned()).unwrap_or_default()
+            })
+        }
+        Some(_) => None,
+        None => function.ast.vars().find(|it| it.1.init == Some(expr)).map(|it| it.1.ty.clone()),
+    };
+    wanted.is_some_and(|it| !unit.is_integer(&it) && key(&it) != key(&function.type_of(expr)))
+}

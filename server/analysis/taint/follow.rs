@@ -268,14 +268,14 @@ pub fn follow_from(
 }
 
 impl Follower<'_> {
-    /// Whether the value is a pointer or a number that the policy does not vouch for, and no check speaks of.
+    /// Whether the value is a pointer or a number that is used, though neither the policy nor a check vouches for it.
     fn is_wild(&self) -> bool {
         let first = &self.arrival.facts[0];
         let is_plain =
             !first.taint.is_vouched && first.origin == Origin::Stored && first.taint.part == Part::Whole;
         let is_bytes = self.arrival.carrier != Carrier::Result && self.arrival.call.is_some();
         let is_checked = || Tested::of(self.scope.interface, &self.reach.route).checked & Route::WHOLE != 0;
-        is_plain && !is_bytes && !self.is_message && !is_checked()
+        is_plain && !is_bytes && !self.is_message && !self.reach.sinks.is_empty() && !is_checked()
     }
 
     /// Whether the finding that `part` belongs to has all the uses that it will list.

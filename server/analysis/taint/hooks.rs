@@ -172,8 +172,13 @@ impl Hook {
             add(Carrier::Result, function.type_of(*call), Path::new(Root::Result(*call)));
             for (index, &argument) in function.arguments(*call).iter().enumerate() {
                 let target = function.unit.pointee(&function.type_of(function.uncast(argument)));
-                let target =
-                    target.filter(|it| can_do_harm(&function.unit, it) && function.unit.record(it).is_none());
+                // No other function names a struct that is a local variable.
+                let is_local = function
+                    .path(argument)
+                    .is_some_and(|it| matches!(it.root, Root::Local(_)) && it.steps[..] == [Step::Address]);
+                let target = target.filter(|it| {
+                    can_do_harm(&function.unit, it) && (is_local || function.unit.record(it).is_none())
+                });
                 if let Some((ty, path)) = target.zip(function.path(argument)) {
                     add(Carrier::OutParameter { argument: index + 1 }, ty, path.then(&[Step::Deref]));
                 }

@@ -8,7 +8,7 @@ use crate::analysis::merge::{self, Keyed};
 use crate::analysis::steps::place_of;
 use crate::c::library;
 use crate::c::{Effect, Event, ExprId, ExprKind, Function, Name, Path, Root, Step, Type};
-use crate::checks::Call;
+
 use crate::finding::{Carrier, Category, Class, Confidence, Finding, Gap, Role, Usage};
 use crate::policy::Goal;
 
@@ -30,7 +30,7 @@ pub fn findings(scope: &Scope, function: &Arc<Function>) -> Vec<Keyed> {
     if !attack.compartment.protect.contains(&Goal::Confidentiality) {
         return Vec::new();
     }
-    let handovers = if attack.is_outward { arguments(scope, function) } else { answers(function) };
+    let handovers = if attack.is_outward { arguments(scope, function) } else { answers(scope, function) };
     let finding = |handover: Handover| {
         let (gap, category, note) = leak(function, &handover)?;
         let site = place_of(function, handover.value, Role::Forward);
@@ -86,7 +86,7 @@ fn arguments(scope: &Scope, function: &Function) -> Vec<Handover> {
 }
 
 /// The structs that a safebox's function returns, or copies to where a parameter points.
-fn answers(function: &Function) -> Vec<Handover> {
+fn answers(scope: &Scope, function: &Function) -> Vec<Handover> {
     let parameter = |target| {
         let path = function.path(target)?;
         let index = function.parameters.iter().position(|&it| path.root == Root::Local(it))?;
@@ -98,7 +98,11 @@ fn answers(function: &Function) -> Vec<Handover> {
             .filter(|(_, path)| path.steps.contains(&Step::Deref))
             .map(|it| (value, at, it.0)),
         ExprKind::Call { ref arguments, .. }
-            if Call::built_in(function, at).is_some_and(|it| it.contract.copy() == Some((0, 1))) =>
+            if scope
+                .interface
+                .contracts
+                .stated(function, at)
+                .is_some_and(|it| it.contract.copy() == Some((0, 1))) =>
         {
             Some((*arguments.get(1)?, at, parameter(arguments[0])?.0))
         }

@@ -209,7 +209,7 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
     // A value with a use that can crash is reported for that.
     let crashing = FxHashSet::from_iter(hits.iter().filter(|it| it.can_crash()).map(|it| it.part));
     hits.retain(|it| it.can_crash() || !crashing.contains(&it.part));
-    without_repeats(hits)
+    without_repeats(hits, is_on_platform)
 }
 
 /// Whether the use is of a pointer that the value was added to, of a text that it was copied into, or of memory that holds it.
@@ -219,12 +219,14 @@ fn is_indirect(reach: &Reach, sink: &Sink) -> bool {
 }
 
 /// A pointer that has been dereferenced on every path to another dereference is reported at the first alone.
-fn without_repeats(mut hits: Vec<Hit>) -> Vec<Hit> {
-    let mut first: FxHashMap<usize, Vec<_>> = FxHashMap::default();
+/// With `tells_writes`, a read does not stand for a later write.
+fn without_repeats(mut hits: Vec<Hit>, tells_writes: bool) -> Vec<Hit> {
+    let mut first: FxHashMap<_, Vec<_>> = FxHashMap::default();
     hits.sort_by_key(|it| (it.node, it.site.unit));
     hits.retain(|Hit { node, site, .. }| {
         let Some(used) = site.used.filter(|it| matches!(it.kind, UseKind::Deref { .. })) else { return true };
-        let (graph, earlier) = (site.function.graph(), first.entry(*node).or_default());
+        let is_write = tells_writes && used.kind == UseKind::Deref { is_write: true };
+        let (graph, earlier) = (site.function.graph(), first.entry((*node, is_write)).or_default());
         let point = graph.point(used.operand);
         let is_new = earlier.is_empty() || graph.connects(Point::ENTRY, point, |it| earlier.contains(&it));
         earlier.extend(is_new.then_some(point));

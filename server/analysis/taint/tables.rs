@@ -5,9 +5,9 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
-use super::pointers::{Named, defining, definition};
+use super::pointers::{Direction, Named, Pointers, defining, definition};
 use super::scope::Scope;
-use crate::c::{Function, Key, Name, Source, Type};
+use crate::c::{ExprId, ExprKind, Function, Key, Name, Source, Type, Word};
 use crate::policy::layer::{Clause, Contract, Rule, Subject, Term};
 use crate::text::Span;
 
@@ -20,7 +20,8 @@ pub fn entries(scope: &Scope, with_macros: &[&Arc<Source>]) -> Vec<(Arc<Function
     for table in &compartment.entries.tables {
         let (word, field) =
             table.split_once('.').map_or((table.as_str(), None), |it| (it.0, Some(it.1.trim())));
-        let key = Key::initialized(Name::from(word.split_whitespace().last().unwrap_or_default()));
+        let table_name = Name::from(word.split_whitespace().last().unwrap_or_default());
+        let key = Key::initialized(table_name);
         let macros = FxHashSet::from_iter(with_macros.iter().flat_map(|it| it.words().macros(key)));
         named.par_extend(scope.files().par_iter().flat_map_iter(|source| {
             let spelled = source.words().initializers(key).filter_map(|it| source.item_around(it));
@@ -30,14 +31,53 @@ pub fn entries(scope: &Scope, with_macros: &[&Arc<Source>]) -> Vec<(Arc<Function
             let items = spelled.chain(source.file_scope().take_while(|_| has_macro).filter(is_written));
             Vec::from_iter(items.flat_map(|it| functions_in(scope, source, it, field)))
         }));
+        named.extend(assigned(scope, table_name, field).into_iter().map(|it| (it, None)));
     }
     named.retain(|it| !compartment.leaves_out(&it.0.0));
     named.sort_by_key(|(it, _)| (it.1.name, it.0));
-    named.dedup_by_key(|(it, _)| (it.1.name, it.0));
-    let all = named.par_iter().filter_map(|(named, string)| {
-        Some((definition(scope, named)?, string.filter(|_| compartment.entries.signatures).and_then(given)))
+    let each = Vec::from_iter(named.chunk_by(|(a, _), (b, _)| (a.1.name, a.0) == (b.1.name, b.0)));
+    let all = each.par_iter().filter_map(|rows| {
+        // Of a function that is listed twice, only what both signatures say is given.
+        let contracts = rows.iter().map(|it| it.1.filter(|_| compartment.entries.signatures).and_then(given));
+        let common = contracts.reduce(|a, b| {
+            let (mut a, b) = a.zip(b)?;
+            a.clauses.retain(|it| b.clauses.contains(it));
+            Some(a)
+        });
+        Some((definition(scope, &rows[0].0)?, common.flatten()))
     });
     all.filter(|(it, _)| scope.extent.holds(it.source.name, it.name_span.start)).collect()
+}
+
+/// The functions that the program puts in the table as it runs. `table` is its variable or its type.
+fn assigned(scope: &Scope, table: Name, field: Option<&str>) -> Vec<Named> {
+    let key = field.map_or(Word::Plain(table).into(), |it| Key::assigned_field(it.into()));
+    let starts =
+        scope.files().iter().flat_map(|source| source.words().functions(key).map(move |it| (source, it)));
+    let (mut pointers, mut values) = (Pointers::new(scope, Direction::Backwards), Vec::new());
+    let starts = starts.filter(|_| scope.extent.focus.is_none());
+    for function in starts.filter_map(|(source, start)| scope.interface.program.function_at(source, start)) {
+        let unit = &function.unit;
+        let record = unit.type_called(table).and_then(|it| unit.record(&it)).map(|it| it.key);
+        let is_table = |it: ExprId| {
+            let ty = function.type_of(it);
+            matches!(function[it].kind, ExprKind::Global(name) if name == table)
+                || (record.is_some()
+                    && unit.record(&unit.pointee(&ty).unwrap_or(ty)).map(|it| it.key) == record)
+        };
+        for (_, expr) in function.ast.exprs() {
+            let ExprKind::Assign { operator: "=", target, value } = expr.kind else { continue };
+            let is_field =
+                |own: &str| matches!(function[target].kind, ExprKind::Member { field, .. } if field == own);
+            let mut wholes =
+                std::iter::successors(Some(target), |&it| function[it].kind.children().first().copied());
+            if field.is_none_or(is_field) && wholes.any(is_table) {
+                pointers.read_function(&function);
+                values.extend(pointers.holders(&function, value));
+            }
+        }
+    }
+    pointers.functions(&values)
 }
 
 /// What a runtime checks by a signature such as `"(i*~$)i"`, whose letters stand for the parameters after the first.

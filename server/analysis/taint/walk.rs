@@ -43,7 +43,7 @@ use super::contents;
 use super::fact::{Fact, Origin, Outcome, Part, Steps, Taint, has_deref};
 use super::sparse::SparseSearch;
 use crate::analysis::interface::{Interface, can_do_harm};
-use crate::c::{Effect, Event, ExprId, ExprKind, Path, Point, Root, Step, Use, UseKind};
+use crate::c::{Effect, Event, ExprId, ExprKind, Path, Point, Root, Step, Type, Use, UseKind};
 use crate::checks::{self, Conversion, Flow, Parameter, Shape};
 
 /// The summary of `fact`, which holds after `start`.
@@ -130,6 +130,10 @@ impl Walk<'_> {
             {
                 true
             }
+            // The attacker can write a ring again at any time.
+            Effect::Assigned { .. } if self.fact.origin == Origin::Ambient && self.fact.taint.is_shared => {
+                true
+            }
             Effect::Assigned { is_sure, .. } => !is_sure,
             Effect::Adjusted { .. } => true,
             // What a later crossing leaves there is that crossing's finding.
@@ -154,11 +158,18 @@ impl Walk<'_> {
             Some(([], true)) if !mention.is_address && fact.taint.is_text => {}
             Some(([], true)) if !mention.is_address => {
                 self.outcomes.push(Outcome::Read(mention.expr));
+                if fact.origin == Origin::Persistent {
+                    self.outcomes
+                        .extend(function.limited_indexes(mention.expr).into_iter().map(Outcome::Used));
+                }
                 destinations.iter().for_each(|destination| self.flow(mention.expr, destination, false));
             }
             Some((rest, _)) if rest.is_empty() == mention.is_address || !rest.is_empty() => {
                 let is_carried = match fact.origin {
-                    Origin::Ambient => rest.is_empty() && fact.taint.part != Part::Whole,
+                    Origin::Ambient if fact.taint.part == Part::Whole => {
+                        contents::loses_type(function, mention.expr)
+                    }
+                    Origin::Ambient => rest.is_empty(),
                     origin => rest.is_empty() || origin != Origin::Implied,
                 };
                 if is_carried {
@@ -202,7 +213,10 @@ impl Walk<'_> {
             Destination::Copied { value, is_changed, is_pointer, .. } => (value, is_changed, is_pointer),
             Destination::Returned { value, is_changed } => (value, is_changed, is_pointer(value)),
         };
-        let is_added = is_changed && becomes_pointer && unit.is_integer(&function.type_of(operand));
+        let is_added = is_changed
+            && becomes_pointer
+            && unit.is_integer(&function.type_of(operand))
+            && !matches!(*destination, Destination::Used(used) if self.is_checked_source(used));
         let taint = Taint { is_offset: self.fact.taint.is_offset || is_added, ..self.fact.taint.copied() };
         let known = self.outcomes.len();
         match *destination {
@@ -255,7 +269,7 @@ impl Walk<'_> {
                 _ => {}
             }
         }
-        if taint.is_offset || taint.is_text {
+        if taint.is_text || (taint.is_offset && !self.is_checked_source(used)) {
             return;
         }
         self.copy_memory(used, &[Step::Deref], plain);
@@ -309,6 +323,15 @@ impl Walk<'_> {
             }
     }
 
+    /// Whether the use is the source of a copy that needs nothing of it, and so checks that it is the attacker's.
+    fn is_checked_source(&self, used: Use) -> bool {
+        let UseKind::Argument(index) = used.kind else { return false };
+        self.interface.contracts.of_policy(&self.body.function, used.at).is_some_and(|it| {
+            it.contract.copy().is_some_and(|it| it.1 == index)
+                && it.contract.parameter(index) == Some(Parameter::Other)
+        })
+    }
+
     /// `memcpy` and its kin make their target hostile.
     fn copy_memory(&mut self, used: Use, steps: &[Step], taint: Taint) {
         let copy =
@@ -334,11 +357,27 @@ impl Walk<'_> {
         let function = &*self.body.function;
         let target = function.uncast(function.arguments(call)[argument]);
         let filled = function.unit.pointee(&function.type_of(target));
-        if let Some(path) =
-            function.path(target).filter(|_| filled.is_some_and(|it| can_do_harm(&function.unit, &it)))
-        {
+        let matters = |ty: Type| can_do_harm(&function.unit, &ty) || self.may_be_reread(call, target, &ty);
+        if let Some(path) = function.path(target).filter(|_| filled.is_some_and(matters)) {
             self.next(function.graph().point(call), path.then(steps), taint);
         }
+    }
+
+    /// Whether the bytes that `call` copies to `target` can be taken for something else. That is how a platform takes
+    /// in its messages, and what a helper's caller does with a `void *`.
+    fn may_be_reread(&self, call: ExprId, target: ExprId, element: &Type) -> bool {
+        let (function, unit) = (&*self.body.function, &self.body.function.unit);
+        let is_recast = |mention: &Mention| {
+            let mut around = function.ancestors(mention.expr).skip(1);
+            let user = around.find(|&it| !matches!(function[it].kind, ExprKind::Binary("+", ..)));
+            mention.expr != target
+                && user.is_some_and(|it| {
+                    matches!(&function[it].kind, ExprKind::Cast(ty, _) if unit.pointee(ty).is_some_and(|it| can_do_harm(unit, &it)))
+                })
+        };
+        unit.resolve(element) == Type::Void
+            || self.interface.contracts.of_policy(function, call).is_some()
+            || function.path(target).is_some_and(|it| self.body.mentions(it.root).iter().any(is_recast))
     }
 
     fn next(&mut self, point: Point, path: Path, taint: Taint) {

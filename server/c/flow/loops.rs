@@ -55,6 +55,34 @@ impl Function {
         bounds
     }
 
+    /// The indexes into arrays of a known length whose variable an `if` has compared with `limit`, as uses of that.
+    pub fn limited_indexes(&self, limit: ExprId) -> Vec<Use> {
+        let mut around = self.ancestors(limit).skip(1);
+        let comparison = around.find(|&it| !matches!(self[it].kind, ExprKind::Cast(..)));
+        let is_in_if = |&it: &ExprId| self[it].stmt.is_some_and(|it| !self.is_loop_test(it));
+        let Some(comparison) = comparison.filter(is_in_if) else { return Vec::new() };
+        let ExprKind::Binary("<" | "<=" | ">" | ">=", left, right) = self[comparison].kind else {
+            return Vec::new();
+        };
+        let other = self.uncast(if self.uncast(left) == limit { right } else { left });
+        let (graph, ExprKind::Local(var)) = (self.graph(), &self[other].kind) else { return Vec::new() };
+        let limited = |it: &Use| {
+            let (UseKind::Index { is_write }, &ExprKind::Index { base, .. }) = (it.kind, &self[it.at].kind)
+            else {
+                return None;
+            };
+            let is_limited = matches!(&self[it.operand].kind, ExprKind::Local(own) if own == var)
+                && self.array_length(base).is_some_and(|it| it > 1)
+                && graph.connects(graph.point(comparison), graph.point(it.at), |_| false);
+            is_limited.then_some(Use {
+                operand: limit,
+                kind: UseKind::LoopBound { comparison, is_write },
+                ..*it
+            })
+        };
+        self.uses().iter().filter_map(limited).collect()
+    }
+
     /// For a loop's test such as `n > 0`, `n` or `n--`, where the loop counts `n` down: that `n`.
     pub fn countdown(&self, test: ExprId, around: StmtId) -> Option<ExprId> {
         let counter = match self[test].kind {
@@ -78,6 +106,14 @@ impl Function {
             }
             _ => false,
         })
+    }
+
+    /// Whether the statement is a loop, or an `if` that breaks out of one.
+    pub fn is_loop_test(&self, statement: StmtId) -> bool {
+        matches!(
+            self[statement].kind,
+            StmtKind::For { .. } | StmtKind::While { .. } | StmtKind::DoWhile { .. }
+        ) || self.break_test(statement).is_some()
     }
 
     /// The tests that can end a loop, each with whether the loop goes on if it holds.

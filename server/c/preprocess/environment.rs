@@ -19,7 +19,8 @@ use crate::c::library::is_opaque_macro;
 use crate::c::name::Name;
 use crate::c::outline::Outline;
 use crate::c::source::Source;
-use crate::c::token::{Token, closing, text_at};
+use crate::c::token::{Token, closing, text_at, tokens};
+use crate::text::Span;
 
 const MOST_INCLUDE_DEPTH: usize = 48;
 const MOST_INCLUSIONS: usize = 20_000;
@@ -202,6 +203,27 @@ impl Environment {
     /// Whether `name` is a macro at the end of the translation unit.
     pub fn is_macro(&self, name: Name) -> bool {
         self.defining_directive(name).is_some()
+    }
+
+    /// The value of `text` at the end of `main`, without its casts. `value` gives that of a name which is no macro.
+    pub fn constant(
+        &self,
+        main: &Inclusion,
+        text: &str,
+        is_type: &dyn Fn(Name) -> bool,
+        value: &dyn Fn(Name) -> Option<i128>,
+    ) -> Option<i128> {
+        let end = main.source.whole().end;
+        let written = tokens(text.as_bytes(), Span::new(0, text.len()));
+        let written = Vec::from_iter(written.map(|it| Token { span: Span { start: end, end }, ..it }));
+        let mut plain: Vec<Token> = Vec::new();
+        for token in self.expand(main, &written).ok()?.into_iter().filter(|it| !is_type(it.text)) {
+            if plain.pop_if(|last| last.is("(") && token.is(")")).is_none() {
+                plain.push(token);
+            }
+        }
+        let is_known = plain.iter().all(|it| it.kind != Kind::Word || value(it.text).is_some());
+        is_known.then(|| evaluate(&plain, &|name| value(name).unwrap_or(0)))
     }
 
     pub(super) fn expand(&self, inclusion: &Inclusion, tokens: &[Token]) -> Result<Vec<Token>, TooLarge> {

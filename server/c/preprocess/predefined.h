@@ -34,6 +34,19 @@
 #define __ORDER_BIG_ENDIAN__ 4321
 #define __BYTE_ORDER__ __ORDER_LITTLE_ENDIAN__
 #define __builtin_expect(value, expected) (value)
+/* An atomic access is read as a plain one. */
+#define __atomic_load_n(p, order) (*(p))
+#define __atomic_load(p, to, order) (*(to) = *(p))
+#define __atomic_store_n(p, value, order) (*(p) = (value))
+#define __atomic_store(p, from, order) (*(p) = *(from))
+#define __atomic_add_fetch(p, value, order) (*(p) += (value))
+#define __atomic_sub_fetch(p, value, order) (*(p) -= (value))
+#define __atomic_fetch_add(p, value, order) ((*(p) += (value)) - (value))
+#define __atomic_fetch_sub(p, value, order) ((*(p) -= (value)) + (value))
+#define __sync_add_and_fetch(p, value) (*(p) += (value))
+#define __sync_sub_and_fetch(p, value) (*(p) -= (value))
+#define __sync_fetch_and_add(p, value) ((*(p) += (value)) - (value))
+#define __sync_fetch_and_sub(p, value) ((*(p) -= (value)) + (value))
 #define NULL ((void *)0)
 /* A contained call is read as the call itself. */
 #define CIVGUARD_UNCONTAINED 1

@@ -352,6 +352,11 @@ impl Run<'_> {
         });
         let numbers = Vec::from_iter(own);
         let roots = numbers.iter().fold(0, |all, it| all | self.symbols.roots(it)) & target.roots;
+        // The limit in an `if` decides an index that is not made of it.
+        let is_limit = matches!(target.used.kind, UseKind::LoopBound { comparison, .. } if self.is_in_if(target, comparison));
+        if roots == 0 && is_limit {
+            return if certainty == Unproved { Verdict::Open(None) } else { Verdict::Met };
+        }
         self.has_assumed |= certainty == Assumed;
         let shortfall = Shortfall { numbers: &numbers, roots, failed };
         if roots == 0 {
@@ -367,6 +372,11 @@ impl Run<'_> {
         } else {
             Verdict::Met
         }
+    }
+
+    fn is_in_if(&self, target: &Target, comparison: ExprId) -> bool {
+        let function = &self.route.stages[target.stage].function;
+        function[comparison].stmt.is_some_and(|it| !function.is_loop_test(it))
     }
 
     /// The goals that keep an access inside its object, each with whether a test has to play a part in it.

@@ -42,6 +42,7 @@ impl Run<'_> {
                 Returned::Inside(it)
                 | Returned::Magnitude(it)
                 | Returned::MadeFrom(it)
+                | Returned::Counted(it, _)
                 | Returned::StringOr(it, _),
             ) => arguments[*it].clone(),
             Some(Returned::Token(_)) | None => Value::new(0, ty),
@@ -197,6 +198,11 @@ impl Run<'_> {
                 }
                 value
             }
+            Some(Returned::Counted(_, most)) => {
+                let count = self.made_from(ty, &[&given.number]);
+                self.confine(&mut path, &count.number, Range::new(0, most));
+                count
+            }
             Some(Returned::StringOr(..)) => {
                 let string = self.made_from(Scalar::Pointer, &[&given.number]);
                 let start = string.number.clone();
@@ -218,6 +224,7 @@ impl Run<'_> {
         let owner = call.contract.owner.and_then(|it| call.argument(it));
         let is_only_mapped = call.contract.is_only_mapped
             || owner.is_some_and(|it| !self.project.is_attacker(call.function, it));
+        let is_read_only = self.asks_only_to_read(call, operands, &refused);
         for proved in call.proves() {
             let values = proved
                 .amounts()
@@ -231,6 +238,8 @@ impl Run<'_> {
             amounts.iter().for_each(|it| _ = self.note_comparison(&mut accepted, it));
             is_possible &= match (proved, &amounts[..]) {
                 (Requirement::Memory { shape, or_null, .. }, [start, size @ ..]) => {
+                    let shape =
+                        if shape == Shape::Writable && is_read_only { Shape::Readable } else { shape };
                     roots |= self.symbols.roots(start);
                     let is_empty = !size.iter().all(|it| accepted.facts.proves(&self.symbols, &(it - 1)));
                     Rc::make_mut(&mut accepted).regions.push(Region {
@@ -274,6 +283,18 @@ impl Run<'_> {
             Success::Returning => (other, None),
         };
         is_possible.then_some((accepted, yes)).into_iter().chain(no.map(|it| (refused, it))).collect()
+    }
+
+    /// Whether the flags of a check can leave writing out. Those that the source does not show are taken to be right.
+    fn asks_only_to_read(&self, call: &Call, operands: Operands, path: &Path) -> bool {
+        let Some(access) = &call.contract.access else { return false };
+        let Some(flags) = call.argument(access.parameter).and_then(|it| operands.value(it)) else {
+            return false;
+        };
+        match path.facts.range(&self.symbols, &flags.number).single() {
+            Some(flags) => access.asks_to_write(&call.function.unit, flags) == Some(false),
+            None => self.symbols.is_hostile(&flags.number),
+        }
     }
 
     /// The value of an amount of a requirement or an effect.

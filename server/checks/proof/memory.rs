@@ -190,6 +190,10 @@ impl Run<'_> {
             }
             Trust::Subject | Trust::Hostile if !is_context => self.load_hostile(path, place),
             _ if let Some(value) = self.load_example(place, expr).filter(|_| roots == 0) => value,
+            // The attacker can call an entry until the sum is as large as it likes.
+            _ if roots != 0 && self.is_summed_in_entry(place, expr) => {
+                Value::subject(&mut self.symbols, ty, roots)
+            }
             _ => self.load_unknown(path, place, roots),
         };
         if self.is_ignored(place) {
@@ -219,6 +223,15 @@ impl Run<'_> {
         state.regions.extend(shapes.into_iter().flatten().map(region));
         state.put(Cell { address: address.clone(), size, key: Some(place.key), value: value.clone() });
         value
+    }
+
+    /// Whether `expr` is the target of a `+=` in an entry, and outlasts that.
+    fn is_summed_in_entry(&self, place: &Place, expr: ExprId) -> bool {
+        let Some(function) = self.stage().map(|it| &it.function).filter(|_| place.key.can_last()) else {
+            return false;
+        };
+        let is_sum = |it: ExprId| matches!(function[it].kind, ExprKind::Assign { operator: "+=", target, .. } if target == expr);
+        function[expr].parent.is_some_and(is_sum) && self.project.is_entry(function)
     }
 
     /// A constant that takes the subject's place after a test, as in a clamp, is as much the attacker's choice.

@@ -513,6 +513,7 @@ impl<'a> Run<'a> {
             };
             let is_ignored = || {
                 function.returns == Type::Void
+                    || self.project.is_entry(function)
                     || self.project.calls_of(function).iter().any(|(own, call)| !is_result_used(own, *call))
             };
             if summary.is_confined

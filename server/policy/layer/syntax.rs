@@ -83,7 +83,10 @@ impl Contract {
     fn subject(&self, text: &str) -> Result<Subject, String> {
         let position = |name: &str| {
             let position = self.parameters.iter().position(|it| it == name);
-            position.ok_or(format!("`{}` has no parameter `{name}`", self.function))
+            position.ok_or(match self.function.as_str() {
+                "" => format!("`{name}` is no parameter"),
+                function => format!("`{function}` has no parameter `{name}`"),
+            })
         };
         match (text.strip_prefix('*'), text.split_once("->")) {
             _ if text == "result" && !self.is_callback => Ok(Subject::Result),
@@ -118,7 +121,8 @@ impl Contract {
         }
     }
 
-    fn read_clause(&self, text: &str) -> Result<Clause, String> {
+    /// A contract with no function's name is about an entry, a callback or an interface function alike.
+    pub fn read_clause(&self, text: &str) -> Result<Clause, String> {
         let (subject, mut rest) = text.split_once(' ').ok_or(format!("`{text}` needs a value and a rule"))?;
         let mut clause = Clause::new(self.subject(subject)?, Rule::Unchecked);
         (clause.or_null, rest) = rest.strip_suffix(OR_NULL).map_or((false, rest), |it| (true, it));
@@ -146,6 +150,7 @@ impl Contract {
             Rule::Unchecked => None,
             rule if !rule.is_loan()
                 && !self.is_callback
+                && !self.function.is_empty()
                 && matches!(clause.subject, Subject::Parameter(_)) =>
             {
                 Some("the host chooses this value; write `*name` for what the library stores there")

@@ -12,7 +12,7 @@
 
 use super::GuardPoint;
 use super::branch::Branch;
-use crate::c::{Effect, ExprId, ExprKind, Function, Length, StmtId, StmtKind, Type, library};
+use crate::c::{Effect, ExprId, ExprKind, Function, Length, Point, StmtId, StmtKind, Type, library};
 use crate::checks::{self, Call, Holding, Returned};
 use crate::repair::context::Context;
 use crate::repair::expr::Expr;
@@ -92,7 +92,7 @@ pub fn is_same(context: &Context, branch: &Branch, point: GuardPoint, value: &Ex
         && extra.iter().all(|it| is_cleaned_up(context, branch, point, it))
 }
 
-/// Whether nothing that can run before the guard takes anything.
+/// Whether nothing that can run before the guard takes anything, and the function can return without giving anything back.
 pub fn is_nothing(context: &Context, point: GuardPoint) -> bool {
     let function = &*context.function;
     let loops =
@@ -107,7 +107,14 @@ pub fn is_nothing(context: &Context, point: GuardPoint) -> bool {
         points.peek().is_some()
             && !points.any(|own| own == graph.point(it) || graph.connects(graph.point(it), own, |_| false))
     };
+    // What a caller has handed over, every way out gives back.
+    let releases = function.calls().filter(|&it| {
+        is_statement(function, it) && !is_inert(context, it, MOST_DEPTH)
+            || holding(function, it) == Some(Holding::Changes)
+    });
+    let releases = Vec::from_iter(releases.map(|it| function.graph().point(it)));
     is_whole
+        && function.graph().connects(Point::ENTRY, Point::EXIT, |it| releases.contains(&it))
         && !is_opaque(function)
         && !function.ast.stmts().any(|it| is_label(it.1))
         && syntax::exprs_in(function, before).all(|it| match function[it].kind {
@@ -115,6 +122,11 @@ pub fn is_nothing(context: &Context, point: GuardPoint) -> bool {
             ExprKind::Assign { .. } | ExprKind::Step { .. } => is_own(function, it) || is_elsewhere(it),
             _ => true,
         })
+}
+
+fn is_statement(function: &Function, call: ExprId) -> bool {
+    function[syntax::with_casts(function, call)].parent.is_none()
+        && function[call].stmt.is_some_and(|it| matches!(function[it].kind, StmtKind::Expr(_)))
 }
 
 /// The text that can run between the guard and the branch. `None` if a jump leads into it.

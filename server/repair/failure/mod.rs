@@ -36,10 +36,8 @@ pub fn statements(context: &Context, point: GuardPoint, check: &ValueCheck) -> V
     let borrowed =
         || borrowable(context, point, &check.value).find_map(|it| it.copy(context, point, &message));
     let is_on_platform = context.is_on_platform();
-    let may_leave = |action: &Vec<Code>| {
-        let returns = action.iter().flat_map(|it| expr::tokens_in(it)).any(|it| it.1 == b"return");
-        !(is_on_platform && returns) || platform::may_return(context, point, &check.value)
-    };
+    let may_leave =
+        |action: &Vec<Code>| !is_on_platform || platform::may_run(context, point, &check.value, action);
     policy_action(context)
         .filter(may_leave)
         .or_else(|| {

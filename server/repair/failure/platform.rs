@@ -2,10 +2,10 @@
 
 use super::branch::Branch;
 use super::{GuardPoint, held};
-use crate::c::{ExprKind, Name, StmtKind};
+use crate::c::{ExprKind, Name, StmtKind, Type};
 use crate::repair::context::Context;
 use crate::repair::edit::{Code, code};
-use crate::repair::expr::Expr;
+use crate::repair::expr::{self, Expr};
 use crate::repair::syntax;
 
 /// It needs no header and no library.
@@ -28,8 +28,28 @@ pub fn error_return(context: &Context, point: GuardPoint, value: &Expr) -> Optio
     (has_codes && may_return(context, point, value)).then(|| vec![code!["return ", codes[0], ";"]])
 }
 
+/// Whether the policy's `action` fits the function, and cannot take it out of a critical section.
+pub fn may_run(context: &Context, point: GuardPoint, value: &Expr, action: &[Code]) -> bool {
+    let function = &*context.function;
+    let words = Vec::from_iter(action.iter().flat_map(|it| expr::tokens_in(it)).map(|it| Name::of(it.1)));
+    let is_void = function.unit.resolve(&function.returns) == Type::Void;
+    let fits = words.windows(2).all(|it| match it[0].as_str() {
+        "return" => is_void == (it[1] == ";"),
+        "goto" => {
+            function.ast.stmts().any(|own| matches!(own.1.kind, StmtKind::Label(name) if name == it[1]))
+        }
+        _ => true,
+    });
+    // A macro can hide a jump.
+    let is_macro = |it: Name| function.unit.knows(it) && function.unit.object(it).is_none();
+    let is_stop = |it: Name| context.policy.fix.stop_function() == Some(&it);
+    let jumps = words.iter().any(|it| matches!(it.as_str(), "return" | "goto" | "break" | "continue"))
+        || words.first().is_some_and(|&it| is_macro(it) && !is_stop(it));
+    fits && (!jumps || may_return(context, point, value))
+}
+
 /// Whether the function holds nothing at the guard: it has yet to take anything, or returns with as much close by.
-pub fn may_return(context: &Context, point: GuardPoint, value: &Expr) -> bool {
+fn may_return(context: &Context, point: GuardPoint, value: &Expr) -> bool {
     let function = &*context.function;
     let only_returns = |branch: &Branch| match branch.statements[..] {
         [only] => matches!(function[only].kind, StmtKind::Return(value)

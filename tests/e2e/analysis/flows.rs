@@ -38,6 +38,11 @@ fn a_platform_tells_open_uses_from_unproved_ones() {
 }
 
 #[test]
+fn a_value_stays_hostile_in_copies_rings_and_other_entries() {
+    check("static/carried.c", all_found);
+}
+
+#[test]
 fn values_are_followed() {
     check("static/flows.c", found);
 }

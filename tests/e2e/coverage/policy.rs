@@ -28,3 +28,17 @@ fn a_misspelt_pattern_exits_with_2_and_an_unused_one_does_not() {
     };
     assert_eq!([status("lib_szie"), status("lib_rewind")], [Some(2), Some(0)]);
 }
+
+#[test]
+fn a_misspelt_hook_or_ring_exits_with_2_and_a_contract_is_warned_of() {
+    let status = |keys: &str| {
+        let code = "struct ring { int at; };\nint lib_int(void), run_one(void);\nint f(void) { return lib_int(); }\n";
+        let ran =
+            project(&[("civguard.toml", &format!("{POLICY}{keys}")), ("a.c", code)]).civguard(&["check"]);
+        (ran.status, ran.stderr.contains("no C file in the project spells"))
+    };
+    assert_eq!(status("memory = ['struct ring']\nhooks = ['run_*']"), (Some(0), false));
+    assert_eq!(status("memory = ['struct rign']"), (Some(2), true));
+    assert_eq!(status("hooks = ['rnu_*']"), (Some(2), true));
+    assert_eq!(status("[[contract]]\nfunctions = ['run_two']\nresult = '0'"), (Some(0), true));
+}

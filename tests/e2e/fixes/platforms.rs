@@ -5,7 +5,8 @@ use crate::support::Project;
 const HEADER: &str = "typedef unsigned long size_t;\n#define TEE_ERROR_BAD_PARAMETERS 6\n#define TEE_ERROR_BAD_STATE 7\n\
     #define TEE_MEMORY_ACCESS_READ 1\n#define TEE_MEMORY_ACCESS_WRITE 2\n#define TEE_MEMORY_ACCESS_ANY_OWNER 4\n\
     int check_user_access(int flags, const void *p, size_t n);\nvoid *malloc(size_t), lock(void), unlock(void), panic(void);\n\
-    size_t strlen(const char *);\nextern int table[8], is_ready;\nextern void *kept;\n";
+    size_t strlen(const char *);\nextern int table[8], is_ready;\nextern void *kept;\n\
+    #define GIVE_UP() return -1\nint owns(void *session, void *p, size_t n);\n";
 
 fn project(parameter: &str, body: &str, policy: &str) -> Project {
     let code = format!(
@@ -55,8 +56,54 @@ fn a_pointer_is_checked_for_the_access_that_is_made() {
 }
 
 #[test]
+fn a_pointer_that_is_read_and_then_written_is_checked_for_writing() {
+    for body in ["\tis_ready = *both;\n\t*both = 1;\n", "\tif (*both)\n\t\t*both = 1;\n"] {
+        assert!(guard("int *both", body, "").contains("check_user_access(TEE_MEMORY_ACCESS_WRITE |"));
+    }
+}
+
+#[test]
+fn a_helper_that_the_kernel_calls_too_gets_no_check_of_a_pointer() {
+    let project = project("int *out", "\tput(out);\n", "");
+    let helper = "static void put(int *to)\n{\n\t*to = 1;\n}\n\nint own(void)\n{\n\tint n;\n\tput(&n);\n\treturn n;\n}\n";
+    project.write(
+        "core/calls.c",
+        project.read("core/calls.c").replace("\nint syscall", &format!("\n{helper}int syscall")),
+    );
+    let ran = project.civguard(&["fix", "--all", "--no-verify", "--apply"]);
+    let after = project.read("core/calls.c");
+    assert!(after.contains(helper) && after.contains("check_user_access("), "{after} {ran:?}");
+}
+
+#[test]
+fn a_function_that_gives_back_what_its_caller_took_does_not_just_return() {
+    let project = project("unsigned at", "", "[fix]\non_failure = 'return -1;'");
+    project.write("core/calls.c", "#include \"core.h\"\nint syscall_run(unsigned at)\n{\n\ttable[at] = 0;\n\tunlock();\n\treturn 0;\n}\n");
+    project.civguard(&["fix", "--all", "--no-verify", "--apply"]);
+    assert!(project.read("core/calls.c").contains("panic();"));
+}
+
+#[test]
+fn an_action_that_does_not_fit_the_function_gives_way_to_the_error_code() {
+    for action in ["return;", "goto out;"] {
+        let added = guard("unsigned at", "\ttable[at] = 0;\n", &format!("[fix]\non_failure = '{action}'"));
+        assert!(added.ends_with("return TEE_ERROR_BAD_PARAMETERS;"), "{added}");
+    }
+}
+
+#[test]
+fn a_validator_is_called_only_where_its_arguments_are_set() {
+    let validator = "[[fix.validator]]\nfunction = 'owns'\nchecks = 'pointer'\narguments = ['session', '{value}', '{size}']";
+    let body = "\tvoid *session;\n\t*out = 1;\n\tsession = kept;\n\tkept = session;\n";
+    assert!(guard("int *out", body, validator).contains("check_user_access("));
+    assert!(
+        guard("void *session, int *out", "\t*out = !session;\n", validator).contains("owns(session, out")
+    );
+}
+
+#[test]
 fn no_guard_returns_inside_a_critical_section() {
-    for policy in ["", "[fix]\non_failure = 'return -1;'"] {
+    for policy in ["", "[fix]\non_failure = 'return -1;'", "[fix]\non_failure = 'GIVE_UP()'"] {
         let added = guard("unsigned at", "\tlock();\n\ttable[at] = 0;\n\tunlock();\n", policy);
         assert_eq!(added, "if (at >= sizeof table / sizeof table[0]) panic();");
     }
