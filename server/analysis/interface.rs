@@ -360,6 +360,10 @@ impl Project for Interface<'_> {
         self.attack.compartment.protects_availability()
     }
 
+    fn is_on_platform(&self) -> bool {
+        self.attack.compartment.is_on_platform()
+    }
+
     fn is_wasm2c(&self) -> bool {
         self.attack.compartment.is_wasm2c()
     }

@@ -79,6 +79,8 @@ pub struct Trust {
     private: Vec<String>,
     /// Those that point to memory which the victim has mapped, and which the attacker can write at any time.
     shared: Vec<String>,
+    /// The numbers that truly say how long a message is. The attacker still chooses that.
+    lengths: Vec<String>,
 }
 
 /// Whose a value is, where it is not simply the attacker's.
@@ -87,23 +89,25 @@ pub enum Standing {
     Trusted,
     Private,
     Shared,
+    Length,
 }
 
 impl Trust {
     pub(super) fn read(table: &mut Table) -> Self {
-        let [trusted, private, shared] =
-            ["trusted", "private", "shared"].map(|key| texts(table.strings(key)));
-        Self { trusted, private, shared }
+        let [trusted, private, shared, lengths] =
+            ["trusted", "private", "shared", "lengths"].map(|key| texts(table.strings(key)));
+        Self { trusted, private, shared, lengths }
     }
 
     pub(super) fn extend(&mut self, other: Self) {
         self.trusted.extend(other.trusted);
         self.private.extend(other.private);
         self.shared.extend(other.shared);
+        self.lengths.extend(other.lengths);
     }
 
     pub fn is_empty(&self) -> bool {
-        self.trusted.is_empty() && self.private.is_empty() && self.shared.is_empty()
+        [&self.trusted, &self.private, &self.shared, &self.lengths].iter().all(|it| it.is_empty())
     }
 
     /// That of a value with these `names`. Where the lists disagree, the one that trusts least decides.
@@ -117,6 +121,7 @@ impl Trust {
         let lists = [
             (&self.shared, Standing::Shared),
             (&self.private, Standing::Private),
+            (&self.lengths, Standing::Length),
             (&self.trusted, Standing::Trusted),
         ];
         let has = |list: &[String]| list.iter().any(|own| names.iter().any(|it| plain(it) == plain(own)));

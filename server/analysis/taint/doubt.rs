@@ -5,13 +5,13 @@
 
 use std::collections::BTreeMap;
 
-use super::follow::Reach;
+use super::follow::{Node, Reach, Sink};
 use super::limits::MOST_PLATFORM_MOVES;
 use super::scope::Scope;
 use crate::analysis::steps::place_of;
 use crate::c::{ExprId, ExprKind, Function};
 use crate::checks::proof::{Proof, Roots, Route, Target, Tested, Verdict, clause_of, prove_isolated};
-use crate::checks::{Amount, Requirement};
+use crate::checks::{Amount, Requirement, Shape};
 use crate::finding::{Gap, Place, Role};
 use crate::policy::layer::Rule;
 
@@ -78,17 +78,26 @@ impl Doubt {
         self.tested.is_tested_in(route, at, route.targets[target].roots)
     }
 
-    /// Whether the target, with this verdict, may well be safe.
-    pub fn is_doubtful(&self, scope: &Scope, route: &Route, target: usize, verdict: Verdict) -> bool {
-        let (Target { stage, used, roots, .. }, moves) = (&route.targets[target], self.moves[target]);
+    /// Whether the target may well be safe.
+    pub fn is_doubtful(&self, scope: &Scope, route: &Route, proof: &Proof, target: usize) -> bool {
+        let (Target { stage, used, roots, requirements, .. }, moves) =
+            (&route.targets[target], self.moves[target]);
+        let is_tested = || !self.tested.is_untested(route, (*stage, used.at), *roots, MOST_MOVES[1]);
+        let has_wrapped_test = proof.wrapped_tests.iter().any(|it| it.roots & roots != 0);
         self.is_far(route, target)
-            || match verdict {
-                Verdict::Unproved => {
-                    self.tested.checked & roots != 0
-                        || moves > MOST_MOVES[1]
-                        || !self.tested.is_untested(route, (*stage, used.at), *roots, MOST_MOVES[1])
-                }
+            || match proof.verdicts[target] {
+                Verdict::Unproved => self.tested.checked & roots != 0 || moves > MOST_MOVES[1] || is_tested(),
                 Verdict::Unrelated => true,
+                // A test stands before the use, and may be right for a room that the proof does not know.
+                Verdict::Open(None | Some(Gap::OnlyNull)) => {
+                    let function = &route.stages[*stage].function;
+                    self.tested.compared & roots != 0
+                        && !requirements.iter().any(|it| is_in_array(function, it))
+                        && is_tested()
+                }
+                Verdict::Open(Some(Gap::Overflow | Gap::IgnoredCheck)) if moves > 0 => {
+                    !has_wrapped_test && is_tested()
+                }
                 // A callee's walk along a buffer is seldom seen to keep to the length that it is given.
                 Verdict::Open(Some(Gap::ShortCheck)) if moves > 0 => {
                     !is_checked_for_constant(scope, route, *roots)
@@ -96,6 +105,25 @@ impl Doubt {
                 _ => false,
             }
     }
+}
+
+/// Whether the value is a message's true length, and the use reads that far in memory which may be the message.
+pub fn is_read_for_its_length(reach: &Reach, sink: &Sink) -> bool {
+    let Node { body, fact, .. } = &reach.nodes[sink.node];
+    let is_read = |it: &Requirement| match it {
+        Requirement::Memory { shape, .. } => *shape != Shape::Writable && !is_in_array(&body.function, it),
+        other => matches!(other, Requirement::Allocation(_)),
+    };
+    fact.taint.is_length && sink.requirements.all.iter().all(is_read)
+}
+
+/// Whether it speaks of the memory of an array whose length is declared.
+fn is_in_array(function: &Function, requirement: &Requirement) -> bool {
+    let Requirement::Memory { at, .. } = requirement else { return false };
+    at.operand().map(|it| function.uncast(it)).is_some_and(|at| match function[at].kind {
+        ExprKind::Index { base, .. } => function.array_length(base).is_some(),
+        _ => function.array_length(at).is_some(),
+    })
 }
 
 /// The places at which the value stands in a test that has this gap.

@@ -39,6 +39,8 @@ pub struct Taint {
     pub is_vouched: bool,
     /// What it points to is a copy, which the attacker cannot change.
     pub is_private: bool,
+    /// The number is the true length of a message.
+    pub is_length: bool,
     /// A test has found the pointer to be NULL.
     pub is_null: bool,
 }
@@ -48,6 +50,7 @@ impl Taint {
     pub fn with(self, standing: Option<Standing>) -> Self {
         match standing {
             None => self,
+            Some(Standing::Length) => Self { is_length: true, ..self },
             Some(Standing::Trusted) => Self { is_window: true, is_shallow: true, ..self },
             Some(standing) => Self {
                 is_vouched: true,

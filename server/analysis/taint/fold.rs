@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::finding::{Carrier, Finding, Place};
-use crate::policy::HOST;
+use crate::policy::{HOST, Policy};
 use crate::text::Span;
 
 /// A file, and an expression in it.
@@ -17,9 +17,10 @@ pub fn spot(place: &Place) -> Spot {
 
 /// `shared` are the boundaries at which the victim passes a pointer to a struct.
 ///
-/// A finding joins another of the same entry and value that lists its site. In a safebox, the entry can be any. A field of a shared struct
+/// A finding joins another of the same entry and value that lists its site. In a safebox, the entry can be any,
+/// and on a platform the value. A field of a shared struct
 /// also joins the finding of the crossing at which that struct came over, since it is only handed back.
-pub fn fold(mut findings: Vec<Finding>, shared: &FxHashSet<Spot>) -> Vec<Finding> {
+pub fn fold(policy: &Policy, mut findings: Vec<Finding>, shared: &FxHashSet<Spot>) -> Vec<Finding> {
     let is_handed = |it: &Finding| {
         matches!(it.carrier, Some(Carrier::Field { field: Some(_), .. }))
             && it.boundary.as_ref().is_some_and(|boundary| shared.contains(&spot(boundary)))
@@ -38,7 +39,9 @@ pub fn fold(mut findings: Vec<Finding>, shared: &FxHashSet<Spot>) -> Vec<Finding
         let Some(site) = finding.site.as_ref().filter(|_| !finding.is_leak()) else { continue };
         let key = |entry: &Option<String>, place: &Place| {
             let is_inward = finding.attacker.as_deref() == Some(HOST);
-            let is_any = is_inward && matches!(finding.carrier, Some(Carrier::Argument { .. }));
+            let is_any = (is_inward && matches!(finding.carrier, Some(Carrier::Argument { .. })))
+                || (finding.compartment(policy).is_some_and(|it| it.0.is_on_platform())
+                    && finding.check.is_some());
             (
                 (finding.attacker.clone(), finding.victim.clone().filter(|_| is_inward)),
                 entry.clone().filter(|_| !is_inward),

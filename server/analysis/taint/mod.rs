@@ -132,5 +132,5 @@ pub fn findings(
     }
     summaries.crossings = crossings.into();
     summaries.names = Arc::new(names.into_inner().unwrap_or_else(PoisonError::into_inner));
-    fold::fold(merge::merge(all), &shared)
+    fold::fold(policy, merge::merge(all), &shared)
 }

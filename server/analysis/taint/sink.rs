@@ -14,6 +14,7 @@ use crate::analysis::classify;
 use crate::analysis::site::{self, Site};
 use crate::c::{Point, UseKind, library};
 use crate::checks::proof::{Target, Verdict, copied, lineages, prove};
+
 use crate::finding::{Check, Gap, Place, Role};
 
 /// A sink whose requirements are not proved.
@@ -65,7 +66,7 @@ pub fn open_uses(scope: &Scope, arrival: &Arrival) -> (Reach, Vec<Hit>) {
 fn search(scope: &Scope, arrival: &Arrival, limits: &Limits) -> (Reach, Vec<Hit>) {
     let attempt = |is_thorough| {
         let mut reach = follow(scope, arrival, limits, is_thorough);
-        let hits = judge(scope, &mut reach);
+        let hits = judge(scope, arrival, &mut reach);
         (reach, hits)
     };
     // If all the uses that came first are guarded, the others decide.
@@ -84,7 +85,7 @@ pub fn is_undecided(scope: &Scope, reach: &Reach, hits: &[Hit]) -> bool {
     reach.is_cut_short && !hits.iter().any(Hit::can_crash) && scope.extent.focus.is_none()
 }
 
-fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
+fn judge(scope: &Scope, arrival: &Arrival, reach: &mut Reach) -> Vec<Hit> {
     let used_pointers = FxHashSet::from_iter(reach.sinks.iter().filter_map(|it| it.addition));
     let (mut indexes, mut judged) = (FxHashMap::default(), Vec::new());
     let mut functions = reach.route.stages.iter().map(|it| &it.function);
@@ -128,6 +129,8 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
     let (mut proof, mut hits) = (prove(scope.interface, &reach.route), Vec::<Hit>::new());
     doubt.iter().for_each(|it| it.retry(scope, &reach.route, &mut proof));
     let verdicts = &proof.verdicts;
+    // It takes gigabytes of text to make a string's length wrap.
+    let is_string = arrival.function.unit.is_string(&arrival.ty);
     let is_copied = copied(scope.interface, &reach.route).is_some();
     let lineages = if is_copied { lineages(scope.interface, &reach.route) } else { Vec::new() };
     let place = |target: usize| {
@@ -176,7 +179,7 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
             }
             && !matches!(gap, Some(Gap::Format | Gap::WrongCheck | Gap::OnlyMapped));
         let check = classify::check(&site);
-        let (roots, verdict) = (reach.route.targets[target].roots, verdicts[target]);
+        let roots = reach.route.targets[target].roots;
         // A walk through a block is seldom seen to keep to the count that has sized it.
         let is_of_block =
             addition.is_some_and(|it| reach.sinks[it].is_followed.is_none()) && gap != Some(Gap::Overflow);
@@ -187,7 +190,9 @@ fn judge(scope: &Scope, reach: &mut Reach) -> Vec<Hit> {
             is_of_block
                 || elsewhere.is_some_and(|own| it.is_tested_at(&reach.route, target, (own, used.at)))
                 || (is_unproved && reach.nodes[node].fact.taint.is_null)
-                || it.is_doubtful(scope, &reach.route, target, verdict)
+                || doubt::is_read_for_its_length(reach, &reach.sinks[index])
+                || (is_string && part == Part::Whole && gap == Some(Gap::Overflow))
+                || it.is_doubtful(scope, &reach.route, &proof, target)
         });
         let tests = match is_on_platform && !is_doubtful {
             true => doubt::faulty_tests(scope, reach, &proof, roots, gap),

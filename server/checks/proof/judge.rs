@@ -364,7 +364,8 @@ impl Run<'_> {
         } else if certainty == Unproved {
             Verdict::Open(gaps::of_number(&mut self.symbols, path, &shortfall))
         } else if self.overflowed & roots != 0 || numbers.iter().any(|it| self.symbols.is_overflowed(it)) {
-            Verdict::Open(Some(Gap::Overflow))
+            // The tests are enough wherever signed numbers wrap, and a platform's build often says that they do.
+            if self.project.is_on_platform() { Verdict::Unproved } else { Verdict::Open(Some(Gap::Overflow)) }
         } else if certainty == Assumed
             && self.route.crash.is_some_and(|it| gaps::admits(&mut self.symbols, path, &shortfall, it))
         {

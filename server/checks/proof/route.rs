@@ -24,6 +24,7 @@ pub trait Project: Sync {
     fn protects_memory(&self) -> bool;
     /// Whether it does harm that the attacker uses up the victim's memory.
     fn protects_availability(&self) -> bool;
+    fn is_on_platform(&self) -> bool;
     /// Whether the attacker is a wasm2c module.
     fn is_wasm2c(&self) -> bool;
     /// The field of its linear memory that `expr` is, or is the victim's copy of.

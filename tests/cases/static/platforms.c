@@ -100,3 +100,35 @@ unsigned lib_index(void);
 int tested(void) { unsigned at = lib_index(); struct state *own = (struct state *)(area + offset); return at < 8 ? own->events[at] : 0; }
 int loose(void) { unsigned at = lib_index(); struct state *own = (struct state *)(area + offset); return at < 9 ? own->events[at] : 0; }
 //                                                                                                                            ^^ gap=loose-bound
+
+//= A test that may be right for an unknown room leaves its value unproved, and one of another element does not
+//! profile = "optee-core"
+//! private = ["struct note *"]
+//- core/calls.c
+#include <string.h>
+struct note { size_t sizes[2]; };
+char *kept, own[16];
+void syscall_array(struct note *note) { if (note->sizes[0] == 4) memset(own, 0, note->sizes[1]); }
+//                                                                              ^^^^^^^^^^^^^^ status=open
+void syscall_unknown(struct note *note) { if (note->sizes[0] == 4) memset(kept, 0, note->sizes[1]); }
+//                                                                                 ^^^^^^^^^^^^^^ status=unproved
+
+//= A message's true length is open where it is written that far, and unproved where it is read
+//! profile = "rpmsg"
+#include <string.h>
+struct rpmsg_endpoint;
+typedef int (*receiver)(struct rpmsg_endpoint *, void *, size_t, unsigned, void *);
+int rpmsg_create_ept(struct rpmsg_endpoint *, void *, const char *, unsigned, unsigned, receiver, void *), total;
+static char own[16], *other;
+static int copy(struct rpmsg_endpoint *it, void *data, size_t len, unsigned from, void *priv) { memcpy(own, data, len); return 0; }
+//                                                                                                                ^^^ status=open
+static int same(struct rpmsg_endpoint *it, void *data, size_t len, unsigned from, void *priv) { return memcmp(other, data, len); }
+//                                                                                                                         ^^^ status=unproved
+void start(struct rpmsg_endpoint *it) { rpmsg_create_ept(it, 0, "a", 0, 0, copy, 0); rpmsg_create_ept(it, 0, "b", 0, 0, same, 0); }
+
+//= A test that holds where signed numbers wrap is unproved
+//! profile = "optee-core"
+//- core/calls.c
+int table[8];
+int syscall_part(int at, int n) { return at >= 0 && n > 0 && at + n > 0 && at + n <= 8 ? table[at] : 0; }
+//                                                                                             ^^ status=unproved
