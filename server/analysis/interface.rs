@@ -16,7 +16,7 @@ use crate::checks::Contracts;
 use crate::checks::proof::{Indexes, Project};
 use crate::finding::Crash;
 use crate::policy::layer::Contract;
-use crate::policy::{Policy, Standing};
+use crate::policy::{Policy, Standing, Stated};
 use crate::text::Span;
 
 /// The most functions off the stack that are parsed in search of one value.
@@ -39,6 +39,15 @@ pub struct CallMark {
 /// The marks of one function's crossings, by the call. `None` stands for the function's parameters.
 pub type CallMarks = FxHashMap<Option<ExprId>, CallMark>;
 
+/// What a dispatch table tells of a function in it.
+#[derive(Clone, Default)]
+pub struct Listed {
+    /// The table's field, or else its name. A contract for that name is one for the function.
+    pub slot: Option<Name>,
+    /// What its signature there gives.
+    pub given: Option<Contract>,
+}
+
 pub struct Interface<'a> {
     pub program: &'a Program,
     pub policy: &'a Policy,
@@ -54,9 +63,8 @@ pub struct Interface<'a> {
     ancestries: DashMap<Name, Arc<Ancestry>>,
     /// Only static analysis looks for these, and sets them before it follows any value.
     pub pointer_calls: OnceLock<PointerCalls>,
-    /// The same, for the addresses of the parsed functions that a macro heads or a dispatch table lists. Each has what
-    /// its signature there gives.
-    pub listed: OnceLock<FxHashMap<usize, Option<Contract>>>,
+    /// The same, for the addresses of the parsed functions that a macro heads or a dispatch table lists.
+    pub listed: OnceLock<FxHashMap<usize, Listed>>,
     /// The functions that may hold a crossing and could not be parsed: the file, the name and its place.
     unparsed: Mutex<Vec<(Name, Name, Span)>>,
     /// The cache of `call_marks`, by the address of the parsed function.
@@ -116,6 +124,21 @@ impl<'a> Interface<'a> {
 
     pub fn unparsed(&self) -> Vec<(Name, Name, Span)> {
         self.unparsed.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// The policy's contracts for the entry `name`. With no `call`, that is `function` itself.
+    pub fn stated_for(
+        &self,
+        function: &Function,
+        call: Option<ExprId>,
+        name: Name,
+    ) -> impl Iterator<Item = &'a Stated> + use<'a> {
+        let (policy, slot) = (self.policy, self.listing(function, call).and_then(|it| it.slot));
+        policy.contracts.iter().filter(move |it| it.is_of(&name) || slot.is_some_and(|own| it.is_of(&own)))
+    }
+
+    fn listing(&self, function: &Function, call: Option<ExprId>) -> Option<&Listed> {
+        self.listed.get().filter(|_| call.is_none())?.get(&address(function))
     }
 
     /// The attacker's interface functions that `call` may reach, by name, through a table of hooks or through a pointer.
@@ -342,10 +365,9 @@ impl Project for Interface<'_> {
             }
             None => layered::callback(layer, function),
         });
-        let signature = || self.listed.get().filter(|_| call.is_none())?.get(&address(function))?.as_ref();
         enforced
-            .or_else(|| self.policy.contracts_of(&name).find_map(|it| it.given.as_ref()))
-            .or_else(signature)
+            .or_else(|| self.stated_for(function, call, name).find_map(|it| it.given.as_ref()))
+            .or_else(|| self.listing(function, call)?.given.as_ref())
     }
 
     fn is_trusted(&self, function: &Function, call: Option<ExprId>, parameter: Option<usize>) -> bool {

@@ -27,6 +27,13 @@ pub fn local_proof(
     route.stages[0].reads.extend(mentions.map(|(it, _)| (it, Route::WHOLE)));
     let requirements = interface.contracts.requirements(function, used).all;
     let is_number = Target::takes_number(function, used);
-    route.targets.push(Target { stage: 0, used, roots: Route::WHOLE, requirements, is_number });
+    route.targets.push(Target {
+        stage: 0,
+        used,
+        roots: Route::WHOLE,
+        requirements,
+        is_number,
+        is_filled: false,
+    });
     prove(&interface, &route).verdicts[0]
 }

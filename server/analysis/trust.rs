@@ -34,7 +34,7 @@ impl Interface<'_> {
         if call.is_some() && self.is_received(entry, index) == Some(false) {
             return Some(Standing::Trusted);
         }
-        let stated = self.policy.contracts_of(&entry).find_map(|it| {
+        let stated = self.stated_for(function, call, entry).find_map(|it| {
             let own = index.and_then(|index| it.parameters.get(index)).cloned();
             it.trust.standing(&[&names[..], own.as_slice()].concat())
         });

@@ -1,4 +1,4 @@
-//! The ways into the victim that are no function of `interface`: dispatch tables, hooks and shared memory.
+//! The ways into the victim that are no function of `interface`: dispatch tables, hooks, callbacks and shared memory.
 
 use schemars::JsonSchema;
 
@@ -16,15 +16,17 @@ pub struct Entries {
     pub signatures: bool,
     /// For a sandbox: the calls by which the host runs its modules, as in `run_*` or `struct module.start`.
     pub hooks: Vec<String>,
+    /// For a sandbox: your functions that it calls, though no call hands them over, as in `*_handler`.
+    pub callbacks: Vec<String>,
     /// For a sandbox: the structs that lie in memory which it can write at any time, as in `struct ring`.
     pub memory: Vec<String>,
-    /// Those of all three that the policy itself writes, and not its profile.
+    /// Those of all the lists that the policy itself writes, and not its profile.
     #[schemars(skip)]
     pub written: Vec<(String, Span)>,
 }
 
 impl Entries {
-    pub const KEYS: [&str; 3] = ["tables", "hooks", "memory"];
+    pub const KEYS: [&str; 4] = ["tables", "hooks", "callbacks", "memory"];
 
     /// `base` are those of the compartment's profile.
     pub(super) fn read(table: &mut Table, model: Option<Model>, base: Self) -> Self {
@@ -32,7 +34,11 @@ impl Entries {
         let mut list = |key, first: Vec<String>, misfit, (what, remedy): (&str, &str)| {
             let mut all = table.strings(key);
             let is_name = |text: &str| {
-                let text = if key == "hooks" { text.replacen('*', "_", 1) } else { text.into() };
+                let text = if matches!(key, "hooks" | "callbacks") {
+                    text.replacen('*', "_", 1)
+                } else {
+                    text.into()
+                };
                 text.split(['.', ' ']).all(is_identifier)
             };
             for (name, span) in all.extract_if(.., |it| model == Some(misfit) || !is_name(it.0)) {
@@ -44,10 +50,12 @@ impl Entries {
         let tables =
             ("table of entries", "name a variable or a type of a safebox's, as in `struct service.handle`");
         let hooks = ("hook", "name the functions or the field by which a sandbox is run, as in `run_*`");
+        let callbacks = ("callback", "name the functions that a sandbox calls, as in `*_handler`");
         let memory = ("shared struct", "name a type that a sandbox can write, as in `struct ring`");
         Self {
             tables: list("tables", base.tables, Model::Sandbox, tables),
             hooks: list("hooks", base.hooks, Model::Safebox, hooks),
+            callbacks: list("callbacks", base.callbacks, Model::Safebox, callbacks),
             memory: list("memory", base.memory, Model::Safebox, memory),
             signatures: table.flag("signatures") || base.signatures,
             written,
@@ -55,6 +63,14 @@ impl Entries {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.tables.is_empty() && self.hooks.is_empty() && self.memory.is_empty()
+        [&self.tables, &self.hooks, &self.callbacks, &self.memory].iter().all(|it| it.is_empty())
+    }
+}
+
+/// What the `*` of a hook's or a callback's pattern stands for in `name`. With no `*`, that is the whole name.
+pub fn matched_part<'a>(pattern: &str, name: &'a str) -> Option<&'a str> {
+    match pattern.split_once('*') {
+        Some((start, end)) => name.strip_prefix(start)?.strip_suffix(end),
+        None => (name == pattern).then_some(name),
     }
 }

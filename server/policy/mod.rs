@@ -22,7 +22,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub use self::entries::Entries;
+pub use self::entries::{Entries, matched_part};
 pub use self::judge::{
     overlaps, unmatched_interface, unmatched_libraries, unmatched_names, unmatched_sources,
 };

@@ -33,7 +33,14 @@ pub fn verdict(
         let (stage, is_number) = (route.stage(function), Target::takes_number(function, used) || is_offset);
         let known = interface.contracts.requirements(function, used).all;
         let requirements = if known.is_empty() { least_requirements(function, used) } else { known };
-        route.targets.push(Target { stage, used, roots: Route::WHOLE, requirements, is_number });
+        route.targets.push(Target {
+            stage,
+            used,
+            roots: Route::WHOLE,
+            requirements,
+            is_number,
+            is_filled: false,
+        });
     }
     prove(interface, &route).verdicts.into_iter().fold(Verdict::Unreached, Verdict::and)
 }

@@ -39,10 +39,14 @@ pub fn implied(interface: &Interface, body: &Body, fact: &Fact) -> Vec<Fact> {
         let taint = match part {
             Some(_) if rest.is_empty() => fact.taint,
             Some(part) => match reach(interface, body, fact, mention) {
-                Some((is_shared, standing)) => {
-                    Taint { part, is_shared, is_shallow: fact.taint.is_shallow, ..Taint::default() }
-                        .with(standing)
+                Some((is_shared, standing)) => Taint {
+                    part,
+                    is_shared,
+                    is_shallow: fact.taint.is_shallow,
+                    is_unended: is_text_field(function, mention),
+                    ..Taint::default()
                 }
+                .with(standing),
                 None => continue,
             },
             None => continue,
@@ -109,6 +113,22 @@ fn is_text_field(function: &Function, mention: &Mention) -> bool {
 
 pub fn is_char_array(function: &Function, expr: ExprId) -> bool {
     matches!(function.unit.resolve(&function.type_of(expr)), Type::Array(element, _) if function.unit.layout(&element).is_some_and(|it| it.size == 1))
+}
+
+/// Whether the function puts a NUL among some bytes, or looks for one there.
+pub fn minds_terminator(function: &Function) -> bool {
+    let is_nul = |it: ExprId| function.constant(function.uncast(it)) == Some(0);
+    let is_byte = |it: ExprId| {
+        matches!(function[it].kind, ExprKind::Index { index, .. } if !is_nul(index))
+            && function.unit.layout(&function.type_of(it)).is_some_and(|it| it.size == 1)
+    };
+    function.ast.exprs().any(|(id, expr)| match expr.kind {
+        ExprKind::Binary("==" | "!=", a, b) | ExprKind::Assign { target: a, value: b, .. } => {
+            (is_byte(a) && is_nul(b)) || (is_byte(b) && is_nul(a))
+        }
+        ExprKind::Call { .. } => function.callee(id).is_some_and(|it| it == "memchr" || it == "strnlen"),
+        _ => false,
+    })
 }
 
 fn object_type(function: &Function, mention: &Mention) -> Type {

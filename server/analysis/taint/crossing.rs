@@ -11,7 +11,7 @@ use super::scope::Scope;
 use super::variables::{Variable, variables};
 use super::{ambient, indirect, module, tables};
 use crate::analysis::attack::Attack;
-use crate::analysis::interface::{address, can_do_harm};
+use crate::analysis::interface::{Listed, address, can_do_harm};
 use crate::analysis::spellings::Spellings;
 use crate::analysis::steps::{place, place_of};
 use crate::c::{
@@ -19,7 +19,7 @@ use crate::c::{
     Written, wasm2c,
 };
 use crate::finding::{Carrier, Place, Role};
-use crate::policy::Standing;
+use crate::policy::{Standing, matched_part};
 use crate::text::Span;
 
 /// One value that comes over the interface.
@@ -105,7 +105,7 @@ pub fn border(scope: &Scope, entries: &[Name]) -> Vec<Arc<Function>> {
             files
                 .par_iter()
                 .flat_map_iter(|it| headed(scope, it, &macros))
-                .map(|it| (it, None))
+                .map(|it| (it, Listed::default()))
                 .collect::<Vec<_>>(),
         );
         interface.listed.get_or_init(|| listed.iter().map(|it| (address(&it.0), it.1.clone())).collect());
@@ -225,9 +225,27 @@ pub fn arrivals(scope: &Scope, border: &[Arc<Function>]) -> Vec<Arrival> {
     arrivals.extend(variables.iter().filter_map(in_variable));
     arrivals.extend(ambient::arrivals(scope));
     let crossings = Vec::from_iter(calls.iter().map(|&(function, call, _)| (function, call)));
-    let callbacks = callbacks(scope, &crossings, &variables);
+    let mut callbacks = callbacks(scope, &crossings, &variables);
+    let mut named = named_callbacks(scope);
+    named.retain(|own| !callbacks.iter().any(|it| Arc::ptr_eq(it, own)));
+    callbacks.extend(named);
     arrivals.extend(callbacks.iter().flat_map(|it| parameters(scope, it, true)));
     arrivals
+}
+
+/// The victim's functions that the policy's `callbacks` name.
+fn named_callbacks(scope: &Scope) -> Vec<Arc<Function>> {
+    let patterns = &scope.interface.attack.compartment.entries.callbacks;
+    let is_named = |name: &str| patterns.iter().any(|it| matched_part(it, name).is_some());
+    let files = scope.files().iter().filter(|source| {
+        !patterns.is_empty()
+            && !scope.policy.analysis.excludes(&source.name)
+            && source.defined().any(|it| is_named(&it))
+    });
+    let starts = files.flat_map(|source| {
+        source.functions().filter(|it| is_named(&it.name)).map(|it| (source.clone(), it.name_span.start))
+    });
+    parse(scope, starts.collect(), true)
 }
 
 /// The calls that give `arrivals`, the functions that the attacker enters, and the unparsed functions that

@@ -61,10 +61,12 @@ impl Doubt {
         for targets in groups.into_iter().take(MOST_ISOLATED) {
             let own = prove_isolated(scope.interface, route, &targets);
             for it in targets {
-                // Where the value is first read, its own tests are the ones that count.
+                // Where the value is first read, or comes with no test, the function's own tests are the ones that count.
+                let Target { stage, roots, .. } = route.targets[it];
                 let is_decided = proof.verdicts[it] == Verdict::Unproved
-                    && self.moves[it] == 0
-                    && matches!(own.verdicts[it], Verdict::Open(Some(_)));
+                    && matches!(own.verdicts[it], Verdict::Open(Some(_)))
+                    && (self.moves[it] == 0
+                        || self.tested.arrives_untested(route, stage, roots, MOST_MOVES[1]));
                 if own.verdicts[it] == Verdict::Met || is_decided {
                     proof.verdicts[it] = own.verdicts[it];
                 }
@@ -133,10 +135,16 @@ pub fn faulty_tests(
     proof: &Proof,
     roots: Roots,
     gap: Option<Gap>,
+    is_in_callee: bool,
 ) -> Vec<Place> {
     let mut found = Vec::new();
     if gap == Some(Gap::ShortCheck) {
         found.extend(checks(scope, &reach.route, roots).into_iter().map(|it| (it.0, it.1)));
+        // With none but the crossing's own, a check belongs where the entry first names the pointer.
+        let entry = &reach.route.stages[0];
+        let reads = entry.reads.iter().filter(|it| it.1 & roots != 0).map(|it| *it.0);
+        let first = reads.min_by_key(|&it| entry.function[it].span).filter(|_| found.is_empty());
+        found.extend(first.filter(|_| is_in_callee).map(|it| (&*entry.function, it)));
     }
     for test in proof.wrapped_tests.iter().filter(|it| gap == Some(Gap::Overflow) && it.roots & roots != 0) {
         let stage = &reach.route.stages[test.stage];

@@ -39,6 +39,8 @@ pub struct Taint {
     pub is_vouched: bool,
     /// What it points to is a copy, which the attacker cannot change.
     pub is_private: bool,
+    /// The object is an array of the attacker's bytes, which need hold no NUL.
+    pub is_unended: bool,
     /// The number is the true length of a message.
     pub is_length: bool,
     /// A test has found the pointer to be NULL.

@@ -57,6 +57,7 @@ use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::body::Body;
+use super::contents::minds_terminator;
 use super::crossing::Arrival;
 use super::dispatch::{thread_routine, variadic_arguments};
 use super::fact::{Fact, Origin, Outcome, Part, Steps, Taint, has_deref};
@@ -66,7 +67,7 @@ use super::scope::Scope;
 use crate::analysis::interface::Interface;
 use crate::c::{Effect, ExprId, ExprKind, Function, Name, Path, Point, Root, Step, Use, UseKind, Word};
 use crate::checks::proof::{Roots, Route, Source, Target, Tested, clause_of};
-use crate::checks::{self, Amount, Requirement, Requirements};
+use crate::checks::{self, Amount, Requirement, Requirements, Shape};
 use crate::finding::Carrier;
 use crate::text::Span;
 
@@ -421,14 +422,24 @@ impl Follower<'_> {
         self.scope.interface.contracts.is_check(function, call)
     }
 
-    fn add_sink(&mut self, node: usize, used: Use, requirements: Requirements) {
+    fn add_sink(&mut self, node: usize, used: Use, mut requirements: Requirements) {
         let Node { body, fact, .. } = &self.reach.nodes[node];
         // Of a pointer that is the victim's own, only the text can be wrong.
         let is_text = matches!(used.kind, UseKind::Argument(_)) && !requirements.is_assumed;
         // Where the policy gives the pointer's size, its uses are held to that.
         let is_vouched =
             fact.taint.is_vouched && !is_given(self.scope.interface, &self.reach.route, fact.taint.part);
-        if requirements.all.is_empty() || (fact.taint.is_window && !is_text) || is_vouched {
+        if is_vouched {
+            // Such a pointer leads to enough bytes, but they need hold no NUL.
+            let mut passed = std::iter::successors(Some(node), |&it| Some(self.reach.nodes[it].came_from?.0));
+            requirements.all.retain(|it| is_text && it.shape_of(used.operand) == Some(Shape::String));
+            if !requirements.all.is_empty()
+                && passed.any(|it| minds_terminator(&self.reach.nodes[it].body.function))
+            {
+                return;
+            }
+        }
+        if requirements.all.is_empty() || (fact.taint.is_window && !is_text) {
             return;
         }
         // Only the first of a pointer's dereferences in a function is listed.

@@ -141,7 +141,14 @@ fn relied_on(scope: &Scope, hook: &Hook, ty: &Type, record: &Record) -> Uses {
                 (sink.requirements.all.clone(), Target::takes_number(&function, used));
             let (stage, roots) = (reach.route.stage(&function), reach.roots(part));
             by_stage.entry(stage).or_default().push(sinks.len());
-            reach.route.targets.push(Target { stage, used, roots, requirements, is_number });
+            reach.route.targets.push(Target {
+                stage,
+                used,
+                roots,
+                requirements,
+                is_number,
+                is_filled: false,
+            });
             sinks.push(part);
         }
     }

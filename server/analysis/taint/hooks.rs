@@ -14,7 +14,7 @@ use super::scope::Scope;
 use crate::analysis::interface::can_do_harm;
 use crate::c::{ExprId, ExprKind, Function, Name, Path, Root, Source, Step, Type, Word};
 use crate::finding::Carrier;
-use crate::policy::{Standing, shipped_hooks};
+use crate::policy::{Standing, matched_part, shipped_hooks};
 
 const LOADERS: [&str; 2] = ["dlsym", "GetProcAddress"];
 
@@ -108,10 +108,7 @@ fn matching(scope: &Scope, pattern: &str) -> Vec<(Name, String, Call)> {
                 .then(|| (Name::from(&format!("{tag}.{field}")), field.to_string()))
         });
     }
-    let short = |name: Name| match pattern.split_once('*') {
-        Some((start, end)) => Some(name.strip_prefix(start)?.strip_suffix(end)?.to_owned()),
-        None => (name == pattern).then(|| pattern.to_owned()),
-    };
+    let short = |name: Name| matched_part(pattern, &name).map(str::to_owned);
     let mentioned = scope.files().iter().flat_map(|it| it.mentioned());
     let names = FxHashSet::from_iter(mentioned.filter(|&it| short(it).is_some()));
     calls_in(names.into_iter().map(Word::Plain).collect(), &|function, callee| match function[callee].kind {

@@ -111,7 +111,14 @@ fn judge(scope: &Scope, arrival: &Arrival, reach: &mut Reach) -> Vec<Hit> {
         let (stage, roots) = (reach.route.stage(&function), reach.roots(taint.part));
         let target = *indexes.entry((stage, used, roots, is_number)).or_insert_with(|| {
             let requirements = reach.sinks[index].requirements.all.clone();
-            reach.route.targets.push(Target { stage, used, roots, requirements, is_number });
+            reach.route.targets.push(Target {
+                stage,
+                used,
+                roots,
+                requirements,
+                is_number,
+                is_filled: taint.is_unended,
+            });
             reach.route.targets.len() - 1
         });
         judged.push((index, target));
@@ -195,7 +202,7 @@ fn judge(scope: &Scope, arrival: &Arrival, reach: &mut Reach) -> Vec<Hit> {
                 || it.is_doubtful(scope, &reach.route, &proof, target)
         });
         let tests = match is_on_platform && !is_doubtful {
-            true => doubt::faulty_tests(scope, reach, &proof, roots, gap),
+            true => doubt::faulty_tests(scope, reach, &proof, roots, gap, reach.nodes[node].distance > 0),
             false => Vec::new(),
         };
         hits.push(Hit {

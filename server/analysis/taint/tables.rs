@@ -7,21 +7,22 @@ use rustc_hash::FxHashSet;
 
 use super::pointers::{Direction, Named, Pointers, defining, definition};
 use super::scope::Scope;
+use crate::analysis::interface::Listed;
 use crate::c::{ExprId, ExprKind, Function, Key, Name, Source, Type, Word};
 use crate::policy::layer::{Clause, Contract, Rule, Subject, Term};
 use crate::text::Span;
 
 /// A function in a table, and the first token of the field after it.
-type Listed = (Named, Option<Name>);
+type Row = (Named, Option<Name>);
 
-/// `with_macros` are the files whose macros can write a table. Each entry has what its signature gives.
-pub fn entries(scope: &Scope, with_macros: &[&Arc<Source>]) -> Vec<(Arc<Function>, Option<Contract>)> {
-    let (compartment, mut named) = (scope.interface.attack.compartment, Vec::<Listed>::new());
+/// `with_macros` are the files whose macros can write a table.
+pub fn entries(scope: &Scope, with_macros: &[&Arc<Source>]) -> Vec<(Arc<Function>, Listed)> {
+    let (compartment, mut named) = (scope.interface.attack.compartment, Vec::<(Row, Name)>::new());
     for table in &compartment.entries.tables {
         let (word, field) =
             table.split_once('.').map_or((table.as_str(), None), |it| (it.0, Some(it.1.trim())));
         let table_name = Name::from(word.split_whitespace().last().unwrap_or_default());
-        let key = Key::initialized(table_name);
+        let (key, slot) = (Key::initialized(table_name), field.map_or(table_name, Name::from));
         let macros = FxHashSet::from_iter(with_macros.iter().flat_map(|it| it.words().macros(key)));
         named.par_extend(scope.files().par_iter().flat_map_iter(|source| {
             let spelled = source.words().initializers(key).filter_map(|it| source.item_around(it));
@@ -29,22 +30,26 @@ pub fn entries(scope: &Scope, with_macros: &[&Arc<Source>]) -> Vec<(Arc<Function
             let is_written =
                 |&item: &Span| source.lexemes(item).take(3).any(|it| macros.contains(&Name::of(it.1)));
             let items = spelled.chain(source.file_scope().take_while(|_| has_macro).filter(is_written));
-            Vec::from_iter(items.flat_map(|it| functions_in(scope, source, it, field)))
+            Vec::from_iter(items.flat_map(|it| functions_in(scope, source, it, field)).map(|it| (it, slot)))
         }));
-        named.extend(assigned(scope, table_name, field).into_iter().map(|it| (it, None)));
+        named.extend(assigned(scope, table_name, field).into_iter().map(|it| ((it, None), slot)));
     }
-    named.retain(|it| !compartment.leaves_out(&it.0.0));
-    named.sort_by_key(|(it, _)| (it.1.name, it.0));
-    let each = Vec::from_iter(named.chunk_by(|(a, _), (b, _)| (a.1.name, a.0) == (b.1.name, b.0)));
+    let key = |(((name, source), _), _): &(Row, Name)| (source.name, *name);
+    named.retain(|it| !compartment.leaves_out(&key(it).1));
+    named.sort_by_key(key);
+    let each = Vec::from_iter(named.chunk_by(|a, b| key(a) == key(b)));
     let all = each.par_iter().filter_map(|rows| {
         // Of a function that is listed twice, only what both signatures say is given.
-        let contracts = rows.iter().map(|it| it.1.filter(|_| compartment.entries.signatures).and_then(given));
+        let contracts =
+            rows.iter().map(|(it, _)| it.1.filter(|_| compartment.entries.signatures).and_then(given));
         let common = contracts.reduce(|a, b| {
             let (mut a, b) = a.zip(b)?;
             a.clauses.retain(|it| b.clauses.contains(it));
             Some(a)
         });
-        Some((definition(scope, &rows[0].0)?, common.flatten()))
+        let ((function, _), slot) = &rows[0];
+        let slot = Some(*slot).filter(|own| rows.iter().all(|it| it.1 == *own));
+        Some((definition(scope, function)?, Listed { slot, given: common.flatten() }))
     });
     all.filter(|(it, _)| scope.extent.holds(it.source.name, it.name_span.start)).collect()
 }
@@ -98,7 +103,7 @@ fn given(signature: Name) -> Option<Contract> {
 }
 
 /// A table that names no `field` gives its functions by position, and then all of them count.
-fn functions_in(scope: &Scope, source: &Arc<Source>, item: Span, field: Option<&str>) -> Vec<Listed> {
+fn functions_in(scope: &Scope, source: &Arc<Source>, item: Span, field: Option<&str>) -> Vec<Row> {
     let unit = scope.interface.program.unit_of(source);
     let tokens = unit.expansion(item);
     let (mut all, mut designated) = (Vec::new(), None);

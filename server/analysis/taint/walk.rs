@@ -176,7 +176,15 @@ impl Walk<'_> {
                     let steps =
                         mention.is_address.then_some(Step::Deref).into_iter().chain(rest.iter().copied());
                     let steps: Steps = steps.collect();
-                    let taint = Taint { is_shared: fact.taint.is_shared && has_deref(&steps), ..fact.taint };
+                    let is_unended = fact.taint.is_unended
+                        || (rest.is_empty()
+                            && !fact.taint.is_text
+                            && contents::is_char_array(function, mention.expr));
+                    let taint = Taint {
+                        is_shared: fact.taint.is_shared && has_deref(&steps),
+                        is_unended,
+                        ..fact.taint
+                    };
                     self.outcomes
                         .extend((!destinations.is_empty()).then_some(Outcome::Carried(mention.expr)));
                     destinations.iter().for_each(|destination| self.carry(destination, &steps, taint));
@@ -312,7 +320,7 @@ impl Walk<'_> {
     /// Whether the use reads an array of the attacker's bytes up to a NUL.
     fn is_read_as_string(&self, used: Use) -> bool {
         let function = &*self.body.function;
-        contents::is_char_array(function, used.operand)
+        (self.fact.taint.is_unended || contents::is_char_array(function, used.operand))
             && !used.is_changed
             && !self.fact.taint.is_window
             && !self.fact.taint.is_offset

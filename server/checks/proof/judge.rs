@@ -139,7 +139,8 @@ impl Run<'_> {
                 let is_address = !target.is_number
                     || (self.symbols.base(&access.at.number).is_none() && access.at.array.is_none());
                 let is_array =
-                    matches!(function.unit.resolve(&function.type_of(target.used.operand)), Type::Array(..));
+                    matches!(function.unit.resolve(&function.type_of(target.used.operand)), Type::Array(..))
+                        || target.is_filled;
                 let is_filled = is_own
                     && is_array
                     && shape == Shape::String

@@ -176,6 +176,7 @@ pub fn needs_check(route: &Route, target: &Target) -> bool {
     let is_needed =
         |it: &Requirement| matches!(it, Requirement::Memory { size, .. } if *size != Some(Amount::Number(0)));
     !target.is_number
+        && !target.is_filled
         && function.unit.is_pointer(&function.type_of(target.used.operand))
         && target.requirements.iter().any(|it| is_needed(it) && is_own(it))
 }

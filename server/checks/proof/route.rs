@@ -119,6 +119,8 @@ pub struct Target {
     pub requirements: Vec<Requirement>,
     /// The subject is a number here, or an offset that is part of a pointer.
     pub is_number: bool,
+    /// The operand leads to an array that the attacker has filled, and is itself the victim's.
+    pub is_filled: bool,
 }
 
 /// A comparison of a sum or a product that some of the subject's values can make wrap.

@@ -65,6 +65,11 @@ impl Tested {
         {
             return false;
         }
+        self.arrives_untested(route, stage, roots, depth)
+    }
+
+    /// Whether some such chain enters the function of `stage`.
+    pub fn arrives_untested(&self, route: &Route, stage: usize, roots: Roots, depth: usize) -> bool {
         let all = route
             .stages
             .iter()

@@ -175,3 +175,21 @@ static int sgx_checked(void *pms) { return sgx_is_outside_enclave(pms, sizeof(in
 static int sgx_plain(void *pms) { return *(int *)pms = 1; }
 //                                               ^^^ status=open
 const struct { size_t count; struct { void *at; int is_private; } table[2]; } g_ecall_table = { 2, { { (void *)sgx_checked, 0 }, { (void *)sgx_plain, 0 } } };
+
+//= An array that need hold no NUL is followed into a helper, and through a pointer
+#include <string.h>
+struct note { char label[16], title[16], name[16]; };
+int lib_fetch(struct note *note);
+static size_t plain(const char *text) { return strlen(text); }
+//                                                    ^^^^ status=open
+static size_t ended(const char *text) { return strlen(text); }
+size_t text(void)
+{
+    struct note note;
+
+    lib_fetch(&note);
+    note.title[sizeof note.title - 1] = 0;
+    return plain(note.label) + ended(note.title);
+}
+size_t other(void) { struct note note; lib_fetch(&note); char *name = note.name; return strlen(name); }
+//                                                                                             ^^^^ status=open

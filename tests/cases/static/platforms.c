@@ -9,6 +9,7 @@ static int fill(wasm_exec_env_t env, char *to, unsigned n, const char *name) { m
 static int put(int *out) { return *out = 1; }
 //                                 ^^^ gap=short-check status=open
 static int count(wasm_exec_env_t env, int *out) { return put(out); }
+//                                                           ^^^ use
 static int checked(wasm_exec_env_t env, unsigned at) { return wasm_runtime_validate_app_addr(module, at, 4) ? *(int *)wasm_runtime_addr_app_to_native(module, at) : 0; }
 static int plain(wasm_exec_env_t env, char *text) { return strlen(text); }
 //                                                                ^^^^ status=open
@@ -132,3 +133,34 @@ void start(struct rpmsg_endpoint *it) { rpmsg_create_ept(it, 0, "a", 0, 0, copy,
 int table[8];
 int syscall_part(int at, int n) { return at >= 0 && n > 0 && at + n > 0 && at + n <= 8 ? table[at] : 0; }
 //                                                                                             ^^ status=unproved
+
+//= A message's bytes need hold no NUL
+//! profile = "imsg"
+#include <string.h>
+struct imsg { struct { unsigned short len; } hdr; void *data; };
+long imsg_get(void *, struct imsg *);
+char *plain(void *from) { struct imsg it; imsg_get(from, &it); return strdup(it.data); }
+//                                                                           ^^^^^^^ status=open
+char *ended(void *from) { struct imsg it; imsg_get(from, &it); char *text = it.data; return text[7] == 0 ? strdup(text) : 0; }
+
+//= A service function gets its message with no call that hands it over
+//! profile = "tf-m"
+typedef struct { int handle; unsigned long in_size[4]; } psa_msg_t;
+unsigned long psa_read(int handle, unsigned index, void *buffer, unsigned long n);
+static char own[16];
+int plain_sfn(const psa_msg_t *msg) { return psa_read(msg->handle, 0, own, msg->in_size[0]); }
+//                                                                         ^^^^^^^^^^^^^^^ status=open entry=plain_sfn
+int tested_sfn(const psa_msg_t *msg) { return msg->in_size[0] > 16 ? 0 : psa_read(msg->handle, 0, own, msg->in_size[0]); }
+
+//= A contract for a table's field is one for the functions in it
+//! profile = "optee-core"
+//- core/service.c
+#include <string.h>
+typedef union { struct { void *buffer; size_t size; } memref; struct { unsigned a, b; } value; } TEE_Param;
+struct pseudo_ta_head { const char *name; int (*invoke_command_entry_point)(void *, unsigned, unsigned, TEE_Param *); };
+#define DEFINE(name, type) const type name
+#define pseudo_ta_register(...) DEFINE(head, struct pseudo_ta_head) = { __VA_ARGS__ }
+static int table[8];
+static int invoke(void *own, unsigned id, unsigned types, TEE_Param all[4]) { return *(int *)own + table[all[0].value.a]; }
+//                                                                                                       ^^^^^^^^^^^^^^ status=open
+pseudo_ta_register(.name = "a", .invoke_command_entry_point = invoke);
