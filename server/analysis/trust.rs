@@ -31,7 +31,7 @@ impl Interface<'_> {
         };
         let mut names = type_names(&function.unit, &ty);
         names.extend(name.map(|it: Name| it.to_string()));
-        if call.is_some() && self.is_received(entry, index) == Some(false) {
+        if self.is_received(entry, index) == Some(false) {
             return Some(Standing::Trusted);
         }
         let stated = self.stated_for(function, call, entry).find_map(|it| {

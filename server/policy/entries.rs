@@ -16,7 +16,7 @@ pub struct Entries {
     pub signatures: bool,
     /// For a sandbox: the calls by which the host runs its modules, as in `run_*` or `struct module.start`.
     pub hooks: Vec<String>,
-    /// For a sandbox: your functions that it calls, though no call hands them over, as in `*_handler`.
+    /// For a sandbox: your functions that it calls, though no call hands them over, as in `*_handler`. `!name` takes one out.
     pub callbacks: Vec<String>,
     /// For a sandbox: the structs that lie in memory which it can write at any time, as in `struct ring`.
     pub memory: Vec<String>,
@@ -34,6 +34,7 @@ impl Entries {
         let mut list = |key, first: Vec<String>, misfit, (what, remedy): (&str, &str)| {
             let mut all = table.strings(key);
             let is_name = |text: &str| {
+                let text = text.strip_prefix('!').filter(|_| key == "callbacks").unwrap_or(text);
                 let text = if matches!(key, "hooks" | "callbacks") {
                     text.replacen('*', "_", 1)
                 } else {
@@ -60,6 +61,12 @@ impl Entries {
             signatures: table.flag("signatures") || base.signatures,
             written,
         }
+    }
+
+    /// The last pattern that matches decides.
+    pub fn has_callback(&self, name: &str) -> bool {
+        let last = self.callbacks.iter().rfind(|it| matched_part(it.trim_start_matches('!'), name).is_some());
+        last.is_some_and(|it| !it.starts_with('!'))
     }
 
     pub fn is_empty(&self) -> bool {

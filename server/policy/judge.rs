@@ -100,7 +100,7 @@ pub fn unmatched_interface<'a>(
 /// `is_spelled` is given a word, and whether that can be a part of a name.
 pub fn unmatched_names(policy: &Policy, is_spelled: impl Fn(&str, bool) -> bool) -> [Vec<Mistake>; 2] {
     let mistake = |text: &str, span| {
-        let mut words = text.split(['.', ' ', '*']).filter(|it| !matches!(*it, "" | "struct" | "union"));
+        let mut words = text.split(['.', ' ', '*', '!']).filter(|it| !matches!(*it, "" | "struct" | "union"));
         let word = words.find(|it| !is_spelled(it, text.contains('*')))?;
         Some(Mistake::new(span, format!("no C file in the project spells `{word}`"), "check the spelling"))
     };

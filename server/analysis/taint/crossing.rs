@@ -19,7 +19,7 @@ use crate::c::{
     Written, wasm2c,
 };
 use crate::finding::{Carrier, Place, Role};
-use crate::policy::{Standing, matched_part};
+use crate::policy::Standing;
 use crate::text::Span;
 
 /// One value that comes over the interface.
@@ -235,10 +235,10 @@ pub fn arrivals(scope: &Scope, border: &[Arc<Function>]) -> Vec<Arrival> {
 
 /// The victim's functions that the policy's `callbacks` name.
 fn named_callbacks(scope: &Scope) -> Vec<Arc<Function>> {
-    let patterns = &scope.interface.attack.compartment.entries.callbacks;
-    let is_named = |name: &str| patterns.iter().any(|it| matched_part(it, name).is_some());
+    let entries = &scope.interface.attack.compartment.entries;
+    let is_named = |name: &str| entries.has_callback(name);
     let files = scope.files().iter().filter(|source| {
-        !patterns.is_empty()
+        !entries.callbacks.is_empty()
             && !scope.policy.analysis.excludes(&source.name)
             && source.defined().any(|it| is_named(&it))
     });

@@ -4,6 +4,7 @@
 //! and a flow can be a false one. So a use counts as seen only near to where its value has arrived.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::follow::{Node, Reach, Sink};
 use super::limits::MOST_PLATFORM_MOVES;
@@ -109,14 +110,19 @@ impl Doubt {
     }
 }
 
-/// Whether the value is a message's true length, and the use reads that far in memory which may be the message.
-pub fn is_read_for_its_length(reach: &Reach, sink: &Sink) -> bool {
+/// Whether the value is a message's true length, and the use goes that far in memory which may be the message.
+pub fn is_length_of_its_memory(reach: &Reach, sink: &Sink) -> bool {
     let Node { body, fact, .. } = &reach.nodes[sink.node];
-    let is_read = |it: &Requirement| match it {
-        Requirement::Memory { shape, .. } => *shape != Shape::Writable && !is_in_array(&body.function, it),
+    let stage = reach.route.stages.iter().find(|it| Arc::ptr_eq(&it.function, &body.function));
+    let is_message = |at: ExprId| stage.is_some_and(|it| it.reads.contains_key(&body.function.uncast(at)));
+    let fits = |it: &Requirement| match it {
+        Requirement::Memory { shape, at, .. } => {
+            (*shape != Shape::Writable || at.operand().is_some_and(is_message))
+                && !is_in_array(&body.function, it)
+        }
         other => matches!(other, Requirement::Allocation(_)),
     };
-    fact.taint.is_length && sink.requirements.all.iter().all(is_read)
+    fact.taint.is_length && sink.requirements.all.iter().all(fits)
 }
 
 /// Whether it speaks of the memory of an array whose length is declared.

@@ -18,7 +18,7 @@ pub fn spot(place: &Place) -> Spot {
 /// `shared` are the boundaries at which the victim passes a pointer to a struct.
 ///
 /// A finding joins another of the same entry and value that lists its site. In a safebox, the entry can be any,
-/// and on a platform the value. A field of a shared struct
+/// and on a platform both. A field of a shared struct
 /// also joins the finding of the crossing at which that struct came over, since it is only handed back.
 pub fn fold(policy: &Policy, mut findings: Vec<Finding>, shared: &FxHashSet<Spot>) -> Vec<Finding> {
     let is_handed = |it: &Finding| {
@@ -39,12 +39,13 @@ pub fn fold(policy: &Policy, mut findings: Vec<Finding>, shared: &FxHashSet<Spot
         let Some(site) = finding.site.as_ref().filter(|_| !finding.is_leak()) else { continue };
         let key = |entry: &Option<String>, place: &Place| {
             let is_inward = finding.attacker.as_deref() == Some(HOST);
-            let is_any = (is_inward && matches!(finding.carrier, Some(Carrier::Argument { .. })))
-                || (finding.compartment(policy).is_some_and(|it| it.0.is_on_platform())
-                    && finding.check.is_some());
+            let is_on_platform = finding.compartment(policy).is_some_and(|it| it.0.is_on_platform())
+                && finding.check.is_some();
+            let is_any =
+                is_on_platform || (is_inward && matches!(finding.carrier, Some(Carrier::Argument { .. })));
             (
                 (finding.attacker.clone(), finding.victim.clone().filter(|_| is_inward)),
-                entry.clone().filter(|_| !is_inward),
+                entry.clone().filter(|_| !is_inward && !is_on_platform),
                 finding.carrier.clone().filter(|_| !is_any),
                 (finding.is_only_mapped(), finding.is_of_text, finding.status),
                 spot(place),

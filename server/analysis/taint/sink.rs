@@ -197,7 +197,7 @@ fn judge(scope: &Scope, arrival: &Arrival, reach: &mut Reach) -> Vec<Hit> {
             is_of_block
                 || elsewhere.is_some_and(|own| it.is_tested_at(&reach.route, target, (own, used.at)))
                 || (is_unproved && reach.nodes[node].fact.taint.is_null)
-                || doubt::is_read_for_its_length(reach, &reach.sinks[index])
+                || doubt::is_length_of_its_memory(reach, &reach.sinks[index])
                 || (is_string && part == Part::Whole && gap == Some(Gap::Overflow))
                 || it.is_doubtful(scope, &reach.route, &proof, target)
         });

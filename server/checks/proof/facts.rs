@@ -113,7 +113,8 @@ impl Facts {
             return None;
         }
         for &(symbol, factor) in sum.terms.iter().filter(|_| most < i128::MAX / 2) {
-            let (known, slack) = (self.range_of(symbols, symbol), most / factor.abs());
+            let known = self.range_of(symbols, symbol);
+            let slack = if factor.abs() == 1 { most } else { most / factor.abs() };
             if slack < known.high - known.low {
                 let (low, high) = (known.high - slack, known.low + slack);
                 let range = if factor > 0 { Range { low, ..known } } else { Range { high, ..known } };

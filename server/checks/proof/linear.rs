@@ -50,7 +50,7 @@ impl Linear {
 
     /// `own * self + others * other`, unless that is too large to hold.
     pub fn combine(&self, own: i128, other: &Self, others: i128) -> Option<Self> {
-        let sum = |a: i128, b: i128| a.checked_mul(own)?.checked_add(b.checked_mul(others)?);
+        let sum = |a: i128, b: i128| product(a, own)?.checked_add(product(b, others)?);
         let mut terms = SmallVec::new();
         let (mut left, mut right) = (&self.terms[..], &other.terms[..]);
         while let Some(symbol) = left.first().into_iter().chain(right.first()).map(|it| it.0).min() {
@@ -97,12 +97,26 @@ impl Linear {
 
     pub fn range(&self, of: impl Fn(Symbol) -> Range) -> Range {
         let start = Range::only(self.constant);
-        self.terms.iter().fold(start, |all, &(symbol, factor)| all + of(symbol) * Range::only(factor))
+        self.terms.iter().fold(start, |all, &(symbol, factor)| all + of(symbol).scaled(factor))
+    }
+}
+
+/// Most factors are 1 or -1, and arithmetic on 128 bits is slow.
+#[inline]
+fn product(value: i128, factor: i128) -> Option<i128> {
+    match factor {
+        1 => Some(value),
+        -1 => value.checked_neg(),
+        _ => value.checked_mul(factor),
     }
 }
 
 fn gcd(a: i128, b: i128) -> i128 {
-    if b == 0 { a } else { gcd(b, a % b) }
+    match (a, b) {
+        (_, 0) => a,
+        (1, _) | (_, 1) => 1,
+        _ => gcd(b, a % b),
+    }
 }
 
 /// Stands for a sum that cannot be held. Nothing can be proved with it.
@@ -185,6 +199,13 @@ impl Range {
         Self::new(self.low.min(other.low), self.high.max(other.high))
     }
 
+    #[inline]
+    fn scaled(self, factor: i128) -> Self {
+        let times = |it: i128| product(it, factor).unwrap_or_else(|| it.saturating_mul(factor));
+        let (low, high) = (times(self.low), times(self.high));
+        Self::new(low.min(high), low.max(high))
+    }
+
     pub fn meet(self, other: Self) -> Option<Self> {
         Some(Self::new(self.low.max(other.low), self.high.min(other.high))).filter(|it| it.low <= it.high)
     }
@@ -202,7 +223,6 @@ impl Mul for Range {
     type Output = Self;
 
     fn mul(self, other: Self) -> Self {
-        let corners = [self.low, self.high].map(|a| [other.low, other.high].map(|b| a.saturating_mul(b)));
-        corners.as_flattened().iter().fold(Self::only(corners[0][0]), |all, &it| all.hull(Self::only(it)))
+        self.scaled(other.low).hull(self.scaled(other.high))
     }
 }

@@ -150,6 +150,8 @@ unsigned long psa_read(int handle, unsigned index, void *buffer, unsigned long n
 static char own[16];
 int plain_sfn(const psa_msg_t *msg) { return psa_read(msg->handle, 0, own, msg->in_size[0]); }
 //                                                                         ^^^^^^^^^^^^^^^ status=open entry=plain_sfn
+int more_sfn(const psa_msg_t *msg, unsigned at) { return own[at]; }
+int psa_own_sfn(unsigned at) { return own[at]; }
 int tested_sfn(const psa_msg_t *msg) { return msg->in_size[0] > 16 ? 0 : psa_read(msg->handle, 0, own, msg->in_size[0]); }
 
 //= A contract for a table's field is one for the functions in it
