@@ -59,9 +59,11 @@ fn has_left_function(snapshot: &Snapshot, finding: &Finding) -> bool {
         return false;
     };
     let is_same = |it: &Place| (&it.file, &it.function, &it.unit) == (&site.file, &site.function, &site.unit);
-    let is_named = |it: &Finding| it.entry == finding.entry && it.carrier == finding.carrier;
+    let is_named = |it: &Finding| {
+        (it.entry == finding.entry && it.carrier == finding.carrier) || it.ids().any(|id| id == finding.id)
+    };
     compartment.is_some_and(|it| it.0.is_on_platform())
-        && now(snapshot, finding).is_some_and(|it| it.status == Status::Open)
+        && now(snapshot, finding).is_some_and(|it| matches!(it.status, Status::Open | Status::Unproved))
         && !snapshot.findings.iter().filter(|it| is_named(it)).flat_map(Finding::places).any(is_same)
 }
 

@@ -35,12 +35,13 @@ pub fn policy(census: &Census, chosen: &[&Candidate], model: Model, commands: &C
     for candidate in chosen {
         let name = &candidate.name;
         let description = candidate.describe().replace(char::is_control, " ");
-        text += &format!("\n# {name} is {description}.\n[[compartment]]\nname = {}\n", quoted(name));
+        text += &format!("\n# {name} is {description}.\n[[compartment]]\n");
         if let Kind::Platform { profile, .. } = candidate.kind {
-            text += "# It gives the model, the entries and the platform's own checks. What you write here adds to it.\n";
+            text += "# It gives the name, the model, the entries and the platform's own checks. What you write here adds to it.\n";
             text += &format!("profile = {}\n", quoted(profile));
             continue;
         }
+        text += &format!("name = {}\n", quoted(name));
         let interface = if let Kind::Module { prefixes } = &candidate.kind {
             text += "model = \"sandbox\"\n# Its imports are found by their names, and its pointers are offsets.\n";
             text += "isolation = \"wasm2c\"\n";

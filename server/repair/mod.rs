@@ -162,6 +162,9 @@ fn write(
                     }
                     _ => boundary::guard(&context)?,
                 };
+                if index > 0 && guards::existing::is_repeated(&context, &guard.edits) {
+                    return Ok(None);
+                }
                 is_only_mapped |= guard.check.is_only_mapped(&context);
                 add(&mut draft, &context, guard, index + 1 == places.len()).map(Some)
             });

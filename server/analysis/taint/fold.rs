@@ -1,12 +1,16 @@
 //! Makes one finding of those that would put the same warning on the same expression.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::finding::{Carrier, Finding, Place};
 use crate::policy::{HOST, Policy};
 use crate::text::Span;
+
+/// The most further entries that a note names.
+const MOST_NAMED: usize = 8;
 
 /// A file, and an expression in it.
 pub type Spot = (String, Span);
@@ -34,6 +38,7 @@ pub fn fold(policy: &Policy, mut findings: Vec<Finding>, shared: &FxHashSet<Spot
     // A struct that came over is also listed with no entry.
     let mut owners: FxHashMap<_, usize> = FxHashMap::default();
     let mut is_kept = vec![true; findings.len()];
+    let mut other_entries: FxHashMap<usize, BTreeSet<String>> = FxHashMap::default();
     for index in order {
         let finding = &findings[index];
         let Some(site) = finding.site.as_ref().filter(|_| !finding.is_leak()) else { continue };
@@ -62,8 +67,22 @@ pub fn fold(policy: &Policy, mut findings: Vec<Finding>, shared: &FxHashSet<Spot
         if owner != index {
             is_kept[index] = false;
             let absorbed = std::mem::take(&mut findings[index]);
+            let other = absorbed
+                .entry
+                .clone()
+                .filter(|it| findings[owner].entry.as_ref() != Some(it) && !is_handed(&absorbed));
+            other_entries.entry(owner).or_default().extend(other);
             absorb(&mut findings[owner], absorbed);
         }
+    }
+    for (owner, entries) in other_entries.into_iter().filter(|it| !it.1.is_empty()) {
+        let names = Vec::from_iter(entries.iter().take(MOST_NAMED).map(|it| format!("`{it}`"))).join(", ");
+        let rest = if entries.len() > MOST_NAMED {
+            format!(" and {} more", entries.len() - MOST_NAMED)
+        } else {
+            String::new()
+        };
+        findings[owner].notes.push(format!("Its uses are also reached through {names}{rest}."));
     }
     findings.into_iter().zip(is_kept).filter_map(|(finding, is_kept)| is_kept.then_some(finding)).collect()
 }

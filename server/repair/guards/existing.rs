@@ -204,3 +204,10 @@ fn check_of(function: &Function, condition: ExprId, value: &Expr) -> Option<(Exp
         _ => None,
     }
 }
+
+/// Whether the edits only insert what already stands right before them.
+pub fn is_repeated(context: &Context, edits: &[Edit]) -> bool {
+    let [Edit { span, text }] = edits else { return false };
+    let before = &context.function.source.text()[..span.start as usize];
+    span.start == span.end && before.trim_ascii_end().ends_with(text.trim_ascii())
+}

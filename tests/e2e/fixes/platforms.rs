@@ -139,3 +139,19 @@ fn a_guard_returns_where_the_guarded_statement_would() {
     let body = "\tlock();\n\tunlock();\n\tif (table[at] == 0)\n\t\treturn TEE_ERROR_BAD_STATE;\n\t__asm__ volatile(\"\");\n";
     assert!(guard("unsigned at", body, "").ends_with("return TEE_ERROR_BAD_PARAMETERS;"));
 }
+
+#[test]
+fn a_guard_is_kept_where_only_an_unproved_use_is_left() {
+    let project = project("unsigned at", "\ttable[at] = 0;\n\ta(at);\n", "");
+    let far = "static void c(unsigned at) { ((char *)kept)[at] = 0; }\nstatic void b(unsigned at) { c(at); }\n\
+        static void a(unsigned at) { b(at); }\n\nint syscall_run";
+    project.write("core/calls.c", project.read("core/calls.c").replace("int syscall_run", far));
+    project.civguard(&["fix", "--all", "--no-verify", "--apply"]);
+    assert!(project.read("core/calls.c").contains("if (at >= sizeof table / sizeof table[0])"));
+}
+
+#[test]
+fn two_uses_in_one_statement_that_need_the_same_guard_get_one() {
+    let added = guard("unsigned at", "\ttable[at] = table[at] + 1;\n", "");
+    assert_eq!(added.matches("if (").count(), 1, "{added}");
+}
