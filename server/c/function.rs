@@ -182,6 +182,11 @@ impl Function {
         self.arguments(call).iter().any(|&it| self.unit.signature(&self.type_of(it)).is_some())
     }
 
+    /// Whether it stands in an `assert`, which a release build leaves out.
+    pub fn is_asserted(&self, expr: ExprId) -> bool {
+        self.ancestors(expr).any(|it| self.callee(it).is_some_and(|it| it == "assert"))
+    }
+
     pub fn calls(&self) -> impl Iterator<Item = ExprId> {
         self.ast.exprs().filter(|(_, expr)| matches!(expr.kind, ExprKind::Call { .. })).map(|(id, _)| id)
     }

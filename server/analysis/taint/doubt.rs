@@ -8,10 +8,13 @@ use std::sync::Arc;
 
 use super::follow::{Node, Reach, Sink};
 use super::limits::MOST_PLATFORM_MOVES;
+use super::room::{self, is_in_array};
 use super::scope::Scope;
 use crate::analysis::steps::place_of;
 use crate::c::{ExprId, ExprKind, Function};
-use crate::checks::proof::{Proof, Roots, Route, Target, Tested, Verdict, clause_of, prove_isolated};
+use crate::checks::proof::{
+    Project, Proof, Roots, Route, Target, Tested, Verdict, clause_of, prove_isolated,
+};
 use crate::checks::{Amount, Requirement, Shape};
 use crate::finding::{Gap, Place, Role};
 use crate::policy::layer::Rule;
@@ -87,19 +90,40 @@ impl Doubt {
             (&route.targets[target], self.moves[target]);
         let is_tested = || !self.tested.is_untested(route, (*stage, used.at), *roots, MOST_MOVES[1]);
         let has_wrapped_test = proof.wrapped_tests.iter().any(|it| it.roots & roots != 0);
+        let (function, verdict) = (&*route.stages[*stage].function, proof.verdicts[target]);
+        let is_tested_elsewhere =
+            || is_tested() && !self.tested.is_tested_in(route, (*stage, used.at), *roots);
+        // An allocator refuses a size that is only large, and a descriptor of the project's own is an index that its code tests.
+        let is_left_to_callee = |it: &Requirement| match it {
+            Requirement::Allocation(_) => verdict != Verdict::Open(Some(Gap::Overflow)),
+            Requirement::Memory { shape: Shape::Descriptor, .. } => {
+                scope.interface.callee(function, used.at).is_some()
+            }
+            _ => false,
+        };
+        let may_fit = || {
+            room::is_made_to_fit(&scope.interface.contracts, &route.stages[*stage], &route.targets[target])
+        };
         self.is_far(route, target)
-            || match proof.verdicts[target] {
+            || requirements.iter().all(is_left_to_callee)
+            || (verdict != Verdict::Open(Some(Gap::Overflow)) && may_fit())
+            || match verdict {
                 Verdict::Unproved => self.tested.checked & roots != 0 || moves > MOST_MOVES[1] || is_tested(),
                 Verdict::Unrelated => true,
                 // A test stands before the use, and may be right for a room that the proof does not know.
                 Verdict::Open(None | Some(Gap::OnlyNull)) => {
-                    let function = &route.stages[*stage].function;
-                    self.tested.compared & roots != 0
+                    (self.tested.compared & roots != 0
                         && !requirements.iter().any(|it| is_in_array(function, it))
-                        && is_tested()
+                        && is_tested())
+                        || (self.tested.checked & roots != 0 && is_tested_elsewhere())
                 }
-                Verdict::Open(Some(Gap::Overflow | Gap::IgnoredCheck)) if moves > 0 => {
-                    !has_wrapped_test && is_tested()
+                Verdict::Open(Some(Gap::Overflow | Gap::IgnoredCheck | Gap::Null)) => {
+                    !has_wrapped_test && if moves > 0 { is_tested() } else { is_tested_elsewhere() }
+                }
+                // gcc and clang make such a type unsigned.
+                Verdict::Open(Some(Gap::LowerBound)) => {
+                    let all = function.unit.enumerators(&function.type_of(used.operand));
+                    all.is_some_and(|all| all.iter().all(|it| it.value.is_some_and(|it| it >= 0)))
                 }
                 // A callee's walk along a buffer is seldom seen to keep to the length that it is given.
                 Verdict::Open(Some(Gap::ShortCheck)) if moves > 0 => {
@@ -123,15 +147,6 @@ pub fn is_length_of_its_memory(reach: &Reach, sink: &Sink) -> bool {
         other => matches!(other, Requirement::Allocation(_)),
     };
     fact.taint.is_length && sink.requirements.all.iter().all(fits)
-}
-
-/// Whether it speaks of the memory of an array whose length is declared.
-fn is_in_array(function: &Function, requirement: &Requirement) -> bool {
-    let Requirement::Memory { at, .. } = requirement else { return false };
-    at.operand().map(|it| function.uncast(it)).is_some_and(|at| match function[at].kind {
-        ExprKind::Index { base, .. } => function.array_length(base).is_some(),
-        _ => function.array_length(at).is_some(),
-    })
 }
 
 /// The places at which the value stands in a test that has this gap.

@@ -39,6 +39,7 @@ mod module;
 pub mod needs;
 mod pointers;
 mod report;
+mod room;
 mod scope;
 mod sink;
 mod sparse;

@@ -127,7 +127,7 @@ impl Reporter<'_> {
         let notes = [
             faulty,
             (first.is_doubtful && !first.is_unproved).then(|| {
-                "The use is too far from the crossing to tell whether the tests on the way are enough.".into()
+                "The use is not proved, and may well be safe: no gap is in sight from the crossing.".into()
             }),
             first
                 .is_assumed

@@ -436,10 +436,13 @@ impl Run<'_> {
         (few(yes), few(no))
     }
 
-    /// `a + b < a` is the test for a wrap, and no mistake.
+    /// `a + b < a` is the test for a wrap, and no mistake. An `assert` is no test.
     fn note_wrapped_test(&mut self, function: &Function, comparison: ExprId, values: &[Value], path: &Path) {
         let (Some(stage), [left, right]) = (self.frame().stage, values) else { return };
         let ExprKind::Binary(_, first, second) = function[comparison].kind else { return };
+        if function.is_asserted(comparison) {
+            return;
+        }
         for (operand, own, other) in [(first, left, right), (second, right, left)] {
             let test = WrappedTest { stage, comparison, roots: self.symbols.roots(&own.number) };
             if test.roots != 0

@@ -445,6 +445,10 @@ impl Run<'_> {
         let has_wrapped = size.symbols().any(is_wrapped_product);
         match self.conclude(target, path, std::slice::from_ref(size), certainty, None) {
             Verdict::Met if has_wrapped => Verdict::Open(Some(Gap::Overflow)),
+            // There a size that can wrap is told from one that is only large, even after a test such as `a < -b`.
+            Verdict::Open(_) if self.project.is_on_platform() => {
+                Verdict::Open(path.facts.can_have_wrapped(&self.symbols, size).then_some(Gap::Overflow))
+            }
             verdict => verdict,
         }
     }

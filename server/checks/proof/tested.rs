@@ -21,7 +21,9 @@ impl Tested {
         let checked = if layer::is_checked(project, route) { Route::WHOLE } else { 0 };
         let mut tested = Self { compared: 0, checked, tests: vec![Vec::new(); route.stages.len()] };
         for (index, stage) in route.stages.iter().enumerate() {
-            for (&read, &roots) in stage.reads.iter().filter(|it| *it.1 != 0) {
+            for (&read, &roots) in
+                stage.reads.iter().filter(|it| *it.1 != 0 && !stage.function.is_asserted(*it.0))
+            {
                 match kind_of(project, stage, read) {
                     Some(Kind::Check | Kind::VectorCheck) => tested.checked |= roots,
                     Some(Kind::Comparison) => tested.compared |= roots,

@@ -166,3 +166,47 @@ static int table[8];
 static int invoke(void *own, unsigned id, unsigned types, TEE_Param all[4]) { return *(int *)own + table[all[0].value.a]; }
 //                                                                                                       ^^^^^^^^^^^^^^ status=open
 pseudo_ta_register(.name = "a", .invoke_command_entry_point = invoke);
+
+//= A size that is only large is left to the allocator, also after a test that is made of a wrap
+//! profile = "vfio-user"
+//- lib/calls.c
+#include <stdlib.h>
+void *kept;
+void handle_device_large(size_t n) { kept = malloc(n); }
+//                                                 ^ status=unproved
+void handle_device_sum(size_t a) { size_t b = 9; if (a < -b) kept = malloc(a + b); }
+//                                                                         ^ status=unproved
+void handle_device_wraps(size_t n) { kept = malloc(n * 8); }
+//                                                 ^ status=open gap=overflow
+
+//= Memory that a callee has made for a number may fit it, and other memory does not
+//! profile = "optee-core"
+//- core/calls.c
+#include <string.h>
+void *reserve(unsigned long n), *address(void *block), *other(void);
+int claim(unsigned long n, char **out);
+void syscall_made(unsigned long n) { void *block = reserve(n); char *at = address(block); memset(at, 0, n); }
+//                                                                                                      ^ status=unproved
+void syscall_written(unsigned long n) { char *at; claim(n, &at); memset(at, 0, n); }
+//                                                                             ^ status=unproved
+void syscall_other(unsigned long n) { reserve(n); memset(other(), 0, n); }
+//                                                                   ^ status=open
+
+//= An enumeration with no negative value may be unsigned
+//! profile = "optee-core"
+//- core/calls.c
+enum kind { FIRST, LAST };
+enum sign { BELOW = -1, ABOVE = 1 };
+int table[2];
+int syscall_kind(enum kind at) { return at <= LAST ? table[at] : 0; }
+//                                                         ^^ status=unproved
+int syscall_sign(enum sign at) { return at <= ABOVE ? table[at] : 0; }
+//                                                          ^^ status=open gap=lower-bound
+
+//= An assertion is no test, and none that falls short
+//! profile = "optee-core"
+//- core/calls.c
+#include <assert.h>
+int *table;
+int syscall_asserted(unsigned at) { assert(at + 1 < 8); return table[at]; }
+//                                                                   ^^ status=open
