@@ -101,9 +101,9 @@ impl Doubt {
             }
             _ => false,
         };
-        let may_fit = || {
-            room::is_made_to_fit(&scope.interface.contracts, &route.stages[*stage], &route.targets[target])
-        };
+        let is_known =
+            |call| verdict != Verdict::Unproved && scope.interface.contracts.find(function, call).is_some();
+        let may_fit = || room::is_made_to_fit(&route.stages[*stage], &route.targets[target], is_known);
         self.is_far(route, target)
             || requirements.iter().all(is_left_to_callee)
             || (verdict != Verdict::Open(Some(Gap::Overflow)) && may_fit())

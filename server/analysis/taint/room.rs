@@ -3,8 +3,8 @@
 use rustc_hash::FxHashSet;
 
 use crate::c::{Effect, ExprId, ExprKind, Function, UseKind};
+use crate::checks::Requirement;
 use crate::checks::proof::{Stage, Target};
-use crate::checks::{Contracts, Requirement};
 
 /// How many expressions are looked at, back from a pointer.
 const MOST_ORIGINS: usize = 32;
@@ -18,8 +18,8 @@ pub fn is_in_array(function: &Function, requirement: &Requirement) -> bool {
     })
 }
 
-/// Whether all the memory at the use of a number comes from calls that were given that number, and have no contract.
-pub fn is_made_to_fit(contracts: &Contracts, stage: &Stage, target: &Target) -> bool {
+/// Whether all the memory at the use of a number comes from calls that were given that number, and are not `is_known`.
+pub fn is_made_to_fit(stage: &Stage, target: &Target, is_known: impl Fn(ExprId) -> bool) -> bool {
     let function = &*stage.function;
     let pointer = |it: &Requirement| match (it, target.used.kind) {
         _ if is_in_array(function, it) => None,
@@ -30,9 +30,7 @@ pub fn is_made_to_fit(contracts: &Contracts, stage: &Stage, target: &Target) -> 
     let is_value = |it: ExprId| stage.reads.get(&it).is_some_and(|it| it & target.roots != 0);
     let is_told = |call: ExprId| {
         let mut operands = function.arguments(call).iter().flat_map(|&it| function.operands(it));
-        call != target.used.at
-            && contracts.find(function, call).is_none()
-            && operands.any(|it| is_value(it.expr))
+        call != target.used.at && !is_known(call) && operands.any(|it| is_value(it.expr))
     };
     target.is_number
         && target
