@@ -11,13 +11,16 @@
 #define WAS_A_WRITE 2
 #define MOST_STEPS 20000
 
+typedef void signal_handler(int, siginfo_t *, void *);
+void call_on_stack(int signal, siginfo_t *info, void *context, signal_handler *handler, void *top);
+
 /* The sanitizer keeps its own handler from being replaced through the C library. */
 struct kernel_action {
-    void (*handler)(int, siginfo_t *, void *);
+    signal_handler *handler;
     word flags, restorer, mask;
 };
 
-static struct kernel_action sanitizers;
+static struct kernel_action sanitizers[SIGSEGV + 1];
 /* A value is watched by protecting its page, and stepping over each access to that page. */
 static struct action *volatile watched;
 static word watched_address, steps;
@@ -80,6 +83,12 @@ static void on_step(int signal, siginfo_t *info, void *context)
         protect(PROT_NONE);
 }
 
+static void on_crash(int signal, siginfo_t *info, void *context)
+{
+    note_crash(((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP]);
+    sanitizers[signal].handler(signal, info, context);
+}
+
 static void on_fault(int signal, siginfo_t *info, void *context)
 {
     greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
@@ -100,30 +109,46 @@ static void on_fault(int signal, siginfo_t *info, void *context)
         registers[REG_RIP] = load(registers[REG_RSP], 8) - 1;
         registers[REG_RSP] += 8;
     }
-    note_crash(registers[REG_RIP]);
-    sanitizers.handler(signal, info, context);
+    on_crash(signal, info, context);
 }
 
-static void handle(int signal, void (*handler)(int, siginfo_t *, void *))
+/* The program can have set a stack for signals that is too small for the sanitizer's report. */
+static void on_signal(int signal, siginfo_t *info, void *context)
 {
-    struct kernel_action own = sanitizers;
-    own.handler = handler;
+    static _Alignas(16) char stack[1 << 18];
+    static int is_taken;
+    signal_handler *handler = signal == SIGSEGV ? on_fault : signal == SIGTRAP ? on_step : on_crash;
+    if (__atomic_exchange_n(&is_taken, 1, __ATOMIC_SEQ_CST)) {
+        handler(signal, info, context);
+        return;
+    }
+    call_on_stack(signal, info, context, handler, stack + sizeof stack);
+    __atomic_store_n(&is_taken, 0, __ATOMIC_SEQ_CST);
+}
+
+static void handle(int signal)
+{
+    struct kernel_action own = sanitizers[SIGSEGV];
+    own.handler = on_signal;
     syscall(SYS_rt_sigaction, signal, &own, NULL, 8);
 }
 
 void catch_faults(void)
 {
-    syscall(SYS_rt_sigaction, SIGSEGV, NULL, &sanitizers, 8);
-    if (sanitizers.flags & SA_SIGINFO)
-        handle(SIGSEGV, on_fault);
+    static const int signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
+    for (const int *it = signals; it < signals + sizeof signals / sizeof *signals; it++) {
+        syscall(SYS_rt_sigaction, *it, NULL, &sanitizers[*it], 8);
+        if (sanitizers[SIGSEGV].flags & sanitizers[*it].flags & SA_SIGINFO)
+            handle(*it);
+    }
 }
 
 void watch(struct action *action, word address)
 {
-    if (!(sanitizers.flags & SA_SIGINFO))
+    if (!(sanitizers[SIGSEGV].flags & SA_SIGINFO))
         return;
     unwatch();
-    handle(SIGTRAP, on_step);
+    handle(SIGTRAP);
     watched_address = address;
     steps = was_fetched = 0;
     watched = action;

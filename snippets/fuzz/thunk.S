@@ -100,4 +100,13 @@
     ret
     .cfi_endproc
 
+/* Calls the handler in rcx with the first three arguments, on the stack whose top is in r8. */
+    function call_on_stack
+    mov %r8, %rsp
+    call *%rcx
+    leave
+    .cfi_def_cfa %rsp, 8
+    ret
+    .cfi_endproc
+
     .section .note.GNU-stack, "", @progbits

@@ -149,3 +149,20 @@ fn the_examples_findings_are_those_of_the_fuzzer() {
         assert_eq!(ids(), committed, "in {example}, remove .civguard and run `civguard fuzz --runs 400`");
     }
 }
+
+#[test]
+fn a_small_stack_for_signals_loses_no_report() {
+    let subject = tiny("$CC -o app app.c tiny.c", "./app");
+    // What lies below the stack cannot be written, and the kernel's frame takes most of it.
+    let setup = "#include <signal.h>\n#include <sys/auxv.h>\n#include <sys/mman.h>\n\
+        __attribute__((constructor)) static void set_stack(void) {\n\
+        char *area = mmap(0, 1 << 16, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);\n\
+        mprotect(area + (1 << 15), 1 << 15, PROT_READ | PROT_WRITE);\n\
+        stack_t own = { .ss_sp = area + (1 << 15), .ss_size = (getauxval(AT_MINSIGSTKSZ) ?: 3072) + 1024 };\n\
+        sigaltstack(&own, 0); }\n";
+    subject.project.write("app.c", subject.project.read("app.c") + setup);
+    for compiler in ["gcc".into(), clang()] {
+        subject.assert_finds_marks(&subject.campaign(&compiler, "--runs 3"), &["app.c"]);
+        assert!(subject.take_stored().values().all(|it| it["reproduces"] == true && it["error"] == "SEGV"));
+    }
+}
