@@ -56,6 +56,11 @@ pub fn implied(interface: &Interface, body: &Body, fact: &Fact) -> Vec<Fact> {
     found
 }
 
+/// Whether the policy says that the object of a mention behind `fact` is the victim's own.
+pub fn is_trusted(interface: &Interface, body: &Body, fact: &Fact, mention: &Mention) -> bool {
+    reach(interface, body, fact, mention).is_none()
+}
+
 /// Whether the attacker can still change the object of a mention behind `fact`, and what the policy says of it.
 /// `None` if it is, or lies behind, a field that is trusted.
 fn reach(

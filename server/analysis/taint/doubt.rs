@@ -11,7 +11,7 @@ use super::limits::MOST_PLATFORM_MOVES;
 use super::room::{self, is_in_array};
 use super::scope::Scope;
 use crate::analysis::steps::place_of;
-use crate::c::{ExprId, ExprKind, Function};
+use crate::c::{ExprId, ExprKind, Function, UseKind};
 use crate::checks::proof::{
     Project, Proof, Roots, Route, Target, Tested, Verdict, clause_of, prove_isolated,
 };
@@ -105,6 +105,7 @@ impl Doubt {
             |call| verdict != Verdict::Unproved && scope.interface.contracts.find(function, call).is_some();
         let may_fit = || room::is_made_to_fit(&route.stages[*stage], &route.targets[target], is_known);
         self.is_far(route, target)
+            || matches!(function[used.at].kind, ExprKind::Binary("<<" | ">>", ..) if used.kind == UseKind::Arithmetic)
             || requirements.iter().all(is_left_to_callee)
             || (verdict != Verdict::Open(Some(Gap::Overflow)) && may_fit())
             || match verdict {
@@ -123,7 +124,12 @@ impl Doubt {
                 // gcc and clang make such a type unsigned.
                 Verdict::Open(Some(Gap::LowerBound)) => {
                     let all = function.unit.enumerators(&function.type_of(used.operand));
-                    all.is_some_and(|all| all.iter().all(|it| it.value.is_some_and(|it| it >= 0)))
+                    all.is_some_and(|all| all.iter().all(|it| it.value.is_none_or(|it| it >= 0)))
+                }
+                Verdict::Open(Some(Gap::ShortCheck))
+                    if requirements.iter().all(|it| room::is_own_length(&route.stages[*stage], it)) =>
+                {
+                    true
                 }
                 // A callee's walk along a buffer is seldom seen to keep to the length that it is given.
                 Verdict::Open(Some(Gap::ShortCheck)) if moves > 0 => {

@@ -2,9 +2,9 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::c::{Effect, ExprId, ExprKind, Function, UseKind};
-use crate::checks::Requirement;
+use crate::c::{Effect, ExprId, ExprKind, Function, Path, Root, Type, UseKind};
 use crate::checks::proof::{Stage, Target};
+use crate::checks::{Amount, Requirement};
 
 /// How many expressions are looked at, back from a pointer.
 const MOST_ORIGINS: usize = 32;
@@ -63,4 +63,21 @@ fn comes_from(function: &Function, pointer: ExprId, is_wanted: impl Fn(ExprId) -
         }
     }
     false
+}
+
+/// Whether its size is the victim's, and not known: that of a field that an `#if` has left out, or a number behind a local variable.
+pub fn is_own_length(stage: &Stage, requirement: &Requirement) -> bool {
+    let (function, Requirement::Memory { size: Some(size), .. }) = (&*stage.function, requirement) else {
+        return false;
+    };
+    if let Amount::Size(object) = *size {
+        return matches!(function[object].kind, ExprKind::Member { .. })
+            && function.type_of(object) == Type::Unknown;
+    }
+    size.operand().map(|it| function.uncast(it)).is_some_and(|size| {
+        let is_local = |it: Path| matches!(it.root, Root::Local(var) if !function.parameters.contains(&var));
+        matches!(function[size].kind, ExprKind::Member { is_arrow: true, .. })
+            && !stage.reads.contains_key(&size)
+            && function.path(size).is_some_and(is_local)
+    })
 }

@@ -192,6 +192,7 @@ impl Walk<'_> {
             }
             // The address of a field is as wild as the pointer to its struct.
             _ if !mention.is_address => {}
+            _ if fact.taint.is_vouched && contents::is_trusted(self.interface, self.body, fact, mention) => {}
             _ => {
                 let is_inside = |rest: &[Step]| rest.first() == Some(&Step::Deref) && !has_deref(&rest[1..]);
                 let pointer = self.body.mentions(fact.path.root).iter().find(|it| {

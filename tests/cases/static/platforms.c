@@ -210,3 +210,29 @@ int syscall_sign(enum sign at) { return at <= ABOVE ? table[at] : 0; }
 int *table;
 int syscall_asserted(unsigned at) { assert(at + 1 < 8); return table[at]; }
 //                                                                   ^^ status=open
+
+//= A constant may cover a length that the victim keeps, and a shift only gives a wrong number
+//! profile = "optee-core"
+//- core/calls.c
+#include <string.h>
+int check_user_access(int flags, unsigned long p, unsigned long n);
+struct name { char *text; size_t n; } *find(void);
+void syscall_kept(char *to) { struct name *it = find(); if (!check_user_access(0, (unsigned long)to, 8)) memcpy(to, it->text, it->n); }
+//                                                                                                              ^^ status=unproved
+void syscall_more(char *to) { struct name *it = find(); if (!check_user_access(0, (unsigned long)to, 8)) memcpy(to, it->text, 9); }
+//                                                                                                              ^^ status=open
+//                                                                                               ^^ use
+long syscall_shift(unsigned n) { return 1L << n; }
+//                                            ^ status=unproved
+
+//= A trusted struct inside a message stays the victim's where its address is handed on
+//! profile = "optee-core"
+//! private = ["struct note *"]
+//! trusted = ["struct note.reply"]
+//- core/calls.c
+struct part { char *data; };
+struct note { struct part request, reply; };
+static int first(struct part *it) { return *it->data; }
+static int other(struct part *it) { return *it->data; }
+//                                          ^^^^^^^^ status=open
+int syscall_run(struct note *note) { return first(&note->reply) + other(&note->request); }
