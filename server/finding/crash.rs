@@ -25,6 +25,8 @@ pub struct Crash {
     /// Where the memory was freed and allocated, innermost first.
     pub freed_by: Vec<Frame>,
     pub allocated_by: Vec<Frame>,
+    /// The object in or beside which the access lies.
+    pub block: Option<Block>,
     /// The calls over the interface, in order. Empty for a plain log.
     pub crossings: Vec<Crossing>,
     /// What the fuzzer found the attacker able to do, over all runs of this crash.
@@ -35,6 +37,13 @@ pub struct Crash {
     pub injection: Option<super::plan::Injection>,
     /// What the evidence lacks, as whole sentences.
     pub gaps: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Block {
+    pub size: u64,
+    /// Its name, if it is a local or a global variable.
+    pub variable: Option<String>,
 }
 
 /// The `error` of a run in which the victim has touched one of the fuzzer's canaries.
