@@ -8,12 +8,14 @@
 //! Verification is optional. With it, a boundary `layer` comes first, and the `leftovers` that it replaces are removed.
 //! The gates judge each candidate, `refine` improves a template's patch by its counter-examples, a model can propose a
 //! contract's `clause`, a second one can `review` a patch, and `refuzz` looks for the findings that the first ones hid.
-//! `gaps` guards the uses that only static analysis sees.
+//! `gaps` guards the uses that only static analysis sees. `bystanders` renews the verdicts that a patch would undo.
 //!
 //! `apply` writes a patch, under a note of its `intent`. `consult`, `verify`, `fuzz` and `contain` are the other jobs.
+//! `unsaved` runs the loop and the gates on an editor's text.
 
 mod apply;
 mod attempt;
+mod bystanders;
 mod candidate;
 mod clause;
 mod consult;
@@ -32,6 +34,7 @@ mod refuzz;
 mod review;
 mod run;
 mod templates;
+mod unsaved;
 mod verify;
 
 pub use self::apply::apply;
@@ -39,4 +42,5 @@ pub use self::consult::Consultation;
 pub use self::intent::{interruption, recover};
 pub use self::run::{FixOptions, Fixed, Verification};
 pub use self::templates::FixRequest;
+pub use self::unsaved::Refitted;
 pub use self::verify::Verified;

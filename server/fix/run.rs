@@ -83,6 +83,17 @@ impl Snapshot {
             return work.finish(Vec::new());
         }
         let mut verifier = Verifier::for_patches(self.fuzzer(monitor)?, &self.root, self.tree()?, monitor)?;
+        self.fix_with(&mut verifier, chosen, options, monitor)
+    }
+
+    /// `verifier` is one for patches to this snapshot.
+    pub(super) fn fix_with(
+        &self,
+        verifier: &mut Verifier,
+        chosen: &[&Finding],
+        options: &FixOptions,
+        monitor: &Monitor,
+    ) -> Result<Fixed> {
         let is_by_name = options.refuzzing().is_none();
         let subjects =
             worst_first(chosen).into_iter().map(|it| verifier.subject(it, self.crashes(), is_by_name));
@@ -95,8 +106,15 @@ impl Snapshot {
         let stamp = digest([tree, &how].into_iter().chain(chosen.iter().map(|it| it.id.as_str())));
         let journal = if is_by_name { Journal::default() } else { Journal::open(cache, stamp, monitor) };
         let mut work = Loop::new(self, subjects, journal, options, monitor);
-        let judgements = work.run_verified(chosen, &mut verifier)?;
-        work.finish(judgements)
+        let judgements = work.run_verified(chosen, verifier)?;
+        let mut after = work.current.tree()?;
+        after.overlay.extend(work.listings());
+        let mut fixed = work.finish(judgements)?;
+        if !fixed.changes.is_empty() {
+            let had_verdict = |it: &Finding| matches!(it.status, Status::Closed | Status::Narrowed);
+            self.judge_bystanders(verifier, &after, had_verdict, &mut fixed.verified)?;
+        }
+        Ok(fixed)
     }
 
     /// Writes a verified patch, and what `verify` needs to judge it again.

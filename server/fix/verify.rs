@@ -14,7 +14,11 @@ use crate::workspace::Snapshot;
 #[derive(Default)]
 pub struct Verified {
     pub outcomes: Vec<Outcome>,
+    /// The outcomes of the findings that were judged with them: see `bystanders`.
+    pub others: Vec<Outcome>,
     pub records: Vec<Record>,
+    /// The project on disk, where what was judged is not saved.
+    pub(super) saved: Option<Tree>,
 }
 
 impl Snapshot {
@@ -86,7 +90,7 @@ impl Snapshot {
         if !self.can_run() || chosen.is_empty() {
             let judge =
                 |it: &&Finding| outcome(it, verify::judge_statically(patch.map(|_| &own), it, &after));
-            return Ok(Verified { outcomes: chosen.iter().map(judge).collect(), records: Vec::new() });
+            return Ok(Verified { outcomes: chosen.iter().map(judge).collect(), ..Verified::default() });
         }
         let mut verifier = match patch {
             Some(_) => Verifier::for_patches(self.fuzzer(monitor)?, &self.root, own, monitor)?,
@@ -96,32 +100,21 @@ impl Snapshot {
         let mut verified = Verified::default();
         for subject in subjects.collect::<Result<Vec<_>>>()? {
             let (finding, judgement) = (&subject.finding, verifier.judge(&subject, &after, true)?);
-            let verdict = (judgement.verdict, judgement.risk.clone());
-            verified.records.push(Record::new(&after, &[finding], &[], self.crashes(), verdict));
+            verified.records.push(self.record(&after, finding, &judgement));
             verified.outcomes.push(outcome(finding, judgement));
         }
         Ok(verified)
     }
 
-    /// Judges an editor's text. For a crash without a stored plan, the unsaved edits are the patch.
-    pub fn verify_edit(&self, finding: &Finding, monitor: &Monitor) -> Result<Verified> {
-        let edits = self.tree()?.overlay;
-        let has_plan =
-            self.crashes().iter().any(|it| it.injection.is_some() && finding.origins.contains(&it.origin));
-        if has_plan || edits.is_empty() {
-            return self.verify(&[finding], None, monitor);
-        }
-        let mut fork = self.origin.fork();
-        edits.iter().for_each(|edit| fork.set_text(&self.root.join(&edit.file), None));
-        let saved = fork.snapshot();
-        let before = saved.findings.iter().find(|it| it.is_later_state_of(finding));
-        saved.verify(&[before.unwrap_or(finding)], Some(&edits), monitor)
+    pub(super) fn record(&self, after: &Tree, finding: &Finding, judgement: &Judgement) -> Record {
+        let states = Vec::from_iter([finding].into_iter().chain(after.now(finding)));
+        Record::new(after, &states, &[], self.crashes(), (judgement.verdict, judgement.risk.clone()))
     }
 }
 
 impl Verified {
     pub fn keep(&self, root: &std::path::Path) -> Result<()> {
-        self.records.iter().try_for_each(|record| record.save(root))
+        self.records.iter().try_for_each(|record| record.save(root, self.saved.as_ref()))
     }
 }
 

@@ -88,6 +88,13 @@ impl Settings {
         self.named(setting("CIVGUARD_MODEL", &self.table.name))
     }
 
+    /// The host that a key would be sent to, whether or not a model is named yet.
+    pub fn origin(&self) -> Option<String> {
+        let provider = setting("CIVGUARD_PROVIDER", &self.table.provider);
+        let (_, url) = endpoint(provider, setting("CIVGUARD_BASE_URL", &self.table.base_url)).ok()?;
+        Some(url.origin().ascii_serialization())
+    }
+
     /// The model that reviews patches, at the same endpoint, if one is named.
     pub fn reviewer(&self) -> Result<Option<Llm>, String> {
         setting("CIVGUARD_REVIEWER", &self.table.reviewer).map(|name| self.named(Some(name))).transpose()

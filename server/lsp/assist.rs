@@ -9,26 +9,28 @@ use tower_lsp::Client;
 use tower_lsp::jsonrpc::{Error, ErrorCode, Result};
 use tower_lsp::lsp_types::{ProgressToken, Url, WorkspaceEdit};
 
+use super::deliver::MOST_FITTINGS;
 use super::edits::{Edits, NewFiles};
-use super::job;
 use super::offers::Offer;
+use super::pages::{self, Pages};
 use super::session::Session;
 use super::view::View;
+use super::{job, wording};
 use crate::finding::{Effort, Strategy, Verdict};
 use crate::fix::Consultation;
 use crate::llm::{Llm, Watch};
 use crate::repair::llm::{Accepted, Author, Setback};
 use crate::report::{self, printable};
 
-/// How often a patch is fitted again because the user typed meanwhile.
-const MOST_FITTINGS: usize = 20;
-
 #[derive(Deserialize)]
 pub struct Request {
     root: Url,
     id: String,
     at: Option<String>,
+    /// The client shows the patch.
     preview: Option<bool>,
+    /// The server shows the patch, and a quick fix applies it. The menu sets this, so that no patch goes in unseen.
+    show: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -58,7 +60,7 @@ pub async fn fix(
     };
     let is_preview = request.preview.unwrap_or_default();
     let snapshot = session.snapshot(&request.root).await?;
-    let unasked = |reason: String| conclude(client, Err(reason), Effort::default(), is_preview);
+    let unasked = |reason: String| conclude(session, client, Err(reason), Effort::default(), is_preview);
     let Some(finding) = snapshot.findings.iter().find(|finding| finding.id == request.id).cloned() else {
         return Ok(unasked("The finding is gone, since the code has changed.".into()).await);
     };
@@ -81,10 +83,34 @@ pub async fn fix(
         .unwrap_or_else(|failure| resume_unwind(failure.into_panic()));
     let Accepted { patch, proposal } = match result.map_err(Setback::reason) {
         Ok(accepted) => accepted,
-        Err(reason) => return Ok(conclude(client, Err(reason), effort, is_preview).await),
+        Err(reason) => return Ok(conclude(session, client, Err(reason), effort, is_preview).await),
     };
-    let make = |number| Offer { number, snapshot, finding: request.id, at, patch, proposal, effort };
-    deliver(session, client, session.offers.add(is_preview, make), is_preview).await
+    let is_in_menu = !is_preview && request.show.unwrap_or_default();
+    let make =
+        |number| Offer { number, snapshot, finding: request.id, at, patch, proposal, effort, is_in_menu };
+    let offer = session.offers.add(is_preview || is_in_menu, make);
+    let answer = deliver(session, client, Arc::clone(&offer), is_preview || is_in_menu).await?;
+    if is_in_menu {
+        show(session, client, &offer, &answer).await;
+    }
+    Ok(answer)
+}
+
+/// Shows a previewed patch as a file, for a client that has no preview of its own.
+async fn show(session: &Session, client: &Client, offer: &Offer, answer: &Value) {
+    let message = answer["message"].as_str().unwrap_or_default();
+    let Some(diff) = answer["patch"]["diff"].as_str() else {
+        job::show(session, client, false, message).await;
+        return;
+    };
+    let page =
+        Pages::of(&offer.snapshot.root).write(&offer.finding, "diff", &report::lines_for_terminal(diff));
+    let (is_shown, way) = match page {
+        Ok(page) => (true, pages::open(session, client, &page).unwrap_or_default()),
+        Err(error) => (false, format!("It cannot be shown: {error:#}.")),
+    };
+    let message = format!("The code action \"Apply the model's patch\" applies this: {message}. {way}");
+    job::show(session, client, is_shown, &message).await;
 }
 
 pub async fn apply(session: &Session, client: &Client, choice: Choice) -> Result<Value> {
@@ -92,7 +118,7 @@ pub async fn apply(session: &Session, client: &Client, choice: Choice) -> Result
         Some(offer) => deliver(session, client, offer, false).await,
         None => {
             let reason = "That patch is no longer kept. Ask the model again.".into();
-            Ok(conclude(client, Err(reason), Effort::default(), false).await)
+            Ok(conclude(session, client, Err(reason), Effort::default(), false).await)
         }
     }
 }
@@ -114,7 +140,7 @@ async fn deliver(session: &Session, client: &Client, offer: Arc<Offer>, is_previ
             break;
         }
     }
-    Ok(conclude(client, result, offer.effort.clone(), is_preview).await)
+    Ok(conclude(session, client, result, offer.effort.clone(), is_preview).await)
 }
 
 fn fit(view: &View, new_files: &NewFiles, offer: &Offer) -> std::result::Result<Fitted, String> {
@@ -153,6 +179,7 @@ fn fit(view: &View, new_files: &NewFiles, offer: &Offer) -> std::result::Result<
 
 /// The answer to either command. `result` holds the patch and whether it was applied.
 async fn conclude(
+    session: &Session,
     client: &Client,
     result: std::result::Result<(Fitted, bool), String>,
     effort: Effort,
@@ -168,9 +195,9 @@ async fn conclude(
         Err(reason) => (format!("{reason} ({effort})"), Value::Null),
     };
     let message = if is_preview {
-        report::without_links(&message)
+        report::without_links(&wording::for_editor(session.abilities, &message))
     } else {
-        job::show(client, is_applied, &message).await
+        job::show(session, client, is_applied, &message).await
     };
     json!({
         "applied": is_applied,

@@ -48,7 +48,7 @@ impl Backend {
 #[tower_lsp::async_trait]
 impl LanguageServer for Backend {
     async fn initialize(&self, params: InitializeParams) -> Result<InitializeResult> {
-        let abilities = Abilities::of(&params.capabilities);
+        let abilities = Abilities::of(&params);
         let session = Session::start(self.client.clone(), abilities)
             .map_err(|error| Error { message: error.to_string().into(), ..Error::internal_error() })?;
         self.session.set(session).map_err(|_| Error::invalid_request())?;

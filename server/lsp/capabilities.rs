@@ -15,15 +15,20 @@ pub struct Abilities {
     pub resolves_edits: bool,
     pub disabled_actions: bool,
     pub refreshes_hints: bool,
+    pub refreshes_lenses: bool,
     pub shows_documents: bool,
     pub watches_files: bool,
     pub creates_progress: bool,
+    /// It is civguard's extension, whose own settings choose the model.
+    pub has_model_settings: bool,
 }
 
 impl Abilities {
-    pub fn of(client: &ClientCapabilities) -> Self {
+    pub fn of(params: &InitializeParams) -> Self {
+        // Helix has shown documents since 24.03, and up to 25.07 does not say so.
+        let is_helix = params.client_info.as_ref().is_some_and(|it| it.name == "helix");
         // As JSON, each capability is the path that the specification gives it.
-        let client = json!(client);
+        let client = json!(params.capabilities);
         let has = |path| client.pointer(path) == Some(&Value::Bool(true));
         let list = |path| client.pointer(path).and_then(Value::as_array).map_or(&[][..], Vec::as_slice);
         let lists = |path, word| list(path).contains(&json!(word));
@@ -43,7 +48,9 @@ impl Abilities {
                 && lists("/textDocument/codeAction/resolveSupport/properties", "edit"),
             disabled_actions: has("/textDocument/codeAction/disabledSupport"),
             refreshes_hints: has("/workspace/inlayHint/refreshSupport"),
-            shows_documents: has("/window/showDocument/support"),
+            refreshes_lenses: has("/workspace/codeLens/refreshSupport"),
+            shows_documents: has("/window/showDocument/support") || is_helix,
+            has_model_settings: has("/experimental/civguardModelSettings"),
             creates_progress: has("/window/workDoneProgress"),
             watches_files: has("/workspace/didChangeWatchedFiles/dynamicRegistration"),
         }

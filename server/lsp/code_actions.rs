@@ -12,12 +12,16 @@ use tower_lsp::lsp_types::{
     CodeActionResponse, Diagnostic, Range,
 };
 
+use super::consent::Unanswered;
 use super::edits::{Edits, NewFiles};
+use super::offers::Offer;
+use super::pages::Pages;
 use super::session::Session;
 use super::view::{self, Analysis, View};
-use super::{bound, boundary_layer, commands, contain, diagnostics, init, verify};
+use super::{bound, boundary_layer, commands, contain, diagnostics, init, result_page, verify, wording};
 use crate::finding::{Finding, Patch, Place, Refusal, Strategy};
 use crate::llm::Llm;
+use crate::report::printable;
 
 const STRATEGIES: [Strategy; 2] = [Strategy::Site, Strategy::Boundary];
 /// Editors also ask when a whole file is selected, and no menu is of use beyond this.
@@ -46,7 +50,8 @@ pub async fn list(session: &Session, params: CodeActionParams) -> Result<CodeAct
         return Ok(Vec::new());
     }
     let new_files = Arc::clone(&session.new_files);
-    session.answer(move |view| menu(view, &new_files, &params)).await
+    let (offers, unanswered) = (session.offers.in_menu(), session.unanswered.clone());
+    session.answer(move |view| menu(view, &new_files, (&offers, &unanswered), &params)).await
 }
 
 /// Makes the edit for the text as it is now. It is refused unless it is still what the title promised.
@@ -85,9 +90,14 @@ fn open_findings(analysis: &Analysis) -> impl Iterator<Item = &Finding> {
     analysis.findings().filter(|finding| finding.needs_guard())
 }
 
-fn menu(view: &View, new_files: &NewFiles, params: &CodeActionParams) -> CodeActionResponse {
+fn menu(
+    view: &View,
+    new_files: &NewFiles,
+    (offers, unanswered): (&[Arc<Offer>], &Unanswered),
+    params: &CodeActionParams,
+) -> CodeActionResponse {
     let (mut menu, mut for_model, mut mitigations) = (Vec::new(), Vec::new(), Vec::<CodeAction>::new());
-    let mut layers = Vec::new();
+    let (mut layers, mut last) = (Vec::new(), Vec::new());
     let llm = LazyCell::new(|| Llm::chosen().ok());
     for source in view.sources(&params.text_document.uri) {
         // Anywhere on the line will do: few users move the cursor onto the unit itself.
@@ -96,8 +106,13 @@ fn menu(view: &View, new_files: &NewFiles, params: &CodeActionParams) -> CodeAct
         };
         let is_here =
             |place: &Place| place.file == source.file && is_on_lines(source.positions.range(place.span));
-        let here = open_findings(source.analysis).filter(|finding| view::places(finding).any(is_here));
-        for finding in here.take(MOST_FINDINGS) {
+        let mut here = Vec::from_iter(source.analysis.findings().filter(|it| view::places(it).any(is_here)));
+        here.sort_by_cached_key(|finding| distance(&source, finding, params));
+        for &finding in here.iter().filter(|it| it.needs_guard()).take(MOST_FINDINGS) {
+            let is_own = |it: &&Arc<Offer>| {
+                it.finding == finding.id && it.snapshot.root == source.analysis.snapshot.root
+            };
+            menu.extend(offers.iter().find(is_own).map(|it| apply_offer(it)));
             let mut fixed = diagnostics::of_finding(view, source.analysis, finding, &source.file);
             // At the boundary, all of them are what the action is for.
             if fixed.iter().any(|it| is_on_lines(it.range)) {
@@ -118,20 +133,39 @@ fn menu(view: &View, new_files: &NewFiles, params: &CodeActionParams) -> CodeAct
             mitigations.extend(contain::action(view, source.analysis, finding));
             for_model.extend(ask_model(view, source.analysis, finding, llm.as_ref(), fixed));
         }
-        let left = source.analysis.findings().filter(|it| it.is_left_open() && view::places(it).any(is_here));
-        menu.extend(left.take(MOST_FINDINGS).flat_map(|it| verify::actions(view, source.analysis, it)));
+        let pages = LazyCell::new(|| Pages::of(&source.analysis.snapshot.root));
+        for finding in here.iter().filter(|it| it.is_left_open()).take(MOST_FINDINGS) {
+            menu.extend(verify::actions(view, source.analysis, finding));
+            last.extend(result_page::action(view, source.analysis, &pages, finding));
+        }
+        last.extend(unanswered.action(view, source.analysis));
         layers.extend(boundary_layer::actions(view, new_files, &source, params.range));
     }
     menu.extend(layers);
     menu.extend(for_model);
     mitigations.into_iter().for_each(|action| _ = add_once(&mut menu, action));
-    menu.extend(init::action(view, params));
+    menu.extend(last.into_iter().chain(init::action(view, params)));
     menu.retain(|action| action.disabled.is_none() || view.abilities.disabled_actions);
     menu.sort_by_key(|action| action.disabled.is_some());
     if view.abilities.resolves_edits {
         menu.iter_mut().for_each(|action| action.edit = None);
     }
     menu.into_iter().map(CodeActionOrCommand::CodeAction).collect()
+}
+
+/// Orders the findings of a line: those whose diagnostics the client names, then the innermost under the cursor.
+fn distance(source: &view::Source, finding: &Finding, params: &CodeActionParams) -> (bool, usize) {
+    let mut named = params.context.diagnostics.iter().filter_map(|it| it.data.as_ref());
+    let cursor = source.positions.offset(params.range.start);
+    let is_under_cursor =
+        |it: &&Place| it.file == source.file && (it.span.start..=it.span.end).contains(&cursor);
+    let width = view::places(finding).filter(is_under_cursor).map(|it| it.span.range().len()).min();
+    (!named.any(|it| it["id"] == *finding.id), width.unwrap_or(usize::MAX))
+}
+
+fn apply_offer(offer: &Offer) -> CodeAction {
+    let title = printable(&format!("Apply the model's patch: {}", offer.patch.title));
+    commands::action(title, commands::APPLY_PATCH, json!({"patch": offer.number.to_string()}))
 }
 
 fn ask_model(
@@ -147,7 +181,8 @@ fn ask_model(
         Some(llm) => format!("Ask the model {} to guard `{unit}`{origin}", llm.name),
         None => format!("Ask a model to guard `{unit}`{origin} (no model is set)"),
     };
-    let action = view.action(analysis, finding, &title, commands::FIX_WITH_MODEL);
+    let argument = json!({"root": view.uris.of(&analysis.snapshot.root), "id": finding.id, "show": true});
+    let action = commands::action(printable(&title), commands::FIX_WITH_MODEL, argument);
     Some(CodeAction { diagnostics: Some(fixed), ..action })
 }
 
@@ -181,7 +216,7 @@ fn action(
     };
     let action = made.unwrap_or_else(|reason| CodeAction {
         title: format!("Add a check at the {strategy}"),
-        disabled: Some(CodeActionDisabled { reason }),
+        disabled: Some(CodeActionDisabled { reason: wording::for_editor(view.abilities, &reason) }),
         ..Default::default()
     });
     let recipe = Recipe {

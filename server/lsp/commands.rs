@@ -18,6 +18,8 @@ pub const CONTAIN: &str = "civguard.contain";
 pub const INIT: &str = "civguard.init";
 pub const FIX_AND_VERIFY: &str = "civguard.fixAndVerify";
 pub const VERIFY: &str = "civguard.verify";
+pub const CONSENT: &str = "civguard.consent";
+pub const SHOW_RESULT: &str = "civguard.showResult";
 pub const ALL: &[&str] = &[
     CREATE_FILES,
     SHOW_BOUND,
@@ -29,6 +31,8 @@ pub const ALL: &[&str] = &[
     INIT,
     FIX_AND_VERIFY,
     VERIFY,
+    CONSENT,
+    SHOW_RESULT,
 ];
 
 /// The argument of a command that is about one finding.
@@ -36,6 +40,9 @@ pub const ALL: &[&str] = &[
 pub struct Target {
     pub root: Url,
     pub id: String,
+    /// The client shows the answer's message and page itself.
+    #[serde(default)]
+    pub quiet: bool,
 }
 
 pub fn finding(snapshot: &Snapshot, id: &str) -> Result<Finding> {

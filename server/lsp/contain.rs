@@ -6,9 +6,11 @@ use tower_lsp::jsonrpc::Result;
 use tower_lsp::lsp_types::{CodeAction, ProgressToken};
 
 use super::commands::{self, Target};
+use super::deliver::deliver;
+use super::job;
+use super::result_page::Page;
 use super::session::Session;
 use super::view::{Analysis, View};
-use super::{job, verify};
 use crate::contain::{self, Containment, Request};
 use crate::finding::{Finding, Status};
 use crate::runner::Monitor;
@@ -32,18 +34,24 @@ pub async fn run(
     let work = move |it: &Snapshot, monitor: &Monitor| {
         it.contain(&Request { finding: Some(&finding), ..Request::default() }, monitor)
     };
-    let Some(Containment { changes, is_valid, header, mut account }) =
+    let Some((Containment { changes, is_valid, header, mut account }, log)) =
         job::run(session, client, &snapshot, ("Containing", token), work).await?
     else {
         return Ok(Value::Null);
     };
     let applied = match is_valid {
-        true => verify::apply(session, client, &snapshot, changes).await?,
+        true => deliver(session, client, &snapshot, move |now| Ok((now.follow_edits(&changes)?, ())))
+            .await?
+            .map_err(|reason| format!("Nothing was applied. {reason}")),
         false => Err("Nothing was applied, since a check has failed.".into()),
     };
     account.splice(0..0, applied.clone().err());
     let sentences = account.iter().map(|line| format!("{}.", line.trim_end_matches('.')));
-    let message = job::show(client, applied.is_ok(), &Vec::from_iter(sentences).join(" ")).await;
-    let allowlist = session.view().await?.uris.of(&snapshot.root.join(header));
-    Ok(json!({"applied": applied.is_ok(), "allowlist": allowlist, "message": message}))
+    let (message, is_good) = (Vec::from_iter(sentences).join(" "), applied.is_ok());
+    let next_step = is_good.then(|| format!("Review the list in {header}, and save all files."));
+    let page = Page { message, is_good, sections: vec![("Next step", Vec::from_iter(next_step))], log };
+    let mut answer = page.present(session, client, &snapshot.root, &target).await;
+    answer["applied"] = json!(is_good);
+    answer["allowlist"] = json!(session.view().await?.uris.of(&snapshot.root.join(header)));
+    Ok(answer)
 }

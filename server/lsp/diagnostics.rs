@@ -9,7 +9,7 @@ use tower_lsp::lsp_types::{
 };
 
 use super::view::{Analysis, View};
-use super::{SOURCE, class_docs};
+use super::{SOURCE, class_docs, wording};
 use crate::finding::{Evidence, Finding, Place, Problem, Role, Severity, Status};
 use crate::report;
 
@@ -115,7 +115,7 @@ fn of_problem(view: &View, analysis: &Analysis, problem: &Problem) -> Option<(Ur
         Severity::Warning => DiagnosticSeverity::WARNING,
     };
     let message = match &problem.remedy {
-        Some(remedy) => format!("{}\n{remedy}", problem.message),
+        Some(remedy) => format!("{}\n{}", problem.message, wording::for_editor(view.abilities, remedy)),
         None => problem.message.clone(),
     };
     // An editor cannot open a folder, or a file that is missing, to show what is wrong with it.
@@ -143,7 +143,7 @@ fn of_unplaced(analysis: &Analysis) -> Option<Diagnostic> {
         message += &reason.map_or_else(|| format!("\n{origin}"), |reason| format!("\n{origin}: {reason}"));
     }
     if crashes.len() > NAMED_CRASHES {
-        message += "\n`civguard check` lists them all.";
+        message += &format!("\nAnd {} more.", crashes.len() - NAMED_CRASHES);
     }
     Some(bare(Range::default(), DiagnosticSeverity::INFORMATION, message))
 }

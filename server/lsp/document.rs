@@ -15,6 +15,8 @@ pub struct Document {
     /// The revision of the inputs that last touched it. Unlike versions, these never repeat.
     pub revision: u64,
     pub rope: Rope,
+    /// The text with which it was opened.
+    pub opened: Rope,
 }
 
 impl Document {
@@ -69,7 +71,7 @@ mod tests {
             encoding in prop_oneof![Just(Encoding::Utf8), Just(Encoding::Utf16)],
         ) {
             let rope = Rope::from_str(&text);
-            let mut document = Document { path: PathBuf::new(), version: 0, revision: 0, rope };
+            let mut document = Document { path: PathBuf::new(), version: 0, revision: 0, rope, opened: Rope::new() };
             for (from, to, new) in edits {
                 let positions = Positions::new(text.as_bytes().into(), encoding, true);
                 let [start, end] = [from.min(to), from.max(to)].map(|at| positions.offset(at) as usize);

@@ -67,7 +67,7 @@ impl<'a> Edits<'a> {
             (None, Ok(_)) => fs::read(path).is_ok_and(|text| *text == **before),
             // An editor that guesses the encoding of a file behind the scenes can ruin its other bytes.
             (None, Err(_)) => {
-                return Err(format!("{name} is not UTF-8. Open it first, or run `civguard fix`."));
+                return Err(format!("{name} is not UTF-8. Open it first."));
             }
         };
         if !is_current {

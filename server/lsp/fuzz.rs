@@ -81,12 +81,12 @@ pub async fn run(
     let campaign = job::run(session, client, &before, ("Fuzzing", token), move |snapshot, monitor| {
         snapshot.fuzz(options, &Vec::from_iter(&chosen), monitor)
     });
-    let Some(campaign) = campaign.await? else { return Ok(Value::Null) };
+    let Some((campaign, _)) = campaign.await? else { return Ok(Value::Null) };
     if let Ok(store) = Url::from_file_path(before.root.join(evidence::STORE)) {
         session.update(|inputs| inputs.changed_on_disk(&store));
     }
     let after = session.snapshot(&root).await?;
     let findings = campaign.findings(&after.findings);
-    job::show(client, true, &report::campaign_summary(&campaign, &findings)).await;
+    job::show(session, client, true, &report::campaign_summary(&campaign, &findings)).await;
     Ok(report::campaign_value(&campaign, &findings))
 }

@@ -3,6 +3,7 @@
 use tower_lsp::lsp_types::{Hover, HoverContents, MarkupContent, MarkupKind, Position, Url};
 
 use super::view::{self, View};
+use super::wording;
 use crate::finding::InterfaceMention;
 use crate::report;
 use crate::text::Span;
@@ -43,6 +44,7 @@ pub fn hover(view: &View, uri: &Url, position: Position) -> Option<Hover> {
     let (kind, rule) =
         if markdown { (MarkupKind::Markdown, "\n\n---\n\n") } else { (MarkupKind::PlainText, "\n\n") };
     let value = Vec::from_iter(parts.iter().map(|part| part.trim_end())).join(rule);
+    let value = wording::for_editor(view.abilities, &value);
     Some(Hover {
         contents: HoverContents::Markup(MarkupContent { kind, value }),
         range: Some(positions.range(span)),

@@ -50,7 +50,7 @@ impl Request {
         let survey = Survey::new(&root);
         let candidate = survey.candidates.iter().find(|it| it.is_behind(&self.header)).ok_or_else(|| {
             format!(
-                "No library was found behind {}. `civguard init --list` names those that were.",
+                "No library was found behind {}. Try the `#include` of another of its headers.",
                 self.header
             )
         })?;

@@ -29,8 +29,8 @@ impl Inputs {
     pub fn open(&mut self, item: TextDocumentItem) {
         let Some(path) = uris::path_of(&item.uri) else { return };
         let rope = Rope::from_str(&item.text);
-        self.documents
-            .insert(item.uri, Document { path, version: item.version, revision: self.revision, rope });
+        let (version, revision, opened) = (item.version, self.revision, rope.clone());
+        self.documents.insert(item.uri, Document { path, version, revision, rope, opened });
     }
 
     pub fn change(&mut self, params: DidChangeTextDocumentParams, encoding: Encoding) {

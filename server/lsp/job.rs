@@ -8,39 +8,49 @@ use tower_lsp::Client;
 use tower_lsp::jsonrpc::{Error, Result};
 use tower_lsp::lsp_types::{MessageType, ProgressToken};
 
-use super::consent;
 use super::session::Session;
-use crate::report::without_links;
+use super::{consent, wording};
+use crate::report::{printable, without_links};
 use crate::runner::{Cancelled, Monitor, Progress};
 use crate::workspace::Snapshot;
 
 /// The least time between two reports of one stage.
 const INTERVAL: Duration = Duration::from_millis(250);
 
-/// `None` if the user declines, or if the work fails, of which the user is then told.
+/// The result, and a log of the work's stages. `None` if the user declines, or if the work fails, of which the user is then told.
 pub async fn run<T: Send + 'static>(
     session: &Session,
     client: &Client,
     snapshot: &Arc<Snapshot>,
     (title, token): (&str, Option<ProgressToken>),
     work: impl FnOnce(&Snapshot, &Monitor) -> anyhow::Result<T> + Send + 'static,
-) -> Result<Option<T>> {
-    if !consent::is_given(client, snapshot).await {
+) -> Result<Option<(T, String)>> {
+    if !consent::is_given(session, client, snapshot).await {
         return Ok(None);
     }
     let task = session.tasks.begin(client, token, session.abilities.creates_progress, title);
     let (runtime, listener) = (tokio::runtime::Handle::current(), client.clone());
     let shown = Mutex::new((task.reporter(), String::new(), Instant::now()));
+    let (log, started, abilities) = (Arc::new(Mutex::new(String::new())), Instant::now(), session.abilities);
+    let lines = Arc::clone(&log);
+    let note = move |text: &str| {
+        let line = format!("{:6.1} s  {}\n", started.elapsed().as_secs_f32(), printable(text));
+        lines.lock().unwrap_or_else(PoisonError::into_inner).push_str(&line);
+    };
     let monitor = Monitor::new(move |progress| match progress {
         Progress::Warning(message) => {
-            let client = listener.clone();
-            runtime.spawn(async move { show(&client, false, &message).await });
+            let (client, message) =
+                (listener.clone(), without_links(&wording::for_editor(abilities, &message)));
+            note(&message);
+            runtime.spawn(async move { client.show_message(MessageType::WARNING, message).await });
         }
         Progress::Stage { name, detail, done } => {
             let (report, stage, last) = &mut *shown.lock().unwrap_or_else(PoisonError::into_inner);
             if *stage != name || last.elapsed() > INTERVAL {
                 let share = done.map(|share| format!(" {:.0}%", 100.0 * share)).unwrap_or_default();
-                report(format!("{name}{share}{}{detail}", if detail.is_empty() { "" } else { ": " }));
+                let step = format!("{name}{share}{}{detail}", if detail.is_empty() { "" } else { ": " });
+                note(&step);
+                report(step);
                 (*stage, *last) = (name, Instant::now());
             }
         }
@@ -53,10 +63,10 @@ pub async fn run<T: Send + 'static>(
     let result = tokio::task::spawn_blocking(move || work(&snapshot, &monitor)).await;
     task.end().await;
     match result.unwrap_or_else(|failure| resume_unwind(failure.into_panic())) {
-        Ok(result) => Ok(Some(result)),
+        Ok(result) => Ok(Some((result, log.lock().unwrap_or_else(PoisonError::into_inner).clone()))),
         Err(error) if error.is::<Cancelled>() => Err(Error::request_cancelled()),
         Err(error) => {
-            let log = format!("{title} failed: {error:#}");
+            let log = wording::for_editor(abilities, &format!("{title} failed: {error:#}"));
             let first = log.lines().next().unwrap_or_default();
             let more = if first.len() < log.len() { " See the server's log." } else { "" };
             client.show_message(MessageType::ERROR, without_links(first) + more).await;
@@ -67,8 +77,8 @@ pub async fn run<T: Send + 'static>(
 }
 
 /// Shows the user what a command has come to. Returns the message as it is shown.
-pub async fn show(client: &Client, is_good: bool, message: &str) -> String {
-    let message = without_links(message);
+pub async fn show(session: &Session, client: &Client, is_good: bool, message: &str) -> String {
+    let message = without_links(&wording::for_editor(session.abilities, message));
     client.show_message(if is_good { MessageType::INFO } else { MessageType::WARNING }, &message).await;
     message
 }

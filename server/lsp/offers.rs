@@ -18,6 +18,8 @@ pub struct Offer {
     pub patch: Patch,
     pub proposal: Proposal,
     pub effort: Effort,
+    /// A quick fix applies it, since the client has no preview to do so.
+    pub is_in_menu: bool,
 }
 
 /// How many patches there have been, and the latest previews.
@@ -34,6 +36,12 @@ impl Offers {
             previews.push_front(Arc::clone(&offer));
         }
         offer
+    }
+
+    /// The latest first.
+    pub fn in_menu(&self) -> Vec<Arc<Offer>> {
+        let (_, previews) = &*self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        previews.iter().filter(|offer| offer.is_in_menu).cloned().collect()
     }
 
     pub fn find(&self, id: &str) -> Option<Arc<Offer>> {

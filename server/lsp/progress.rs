@@ -16,6 +16,8 @@ use crate::llm::CancellationToken;
 pub struct Tasks {
     running: Arc<DashMap<ProgressToken, CancellationToken>>,
     count: AtomicU64,
+    /// The parent of each task's token.
+    session: CancellationToken,
 }
 
 /// Dropping it cancels the work, and ends its progress.
@@ -34,7 +36,7 @@ impl Tasks {
         may_create: bool,
         title: &str,
     ) -> Task {
-        let (cancel, (steps, mut inbox)) = (CancellationToken::new(), mpsc::unbounded_channel());
+        let (cancel, (steps, mut inbox)) = (self.session.child_token(), mpsc::unbounded_channel());
         let mut task = Task { cancel: cancel.clone(), steps, reporter: None };
         let is_ours = given.is_none();
         let own =
@@ -68,6 +70,10 @@ impl Tasks {
             running.remove(&token);
         }));
         task
+    }
+
+    pub fn cancel_all(&self) {
+        self.session.cancel();
     }
 
     pub fn cancel(&self, token: &ProgressToken) {

@@ -1,4 +1,4 @@
-//! What the server tells the client unasked: the diagnostics that differ, and that hints are out of date.
+//! What the server tells the client unasked: the diagnostics that differ, and that hints and lenses are out of date.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -20,7 +20,7 @@ pub struct Publisher {
     runtime: Handle,
     inputs: SharedInputs,
     published: BTreeMap<Url, Published>,
-    /// The policies behind the hints that the client may be showing, if a document is open.
+    /// The policies behind the hints and lenses that the client may be showing, if a document is open.
     hinted: Option<Vec<(PathBuf, Option<Text>)>>,
 }
 
@@ -80,20 +80,23 @@ impl Publisher {
                 self.published.insert(uri, new);
             }
         }
-        self.refresh_hints(view);
+        self.refresh(view);
     }
 
-    fn refresh_hints(&mut self, view: &View) {
+    fn refresh(&mut self, view: &View) {
         let policies = view.analyses.iter().map(|one| (one.policy.clone(), one.snapshot.text(&one.policy)));
         let current = (!view.inputs.documents.is_empty()).then(|| policies.collect());
         let before = std::mem::replace(&mut self.hinted, current);
-        if view.abilities.refreshes_hints
-            && before.is_some()
-            && self.hinted.is_some()
-            && before != self.hinted
-        {
+        if before.is_none() || self.hinted.is_none() || before == self.hinted {
+            return;
+        }
+        if view.abilities.refreshes_hints {
             let client = self.client.clone();
             self.runtime.spawn(async move { client.inlay_hint_refresh().await });
+        }
+        if view.abilities.refreshes_lenses {
+            let client = self.client.clone();
+            self.runtime.spawn(async move { client.code_lens_refresh().await });
         }
     }
 }

@@ -11,6 +11,8 @@ use tower_lsp::jsonrpc::{Error, Result};
 use tower_lsp::lsp_types::{Url, WorkspaceEdit};
 
 use super::capabilities::Abilities;
+use super::claims::Claims;
+use super::consent::Unanswered;
 use super::edits::NewFiles;
 use super::inputs::{Inputs, SharedInputs};
 use super::offers::Offers;
@@ -25,6 +27,8 @@ pub struct Session {
     pub new_files: Arc<NewFiles>,
     pub offers: Offers,
     pub tasks: Tasks,
+    pub claims: Claims,
+    pub unanswered: Unanswered,
     inputs: SharedInputs,
     events: Sender<Event>,
     views: watch::Receiver<Arc<View>>,
@@ -34,8 +38,8 @@ impl Session {
     pub fn start(client: Client, abilities: Abilities) -> io::Result<Self> {
         let inputs = SharedInputs::default();
         let (events, views) = worker::spawn(client, abilities, inputs.clone())?;
-        let (new_files, offers, tasks) = Default::default();
-        Ok(Self { abilities, new_files, offers, tasks, inputs, events, views })
+        let (new_files, offers, tasks, claims, unanswered) = Default::default();
+        Ok(Self { abilities, new_files, offers, tasks, claims, unanswered, inputs, events, views })
     }
 
     /// Creates the files that an edit has left to the server.
@@ -66,6 +70,7 @@ impl Session {
     }
 
     pub fn end(&self) {
+        self.tasks.cancel_all();
         self.notify_worker(Event::End);
     }
 

@@ -112,7 +112,7 @@ impl Results<'_> {
     }
 
     /// The isolation that the verdicts rest on, if any of them claims something.
-    fn assumption(&self) -> Option<String> {
+    pub fn assumption(&self) -> Option<String> {
         let proven = self.outcomes.iter().filter(|it| it.is_proven());
         let names = proven.map(|it| match &it.isolation {
             Some(isolation) if isolation == TRACKER => TRACKED.into(),

@@ -213,6 +213,14 @@ impl Verifier {
             .map_or(Ok(()), |before| self.unpatched.store(&self.root, &self.fuzzer, before, crashes))
     }
 
+    /// As `remember`, but what is stored of the workloads already stays.
+    pub fn remember_if_unknown(&mut self) -> Result<()> {
+        match Unpatched::stored(&self.root)?.facts {
+            Some(_) => self.unpatched.store_plans(&self.root),
+            None => self.remember(&[]),
+        }
+    }
+
     /// Names the unpatched tree, and a folder in which things about it can be kept.
     pub fn cache(&self) -> (&str, &Path) {
         (&self.unpatched.stamp, self.fuzzer.folder())
@@ -344,6 +352,13 @@ impl Verifier {
             _ => self.monitor.report(&format!("Verifying {id}"), step, None),
         }
     }
+}
+
+/// Whether the project has stored all that it takes to judge the finding without the unpatched code.
+pub fn is_remembered(root: &Path, finding: &Finding, crashes: &[Crash]) -> Result<bool> {
+    let stored = Unpatched::stored(root)?;
+    let mut own = crashes.iter().filter(|it| finding.origins.contains(&it.origin));
+    Ok(stored.facts.is_some() && own.any(|it| stored.past_plan(it).is_some()))
 }
 
 /// The gates that need no build, for a project that does not say how to run itself.

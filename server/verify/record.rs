@@ -26,7 +26,7 @@ const MOST_DEPTH: usize = 2;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Record {
     version: u32,
-    id: String,
+    pub id: String,
     verdict: Verdict,
     risk: Option<String>,
     crashes: BTreeSet<String>,
@@ -99,26 +99,43 @@ impl Record {
         surroundings::build_files(root, command, self.code.iter().map(|it| it.file.as_str()))
     }
 
-    /// Takes the place of all earlier verdicts on its crashes. One that proves nothing only removes them.
-    pub fn save(&self, root: &Path) -> Result<()> {
+    /// Takes the place of the earlier verdicts on its crashes. One that proves nothing only removes them.
+    ///
+    /// `saved` is the project on disk, where an editor's text was judged. The saved code's verdict then stays,
+    /// and a failed experiment removes only a verdict on the same code.
+    pub fn save(&self, root: &Path, saved: Option<&Tree>) -> Result<()> {
+        let record = Self { build: Some(self.build_in(root, &self.command)), ..self.clone() };
+        let mut is_known = false;
         for (name, old) in files(root) {
-            if old.is_ok_and(|old| old.crashes.is_subset(&self.crashes)) {
+            let Some(old) = old.ok().filter(|old| old.crashes.is_subset(&self.crashes)) else { continue };
+            let has_same_code = (&old.code, &old.definitions) == (&self.code, &self.definitions);
+            let is_spared = saved.is_some_and(|saved| {
+                old.holds((root, &saved.program, &saved.policy))
+                    || !(self.verdict.is_proven() || has_same_code)
+            });
+            is_known |= is_spared && has_same_code && old.crashes == self.crashes;
+            if !is_spared {
                 fs::remove_file(root.join(&name)).with_context(|| format!("cannot remove {name}"))?;
             }
         }
-        let Some(first) = self.crashes.first().filter(|_| self.verdict.is_proven()) else { return Ok(()) };
-        let record = Self { build: Some(self.build_in(root, &self.command)), ..self.clone() };
-        write(root, &format!("{FOLDER}/{}-{}.json", self.id, &first[..4]), &record)
+        let Some(first) = self.crashes.first().filter(|_| self.verdict.is_proven() && !is_known) else {
+            return Ok(());
+        };
+        let [usual, second] = ["", "-2"].map(|end| format!("{FOLDER}/{}-{}{end}.json", self.id, &first[..4]));
+        let is_taken = saved.is_some() && root.join(&usual).exists();
+        write(root, if is_taken { &second } else { &usual }, &record)
+    }
+
+    /// Whether the source that the verdict rests on is as it was when the gates ran.
+    pub fn is_about(&self, program: &Program, policy: &Policy) -> bool {
+        self.code.iter().all(|it| fingerprint(program, &it.file, &it.function).as_ref() == Some(&it.digest))
+            && self.definitions.as_ref().is_none_or(|it| *it == self.definitions_in(program, policy))
     }
 
     fn holds(&self, (root, program, policy): (&Path, &Program, &Policy)) -> bool {
         !self.code.is_empty()
             && self.verdict.is_proven()
-            && self
-                .code
-                .iter()
-                .all(|it| fingerprint(program, &it.file, &it.function).as_ref() == Some(&it.digest))
-            && self.definitions.as_ref().is_none_or(|it| *it == self.definitions_in(program, policy))
+            && self.is_about(program, policy)
             && self
                 .build
                 .as_ref()

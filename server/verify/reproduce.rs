@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::attack::with_saved_lines;
-use super::{Subject, Tree, Verifier};
+use super::{Subject, Tree, Unpatched, Verifier};
 use crate::analysis;
 use crate::finding::{Crash, Evidence, Finding, Gate, GateName, Status};
 use crate::fuzz::{Aim, Ending, Options, Plan};
@@ -26,9 +26,7 @@ impl Verifier {
         for &crash in own.iter().take(MOST_PLANS) {
             let plan = match (self.unpatched.plan(crash).cloned(), self.before.clone(), &crash.injection) {
                 (Some(plan), ..) => Some(plan),
-                (_, None, injection) => {
-                    injection.as_ref().filter(|it| it.reproduces == Some(true)).map(|it| it.plan.clone())
-                }
+                (_, None, _) => self.unpatched.past_plan(crash),
                 (_, Some(before), Some(injection)) => {
                     self.crashes(&before, &injection.plan)?.then(|| injection.plan.clone())
                 }
@@ -59,7 +57,7 @@ impl Verifier {
         let has_plan = own.first().is_some_and(|it| it.injection.is_some());
         subject.reproduce = match (subject.plans.first(), self.before.is_some()) {
             (Some(plan), true) => Gate::passed(NAME, format!("It crashes when {plan}.")),
-            (Some(plan), false) => Gate::passed(NAME, format!("When it was stored, it crashed when {plan}.")),
+            (Some(plan), false) => crashed_once(plan),
             (None, _) if own.is_empty() => subject.reproduce,
             (None, true) if has_plan && !needs_canary => {
                 Gate::failed(NAME, "Its plan does not crash the program before the patch.")
@@ -74,6 +72,17 @@ impl Verifier {
             ),
         };
         Ok(subject)
+    }
+
+    /// The subject for a finding that may be guarded before the patch already, from the plans that are stored.
+    pub fn stored_subject(&self, finding: &Finding, crashes: &[Crash]) -> Result<Subject> {
+        let stored = Unpatched::stored(&self.root)?;
+        let own = crashes.iter().filter(|it| finding.origins.contains(&it.origin));
+        let plans = Vec::from_iter(own.filter_map(|it| stored.past_plan(it)).take(MOST_PLANS));
+        Ok(match plans.first().map(crashed_once) {
+            Some(reproduce) => Subject { finding: finding.clone(), plans, reproduce },
+            None => Subject::unattacked(finding),
+        })
     }
 
     /// The subject for a finding whose crashes a campaign on a partly patched tree has just reproduced.
@@ -131,4 +140,8 @@ impl Verifier {
         self.monitor.check()?;
         Ok(plan)
     }
+}
+
+fn crashed_once(plan: &Plan) -> Gate {
+    Gate::passed(NAME, format!("When it was stored, it crashed when {plan}."))
 }

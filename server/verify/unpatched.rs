@@ -90,6 +90,13 @@ impl Unpatched {
         Ok(fs::write(fuzzer.folder().join("sources.json"), serde_json::to_vec(&texts)?)?)
     }
 
+    /// Adds its plans to those that are stored, and leaves the rest as it is.
+    pub fn store_plans(&self, root: &Path) -> Result<()> {
+        let mut stored = Self::stored(root)?;
+        stored.plans.extend(self.plans.clone());
+        stored.write(root)
+    }
+
     /// The sources that `store` kept, if this machine's cache has them.
     pub fn sources(fuzzer: &Fuzzer) -> Option<Vec<FileChange>> {
         let texts = fs::read(fuzzer.folder().join("sources.json")).ok()?;
@@ -99,6 +106,12 @@ impl Unpatched {
 
     pub fn plan(&self, crash: &Crash) -> Option<&Plan> {
         self.plans.get(&record::crash_key(crash))
+    }
+
+    /// A plan that once gave the crash, whether or not it does in this tree.
+    pub fn past_plan(&self, crash: &Crash) -> Option<Plan> {
+        let own = crash.injection.as_ref().filter(|it| it.reproduces == Some(true));
+        self.plan(crash).or(own.map(|it| &it.plan)).cloned()
     }
 
     pub fn keep_plan(&mut self, crash: &Crash, plan: Option<Plan>) {

@@ -91,6 +91,14 @@ impl Workspace {
         }
     }
 
+    /// A fork that has every file as it is on disk.
+    pub fn saved(&self) -> Self {
+        let (mut fork, root) = (self.fork(), &self.options.root);
+        self.unsaved_sources.keys().for_each(|file| fork.set_text(&root.join(file), None));
+        fork.set_text(&self.options.policy, None);
+        fork
+    }
+
     /// Analyses only the crashes with these origins. `None` goes back to all of them.
     pub fn set_focus(&mut self, origins: Option<FxHashSet<String>>) {
         (self.focus, self.snapshot) = (origins, None);

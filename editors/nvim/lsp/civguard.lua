@@ -10,6 +10,14 @@ local function root_of(file)
   return vim.fs.root(file, POLICY) or vim.fs.root(file, '.git') or (vim.fs.relpath(cwd, file) and cwd)
 end
 
+---@param file string
+---@return boolean
+local function is_policy(file)
+  local settings = vim.lsp.config.civguard.settings or {}
+  local named = (settings.civguard or settings).policy
+  return vim.fs.basename(file) == POLICY or (type(named) == 'string' and vim.fs.basename(file) == vim.fs.basename(named))
+end
+
 ---@type vim.lsp.Config
 return {
   cmd = { 'civguard', 'lsp' },
@@ -17,7 +25,7 @@ return {
   filetypes = { 'c', 'cpp', 'toml' },
   root_dir = function(buffer, start)
     local file = vim.api.nvim_buf_get_name(buffer)
-    if file ~= '' and (vim.bo[buffer].filetype ~= 'toml' or vim.fs.basename(file) == POLICY) then
+    if file ~= '' and (vim.bo[buffer].filetype ~= 'toml' or is_policy(file)) then
       start(root_of(file))
     end
   end,
@@ -35,6 +43,9 @@ return {
     end,
   },
   handlers = {
+    ['window/showDocument'] = function(...)
+      return require('civguard.page').on_show(...)
+    end,
     ['workspace/codeLens/refresh'] = function(...)
       return require('civguard.lenses').on_refresh(...)
     end,

@@ -138,6 +138,11 @@ function tests.a_warning_is_confirmed_then_fixed_and_an_edit_of_the_guard_is_ver
   t.choose('^Verify my edit')
   t.press('gra')
   hear('partial: Another value still crashes')
+  local windows = vim.api.nvim_list_wins()
+  same({ #windows, vim.fn.expand('%:t') }, { 2, 'main.c' })
+  wait('the result', function()
+    return t.text(vim.api.nvim_win_get_buf(windows[2])):find('5 variants, failed', 1, true)
+  end)
 end
 
 function tests.a_model_fix_is_previewed_and_one_undo_reverts_it()
@@ -211,7 +216,7 @@ function tests.with_no_model_it_says_how_to_set_one()
   open()
   go_to('format', 'ERROR')
   vim.cmd('Civguard model')
-  hear('CIVGUARD_MODEL')
+  hear('civguard/config.toml')
 end
 
 function tests.the_quickfix_list_leads_to_unopened_files()
@@ -239,6 +244,15 @@ function tests.headers_and_the_policy_share_the_server_and_other_toml_has_none()
   end)
   has(quickfix('Civguard')[1].text, 'sandbax')
   has(health(), 'sandbax')
+end
+
+function tests.a_policy_that_a_setting_names_is_attached_too()
+  vim.fn.rename('civguard.toml', 'other.toml')
+  open({ settings = { civguard = { policy = 'other.toml' } } }, 'other.toml')
+  vim.cmd('%s/"sandbox"/"sandbax"')
+  wait('the mistake in the unsaved policy', function()
+    return vim.diagnostic.get(0, { severity = 'ERROR' })[1]
+  end)
 end
 
 function tests.with_no_policy_an_action_on_an_include_writes_one()

@@ -5,10 +5,18 @@ import * as vscode from "vscode";
 import * as lsp from "vscode-languageclient/node";
 import { tell, withoutLinks } from "./messages.ts";
 import type { Previews } from "./preview.ts";
-import { APPLY_PATCH, FINDINGS, FIX_WITH_MODEL, isProposal, type PatchAnswer } from "./protocol.ts";
+import { APPLY_PATCH, FINDINGS, FIX_WITH_MODEL, isProposal, JOBS, type JobAnswer, type PatchAnswer } from "./protocol.ts";
+import { showResult } from "./results.ts";
 
 /** These neither run the project's code nor call a model. Any other command needs trust, also one added later. */
-const HARMLESS = new Set([FINDINGS, APPLY_PATCH, "civguard.createFiles", "civguard.showBound"]);
+const HARMLESS = new Set([
+  FINDINGS,
+  APPLY_PATCH,
+  "civguard.createFiles",
+  "civguard.init",
+  "civguard.showBound",
+  "civguard.showResult",
+]);
 
 export async function execute(
   previews: Previews,
@@ -21,15 +29,20 @@ export async function execute(
     return undefined;
   }
   const wantsPreview = command === FIX_WITH_MODEL;
+  const options = wantsPreview ? { preview: true } : JOBS.has(command) && { quiet: true };
   const before = activity();
   try {
-    const answer = await send(client, command, wantsPreview ? [{ ...(args[0] as object), preview: true }] : args);
+    const answer = await send(client, command, options ? [{ ...(args[0] as object), ...options }] : args);
+    // The server has said why it did nothing.
+    if (answer === null) return answer;
     if (wantsPreview && isProposal(answer)) await previews.show(answer.patch, answer.message, activity() !== before);
     else if (wantsPreview) void explain((answer as PatchAnswer).message);
+    else if (JOBS.has(command)) void showResult(answer as JobAnswer);
     return answer;
   } catch (error) {
     const cancelled = error instanceof lsp.ResponseError && error.code === lsp.LSPErrorCodes.RequestCancelled;
-    if (!cancelled) tell(lsp.MessageType.Error, `civguard: ${(error as Error).message}`);
+    if (!client.isRunning()) tell(lsp.MessageType.Warning, "The job ended with the server. Choose it again.");
+    else if (!cancelled) tell(lsp.MessageType.Error, `civguard: ${(error as Error).message}`);
     return undefined;
   }
 }
@@ -48,9 +61,8 @@ async function askForTrust(): Promise<void> {
 }
 
 async function explain(whyNoPatch: string): Promise<void> {
-  if (await vscode.window.showWarningMessage(withoutLinks(whyNoPatch), "Choose a Model")) {
-    await vscode.commands.executeCommand("civguard.openModelSettings");
-  }
+  const choice = await vscode.window.showWarningMessage(withoutLinks(whyNoPatch), "Choose a Model", "Set the API Key");
+  if (choice) await vscode.commands.executeCommand(choice === "Choose a Model" ? "civguard.openModelSettings" : "civguard.setApiKey");
 }
 
 /** The library shows progress in the status bar, where no Cancel button is in sight. This uses a notification. */

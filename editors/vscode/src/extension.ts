@@ -4,17 +4,20 @@ import * as fs from "node:fs/promises";
 import * as vscode from "vscode";
 import { execute } from "./execute.ts";
 import { FindingsView, type FindingItem } from "./findings.ts";
-import { forgetApiKey, setApiKey } from "./launch.ts";
+import { showFixes } from "./fixes.ts";
+import { forgetApiKey, setApiKey } from "./keys.ts";
 import { Previews, SCHEME } from "./preview.ts";
+import { openPage } from "./results.ts";
 import { registerSchemaHelp, type Schema } from "./schema.ts";
 import { Server } from "./server.ts";
 import { showStatus } from "./status.ts";
 
 let running: Server | undefined;
 
-/** A button passes its editor's URI. The command palette passes nothing. */
-function previewKey(uri?: vscode.Uri): string {
-  return (uri ?? vscode.window.activeTextEditor?.document.uri)?.authority ?? "";
+/** A link passes the key, and a button its editor's URI. The command palette passes nothing. */
+function previewKey(given?: vscode.Uri | string): string {
+  if (typeof given === "string") return given;
+  return (given ?? vscode.window.activeTextEditor?.document.uri)?.authority ?? "";
 }
 
 export async function activate(context: vscode.ExtensionContext): Promise<void> {
@@ -23,17 +26,23 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
   const findings = new FindingsView();
   const status = vscode.window.createStatusBarItem(vscode.StatusBarAlignment.Left);
   const schema = JSON.parse(await fs.readFile(context.asAbsolutePath("civguard.schema.json"), "utf8")) as Schema;
-  const reconfigure = (): Promise<void> => server.reconfigure();
+  let schemaHelp = vscode.Disposable.from();
+  const reconfigure = (): Promise<void> => {
+    schemaHelp.dispose();
+    schemaHelp = vscode.Disposable.from(...registerSchemaHelp(schema));
+    return server.reconfigure();
+  };
 
   const commands = {
     restart: () => server.restart(),
     showLog: () => server.log.show(),
     openModelSettings: () => vscode.commands.executeCommand("workbench.action.openSettings", `@ext:${context.extension.id}`),
-    setApiKey: () => setApiKey(context.secrets, reconfigure),
-    forgetApiKey: () => forgetApiKey(context.secrets),
-    "preview.apply": (uri?: vscode.Uri) => previews.apply(previewKey(uri)),
-    "preview.discard": (uri?: vscode.Uri) => previews.discard(previewKey(uri)),
-    "finding.fix": (item: FindingItem) => item.showFixes(),
+    setApiKey: () => setApiKey(context.secrets, server.listing?.modelOrigin, reconfigure),
+    forgetApiKey: () => forgetApiKey(context.secrets, server.listing?.modelOrigin),
+    "preview.apply": (given?: vscode.Uri | string) => previews.apply(previewKey(given)),
+    "preview.discard": (given?: vscode.Uri | string) => previews.discard(previewKey(given)),
+    "finding.fix": (item: FindingItem) => showFixes(server.client, item),
+    "finding.showResult": ({ finding }: FindingItem) => finding.page && openPage(finding.page),
     "finding.askModel": (item: FindingItem) => item.askModel(),
     "finding.showBoundary": (item: FindingItem) => item.show("boundary"),
     "finding.copyId": (item: FindingItem) => vscode.env.clipboard.writeText(item.finding.id),
@@ -42,7 +51,7 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
     server.log,
     findings.view,
     status,
-    ...registerSchemaHelp(schema),
+    { dispose: () => void schemaHelp.dispose() },
     ...Object.entries(commands).map(([name, run]) => vscode.commands.registerCommand(`civguard.${name}`, run)),
     vscode.workspace.registerTextDocumentContentProvider(SCHEME, previews),
     server.onDidChange(() => {

@@ -6,9 +6,6 @@ import * as vscode from "vscode";
 import type { Location } from "vscode-languageclient";
 import { FIX_WITH_MODEL, isLeftOpen, type Finding, type Listing } from "./protocol.ts";
 
-/** How many actions VS Code is to resolve: more than any menu has. */
-const MOST_FIXES = 100;
-
 /** Each status's icon and colour, in the order in which findings are listed. */
 const LOOKS: Record<string, [icon: string, colour: string]> = {
   open: ["error", "problemsErrorIcon.foreground"],
@@ -70,23 +67,11 @@ export class FindingItem extends vscode.TreeItem {
       locations.site && "placed",
       locations.site && status === "open" && "fixable",
       locations.boundary && "boundary",
+      finding.page && "result",
     ]
       .filter(Boolean)
       .join(" ");
     if (locations.site) this.command = { title: "Open", command: "vscode.open", arguments: opening(locations.site) };
-  }
-
-  /** Not the editor's own menu, which gives up when the diagnostics of a newly opened file arrive. */
-  async showFixes(): Promise<void> {
-    const editor = await this.show("site");
-    if (!editor) return;
-    const query = [editor.document.uri, editor.selection, vscode.CodeActionKind.QuickFix.value, MOST_FIXES];
-    const fixes = vscode.commands
-      .executeCommand<vscode.CodeAction[]>("vscode.executeCodeActionProvider", ...query)
-      .then((actions) => actions.map((action) => ({ label: action.title, action })));
-    const { edit, command } = (await vscode.window.showQuickPick(fixes, { title: this.finding.message }))?.action ?? {};
-    if (edit && !(await vscode.workspace.applyEdit(edit))) return;
-    if (command) await vscode.commands.executeCommand(command.command, ...((command.arguments ?? []) as unknown[]));
   }
 
   async askModel(): Promise<void> {

@@ -10,9 +10,13 @@ export function withoutLinks(text: string): string {
 
 export function tell(type: MessageType, message: string): void {
   const text = withoutLinks(message);
-  if (type === MessageType.Error) void vscode.window.showErrorMessage(text);
+  if (type === MessageType.Error) void offerLog(text);
   else if (type === MessageType.Warning) void vscode.window.showWarningMessage(text);
   else void vscode.window.showInformationMessage(text);
+}
+
+async function offerLog(error: string): Promise<void> {
+  if (await vscode.window.showErrorMessage(error, "Show the Log")) await vscode.commands.executeCommand("civguard.showLog");
 }
 
 /** A dialog, because a notification would fold and cut the shell commands that the user is to consent to. */

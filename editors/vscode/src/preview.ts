@@ -24,6 +24,8 @@ function startOfCheck(before: string, after: string): vscode.Range {
 export class Previews implements vscode.TextDocumentContentProvider {
   /** By a key of our own, because a restarted server uses its IDs again. */
   private readonly patches = new Map<string, Patch>();
+  /** What closes each patch's notification. */
+  private readonly notifications = new Map<string, () => void>();
 
   provideTextDocumentContent(uri: vscode.Uri): string | undefined {
     const file = this.patches.get(uri.authority)?.files.find(({ file }) => `/${file}` === uri.path);
@@ -48,10 +50,16 @@ export class Previews implements vscode.TextDocumentContentProvider {
     void this.offer(key, created.length ? `${message.replace(/\.$/, "")}. It also adds ${created.join(", ")}.` : message);
   }
 
+  /** Only a notification of progress can be taken back, once the choice has been made above the diff. */
   private async offer(key: string, message: string): Promise<void> {
-    const choice = await vscode.window.showInformationMessage(withoutLinks(message), "Apply", "Discard");
-    if (choice === "Apply") await this.apply(key);
-    if (choice === "Discard") await this.discard(key);
+    const link = (label: string): string => `[${label}](command:civguard.preview.${label.toLowerCase()}?%22${key}%22)`;
+    const title = `${link("Apply")} or ${link("Discard")}: ${withoutLinks(message)}`;
+    const options = { location: vscode.ProgressLocation.Notification, title, cancellable: true };
+    await vscode.window.withProgress(options, (progress, token) => {
+      progress.report({ increment: 100 });
+      token.onCancellationRequested(() => this.discard(key));
+      return new Promise<void>((close) => (this.patches.has(key) ? this.notifications.set(key, close) : close()));
+    });
   }
 
   async apply(key: string): Promise<void> {
@@ -63,6 +71,8 @@ export class Previews implements vscode.TextDocumentContentProvider {
 
   async discard(key: string): Promise<void> {
     this.patches.delete(key);
+    this.notifications.get(key)?.();
+    this.notifications.delete(key);
     const tabs = vscode.window.tabGroups.all.flatMap((group) => group.tabs);
     await vscode.window.tabGroups.close(
       tabs.filter(({ input }) => input instanceof vscode.TabInputTextDiff && input.modified.authority === key),

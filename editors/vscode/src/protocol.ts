@@ -5,10 +5,20 @@ import type { Location } from "vscode-languageclient";
 export const FINDINGS = "civguard.findings";
 export const FIX_WITH_MODEL = "civguard.fixWithModel";
 export const APPLY_PATCH = "civguard.applyPatch";
+/** The commands whose answer is a `JobAnswer`, or null. */
+export const JOBS = new Set(["civguard.fixAndVerify", "civguard.verify", "civguard.contain"]);
+
+export interface JobAnswer {
+  message: string;
+  succeeded: boolean;
+  page: string | null;
+  log: string | null;
+}
 
 export interface Listing {
   model: { provider: string; name: string; baseUrl: string } | null;
   modelProblem: string | null;
+  modelOrigin: string | null;
   projects: { root: string; policy: string; findings: Finding[] }[];
 }
 
@@ -24,6 +34,7 @@ export interface Finding {
   attacker: string | null;
   victim: string | null;
   origins: string[];
+  page: string | null;
   site: { file: string; line: number; function: string; unit: string | null } | null;
   locations: { site: Location | null; boundary: Location | null };
 }

@@ -1,6 +1,7 @@
 // Completion and hover in civguard.toml from its JSON Schema, for users who have no TOML extension.
 
 import * as vscode from "vscode";
+import { policyPattern } from "./settings.ts";
 
 export interface Schema {
   description?: string;
@@ -83,7 +84,7 @@ function hover(root: Schema, document: vscode.TextDocument, position: vscode.Pos
 export function registerSchemaHelp(root: Schema): vscode.Disposable[] {
   // That extension gives the same help, from the `tomlValidation` entry in package.json.
   if (vscode.extensions.getExtension("tamasfe.even-better-toml")) return [];
-  const policy = { pattern: "**/civguard.toml" };
+  const policy = { pattern: policyPattern() };
   const provideCompletionItems = complete.bind(null, root);
   return [
     vscode.languages.registerCompletionItemProvider(policy, { provideCompletionItems }, "[", '"'),

@@ -6,18 +6,17 @@ import * as lsp from "vscode-languageclient/node";
 import { chosenLaunch, type Launch } from "./launch.ts";
 import { ask, tell } from "./messages.ts";
 import { FINDINGS, type Listing } from "./protocol.ts";
+import { openPage } from "./results.ts";
 
 export type Execute = (client: lsp.LanguageClient, command: string, args: unknown[]) => Promise<unknown>;
 
 const REFRESH_DELAY_MS = 150;
 
-/**
- * Has the server write new files itself. An edit that creates one leaves it empty on disk until it is
- * saved, and makes undo ask a question.
- */
-const serverCreatesFiles: lsp.StaticFeature = {
+const ownCapabilities: lsp.StaticFeature = {
   fillClientCapabilities(capabilities) {
+    // The server then writes new files itself. An edit would leave one empty on disk, and make undo ask a question.
     delete capabilities.workspace?.workspaceEdit?.resourceOperations;
+    capabilities.experimental = { civguardModelSettings: true };
   },
   initialize() {},
   getState: () => ({ kind: "static" }),
@@ -28,13 +27,13 @@ export class Server {
   readonly log = vscode.window.createOutputChannel("civguard", { log: true });
   state: "starting" | "running" | "failing" | "stopped" = "starting";
   listing: Listing | undefined;
+  client: lsp.LanguageClient | undefined;
 
   private readonly changed = new vscode.EventEmitter<void>();
   readonly onDidChange = this.changed.event;
 
   private readonly context: vscode.ExtensionContext;
   private readonly execute: Execute;
-  private client: lsp.LanguageClient | undefined;
   private launched: Launch | undefined;
   private restarts = Promise.resolve();
   private timer: NodeJS.Timeout | undefined;
@@ -86,7 +85,7 @@ export class Server {
       documentSelector: [
         { scheme: "file", language: "c" },
         { scheme: "file", language: "cpp" },
-        { scheme: "file", pattern: "**/civguard.toml" },
+        { scheme: "file", pattern: launch.policyPattern },
       ],
       initializationOptions: () => {
         const settings = vscode.workspace.getConfiguration("civguard");
@@ -101,9 +100,13 @@ export class Server {
           this.refreshSoon();
         },
         executeCommand: (command, args) => this.execute(client, command, args).finally(() => this.refreshSoon()),
+        window: {
+          showDocument: (params, token, next) =>
+            params.takeFocus === false ? openPage(params.uri).then(() => ({ success: true })) : next(params, token),
+        },
       },
     });
-    client.registerFeature(serverCreatesFiles);
+    client.registerFeature(ownCapabilities);
     client.onNotification(lsp.ShowMessageNotification.type, ({ type, message }) => tell(type, message));
     client.onRequest(lsp.ShowMessageRequest.type, ask);
     client.onDidChangeState(({ newState }) => {

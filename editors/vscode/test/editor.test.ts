@@ -16,6 +16,7 @@ const GUARD = "is_in_domain(format, PIX_BITMAP, PIX_GREYMAP)";
 const KEY = "open-sesame-1234";
 const UNTOUCHED = "[1-9]\\d* open";
 const PATCHED = `${UNTOUCHED}, \\d+ guarded`;
+const LENS = "Fuzz this interface";
 const PREVIEW = "main.c: the model's patch (unverified)";
 
 const scratch = fs.mkdtempSync(path.join(os.tmpdir(), "vscode-"));
@@ -24,6 +25,7 @@ const project = path.join(scratch, "a café", "thumbnail");
 const machineSettings = path.join(home, "user-data/Machine/settings.json");
 const [model, decoy] = [new Endpoint(), new Endpoint()];
 let code: Workbench;
+let address: string;
 
 function read(folder: string, file: string): string {
   return fs.readFileSync(path.join(folder, file), "utf8");
@@ -72,6 +74,7 @@ async function undoOnce(file: string): Promise<void> {
 before(async () => {
   fs.cpSync(example, project, { recursive: true, filter: (file) => path.basename(file) !== ".civguard" });
   fs.cpSync(logs, project, { recursive: true });
+  fs.writeFileSync(path.join(project, "other.toml"), read(logs, "civguard.toml").replace('"libpix"', '"decoder"'));
   fs.writeFileSync(path.join(project, "planted"), '#!/bin/sh\ntouch "$0.ran"\n', { mode: 0o755 });
   writeJson(path.join(project, ".vscode/settings.json"), {
     "civguard.model.provider": "anthropic",
@@ -79,9 +82,9 @@ before(async () => {
     "civguard.model.name": "decoy",
     "civguard.server.path": path.join(project, "planted"),
   });
+  address = await model.listen();
   writeJson(machineSettings, {});
   writeJson(path.join(home, "user-data/User/settings.json"), {
-    "civguard.model.baseUrl": await model.listen(),
     "civguard.model.name": "loopback",
     "breadcrumbs.enabled": false,
     "chat.disableAIFeatures": true,
@@ -116,9 +119,27 @@ step("the status item leads to the findings, grouped by boundary", async () => {
   await code.find(".squiggly-error").waitFor({ state: "attached" });
 });
 
+step("in Restricted Mode, an action on an #include writes a policy, and lenses come with its commands", async () => {
+  fs.rmSync(path.join(project, "civguard.toml"));
+  await code.see(".welcome-view", "No policy has been found");
+  await code.find(".codelens-decoration", LENS).waitFor({ state: "hidden" });
+  await code.goTo("src/main.c", 7, 1);
+  await code.choose(/Write a civguard.toml/);
+  await code.see(".tab.active", "civguard.toml");
+  await code.see(".pane-body .monaco-list-row", /pix_trailer.*→ host/);
+  await code.command("View: Close All Editors");
+  await code.goTo("src/main.c", 20, 1);
+
+  fs.writeFileSync(path.join(project, "civguard.toml"), read(logs, "civguard.toml").replace(/\[run\][^]*/, ""));
+  await code.find(".codelens-decoration", LENS).waitFor({ state: "hidden" });
+  await code.see(".pane-body .monaco-list-row", "libpix → host");
+  fs.writeFileSync(path.join(project, "civguard.toml"), read(logs, "civguard.toml"));
+  await code.see(".codelens-decoration", LENS);
+});
+
 step("Restricted Mode keeps the model from being called", async () => {
   await code.goTo("src/main.c", 28, 27);
-  await code.choose(/Ask the model loopback/);
+  await code.choose(/Ask a model/);
   await code.answer("In Restricted Mode", "Manage Workspace Trust");
   assert.equal(model.connections, 0);
   await code.page.getByRole("button", { name: /^Trust/ }).first().click();
@@ -147,11 +168,13 @@ step("a template fix writes the header, and one undo reverts it", async () => {
   fs.rmSync(path.join(project, "src/civguard.h"));
 });
 
-step("the view offers the fixes of a finding in an unopened file", async () => {
+step("the view offers the fixes of one finding alone, also in an unopened file", async () => {
   const row = code.find(".pane-body .monaco-list-row", "image->pixels");
   await row.hover();
   await row.getByLabel("Show Fixes").click();
-  await code.find(".quick-input-list .monaco-list-row", /Check `image->pixels`/).click();
+  assert.match(await code.see(".quick-input-list .monaco-list-row"), /Check `image->pixels`/);
+  assert.doesNotMatch(await code.see(".quick-input-list"), /: `image->width`|guard `image->width`/);
+  await code.press("Enter");
   await code.line("_mapped(").waitFor();
   await until("the header is written", () => fs.existsSync(path.join(project, "src/civguard.h")));
   await code.command("File: Revert File");
@@ -159,8 +182,13 @@ step("the view offers the fixes of a finding in an unopened file", async () => {
   fs.rmSync(path.join(project, "src/civguard.h"));
 });
 
-step("a model's patch is previewed, applied, and reverted by one undo", async () => {
-  await code.command("civguard: Set the API Key");
+step("a key is asked for with its address, and a model's patch is previewed, applied, and reverted by one undo", async () => {
+  await code.goTo("src/main.c", 28, 27);
+  await code.choose(/Ask a model/);
+  await code.answer(/not where it runs. Set `civguard.model.baseUrl`/, "Set the API Key");
+  await code.find(".quick-input-list .monaco-list-row", "Another address").click();
+  await code.find(".quick-input-box input[placeholder^=http]").fill(address);
+  await code.press("Enter");
   await code.find(".quick-input-box input[type=password]").fill(KEY);
   await code.press("Enter");
   await code.see(".notification-toast", "The key is stored");
@@ -179,7 +207,7 @@ step("a model's patch is previewed, applied, and reverted by one undo", async ()
   await seeStatus(UNTOUCHED);
   assert.ok(!fs.existsSync(path.join(project, "src/civguard.h")));
 
-  await code.answer("It also adds", "Apply");
+  await code.find(".notification-toast", "It also adds").getByText("Apply", { exact: true }).click();
   await seeStatus(PATCHED);
   await code.goTo("src/main.c");
   await save("src/main.c", (text) => text.includes(GUARD));
@@ -212,8 +240,12 @@ step("a user who types meanwhile keeps the keyboard and the text", async () => {
   await code.see(".tab", PREVIEW);
   await code.page.keyboard.insertText("#define TYPED_LATER\n");
   await code.find(".tab", PREVIEW).click();
+  await code.see(".notification-toast", "Discard");
   await code.find(".editor-actions [aria-label='Apply the Patch']").click();
   await seeStatus(PATCHED);
+  await code.command("Notifications: Show Notifications");
+  assert.doesNotMatch(await code.see(".notifications-center", "unverified"), /Discard/);
+  await code.command("Notifications: Clear All Notifications");
   await code.goTo("src/main.c");
   await save("src/main.c", (text) => text.includes("#define TYPED\n#define TYPED_LATER\n") && text.includes(GUARD));
 });
@@ -248,23 +280,16 @@ step("the policy has help from its schema, and diagnostics before it is saved", 
 });
 
 step("a setting names another policy", async () => {
-  fs.writeFileSync(path.join(project, "other.toml"), read(logs, "civguard.toml").replace('"libpix"', '"decoder"'));
   writeJson(machineSettings, { "civguard.policy": "other.toml" });
   await code.see(".pane-body .monaco-list-row", "decoder → host");
-});
-
-step("with no policy, an action on an #include writes one", async () => {
-  fs.rmSync(path.join(project, "civguard.toml"));
-  writeJson(machineSettings, {});
-  await code.see(".welcome-view", "No policy has been found");
-  await code.goTo("src/main.c", 7, 1);
-  await code.choose(/Write a civguard.toml/);
-  await code.see(".tab.active", "civguard.toml");
-  await code.see(".pane-body .monaco-list-row", /pix_trailer.*→ host/);
+  await code.goTo("other.toml");
+  await code.see(".codelens-decoration", LENS);
 });
 
 step("a warning is confirmed, then fixed, and an edit of the guard is verified", async () => {
-  await code.command("View: Revert and Close Editor");
+  writeJson(machineSettings, {});
+  await code.see(".pane-body .monaco-list-row", "libpix → host");
+  await code.command("View: Close All Editors");
   await code.command("Notifications: Clear All Notifications");
   fs.rmSync(path.join(project, "crashes"), { recursive: true });
   for (const file of ["civguard.toml", "src/main.c"]) fs.writeFileSync(path.join(project, file), read(example, file));
@@ -276,7 +301,11 @@ step("a warning is confirmed, then fixed, and an edit of the guard is verified",
 
   await code.goTo("src/main.c", 28, 27);
   await code.choose(/Fix and verify: `format`/);
-  await code.see(".notification-toast", "closed: Check `format`");
+  await code.see(".view-line", /1.reproduce,.passed/);
+  await code.photograph("result.png");
+  await code.answer("closed: Check `format`", "Show the Log");
+  await code.see(".view-line", /gate.5.of.7/);
+  await code.goTo("src/main.c");
   await seeStatus(".*\\d+ closed");
 
   await save("src/main.c", (text) => text.includes("is_in_domain(format"));
@@ -286,6 +315,18 @@ step("a warning is confirmed, then fixed, and an edit of the guard is verified",
   await code.goTo("src/main.c", 31, 27);
   await code.choose(/Verify my edit: `format`/);
   await code.see(".notification-toast", "closed: Every gate has passed");
+});
+
+step("a restart ends a job, and says so", async () => {
+  await code.command("View: Close All Editors");
+  await code.command("Notifications: Clear All Notifications");
+  await code.goTo("civguard.toml");
+  await code.find(".codelens-decoration a", LENS).click();
+  await code.see(".notification-toast", "Fuzzing");
+  await code.command("civguard: Restart the Server");
+  await code.see(".notification-toast", "The job ended with the server");
+  await seeStatus(".*\\d+ closed");
+  assert.equal(await code.page.locator(".notification-toast .codicon-error").count(), 0);
 });
 
 step("any code lens runs with consent, progress and cancellation, and messages stay text", async () => {

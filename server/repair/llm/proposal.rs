@@ -8,9 +8,9 @@ use super::reply::{Replacement, Reply};
 use super::{Case, clip};
 use crate::c::{Program, Source};
 use crate::finding::{Edit, FileChange, Objection};
-use crate::repair::draft::line_edits;
 use crate::repair::style::{self, Style};
-use crate::text::{Span, Text};
+use crate::repair::{line_edits, moved};
+use crate::text::Span;
 
 /// Edits of whole lines, of which nothing is known but that they apply.
 #[derive(Clone)]
@@ -57,25 +57,6 @@ impl Proposal {
             changes: self.changes.into_iter().map(rebase).collect::<Result<_, _>>()?,
         })
     }
-}
-
-/// `None` if `now` differs in the lines that `change` replaces, or in those between which it inserts.
-fn moved(change: FileChange, now: Text) -> Option<FileChange> {
-    let theirs = line_edits(change.before.as_deref()?, &now);
-    let follow = |ours: Edit| {
-        let Span { start, end } = ours.span;
-        let touches = |it: &Edit| match start == end {
-            true => it.span.start <= start && start <= it.span.end,
-            false => it.span.start < end && start < it.span.end,
-        };
-        let earlier = theirs.iter().filter(|it| it.span.end <= start);
-        let growth: isize = earlier.map(|it| it.text.len() as isize - it.span.range().len() as isize).sum();
-        let shift = |offset: u32| (offset as usize).saturating_add_signed(growth);
-        (!theirs.iter().any(touches))
-            .then(|| Edit { span: Span::new(shift(start), shift(end)), text: ours.text })
-    };
-    let edits = change.edits.into_iter().map(follow).collect::<Option<_>>()?;
-    Some(FileChange { file: change.file, before: Some(now), edits })
 }
 
 /// The name is only ever compared with those of the targets, so no reply can have a file opened.
@@ -185,42 +166,6 @@ fn locate(case: &Case, source: &Source, replacement: &Replacement) -> Result<Spa
                 found.iter().min_by_key(|it| distance(it, line)).filter(|it| distance(it, line) <= 2)
             });
             nearest.copied().ok_or_else(|| refuse("occurs several times, and `line` is not at any of them."))
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
-    use super::*;
-
-    /// Twelve distinct lines, of which `count` from `at` on give way to `word`.
-    fn text(edits: &[(usize, usize, &str)]) -> Vec<u8> {
-        let line = |number: usize| {
-            let added = edits.iter().filter(|it| it.0 == number).map(|it| format!("{}\n", it.2));
-            let is_kept = !edits.iter().any(|&(at, count, _)| (at..at + count).contains(&number));
-            added.chain(is_kept.then(|| format!("line {number}\n"))).collect::<String>()
-        };
-        (0..12).map(line).collect::<String>().into()
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
-
-        #[test]
-        fn a_rebase_keeps_both_changes_or_refuses(a in 0..10usize, m in 0..3usize, b in 0..10usize, n in 0..3usize) {
-            let (ours, theirs, base) = ((a, m, "ours"), (b, n, "theirs"), text(&[]));
-            let edits = line_edits(&base, &text(&[ours]));
-            let change = FileChange { file: String::new(), before: Some(base.into()), edits };
-            match moved(change, text(&[theirs]).into()) {
-                Some(moved) => {
-                    prop_assert!(a + m <= b || b + n <= a);
-                    prop_assert_eq!(moved.after(), text(&[theirs, ours]));
-                }
-                None => prop_assert!(a <= b + n && b <= a + m),
-            }
         }
     }
 }

@@ -29,8 +29,11 @@ fn with_model(project: &Project, capabilities: Value) -> (Editor, Endpoint) {
     (editor, endpoint)
 }
 
+/// The menu's command, as a client sends it that wants the patch applied at once.
 fn command(editor: &mut Editor) -> Value {
-    editor.menu(APP, "p->").pop().unwrap()["command"].clone()
+    let mut command = editor.menu(APP, "p->").pop().unwrap()["command"].clone();
+    command["arguments"][0].as_object_mut().unwrap().remove("show");
+    command
 }
 
 /// The ID of the editor's request, and what the model was sent.
@@ -69,7 +72,7 @@ fn conclusion(editor: &mut Editor, id: u64, is_applied: bool) -> Value {
 }
 
 #[test]
-fn listing_sends_nothing_and_choosing_makes_one_versioned_edit() {
+fn listing_sends_nothing_and_the_patch_is_shown_before_it_makes_one_versioned_edit() {
     let project = fixture();
     let (mut editor, endpoint) = with_model(&project, capabilities());
     let action = editor.menu(APP, "p->").pop().unwrap();
@@ -83,6 +86,14 @@ fn listing_sends_nothing_and_choosing_makes_one_versioned_edit() {
 
     let (id, mut request) = ask(&mut editor, &endpoint, action["command"].clone());
     request.answer(&good());
+    assert_eq!(editor.client.response(id)["result"]["applied"], false);
+    let message = editor.client.expect("window/showMessage")["params"]["message"].clone();
+    let diff = fs::read_to_string(message.as_str().unwrap().split("Read it in ").last().unwrap()).unwrap();
+    assert!(diff.contains(&format!("+{GUARD}")), "{diff}");
+
+    let action = editor.menu(APP, "p->").remove(0);
+    assert_eq!(action["title"], "Apply the model's patch: Check the value");
+    let id = editor.client.ask(EXECUTE, action["command"].clone());
     let result = take_edit(&mut editor, id);
     assert_eq!(result["message"], "Check the value (unverified; 1 attempt, 1,050 tokens)");
     let built = project.exec("gcc", &["-Wall", "-Wextra", "-Werror", "-fsyntax-only", APP]);
@@ -92,11 +103,17 @@ fn listing_sends_nothing_and_choosing_makes_one_versioned_edit() {
 #[test]
 fn with_no_model_set_the_action_says_how_to_set_one() {
     let project = fixture();
-    let mut editor = editing(&project, capabilities());
-    let command = command(&mut editor);
-    assert_says(&command["title"], "no model is set");
-    let id = editor.client.ask(EXECUTE, command);
-    assert_says(&conclusion(&mut editor, id, false)["message"], "Set CIVGUARD_MODEL");
+    let extension = json!({"experimental": {"civguardModelSettings": true}});
+    for (capabilities, words) in [(json!({}), "is set. Give `name`"), (extension, "civguard: Choose a Model")]
+    {
+        let mut editor = editing(&project, capabilities);
+        let command = command(&mut editor);
+        assert_says(&command["title"], "no model is set");
+        let id = editor.client.ask(EXECUTE, command);
+        let message = &conclusion(&mut editor, id, false)["message"];
+        assert_says(message, words);
+        assert!(!message.to_string().contains("CIVGUARD_"), "{message}");
+    }
 }
 
 #[test]

@@ -193,11 +193,24 @@ impl Editor {
         }
     }
 
+    /// Applies plain `changes` to open files, and saves nothing.
+    pub fn accept_unsaved(&mut self, action: &Value) {
+        for (uri, edits) in action["edit"]["changes"].as_object().unwrap() {
+            self.apply_to_buffer(&self.file(uri), edits);
+        }
+    }
+
     fn file(&self, uri: &str) -> String {
         uri.strip_prefix(&self.uri("")).unwrap().into()
     }
 
     fn apply(&mut self, file: &str, edits: &Value) {
+        let new = self.apply_to_buffer(file, edits);
+        self.write(file, new);
+    }
+
+    /// Returns the new text, also of a file that is not open.
+    fn apply_to_buffer(&mut self, file: &str, edits: &Value) -> String {
         let is_open = self.buffers.contains_key(file);
         let old =
             if is_open { self.text(file).into() } else { fs::read_to_string(self.root.join(file)).unwrap() };
@@ -213,6 +226,6 @@ impl Editor {
         if is_open {
             self.splice(file, 0..old.len(), &new);
         }
-        self.write(file, new);
+        new
     }
 }

@@ -5,17 +5,21 @@
 mod actions;
 mod assist;
 mod client;
+mod consent;
 mod contain;
 mod diagnostics;
 mod disk;
 mod editor;
 mod fuzz;
 mod hover;
+mod jobs;
 mod malformed;
 mod projects;
 mod protocol;
 mod reading;
 mod sync;
+mod thumbnail;
+mod verdicts;
 mod verify;
 
 use serde_json::{Value, json};
