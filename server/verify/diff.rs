@@ -1,19 +1,15 @@
 //! Reads a unified diff, as `git diff` and `diff -u` write it, and applies it in memory.
 
 use std::path::Path;
-use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail, ensure};
 use bstr::ByteSlice;
 use regex::bytes::Regex;
 
 use super::diff_names::Names;
+use super::diff_syntax::{self, Hunk, bare};
 use crate::finding::FileChange;
 use crate::text::{Text, without_bom};
-
-static HUNK: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^@@ -(\d+)(?:,(\d+))? \+\d+(?:,(\d+))? @@").expect("it is a fixed pattern")
-});
 
 /// `read` gives the text of a file of the project, if it is there.
 pub fn read_patch(patch: &[u8], root: &Path, read: &dyn Fn(&str) -> Option<Text>) -> Result<Vec<FileChange>> {
@@ -23,70 +19,34 @@ pub fn read_patch(patch: &[u8], root: &Path, read: &dyn Fn(&str) -> Option<Text>
         }
         plain => plain.to_vec(),
     };
-    let lines: Vec<_> = patch.lines_with_terminator().collect();
+    let diffs = diff_syntax::parse(&patch)?;
     let exists = |file: &str| read(file).is_some();
-    let heads = lines.windows(3).filter(|it| it[0].starts_with(b"--- ") && it[2].starts_with(b"@@ "));
-    let names = Names::new(root, heads.filter_map(|it| it[1].strip_prefix(b"+++ ")), &exists);
-    let (mut changes, mut rest) = (Vec::<FileChange>::new(), &lines[..]);
-    while let [first, others @ ..] = rest {
-        let is_odd = ["rename from ", "deleted file", "GIT binary", "Binary files", "old mode"]
-            .iter()
-            .any(|it| first.starts_with_str(it));
-        ensure!(!is_odd, "it has `{}`, and a fix can only change and add text", first.trim().as_bstr());
-        let (Some(old), Some(new)) =
-            (first.strip_prefix(b"--- "), others.first().and_then(|it| it.strip_prefix(b"+++ ")))
-        else {
-            rest = others;
-            continue;
-        };
-        let file = names.file(new)?;
+    let names = Names::new(root, diffs.iter().map(|it| (it.old, it.new)), &exists);
+    let mut changes = Vec::<FileChange>::new();
+    for diff in &diffs {
+        let (file, is_added) = (names.file(diff.old, diff.new)?, diff.old.starts_with(b"/dev/null"));
         let earlier = changes.iter().position(|it| it.file == file).map(|at| changes.remove(at));
         let before = earlier.as_ref().map_or_else(|| read(&file), |it| it.before.clone());
         let text = earlier.map(|it| it.after()).or(before.as_deref().map(<[u8]>::to_vec));
-        ensure!(text.is_none() || !old.starts_with(b"/dev/null"), "it adds `{file}`, which is there already");
-        rest = &others[1..];
-        let after = apply(text.as_deref().unwrap_or_default(), &mut rest);
+        ensure!(text.is_none() || !is_added, "it adds `{file}`, which is there already");
+        let after = apply(text.as_deref().unwrap_or_default(), &diff.hunks);
         ensure!(
-            after.is_ok() || text.is_some() || old.starts_with(b"/dev/null"),
+            after.is_ok() || text.is_some() || is_added,
             "it changes `{file}`, which is not in the project"
         );
         let after = after.with_context(|| format!("it does not apply to `{file}`"))?;
         changes.push(FileChange::rewrite(file, before, after));
     }
-    ensure!(!changes.is_empty(), "it holds no unified diff; make one with `git diff` or `diff -u`");
     Ok(changes)
 }
 
-/// Takes the hunks from the start of `patch`. Each goes where its old lines are, nearest to where it says.
-fn apply(text: &[u8], patch: &mut &[&[u8]]) -> Result<Vec<u8>> {
+/// Each hunk goes where its old lines are, nearest to where it says.
+fn apply(text: &[u8], hunks: &[Hunk]) -> Result<Vec<u8>> {
     let old: Vec<_> = text.lines_with_terminator().collect();
-    let bare = |line: &[u8]| without_bom(line).trim_end_with(|it| it == '\n' || it == '\r').to_vec();
     let has_cr = |line: &[u8]| line.ends_with(b"\r\n");
     let (mut out, mut copied) = (Vec::new(), 0);
-    while let Some((head, numbers)) = patch.first().and_then(|&it| Some((it, HUNK.captures(it)?))) {
-        let number =
-            |index| numbers.get(index).map_or(Ok(1), |it| it.as_bytes().to_str_lossy().parse::<usize>());
-        let (start, mut left) = (number(1)?, [number(2)?, number(3)?]);
-        let mut hunk: Vec<(u8, Vec<u8>)> = Vec::new();
-        *patch = &patch[1..];
-        while left != [0, 0] || patch.first().is_some_and(|it| it.starts_with(b"\\")) {
-            let (&line, rest) = patch.split_first().context("a hunk is cut short")?;
-            *patch = rest;
-            // An editor that trims lines leaves nothing of an empty one's mark.
-            let (mark, own) = if bare(line).is_empty() { (b' ', line) } else { (line[0], &line[1..]) };
-            if let (b'\\', Some((_, last))) = (mark, hunk.last_mut()) {
-                last.truncate(last.len().saturating_sub(if has_cr(head) { 2 } else { 1 }));
-                continue;
-            }
-            let taken = [mark != b'+', mark != b'-'].map(usize::from);
-            ensure!(
-                b" +-".contains(&mark) && left[0] >= taken[0] && left[1] >= taken[1],
-                "a hunk has the wrong length"
-            );
-            left = [left[0] - taken[0], left[1] - taken[1]];
-            hunk.push((mark, own.to_vec()));
-        }
-        let wanted: Vec<_> = hunk.iter().filter(|it| it.0 != b'+').map(|it| bare(&it.1)).collect();
+    for Hunk { start, has_crlf, lines } in hunks {
+        let wanted: Vec<_> = lines.iter().filter(|it| it.0 != b'+').map(|it| bare(it.1)).collect();
         let fits = |&at: &usize| {
             old.get(at..at.saturating_add(wanted.len()))
                 .is_some_and(|it| it.iter().zip(&wanted).all(|(a, b)| bare(a) == *b))
@@ -100,10 +60,10 @@ fn apply(text: &[u8], patch: &mut &[&[u8]]) -> Result<Vec<u8>> {
         };
         out.extend(old[copied..at].concat());
         // The patch as a whole has been saved with other line ends than the file.
-        let is_recoded = has_cr(head) && !old.first().is_some_and(|it| has_cr(it));
-        for (mark, line) in hunk {
+        let is_recoded = *has_crlf && !old.first().is_some_and(|it| has_cr(it));
+        for &(mark, line) in lines {
             match mark {
-                b'+' if is_recoded && has_cr(&line) => out.extend([&line[..line.len() - 2], b"\n"].concat()),
+                b'+' if is_recoded && has_cr(line) => out.extend([&line[..line.len() - 2], b"\n"].concat()),
                 b'+' => out.extend(line),
                 b' ' => out.extend(old[at]),
                 _ => {}
@@ -146,12 +106,36 @@ mod tests {
             (patch.replace("-b", "-z"), "does not apply"),
             (patch.replace("-b", "-z").replace("-1,", &format!("-{},", usize::MAX)), "does not apply"),
             (patch.replace("a.c", "b.c"), "`src/b.c`, which is not in the project"),
-            (patch.replace("b/src", "../src"), "not a path inside"),
+            (patch.replace("a/src", "../src").replace("b/src", "../src"), "not a path inside"),
             (patch.replace("b/src/a.c", "/dev/null"), "removes a file"),
-            (patch.replace("+c\n-- \n", ""), "does not apply"),
+            (patch.replace("+c\n-- \n", ""), "hunk at its line 4 does not have the lengths"),
             ("prose".into(), "no unified diff"),
         ] {
             assert!(patched(&bad, "a\n\nb\n").unwrap_err().to_string().contains(why), "{why}");
+        }
+    }
+
+    #[test]
+    fn a_change_that_belongs_to_no_hunk_is_an_error() {
+        let first = "--- a/src/a.c\n+++ b/src/a.c\n@@ -1 +1 @@\n-a\n+A\n";
+        for (rest, why) in [
+            ("\n@@ -2 +2 @@\n-b\n+B\n", "hunk at its line 7 follows neither"),
+            ("And then:\n@@ -2 +2 @@\n-b\n+B\n", "hunk at its line 7 follows neither"),
+            ("-- \n@@ -2 +2 @@\n-b\n+B\n", "hunk at its line 7 follows neither"),
+            ("@@ ... @@\n-b\n+B\n", "line 6, `@@ ... @@`, starts no hunk"),
+            ("@@\n-b\n+B\n", "line 6, `@@`, starts no hunk"),
+            (" @@ -2 +2 @@\n -b\n +B\n", "line 6, `@@ -2 +2 @@`, starts no hunk"),
+            ("diff x y\n2c2\n< b\n---\n> B\n", "line 7, `2c2`, starts no hunk"),
+            ("*** x\n--- y\n***************\n", "line 8"),
+            ("+more\n", "line 6 is a change past the end"),
+            (" b\n\n-c\n", "line 8 is a change past the end"),
+            ("--- a/src/a.c\n+++ b/src/a.c\n-b\n+B\n", "line 8 should start a hunk"),
+            ("diff --git a/x b/y\nsimilarity index 100%\ncopy from x\ncopy to y\n", "`copy from x`"),
+            ("diff --git a/x b/x\ndeleted file mode 100644\n", "only change and add text"),
+            ("Binary files a/x and b/x differ\n", "only change and add text"),
+        ] {
+            let error = patched(&format!("{first}{rest}"), "a\nb\n").unwrap_err().to_string();
+            assert!(error.contains(why), "{rest}: {error}");
         }
     }
 
@@ -169,6 +153,22 @@ mod tests {
             prop_assume!(before != after);
             let diff = similar::TextDiff::from_lines(&before, &after).unified_diff().header("a/src/a.c", "b/src/a.c").to_string();
             prop_assert_eq!(patched(&diff, &before).unwrap(), after);
+        }
+
+        #[test]
+        fn a_damaged_diff_is_refused_or_makes_every_change(
+            at in 0..19usize,
+            stray in prop::option::of("(|prose|```|-- | |@@|commit 0123abc|diff --git a b|---)\n"),
+        ) {
+            let before: String = (0..20).map(|number| format!("{number}\n")).collect();
+            let after = before.replace("\n4\n", "\nfour\n").replace("\n15\n", "\n15\nmore\n");
+            let diff = similar::TextDiff::from_lines(&before, &after).unified_diff().header("a/src/a.c", "b/src/a.c").to_string();
+            let mut lines = Vec::from_iter(diff.split_inclusive('\n'));
+            match &stray {
+                Some(stray) => lines.insert(at, stray),
+                None => drop(lines.remove(at)),
+            }
+            prop_assert!(patched(&lines.concat(), &before).ok().is_none_or(|it| it == after));
         }
     }
 }

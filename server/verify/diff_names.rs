@@ -10,6 +10,7 @@ use bstr::ByteSlice;
 use regex::bytes::{Captures, Regex};
 
 use crate::disk;
+use crate::paths::base_name;
 
 static ESCAPE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"\\([0-3][0-7]{2}|[abtnvfr"\\])"#).expect("it is a fixed pattern"));
@@ -22,20 +23,38 @@ pub struct Names<'a> {
 }
 
 impl<'a> Names<'a> {
-    /// A header is what follows `+++ `.
+    /// A file's headers are what follows `--- ` and `+++ `.
     pub fn new<'b>(
         root: &'a Path,
-        headers: impl Iterator<Item = &'b [u8]>,
+        headers: impl Iterator<Item = (&'b [u8], &'b [u8])>,
         exists: &'a dyn Fn(&str) -> bool,
     ) -> Self {
         let names = Self { root, exists, prefixes: BTreeSet::new() };
-        let prefixes = headers.filter_map(|it| Some(names.prefix_of(&path(it).ok()?)?.to_owned())).collect();
+        let prefixes = headers
+            .filter_map(|(old, new)| Some(names.prefix_of(&names.meant(old, new).ok()?)?.to_owned()))
+            .collect();
         Self { prefixes, ..names }
     }
 
+    /// Of two different names, as in `diff -u a.c a.c.new`, the one that is in the project. If both are, the
+    /// shorter is meant, as `patch` has it.
+    fn meant(&self, old: &[u8], new: &[u8]) -> Result<String> {
+        ensure!(!new.starts_with(b"/dev/null"), "it removes a file, and a fix can only change and add text");
+        let found = |header| {
+            let path = path(header).ok()?;
+            Some((path[self.prefix_of(&path)?.len()..].to_owned(), path))
+        };
+        let length = |file: &str| (file.matches('/').count(), base_name(file).len(), file.len());
+        match (found(old), found(new)) {
+            (Some((_, old)), None) => Ok(old),
+            (Some((own, old)), Some((other, _))) if own != other && length(&own) <= length(&other) => Ok(old),
+            _ => path(new),
+        }
+    }
+
     /// The path from the root.
-    pub fn file(&self, header: &[u8]) -> Result<String> {
-        let path = path(header)?;
+    pub fn file(&self, old: &[u8], new: &[u8]) -> Result<String> {
+        let path = self.meant(old, new)?;
         let prefix = match self.prefix_of(&path) {
             Some(own) => own,
             None if self.prefixes.is_empty() => {
@@ -66,7 +85,6 @@ fn path(header: &[u8]) -> Result<String> {
     let written = header.split_once_str("\t").map_or(header.trim_ascii_end(), |(name, _date)| name);
     let path = unquoted(written.trim_ascii_start());
     let path = path.to_str().context("a file's name is not UTF-8")?.trim_start_matches("./");
-    ensure!(path != "/dev/null", "it removes a file, and a fix can only change and add text");
     ensure!(!path.is_empty(), "a file has no name");
     Ok(disk::parts_inside(path)?.join("/"))
 }
@@ -88,9 +106,9 @@ mod tests {
 
     /// In a project at `/repo/apps/one` that has `src/a.c`.
     fn files(headers: &[&str]) -> Result<Vec<String>> {
-        let headers = headers.iter().map(|it| it.as_bytes());
+        let headers = headers.iter().map(|it| (it.as_bytes(), it.as_bytes()));
         let names = Names::new("/repo/apps/one".as_ref(), headers.clone(), &|file| file == "src/a.c");
-        headers.map(|it| names.file(it)).collect()
+        headers.map(|(old, new)| names.file(old, new)).collect()
     }
 
     #[test]

@@ -5,7 +5,7 @@
 //! `behaviour` is what workloads are compared by. `refusal` and `cost` judge a guard itself, for `regressions`.
 //! `upset` tries a boundary layer on honest work. `risk` says what a `narrowed` patch leaves.
 //! `record` keeps a verdict while the guarded code and its `surroundings` stay as they are.
-//! `diff` and `diff_names` read a patch.
+//! `diff`, `diff_syntax` and `diff_names` read a patch.
 
 mod attack;
 mod behaviour;
@@ -13,6 +13,7 @@ mod build;
 mod cost;
 mod diff;
 mod diff_names;
+mod diff_syntax;
 mod facts;
 mod placement;
 pub mod record;
