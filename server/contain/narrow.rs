@@ -72,12 +72,13 @@ impl Consultation<'_> {
         monitor.stage(&format!("Asking {}", model.name));
         let question = Question { messages: &[Message::User(prompt)], schema: &schema };
         let watch = Watch { progress: &|step| monitor.stage(&step), cancel: &CancellationToken::new() };
-        let answer = model.ask(&question, watch).map_err(|error| anyhow!(error))?;
+        let answer = model.ask(&question, watch).map_err(|failure| anyhow!(failure.reason()))?;
 
         let chosen = Regex::new(r#""call"\s*:\s*"([^"]*)""#)?.captures_iter(&answer.text).last();
         let chosen = chosen.map(|it| it[1].to_owned()).unwrap_or_default();
         match choices.into_iter().find(|region| name(region) == chosen) {
             Some(region) => Ok(region),
+            None if let Some(cut) = model.cut_prompt(&question, &answer, None) => bail!(cut),
             None if chosen == NONE => bail!("it sees none"),
             None => bail!("its answer is none of the calls that it was offered"),
         }

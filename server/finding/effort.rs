@@ -12,6 +12,8 @@ pub struct Effort {
     pub attempts: Vec<Attempt>,
     /// `None` if nothing was sent, or the endpoint does not count them.
     pub tokens: Option<Tokens>,
+    /// The server has dropped part of the last prompt.
+    pub prompt_was_cut: bool,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -57,6 +59,7 @@ impl fmt::Display for Effort {
         let attempts = self.attempts.len();
         write!(out, "{attempts} attempt{}", if attempts == 1 { "" } else { "s" })?;
         let Some(Tokens { input, output }) = self.tokens else { return Ok(()) };
-        write!(out, ", {} tokens", indicatif::HumanCount(input.saturating_add(output)))
+        write!(out, ", {} tokens", indicatif::HumanCount(input.saturating_add(output)))?;
+        out.write_str(if self.prompt_was_cut { "; the server has cut the prompt" } else { "" })
     }
 }

@@ -8,7 +8,7 @@ use super::consult::watching;
 use super::layer::patch;
 use super::run::Loop;
 use crate::finding::{Finding, Patch, Tried, Verdict};
-use crate::llm::{Message, Question, object_schema};
+use crate::llm::{Failure, Message, Question, object_schema};
 use crate::repair::llm::Author;
 use crate::verify::{Subject, Verifier};
 
@@ -38,10 +38,11 @@ impl Loop<'_> {
         };
         let answer = watching(self.monitor, |watch| model.ask(&question, watch));
         self.monitor.check()?;
-        self.is_model_down = answer.is_err();
-        let files = answer.and_then(|it| {
+        self.is_model_down = matches!(answer, Err(Failure::Endpoint(_)));
+        let files = answer.map_err(Failure::reason).and_then(|it| {
             let clause = it.object::<Value>().and_then(|it| Some(it.get("clause")?.as_str()?.to_owned()));
-            generator.propose(finding, &clause.unwrap_or_default())?;
+            let proposed = generator.propose(finding, &clause.unwrap_or_default());
+            proposed.map_err(|reason| model.cut_prompt(&question, &it, None).unwrap_or(reason))?;
             generator.changes()
         });
         let title = "A contract that the model has proposed";

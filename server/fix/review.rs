@@ -8,7 +8,7 @@ use super::candidate::Candidate;
 use super::consult::watching;
 use super::run::Loop;
 use crate::finding::{Finding, Tried, Verdict};
-use crate::llm::{Llm, Message, Question, object_schema};
+use crate::llm::{Ending, Failure, Llm, Message, Question, object_schema};
 use crate::repair;
 use crate::runner::Monitor;
 use crate::text::Text;
@@ -67,8 +67,16 @@ fn objection<'a>(
     let schema = object_schema(json!({"reason": {"type": "string"}, "approve": {"type": "boolean"}}));
     monitor.stage(&format!("{}: asking {} for a review", finding.id, reviewer.name));
     let question = Question { messages: &[Message::User(prompt)], schema: &schema };
-    let review = watching(monitor, |watch| reviewer.ask(&question, watch))
-        .and_then(|answer| answer.object::<Review>().ok_or("Its answer is no review.".into()));
+    let review = watching(monitor, |watch| reviewer.ask(&question, watch)).map_err(Failure::reason).and_then(
+        |answer| match reviewer.cut_prompt(&question, &answer, None) {
+            Some(cut) => Err(cut),
+            None if answer.ending == Ending::Refused => Err(format!(
+                "The model declined. {}",
+                answer.text.chars().take(LONGEST_REASON).collect::<String>()
+            )),
+            None => answer.object::<Review>().ok_or("Its answer is no review.".into()),
+        },
+    );
     match review {
         Ok(review) => (!review.approve).then(|| review.reason.chars().take(LONGEST_REASON).collect()),
         Err(problem) => {

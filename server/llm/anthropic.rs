@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Answer, Ending, Llm, Question};
+use super::{Answer, Ending, Llm, Question, text_of};
 use crate::finding::Tokens;
 
 pub const VERSION: &str = "2023-06-01";
@@ -17,8 +17,7 @@ pub fn request(llm: &Llm, question: &Question) -> Value {
 }
 
 pub fn answer(response: &Value) -> Option<Answer> {
-    let blocks = response["content"].as_array()?.iter().filter(|block| block["type"] == "text");
-    let text: String = blocks.filter_map(|block| block["text"].as_str()).collect();
+    let text = text_of(response.get("content")?);
     let ending = match response["stop_reason"].as_str() {
         Some("refusal") => Ending::Refused,
         Some("max_tokens" | "model_context_window_exceeded") => Ending::Truncated,

@@ -1,8 +1,11 @@
 //! Talks to the language model that the user has chosen. It knows nothing of C or of patches.
 //!
 //! `settings` and `key` say where. `transport` sends and retries, in the words of `openai` or `anthropic`.
+//! `complaint` reads an error, and `cut` notices a prompt that the server has shortened.
 
 mod anthropic;
+mod complaint;
+mod cut;
 mod key;
 mod openai;
 mod settings;
@@ -37,6 +40,21 @@ pub struct Watch<'a> {
     pub cancel: &'a CancellationToken,
 }
 
+/// Why there is no answer, in whole sentences that never hold the key.
+pub enum Failure {
+    /// This question is at fault, and another may fare better.
+    Question(String),
+    /// The endpoint has failed, or the user has cancelled.
+    Endpoint(String),
+}
+
+impl Failure {
+    pub fn reason(self) -> String {
+        let (Self::Question(reason) | Self::Endpoint(reason)) = self;
+        reason
+    }
+}
+
 #[derive(Debug)]
 pub struct Answer {
     pub text: String,
@@ -48,6 +66,21 @@ impl Answer {
     /// The one JSON object that a short answer is, whatever stands around it.
     pub fn object<T: DeserializeOwned>(&self) -> Option<T> {
         serde_json::from_str(self.text.get(self.text.find('{')?..=self.text.rfind('}')?)?).ok()
+    }
+}
+
+/// The text of a message's content, which is a string or a list of parts. Thoughts are left out.
+fn text_of(content: &Value) -> String {
+    match content {
+        Value::String(text) => text.clone(),
+        Value::Array(parts) => parts.iter().map(text_of).collect(),
+        Value::Object(_)
+            if matches!(content["type"].as_str(), None | Some("text" | "output_text"))
+                && content["thought"] != true =>
+        {
+            text_of(&content["text"])
+        }
+        _ => String::new(),
     }
 }
 

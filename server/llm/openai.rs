@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::{Answer, Ending, Llm, Question};
+use super::complaint::Complaint;
+use super::{Answer, Ending, Llm, Question, text_of};
 use crate::finding::Tokens;
 
 /// The path of the endpoint, from that of the base URL.
@@ -28,17 +29,17 @@ pub fn request(llm: &Llm, question: &Question) -> Value {
 }
 
 /// Changes a request that an endpoint has complained of. Returns whether there was anything to change.
-pub fn adapt(request: &mut Value, complaint: &str) -> bool {
+pub fn adapt(request: &mut Value, complaint: &Complaint) -> bool {
     let Some(fields) = request.as_object_mut() else { return false };
     // OpenAI's newer models take only this name, which Ollama ignores. A limit that is too high is no such case.
-    if complaint.contains("max_completion_tokens")
-        && complaint.contains("support")
+    if complaint.text().contains("max_completion_tokens")
+        && complaint.mentions(&["support"])
         && let Some(limit) = fields.remove("max_tokens")
     {
         fields.insert("max_completion_tokens".into(), limit);
         return true;
     }
-    ["response_format", "json_schema"].iter().any(|word| complaint.contains(word))
+    complaint.mentions(&["response_format", "json_schema", "structured output", "JSON mode"])
         && fields.remove("response_format").is_some()
 }
 
@@ -48,19 +49,21 @@ pub fn error(response: &Value) -> Option<&Value> {
 }
 
 pub fn answer(response: &Value) -> Option<Answer> {
-    let choice = &response["choices"][0];
-    let message = choice.get("message")?;
-    let refusal = message["refusal"].as_str().filter(|refusal| !refusal.is_empty());
-    let ending = match choice["finish_reason"].as_str() {
-        _ if refusal.is_some() => Ending::Refused,
-        Some("content_filter") => Ending::Refused,
-        Some("length") => Ending::Truncated,
+    // Where a filter has struck, there may be no message, or even no choice.
+    let choice = response["choices"].as_array()?.first().unwrap_or(&Value::Null);
+    let message = &choice["message"];
+    let parts = message["content"].as_array().into_iter().flatten();
+    let refusal = parts.chain([message]).find_map(|it| it["refusal"].as_str().filter(|it| !it.is_empty()));
+    let ending = match choice["finish_reason"].as_str().unwrap_or_default() {
+        reason if refusal.is_some() || reason.starts_with("content_filter") => Ending::Refused,
+        "refusal" | "guardrail_intervened" => Ending::Refused,
+        "length" | "model_length" => Ending::Truncated,
         _ => Ending::Complete,
     };
     let usage = &response["usage"];
     let tokens = usage["prompt_tokens"].as_u64().zip(usage["completion_tokens"].as_u64());
     Some(Answer {
-        text: refusal.or(message["content"].as_str()).unwrap_or_default().into(),
+        text: refusal.map_or_else(|| text_of(&message["content"]), String::from),
         ending,
         tokens: tokens.map(|(input, output)| Tokens { input, output }),
     })

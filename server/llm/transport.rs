@@ -6,37 +6,37 @@ use reqwest::header::{HeaderMap, RETRY_AFTER};
 use reqwest::{Client, StatusCode, redirect};
 use serde_json::Value;
 
+use super::complaint::Complaint;
 use super::settings::Provider;
-use super::{Answer, Llm, Question, Watch, anthropic, openai};
+use super::{Answer, Ending, Failure, Llm, Question, Watch, anthropic, openai};
 
 const MOST_RETRIES: u32 = 3;
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
 const MOST_BYTES: usize = 4 << 20;
 /// How many characters of an endpoint's error a message quotes.
-const MOST_QUOTED: usize = 300;
+const MOST_QUOTED: usize = 450;
 
 /// A response that holds no answer.
 struct ErrorResponse {
     status: StatusCode,
     wait: Option<Duration>,
-    message: String,
-    /// Waiting does not help, whatever the status says.
-    is_final: bool,
+    complaint: Complaint,
 }
 
 impl Llm {
-    /// Blocks until there is an answer. An error is whole sentences, and never holds the key.
-    pub fn ask(&self, question: &Question, watch: Watch) -> Result<Answer, String> {
+    /// Blocks until there is an answer. A request that a content filter has stopped is answered by a refusal.
+    pub fn ask(&self, question: &Question, watch: Watch) -> Result<Answer, Failure> {
         let _span =
             tracing::info_span!("ask", model = self.name, messages = question.messages.len()).entered();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let runtime = runtime.map_err(|error| format!("The request could not be started: {error}."))?;
+        let runtime = runtime
+            .map_err(|error| Failure::Endpoint(format!("The request could not be started: {error}.")))?;
         let result =
             runtime.block_on(watch.cancel.run_until_cancelled(self.ask_with_retries(question, watch)));
         // This closes the connection, and does not wait for a name lookup.
         runtime.shutdown_background();
-        let answer = result.ok_or("The request was cancelled.")?.map_err(|error| self.redact(&error))?;
+        let answer = result.ok_or_else(|| Failure::Endpoint("The request was cancelled.".into()))??;
         Ok(Answer { text: self.redact(&answer.text), ..answer })
     }
 
@@ -44,29 +44,38 @@ impl Llm {
         self.key.as_ref().map_or_else(|| text.into(), |key| key.redact(text))
     }
 
-    async fn ask_with_retries(&self, question: &Question<'_>, watch: Watch<'_>) -> Result<Answer, String> {
-        let client = self.client().map_err(|error| self.unreachable(error))?;
+    async fn ask_with_retries(&self, question: &Question<'_>, watch: Watch<'_>) -> Result<Answer, Failure> {
+        let broken = |reason: String| Failure::Endpoint(self.redact(&reason));
+        let client = self.client().map_err(|error| broken(self.unreachable(error)))?;
         let mut request = match self.provider {
             Provider::OpenAi => openai::request(self, question),
             Provider::Anthropic => anthropic::request(self, question),
         };
         let mut retries = 0;
         loop {
-            let response = match self.exchange(&client, &request).await? {
+            let response = match self.exchange(&client, &request).await.map_err(broken)? {
                 Ok(answer) => return Ok(answer),
                 Err(response) => response,
             };
-            let status = response.status.as_u16();
-            if self.provider == Provider::OpenAi
-                && matches!(status, 400 | 422)
-                && openai::adapt(&mut request, &response.message)
+            let (status, complaint) = (response.status.as_u16(), &response.complaint);
+            // A gateway may pass a provider's objection to the request on as a failure of its own.
+            let is_about_request = matches!(status, 400 | 403 | 413 | 422 | 451 | 500..=599);
+            if is_about_request && complaint.is_filter() {
+                let text = format!("A content filter has stopped the request: {}.", self.quote(complaint));
+                return Ok(Answer { text, ending: Ending::Refused, tokens: None });
+            }
+            if is_about_request && self.provider == Provider::OpenAi && openai::adapt(&mut request, complaint)
             {
                 continue;
             }
+            if status == 413 || (matches!(status, 400 | 422) && complaint.is_about_length()) {
+                return Err(Failure::Question(self.explain(&response)));
+            }
             let wait = response.wait.unwrap_or(Duration::from_secs(1 << retries));
-            let is_temporary = matches!(status, 408 | 429 | 500..=599) && !response.is_final;
+            let is_temporary =
+                matches!(status, 408 | 429 | 500..=599) && !complaint.mentions(&["insufficient_quota"]);
             if !is_temporary || retries == MOST_RETRIES || wait > LONGEST_WAIT {
-                return Err(self.explain(&response));
+                return Err(Failure::Endpoint(self.explain(&response)));
             }
             retries += 1;
             (watch.progress)(format!("HTTP {status}; trying again in {:.0} s", wait.as_secs_f32()));
@@ -127,18 +136,13 @@ impl Llm {
         let (mut status, error) = (response.status(), openai::error(&json));
         if status.is_success() {
             let Some(error) = error else { return self.answer(&json).map(Ok) };
-            let code =
-                error["code"].as_u64().and_then(|code| StatusCode::from_u16(code.try_into().ok()?).ok());
+            let code = StatusCode::from_bytes(error["code"].to_string().trim_matches('"').as_bytes()).ok();
             status = code.unwrap_or(StatusCode::BAD_GATEWAY);
         }
-        let error = error.unwrap_or(&json);
-        let words = error["message"].as_str().or(error.as_str());
-        Ok(Err(ErrorResponse {
-            status,
-            wait: retry_after(response.headers()),
-            message: self.redact(words.unwrap_or(&String::from_utf8_lossy(&bytes))),
-            is_final: error["code"] == "insufficient_quota",
-        }))
+        // Some servers put the words beside `error`, and others inside it.
+        let complaint =
+            Complaint::new(if json["choices"].is_array() { error.unwrap_or(&json) } else { &json }, &bytes);
+        Ok(Err(ErrorResponse { status, wait: retry_after(response.headers()), complaint }))
     }
 
     fn answer(&self, response: &Value) -> Result<Answer, String> {
@@ -164,19 +168,28 @@ impl Llm {
         )
     }
 
+    /// The key goes first, so that no part of it is left where the text is cut.
+    fn quote(&self, complaint: &Complaint) -> String {
+        self.redact(&complaint.text()).chars().take(MOST_QUOTED).collect()
+    }
+
     fn explain(&self, response: &ErrorResponse) -> String {
         let remedy = match (response.status.as_u16(), response.wait) {
             (300..=399, _) => " Redirects are not followed; give the final address as the base URL.".into(),
             (401 | 403, _) => " Check the API key.".into(),
             (404, _) => " Check the base URL and the model's name.".into(),
-            (400 | 413, _) if ["context", "token"].iter().any(|word| response.message.contains(word)) => {
+            (status @ (400 | 413 | 422), _)
+                if status == 413
+                    || response.complaint.is_about_length()
+                    || response.complaint.mentions(&["token"]) =>
+            {
                 " Lower `prompt_tokens` or `reply_tokens` under `[model]`.".into()
             }
             (_, Some(wait)) if wait > LONGEST_WAIT => format!(" It asks for a wait of {} s.", wait.as_secs()),
             _ => String::new(),
         };
-        let quoted: String = response.message.trim().chars().take(MOST_QUOTED).collect();
-        let quoted = if quoted.is_empty() { quoted } else { format!(": {}", quoted.trim_end_matches('.')) };
+        let quoted = self.quote(&response.complaint);
+        let quoted = if quoted.is_empty() { quoted } else { format!(": {quoted}") };
         format!("{} answered HTTP {}{quoted}.{remedy}", self.address(), response.status.as_u16())
     }
 }

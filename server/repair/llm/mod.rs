@@ -12,7 +12,7 @@ mod reply;
 pub use self::case::Case;
 pub use self::proposal::Proposal;
 use crate::finding::{Attempt, Effort, Objection, Patch};
-use crate::llm::{Answer, Ending, Llm, Message, Question, Watch};
+use crate::llm::{Answer, Ending, Failure, Llm, Message, Question, Watch};
 
 /// Of a failed reply, in characters. No good one is longer, and the conversation has a budget too.
 const MOST_ECHOED: usize = 6000;
@@ -71,19 +71,28 @@ impl Case<'_> {
         let files = self.targets.iter().map(|target| target.function().source.name.as_str());
         let (schema, most) = (reply::schema(files.collect()), model.limits.attempts);
         let mut messages = vec![Message::User(prompt)];
-        let mut objections = Vec::new();
+        let (mut objections, mut first_count) = (Vec::new(), None);
         for number in 1..=most {
             (watch.progress)(format!("Asking {} (attempt {number} of {most})", model.name));
             let question = Question { messages: &messages, schema: &schema };
-            let answer = model.ask(&question, watch).map_err(Setback::Unavailable)?;
+            let answer = model.ask(&question, watch).map_err(|failure| match failure {
+                Failure::Question(reason) => Setback::Unfit(reason),
+                Failure::Endpoint(reason) => Setback::Unavailable(reason),
+            })?;
             effort.spend(answer.tokens);
+            let cut = model.cut_prompt(&question, &answer, first_count);
+            effort.prompt_was_cut = cut.is_some();
+            first_count = first_count.or(answer.tokens.map(|it| it.input));
             (watch.progress)("Checking the reply".into());
-            match self.attempt(&answer, judge, effort) {
-                Ok(accepted) => return Ok(accepted),
-                Err(objection) if objection.check == reply::DECLINED => {
+            match (self.attempt(&answer, judge, effort), cut) {
+                // The checks do not depend on what the model has seen.
+                (Ok(accepted), _) => return Ok(accepted),
+                // Asking again would only make the prompt longer.
+                (Err(_), Some(cut)) => return Err(Setback::Unfit(cut)),
+                (Err(objection), None) if objection.check == reply::DECLINED => {
                     return Err(Setback::Unfit(objection.reason));
                 }
-                Err(objection) => objections.push(objection),
+                (Err(objection), None) => objections.push(objection),
             }
             // Only the last reply is kept, with the faults of all. Anthropic refuses an empty message.
             let echo: String = answer.text.trim().chars().take(MOST_ECHOED).collect();

@@ -95,7 +95,7 @@ fn listing_sends_nothing_and_the_patch_is_shown_before_it_makes_one_versioned_ed
     assert_eq!(action["title"], "Apply the model's patch: Check the value");
     let id = editor.client.ask(EXECUTE, action["command"].clone());
     let result = take_edit(&mut editor, id);
-    assert_eq!(result["message"], "Check the value (unverified; 1 attempt, 1,050 tokens)");
+    assert_eq!(result["message"], "Check the value (unverified; 1 attempt, 2,050 tokens)");
     let built = project.exec("gcc", &["-Wall", "-Wextra", "-Werror", "-fsyntax-only", APP]);
     assert_eq!(built.status, Some(0), "{built:?}");
 }

@@ -11,6 +11,8 @@ use serde_json::{Value, json};
 /// Only a test that has failed waits this long.
 const PATIENCE: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(5);
+/// Stands in a response for the size of the request's prompt.
+const COUNTED: &str = "<counted>";
 
 pub struct Endpoint(TcpListener);
 
@@ -104,6 +106,9 @@ impl Request {
     pub fn answer(&mut self, response: &Response) {
         match response {
             Response::Http { status, header, body } => {
+                // In whole thousands, so that tests need not follow each change of the prompt's wording.
+                let tokens = self.messages().iter().map(|it| it.1.len()).sum::<usize>().div_ceil(5000) * 1000;
+                let body = body.replace(&json!(COUNTED).to_string(), &tokens.to_string());
                 let head = format!("Connection: close\r\nContent-Length: {}\r\n{header}", body.len());
                 // The client may stop reading.
                 let _ = self.stream.write_all(format!("HTTP/1.1 {status} X\r\n{head}\r\n{body}").as_bytes());
@@ -145,7 +150,7 @@ impl Response {
     pub fn openai(text: &str, finish_reason: &str) -> Self {
         let message = json!({"role": "assistant", "content": text, "refusal": null});
         let choice = json!({"index": 0, "message": message, "finish_reason": finish_reason});
-        let usage = json!({"prompt_tokens": 1000, "completion_tokens": 50, "total_tokens": 1050});
+        let usage = json!({"prompt_tokens": COUNTED, "completion_tokens": 50});
         Self::json(200, json!({"object": "chat.completion", "choices": [choice], "usage": usage}))
     }
 
@@ -153,7 +158,7 @@ impl Response {
         let thought = json!({"type": "thinking", "thinking": "{\"edits\": []}", "signature": ""});
         let content =
             if text.is_empty() { json!([]) } else { json!([thought, {"type": "text", "text": text}]) };
-        let usage = json!({"input_tokens": 900, "cache_read_input_tokens": 100, "output_tokens": 50});
+        let usage = json!({"input_tokens": 0, "cache_read_input_tokens": COUNTED, "output_tokens": 50});
         Self::json(
             200,
             json!({"type": "message", "content": content, "stop_reason": stop_reason, "usage": usage}),

@@ -2,6 +2,7 @@
 //! protocols and judges replies. They say nothing of how well a model writes patches.
 
 pub mod endpoint;
+mod gateways;
 mod llama;
 mod prompt;
 mod providers;

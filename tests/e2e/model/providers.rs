@@ -58,7 +58,7 @@ fn each_provider_is_sent_the_printed_prompt_and_its_patch_builds() {
             assert_eq!(headers["anthropic-version"], "2023-06-01");
         }
         assert_eq!(result["verdict"], "unverified");
-        assert_eq!(result["model"]["tokens"], json!({"input": 1000, "output": 50}));
+        assert_eq!(result["model"]["tokens"], json!({"input": 2000, "output": 50}));
         assert_says(user.project.read(MAIN), GUARD);
         let built = user.project.exec("make", &["check", "CFLAGS=-Wall -Wextra -Werror"]);
         assert_eq!(built.status, Some(0), "{built:?}");
@@ -72,7 +72,7 @@ fn a_failed_attempt_goes_back_with_the_reason() {
         let (result, requests) =
             converse(provider, &[says(provider, ""), says(provider, &null_only), good(provider)]);
         assert_eq!(checks(&result), json!(["format", "guard", null]));
-        assert_eq!(result["model"]["tokens"], json!({"input": 3000, "output": 150}));
+        assert_eq!(result["model"]["tokens"], json!({"input": 6000, "output": 150}));
         assert!(requests[1].messages().iter().all(|(_, text)| !text.is_empty()));
         let [("user", _), ("assistant", echo), ("user", feedback)] = requests[2].messages()[..] else {
             panic!("{:#}", requests[2].body)
@@ -90,7 +90,7 @@ fn attempts_are_limited_and_their_tokens_reported() {
     let prose = [says("openai", "Just check it."), says("openai", "As I said.")];
     let (ran, _) = endpoint.serve(&prose, || user.fix(&["--attempts", "2"]));
     assert_eq!((ran.status, &*ran.stdout), (Some(1), ""));
-    assert_says(ran.stderr, "2 attempts, 2,100 tokens");
+    assert_says(ran.stderr, "2 attempts, 4,100 tokens");
 }
 
 #[test]
