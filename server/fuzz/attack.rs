@@ -54,6 +54,8 @@ pub struct Trial {
     pub trace: Trace,
     /// The crash, with raw frames that are not symbolized yet.
     pub crash: Option<(Crash, Blame)>,
+    /// The first lines that the sanitizer has written in an honest run, if that is no report of a crash. It says why the sanitizer gave up.
+    pub sanitizer_log: Vec<u8>,
     /// A hash that is equal for runs with the same crossings, output lengths and ending.
     pub behaviour: u64,
 }
@@ -265,7 +267,10 @@ impl Attack {
         let mut behaviour = DefaultHasher::new();
         (ending, edges, outcome.written).hash(&mut behaviour);
         let (alterations, behaviour) = (alterations.to_vec(), behaviour.finish());
-        Ok(Trial { workload, alterations, ending, trace: outcome.trace, crash, behaviour })
+        let unread = if alterations.is_empty() && crash.is_none() { &outcome.report[..] } else { &[] };
+        let sanitizer_log =
+            unread.split_inclusive(|&byte| byte == b'\n').take(2).flatten().copied().collect();
+        Ok(Trial { workload, alterations, ending, trace: outcome.trace, crash, sanitizer_log, behaviour })
     }
 }
 

@@ -144,7 +144,11 @@ impl Fuzzer {
 
     /// Runs the project's tests. `None` if the policy names none.
     pub fn test(&mut self) -> Result<Option<Output>> {
-        let job = |test| Job::new(test, self.policy.run.long_timeout());
+        // The shim attacks nothing here. It is what lets `dlopen` work as usual under the sanitizer.
+        let job = |test| {
+            Job::new(test, self.policy.run.long_timeout())
+                .with("LD_PRELOAD", self.tools.shim.to_string_lossy())
+        };
         self.policy
             .run
             .test
@@ -327,7 +331,8 @@ fn describe(attack: &Attack, worker: &mut Worker, trial: &Trial) -> Result<Run> 
             .is_some_and(|it| it.side == Side::Guard && counts(visit, &it.name))
     };
     let refused = trial.trace.visits.iter().filter(is_refusal);
-    let [stdout, stderr] = worker.output()?;
+    let [stdout, mut stderr] = worker.output()?;
+    stderr.extend(&trial.sanitizer_log);
     Ok(Run {
         plan: attack.plan(trial.workload, trial.alterations.clone()),
         fired: (0..trial.alterations.len()).map(|index| trial.done(index).is_some()).collect(),

@@ -14,7 +14,7 @@ macro_rules! snippets {
     ($($name:literal),+) => { [$(($name, include_str!(concat!("../../snippets/fuzz/", $name)))),+] };
 }
 
-const SOURCES: [(&str, &str); 18] = snippets![
+const SOURCES: [(&str, &str); 19] = snippets![
     "protocol.h",
     "shim.h",
     "agent.c",
@@ -24,6 +24,7 @@ const SOURCES: [(&str, &str); 18] = snippets![
     "cost.c",
     "cross.c",
     "decoy.c",
+    "dlopen.c",
     "ending.c",
     "faults.c",
     "hook.c",

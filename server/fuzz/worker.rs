@@ -191,7 +191,10 @@ impl Worker {
             _ => return Ok(None),
         };
         let (elapsed, trace) = (started.elapsed(), self.state.trace(request.actions.len())?);
-        let has_report = trace.has_crashed || exit == Exit::TimedOut || self.purpose == Purpose::Leaks;
+        // A sanitizer that cannot start says why in its report's file, and only exits.
+        let is_broken = request.actions.is_empty() && exit != Exit::Status(0);
+        let has_report =
+            is_broken || trace.has_crashed || exit == Exit::TimedOut || self.purpose == Purpose::Leaks;
         let report = if has_report { self.take_reports()? } else { Vec::new() };
         Ok(Some(Outcome { exit, trace, report, written: self.written()?, elapsed }))
     }

@@ -12,6 +12,8 @@ use super::job::quote;
 use super::path::{find, search_path};
 use super::system;
 
+const STAND_IN: &str = include_str!("../../snippets/run/compiler.sh");
+
 /// One way to compile the project. Each has a cached copy of its own.
 #[derive(Clone, Debug)]
 pub struct Flavour {
@@ -66,16 +68,16 @@ impl Compilers {
         &self.all["cc"]
     }
 
-    /// Changes when the compiler is replaced, or `CC` gives it other flags.
+    /// Changes when the compiler or its stand-in is replaced, or `CC` gives it other flags.
     pub fn identity(&self) -> String {
         let real = self.chosen().canonicalize().ok();
         let modified = self.chosen().metadata().and_then(|it| it.modified()).ok();
-        format!("{real:?} {modified:?}{}", words(&self.own_flags))
+        format!("{real:?} {modified:?}{} {}", words(&self.own_flags), super::digest([STAND_IN]))
     }
 
     pub fn write_stand_ins(&self, folder: &Path, flavour: &Flavour) -> Result<()> {
         let path = std::env::join_paths(search_path())?;
-        let script = include_str!("../../snippets/run/compiler.sh")
+        let script = STAND_IN
             .replace("@FLAGS@", &words(&flavour.flags))
             .replace("@LINK_FLAGS@", &words(&flavour.link_flags))
             .replace("@PATH@", &quote(&path.to_string_lossy()));

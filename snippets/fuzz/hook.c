@@ -100,11 +100,11 @@ static void list(const struct dl_phdr_info *module, word key)
         strcpy(entry->path, path);
 }
 
-/* movabs $hook, %r11; jmp *(%r11) */
-static void write_jump(word at, const struct hook *hook)
+/* movabs $target, %r11; jmp *(%r11) */
+void write_jump(word at, const void *target)
 {
     store(at, 2, 0xbb49);
-    store(at + 2, 8, (word)hook);
+    store(at + 2, 8, (word)target);
     store(at + 10, 3, 0x23ff41);
 }
 
@@ -124,9 +124,8 @@ static word memory_near(word start, word size)
 /* Only the module's own handle sees the libraries that were loaded for it alone. */
 static word imported(const char *path, const char *name)
 {
-    void *(*open_module)(const char *, int) = dlsym(RTLD_NEXT, "dlopen");
     void *found = dlsym(RTLD_DEFAULT, name);
-    void *module = found || !*path ? NULL : open_module(path, RTLD_LAZY | RTLD_NOLOAD);
+    void *module = found || !*path ? NULL : real_dlopen(path, RTLD_LAZY | RTLD_NOLOAD, 0);
     return (word)(module ? dlsym(module, name) : found);
 }
 
@@ -160,7 +159,7 @@ static int divert(const struct map_patch *patch, word module, const char *path, 
 }
 
 /* Makes the module's code and its table of imports writable, or puts their protection back. */
-static int unlock(const struct dl_phdr_info *module, int extra)
+int unlock(const struct dl_phdr_info *module, int extra)
 {
     int failures = 0;
     for (const Elf64_Phdr *part = module->dlpi_phdr; part < module->dlpi_phdr + module->dlpi_phnum; part++) {
@@ -213,21 +212,9 @@ static int visit(struct dl_phdr_info *module, size_t size, void *unused)
     return 0;
 }
 
-EXPORTED void *dlopen(const char *path, int flags)
+void hook_new_modules(void)
 {
-    void *(*real)(const char *, int) = dlsym(RTLD_NEXT, "dlopen");
-    look_for_decoy("dlopen", path, __builtin_return_address(0));
-    void *module = real(path, flags);
-    if (module && state)
-        dl_iterate_phdr(visit, NULL);
-    return module;
-}
-
-/* A module that stays loaded stays hooked, and its frames can still be named. */
-EXPORTED int dlclose(void *module)
-{
-    int (*real)(void *) = dlsym(RTLD_NEXT, "dlclose");
-    return state ? 0 : real(module);
+    dl_iterate_phdr(visit, NULL);
 }
 
 static void start(void)
@@ -246,7 +233,7 @@ static void start(void)
         await_crashes();
         catch_faults();
     }
-    dl_iterate_phdr(visit, NULL);
+    hook_new_modules();
 }
 
 __attribute__((constructor)) static void start_with_sanitizer(void)

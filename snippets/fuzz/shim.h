@@ -11,6 +11,7 @@
 #define DECOY "127.67.86.71"
 #define DECOY_ADDRESS 0x4756437f
 #define PAGE 4096UL
+#define JUMP_BYTES 13
 #define LONG_TEXT (1 << 17)
 #define EXPORTED __attribute__((visibility("default")))
 #define NEXT(counter) __atomic_fetch_add(&(counter), 1, __ATOMIC_SEQ_CST)
@@ -46,6 +47,13 @@ void invoke(struct call *call);
 int cross(struct call *call);
 struct place place_of(word address);
 void park(void);
+
+struct dl_phdr_info;
+void hook_new_modules(void);
+int unlock(const struct dl_phdr_info *module, int extra);
+void write_jump(word at, const void *target);
+void *real_dlopen(const char *path, int flags, word caller);
+void *call_returning_by(const char *path, int flags, void *(*function)(const char *, int), word ret);
 
 word first_poisoned(word address, word size);
 int is_readable(word address, word size);

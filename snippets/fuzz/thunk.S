@@ -109,4 +109,17 @@
     ret
     .cfi_endproc
 
+/* Calls the function in rdx with the first two arguments. Its return address is rcx, where a `ret` leads back here. */
+    function call_returning_by
+    lea 1f(%rip), %rax
+    /* Twice, to keep the stack aligned. */
+    push %rax
+    push %rax
+    push %rcx
+    jmp *%rdx
+1:  leave
+    .cfi_def_cfa %rsp, 8
+    ret
+    .cfi_endproc
+
     .section .note.GNU-stack, "", @progbits

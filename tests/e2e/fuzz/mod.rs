@@ -3,6 +3,7 @@
 mod builds;
 mod campaigns;
 mod confinement;
+mod linking;
 mod reach;
 mod refusals;
 
