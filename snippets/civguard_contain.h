@@ -65,6 +65,11 @@ struct civguard_region {
 #define CIVGUARD_MOST_CALLS 512
 #define CIVGUARD_O_PATH 012000000 /* with O_CLOEXEC */
 #define CIVGUARD_CWD (-100)
+#define CIVGUARD_OPENAT2 437
+/* Landlock's right to truncate a file, which it has since Linux 6.2. */
+#define CIVGUARD_TRUNCATE 0x4000
+/* The system calls from this one on came after Linux 5.0, and a C library does without them after ENOSYS. */
+#define CIVGUARD_FIRST_RECENT_CALL 424
 
 /* No kernel has this system call. The helper waits in it between two calls of the function. */
 #define CIVGUARD_YIELD 0x3fffff
@@ -86,6 +91,10 @@ struct civguard_helper {
     void *frame;
     /* Where each of the region's paths leads, or NULL. */
     char **paths;
+    /* Whether this kernel's Landlock lets any file be truncated, and whether there are protection keys. */
+    int must_judge_truncation, has_keys;
+    /* The calling thread's rights under each protection key. */
+    unsigned keys;
 };
 
 /*
@@ -96,14 +105,53 @@ static const int civguard_basic_calls[] = {
     SYS_futex, SYS_write, SYS_brk, SYS_mmap, SYS_munmap, SYS_mremap, SYS_mprotect, SYS_madvise, SYS_exit,
     SYS_exit_group, SYS_rt_sigreturn, SYS_rt_sigprocmask, SYS_restart_syscall, SYS_getpid, SYS_gettid,
     SYS_sched_yield, SYS_clock_gettime, SYS_getrandom, SYS_setuid, SYS_setgid, SYS_setreuid, SYS_setregid,
-    SYS_setresuid, SYS_setresgid, SYS_setgroups, -1};
+    SYS_setresuid, SYS_setresgid, SYS_setgroups, SYS_rseq, SYS_set_robust_list, SYS_sched_getaffinity, -1};
+
+/*
+ * The calls of a row do the same job, and which of them the C library makes depends on its version. To list one is to
+ * list them all. Older headers lack 435 (clone3), 439 (faccessat2), 441 (epoll_pwait2) and 452 (fchmodat2).
+ */
+static const int civguard_equivalents[][5] = {
+    {SYS_open, SYS_openat, SYS_creat, CIVGUARD_OPENAT2, -1}, {SYS_stat, SYS_lstat, SYS_newfstatat, SYS_statx, -1},
+    {SYS_access, SYS_faccessat, 439, -1}, {SYS_readlink, SYS_readlinkat, -1}, {SYS_getdents, SYS_getdents64, -1},
+    {SYS_mkdir, SYS_mkdirat, -1}, {SYS_mknod, SYS_mknodat, -1}, {SYS_unlink, SYS_unlinkat, SYS_rmdir, -1},
+    {SYS_rename, SYS_renameat, SYS_renameat2, -1}, {SYS_link, SYS_linkat, -1}, {SYS_symlink, SYS_symlinkat, -1},
+    {SYS_chmod, SYS_fchmodat, 452, -1}, {SYS_chown, SYS_lchown, SYS_fchownat, -1},
+    {SYS_utime, SYS_utimes, SYS_futimesat, SYS_utimensat, -1}, {SYS_dup2, SYS_dup3, -1}, {SYS_pipe, SYS_pipe2, -1},
+    {SYS_preadv, SYS_preadv2, -1}, {SYS_pwritev, SYS_pwritev2, -1}, {SYS_poll, SYS_ppoll, -1},
+    {SYS_select, SYS_pselect6, -1}, {SYS_epoll_create, SYS_epoll_create1, -1},
+    {SYS_epoll_wait, SYS_epoll_pwait, 441, -1}, {SYS_accept, SYS_accept4, -1}, {SYS_eventfd, SYS_eventfd2, -1},
+    {SYS_signalfd, SYS_signalfd4, -1}, {SYS_inotify_init, SYS_inotify_init1, -1},
+    {SYS_nanosleep, SYS_clock_nanosleep, -1}, {SYS_wait4, SYS_waitid, -1}, {SYS_clone, 435, SYS_fork, SYS_vfork, -1},
+    {SYS_execve, SYS_execveat, -1}, {-1}};
+
+static int civguard_holds(const int *calls, int call)
+{
+    while (*calls >= 0 && *calls != call)
+        calls++;
+    return *calls >= 0;
+}
+
+static int civguard_allows(const struct civguard_region *region, int call)
+{
+    const int *other;
+    int row;
+    for (row = 0; civguard_equivalents[row][0] >= 0; row++)
+        if (civguard_holds(civguard_equivalents[row], call))
+            for (other = civguard_equivalents[row]; *other >= 0; other++)
+                if (civguard_holds(region->calls, *other))
+                    return 1;
+    /* From 2.33 to 2.38, glibc's fstat() is newfstatat with an empty path. */
+    return civguard_holds(region->calls, call) || (call == SYS_fstat && civguard_allows(region, SYS_newfstatat));
+}
 
 /* The arguments that hold a folder, a path and flags, counted from 1, and the access if there are no flags. */
 static const struct civguard_use {
     int call, folder, path, flags;
     unsigned access;
 } civguard_uses[] = {
-    {SYS_open, 0, 1, 2, 0}, {SYS_openat, 1, 2, 3, 0}, {SYS_creat, 0, 1, 0, CIVGUARD_WRITE},
+    {SYS_open, 0, 1, 2, 0}, {SYS_openat, 1, 2, 3, 0}, {CIVGUARD_OPENAT2, 1, 2, 3, 0},
+    {SYS_creat, 0, 1, 0, CIVGUARD_WRITE}, {SYS_mknod, 0, 1, 0, CIVGUARD_WRITE},
     {SYS_execve, 0, 1, 0, CIVGUARD_EXECUTE}, {SYS_execveat, 1, 2, 0, CIVGUARD_EXECUTE},
     {SYS_truncate, 0, 1, 0, CIVGUARD_WRITE}, {SYS_mkdir, 0, 1, 0, CIVGUARD_WRITE},
     {SYS_mkdirat, 1, 2, 0, CIVGUARD_WRITE}, {SYS_rmdir, 0, 1, 0, CIVGUARD_WRITE},
@@ -182,6 +230,7 @@ static void civguard_limit_paths(struct civguard_helper *helper)
     if (!helper->region->only_reports) {
         long version = civguard_must(helper, "Landlock", civguard_system(444, NULL, 0L, 1L));
         handled = version >= 3 ? 0x7fff : version == 2 ? 0x3fff : 0x1fff;
+        helper->must_judge_truncation = !(handled & CIVGUARD_TRUNCATE);
         rules = civguard_must(helper, "Landlock", civguard_system(444, &handled, sizeof handled, 0L));
     }
     for (index = 0; paths[index].path; index++)
@@ -220,8 +269,8 @@ static long civguard_limit_calls(const struct civguard_helper *helper)
 {
     struct sock_filter steps[2 * CIVGUARD_MOST_CALLS + 16], *at = steps;
     struct sock_fprog program;
-    const int load = BPF_LD | BPF_W | BPF_ABS, equals = BPF_JMP | BPF_JEQ | BPF_K, *call;
-    int list;
+    const int load = BPF_LD | BPF_W | BPF_ABS, equals = BPF_JMP | BPF_JEQ | BPF_K;
+    int call;
     at = civguard_step(at, load, offsetof(struct seccomp_data, arch), 0, 0);
     at = civguard_step(at, equals, AUDIT_ARCH_X86_64, 0, 5);
     /* The region must not answer its own requests. */
@@ -232,14 +281,12 @@ static long civguard_limit_calls(const struct civguard_helper *helper)
     at = civguard_step(at, equals, SECCOMP_IOC_MAGIC << 8, 0, 1);
     at = civguard_step(at, BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM, 0, 0);
     at = civguard_step(at, load, offsetof(struct seccomp_data, nr), 0, 0);
-    for (list = 0; list < 2; list++) {
-        call = list ? helper->region->calls : civguard_basic_calls;
-        for (; *call >= 0 && at < steps + 2 * CIVGUARD_MOST_CALLS; call++) {
-            int has_address = *call == SYS_connect || *call == SYS_sendto;
-            if (!civguard_use_of(*call) && !civguard_starts_task(*call) && !has_address) {
-                at = civguard_step(at, equals, (unsigned)*call, 0, 1);
-                at = civguard_step(at, BPF_RET | BPF_K, SECCOMP_RET_ALLOW, 0, 0);
-            }
+    for (call = 0; call < CIVGUARD_MOST_CALLS; call++) {
+        int is_allowed = civguard_holds(civguard_basic_calls, call) || civguard_allows(helper->region, call);
+        int has_address = call == SYS_connect || call == SYS_sendto;
+        if (is_allowed && !civguard_use_of(call) && !civguard_starts_task(call) && !has_address) {
+            at = civguard_step(at, equals, (unsigned)call, 0, 1);
+            at = civguard_step(at, BPF_RET | BPF_K, SECCOMP_RET_ALLOW, 0, 0);
         }
     }
     at = civguard_step(at, BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF, 0, 0);
@@ -256,6 +303,28 @@ static void civguard_block_signals(__u64 blocked, __u64 *before)
 /* Signals 32 and 33 are the C library's own. A handler of the program's must not run confined for nothing. */
 #define CIVGUARD_ALL_SIGNALS (~((__u64)3 << 31))
 
+/* Whether the kernel has turned the processor's protection keys on. */
+static int civguard_has_keys(void)
+{
+    unsigned most, leaf, features, b, d;
+    __asm__("cpuid" : "=a"(most), "=b"(b), "=c"(features), "=d"(d) : "0"(0), "2"(0));
+    __asm__("cpuid" : "=a"(leaf), "=b"(b), "=c"(features), "=d"(d) : "0"(7), "2"(0));
+    return most >= 7 && features >> 4 & 1;
+}
+
+/* Each thread has its own rights, in a register. The bytes are rdpkru and wrpkru, which older assemblers lack. */
+static void civguard_save_keys(struct civguard_helper *helper)
+{
+    if (helper->has_keys)
+        __asm__ __volatile__(".byte 0x0f, 0x01, 0xee" : "=a"(helper->keys) : "c"(0) : "rdx");
+}
+
+static void civguard_load_keys(const struct civguard_helper *helper)
+{
+    if (helper->has_keys)
+        __asm__ __volatile__(".byte 0x0f, 0x01, 0xef" : : "a"(helper->keys), "c"(0), "d"(0) : "memory");
+}
+
 static void *civguard_serve(void *own)
 {
     struct civguard_helper *helper = (struct civguard_helper *)own;
@@ -270,7 +339,9 @@ static void *civguard_serve(void *own)
                 civguard_must(helper, "a fork has returned from it", -1);
         civguard_block_signals(helper->blocked, NULL);
         errno = helper->error;
+        civguard_load_keys(helper);
         helper->work(helper->frame);
+        civguard_save_keys(helper);
         helper->error = errno;
         civguard_block_signals(CIVGUARD_ALL_SIGNALS, NULL);
         helper->work = NULL;
@@ -279,7 +350,7 @@ static void *civguard_serve(void *own)
 }
 
 /* Copies as much as can be read, in two parts, since a string may end just before a page does. */
-static void civguard_fetch(const struct seccomp_notif *request, void *to, __u64 from, size_t size)
+static long civguard_fetch(const struct seccomp_notif *request, void *to, __u64 from, size_t size)
 {
     struct iovec own, theirs[2];
     size_t first = 4096 - from % 4096 < size ? 4096 - from % 4096 : size;
@@ -289,7 +360,7 @@ static void civguard_fetch(const struct seccomp_notif *request, void *to, __u64 
     theirs[0].iov_len = first;
     theirs[1].iov_base = (void *)(from + first);
     theirs[1].iov_len = size - first;
-    civguard_system(SYS_process_vm_readv, (long)request->pid, &own, 1L, theirs, 2L, 0L);
+    return civguard_system(SYS_process_vm_readv, (long)request->pid, &own, 1L, theirs, 2L, 0L);
 }
 
 /* What of `wanted` the list does not allow at `path`, which has no link and no `..` in it. */
@@ -311,7 +382,7 @@ static int civguard_is_plainly_listed(const struct civguard_helper *helper, cons
     /* For openat2, with RESOLVE_NO_SYMLINKS. With O_DIRECTORY, a file is found and yet need not be closed. */
     const __u64 how[3] = {CIVGUARD_O_PATH | 0200000, 0, 4};
     char path[2 * CIVGUARD_PATH_MAX];
-    long length, folder = civguard_system(437, (long)CIVGUARD_CWD, given, how, sizeof how);
+    long length, folder = civguard_system(CIVGUARD_OPENAT2, (long)CIVGUARD_CWD, given, how, sizeof how);
     if (folder >= 0)
         civguard_system(SYS_close, folder);
     else if (errno != ENOTDIR)
@@ -326,36 +397,73 @@ static int civguard_is_plainly_listed(const struct civguard_helper *helper, cons
     return !civguard_unlisted(helper, path, wanted);
 }
 
+/* A request's flags for opening a file, and the limits that it puts on the look-up. */
+struct civguard_how {
+    __u64 flags, mode, resolve;
+};
+
+static struct civguard_how civguard_how_of(const struct seccomp_notif *request, const struct civguard_use *use)
+{
+    struct civguard_how how = {0, 0, 0};
+    if (use->call != CIVGUARD_OPENAT2)
+        how.flags = use->flags ? request->data.args[use->flags - 1] : 0;
+    else if (civguard_fetch(request, &how, request->data.args[use->flags - 1], sizeof how) != (long)sizeof how)
+        how.flags = O_TRUNC; /* The worst is assumed of flags that cannot be read. */
+    return how;
+}
+
 /* The access that a request asks for. */
 static unsigned civguard_access_of(const struct seccomp_notif *request, const struct civguard_use *use)
 {
-    int flags = use->flags ? (int)request->data.args[use->flags - 1] : 0;
+    int flags = (int)civguard_how_of(request, use).flags;
     unsigned reads = use->flags && (flags & O_ACCMODE) != O_WRONLY ? CIVGUARD_READ : 0;
     return use->access | reads | (flags & (O_ACCMODE | O_CREAT | O_TRUNC) ? CIVGUARD_WRITE : 0);
+}
+
+static long civguard_look_up(long folder, const char *path, __u64 resolve)
+{
+    struct civguard_how how = {CIVGUARD_O_PATH, 0, 0};
+    how.resolve = resolve;
+    return resolve ? civguard_system(CIVGUARD_OPENAT2, folder, path, &how, sizeof how)
+                   : civguard_system(SYS_openat, folder, path, (long)CIVGUARD_O_PATH);
+}
+
+/* A descriptor of the file or folder whose rights a request needs, or -1. */
+static long civguard_find(const struct seccomp_notif *request, const struct civguard_use *use)
+{
+    char given[CIVGUARD_PATH_MAX], link[64], *end;
+    int number = use->folder ? (int)request->data.args[use->folder - 1] : CIVGUARD_CWD, error;
+    struct civguard_how how = civguard_how_of(request, use);
+    int changes_folder = use->access == CIVGUARD_WRITE && use->call != SYS_truncate && use->call != SYS_creat;
+    long folder, file = -1;
+    civguard_fetch(request, given, request->data.args[use->path - 1], sizeof given - 1);
+    given[sizeof given - 1] = 0;
+    if (number == CIVGUARD_CWD)
+        sprintf(link, "/proc/%u/cwd", request->pid);
+    else
+        sprintf(link, "/proc/%u/fd/%d", request->pid, number);
+    folder = civguard_system(SYS_open, link, CIVGUARD_O_PATH);
+    if (!changes_folder)
+        file = civguard_look_up(folder, given, how.resolve);
+    /* To make or remove an entry is to write to its folder. */
+    if (file < 0 && use->call != SYS_truncate && civguard_access_of(request, use) & CIVGUARD_WRITE) {
+        for (end = given + strlen(given); end > given + 1 && end[-1] == '/'; end--)
+            ;
+        while (end > given && end[-1] != '/')
+            end--;
+        *end = 0;
+        file = civguard_look_up(folder, *given ? given : ".", how.resolve);
+    }
+    error = errno;
+    civguard_system(SYS_close, folder);
+    errno = error;
+    return file;
 }
 
 /* Where a request's path leads. Returns 0 if nothing is there. */
 static int civguard_path_of(const struct seccomp_notif *request, const struct civguard_use *use, char *path)
 {
-    char given[CIVGUARD_PATH_MAX], whole[CIVGUARD_PATH_MAX + 64];
-    int folder = use->folder ? (int)request->data.args[use->folder - 1] : CIVGUARD_CWD;
-    long file;
-    civguard_fetch(request, given, request->data.args[use->path - 1], sizeof given - 1);
-    given[sizeof given - 1] = 0;
-    if (*given == '/')
-        strcpy(whole, given);
-    else if (folder == CIVGUARD_CWD)
-        sprintf(whole, "/proc/%u/cwd/%s", request->pid, given);
-    else
-        sprintf(whole, "/proc/%u/fd/%d/%s", request->pid, folder, given);
-    file = civguard_system(SYS_open, whole, CIVGUARD_O_PATH);
-    /* To make or remove an entry is to write to its folder. */
-    if ((civguard_access_of(request, use) & CIVGUARD_WRITE) && (file < 0 || !use->flags)) {
-        civguard_system(SYS_close, file);
-        strrchr(whole, '/')[1] = 0;
-        file = civguard_system(SYS_open, whole, CIVGUARD_O_PATH);
-    }
-    return civguard_resolve(file, path) && *path == '/';
+    return civguard_resolve(civguard_find(request, use), path) && *path == '/';
 }
 
 /* This only logs, since the path can change before the kernel reads it. Landlock is what denies. */
@@ -364,7 +472,7 @@ static void civguard_note_path(const struct civguard_helper *helper, const struc
 {
     char path[CIVGUARD_PATH_MAX];
     unsigned wanted = civguard_access_of(request, use);
-    int is_plain = use->flags && (!use->folder || (int)request->data.args[use->folder - 1] == CIVGUARD_CWD);
+    int is_plain = use->call == SYS_open || (use->call == SYS_openat && (int)request->data.args[0] == CIVGUARD_CWD);
     if (is_plain && request->pid == helper->task &&
         civguard_is_plainly_listed(helper, (const char *)request->data.args[use->path - 1], wanted))
         return;
@@ -373,6 +481,45 @@ static void civguard_note_path(const struct civguard_helper *helper, const struc
         civguard_log(helper, "write", path);
     if (wanted & ~(unsigned)CIVGUARD_WRITE)
         civguard_log(helper, use->access == CIVGUARD_EXECUTE ? "execute" : "read", path);
+}
+
+/* Truncates a listed file in the region's stead. The file that was checked is held open, so it cannot be swapped. */
+static int civguard_truncate(const struct civguard_helper *helper, const struct seccomp_notif *request,
+                             const struct civguard_use *use)
+{
+    char path[CIVGUARD_PATH_MAX], link[40];
+    long file = civguard_find(request, use);
+    int error = EACCES;
+    if (file < 0)
+        return errno;
+    sprintf(link, "/proc/self/fd/%ld", file);
+    if (civguard_resolve(civguard_system(SYS_open, link, CIVGUARD_O_PATH), path) &&
+        !civguard_unlisted(helper, path, CIVGUARD_TRUNCATE))
+        error = civguard_system(SYS_truncate, link, request->data.args[1]) < 0 ? errno : 0;
+    civguard_system(SYS_close, file);
+    return error;
+}
+
+/*
+ * Landlock before Linux 6.2 stops a truncation only where the file is also opened for writing. Returns the answer to
+ * any other, or -1 if the request can be left to the kernel.
+ */
+static int civguard_judge_truncation(const struct civguard_helper *helper, const struct seccomp_notif *request,
+                                     const struct civguard_use *use)
+{
+    int flags = (int)civguard_how_of(request, use).flags, mode = flags & O_ACCMODE;
+    if (use->call == SYS_truncate)
+        return civguard_truncate(helper, request, use);
+    if (flags & O_TRUNC && mode != O_WRONLY && mode != O_RDWR) {
+        civguard_log(helper, "O_TRUNC", "without write access, before Linux 6.2");
+        return EACCES;
+    }
+    /* Its flags are in memory, where another thread of the region could change them after this check. */
+    if (use->call == CIVGUARD_OPENAT2 && helper->has_deputy) {
+        civguard_log(helper, "openat2", "in a region that has started threads or children, before Linux 6.2");
+        return ENOSYS;
+    }
+    return -1;
 }
 
 struct civguard_target {
@@ -453,35 +600,49 @@ static void civguard_start(struct civguard_helper *helper, pthread_t *thread, vo
 
 static void *civguard_deputize(void *own);
 
+/* Whether a request is the C library's way to ask for fstat. */
+static int civguard_is_fstat(const struct seccomp_notif *request)
+{
+    char first = 0;
+    if (request->data.nr != SYS_newfstatat && request->data.nr != SYS_statx)
+        return 0;
+    if (request->data.args[1] && civguard_fetch(request, &first, request->data.args[1], 1) != 1)
+        return 0;
+    return !first && request->data.args[request->data.nr == SYS_statx ? 2 : 3] & 0x1000 /* AT_EMPTY_PATH */;
+}
+
 static void civguard_judge(struct civguard_helper *helper, const struct seccomp_notif *request)
 {
     const struct civguard_use *use = civguard_use_of(request->data.nr);
-    const int *call = helper->region->calls;
-    int goes_on = helper->region->only_reports, error = EPERM;
+    const struct civguard_region *region = helper->region;
+    int call = request->data.nr, goes_on = region->only_reports, error = EPERM;
+    int is_allowed = civguard_allows(region, call) || (civguard_is_fstat(request) && civguard_allows(region, SYS_fstat));
     struct civguard_target target;
     char number[16];
     pthread_t deputy;
-    while (*call >= 0 && *call != request->data.nr)
-        call++;
-    if (*call < 0) {
-        sprintf(number, "%d", request->data.nr);
+    if (!is_allowed) {
+        sprintf(number, "%d", call);
         civguard_log(helper, "syscall", number);
+        error = call >= CIVGUARD_FIRST_RECENT_CALL ? ENOSYS : EPERM;
     }
     if (use)
         civguard_note_path(helper, request, use);
-    if (request->data.nr == SYS_connect) {
+    if (call == SYS_connect) {
         civguard_target_of(request, 2, &target);
-        if (civguard_is_listed(helper, &target) && *call >= 0 && !goes_on)
+        if (civguard_is_listed(helper, &target) && is_allowed && !goes_on)
             error = civguard_connect(helper, request, &target);
-    } else if (request->data.nr == SYS_sendto && request->data.args[4]) {
+    } else if (call == SYS_sendto && request->data.args[4]) {
         /* The kernel reads the address again, so a second thread in the region could still swap it. */
         civguard_target_of(request, 5, &target);
-        if (civguard_is_listed(helper, &target) && *call >= 0)
+        if (civguard_is_listed(helper, &target) && is_allowed)
             goes_on = 1;
-    } else if (*call >= 0) {
+    } else if (is_allowed && use && helper->must_judge_truncation) {
+        error = civguard_judge_truncation(helper, request, use);
+        goes_on = error < 0;
+    } else if (is_allowed) {
         goes_on = 1;
     }
-    if (goes_on && civguard_starts_task(request->data.nr) && !helper->has_deputy++)
+    if (goes_on && civguard_starts_task(call) && !helper->has_deputy++)
         civguard_start(helper, &deputy, civguard_deputize);
     civguard_reply(helper, request->id, error, goes_on);
 }
@@ -535,6 +696,7 @@ static void civguard_set_up(struct civguard_helper *helper, const struct civguar
 #endif
     helper->listener = -1;
     helper->has_deputy = 0;
+    helper->has_keys = civguard_has_keys();
     helper->work = NULL;
     civguard_start(helper, &helper->thread, civguard_serve);
     while (__atomic_load_n(&helper->listener, __ATOMIC_SEQ_CST) < 0)
@@ -561,10 +723,14 @@ static void civguard_contain(struct civguard_helper *helper, const struct civgua
     civguard_system(SYS_rt_sigprocmask, 0L, NULL, &helper->blocked, sizeof helper->blocked);
     helper->frame = frame;
     helper->error = error;
+    civguard_save_keys(helper);
     __atomic_store_n(&helper->work, work, __ATOMIC_RELEASE);
     civguard_reply(helper, helper->yield, 0, 0);
     while (!civguard_answer(helper))
         ;
+    /* Only a function that makes keys of its own may change its caller's rights. */
+    if (civguard_holds(region->calls, SYS_pkey_alloc))
+        civguard_load_keys(helper);
     error = helper->error;
     pthread_mutex_unlock(&helper->lock);
     errno = error;

@@ -1,6 +1,7 @@
 //! `civguard contain`, and the C that it writes, against the real kernel.
 
 mod enforce;
+mod kernels;
 mod learn;
 mod locate;
 mod runtime;
