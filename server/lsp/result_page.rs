@@ -15,8 +15,7 @@ use super::{job, wording};
 use crate::finding::{Finding, Gate, GateName, GateStatus, Outcome, Verdict};
 use crate::report::{self, Results, printable, without_links};
 
-/// The page is to fit beside the code.
-const WIDTH: usize = 56;
+const WIDTH: usize = 76;
 
 /// A title and its paragraphs. One without paragraphs is left out.
 pub type Section = (&'static str, Vec<String>);
@@ -40,12 +39,14 @@ impl Page {
     ) -> Value {
         let (pages, reword) = (Pages::of(root), |text: &str| wording::for_editor(session.abilities, text));
         let log = pages.write(&target.id, "log", &self.log).ok();
+        // A client that shows the page itself also fits it to its window.
+        let width = if target.quiet { usize::MAX } else { WIDTH };
         self.sections.insert(0, ("Result", vec![self.message.clone()]));
         self.sections.retain(|(_, paragraphs)| !paragraphs.is_empty());
         let sections = self.sections.iter().map(|(title, paragraphs)| {
             format!(
                 "{title}\n{}",
-                String::from_iter(paragraphs.iter().map(|it| wrap(&printable(&reword(it)))))
+                String::from_iter(paragraphs.iter().map(|it| wrap(&printable(&reword(it)), width)))
             )
         });
         let sections = sections.chain(log.iter().map(|it| format!("Log\n  {it}\n")));
@@ -65,10 +66,10 @@ impl Page {
 }
 
 /// An indented paragraph with a hanging first line.
-fn wrap(text: &str) -> String {
+fn wrap(text: &str, width: usize) -> String {
     let (mut lines, mut line) = (String::new(), " ".to_owned());
     for word in text.split(' ') {
-        if !line.trim().is_empty() && line.chars().count() + word.chars().count() >= WIDTH {
+        if !line.trim().is_empty() && line.chars().count() + word.chars().count() >= width {
             lines += &(std::mem::replace(&mut line, "   ".into()) + "\n");
         }
         line.extend([" ", word]);
@@ -138,6 +139,10 @@ pub fn next_step(outcome: &Outcome, is_own_edit: bool) -> String {
                 "No template fits. Write the check yourself, or choose the quick fix that asks a model. {again}"
             )
         }
+        Some(Verdict::Rejected) if first(GateStatus::Failed) == GateName::Workload as usize + 1 => format!(
+            "Mend what gate 6 reports below. If you meant the output to change, save and choose \"Fuzz this \
+             interface\", which stores it. {again}"
+        ),
         Some(Verdict::Partial) => format!("Make the check refuse the counter-example too. {again}"),
         _ => format!("Mend what gate {} reports below. {again}", first(GateStatus::Failed)),
     }

@@ -83,7 +83,9 @@ mod tests {
     #[test]
     fn no_sentence_that_an_editor_can_show_names_a_flag_a_variable_or_a_subcommand() {
         let literal = Regex::new(r#"(?s)//[^\n]*|'\\?"'|"(?:[^"\\]|\\.)*""#).unwrap();
-        let (continuation, key) = (Regex::new(r"\\\n\s*").unwrap(), "CIVGUARD_API_KEY");
+        let continuation = Regex::new(r"\\\n\s*").unwrap();
+        // The key's variable is named through a constant.
+        let key = Regex::new(r"(Set|Use) \{\}").unwrap();
         let forbidden =
             Regex::new(r"`--[a-z]|`civguard [a-z]| CIVGUARD_(MODEL|BASE_URL|PROVIDER|API_KEY|REVIEWER)")
                 .unwrap();
@@ -102,7 +104,7 @@ mod tests {
             let sentences = literal.find_iter(code).map(|it| it.as_str());
             for sentence in sentences.filter(|it| it.starts_with('"') && !it.starts_with("\"/*")) {
                 let sentence = continuation.replace_all(sentence, "").replace("{id}", "3fa1");
-                let sentence = if file == "llm/settings.rs" { sentence.replace("{}", key) } else { sentence };
+                let sentence = key.replace_all(&sentence, "$1 CIVGUARD_API_KEY");
                 let shown = for_editor(abilities, &sentence);
                 assert!(!forbidden.is_match(&shown), "{file} needs words for an editor: {shown}");
                 reworded += usize::from(shown != sentence);

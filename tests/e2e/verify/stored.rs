@@ -102,3 +102,15 @@ fn a_verdict_lapses_with_all_that_its_proof_used() {
         fuzzed.project.write(file, text);
     }
 }
+
+#[test]
+fn a_second_fix_in_a_function_renews_the_verdict_on_the_first() {
+    let code = "static int table[16];\nint main(void)\n{\n    int n = pix_index();\n    const char *name = pix_title();\n    \
+                return printf(\"%d %s\\n\", table[n], name) < 0;\n}\n";
+    let fuzzed = Fuzzed::small(code, &[]);
+    for entry in ["pix_index", "pix_title"] {
+        fuzzed.run(&["fix", "--id", fuzzed.id(entry), "--apply"]);
+        assert_eq!(fuzzed.statuses("pix_index"), ["closed"]);
+    }
+    assert!(fuzzed.project.read(APP).contains("is_string_mapped(name"));
+}
