@@ -67,7 +67,7 @@ impl Session {
 
     /// Without this, a run that had nothing to go on would look like a clean one.
     pub fn warn_if_no_crashes(&self) {
-        if self.snapshot.findings.is_empty() {
+        if self.snapshot.findings.is_empty() && !self.has_errors() {
             eprint("warning: no crash report was read, so nothing was checked\n");
             eprint(
                 "  = help: name reports with `--findings PATH`, or with `paths` under `[findings]` in the policy\n",
@@ -128,12 +128,16 @@ impl Session {
         self.is_narrowed.store(true, Ordering::Relaxed);
     }
 
+    fn has_errors(&self) -> bool {
+        self.snapshot.problems.iter().any(|problem| problem.severity == Severity::Error)
+    }
+
     pub fn exit_code_after(&self, outcomes: &[Outcome]) -> ExitCode {
         self.exit_code(&Vec::from_iter(outcomes.iter().map(Outcome::judged_finding)))
     }
 
     pub fn exit_code<'a>(&self, findings: impl IntoIterator<Item = &'a Finding>) -> ExitCode {
-        if self.snapshot.problems.iter().any(|problem| problem.severity == Severity::Error) {
+        if self.has_errors() {
             return ExitCode::from(BAD_INPUT);
         }
         let is_incomplete = self.snapshot.coverage.as_ref().is_some_and(|it| !it.is_complete());

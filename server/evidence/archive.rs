@@ -11,7 +11,7 @@ use super::conffuzz::{CrashFolder, Packed, name};
 use super::limits::{self, EXPANDED_BYTES, MEMBER_HEADER_BYTES, PACKING_LAYERS, XZ_MEMORY_KIB};
 use super::lines::{Lines, looks_binary};
 use super::log::Log;
-use super::{Origin, Reports, sarif};
+use super::{Origin, Reports, Unread, sarif};
 
 const TAR_BLOCK: usize = 512;
 const TAR_MAGIC_AT: usize = 257;
@@ -77,7 +77,11 @@ impl Unpacker<'_> {
                 return sarif::read(lines.input, origin, self.reports);
             }
             let is_named = self.is_named && origin.member_name().is_empty();
-            if !is_named && looks_binary(&start) {
+            if start.is_empty() {
+                return Ok(());
+            } else if !is_named && looks_binary(&start) {
+                let unread = Unread { origin: origin.clone(), holds: None };
+                self.reports.unread.extend(origin.is_named_as_log().then_some(unread));
                 return Ok(());
             }
             let mut log = Log::default();

@@ -1,8 +1,8 @@
-//! Reads crash reports: ConfFuzz folders and sanitizer logs, loose or packed. It knows nothing of the
+//! Reads crash reports: ConfFuzz folders and logs, loose or packed. It knows nothing of the
 //! project's source or policy.
 //!
 //! `search` walks folders, and `archive` unpacks each file and tells its format: `log`, `conffuzz` or `sarif`.
-//! `stored` is civguard's own. `symbolize` then names the raw frames.
+//! `stored` is civguard's own. `symbolize` then names the raw frames, and `unread` tells of what gave no crash.
 
 mod archive;
 mod conffuzz;
@@ -16,7 +16,9 @@ mod stored;
 mod symbolize;
 #[cfg(test)]
 mod tests;
+mod unread;
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -27,23 +29,45 @@ use rayon::prelude::*;
 use self::origin::Origin;
 pub use self::stored::{FOLDER as STORE, text as stored_text};
 pub use self::symbolize::symbolize_binary;
-use crate::finding::{Crash, Frame, Problem};
+use self::unread::Unread;
+use crate::finding::{Crash, Frame, Problem, Severity};
 
 #[derive(Clone, Debug, Default)]
 pub struct Reports {
     /// The crashes, in the order of their origins.
     pub crashes: Vec<Crash>,
     pub problems: Vec<Problem>,
+    /// The logs that no problem tells of yet.
+    unread: Vec<Unread>,
+    /// An analyser's SARIF was read, which can rightly have no result.
+    has_clean_analysis: bool,
 }
 
-/// Reads every report in `paths`, each a file, an archive or a folder that is searched by content.
-/// Origins under `root` are relative to it. `binaries` are files or folders to symbolize with.
+#[derive(Clone, Default, PartialEq)]
+pub struct Paths {
+    /// Files, archives and folders, which are searched by content.
+    pub reports: Vec<PathBuf>,
+    /// Those of `reports` that only a pattern has matched. Such a file need not hold a report.
+    pub matched: Vec<PathBuf>,
+    /// Files or folders to symbolize with.
+    pub binaries: Vec<PathBuf>,
+}
+
+impl Paths {
+    pub fn named(reports: impl IntoIterator<Item = PathBuf>) -> Self {
+        Self { reports: reports.into_iter().collect(), ..Self::default() }
+    }
+}
+
+/// Reads every report in `paths`. Origins under `root` are relative to it.
 /// Once `is_cancelled` is set, it returns soon, and the result is of no use.
-pub fn read(root: &Path, paths: &[PathBuf], binaries: &[PathBuf], is_cancelled: &AtomicBool) -> Reports {
+pub fn read(root: &Path, paths: &Paths, is_cancelled: &AtomicBool) -> Reports {
     let mut reports = Reports::default();
     let mut given = Vec::new();
-    for path in paths {
-        let origin = Origin::given(root, path);
+    let matched: BTreeSet<_> = paths.matched.iter().collect();
+    for path in &paths.reports {
+        let (origin, is_named) = (Origin::given(root, path), !matched.contains(path));
+        let known = reports.problems.len();
         // A pipe could keep the reader waiting for ever.
         if path.exists() && !path.is_dir() && !path.is_file() {
             reports.warn(
@@ -51,29 +75,53 @@ pub fn read(root: &Path, paths: &[PathBuf], binaries: &[PathBuf], is_cancelled: 
                 "is neither a file nor a folder".into(),
                 "save the log to a file, and give that",
             );
-            continue;
+        } else {
+            match path.canonicalize() {
+                Ok(real) => given.push((real, origin, is_named)),
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                    reports.problems.push(Problem::error(
+                        path,
+                        "this findings path does not exist",
+                        "correct it in `--findings`, or in the policy's `[findings] paths`",
+                    ))
+                }
+                Err(error) => reports.unreadable(&origin, &error),
+            }
         }
-        match path.canonicalize() {
-            Ok(real) => given.push((real, origin)),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => reports.problems.push(Problem::error(
-                path,
-                "this findings path does not exist",
-                "correct it in `--findings`, or in the policy's `[findings] paths`",
-            )),
-            Err(error) => reports.unreadable(&origin, &error),
+        if is_named {
+            reports.problems[known..].iter_mut().for_each(|problem| problem.severity = Severity::Error);
         }
     }
     // A glob can name a folder and also what it holds, which would be read twice.
     given.sort_by(|a, b| a.0.cmp(&b.0));
-    given.dedup_by(|inner, outer| inner.0.starts_with(&outer.0));
+    let mut named_inside = Vec::new();
+    given.dedup_by(|inner, outer| {
+        let is_inside = inner.0.starts_with(&outer.0);
+        if inner.0 == outer.0 {
+            outer.2 |= inner.2;
+        } else if is_inside && inner.2 && inner.0.is_file() {
+            named_inside.push(inner.clone());
+        }
+        is_inside
+    });
 
-    let found: Vec<_> =
-        given.par_iter().map(|(real, origin)| search::given(real, origin, is_cancelled)).collect();
+    let found: Vec<_> = given
+        .par_iter()
+        .map(|(real, origin, is_named)| search::given(real, origin, *is_named, is_cancelled))
+        .collect();
     reports.extend(found);
+    // Its folder has given such a file's crashes, but would not make it an error that there are none.
+    for (real, origin, _) in &named_inside {
+        let problems = search::given(real, origin, true, is_cancelled).problems;
+        reports.problems.extend(problems.into_iter().filter(|it| it.severity == Severity::Error));
+    }
+    if let Some(first) = reports.unread.first().map(|it| it.origin.path.clone()) {
+        unread::count(&Origin::given(root, &first), &mut reports);
+    }
     reports.crashes.sort_by_cached_key(|crash| origin::natural_order(&crash.origin));
-    symbolize::raw_frames(root, binaries, &mut reports);
+    symbolize::raw_frames(root, &paths.binaries, &mut reports);
     tracing::info!(
-        paths = paths.len(),
+        paths = paths.reports.len(),
         crashes = reports.crashes.len(),
         problems = reports.problems.len(),
         "read the reports"
@@ -127,6 +175,8 @@ impl Extend<Reports> for Reports {
         for part in parts {
             self.crashes.extend(part.crashes);
             self.problems.extend(part.problems);
+            self.unread.extend(part.unread);
+            self.has_clean_analysis |= part.has_clean_analysis;
         }
     }
 }

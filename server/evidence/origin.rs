@@ -3,6 +3,8 @@
 use std::ffi::OsStr;
 use std::path::{Component, MAIN_SEPARATOR, Path, PathBuf};
 
+use super::conffuzz::name;
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Origin {
     /// Where it is on disk, or the archive that holds it.
@@ -54,6 +56,19 @@ impl Origin {
     /// The last part of a member's path. Empty for what is on disk.
     pub fn member_name(&self) -> &str {
         self.member.last().map_or("", String::as_str)
+    }
+
+    /// Whether the file's name says that it is a log, even a packed one.
+    pub fn is_named_as_log(&self) -> bool {
+        let text = self.text().to_ascii_lowercase();
+        let name = crate::paths::base_name(&text);
+        let is_telling = |word: &str| matches!(word, "log" | "logs" | "tombstone" | "backtrace" | "stderr");
+        let has_ending =
+            [".txt", ".xml", ".err", ".crash", ".ips", ".dmp"].iter().any(|it| name.ends_with(it));
+        let is_conffuzzs = [name::SESSION, name::PROTOTYPES, name::INPUT, name::MAPPINGS].contains(&name);
+        !name.starts_with("readme")
+            && !is_conffuzzs
+            && (has_ending || name.split(['.', '_', '-']).any(is_telling))
     }
 
     pub fn text(&self) -> String {

@@ -1,5 +1,6 @@
 //! The results of another analyser, in SARIF 2.1.0. Each is read as a crash that has not happened.
 
+use std::collections::BTreeMap;
 use std::io::{self, Read};
 
 use bstr::ByteSlice;
@@ -23,7 +24,7 @@ macro_rules! parts {
 
 parts! {
     Log { runs: Option<Vec<Run>> }
-    Run { tool: Tool, results: Option<Vec<Entry>>, artifacts: Vec<Artifact> }
+    Run { tool: Tool, results: Option<Vec<Entry>>, artifacts: Vec<Artifact>, original_uri_base_ids: BTreeMap<String, Address> }
     Tool { driver: Named }
     Named { name: Option<String> }
     Artifact { location: Address }
@@ -32,7 +33,7 @@ parts! {
     StackFrame { location: Location }
     Location { physical_location: Physical, logical_locations: Vec<Named> }
     Physical { artifact_location: Address, region: Region }
-    Address { uri: Option<String>, index: Option<i64> }
+    Address { uri: Option<String>, uri_base_id: Option<String>, index: Option<i64> }
     Region { start_line: Option<u32>, start_column: Option<u32> }
 }
 
@@ -52,6 +53,7 @@ pub fn read(input: impl Read, origin: &Origin, reports: &mut Reports) -> io::Res
     };
     let log: Log = serde_json::from_slice(&text)?;
     let runs = log.runs.iter().flatten().filter(|run| run.tool.driver.name.as_deref() != Some("civguard"));
+    reports.has_clean_analysis |= runs.clone().any(|run| run.results.is_some());
     let results = runs.flat_map(|run| run.results.iter().flatten().map(move |result| (run, result)));
     for (index, (run, result)) in results.enumerate() {
         if index == REPORTS_PER_FILE {
@@ -80,16 +82,34 @@ pub fn read(input: impl Read, origin: &Origin, reports: &mut Reports) -> io::Res
 
 fn frame(run: &Run, location: &Location) -> Frame {
     let Physical { artifact_location: address, region } = &location.physical_location;
-    let listed = || run.artifacts.get(usize::try_from(address.index?).ok()?)?.location.uri.as_ref();
-    let path = |uri: &String| {
-        let path = percent_encoding::percent_decode_str(uri.trim_start_matches("file://"));
-        path.decode_utf8_lossy().replace('\\', "/")
-    };
+    let listed = || Some(&run.artifacts.get(usize::try_from(address.index?).ok()?)?.location);
     Frame {
         function: location.logical_locations.first().and_then(|it| it.name.clone()),
-        file: address.uri.as_ref().or_else(listed).map(path),
+        file: path(run, address).or_else(|| path(run, listed()?)),
         line: region.start_line.filter(|&line| line > 0),
         column: region.start_column.filter(|&column| column > 0),
         ..Frame::default()
     }
+}
+
+/// The address's path, under its base and that base's own, as far as the run defines them.
+fn path<'a>(run: &'a Run, mut address: &'a Address) -> Option<String> {
+    let mut uri = address.uri.clone()?;
+    // Bases can name each other in a circle.
+    for _ in 0..run.original_uri_base_ids.len() {
+        let is_absolute =
+            uri.starts_with('/') || uri.split('/').next().is_some_and(|first| first.ends_with(':'));
+        let base = address.uri_base_id.as_ref().and_then(|id| run.original_uri_base_ids.get(id));
+        let Some((base, start)) = base.filter(|_| !is_absolute).and_then(|it| Some((it, it.uri.as_ref()?)))
+        else {
+            break;
+        };
+        let separator = if start.is_empty() || start.ends_with('/') { "" } else { "/" };
+        (uri, address) = (format!("{start}{separator}{uri}"), base);
+    }
+    let path =
+        ["file://localhost", "file://", "file:"].iter().find_map(|it| uri.strip_prefix(it)).unwrap_or(&uri);
+    let path = percent_encoding::percent_decode_str(path).decode_utf8_lossy().replace('\\', "/");
+    // A drive is written `/C:/`.
+    Some(if matches!(path.as_bytes(), [b'/', _, b':', ..]) { path[1..].into() } else { path })
 }

@@ -10,10 +10,10 @@ use rayon::prelude::*;
 use super::conffuzz::{self, CrashFolder, Prototypes, Run, name};
 use super::limits::FOLDER_DEPTH;
 use super::origin::natural_order;
-use super::{Origin, Reports, archive, stored};
+use super::{Origin, Reports, archive, stored, unread};
 
-/// Reads a path that the user named. `real` is its canonical form.
-pub fn given(real: &Path, origin: &Origin, is_cancelled: &AtomicBool) -> Reports {
+/// Reads a path that the user named, or that a pattern matched. `real` is its canonical form.
+pub fn given(real: &Path, origin: &Origin, is_named: bool, is_cancelled: &AtomicBool) -> Reports {
     let mut reports = Reports::default();
     if real.is_dir() {
         // A part of a ConfFuzz folder still has its prototypes beside the group that it is in.
@@ -21,13 +21,12 @@ pub fn given(real: &Path, origin: &Origin, is_cancelled: &AtomicBool) -> Reports
         let prototypes = group.and_then(|group| open(&group.with_file_name(name::PROTOTYPES)).ok());
         let prototypes = prototypes.and_then(|file| Prototypes::read(file).ok()).unwrap_or_default();
         reports = Search { top: real, prototypes: &prototypes, is_cancelled }.folder(real, origin, 0);
+        unread::folder(origin, &mut reports);
     } else {
-        single_file(origin, true, is_cancelled, &mut reports);
-    }
-    if reports.crashes.is_empty() && reports.problems.is_empty() {
-        let remedy = "give a ConfFuzz folder, SARIF, or a log of a sanitizer, Valgrind or gdb; \
-                      leak reports are not crashes";
-        reports.warn(origin, "holds no crash report".into(), remedy);
+        single_file(origin, is_named, is_cancelled, &mut reports);
+        if is_named {
+            unread::named_file(origin, &mut reports);
+        }
     }
     reports
 }

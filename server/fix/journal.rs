@@ -83,7 +83,7 @@ impl Journal {
         monitor.stage(&format!("Resuming an interrupted run, after patch {}", kept.steps.len()));
         let store = Vec::from_iter(Some(folder.join(evidence::STORE)).filter(|it| it.is_dir()));
         Self {
-            found: evidence::read(&folder, &store, &[], &Default::default()).crashes,
+            found: evidence::read(&folder, &evidence::Paths::named(store), &Default::default()).crashes,
             folder: Some(folder),
             ..kept
         }

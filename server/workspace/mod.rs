@@ -17,13 +17,13 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::job::Wake;
-use self::reading::{Paths, Reading};
+use self::reading::Reading;
 use self::rules::{IdlePatterns, Rules};
 use self::search::Search;
 pub use self::snapshot::Snapshot;
 use self::statics::Statics;
 use crate::c::{Program, Settings};
-use crate::evidence::Reports;
+use crate::evidence::{Paths, Reports};
 use crate::finding::{Crash, Evidence, Finding};
 use crate::paths::relative;
 use crate::policy::{self, Policy};
@@ -310,7 +310,7 @@ impl Workspace {
         let search = self.search.get_or_insert_with(|| Search::new(&self.options, &policy));
         let wanted = match self.only {
             Some(Evidence::Static) => Paths::default(),
-            _ => Paths { reports: search.found.clone(), binaries: search.binaries.clone() },
+            _ => search.paths.clone(),
         };
         if self.reading.update(&self.options.root, wanted) {
             self.idle_patterns = None;

@@ -1,28 +1,22 @@
 //! Keeps the crash reports up to date. In an editor, a reading that takes long goes on in the background,
 //! and until it ends the reports are those of the last one.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use super::job::{Job, Wake};
-use crate::evidence::{self, Reports};
+use crate::evidence::{self, Paths, Reports};
 use crate::finding::Problem;
 
 /// Most readings end well within this, and their findings then come with the first diagnostics.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Default, PartialEq)]
-pub struct Paths {
-    /// Sorted.
-    pub reports: Vec<PathBuf>,
-    pub binaries: Vec<PathBuf>,
-}
-
 #[derive(Default)]
 pub struct Reading {
     pub reports: Arc<Reports>,
+    /// Its reports are sorted.
     paths: Paths,
     /// Whether the paths, or what they hold, have changed since the latest reading began.
     is_stale: bool,
@@ -82,7 +76,7 @@ impl Reading {
         let wake = self.wake.clone().filter(|_| !self.paths.reports.is_empty())?;
         let (root, paths, started) = (root.to_owned(), self.paths.clone(), Instant::now());
         Job::start(rayon::current_num_threads(), wake, move |is_cancelled| {
-            (evidence::read(&root, &paths.reports, &paths.binaries, is_cancelled), started.elapsed())
+            (evidence::read(&root, &paths, is_cancelled), started.elapsed())
         })
     }
 
@@ -96,7 +90,6 @@ impl Reading {
     }
 
     fn read_at_once(&mut self, root: &Path) {
-        let Paths { reports, binaries } = &self.paths;
-        self.reports = evidence::read(root, reports, binaries, &AtomicBool::default()).into();
+        self.reports = evidence::read(root, &self.paths, &AtomicBool::default()).into();
     }
 }

@@ -9,9 +9,7 @@ use crate::policy::{Mistake, Policy, ReportPath};
 use crate::{evidence, paths};
 
 pub struct Search {
-    /// The files and folders to read.
-    pub found: Vec<PathBuf>,
-    pub binaries: Vec<PathBuf>,
+    pub paths: evidence::Paths,
     /// The problems with the policy's paths, which a fuzzer may have yet to create.
     pub warnings: Vec<Problem>,
     /// The problems with the paths on the command line.
@@ -26,6 +24,7 @@ impl Search {
         let paths = policy.findings.paths.iter();
         let entries: Vec<_> = paths.map(|entry| (join(&options.root, &entry.base), entry.clone())).collect();
         let (mut found, mut mistakes, mut errors) = (Vec::new(), Vec::new(), Vec::new());
+        let mut matched = Vec::new();
         for (base, entry) in &entries {
             let matches = matches(base, entry);
             if matches.is_empty() {
@@ -43,7 +42,7 @@ impl Search {
                     ),
                 });
             }
-            found.extend(matches);
+            if entry.depth() == 0 { &mut found } else { &mut matched }.extend(matches);
         }
         for path in &options.findings {
             match path.metadata() {
@@ -62,11 +61,13 @@ impl Search {
         if store.read_dir().is_ok_and(holds_any) && !store.ancestors().take(2).any(Path::is_symlink) {
             found.push(store.clone());
         }
+        matched.retain(|path| !found.contains(path));
+        found.extend(matched.iter().cloned());
         found.sort();
         found.dedup();
+        let binaries = policy.findings.binaries.iter().map(|binary| join(&options.root, binary)).collect();
         Self {
-            found,
-            binaries: policy.findings.binaries.iter().map(|binary| join(&options.root, binary)).collect(),
+            paths: evidence::Paths { reports: found, matched, binaries },
             warnings: rules::problems(&options.policy, Severity::Warning, mistakes),
             errors,
             given: options.findings.iter().cloned().chain([store]).collect(),
@@ -86,7 +87,7 @@ impl Search {
     /// Whether a change at `path` can alter what the reports say.
     pub fn covers(&self, path: &Path) -> bool {
         let is_related = |other: &PathBuf| path.starts_with(other) || other.starts_with(path);
-        self.found.iter().chain(&self.given).chain(&self.binaries).any(is_related)
+        self.paths.reports.iter().chain(&self.given).chain(&self.paths.binaries).any(is_related)
             || self.entries.iter().any(|(base, entry)| match path.strip_prefix(base) {
                 Ok(rest) => {
                     let may_hold_matches = rest.iter().count() < entry.depth() && path.is_dir();

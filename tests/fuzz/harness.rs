@@ -157,7 +157,8 @@ fn place<'a>(files: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> usize {
     for (file, text) in files {
         fs::write(folder.path().join(file), text).unwrap();
     }
-    let reports = evidence::read(&EXAMPLE, &[folder.path().into()], &[], &Default::default());
+    let reports =
+        evidence::read(&EXAMPLE, &evidence::Paths::named([folder.path().into()]), &Default::default());
     let policy: &Policy = THUMBNAIL.policy().unwrap();
     let findings = analysis::findings(&PROGRAM, policy, &reports.crashes);
     show(&findings, &THUMBNAIL);

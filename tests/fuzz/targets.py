@@ -46,6 +46,7 @@ MAIN = (EXAMPLE / "src/main.c").read_bytes()
 REPLY = (REPOSITORY / "tests/fixtures/editors/reply.json").read_bytes()
 FINDINGS = read(EXAMPLE, ".civguard/findings/*.json")
 LOGS = read(REPOSITORY, "tests/fixtures/logs/crashes/*", "tests/fixtures/evidence/*.log") + read(SEEDS, "*.log")
+LOGS += read(REPOSITORY, "tests/fixtures/tools/*/*.log")
 CASES = [
     case.replace(b"lib_", b"pix_").partition(b"\n")[2]
     for text in read(REPOSITORY, "tests/cases/static/*.c", "tests/cases/crashes/*.c")

@@ -88,6 +88,19 @@ pub fn analyze(
     if let Some(analyser) =
         crash.analyser.as_ref().filter(|_| candidates.first().is_none_or(|it| it.link.is_none()))
     {
+        let unknown =
+            stack.levels.first().filter(|_| stack.levels.iter().all(|it| it.location.source().is_none()));
+        if let Some((level, file)) = unknown.and_then(|it| Some((it, it.frame.file.as_ref()?))) {
+            let reason = match level.location {
+                Location::Ambiguous(_) => case.why_unplaced(),
+                _ => format!(
+                    "`{file}` is not in the project's C source, so what {analyser} reports was not checked"
+                ),
+            };
+            if crate::paths::is_c(file) || crate::paths::is_cpp(file) {
+                return (UNPLACED, case.without_site(Status::Open, reason));
+            }
+        }
         let reason = format!("no value from the interface reaches what {analyser} reports");
         return (DISMISSED + 1.0, case.without_site(Status::Dismissed, reason));
     }

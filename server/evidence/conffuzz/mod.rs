@@ -19,6 +19,7 @@ use crate::finding::{Access, Capability, Crash, Fault};
 /// What ConfFuzz calls its files and folders.
 pub mod name {
     pub const PROTOTYPES: &str = "instrumented_functions.txt";
+    pub const SESSION: &str = "session_info.txt";
     pub const FALSE_POSITIVES: &str = "false-positives";
     pub const INFO: &str = "crash_info.txt";
     pub const TRACE: &str = "crash_trace.txt";

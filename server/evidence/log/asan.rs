@@ -1,8 +1,9 @@
-//! AddressSanitizer's and MemorySanitizer's reports, and the report of a deadly signal, which UBSan prints the same way.
+//! The reports of AddressSanitizer, HWASan and MemorySanitizer, ThreadSanitizer's of a use after free, and the
+//! report of a deadly signal, which all sanitizers print the same way.
 
-use super::{Reader, Stack, frame};
+use super::{Reader, Section, Stacks, Told, frame, runtime, signal, system};
 use crate::evidence::lines::{number, number_after};
-use crate::finding::{Access, Crash, Fault, Frame};
+use crate::finding::{Access, Block, Crash, Fault, Frame};
 
 /// After so many lines of other output, a report without a summary is taken to have been cut.
 const PATIENCE_LINES: usize = 1000;
@@ -12,12 +13,20 @@ const PAGE: u64 = 4096;
 /// No code of a process lies at or above this address.
 const USER_SPACE_END: u64 = 1 << 56;
 
-const HEADINGS: [&str; 4] = [
-    "ERROR: AddressSanitizer: ",
-    "ERROR: UndefinedBehaviorSanitizer: ",
-    "ERROR: MemorySanitizer: ",
-    "WARNING: MemorySanitizer: ",
+const COMPLAINT: &str = "a sanitizer's complaint of its own";
+/// How the headings begin that tell of no crash, and what they tell of.
+const NO_CRASHES: [(&str, &str); 7] = [
+    ("detected memory leaks", super::LEAKS),
+    ("odr-violation", COMPLAINT),
+    ("failed to", COMPLAINT),
+    ("out of memory: failed to", COMPLAINT),
+    ("unable to", COMPLAINT),
+    ("specified RSS limit", COMPLAINT),
+    ("internal allocator", COMPLAINT),
 ];
+const CHECK: &str = "CHECK failed";
+/// The conditions that a pointer fails, if it is wild enough, while the sanitizer describes it.
+const WILD_CHECKS: [&str; 3] = ["not in memory and not in shadow", "AddrIsInMem", "asan_descriptions"];
 
 /// The errors whose heading is a sentence, by the names that their summaries give them.
 const SENTENCES: [(&str, &str); 12] = [
@@ -32,66 +41,64 @@ const SENTENCES: [(&str, &str); 12] = [
     ("pvalloc parameters overflow", "pvalloc-overflow"),
     ("invalid allocation alignment", "invalid-allocation-alignment"),
     ("invalid alignment requested", "invalid-allocation-alignment"),
-    ("CHECK failed", "check-failed"),
+    (CHECK, "check-failed"),
 ];
 
 pub fn open(line: &str) -> Option<Box<dyn Reader>> {
-    if !line.contains("Sanitizer") {
-        return None;
+    let line = Some(line).filter(|it| it.contains("Sanitizer"))?;
+    if let Some(check) = failed_check(line) {
+        let is_complaint = !WILD_CHECKS.iter().any(|it| check.contains(it));
+        return Some(Box::new(Report { is_complaint, ..Report::new(check) }));
     }
-    let heading = HEADINGS.iter().find_map(|marker| Some(line.split_once(marker)?.1));
-    // A pointer that is wild enough fails one of the sanitizer's own checks while it is described.
-    let failed_check = || {
-        let rest = line.split_once("AddressSanitizer")?.1.trim_start_matches([':', ' ']);
-        rest.starts_with("CHECK failed").then_some(rest)
-    };
-    match heading.or_else(failed_check) {
-        Some(heading) => Some(Box::new(Report::new(heading))),
-        None if line.contains("Sanitizer: ") && (line.contains("ERROR: ") || line.contains("WARNING: ")) => {
-            Some(Box::new(Foreign))
+    let found = pattern!(r"(ERROR|WARNING): ([A-Za-z]+)Sanitizer: (.*)").captures(line)?;
+    let heading = &found[3];
+    if let Some((_, what)) = NO_CRASHES.iter().find(|(start, _)| heading.starts_with(start)) {
+        return Some(super::no_crash(what));
+    }
+    Some(match (&found[1], &found[2]) {
+        ("WARNING", "Thread") if !heading.starts_with("heap-use-after-free") => {
+            super::no_crash("a report of a race")
         }
-        None => None,
-    }
+        ("ERROR", _) | (_, "Memory" | "Thread") => {
+            Box::new(Report { is_quoted: line.contains("Abort message"), ..Report::new(heading) })
+        }
+        _ => super::no_crash(COMPLAINT),
+    })
 }
 
-/// A leak report or another sanitizer's. It ends the report before it, which would take its frames.
-struct Foreign;
-
-impl Reader for Foreign {
-    fn line(&mut self, _: &str) -> bool {
-        false
-    }
-
-    fn finish(self: Box<Self>) -> Option<Crash> {
-        None
-    }
+/// A report from its access or its first frame on. Only its summary shows that it is one.
+pub fn open_headless(line: &str) -> Option<Box<dyn Reader>> {
+    let is_start = access(line).is_some() || (line.contains("#0 ") && frame::parse(line).is_some());
+    let mut report = Report { is_headless: true, ..Report::default() };
+    (is_start && report.line(line)).then(|| Box::new(report) as _)
 }
 
-#[derive(Clone, Copy, Default)]
-enum Section {
-    #[default]
-    Crash,
-    Freed,
-    Allocated,
-    Other,
+fn failed_check(line: &str) -> Option<&str> {
+    Some(line.split_once("Sanitizer")?.1.trim_start_matches([':', ' ']))
+        .filter(|rest| rest.starts_with(CHECK))
 }
 
 #[derive(Default)]
 struct Report {
     crash: Crash,
     pc: Option<u64>,
-    section: Section,
-    stack: Stack,
-    freed_by: Stack,
-    allocated_by: Stack,
+    stacks: Stacks,
     has_summary: bool,
+    /// HWASan lists the causes that fit, and the likeliest is the first.
+    causes: usize,
+    is_headless: bool,
+    /// A tombstone quotes the report, which the log can also have by itself.
+    is_quoted: bool,
+    /// A failed check, which is no crash unless its stack shows that the program's pointer led to it.
+    is_complaint: bool,
     idle_lines: usize,
 }
 
 impl Report {
     fn new(heading: &str) -> Self {
         let sentence = SENTENCES.iter().find(|(start, _)| heading.starts_with(start));
-        let error = sentence.map_or_else(|| heading.split([' ', ':']).next().unwrap_or_default(), |it| it.1);
+        let error =
+            sentence.map_or_else(|| heading.split([' ', ':', ';']).next().unwrap_or_default(), |it| it.1);
         let pc = number_after(heading, "pc ");
         let address = [
             "on unknown address ",
@@ -136,32 +143,62 @@ impl Report {
     fn summary(&mut self, text: &str) {
         self.has_summary = true;
         let (error, place) = text.split_once(' ').unwrap_or((text, ""));
-        let is_this_report = self.crash.error.as_deref() == Some(error);
-        if let Some(top) = frame::of_summary(place).filter(|_| is_this_report && self.stack.lacks_top()) {
-            self.stack.restore_top(Frame { pc: self.pc, ..top });
+        let top = frame::of_summary(place);
+        if self.is_headless {
+            // A stack that the summary does not name is an allocation's.
+            let is_named = |it: &Frame| {
+                top.as_ref().is_some_and(|top| top.function == it.function && top.line == it.line)
+            };
+            let first = self.stacks.crash.frames.iter().position(|it| !it.is_sanitizer).unwrap_or(0);
+            if self.stacks.crash.frames.iter().take(first + 1).any(is_named) {
+                (self.crash.fault, self.crash.error) = (fault(error), Some(error.into()));
+                self.crash.gaps.push("The report has lost its first line.".into());
+            }
+        } else if let Some(top) =
+            top.filter(|_| self.crash.error.as_deref() == Some(error) && self.stacks.crash.lacks_top())
+        {
+            self.stacks.crash.restore_top(Frame { pc: self.pc, ..top });
         }
     }
 
     /// Reads a line that is no frame, and returns whether it is the sanitizer's.
     fn remark(&mut self, line: &str) -> bool {
-        let crash = &mut self.crash;
-        if line.contains("freed by thread ") {
-            self.section = Section::Freed;
-        } else if line.contains("allocated by thread ") {
-            self.section = Section::Allocated;
-        } else if [" is located ", " created by T", "Uninitialized value was "]
-            .iter()
-            .any(|it| line.contains(it))
+        let (crash, section) = (&mut self.crash, &mut self.stacks.section);
+        let says = |phrases: &[&str]| phrases.iter().any(|it| line.contains(it));
+        if let Some((_, cause)) =
+            line.split_once("Cause: ").filter(|_| crash.error.as_deref() == Some("tag-mismatch"))
         {
-            self.section = Section::Other;
+            self.causes += 1;
+            crash.fault = if self.causes == 1 { fault_of_cause(cause) } else { crash.fault };
+            *section = Section::Other;
+        } else if self.causes > 1 {
+            return false;
+        } else if says(&["freed by thread ", "Previous write of size "]) {
+            *section = Section::Freed;
+        } else if says(&["allocated by thread ", "allocated by main thread", "allocated here:"]) {
+            *section = Section::Allocated;
+        } else if says(&[
+            " is located ",
+            " created by ",
+            "Uninitialized value was ",
+            "Mutex M",
+            "As if synchronized",
+        ]) {
+            *section = Section::Other;
+            crash.block = crash.block.take().or_else(|| block(line));
+        } else if let Some((_, block)) = local_variable(line).filter(|_| line.contains("<== Memory access")) {
+            // An access between two variables is said to overflow the one and underflow the other.
+            crash.block.get_or_insert(block);
         } else if line.contains("dereference of a high value address") {
             // The processor does not tell such an address, and older sanitizers print 0 for it.
             crash.address = None;
-        } else if line.contains("Maybe a wild jump?") || line.contains("pc points to the zero page") {
+        } else if says(&["Maybe a wild jump?", "pc points to the zero page"]) {
             crash.fault = Fault::WildJump;
         } else if let Some(access) = access(line).filter(|_| crash.access.is_none()) {
             crash.access = Some(access);
             crash.size = crash.size.or(number_after(line, " of size "));
+            crash.address =
+                crash.address.or(number_after(line.split_once(" of size ").unwrap_or_default().1, " at "));
         } else {
             return false;
         }
@@ -170,13 +207,16 @@ impl Report {
 }
 
 impl Reader for Report {
+    /// A check can fail while a report is printed, and ends it.
+    fn claims(&self, line: &str) -> bool {
+        !self.is_headless && failed_check(line).is_some()
+    }
+
     fn line(&mut self, line: &str) -> bool {
-        let is_frame = match self.section {
-            Section::Crash => self.stack.line(line),
-            Section::Freed => self.freed_by.line(line),
-            Section::Allocated => self.allocated_by.line(line),
-            Section::Other => false,
-        };
+        if failed_check(line).is_some() {
+            return false;
+        }
+        let is_frame = self.stacks.current().is_some_and(|stack| stack.line(line));
         if let Some((_, text)) =
             line.split_once("SUMMARY: ").and_then(|(_, rest)| rest.split_once("Sanitizer: "))
         {
@@ -189,16 +229,22 @@ impl Reader for Report {
             && !line.contains("nested bug in the same")
     }
 
-    fn finish(self: Box<Self>) -> Option<Crash> {
-        let mut crash = self.crash;
-        let top = self.stack.frames.first().filter(|_| !self.stack.lacks_top()).and_then(|frame| frame.pc);
+    fn finish(self: Box<Self>) -> Told {
+        let (mut crash, stack) = (self.crash, &self.stacks.crash);
+        let Some(error) = crash.error.clone().filter(|it| !(self.is_headless && it == "data")) else {
+            return Told::Nothing;
+        };
+        let frees =
+            |it: &Frame| it.is_sanitizer && matches!(it.function.as_deref(), Some("free" | "realloc"));
+        if self.is_complaint && !stack.frames.iter().any(frees) && !runtime::is_describing(&stack.frames) {
+            return Told::NoCrash(COMPLAINT);
+        }
+        let top = stack.frames.first().filter(|_| !stack.lacks_top()).and_then(|frame| frame.pc);
         if top.zip(self.pc).is_some_and(|(top, pc)| top.abs_diff(pc) > PC_SLACK) {
             let doubt = "The stack does not start at the faulting instruction, and may be another process's.";
             crash.gaps.push(doubt.into());
         }
-        crash.stack = self.stack.finish(&mut crash.gaps);
-        crash.freed_by = self.freed_by.frames;
-        crash.allocated_by = self.allocated_by.frames;
+        self.stacks.finish(&mut crash);
         if crash.fault == Fault::WildJump {
             crash.address = self.pc;
             crash.access = None;
@@ -208,25 +254,63 @@ impl Reader for Report {
         } else if !self.has_summary {
             crash.gaps.push("The report breaks off before its summary.".into());
         }
-        Some(crash)
+        // A sanitizer reports the first fault itself, so one in a handler is that handler's own.
+        if matches!(error.as_str(), "ABRT" | "ILL" | "TRAP") || system::is_sending(&crash.stack) {
+            crash.address = None;
+            return signal::look_through(crash, &[]);
+        }
+        if self.is_quoted { Told::Again(crash) } else { Told::Crash(crash) }
     }
 }
 
+/// The block in a line that says where an address `is located`.
+fn block(line: &str) -> Option<Block> {
+    let sized = pattern!(r"(?P<size>\d+)-byte (?:region|(?:local|global) variable (?P<name>\w+))");
+    let global = pattern!(r"global variable '(?P<name>[^']*)'.* of size (?P<size>\d+)");
+    let found = sized.captures(line).or_else(|| global.captures(line))?;
+    // A string literal has a name such as `*.LC0`, and clang puts its function's name before a static variable's.
+    let name = found
+        .name("name")
+        .and_then(|it| it.as_str().rsplit('.').next().filter(|_| !it.as_str().starts_with(['*', '.', '<'])));
+    Some(Block { size: number(&found["size"])?, variable: name.map(String::from) })
+}
+
+/// A variable in the description of a frame, `[32, 48) 'name'`, with its offset.
+pub fn local_variable(line: &str) -> Option<(u64, Block)> {
+    let found = pattern!(r"\[(\d+), (\d+)\) '([^':]*)").captures(line)?;
+    let (start, end) = (number(&found[1])?, number(&found[2])?);
+    let variable = Some(found[3].to_owned()).filter(|it| !it.is_empty() && !it.starts_with('<'));
+    Some((start, Block { size: end.checked_sub(start)?, variable }))
+}
+
 fn access(line: &str) -> Option<Access> {
-    let says = |markers: [&str; 2]| markers.iter().any(|marker| line.contains(marker));
-    if says(["READ of size ", "caused by a READ memory access"]) {
+    let says = |markers: [&str; 3]| markers.iter().any(|marker| line.contains(marker));
+    if says(["READ of size ", "Read of size ", "caused by a READ memory access"]) {
         Some(Access::Read)
     } else {
-        says(["WRITE of size ", "caused by a WRITE memory access"]).then_some(Access::Write)
+        says(["WRITE of size ", "Write of size ", "caused by a WRITE memory access"]).then_some(Access::Write)
+    }
+}
+
+fn fault_of_cause(cause: &str) -> Fault {
+    match cause {
+        _ if cause.contains("use-after-") => Fault::Stale,
+        _ if cause.contains("flow") => Fault::OutOfBounds,
+        _ => Fault::BadAddress,
     }
 }
 
 fn fault(error: &str) -> Fault {
     match error {
         "SEGV" | "BUS" | "access-violation" | "unknown-crash" | "wild-addr" | "wild-addr-read"
-        | "wild-addr-write" | "null-deref" => Fault::BadAddress,
-        "use-after-poison" | "container-overflow" | "intra-object-overflow" => Fault::OutOfBounds,
-        "bad-free" | "double-free" | "alloc-dealloc-mismatch" | "bad-malloc_usable_size" => Fault::BadFree,
+        | "wild-addr-write" | "null-deref" | "tag-mismatch" => Fault::BadAddress,
+        "use-after-poison"
+        | "container-overflow"
+        | "intra-object-overflow"
+        | "allocation-tail-overwritten" => Fault::OutOfBounds,
+        "bad-free" | "invalid-free" | "double-free" | "alloc-dealloc-mismatch" | "bad-malloc_usable_size" => {
+            Fault::BadFree
+        }
         "negative-size-param"
         | "allocation-size-too-big"
         | "out-of-memory"

@@ -1,5 +1,5 @@
 //! Parses one line of a sanitizer's stack: `#3 0xPC in FUNCTION FILE:LINE:COLUMN`, or
-//! `(MODULE+0xOFFSET)` in place of the file.
+//! `(MODULE+0xOFFSET)` in place of the file. ThreadSanitizer leaves out `0xPC in`.
 
 use super::runtime;
 use crate::evidence::lines::number;
@@ -8,6 +8,17 @@ use crate::paths::base_name;
 
 /// The frame on this line, wherever on it the frame starts, with its number.
 pub fn parse(line: &str) -> Option<(usize, Frame)> {
+    with_address(line).or_else(|| without_address(line))
+}
+
+fn without_address(line: &str) -> Option<(usize, Frame)> {
+    let line = Some(line).filter(|it| it.contains('#'))?;
+    let found = pattern!(r"#(\d+) ([A-Za-z_<].* (?:\(\S+\+0x[0-9a-f]+\)|\S+\.\w+:\d+).*)").captures(line)?;
+    let (function, place) = split_function(&found[2]);
+    Some((found[1].parse().ok()?, located(Some(function), place)))
+}
+
+fn with_address(line: &str) -> Option<(usize, Frame)> {
     line.match_indices('#').find_map(|(at, _)| {
         let rest = &line[at + 1..];
         let (index, rest) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit())?);
@@ -71,6 +82,25 @@ pub fn located(function: Option<&str>, place: &str) -> Frame {
     frame.is_sanitizer = runtime::is_sanitizer(function, &frame);
     frame.function = function.and_then(|function| c_name(function, frame.is_sanitizer));
     frame
+}
+
+/// A frame of a tool that gives the module apart from the source position.
+pub fn in_module(function: Option<&str>, place: &str, module: Option<&str>) -> Frame {
+    let mut frame = Frame { module: module.map(String::from), ..located(None, place) };
+    let function = function
+        .map(|it| if it.starts_with("_Z") { addr2line::demangle_auto(it.into(), None) } else { it.into() });
+    frame.is_sanitizer = runtime::is_sanitizer(function.as_deref(), &frame);
+    frame.function = function.and_then(|function| c_name(&function, frame.is_sanitizer));
+    frame
+}
+
+/// Gives a frame that has no position the one that ends `line`, and returns whether it did.
+pub fn take_position(frame: &mut Frame, line: &str) -> bool {
+    let found = pattern!(r"\S+\.\w+:\d+(?::\d+)?$").find(line).filter(|_| frame.file.is_none());
+    let Some(place) = found.map(|it| located(None, it.as_str())) else { return false };
+    frame.is_sanitizer |= place.is_sanitizer;
+    (frame.file, frame.line, frame.column) = (place.file, place.line, place.column);
+    true
 }
 
 /// ConfFuzz's traces have `0xaddr` for every address, which starts as a number does.

@@ -5,10 +5,21 @@ use crate::paths::base_name;
 
 const INTERCEPTOR_PREFIXES: [&str; 5] =
     ["__interceptor_trampoline_", "___interceptor_", "__interceptor_", "__asan_wrap_", "wrap_"];
-const NAMESPACES: [&str; 6] = ["__asan", "__msan", "__ubsan", "__lsan", "__sanitizer", "__interception"];
-const LIBRARIES: [&str; 4] = ["libasan.", "libubsan.", "libclang_rt.", "clang_rt."];
+const NAMESPACES: [&str; 9] = [
+    "__asan",
+    "__hwasan",
+    "__msan",
+    "__tsan",
+    "__ubsan",
+    "__lsan",
+    "__sanitizer",
+    "__interception",
+    "fuzzer::",
+];
+const LIBRARIES: [&str; 7] =
+    ["libasan.", "libhwasan.", "liblsan.", "libtsan.", "libubsan.", "libclang_rt.", "clang_rt."];
 const FOLDERS: [&str; 2] = ["/libsanitizer/", "compiler-rt/lib/"];
-const FILE_PREFIXES: [&str; 4] = ["asan_", "msan_", "ubsan_", "sanitizer_"];
+const FILE_PREFIXES: [&str; 7] = ["asan_", "hwasan_", "lsan_", "tsan_", "msan_", "ubsan_", "sanitizer_"];
 
 /// clang links its interceptors into the program under the C library's own names, with no source.
 const INTERCEPTED: &str = "aligned_alloc asprintf atoi atol atoll bcmp bsearch bzero calloc fclose fflush fgets \
@@ -41,14 +52,27 @@ pub fn is_sanitizer(symbol: Option<&str>, frame: &Frame) -> bool {
         || frame.file.as_deref().map_or_else(is_linked_in, is_own_file)
 }
 
+/// Whether a sanitizer is printing its report on this stack, or ending the program after it.
+pub fn is_reporting(stack: &[Frame]) -> bool {
+    let is_reporter = |name: &str| ["Report", "_report", "Die", "::Abort"].iter().any(|it| name.contains(it));
+    stack.iter().any(|frame| frame.is_sanitizer && frame.function.as_deref().is_some_and(is_reporter))
+}
+
+/// Whether a sanitizer is describing a bad access on this stack.
+pub fn is_describing(stack: &[Frame]) -> bool {
+    stack.iter().any(|it| {
+        it.is_sanitizer && it.function.as_ref().is_some_and(|it| it.ends_with("ReportGenericError"))
+    })
+}
+
 /// The C library's function that one of the sanitizer's stands in for, or else the name itself.
 pub fn intercepted(name: &str) -> &str {
     let stands_in = INTERCEPTOR_PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix));
     stands_in
         .or_else(|| {
-            name.strip_prefix("__asan_")
-                .or(name.strip_prefix("__msan_"))
-                .filter(|name| name.starts_with("mem"))
+            let own =
+                ["__asan_", "__hwasan_", "__msan_", "__tsan_"].iter().find_map(|it| name.strip_prefix(it));
+            own.filter(|name| name.starts_with("mem"))
         })
         .unwrap_or(name)
 }

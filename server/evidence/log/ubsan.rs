@@ -1,6 +1,6 @@
 //! UndefinedBehaviorSanitizer's reports: `FILE:LINE:COLUMN: runtime error: MESSAGE`, often with no stack.
 
-use super::{Reader, Stack, frame};
+use super::{Reader, Stack, Told, frame};
 use crate::evidence::lines::{number, number_after};
 use crate::finding::{Access, Crash, Fault, Frame};
 use crate::paths::base_name;
@@ -127,7 +127,7 @@ impl Reader for Report {
         self.idle_lines < PATIENCE_LINES
     }
 
-    fn finish(mut self: Box<Self>) -> Option<Crash> {
+    fn finish(mut self: Box<Self>) -> Told {
         let (mut crash, place) = (self.crash, self.place);
         if place.file.is_some() || place.module.is_some() {
             let lacks_top = self.stack.lacks_top();
@@ -152,6 +152,6 @@ impl Reader for Report {
                 .gaps
                 .push("The report has no stack, which `UBSAN_OPTIONS=print_stacktrace=1` would add.".into());
         }
-        Some(crash)
+        Told::Crash(crash)
     }
 }

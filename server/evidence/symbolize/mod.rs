@@ -26,7 +26,8 @@ struct Symbols {
 pub fn raw_frames(root: &Path, binaries: &[PathBuf], reports: &mut Reports) {
     let mut wanted: BTreeMap<Module, BTreeSet<u64>> = BTreeMap::new();
     for crash in &reports.crashes {
-        for (module, offset) in crash.frames().filter_map(raw) {
+        let has_no_lines = has_no_lines(crash);
+        for (module, offset) in crash.frames().filter_map(|frame| raw(frame, has_no_lines)) {
             wanted.entry(module).or_default().insert(offset);
         }
     }
@@ -45,13 +46,17 @@ pub fn raw_frames(root: &Path, binaries: &[PathBuf], reports: &mut Reports) {
     reports.crashes.par_iter_mut().for_each(|crash| apply(crash, &symbols));
 }
 
-/// A frame with a function but no line was symbolized already, from a binary without debug information.
-fn raw(frame: &Frame) -> Option<(Module, u64)> {
+/// Tombstones and `coredumpctl` give the names of functions, but never their lines.
+fn has_no_lines(crash: &Crash) -> bool {
+    crash.frames().all(|frame| frame.file.is_none())
+}
+
+/// Among frames with lines, one that has only a function was symbolized already, from a binary without debug information.
+fn raw(frame: &Frame, has_no_lines: bool) -> Option<(Module, u64)> {
     // `[stack]` and the like are no files.
-    let path = frame
-        .module
-        .as_ref()
-        .filter(|path| frame.function.is_none() && !frame.is_sanitizer && !path.starts_with('['))?;
+    let path = frame.module.as_ref().filter(|path| {
+        (frame.function.is_none() || has_no_lines) && !frame.is_sanitizer && !path.starts_with('[')
+    })?;
     Some((Module { path: path.clone(), build_id: frame.build_id.clone() }, frame.offset?))
 }
 
@@ -85,16 +90,24 @@ fn look_up(root: &Path, candidates: &Candidates, module: &Module, offsets: &BTre
 }
 
 fn apply(crash: &mut Crash, symbols: &BTreeMap<&Module, Symbols>) {
+    let has_no_lines = has_no_lines(crash);
     for stack in [&mut crash.stack, &mut crash.freed_by, &mut crash.allocated_by] {
         for frame in std::mem::take(stack) {
             let Some((symbols, offset)) =
-                raw(&frame).and_then(|(module, offset)| Some((symbols.get(&module)?, offset)))
+                raw(&frame, has_no_lines).and_then(|(module, offset)| Some((symbols.get(&module)?, offset)))
             else {
                 stack.push(frame);
                 continue;
             };
-            crash.gaps.extend(symbols.gap.clone().filter(|gap| !crash.gaps.contains(gap)));
-            let Some(inlined) = symbols.frames.get(&offset) else {
+            // Another function at that offset shows that the binary is another build.
+            let fits = |found: &&Vec<Frame>| {
+                frame.function.is_none() || found.iter().any(|it| it.function == frame.function)
+            };
+            let inlined = symbols.frames.get(&offset).filter(fits);
+            if inlined.is_some() || frame.function.is_none() {
+                crash.gaps.extend(symbols.gap.clone().filter(|gap| !crash.gaps.contains(gap)));
+            }
+            let Some(inlined) = inlined else {
                 stack.push(frame);
                 continue;
             };

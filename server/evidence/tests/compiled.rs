@@ -144,7 +144,8 @@ fn a_binary_outside_the_project_is_used_only_when_given() {
     outside.build("gcc", "-fsanitize=address", "bin/app").run_faulty("bin/app", "stale", RAW);
     symlink(outside.path("bin/app"), project.path("app")).unwrap();
     let crash = |binaries: &[PathBuf]| {
-        read(project.0.path(), &[outside.path("log")], binaries, &Default::default()).crashes.remove(0)
+        let paths = Paths { binaries: binaries.into(), ..Paths::named([outside.path("log")]) };
+        read(project.0.path(), &paths, &Default::default()).crashes.remove(0)
     };
 
     assert_eq!(crash(&[]).stack[0].function, None);
@@ -167,8 +168,8 @@ fn the_build_id_decides_between_builds() {
     fs::rename(scratch.path("b/app"), scratch.path("b/renamed")).unwrap();
     assert_eq!(scratch.crash("log").stack[0].function, None);
     assert_gap(&scratch.crash("log"), "another build");
-    let given =
-        read(scratch.0.path(), &[scratch.path("log")], &[scratch.path("b/renamed")], &Default::default());
+    let paths = Paths { binaries: vec![scratch.path("b/renamed")], ..Paths::named([scratch.path("log")]) };
+    let given = read(scratch.0.path(), &paths, &Default::default());
     assert_at(&given.crashes[0].stack, "stale");
 }
 

@@ -206,7 +206,7 @@ fn only_a_named_path_is_complained_of() {
     assert_only_problem(&missing, "does not exist");
     assert_eq!(
         [empty.problems[0].severity, missing.problems[0].severity],
-        [Severity::Warning, Severity::Error]
+        [Severity::Error, Severity::Error]
     );
 }
 
@@ -217,7 +217,7 @@ fn paths_that_overlap_are_read_once_and_in_order() {
     outside.write("log", segv(1));
     let paths =
         [scratch.path("logs/a10"), scratch.path("logs"), scratch.path("./logs/"), outside.path("log")];
-    let reports = read(scratch.0.path(), &paths, &[], &Default::default());
+    let reports = read(scratch.0.path(), &Paths::named(paths), &Default::default());
     assert_eq!(origins(&reports.crashes), [outside.path("log").to_str().unwrap(), "logs/a2", "logs/a10"]);
 }
 

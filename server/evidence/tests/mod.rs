@@ -3,6 +3,7 @@
 mod archives;
 mod compiled;
 mod conffuzz;
+mod forms;
 mod logs;
 mod properties;
 
@@ -11,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use super::{Reports, read};
+use super::{Paths, Reports, read};
 use crate::finding::{Crash, Frame};
 
 struct Scratch(TempDir);
@@ -33,7 +34,7 @@ impl Scratch {
     }
 
     fn read(&self, path: &str) -> Reports {
-        read(self.0.path(), &[self.path(path)], &[], &Default::default())
+        read(self.0.path(), &Paths::named([self.path(path)]), &Default::default())
     }
 
     /// The crashes at `path`, which must give no problem.

@@ -1,6 +1,7 @@
 //! Crash reports in their many forms, from the command line to a finding.
 
 mod cpp;
+mod forms;
 mod saved;
 mod stored;
 mod tools;

@@ -34,7 +34,9 @@ fn a_file_that_is_parsed_whole_is_refused_by_name() {
     let files =
         ["compile_commands.json", ".civguard/findings/a.json", ".civguard/verdicts/b.json", "c.sarif"];
     files.iter().for_each(|file| huge(&project, file, r#"{"version": "2.1.0", "runs": ["#));
-    let warnings = survives(&project, "--findings c.sarif");
+    let ran = capped(&project, "check --findings c.sarif");
+    assert!(ran.status == Some(2) && ran.stdout.contains("1 open finding"), "{ran:?}");
+    let warnings = ran.stderr;
     assert!(files.iter().all(|file| warnings.contains(file)), "{warnings}");
     assert_eq!(warnings.matches("past the limit of").count(), files.len(), "{warnings}");
 }
@@ -119,6 +121,7 @@ fn an_archive_writes_nothing_and_expands_only_so_far() {
     let mut zeros = GzEncoder::new(Vec::new(), Compression::fast());
     zeros.write_all(&[0; 1 << 20]).unwrap();
     project.write("bomb.gz", zeros.finish().unwrap().repeat(3 << 10));
-    let warnings = survives(&project, "--findings bomb.gz");
-    assert!(warnings.contains("bomb.gz") && warnings.contains("2 GiB"), "{warnings}");
+    let ran = capped(&project, "check --findings bomb.gz");
+    assert!(ran.status == Some(2) && ran.stdout.contains("1 open finding"), "{ran:?}");
+    assert!(ran.stderr.contains("bomb.gz") && ran.stderr.contains("2 GiB"), "{ran:?}");
 }
