@@ -94,9 +94,12 @@ fn broken_up(text: &str) -> String {
     starts.replace_all(text, "\n$0").trim_start().to_owned()
 }
 
-/// Takes off the backticks of inline code, and the bars of a table's row.
+/// Takes off the backticks of inline code, the bars of a table's row, and what someone has added to point at a frame.
 fn without_quoting(line: &str) -> &str {
     let line = line.trim();
     let line = line.strip_prefix('|').and_then(|it| it.strip_suffix('|')).unwrap_or(line);
-    line.trim().trim_matches('`').trim()
+    let line = line.trim().trim_matches('`').trim();
+    let pointed = pattern!(r#"^(.*#\d.*\.\w+:\d+(?::\d+)?)(?:\*\*|\s+(?:<[-=<]|//|[^\x00-\x7f]))[^"]*$"#);
+    let found = line.contains('#').then(|| pointed.captures(line)).flatten();
+    found.and_then(|it| it.get(1)).map_or(line, |it| it.as_str())
 }

@@ -150,6 +150,11 @@ fn lines_that_were_joined_or_wrapped_are_put_right() {
         )
     });
     same("logs/name.lldb", &|log| log.replace("= signal SIG", "= SIG").replace("address: ", "address="));
+    for name in ["logs/handler.gdb", "logs/name.gcc-lsan"] {
+        for mark in ["**", "  <--- here (I think)", " // line 14"] {
+            same(name, &|log| log.replace("app.c:14\n", &format!("app.c:14{mark}\n")));
+        }
+    }
     same("logs/stale.valgrind-xml", &|log| log.lines().map(str::trim).collect());
     same("logs/stale.valgrind-xml", &|log| log[..log.find("</error>").unwrap()].into());
     let unmarked =

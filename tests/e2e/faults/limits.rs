@@ -7,7 +7,7 @@ use std::os::unix::fs::symlink;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
-use super::{capped, project, survives};
+use super::{capped, project};
 use crate::support::Project;
 
 const REPORT: &str =
