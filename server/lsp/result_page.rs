@@ -134,6 +134,9 @@ pub fn next_step(outcome: &Outcome, is_own_edit: bool) -> String {
         Some(Verdict::Unverified) => {
             format!("Supply what gate {} lacks, as it says below. {again}", first(GateStatus::NotRun))
         }
+        None if outcome.tried.is_empty() => {
+            format!("Write the check yourself, unless it is there already. {again}")
+        }
         _ if !is_own_edit => {
             format!(
                 "No template fits. Write the check yourself, or choose the quick fix that asks a model. {again}"

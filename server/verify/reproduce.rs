@@ -27,15 +27,15 @@ impl Verifier {
             let plan = match (self.unpatched.plan(crash).cloned(), self.before.clone(), &crash.injection) {
                 (Some(plan), ..) => Some(plan),
                 (_, None, _) => self.unpatched.past_plan(crash),
-                (_, Some(before), Some(injection)) => {
-                    self.crashes(&before, &injection.plan)?.then(|| injection.plan.clone())
+                (_, Some(before), Some(injection)) if self.crashes(&before, &injection.plan)? => {
+                    Some(injection.plan.clone())
                 }
-                (_, Some(_), None)
-                    if subject.is_reproduced() || std::mem::replace(&mut is_searched, true) =>
-                {
+                // Another value's guard can stop the plan, and leave this value's gap to other plans.
+                (_, Some(_), Some(_)) if finding.static_gap.is_none() => None,
+                (_, Some(_), _) if subject.is_reproduced() || std::mem::replace(&mut is_searched, true) => {
                     None
                 }
-                (_, Some(before), None) => self.find_plan(&before, finding, crash)?,
+                (_, Some(before), _) => self.find_plan(&before, finding, crash)?,
             };
             self.unpatched.keep_plan(crash, plan.clone());
             subject.plans.extend(plan.filter(|it| !subject.plans.contains(it)));

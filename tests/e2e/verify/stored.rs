@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{APP, Fuzzed, verdict};
+use crate::support::Project;
 
 const FETCH: &str = "    int n = pix_index();\n";
 const GUARD: &str = "    if (!is_in_domain(n, 0, 15))\n        return -1;\n";
@@ -113,4 +114,17 @@ fn a_second_fix_in_a_function_renews_the_verdict_on_the_first() {
         assert_eq!(fuzzed.statuses("pix_index"), ["closed"]);
     }
     assert!(fuzzed.project.read(APP).contains("is_string_mapped(name"));
+}
+
+#[test]
+fn a_finding_whose_plan_another_guard_stops_is_attacked_anew() {
+    let fuzzed = Fuzzed {
+        project: Project::copy_of("examples/thumbnail"),
+        home: Project::new(&[]),
+        findings: Vec::new(),
+    };
+    let fuzzed = Fuzzed { findings: fuzzed.project.findings(), ..fuzzed };
+    fuzzed.run(&["fix", "--id", fuzzed.id("pix_title"), "--apply"]);
+    let fixed = fuzzed.run(&["fix", "--id", fuzzed.id("pix_title_length"), "--format", "json"]).json();
+    assert_eq!(verdict(&fixed["results"][0]), "closed", "{fixed:#}");
 }
