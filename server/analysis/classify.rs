@@ -60,7 +60,6 @@ pub fn consequences(
     compartment: &Compartment,
     suspect: Option<&Suspect>,
 ) {
-    let is_null = crash.fault == Fault::BadAddress && crash.address.is_some_and(|address| address < 4096);
     let is_lock = matches!(&finding.usage, Some(Usage::Pass { callee }) if ["mutex", "rwlock", "spin_", "_cond_"].iter().any(|it| callee.contains(it)));
     let is_inside_lock = matches!(&finding.carrier, Some(Carrier::Field { field: Some(field), .. }) if field.contains("__data."));
     finding.category = match (finding.check, finding.class) {
@@ -105,8 +104,13 @@ pub fn consequences(
         (_, Some(Access::Read)) => Some(either(Capability::Read, Capability::ArbitraryRead)),
         _ => None,
     };
-    finding.capabilities =
-        crash.capabilities.iter().copied().chain(own).chain(is_null.then_some(Capability::Null)).collect();
+    finding.capabilities = crash
+        .capabilities
+        .iter()
+        .copied()
+        .chain(own)
+        .chain(crash.is_near_null().then_some(Capability::Null))
+        .collect();
     finding.capabilities.sort();
     finding.capabilities.dedup();
     let goals: &[Goal] = match finding.class {

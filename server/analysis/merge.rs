@@ -13,6 +13,13 @@ use crate::finding::{Cause, Confidence, Evidence, Finding, Role, Status};
 /// A finding with its ID.
 pub struct Keyed(Finding);
 
+impl Keyed {
+    /// Changes the finding, and keeps its ID.
+    pub fn map(self, change: impl FnOnce(Finding) -> Finding) -> Self {
+        Self(change(self.0))
+    }
+}
+
 /// An ID holds no line and no local name, and a path only to tell namesakes apart. So it survives edits, moves and
 /// the fix itself.
 fn id(finding: &Finding, parts: &[&str]) -> String {

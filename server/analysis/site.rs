@@ -22,12 +22,19 @@ pub struct Site {
 }
 
 /// `crashed_here` says that the crash was in the candidate's function itself, and in nothing that it called.
-pub fn choose(activations: &Activations, candidate: &Candidate, chain: &[Hop], crashed_here: bool) -> Site {
+/// With `is_plain`, nothing is known to have been altered, and a use that the value has survived is no place for its check.
+pub fn choose(
+    activations: &Activations,
+    candidate: &Candidate,
+    chain: &[Hop],
+    crashed_here: bool,
+    is_plain: bool,
+) -> Site {
     let function = |hop: &Hop| activations[hop.activation].function.clone();
     let consumed = chain.iter().enumerate().rev().filter(|(_, hop)| hop.is_named).find_map(|(index, hop)| {
         let (function, expr) = (function(hop), hop.expr?);
         let point = if index == 0 { function.graph().point(candidate.used.at) } else { hop.point };
-        if let Some(used) = earlier_consumption(&function, hop, point) {
+        if let Some(used) = earlier_consumption(&function, hop, point, is_plain) {
             return Some(Site {
                 unit: used.operand,
                 used: Some(used),
@@ -75,7 +82,7 @@ pub fn choose(activations: &Activations, candidate: &Candidate, chain: &[Hop], c
 }
 
 /// The first use that consumes the same value on every way to `point`.
-fn earlier_consumption(function: &Function, hop: &Hop, point: Point) -> Option<Use> {
+fn earlier_consumption(function: &Function, hop: &Hop, point: Point, is_plain: bool) -> Option<Use> {
     let graph = function.graph();
     // A use that the value has survived behind a mask is no place for its check.
     let is_masked = |used: &Use| {
@@ -97,7 +104,7 @@ fn earlier_consumption(function: &Function, hop: &Hop, point: Point) -> Option<U
         matches!(used.kind, UseKind::Index { .. }) && hop.is_changed && Some(used.operand) == hop.expr
     };
     let mut uses = function.uses().iter().filter(|&&it| !function.is_linear_address(it));
-    uses.find(|it| consumes(it) || is_subscript(it)).copied()
+    uses.find(|it| (!is_plain && consumes(it)) || is_subscript(it)).copied()
 }
 
 pub fn callee(function: &Function, call: ExprId) -> String {

@@ -20,6 +20,7 @@ mod lex;
 pub mod library;
 mod listing;
 mod name;
+pub mod names;
 mod outline;
 mod preprocess;
 mod program;

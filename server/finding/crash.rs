@@ -55,6 +55,10 @@ impl Crash {
         self.error.as_deref() == Some(CANARY)
     }
 
+    pub fn is_near_null(&self) -> bool {
+        self.fault == Fault::BadAddress && self.address.is_some_and(|address| address < 4096)
+    }
+
     /// The frames of all of the crash's stacks.
     pub fn frames(&self) -> impl Iterator<Item = &Frame> {
         self.stack.iter().chain(&self.freed_by).chain(&self.allocated_by)

@@ -30,7 +30,7 @@ pub struct Finding {
     pub id: String,
     pub evidence: Evidence,
     pub status: Status,
-    /// Why the finding has no site, or was dismissed or suppressed.
+    /// Why the finding has no site or no flow, was dismissed or suppressed, or is an overrun.
     pub reason: Option<String>,
     pub origins: Vec<String>,
     /// The IDs of the static findings that this one has absorbed.
@@ -44,6 +44,9 @@ pub struct Finding {
     /// For a crash, a use of its value that static analysis finds able to crash.
     #[serde(skip)]
     pub static_gap: Option<(Place, Option<Gap>)>,
+    /// The line that a crash's report names, where the use that fits is on another.
+    #[serde(skip)]
+    pub moved_from: Option<u32>,
     /// Its pointer leads to a boundary layer's copy, and only what the text there leads to is unchecked.
     #[serde(skip)]
     pub is_of_text: bool,
@@ -152,6 +155,11 @@ impl Finding {
         self.error.as_deref() == Some("decoy")
     }
 
+    /// Whether it is a crash to which no flow from the interface was found.
+    pub fn lacks_flow(&self) -> bool {
+        self.status == Status::Unproved && self.evidence == Evidence::Fuzzer
+    }
+
     /// Whether its checks stop crashes, and pass the victim's own memory.
     pub fn is_only_mapped(&self) -> bool {
         self.gap == Some(Gap::OnlyMapped)
@@ -166,7 +174,11 @@ impl Finding {
 
     /// Whether a guard is to be offered for it.
     pub fn needs_guard(&self) -> bool {
-        if self.is_only_mapped() { self.can_be_tightened() } else { self.status.needs_guard() }
+        if self.is_only_mapped() {
+            self.can_be_tightened()
+        } else {
+            self.status.needs_guard() && !self.lacks_flow()
+        }
     }
 
     pub fn is_left_open(&self) -> bool {

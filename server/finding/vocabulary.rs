@@ -37,7 +37,7 @@ words! {
     Status {
         #[default]
         Open = "open",
-        /// Static analysis has neither proved its uses safe, nor seen what they lack.
+        /// Static analysis has neither proved its uses safe nor seen what they lack, or no flow to a crash was found.
         Unproved = "unproved",
         /// A fitting check is there, and has not been verified.
         Guarded = "guarded",
@@ -124,6 +124,10 @@ words! {
         Refetched = "refetched",
         /// The check stops crashes, and passes the victim's own memory and handles.
         OnlyMapped = "only-mapped",
+        /// The pointer is good, and its block is shorter than the use.
+        Overrun = "overrun",
+        /// The program has crashed with the check in place.
+        Crashed = "crashed",
         Uninitialized = "uninitialized",
         Padding = "padding",
     }

@@ -45,7 +45,7 @@ use self::oracles::Test;
 pub use self::rebase::moved;
 use crate::c::{Name, Program, Type};
 use crate::checks::Shape;
-use crate::finding::{Edit, Finding, Patch, Place, Refusal, Role, Strategy, Technique};
+use crate::finding::{Edit, Finding, Gap, Patch, Place, Refusal, Role, Strategy, Technique};
 use crate::policy::{Bound, Policy};
 
 /// With more, those outside the site's function are left to one check at the boundary.
@@ -97,7 +97,13 @@ fn write(
         Strategy::Boundary => (finding.boundary.as_ref().ok_or(NO_BOUNDARY), &[][..]),
     };
     let first = first.map_err(|reason| Refusal::Unfit(reason.into()))?;
-    if finding.is_decoy() {
+    if finding.lacks_flow() {
+        return Err(Refusal::Unfit("No flow from the interface to this crash was found.".into()));
+    } else if let Some(advice) = finding.reason.as_ref().filter(|_| finding.gap == Some(Gap::Overrun)) {
+        return Err(Refusal::Unfit(advice.clone()));
+    } else if finding.gap == Some(Gap::Crashed) {
+        return Err(Refusal::Unfit("The program has crashed with such a check in place.".into()));
+    } else if finding.is_decoy() {
         let reason = "No oracle can tell which files, commands or hosts are meant. `civguard contain` is a mitigation.";
         return Err(Refusal::Unfit(reason.into()));
     }

@@ -19,6 +19,7 @@ pub fn headline(finding: &Finding) -> String {
         (Status::Narrowed, _) => format!("{kind} in {unit} is narrowed. {}", reason.trim_end_matches('.')),
         (_, None) => format!("crash not placed: {reason}"),
         (Status::Suppressed, _) => format!("{kind} in {unit} is suppressed: {reason}"),
+        _ if finding.lacks_flow() => reason.into(),
         (Status::Unproved, _) => format!("{kind} in {unit} is neither shown nor ruled out"),
         (Status::Guarded, _) => format!("{kind} in {unit} is guarded, and not yet verified"),
         (Status::Contained, _) => format!("{kind} in {unit} is contained, which is a mitigation and no fix"),
@@ -70,6 +71,8 @@ fn gap(gap: Gap) -> &'static str {
         Gap::IgnoredCheck => "it is used even when its check fails",
         Gap::Refetched => "it is fetched again after its check, so check and use one copy",
         Gap::OnlyMapped => "its check stops crashes only, and passes the victim's own memory and handles",
+        Gap::Overrun => "its block is shorter than this use, so check the length",
+        Gap::Crashed => "the program has crashed with its check in place",
         Gap::Uninitialized | Gap::Padding => "clear all of it with `memset` or `calloc` first",
     }
 }
@@ -91,6 +94,9 @@ pub fn summary(finding: &Finding, subject: &str) -> String {
 }
 
 fn kind(finding: &Finding) -> String {
+    if finding.lacks_flow() {
+        return "crash".into();
+    }
     let doubt = if finding.confidence == Confidence::Low { "possible " } else { "" };
     finding.class.map_or(format!("{doubt}CIV"), |class| format!("{doubt}{class} CIV"))
 }
@@ -226,6 +232,9 @@ fn capability_of_use(finding: &Finding) -> Option<Capability> {
 
 /// What has to hold, and the oracle that tests it.
 pub fn check(finding: &Finding) -> Option<String> {
+    if finding.gap == Some(Gap::Overrun) && finding.status == Status::Open {
+        return finding.reason.clone();
+    }
     let Some(check) = finding.check else { return finding.gap.map(|it| gap(it).into()) };
     let gap = finding.gap.map_or(String::new(), |it| format!("; {}", gap(it)));
     if finding.is_only_mapped() && finding.isolation.is_none() {

@@ -9,7 +9,7 @@ use super::escape::printable;
 use super::excerpt::excerpt;
 use super::expressions::{by_expression, other_ways};
 use super::{count, join, sentences};
-use crate::finding::{Confidence, Coverage, Evidence, Finding, Place, Problem, Severity, Status};
+use crate::finding::{Confidence, Coverage, Evidence, Finding, Gap, Place, Problem, Severity, Status};
 use crate::text::{Span, Text};
 
 pub struct Terminal<'a> {
@@ -31,7 +31,8 @@ impl Terminal<'_> {
 
     /// What is left open, worst first, and a summary. `all` adds what is unproved, suppressed or dismissed.
     pub fn findings(&self, findings: &[Finding], coverage: Option<&Coverage>, all: bool) -> String {
-        let is_listed = |it: &&Finding| all || (it.fails() && it.status != Status::Unproved);
+        let is_listed =
+            |it: &&Finding| all || (it.fails() && (it.status != Status::Unproved || it.lacks_flow()));
         let mut listed: Vec<_> = findings.iter().filter(is_listed).collect();
         listed.sort_by_key(|finding| {
             let worst = finding.capabilities.iter().min();
@@ -68,7 +69,7 @@ impl Terminal<'_> {
     /// `group` are the findings of one expression, of which the first is shown.
     fn finding(&self, group: &[&Finding], site: &Place) -> String {
         let finding = group[0];
-        let is_open = finding.status.needs_guard();
+        let is_open = finding.status.needs_guard() && !finding.lacks_flow();
         let label = format!("`{}` {}", site.function, sentences::site_action(finding, site));
         let id = format!("{} ({}, {} confidence)", finding.id, sentences::basis(finding), finding.confidence);
         let mitigation = finding.is_decoy() && finding.status == Status::Open;
@@ -77,12 +78,18 @@ impl Terminal<'_> {
             (
                 "check",
                 sentences::check(&Finding {
-                    gap: finding.gap.filter(|_| finding.is_leak()),
+                    gap: finding.gap.filter(|&it| finding.is_leak() || it == Gap::Overrun),
                     ..finding.clone()
                 })
                 .filter(|_| is_open),
             ),
             ("mitigation", mitigation.then(|| format!("civguard contain --id {}", finding.id))),
+            (
+                "moved",
+                finding
+                    .moved_from
+                    .map(|it| format!("from line {it} of the report, where the source has changed")),
+            ),
             ("also", self.further(finding)),
             ("id", Some(id)),
             ("also from", other_ways(&group[1..])),
@@ -156,6 +163,8 @@ fn summary(findings: &[Finding], all: bool) -> String {
     let dismissed = crashes(&|it| it.status == Status::Dismissed);
     let unplaced = crashes(&|it| it.status != Status::Dismissed && it.site.is_none());
 
+    let flowless = crashes(&Finding::lacks_flow);
+    let unproved = findings.iter().filter(|it| it.status == Status::Unproved && !it.lacks_flow()).count();
     let statics =
         findings.iter().filter(|it| it.status == Status::Open && it.evidence == Evidence::Static).count();
     let is_enough = findings.iter().all(|it| it.status != Status::Narrowed || !it.is_left_open());
@@ -163,13 +172,14 @@ fn summary(findings: &[Finding], all: bool) -> String {
     let known = findings.iter().filter(|it| it.is_left_open() && !it.fails()).count();
 
     let others = [
-        (placed(Status::Unproved), format!("{} unproved", placed(Status::Unproved))),
+        (unproved, format!("{unproved} unproved")),
         (known, format!("{known} in the baseline")),
         (placed(Status::Contained), format!("{} contained and still open", placed(Status::Contained))),
         (placed(Status::Guarded), format!("{} guarded and not yet verified", placed(Status::Guarded))),
         (placed(Status::Narrowed), format!("{} {narrowed}", placed(Status::Narrowed))),
         (placed(Status::Closed), format!("{} closed", placed(Status::Closed))),
         (suppressed, format!("{suppressed} suppressed")),
+        (flowless, count(flowless, "crash", "crashes") + " with no flow from the interface"),
         (unplaced, count(unplaced, "crash", "crashes") + " not placed"),
         (dismissed, count(dismissed, "crash", "crashes") + " dismissed"),
     ];
@@ -180,7 +190,7 @@ fn summary(findings: &[Finding], all: bool) -> String {
     if open > 0 {
         out += "`civguard explain --id ID` tells a finding's story, and `civguard fix --id ID` writes its guard.\n";
     }
-    if !all && placed(Status::Unproved) > 0 {
+    if !all && unproved > 0 {
         out += "An unproved value may be safe, and fails the check until it is suppressed or in the baseline. `--all` lists those.\n";
     }
     if !all && suppressed + dismissed + known > 0 {

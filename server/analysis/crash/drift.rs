@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rustc_hash::FxHashMap;
 
 use super::weights;
-use crate::c::{ExprId, Function, Source, library};
+use crate::c::{ExprId, Function, Source, Use, library};
 use crate::finding::{Crash, Frame};
 use crate::text::Span;
 
@@ -20,6 +20,9 @@ pub struct Expected {
     pub column: Option<u32>,
     /// Nothing in the stack suggests that this file has changed.
     pub is_exact: bool,
+    /// The frame's own call, or one near it, shows how far the line has moved.
+    pub is_anchored: bool,
+    reported: Option<u32>,
     /// The line is one of today's text, so nothing has to be allowed for.
     is_followed: bool,
 }
@@ -89,14 +92,53 @@ impl Expected {
     pub fn new(function: &Function, frame: &Frame, anchors: &[Anchor]) -> Self {
         let &Frame { line: Some(line), column, is_followed, .. } = frame else { return Self::default() };
         if is_followed {
-            return Self { line: Some(line.into()), column, is_exact: true, is_followed };
+            return Self { line: Some(line.into()), column, is_exact: true, is_followed, ..Self::default() };
         }
         let own = anchors.iter().filter(|anchor| anchor.source.name == function.source.name);
         let nearest = own.min_by_key(|anchor| anchor.reported.abs_diff(line));
         let is_exact = nearest.map_or(anchors.iter().all(|it| it.drift == 0), |anchor| anchor.drift == 0);
         let expected = i64::from(line) + nearest.map_or(0, |anchor| anchor.drift);
         let is_inside = gap(&function.source, function.span, expected) == 0;
-        Self { line: Some(expected), column, is_exact: is_exact && is_inside, is_followed }
+        let is_anchored = nearest.is_some_and(|it| it.reported == line);
+        let is_exact = is_exact && is_inside;
+        Self { line: Some(expected), column, is_exact, is_anchored, reported: Some(line), is_followed }
+    }
+
+    /// Whether `span` can be on the line. A report may count all of the guards before it, some or none.
+    pub fn can_be_at(&self, function: &Function, span: Span) -> bool {
+        let [first, last] = lines_of(&function.source, span).map(|it| function.source.saved_line(it));
+        let most = first.0.guard_lines_before(first.1).1;
+        let is_within = |line| {
+            !self.is_followed && gap_to(i64::from(first.1) - i64::from(most), last.1.into(), line) == 0
+        };
+        self.is_at(function, span) || self.line.is_some_and(is_within)
+    }
+
+    /// Whether `span` is on the very line that the report names, in the saved text.
+    pub fn is_as_reported(&self, function: &Function, span: Span) -> bool {
+        let [first, last] = lines_of(&function.source, span).map(|it| function.source.saved_line(it).1);
+        self.reported.is_some_and(|it| (first..=last).contains(&it))
+    }
+
+    /// The reported line, if `span` is not on it, even without the guards and the unsaved edits.
+    pub fn moved_from(&self, function: &Function, span: Span) -> Option<u32> {
+        self.reported.filter(|&it| gap(&function.source, span, it.into()) != 0)
+    }
+
+    /// Whether the report counts the lines of the guards before `used`, so that those were in the program that crashed.
+    pub fn has_guards(&self, function: &Function, used: Use) -> bool {
+        let (source, span) = (&*function.source, function[used.at].span);
+        let (saved, line) = source.saved_line(source.lines().line(span.start));
+        let mut others =
+            function.uses().iter().filter(|it| function.text(it.operand) == function.text(used.operand));
+        let is_older = |it: &Use| {
+            self.is_at(function, function[it.at].span) && !self.is_as_reported(function, function[it.at].span)
+        };
+        self.is_as_reported(function, span)
+            && saved.text() == source.text()
+            && saved.guard_lines_before(line).0
+                > saved.guard_lines_before(source.lines().line(function.span.start)).0
+            && !others.any(is_older)
     }
 
     fn gap(&self, source: &Source, span: Span, line: i64) -> i64 {

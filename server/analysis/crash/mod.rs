@@ -4,12 +4,15 @@ pub(super) mod activation;
 pub(super) mod confidence;
 pub(super) mod cpp;
 mod description;
+mod dismissal;
 pub(super) mod drift;
+mod elimination;
 mod guard;
 pub(super) mod injection;
 pub(super) mod landmarks;
 pub(super) mod link;
 pub(super) mod locate;
+mod overrun;
 pub(super) mod rank;
 pub(super) mod search;
 pub(super) mod stack;
@@ -59,25 +62,29 @@ pub fn analyze(
     let mut units: Vec<Arc<Unit>> =
         stack.levels.iter().filter_map(|it| Some(it.function.as_ref()?.unit.clone())).collect();
     units.dedup_by(|a, b| Arc::ptr_eq(a, b));
-    let is_self_inflicted = stack.crashed().is_some_and(|level| level.side == Some(Side::Attacker));
+    let is_self_inflicted = dismissal::is_self_inflicted(interface, &stack);
     if units.is_empty() && !is_self_inflicted {
         units = interface.units_declaring(crash);
     }
     let mut suspects = suspects(attack, crash, &units);
     suspects.extend(injection::suspect(interface, crash, &units));
-    let case = Case { policy, interface, crash, stack: &stack, suspects: &suspects };
+    let linker = Linker { interface, stack: &stack, crash, suspects: &suspects };
+    let case =
+        Case { policy, interface, crash, stack: &stack, suspects: &suspects, is_plain: linker.is_plain() };
     if is_self_inflicted {
         let name = stack
             .crashed()
             .and_then(|level| level.name())
             .map_or("its own code".into(), |it| format!("its own `{it}`"));
-        return (
-            DISMISSED,
-            case.without_site(Status::Dismissed, format!("{} crashed in {name}", case.attacker())),
+        let hint = case.is_plain.then(|| dismissal::untested_result(interface, &stack, crash)).flatten();
+        let reason = format!(
+            "{} crashed in {name}{}",
+            case.attacker(),
+            hint.map_or(String::new(), |it| format!(", but {it}"))
         );
+        return (DISMISSED, case.without_site(Status::Dismissed, reason));
     }
     let mut activations = Activations::new(&stack, interface);
-    let linker = Linker { interface, stack: &stack, suspects: &suspects };
     let candidates = Search { policy, crash, linker, activations: &mut activations }.run();
     let is_traced =
         candidates.first().and_then(|best| best.link.as_ref()).is_some_and(|link| link.suspect.is_some());
@@ -130,9 +137,42 @@ struct Case<'a> {
     crash: &'a Crash,
     stack: &'a Stack<'a>,
     suspects: &'a [Suspect],
+    /// Nothing is known to have been altered.
+    is_plain: bool,
 }
 
 impl<'a> Case<'a> {
+    /// Only a flow blames the interface for a plain report.
+    fn unless_plain(&self, keyed: Keyed) -> Keyed {
+        if !self.is_plain {
+            return keyed;
+        }
+        keyed.map(|it| {
+            let unit = it
+                .site
+                .as_ref()
+                .and_then(|it| it.unit.as_ref())
+                .map_or("this crash".into(), |it| format!("`{it}`"));
+            let is_cpp = self.stack.crashed().is_some_and(|it| it.cpp.is_some());
+            let why = if is_cpp { ", since C++ is not analysed" } else { "" };
+            let reason = Some(format!("no flow from the interface to {unit} was found{why}"));
+            let (attacker, victim, model, check, gap, category, cwe, impact) = Default::default();
+            Finding {
+                status: Status::Unproved,
+                reason,
+                attacker,
+                victim,
+                model,
+                check,
+                gap,
+                category,
+                cwe,
+                impact,
+                ..it
+            }
+        })
+    }
+
     fn attacker(&self) -> String {
         if self.interface.attack.is_outward {
             self.interface.attack.attacker().into()
@@ -231,7 +271,7 @@ impl<'a> Case<'a> {
         );
         self.classify_untraced(&mut finding);
         injection::complete(self.interface, self.crash, &mut finding);
-        merge::by_site(finding, "")
+        self.unless_plain(merge::by_site(finding, ""))
     }
 
     /// The line that crashed, if it is C++.
@@ -251,7 +291,7 @@ impl<'a> Case<'a> {
         finding.notes.insert(0, note.into());
         self.classify_untraced(&mut finding);
         injection::complete(self.interface, self.crash, &mut finding);
-        Some(merge::by_site(finding, &mark))
+        Some(self.unless_plain(merge::by_site(finding, &mark)))
     }
 
     fn at_boundary(&self) -> Option<Keyed> {
@@ -274,6 +314,8 @@ impl<'a> Case<'a> {
             format!("`{path}` can be {files}; say which with `path_map` under `[findings]` in the policy")
         } else if levels.is_empty() {
             "the report has no stack".into()
+        } else if self.stack.crashed().is_some_and(|it| it.side == Some(Side::Attacker)) {
+            "the innermost frames have no names, and can be a callback's; name the binary in `binaries` under `[findings]` in the policy".into()
         } else if levels.iter().all(|level| level.frame.is_sanitizer || level.frame.file.is_none()) {
             "the stack has no source lines; name the binary in `binaries` under `[findings]` in the policy"
                 .into()
@@ -292,7 +334,7 @@ impl<'a> Case<'a> {
         );
         let activations = &*activations;
         let crashed_here = activations[best.activation].level.is_some_and(|level| level == 0);
-        let site = site::choose(activations, best, &chain, crashed_here);
+        let site = site::choose(activations, best, &chain, crashed_here, self.is_plain);
         let suspect = link.and_then(|link| link.suspect).map(|index| &self.suspects[index]);
         let file = Some(site.function.source.name.as_str());
         // A value that the fuzzer left alone is on the way to the crash, but is not its cause.
@@ -323,6 +365,23 @@ impl<'a> Case<'a> {
         finding.confidence = confidence;
         finding.notes.splice(0..0, notes);
 
+        let (function, level) = (&*activations[best.activation].function, activations[best.activation].level);
+        let expected = level.map(|it| self.stack.levels[it].expected);
+        finding.moved_from = match self.stack.victims().next() {
+            Some((crashed, _)) if level != Some(crashed) => {
+                self.stack.levels[crashed].frame.line.filter(|_| self.is_plain)
+            }
+            _ => expected.and_then(|it| it.moved_from(function, function[best.used.at].span)),
+        };
+        finding.notes.extend(
+            finding
+                .moved_from
+                .map(|it| format!("The report names line {it}, where today's source has no use that fits.")),
+        );
+        if link.is_none() && self.is_plain {
+            return self.unless_plain(merge::by_site(finding, &mark(activations, &site, cause)));
+        }
+
         let crashed = suspect.and_then(|it| it.value?.exact()).map(i128::from);
         let verdict = guard::verdict(self.interface, activations, best, &site, &chain, crashed);
         finding.gap = match verdict {
@@ -333,6 +392,23 @@ impl<'a> Case<'a> {
         // A canary is mapped, so only a check of ownership guards against it.
         if verdict == Verdict::Met || (verdict == Verdict::OnlyMapped && !self.crash.hit_canary()) {
             finding.status = Status::Guarded;
+        }
+        if self.is_plain && overrun::is_overrun(self.crash, &self.interface.contracts, &site) {
+            let is_owned = verdict == Verdict::Met && self.interface.attack.compartment.protects_memory();
+            let is_guarded = is_owned
+                || (verdict.cannot_crash()
+                    && overrun::has_bounded_check(self.crash, &self.interface.contracts, &site))
+                || overrun::has_new_test(&site, expected);
+            finding.status = Status::Guarded;
+            if !is_guarded {
+                overrun::describe(self.crash, &site, &mut finding);
+            }
+        }
+        if finding.status == Status::Guarded
+            && self.crash.injection.is_none()
+            && expected.is_some_and(|it| it.has_guards(function, best.used))
+        {
+            (finding.status, finding.gap) = (Status::Open, Some(Gap::Crashed));
         }
         injection::complete(self.interface, self.crash, &mut finding);
         merge::by_site(finding, &mark(activations, &site, cause))

@@ -1,5 +1,6 @@
 //! How well a use fits what the report says of the crash, wherever its value comes from.
 
+use super::drift::Expected;
 use super::stack::Level;
 use super::trace::is_argument_list;
 use super::weights;
@@ -8,6 +9,7 @@ use crate::c::{ExprKind, Function, Type, Use, UseKind};
 use crate::checks::{self, Conversion, Parameter, Shape};
 use crate::finding::{Access, Crash, Fault};
 use crate::policy::Policy;
+use crate::text::Span;
 
 /// Whether a use can crash at all. Checks and the machinery of variable arguments cannot.
 pub fn is_candidate(policy: &Policy, function: &Function, used: Use) -> bool {
@@ -29,7 +31,7 @@ pub fn fit(crash: &Crash, inner: &[Level], function: &Function, used: Use) -> f3
     fit_to_stack(crash, inner, function, used) + fit_to_fault(crash, function, used) + changed
 }
 
-fn fit_to_stack(crash: &Crash, inner: &[Level], function: &Function, used: Use) -> f32 {
+pub fn fit_to_stack(crash: &Crash, inner: &[Level], function: &Function, used: Use) -> f32 {
     let UseKind::Argument(_) = used.kind else {
         // ASan's own frames can also stand for a plain access, such as the copy of a struct.
         let is_plain = inner.iter().all(|level| {
@@ -66,7 +68,7 @@ fn fit_to_stack(crash: &Crash, inner: &[Level], function: &Function, used: Use) 
     }
 }
 
-fn fit_to_fault(crash: &Crash, function: &Function, used: Use) -> f32 {
+pub fn fit_to_fault(crash: &Crash, function: &Function, used: Use) -> f32 {
     let ty = function.type_of(used.operand);
     let (is_pointer, is_integer) = (function.unit.is_pointer(&ty), function.unit.is_integer(&ty));
     let (parameter, conversion) = match used.kind {
@@ -100,7 +102,6 @@ fn fit_to_fault(crash: &Crash, function: &Function, used: Use) -> f32 {
         (Some(access), Some(is_write)) if (access == Access::Write) != is_write => weights::WRONG_ACCESS,
         _ => 0.0,
     };
-    let is_near_null = crash.address.is_some_and(|address| address < 4096);
     let kind = match crash.fault {
         _ if is_argument_list(function, used.operand) => 0.0,
         Fault::BadSize if matches!(parameter, Some(Parameter::Size | Parameter::Length)) => {
@@ -111,7 +112,8 @@ fn fit_to_fault(crash: &Crash, function: &Function, used: Use) -> f32 {
         Fault::BadFree | Fault::Stale if is_integer => weights::WRONG_TYPE,
         Fault::BadAddress if matches!(parameter, Some(Parameter::Size)) => weights::WRONG_TYPE,
         Fault::BadAddress if is_integer => {
-            weights::NUMBER_AT_BAD_ADDRESS - if is_near_null { weights::NUMBER_NEAR_NULL_DOUBT } else { 0.0 }
+            weights::NUMBER_AT_BAD_ADDRESS
+                - if crash.is_near_null() { weights::NUMBER_NEAR_NULL_DOUBT } else { 0.0 }
         }
         Fault::OutOfBounds if is_pointer => weights::POINTER_OUT_OF_BOUNDS,
         _ => 0.0,
@@ -126,6 +128,14 @@ fn fit_to_fault(crash: &Crash, function: &Function, used: Use) -> f32 {
         } else {
             0.0
         }
+}
+
+/// Inside the operand, the column is that of the operand's own load.
+pub fn is_at_column(expected: Expected, function: &Function, used: Use) -> bool {
+    let (at, operand) = (function[used.at].span, function[used.operand].span);
+    expected.has_column_in(function, at)
+        && (!expected.has_column_in(function, operand)
+            || expected.has_column_in(function, Span { end: at.start + 1, ..at }))
 }
 
 /// How many bytes after the pointer a dereference starts, and how many it touches.

@@ -3,8 +3,10 @@
 
 use rustc_hash::FxHashMap;
 
-use super::activation::{ActivationId, Activations};
+use super::activation::{Activation, ActivationId, Activations};
+use super::elimination::Elimination;
 use super::link::{Link, Linker};
+use super::locate::keep_best;
 use super::rank::{self, extent};
 use super::suspect::Altered;
 use super::trace::Trace;
@@ -45,8 +47,9 @@ impl Search<'_, '_> {
         let on_stack = self.activations.on_stack();
         let mut found = Vec::new();
         if let Some(&innermost) = on_stack.first() {
-            self.trace(self.candidates(innermost, 0.0), &mut found);
-            if !self.is_convincing(&found) {
+            let (own, is_believed) = self.left(innermost);
+            self.trace(own, &mut found);
+            if !is_believed && !self.is_convincing(&found) {
                 let moved = self.in_callees(innermost);
                 self.trace(moved, &mut found);
             }
@@ -60,6 +63,32 @@ impl Search<'_, '_> {
         let least = found.first().map_or(0.0, |best| best.score - weights::RIVAL_MARGIN);
         found.retain(|candidate| candidate.score >= least);
         found
+    }
+
+    /// The uses of the crashed function that the report leaves, and whether those are all on its line.
+    fn left(&self, crashed: ActivationId) -> (Vec<Candidate>, bool) {
+        let (mut all, levels) = (self.candidates(crashed, 0.0), &self.linker.stack.levels);
+        let Activation { function, level, .. } = &self.activations[crashed];
+        let Some(level) = level.filter(|_| self.linker.is_plain()) else { return (all, false) };
+        let (contracts, expected) = (&self.linker.interface.contracts, levels[level].expected);
+        let elimination = Elimination { crash: self.crash, contracts, function, inner: &levels[..level] };
+        all.retain(|it| elimination.is_possible(it.used));
+        let is_on_line = |it: &Candidate| expected.can_be_at(function, function[it.used.at].span);
+        let is_believed = (expected.is_exact && elimination.fits_line(expected))
+            || (expected.is_anchored && all.iter().any(is_on_line));
+        if is_believed {
+            all.retain(is_on_line);
+            keep_best(&mut all, |it| {
+                (elimination.details(it.used), rank::is_at_column(expected, function, it.used))
+            });
+        } else {
+            for it in &mut all {
+                let misses = elimination.details(it.used).into_iter().filter(|it| !it).count();
+                it.fit += weights::MISSED_DETAIL * misses as f32;
+                it.score = it.fit;
+            }
+        }
+        (all, is_believed)
     }
 
     /// Whether a statement that fits the report uses the likeliest altered value.
@@ -81,15 +110,9 @@ impl Search<'_, '_> {
             let inner = if level.is_none_or(|level| level == crashed) { &levels[..crashed] } else { &[] };
             let mut fit = prior + rank::fit(self.crash, inner, function, used);
             if let Some(expected) = level.map(|level| levels[level].expected) {
-                let (at, operand) = (function[used.at].span, function[used.operand].span);
                 let weight = if level == Some(crashed) { 1.0 } else { weights::OUTER_LINE_SHARE };
-                fit += weight * expected.fit(function, at);
-                if expected.has_column_in(function, at) {
-                    // Inside the operand, the column is that of the operand's own load.
-                    let is_own = expected.has_column_in(function, operand)
-                        && !expected.has_column_in(function, crate::text::Span { end: at.start + 1, ..at });
-                    fit += if is_own { 0.0 } else { weights::AT_COLUMN };
-                }
+                fit += weight * expected.fit(function, function[used.at].span);
+                fit += if rank::is_at_column(expected, function, used) { weights::AT_COLUMN } else { 0.0 };
             }
             Candidate { activation, used, fit, link: None, score: fit }
         };

@@ -6,6 +6,7 @@ use super::cpp;
 use super::drift::{Anchor, Expected, Sightings, calls_of};
 use super::locate::{Location, locate};
 use crate::analysis::attack::{Attack, Side};
+use crate::analysis::interface::{Interface, spells_in};
 use crate::c::{Function, Name, Program, Source};
 use crate::finding::{Crash, Frame, Place};
 use crate::policy::Policy;
@@ -60,7 +61,13 @@ impl<'a> Stack<'a> {
         let mut callers_side = None;
         for level in levels.iter_mut().rev() {
             if level.location.source().is_some() || level.cpp.is_some() {
-                level.side = level.side.or(callers_side).or(Some(Side::Victim));
+                // A function in a header serves its caller, unless the victim hands it over.
+                let is_callback = level.name().map(Name::from).is_some_and(|name| {
+                    level.side.is_none()
+                        && callers_side == Some(Side::Attacker)
+                        && program.summed_up().any(|it| attack.is_victims(it) && it.takes_address(name))
+                });
+                level.side = level.side.or(callers_side.filter(|_| !is_callback)).or(Some(Side::Victim));
             }
             callers_side = level.side.or(callers_side);
             level.function = parse(program, level).filter(|_| level.side == Some(Side::Victim));
@@ -93,6 +100,19 @@ impl<'a> Stack<'a> {
     pub fn victims(&self) -> impl Iterator<Item = (usize, &Arc<Function>)> {
         let own = self.levels.iter().enumerate().take_while(|(_, level)| level.side != Some(Side::Attacker));
         own.filter_map(|(index, level)| Some((index, level.function.as_ref()?)))
+    }
+
+    /// Whether the object that the access has left is the victim's: a variable of a function on the stack, or a block
+    /// that it has allocated itself.
+    pub fn has_made_block(&self, interface: &Interface, crash: &Crash) -> bool {
+        if let Some(name) = crash.block.as_ref().and_then(|it| it.variable.as_deref()) {
+            return self.victims().any(|(_, it)| spells_in(&it.source.text()[it.span.range()], name));
+        }
+        let (frames, attack) = (&crash.allocated_by[..], interface.attack);
+        let located = frames.iter().zip(locate(interface.program, interface.policy, frames));
+        let mut sides =
+            located.filter_map(|(frame, it)| attack.side_of(frame, it.source().map(|it| &**it))).peekable();
+        sides.peek() == Some(&Side::Victim) && (!attack.is_outward || sides.all(|it| it == Side::Victim))
     }
 
     /// Whether the attacker called the function at `index`, perhaps through a third party's code.

@@ -53,6 +53,8 @@ pub const NUMBER_NEAR_NULL_DOUBT: f32 = 1.5;
 pub const POINTER_OUT_OF_BOUNDS: f32 = -0.5;
 /// The operand is the address of a variable, an array or a function.
 pub const ADDRESS_OF_VARIABLE: f32 = -2.0;
+/// For each detail of a plain report that the use does not fit, where its line has moved.
+pub const MISSED_DETAIL: f32 = -2.0;
 
 // Scores: a use, against the reported line and column.
 
@@ -124,6 +126,10 @@ pub const FIELD_PER_POINTER: f32 = 0.3;
 pub const INSIDE_STRUCT: f32 = 1.0;
 /// What an argument points to directly costs this instead.
 pub const BEHIND_ARGUMENT: f32 = 0.7;
+/// The report shows where the block was allocated, and this entry is not on that stack.
+pub const ENTRY_OFF_ALLOCATION: f32 = 1.0;
+/// Some way to the use passes no such call.
+pub const CALL_ON_SOME_WAYS: f32 = 0.2;
 
 // Doubts: one hop of a trace.
 

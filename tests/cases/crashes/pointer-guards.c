@@ -121,7 +121,7 @@ int main(void) {
     return copy[0];
 }
 //- lib.c
-const char *lib_key(void) { static char key[8]; return key; }
+const char *lib_key(void) { return (char *)0x7000; }
 
 //= a check of all that is copied does
 #include <string.h>
@@ -137,7 +137,7 @@ int main(void) {
     return copy[0];
 }
 //- lib.c
-const char *lib_key(void) { static char key[8]; return key; }
+const char *lib_key(void) { return (char *)0x7000; }
 
 //= a check for reading does not guard a write
 #include "civguard.h"

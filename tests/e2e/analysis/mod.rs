@@ -86,6 +86,11 @@ fn sites_from_clang() {
 }
 
 #[test]
+fn only_a_flow_blames_the_interface() {
+    check("crashes/blame.c", |case| placed(case, "gcc", ASAN));
+}
+
+#[test]
 fn real_c() {
     check("crashes/dialects.c", |case| placed(case, "gcc", ASAN));
 }

@@ -34,6 +34,7 @@ fn a_crash_is_shown_at_its_line() {
     let files =
         [("civguard.toml", POLICY), ("lib/lib.cc", LIBRARY), ("src/view.h", VIEW), ("src/main.cpp", MAIN)];
     let project = Project::new(&files);
+    project.write("plain.c", "int *lib_get(int how);\nvoid start(void) { lib_get(0); }\n");
     let built = project.exec("g++", &["-g", "-fsanitize=address", "src/main.cpp", "lib/lib.cc", "-o", "app"]);
     assert_eq!(built.status, Some(0), "{built:?}");
     let crash = |arguments: &[&str]| {

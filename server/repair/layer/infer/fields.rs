@@ -2,9 +2,10 @@
 //!
 //! What lies in the library's own memory can change after any check, so its fields are left to guards at their uses.
 
+use super::Entry;
 use super::pointers::Usage;
-use super::{Entry, names};
 use crate::analysis::{Part, Reliance};
+use crate::c::names;
 use crate::c::{Record, Type, Unit};
 use crate::checks::Shape;
 use crate::finding::Carrier;

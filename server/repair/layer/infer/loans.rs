@@ -1,7 +1,8 @@
 //! What the host hands to a function, and what the library may therefore hand back.
 
 use super::fields::all_fields;
-use super::{Entry, Interface, names};
+use super::{Entry, Interface};
+use crate::c::names;
 use crate::c::{ExprId, ExprKind, Function, Type};
 use crate::checks::Call;
 use crate::finding::Finding;

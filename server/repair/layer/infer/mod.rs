@@ -1,13 +1,12 @@
 //! Infers contracts from the declarations, from what the host's uses require, and from crashes.
 //!
 //! A value is checked only where the host relies on it, and only for what that use needs. `pointers`, `numbers` and
-//! `fields` find the checks, `loans` what the host hands over, and `failure` the results that it tests for. `statics` tells what a library in the program may point to, `names`
-//! reads what a parameter is called, and `words` what can be told of C++ without parsing it.
+//! `fields` find the checks, `loans` what the host hands over, and `failure` the results that it tests for. `statics` tells what a library in the program may point to,
+//! and `words` what can be told of C++ without parsing it.
 
 mod failure;
 mod fields;
 mod loans;
-mod names;
 mod numbers;
 mod pointers;
 mod statics;

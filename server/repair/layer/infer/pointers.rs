@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Entry, names, words};
+use super::{Entry, words};
 use crate::analysis::{Part, Reliance};
+use crate::c::names;
 use crate::c::{ExprId, ExprKind, Function, Record, StmtKind, Type, UseKind};
 use crate::checks::{Amount, Requirement, Shape};
 use crate::finding::Carrier;
