@@ -191,7 +191,14 @@ impl<'a> Case<'a> {
         let is_singled_out = |best: &Candidate| {
             best.fit >= weights::GOOD_FIT && candidates.iter().all(|rival| text(rival) == text(best))
         };
-        candidates.first().filter(|best| best.link.is_some() || is_singled_out(best))
+        // With no flow to tell for it, an operand on another line of the statement is a guess.
+        let is_on_line = |best: &Candidate| {
+            let own = &activations[best.activation];
+            let span = own.function[best.used.operand].span;
+            !self.is_plain
+                || own.level.is_some_and(|it| self.stack.levels[it].expected.is_at(&own.function, span))
+        };
+        candidates.first().filter(|best| best.link.is_some() || (is_singled_out(best) && is_on_line(best)))
     }
 
     /// What is known whether or not the crash can be placed. `cause` is the alteration to blame.
@@ -257,9 +264,19 @@ impl<'a> Case<'a> {
             return self.without_site(Status::Open, self.why_unplaced());
         };
         let expected = self.stack.levels[level].expected;
-        let mut statements = function.ast.stmts().filter(|(_, it)| it.kind.children().is_empty());
-        let statement = statements.find(|(_, it)| expected.is_exact && expected.is_at(function, it.span));
-        let span = statement.map_or(function.name_span, |(_, statement)| statement.span);
+        let statements =
+            function.ast.stmts().filter(|(_, it)| it.kind.children().is_empty()).map(|it| it.1.span);
+        // The head of an `if` or a loop is no statement.
+        let heads = function
+            .ast
+            .exprs()
+            .filter(|(_, it)| it.parent.is_none() && it.stmt.is_some())
+            .map(|it| it.1.span);
+        let is_known = expected.is_exact || expected.is_anchored;
+        let span = statements
+            .chain(heads)
+            .find(|&it| is_known && expected.is_at(function, it))
+            .unwrap_or(function.name_span);
         let mut finding = self.untraced(Some(&function.source.name));
         finding.site = Some(place(function, span, Role::Presence, None));
         finding.notes.insert(

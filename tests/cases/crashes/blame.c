@@ -22,6 +22,14 @@ int main(void) {
 //- lib.c
 int lib_count(void) { return 1; }
 
+//= so is the head of an `if`
+int main(int count, char **words) {
+    char own[1] = {0}, *at = own;
+    if (at[count] == words[0][0])
+//      ^^^^^^^^^^^^^^^^^^^^^^^^ status=unproved
+        return 1;
+}
+
 //= a write is not blamed on a read in the same statement
 int *lib_get(void), *kept;
 int main(void) {
