@@ -39,7 +39,9 @@ impl<'a> Anchor<'a> {
         let drifts: Vec<i64> =
             calls.iter().map(|&it| gap(&function.source, function[it].span, reported.into())).collect();
         let drift = match drifts[..] {
-            _ if drifts.contains(&0) => 0,
+            _ if calls.iter().any(|&it| gap(&function.source, whole(function, it), reported.into()) == 0) => {
+                0
+            }
             [only] => only,
             _ => return None,
         };
@@ -173,6 +175,11 @@ impl Expected {
             .map(|(column, start)| start.saturating_add(column.saturating_sub(1)));
         self.is_at(function, span) && at.is_some_and(|at| span.start <= at && at < span.end)
     }
+}
+
+/// The full expression around `expr`. A compiler can give a part of it the line of another, as of a macro's name.
+pub fn whole(function: &Function, expr: ExprId) -> Span {
+    function[function.ancestors(expr).last().unwrap_or(expr)].span
 }
 
 /// By how many lines `span` lies after `line`, or 0 if it covers it. Unsaved edits are taken back first.

@@ -1,6 +1,6 @@
 //! What a report rules out, where it names no altered value. A flow from the interface then counts only to a use that is left.
 
-use super::drift::Expected;
+use super::drift::{Expected, whole};
 use super::rank::{self, extent};
 use super::stack::Level;
 use super::weights;
@@ -30,7 +30,7 @@ impl Elimination<'_> {
             }
             _ => None,
         };
-        let own = function.ast.exprs().filter(|it| expected.can_be_at(function, it.1.span));
+        let own = function.ast.exprs().filter(|it| expected.can_be_at(function, whole(function, it.0)));
         let mut uses =
             own.filter_map(|(at, _)| Some(Use { operand: at, is_changed: false, at, kind: kind(at)? }));
         uses.any(|it| self.fits_stack(it))

@@ -388,7 +388,7 @@ impl<'a> Case<'a> {
             Some((crashed, _)) if level != Some(crashed) => {
                 self.stack.levels[crashed].frame.line.filter(|_| self.is_plain)
             }
-            _ => expected.and_then(|it| it.moved_from(function, function[best.used.at].span)),
+            _ => expected.and_then(|it| it.moved_from(function, drift::whole(function, best.used.at))),
         };
         finding.notes.extend(
             finding

@@ -4,6 +4,7 @@
 use rustc_hash::FxHashMap;
 
 use super::activation::{Activation, ActivationId, Activations};
+use super::drift::whole;
 use super::elimination::Elimination;
 use super::link::{Link, Linker};
 use super::locate::keep_best;
@@ -73,13 +74,14 @@ impl Search<'_, '_> {
         let (contracts, expected) = (&self.linker.interface.contracts, levels[level].expected);
         let elimination = Elimination { crash: self.crash, contracts, function, inner: &levels[..level] };
         all.retain(|it| elimination.is_possible(it.used));
-        let is_on_line = |it: &Candidate| expected.can_be_at(function, function[it.used.at].span);
+        let is_on_line = |it: &Candidate| expected.can_be_at(function, whole(function, it.used.at));
         let is_believed = (expected.is_exact && elimination.fits_line(expected))
             || (expected.is_anchored && all.iter().any(is_on_line));
         if is_believed {
             all.retain(is_on_line);
+            let is_own = |it: &Candidate| expected.can_be_at(function, function[it.used.at].span);
             keep_best(&mut all, |it| {
-                (elimination.details(it.used), rank::is_at_column(expected, function, it.used))
+                (is_own(it), elimination.details(it.used), rank::is_at_column(expected, function, it.used))
             });
         } else {
             for it in &mut all {
