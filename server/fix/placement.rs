@@ -21,6 +21,7 @@ pub fn obstacle(finding: &Finding) -> Option<String> {
              in the boundary layer's header, such as `*count from 0 to 100`."
                 .into(),
         ),
+        _ if finding.lacks_flow() => Some(format!("It is not shown to be a CIV: {reason}")),
         Status::Open | Status::Unproved | Status::Contained if finding.site.is_some() => None,
         Status::Open => Some(format!("It has no site: {reason}")),
         Status::Guarded => Some("It is guarded already.".into()),
