@@ -289,6 +289,31 @@ impl<'a> Interface<'a> {
         callers.iter().take(MOST_FUNCTIONS).filter_map(parse).collect()
     }
 
+    /// Whether the address of the function `name` of `source` seems to be taken in a function that calls an entry.
+    pub fn is_handed_over(&self, source: &Source, name: Name) -> bool {
+        let hands_over = |it: &Caller| it.source.takes_address(name) && spells(&it.source, it.span, &name);
+        self.attack.is_outward
+            && source.defines(name)
+            && self.entries().iter().any(|&entry| self.callers_of(entry).iter().any(hands_over))
+    }
+
+    /// Such functions that spell `word`, in the files that call an entry, the nearest to `near` first.
+    pub fn callbacks_spelling(&self, word: &str, near: &str) -> Vec<Arc<Function>> {
+        let files = self.entries().iter().flat_map(|&it| self.program.files_mentioning(it));
+        let mut files = Vec::from_iter(files.filter(|it| self.attack.is_victims(it)));
+        files.sort_by_key(|it| (std::cmp::Reverse(shared_prefix(&it.name, near)), it.name));
+        files.dedup_by_key(|it| it.name);
+        let own = files.into_iter().flat_map(|source| source.functions().map(move |it| (source, it)));
+        let found = own.filter(|(source, it)| {
+            let name = Name::from(&it.name);
+            source.takes_address(name) && spells(source, it.span, word) && self.is_handed_over(source, name)
+        });
+        found
+            .take(MOST_FUNCTIONS)
+            .filter_map(|(source, it)| self.program.function_at(source, it.name_span.start))
+            .collect()
+    }
+
     /// For a crash with no frame of the victim's: where the types of its altered calls can be looked up.
     pub fn units_declaring(&self, crash: &Crash) -> Vec<Arc<Unit>> {
         let altered = crash.crossings.iter().rfind(|crossing| !crossing.alterations.is_empty());

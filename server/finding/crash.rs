@@ -55,6 +55,11 @@ impl Crash {
         self.error.as_deref() == Some(CANARY)
     }
 
+    /// Whether the report is all that is known. A fuzzer's crash also tells that something was altered.
+    pub fn is_plain(&self) -> bool {
+        self.injection.is_none() && self.crossings.is_empty()
+    }
+
     pub fn is_near_null(&self) -> bool {
         self.fault == Fault::BadAddress && self.address.is_some_and(|address| address < 4096)
     }

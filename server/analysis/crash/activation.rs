@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::drift::calls_of;
+use super::drift::{calls_of, whole};
+use super::locate::keep_best;
 use super::stack::Stack;
 use super::weights;
 use crate::analysis::attack::Side;
@@ -121,6 +122,9 @@ impl<'a> Activations<'a> {
         let mut calls = calls_of(&function, &callee.name);
         if calls.is_empty() {
             calls = function.calls().filter(is_indirect).collect();
+        }
+        if self.stack.is_plain {
+            keep_best(&mut calls, |&it| expected.is_at(&function, whole(&function, it)));
         }
         let mut callers: Vec<_> =
             calls.iter().map(|&call| Caller { activation: outer, call, cost: -fit(call) }).collect();

@@ -101,7 +101,7 @@ impl Expected {
         let is_exact = nearest.map_or(anchors.iter().all(|it| it.drift == 0), |anchor| anchor.drift == 0);
         let expected = i64::from(line) + nearest.map_or(0, |anchor| anchor.drift);
         let is_inside = gap(&function.source, function.span, expected) == 0;
-        let is_anchored = nearest.is_some_and(|it| it.reported == line);
+        let is_anchored = nearest.is_some_and(|it| it.reported.abs_diff(line) <= NEIGHBOURHOOD);
         let is_exact = is_exact && is_inside;
         Self { line: Some(expected), column, is_exact, is_anchored, reported: Some(line), is_followed }
     }
@@ -114,6 +114,12 @@ impl Expected {
             !self.is_followed && gap_to(i64::from(first.1) - i64::from(most), last.1.into(), line) == 0
         };
         self.is_at(function, span) || self.line.is_some_and(is_within)
+    }
+
+    /// Whether nothing shows that a line was added before this one, or that the text differs from the saved one.
+    pub fn is_unmoved(&self, function: &Function) -> bool {
+        let (saved, line) = function.source.saved_line(function.source.lines().line(function.span.end));
+        self.is_exact && saved.text() == function.source.text() && saved.guard_lines_before(line).0 == 0
     }
 
     /// Whether `span` is on the very line that the report names, in the saved text.

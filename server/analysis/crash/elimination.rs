@@ -74,9 +74,9 @@ impl Elimination<'_> {
         let (function, object) = (self.function, accessed(self.function, used.at));
         let is_plain = |it: ExprId| matches!(function[it].kind, ExprKind::Assign { operator: "=", .. });
         // A bit-field is read before it is written.
-        matches!(used.kind, UseKind::Argument(_))
-            || !function[object].parent.is_some_and(is_plain)
-            || (self.crash.size.is_none() && !self.crash.is_near_null())
+        !matches!(used.kind, UseKind::Argument(_))
+            && (!function[object].parent.is_some_and(is_plain)
+                || (self.crash.size.is_none() && !self.crash.is_near_null()))
     }
 
     /// Which details of the report the use fits, the most telling first. An optimizer can blur each of them.

@@ -7,7 +7,7 @@ use super::trace::{Hop, Origin, Trace};
 use super::weights;
 use crate::analysis::interface::Interface;
 use crate::c::{ExprId, Function, Name, Root, Step, Type};
-use crate::finding::{Access, Carrier, Class, Crash, Frame};
+use crate::finding::{Carrier, Class, Crash};
 
 #[derive(Clone, Debug)]
 pub struct Link {
@@ -31,60 +31,6 @@ pub struct Linker<'a> {
 }
 
 impl Linker<'_> {
-    /// Whether the report is all that is known. A fuzzer's crash also tells that something was altered.
-    pub fn is_plain(&self) -> bool {
-        self.suspects.is_empty() && self.crash.injection.is_none() && self.crash.crossings.is_empty()
-    }
-
-    /// For a plain report: the doubt that the value that crashed has come over at `origin`, if it can have.
-    fn doubt_of_report(&self, trace: &Trace, hop: &Hop, origin: &Origin, entry: Name) -> Option<f32> {
-        let (interface, function) = (self.interface, &*trace.activations[hop.activation].function);
-        let (used, own) = (&trace.hops[0], &*trace.activations[trace.hops[0].activation].function);
-        // A pointer that still leads to the victim's own object is not seen to be altered.
-        let is_intact = || {
-            let ty = used.expr.map(|it| own.type_of(it)).unwrap_or_default();
-            // The block that a text overflows is another than the text's own.
-            let is_text = self.crash.access == Some(Access::Write) && own.unit.is_string(&ty);
-            let is_offset =
-                hop.expr.is_some_and(|it| hop.is_named && function.unit.is_integer(&function.type_of(it)));
-            own.unit.is_pointer(&ty)
-                && !is_text
-                && !is_offset
-                && self.stack.has_made_block(interface, self.crash)
-        };
-        let is_entrys = |it: &Frame| it.function.as_deref() == Some(&entry);
-        let is_seen = self.crash.allocated_by.iter().chain(&self.crash.freed_by).any(is_entrys);
-        let unseen =
-            if is_seen || self.crash.allocated_by.is_empty() { 0.0 } else { weights::ENTRY_OFF_ALLOCATION };
-        let call = match *origin {
-            Origin::Result { call, .. } => call,
-            Origin::Written { call, argument, .. } => {
-                let target = function
-                    .unit
-                    .pointee(&function.type_of(function.uncast(function.arguments(call)[argument])));
-                let is_written = target.is_none_or(|it| it == Type::Unknown)
-                    || interface.written(function, call, argument).is_some();
-                (is_written && !is_intact()).then_some(call)?
-            }
-            Origin::Parameter { index, ref steps } => {
-                let target = function.unit.pointee(&function[function.parameters[index]].ty);
-                let is_context = interface.attack.is_outward
-                    && target.is_some_and(|it| matches!(it, Type::Void))
-                    && steps.iter().any(|it| matches!(it, Step::Field { .. }));
-                return (!is_context && (steps.is_empty() || !is_intact())).then_some(unseen);
-            }
-        };
-        let graph = function.graph();
-        Some(
-            unseen
-                + if graph.dominates(graph.point(call), hop.point) {
-                    0.0
-                } else {
-                    weights::CALL_ON_SOME_WAYS
-                },
-        )
-    }
-
     pub fn best(&self, trace: &Trace) -> Option<Link> {
         let mut best: Option<Link> = None;
         let mut offer = |hop: usize, score: f32, link: &dyn Fn() -> Link| {
@@ -125,8 +71,8 @@ impl Linker<'_> {
             }
             if let (Some(&entry), Some((carrier, class, doubt))) =
                 (entries.first(), describe(function, origin, &trace.hops[*hop]))
-                && let Some(further) = match self.is_plain() {
-                    true => self.doubt_of_report(trace, &trace.hops[*hop], origin, entry),
+                && let Some(further) = match self.crash.is_plain() {
+                    true => self.doubt_of_block(trace, *hop, origin, entry),
                     false => Some(0.0),
                 }
             {
@@ -172,6 +118,9 @@ impl Linker<'_> {
                 let is_outermost = |level: usize| self.stack.victims().all(|(other, _)| other <= level);
                 let is_exported = !attack.is_outward && attack.compartment.exports(&function.name);
                 let is_entry = level.is_some_and(|level| self.stack.is_called_by_attacker(level))
+                    || (level.is_none()
+                        && self.crash.is_plain()
+                        && self.interface.is_handed_over(&function.source, function.name))
                     || (is_exported && level.is_none_or(is_outermost));
                 is_entry.then_some(function.name).into_iter().collect()
             }

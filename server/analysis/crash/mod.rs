@@ -1,6 +1,7 @@
 //! From one crash to one finding.
 
 pub(super) mod activation;
+mod block;
 pub(super) mod confidence;
 pub(super) mod cpp;
 mod description;
@@ -26,7 +27,7 @@ use std::sync::Arc;
 use self::activation::Activations;
 use self::confidence::confidence;
 use self::description::Description;
-use self::drift::Sightings;
+use self::drift::{Expected, Sightings};
 use self::injection::is_steered;
 use self::link::{Link, Linker};
 use self::locate::Location;
@@ -42,7 +43,7 @@ use crate::analysis::site::{self, Site};
 use crate::analysis::steps::{place, place_of};
 use crate::c::{ExprKind, Unit};
 use crate::checks::proof::Verdict;
-use crate::finding::{Crash, Evidence, Finding, Gap, Role, Status};
+use crate::finding::{Crash, Evidence, Fault, Finding, Gap, Role, Status};
 use crate::policy::Policy;
 
 /// How well one attack explains a crash. A crash in the attacker's own code is not explained at all.
@@ -70,7 +71,7 @@ pub fn analyze(
     suspects.extend(injection::suspect(interface, crash, &units));
     let linker = Linker { interface, stack: &stack, crash, suspects: &suspects };
     let case =
-        Case { policy, interface, crash, stack: &stack, suspects: &suspects, is_plain: linker.is_plain() };
+        Case { policy, interface, crash, stack: &stack, suspects: &suspects, is_plain: crash.is_plain() };
     if is_self_inflicted {
         let name = stack
             .crashed()
@@ -343,13 +344,39 @@ impl<'a> Case<'a> {
         }
     }
 
+    /// Holds what the proof says of a plain report's checks against what the crash shows.
+    fn weigh_guard(
+        &self,
+        finding: &mut Finding,
+        site: &Site,
+        verdict: Verdict,
+        expected: Option<Expected>,
+        was_in_place: bool,
+    ) {
+        let (crash, contracts) = (self.crash, &self.interface.contracts);
+        let is_owned = verdict == Verdict::Met && self.interface.attack.compartment.protects_memory();
+        if overrun::is_overrun(crash, contracts, site) {
+            let is_guarded = is_owned
+                || (verdict.cannot_crash() && overrun::has_bounded_check(crash, contracts, site))
+                || overrun::has_new_test(site, expected);
+            finding.status = Status::Guarded;
+            if !is_guarded || was_in_place {
+                overrun::describe(crash, site, finding);
+            }
+        } else if finding.status == Status::Guarded && was_in_place {
+            (finding.status, finding.gap) = (Status::Open, Some(Gap::Crashed));
+        } else if matches!(crash.fault, Fault::Stale | Fault::BadFree) && !is_owned {
+            // What has been freed is still mapped.
+            (finding.status, finding.gap) = (Status::Open, None);
+        }
+    }
+
     fn placed(&self, activations: &mut Activations<'a>, best: &Candidate, rivals: &[Candidate]) -> Keyed {
         let link = best.link.as_ref();
         let chain = link.map_or_else(
             || Trace::new(activations, best.activation, best.used.operand).hops.into_iter().take(1).collect(),
             |it| it.chain.clone(),
         );
-        let activations = &*activations;
         let crashed_here = activations[best.activation].level.is_some_and(|level| level == 0);
         let site = site::choose(activations, best, &chain, crashed_here, self.is_plain);
         let suspect = link.and_then(|link| link.suspect).map(|index| &self.suspects[index]);
@@ -382,7 +409,9 @@ impl<'a> Case<'a> {
         finding.confidence = confidence;
         finding.notes.splice(0..0, notes);
 
-        let (function, level) = (&*activations[best.activation].function, activations[best.activation].level);
+        let (own, level) =
+            (activations[best.activation].function.clone(), activations[best.activation].level);
+        let function = &*own;
         let expected = level.map(|it| self.stack.levels[it].expected);
         finding.moved_from = match self.stack.victims().next() {
             Some((crashed, _)) if level != Some(crashed) => {
@@ -410,22 +439,24 @@ impl<'a> Case<'a> {
         if verdict == Verdict::Met || (verdict == Verdict::OnlyMapped && !self.crash.hit_canary()) {
             finding.status = Status::Guarded;
         }
-        if self.is_plain && overrun::is_overrun(self.crash, &self.interface.contracts, &site) {
-            let is_owned = verdict == Verdict::Met && self.interface.attack.compartment.protects_memory();
-            let is_guarded = is_owned
-                || (verdict.cannot_crash()
-                    && overrun::has_bounded_check(self.crash, &self.interface.contracts, &site))
-                || overrun::has_new_test(&site, expected);
-            finding.status = Status::Guarded;
-            if !is_guarded {
-                overrun::describe(self.crash, &site, &mut finding);
+        if self.is_plain {
+            let is_as_reported =
+                expected.is_some_and(|it| it.is_as_reported(function, drift::whole(function, best.used.at)));
+            // Every function on the value's way is on the stack, so a new line for a test would have shown.
+            let is_unchanged = is_as_reported
+                && self.stack.is_unchanged()
+                && self.interface.attack.compartment.layer.is_none()
+                && chain.iter().all(|it| activations[it.activation].level.is_some());
+            let is_null = self.crash.address == Some(rank::extent(function, best.used).map_or(0, |it| it.0));
+            if is_unchanged
+                && is_null
+                && self.crash.is_near_null()
+                && verdict == Verdict::Open(Some(Gap::OnlyNull))
+            {
+                return self.placed(activations, &Candidate { link: None, ..best.clone() }, &[]);
             }
-        }
-        if finding.status == Status::Guarded
-            && self.crash.injection.is_none()
-            && expected.is_some_and(|it| it.has_guards(function, best.used))
-        {
-            (finding.status, finding.gap) = (Status::Open, Some(Gap::Crashed));
+            let was_in_place = is_unchanged || expected.is_some_and(|it| it.has_guards(function, best.used));
+            self.weigh_guard(&mut finding, &site, verdict, expected, was_in_place);
         }
         injection::complete(self.interface, self.crash, &mut finding);
         merge::by_site(finding, &mark(activations, &site, cause))

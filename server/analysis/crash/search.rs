@@ -70,7 +70,7 @@ impl Search<'_, '_> {
     fn left(&self, crashed: ActivationId) -> (Vec<Candidate>, bool) {
         let (mut all, levels) = (self.candidates(crashed, 0.0), &self.linker.stack.levels);
         let Activation { function, level, .. } = &self.activations[crashed];
-        let Some(level) = level.filter(|_| self.linker.is_plain()) else { return (all, false) };
+        let Some(level) = level.filter(|_| self.crash.is_plain()) else { return (all, false) };
         let (contracts, expected) = (&self.linker.interface.contracts, levels[level].expected);
         let elimination = Elimination { crash: self.crash, contracts, function, inner: &levels[..level] };
         all.retain(|it| elimination.is_possible(it.used));
@@ -84,6 +84,13 @@ impl Search<'_, '_> {
                 (is_own(it), elimination.details(it.used), rank::is_at_column(expected, function, it.used))
             });
         } else {
+            let mut statements = FxHashMap::<_, Vec<_>>::default();
+            all.drain(..).for_each(|it| statements.entry(function[it.used.at].stmt).or_default().push(it));
+            for mut own in statements.into_values() {
+                keep_best(&mut own, |it| elimination.details(it.used));
+                all.extend(own);
+            }
+            all.sort_by_key(|it| (it.used.at, it.used.operand));
             for it in &mut all {
                 let misses = elimination.details(it.used).into_iter().filter(|it| !it).count();
                 it.fit += weights::MISSED_DETAIL * misses as f32;
@@ -222,7 +229,7 @@ impl Search<'_, '_> {
                 if suspects.is_empty() {
                     entries = self.linker.interface.entries().to_vec();
                 }
-                trace.follow_stores(self.linker.interface, &entries);
+                trace.follow_stores(self.linker.interface, &entries, self.crash.is_plain());
                 candidate.link = self.linker.best(&trace);
             }
             traced.extend(value.map(|value| (value, candidate.link.as_ref().map_or(0.0, |link| link.score))));

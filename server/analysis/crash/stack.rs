@@ -6,7 +6,6 @@ use super::cpp;
 use super::drift::{Anchor, Expected, Sightings, calls_of};
 use super::locate::{Location, locate};
 use crate::analysis::attack::{Attack, Side};
-use crate::analysis::interface::{Interface, spells_in};
 use crate::c::{Function, Name, Program, Source};
 use crate::finding::{Crash, Frame, Place};
 use crate::policy::Policy;
@@ -17,6 +16,8 @@ const MOST_FRAMES: usize = 64;
 pub struct Stack<'a> {
     /// Innermost first.
     pub levels: Vec<Level<'a>>,
+    /// Its report names no altered value.
+    pub is_plain: bool,
 }
 
 pub struct Level<'a> {
@@ -88,7 +89,7 @@ impl<'a> Stack<'a> {
         for (level, expected) in levels.iter_mut().zip(expected) {
             level.expected = expected;
         }
-        Self { levels }
+        Self { levels, is_plain: crash.is_plain() }
     }
 
     /// The innermost frame that is on either side.
@@ -102,17 +103,9 @@ impl<'a> Stack<'a> {
         own.filter_map(|(index, level)| Some((index, level.function.as_ref()?)))
     }
 
-    /// Whether the object that the access has left is the victim's: a variable of a function on the stack, or a block
-    /// that it has allocated itself.
-    pub fn has_made_block(&self, interface: &Interface, crash: &Crash) -> bool {
-        if let Some(name) = crash.block.as_ref().and_then(|it| it.variable.as_deref()) {
-            return self.victims().any(|(_, it)| spells_in(&it.source.text()[it.span.range()], name));
-        }
-        let (frames, attack) = (&crash.allocated_by[..], interface.attack);
-        let located = frames.iter().zip(locate(interface.program, interface.policy, frames));
-        let mut sides =
-            located.filter_map(|(frame, it)| attack.side_of(frame, it.source().map(|it| &**it))).peekable();
-        sides.peek() == Some(&Side::Victim) && (!attack.is_outward || sides.all(|it| it == Side::Victim))
+    /// Whether each of the victim's frames is on the very line that the report names, in a text with no unsaved edit.
+    pub fn is_unchanged(&self) -> bool {
+        self.victims().all(|(index, function)| self.levels[index].expected.is_unmoved(function))
     }
 
     /// Whether the attacker called the function at `index`, perhaps through a third party's code.

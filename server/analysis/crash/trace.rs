@@ -103,8 +103,9 @@ impl<'t, 'a> Trace<'t, 'a> {
         trace
     }
 
-    /// Goes on from fields and globals, into the functions that call one of `entries` and store there.
-    pub fn follow_stores(&mut self, interface: &Interface, entries: &[Name]) {
+    /// Goes on from fields and globals, into the functions that call one of `entries` and store there, and
+    /// `into_callbacks` of any entry.
+    pub fn follow_stores(&mut self, interface: &Interface, entries: &[Name], into_callbacks: bool) {
         let mut cells = FxHashSet::default();
         for index in std::mem::take(&mut self.lasting) {
             let Hop { activation, path, .. } = self.hops[index].clone();
@@ -124,7 +125,11 @@ impl<'t, 'a> Trace<'t, 'a> {
                 }
             };
             let near = self.activations[activation].function.source.name;
-            for (rank, function) in interface.callers(entries, &word, &near).into_iter().enumerate() {
+            let callbacks =
+                if into_callbacks { interface.callbacks_spelling(&word, &near) } else { Vec::new() };
+            for (rank, function) in
+                interface.callers(entries, &word, &near).into_iter().chain(callbacks).enumerate()
+            {
                 let cost = weights::THROUGH_STORE + weights::PER_NEARER_STORE * rank as f32;
                 let detached = self.activations.detached(function.clone());
                 for (id, expr) in function.ast.exprs() {

@@ -54,7 +54,7 @@ pub const POINTER_OUT_OF_BOUNDS: f32 = -0.5;
 /// The operand is the address of a variable, an array or a function.
 pub const ADDRESS_OF_VARIABLE: f32 = -2.0;
 /// For each detail of a plain report that the use does not fit, where its line has moved.
-pub const MISSED_DETAIL: f32 = -2.0;
+pub const MISSED_DETAIL: f32 = -3.5;
 
 // Scores: a use, against the reported line and column.
 

@@ -189,3 +189,63 @@ int main(void) { void *link = lib_open(); return lib_poll(link); }
 //- lib.c
 void *lib_open(void) { return 0; }
 int lib_poll(int *link) { return *link; }
+
+//= a read past the host's block is not blamed on where it is copied to
+#include <stdlib.h>
+#include <string.h>
+char *lib_room(void);
+int main(int count, char **words) {
+    char *head = calloc(4, 1), *room = lib_room();
+    memcpy(room, head, count + 7);
+//  ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^ status=unproved
+}
+//- lib.c
+char *lib_room(void) { static char own[64]; return own; }
+
+//= the host's use after its own release is not blamed
+struct doc { int pages; } *lib_open(void);
+void lib_close(struct doc *doc);
+int main(void) {
+    struct doc *doc = lib_open();
+    lib_close(doc);
+    return doc->pages;
+//         ^^^ status=unproved
+}
+//- lib.c
+#include <stdlib.h>
+void *lib_open(void) { return calloc(4, 1); }
+void lib_close(void *doc) { free(doc); }
+
+//= a check that a pointer is mapped does not guard freed memory
+#include "civguard.h"
+int *lib_get(void);
+int main(void) {
+    int *count = lib_get();
++   if (!is_pointer_mapped(count, sizeof *count))
++       return 1;
+    return *count;
+//          ^^^^^ status=open
+}
+//- lib.c
+#include <stdlib.h>
+int *lib_get(void) { int *own = malloc(sizeof *own); free(own); return own; }
+
+//= what a callback has kept is followed
+void lib_each(void (*visit)(int *));
+static int *last;
+static void visit(int *item) { last = item; }
+int main(void) { lib_each(visit); return *last; }
+//                                        ^^^^ status=open entry=visit
+//- lib.c
+void lib_each(void (*visit)(int *)) { visit((int *)0x7000); }
+
+//= only the call on the stack has passed the value
+int *lib_get(void), *kept;
+static int first(int *all) { return *all; }
+//                                   ^^^ status=unproved
+int main(void) {
+    first(lib_get());
+    return first(kept);
+}
+//- lib.c
+int *lib_get(void) { static int own; return &own; }

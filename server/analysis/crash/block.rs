@@ -1,0 +1,100 @@
+//! What the stacks of a block's allocation and release say of a flow to a plain report's crash.
+
+use super::link::Linker;
+use super::locate::locate;
+use super::trace::{Hop, Origin, Trace};
+use super::weights;
+use crate::analysis::attack::Side;
+use crate::analysis::interface::spells_in;
+use crate::c::{ExprId, ExprKind, Name, Step, Type};
+use crate::finding::{Access, Fault, Frame};
+
+impl Linker<'_> {
+    /// The doubt that the value that crashed has come over at `origin`, which is at the hop `index`, if it can have.
+    pub fn doubt_of_block(&self, trace: &Trace, index: usize, origin: &Origin, entry: Name) -> Option<f32> {
+        let (interface, crash, hop) = (self.interface, self.crash, &trace.hops[index]);
+        let function = &*trace.activations[hop.activation].function;
+        // A pointer that still leads to the victim's own object is not seen to be altered.
+        let is_intact = || self.is_blocks_pointer(trace, hop) && self.has_victim_made_block();
+        let is_gone = matches!(crash.fault, Fault::Stale | Fault::BadFree);
+        if is_gone && (is_intact() || self.has_victim_released(trace, index)) {
+            return None;
+        }
+        let call = match *origin {
+            Origin::Result { call, .. } => Some(call),
+            Origin::Written { call, argument, .. } => {
+                let passed = function.uncast(function.arguments(call)[argument]);
+                let is_written =
+                    function.unit.pointee(&function.type_of(passed)).is_none_or(|it| it == Type::Unknown)
+                        || interface.written(function, call, argument).is_some();
+                Some((is_written && !is_intact()).then_some(call)?)
+            }
+            Origin::Parameter { index, ref steps } => {
+                let is_context = interface.attack.is_outward
+                    && function.unit.pointee(&function[function.parameters[index]].ty) == Some(Type::Void)
+                    && steps.iter().any(|it| matches!(it, Step::Field { .. }));
+                (!is_context && (steps.is_empty() || !is_intact())).then_some(None)?
+            }
+        };
+        let is_entrys = |it: &Frame| it.function.as_deref() == Some(&entry);
+        let is_seen =
+            crash.allocated_by.is_empty() || crash.allocated_by.iter().chain(&crash.freed_by).any(is_entrys);
+        let graph = function.graph();
+        let is_sure = call.is_none_or(|it| graph.dominates(graph.point(it), hop.point));
+        Some(
+            if is_seen { 0.0 } else { weights::ENTRY_OFF_ALLOCATION }
+                + if is_sure { 0.0 } else { weights::CALL_ON_SOME_WAYS },
+        )
+    }
+
+    /// Whether what is traced to `hop` is the pointer to the block, and neither an offset nor a text that is copied there.
+    fn is_blocks_pointer(&self, trace: &Trace, hop: &Hop) -> bool {
+        let function = |hop: &Hop| &*trace.activations[hop.activation].function;
+        let (own, Some(operand)) = (function(&trace.hops[0]), trace.hops[0].expr) else { return false };
+        let is_text = (self.crash.fault, self.crash.access) == (Fault::OutOfBounds, Some(Access::Write))
+            && own.unit.is_string(&own.type_of(operand))
+            && own[operand]
+                .parent
+                .is_some_and(|it| matches!(own[it].kind, ExprKind::Call { .. } | ExprKind::Cast(..)));
+        let is_offset = hop
+            .expr
+            .is_some_and(|it| hop.is_named && function(hop).unit.is_integer(&function(hop).type_of(it)));
+        own.unit.is_pointer(&own.type_of(operand)) && !is_text && !is_offset
+    }
+
+    fn sides<'f>(&self, frames: &'f [Frame]) -> Vec<(&'f Frame, Side)> {
+        let interface = self.interface;
+        let located = frames.iter().zip(locate(interface.program, interface.policy, frames));
+        located
+            .filter_map(|(frame, it)| {
+                Some((frame, interface.attack.side_of(frame, it.source().map(|it| &**it))?))
+            })
+            .collect()
+    }
+
+    /// Whether it is a variable of a function on the stack, or a block that the victim has allocated on its own account.
+    fn has_victim_made_block(&self) -> bool {
+        if let Some(name) = self.crash.block.as_ref().and_then(|it| it.variable.as_deref()) {
+            return self.stack.victims().any(|(_, it)| spells_in(&it.source.text()[it.span.range()], name));
+        }
+        let sides = self.sides(&self.crash.allocated_by);
+        sides.first().is_some_and(|it| it.1 == Side::Victim)
+            && (!self.interface.attack.is_outward || sides.iter().all(|it| it.1 == Side::Victim))
+    }
+
+    /// Whether the victim has passed this very pointer to the call that freed its block.
+    fn has_victim_released(&self, trace: &Trace, index: usize) -> bool {
+        let (frames, chain) = (self.sides(&self.crash.freed_by), trace.chain(index));
+        let releases = |frame: &Frame, hop: &Hop| {
+            let function = &*trace.activations[hop.activation].function;
+            let is_there =
+                |&call: &ExprId| Some(function.source.lines().line(function[call].span.start)) == frame.line;
+            let mut arguments = function.calls().filter(is_there).flat_map(|it| function.arguments(it));
+            frame.function.as_deref() == Some(&function.name)
+                && arguments.any(|&it| function.path(it).is_some_and(|it| it.is_same(&hop.path)))
+        };
+        frames
+            .iter()
+            .any(|&(frame, side)| side == Side::Victim && chain.iter().any(|hop| releases(frame, hop)))
+    }
+}
