@@ -1,7 +1,10 @@
 //! What the stacks of a block's allocation and release say of a flow to a plain report's crash.
 
+use std::cmp::Reverse;
+
+use super::drift::calls_of;
 use super::link::Linker;
-use super::locate::locate;
+use super::locate::{keep_best, locate};
 use super::trace::{Hop, Origin, Trace};
 use super::weights;
 use crate::analysis::attack::Side;
@@ -84,17 +87,21 @@ impl Linker<'_> {
 
     /// Whether the victim has passed this very pointer to the call that freed its block.
     fn has_victim_released(&self, trace: &Trace, index: usize) -> bool {
-        let (frames, chain) = (self.sides(&self.crash.freed_by), trace.chain(index));
-        let releases = |frame: &Frame, hop: &Hop| {
+        let chain = trace.chain(index);
+        let releases = |pair: &[Frame], hop: &Hop| {
             let function = &*trace.activations[hop.activation].function;
-            let is_there =
-                |&call: &ExprId| Some(function.source.lines().line(function[call].span.start)) == frame.line;
-            let mut arguments = function.calls().filter(is_there).flat_map(|it| function.arguments(it));
-            frame.function.as_deref() == Some(&function.name)
-                && arguments.any(|&it| function.path(it).is_some_and(|it| it.is_same(&hop.path)))
+            let callee =
+                pair[0].function.as_deref().filter(|_| pair[1].function.as_deref() == Some(&function.name));
+            let mut calls = callee.map(|it| calls_of(function, it)).unwrap_or_default();
+            let line = |call: ExprId| function.source.lines().line(function[call].span.start);
+            keep_best(&mut calls, |&it| Reverse(pair[1].line.map(|own| own.abs_diff(line(it)))));
+            let mut arguments = calls.into_iter().flat_map(|it| function.arguments(it));
+            arguments.any(|&it| function.path(it).is_some_and(|it| it.is_same(&hop.path)))
         };
-        frames
-            .iter()
-            .any(|&(frame, side)| side == Side::Victim && chain.iter().any(|hop| releases(frame, hop)))
+        self.crash.freed_by.windows(2).any(|pair| chain.iter().any(|hop| releases(pair, hop)))
+    }
+
+    pub fn has_attacker_made_block(&self) -> bool {
+        self.sides(&self.crash.allocated_by).first().is_some_and(|it| it.1 == Side::Attacker)
     }
 }

@@ -43,7 +43,7 @@ use crate::analysis::site::{self, Site};
 use crate::analysis::steps::{place, place_of};
 use crate::c::{ExprKind, Unit};
 use crate::checks::proof::Verdict;
-use crate::finding::{Crash, Evidence, Fault, Finding, Gap, Role, Status};
+use crate::finding::{Crash, Evidence, Fault, Finding, Gap, Role, Status, Usage};
 use crate::policy::Policy;
 
 /// How well one attack explains a crash. A crash in the attacker's own code is not explained at all.
@@ -355,6 +355,15 @@ impl<'a> Case<'a> {
     ) {
         let (crash, contracts) = (self.crash, &self.interface.contracts);
         let is_owned = verdict == Verdict::Met && self.interface.attack.compartment.protects_memory();
+        // No bound of the victim's says how much lies in the attacker's block.
+        let is_short = || {
+            let linker =
+                Linker { interface: self.interface, stack: self.stack, crash, suspects: self.suspects };
+            crash.fault == Fault::OutOfBounds
+                && matches!(site.usage, Usage::Pass { .. })
+                && self.interface.attack.compartment.layer.is_none()
+                && linker.has_attacker_made_block()
+        };
         if overrun::is_overrun(crash, contracts, site) {
             let is_guarded = is_owned
                 || (verdict.cannot_crash() && overrun::has_bounded_check(crash, contracts, site))
@@ -365,6 +374,8 @@ impl<'a> Case<'a> {
             }
         } else if finding.status == Status::Guarded && was_in_place {
             (finding.status, finding.gap) = (Status::Open, Some(Gap::Crashed));
+        } else if finding.status == Status::Guarded && is_short() {
+            overrun::describe(crash, site, finding);
         } else if matches!(crash.fault, Fault::Stale | Fault::BadFree) && !is_owned {
             // What has been freed is still mapped.
             (finding.status, finding.gap) = (Status::Open, None);
