@@ -165,8 +165,10 @@ fn summary(findings: &[Finding], all: bool) -> String {
 
     let flowless = crashes(&Finding::lacks_flow);
     let unproved = findings.iter().filter(|it| it.status == Status::Unproved && !it.lacks_flow()).count();
-    let statics =
-        findings.iter().filter(|it| it.status == Status::Open && it.evidence == Evidence::Static).count();
+    let statics = findings
+        .iter()
+        .filter(|it| it.status == Status::Open && it.evidence == Evidence::Static && it.site.is_some())
+        .count();
     let is_enough = findings.iter().all(|it| it.status != Status::Narrowed || !it.is_left_open());
     let narrowed = if is_enough { "narrowed" } else { "narrowed and still open" };
     let known = findings.iter().filter(|it| it.is_left_open() && !it.fails()).count();
