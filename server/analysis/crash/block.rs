@@ -27,9 +27,9 @@ impl Linker<'_> {
             Origin::Result { call, .. } => Some(call),
             Origin::Written { call, argument, .. } => {
                 let passed = function.uncast(function.arguments(call)[argument]);
-                let is_written =
-                    function.unit.pointee(&function.type_of(passed)).is_none_or(|it| it == Type::Unknown)
-                        || interface.written(function, call, argument).is_some();
+                let is_written = function.unit.pointee(&function.type_of(passed)).is_none_or(|it| {
+                    !function.unit.is_complete(&it) && function.unit.resolve(&it) != Type::Void
+                }) || interface.written(function, call, argument).is_some();
                 Some((is_written && !is_intact()).then_some(call)?)
             }
             Origin::Parameter { index, ref steps } => {

@@ -36,7 +36,8 @@ fn signal_name(line: &str) -> Option<&str> {
     let names =
         [("Segmentation", "SIGSEGV"), ("Bus", "SIGBUS"), ("Aborted", "SIGABRT"), ("Arithmetic", "SIGFPE")];
     let by_text = names.iter().find(|it| found.get(2).is_some_and(|text| text.as_str() == it.0));
-    by_text.map(|it| it.1).or(found.get(1).map(|it| it.as_str()))
+    let exception = signal::EXCEPTIONS.iter().find(|it| it.0 == &found[1]);
+    by_text.or(exception).map(|it| it.1).or(found.get(1).map(|it| it.as_str()))
 }
 
 /// The thread's number, in the heading that `thread apply` prints.

@@ -5,14 +5,6 @@ use super::{Reader, Told, frame, signal};
 use crate::evidence::lines::{number, number_after};
 use crate::finding::{Fault, Frame};
 
-/// Mach's exceptions, and the signals that they become.
-const EXCEPTIONS: [(&str, &str); 4] = [
-    ("EXC_BAD_ACCESS", "SIGSEGV"),
-    ("EXC_ARITHMETIC", "SIGFPE"),
-    ("EXC_BAD_INSTRUCTION", "SIGILL"),
-    ("EXC_BREAKPOINT", "SIGTRAP"),
-];
-
 pub fn open(line: &str) -> Option<Box<dyn Reader>> {
     (is_heading(line) || parse_frame(line).is_some_and(|it| it.0 == 0)).then(|| {
         let mut report = Report::default();
@@ -63,7 +55,7 @@ impl Reader for Report {
 impl Report {
     fn heading(&mut self, line: &str) {
         let reason = line.split_once("stop reason = ").map_or("", |it| it.1);
-        let exception = EXCEPTIONS.iter().find(|it| reason.starts_with(it.0));
+        let exception = signal::EXCEPTIONS.iter().find(|it| reason.starts_with(it.0));
         // Newer versions leave out the word.
         let word = reason.trim_start_matches("signal ").split([':', ' ']).next();
         let name = exception.map(|it| it.1).or(word);

@@ -12,6 +12,13 @@ const FATAL: [(&str, u64, Fault); 6] = [
     ("SIGFPE", 8, Fault::Arithmetic),
     ("SIGSEGV", 11, Fault::BadAddress),
 ];
+/// Mach's exceptions, and the signals that they become.
+pub const EXCEPTIONS: [(&str, &str); 4] = [
+    ("EXC_BAD_ACCESS", "SIGSEGV"),
+    ("EXC_ARITHMETIC", "SIGFPE"),
+    ("EXC_BAD_INSTRUCTION", "SIGILL"),
+    ("EXC_BREAKPOINT", "SIGTRAP"),
+];
 /// SIGBUS on macOS and the BSDs, and SIGUSR1 on Linux.
 const AMBIGUOUS: u64 = 10;
 

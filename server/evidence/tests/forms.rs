@@ -91,6 +91,13 @@ fn the_fault_address_is_read_wherever_it_is_given() {
 }
 
 #[test]
+fn apples_gdb_names_an_exception_for_the_signal() {
+    let log =
+        "Program received signal EXC_BAD_ACCESS, Could not access memory.\n#0  step (at=0x0) at a.c:3\n";
+    assert_eq!(only_crash(log).fault, Fault::BadAddress);
+}
+
+#[test]
 fn pasting_changes_no_crash() {
     fn each(log: &str, change: impl Fn(&str) -> String) -> String {
         log.lines().map(|line| change(line) + "\n").collect()
