@@ -1,4 +1,4 @@
-//! Source and evidence in, findings out. `docs/analysis.md` tells how a crash is placed.
+//! Source and evidence in, findings out. `docs/analysis.md` tells what a crash's placement promises.
 //!
 //! `locate`, `landmarks`, `drift` and `stack` lay the report over the source, and `suspect` reads its alterations.
 //! `search` ranks the uses that can have crashed, by `rank` and by the `link` that a `trace` finds for each.

@@ -1,4 +1,8 @@
 //! Derives a region's allowlist from honest runs, and validates it against those and the hostile ones.
+//!
+//! The honest runs go again under the list, and what they are denied is learnt too, up to three times. Each must then
+//! end as before with nothing denied, and a workload whose output is steady must print the same. Each hostile run must
+//! be denied something, and if it was traced, one of the things in which it deviates.
 
 use std::collections::BTreeSet;
 

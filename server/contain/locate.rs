@@ -2,6 +2,10 @@
 //!
 //! After Kintsugi's three measures: resources, 3-grams of system calls, and network targets. Each is the share
 //! of what a function does, with its callees, that no honest run of it did. So doing less is no deviation.
+//!
+//! Each new thing is put down to the deepest function for which it is new, so a helper that also reads a key in honest
+//! runs is not blamed. The gravest action wins (execute, connect, write, read, another call, another order), and then
+//! the largest share of new things.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;

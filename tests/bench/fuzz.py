@@ -1,5 +1,9 @@
 #!/usr/bin/env python3
-"""Compares `civguard fuzz` with a plain exec loop over the same workloads under ASan, on one core."""
+"""Compares `civguard fuzz` with a plain exec loop over the same workloads under ASan, on one core.
+
+Triage counts as time and not as runs. A campaign's runs are shorter than the loop's, since they start at the crossing
+and many end early.
+"""
 
 import argparse
 import json

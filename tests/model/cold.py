@@ -1,10 +1,18 @@
-"""Compares civguard's prompt with a naive one on real crashes. docs/figures.md has the method.
+"""Compares civguard's prompt with a naive one on real crashes. docs/figures.md has the results.
 
     cold.py CIVGUARD CORPUS CASES FOLDER prompts   writes FOLDER/{ours,naive}/NN.txt
     cold.py CIVGUARD CORPUS CASES FOLDER score     judges the NN.reply beside each
 
 CORPUS holds NAME/{civguard.toml,crashes,source}. Each line of CASES is a NAME, a crash, and the flags
 that compile the program's files from its root.
+
+The naive prompt holds only the sanitizer's report, the source of the site and of the three innermost functions, and the
+reply's form. A reply compiles if gcc takes the changed files with the program's configured headers.
+
+By their numbers in the corpus, the figures are for Apache 7 and 32, exif 21, libavcodec 18, libavformat 1, file 1,
+libgcrypt 1, lighttpd 11, memcached 9 and rsync 10. The one reply that counts as refused, for exif 21, was scored with a
+faulty `placement` check, and the present check accepts it. The prompt was developed on ten others, which are no test of
+it: Apache 0, bzip2 6, exif 9, libavcodec 5, libavformat 2, file 2, libgcrypt 93, lighttpd 7, memcached 1 and rsync 1.
 """
 
 import json

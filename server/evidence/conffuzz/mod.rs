@@ -1,5 +1,17 @@
 //! ConfFuzz's output: `{bugs,bugs-non-ASan,false-positives}/crashN/` folders, each with a summary of
 //! the crash and the runs that ended in it. Any part can be missing.
+//!
+//! ```text
+//! instrumented_functions.txt     the interface's types
+//! bugs/crashN/
+//!   crash_info.txt               the attacker's capabilities
+//!   crash_trace.txt              the stack without addresses, for a crash whose runs have none
+//!   compressed_runs.tar.gz       further runs
+//!   minimal/, runK/
+//!     app.log                    the sanitizer's report
+//!     input.log                  the calls, and what the fuzzer altered
+//!     mappings.txt               the binary that each address lies in
+//! ```
 
 mod crossings;
 mod input;

@@ -1,4 +1,9 @@
-//! A project that tries to break the rules of `docs/security.md`. That page names the tests of the other rules.
+//! A project that tries to break the rules of `docs/security.md`.
+//!
+//! Other tests of those rules: `lsp/fuzz.rs` for consent, `model/settings.rs` and `lsp/assist.rs` for the choice of a
+//! model, `faults/limits.rs`, `cli/check.rs` and `model/prompt.rs` for text as data, `fuzz/confinement.rs` for the
+//! copy, `verify/stored.rs` for what commands print, `faults/interruptions.rs` for `--apply`, and `verify/gates.rs`
+//! and `model/replies.rs` for a patch's place.
 
 use std::fs;
 use std::os::unix::fs::symlink;
