@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Times one command in two builds of a project, a plain one and a contained one, turn by turn.
 
-The published figure is for file(1) at -O2, on 1,000 files (22 MB) in one process, drawn at random from /usr and /etc, on
-an idle machine: 96 rounds with `magic_file` as the region, and 42 with `magic_load`, which reads the files outside it.
+The published figure is for file(1) at -O2, on 1,000 files (22 MB) in one process, drawn at random from /usr and /etc,
+on an idle machine: 96 rounds with `magic_file` as the region, and 42 with `magic_load`, where the files are read
+outside the region.
 """
 
 import argparse
