@@ -24,7 +24,8 @@ macro_rules! parts {
 
 parts! {
     Log { runs: Option<Vec<Run>> }
-    Run { tool: Tool, results: Option<Vec<Entry>>, artifacts: Vec<Artifact>, original_uri_base_ids: BTreeMap<String, Address> }
+    Run { tool: Tool, invocations: Vec<Invocation>, results: Option<Vec<Entry>>, artifacts: Vec<Artifact>, original_uri_base_ids: BTreeMap<String, Address> }
+    Invocation { execution_successful: Option<bool> }
     Tool { driver: Named }
     Named { name: Option<String> }
     Artifact { location: Address }
@@ -53,7 +54,11 @@ pub fn read(input: impl Read, origin: &Origin, reports: &mut Reports) -> io::Res
     };
     let log: Log = serde_json::from_slice(&text)?;
     let runs = log.runs.iter().flatten().filter(|run| run.tool.driver.name.as_deref() != Some("civguard"));
-    reports.has_clean_analysis |= runs.clone().any(|run| run.results.is_some());
+    let has_failed = |run: &Run| run.invocations.iter().any(|it| it.execution_successful == Some(false));
+    if runs.clone().any(has_failed) {
+        reports.warn(origin, "says that its analyser has failed".into(), "run the analyser again");
+    }
+    reports.has_clean_analysis |= runs.clone().any(|run| run.results.is_some() && !has_failed(run));
     let results = runs.flat_map(|run| run.results.iter().flatten().map(move |result| (run, result)));
     for (index, (run, result)) in results.enumerate() {
         if index == REPORTS_PER_FILE {

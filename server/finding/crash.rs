@@ -35,6 +35,8 @@ pub struct Crash {
     pub filed_as_self_inflicted: bool,
     /// Only a crash that civguard's own fuzzer found has this.
     pub injection: Option<super::plan::Injection>,
+    /// The log does not show that the stack is that of the thread that crashed.
+    pub may_be_other_thread: bool,
     /// What the evidence lacks, as whole sentences.
     pub gaps: Vec<String>,
 }

@@ -82,6 +82,13 @@ mod tests {
 
     use super::*;
 
+    #[test]
+    fn a_new_empty_file_is_not_passed_over() {
+        let patch = "diff --git a/empty b/empty\nnew file mode 100644\nindex 0000000..e69de29\n\
+                     diff --git a/src/a.c b/src/a.c\n--- a/src/a.c\n+++ b/src/a.c\n@@ -1 +1 @@\n-a\n+b\n";
+        assert!(patched(patch, "a\n").unwrap_err().to_string().contains("empty file"));
+    }
+
     fn patched(patch: &str, text: &str) -> Result<String> {
         let changes = read_patch(patch.as_bytes(), "/app".as_ref(), &|file| {
             (file == "src/a.c").then(|| text.as_bytes().into())

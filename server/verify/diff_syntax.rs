@@ -93,6 +93,16 @@ pub fn parse(patch: &[u8]) -> Result<Vec<FileDiff<'_>>> {
             Section::GitHeader => BINARY.is_match(line) || NOT_TEXT.iter().any(|it| line.starts_with_str(it)),
         };
         ensure!(!is_not_text, "it has `{shown}`, and a fix can only change and add text");
+        // Git gives an empty file no hunk, and names it only in the lines before.
+        let is_empty_file = section == Section::GitHeader
+            && line.starts_with(b"new file mode ")
+            && ![0, 1].iter().any(|&it| {
+                reader.peek(it).is_some_and(|it| it.starts_with(b"--- ") || it.contains_str("inary"))
+            });
+        ensure!(
+            !is_empty_file,
+            "its line {number} adds an empty file, and a fix can only change and add text"
+        );
         if COMMIT.is_match(line) {
             section = Section::CommitMessage;
         } else if line.starts_with(b"diff --git ") {

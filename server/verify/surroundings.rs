@@ -1,5 +1,5 @@
 //! What a verdict rests on besides the text of the guarded functions: the sizes, types and helpers that they name,
-//! the buffers that their callers pass, and the way in which they are built.
+//! the buffers that their callers pass, what those do about a failure, and the way in which they are built.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -8,7 +8,9 @@ use std::sync::{Arc, LazyLock};
 use bstr::ByteSlice;
 use regex::bytes::Regex;
 
-use crate::c::{ExprId, ExprKind, Function, Length, Name, Program, Source, StmtKind, TokenKind, Type, Unit};
+use crate::c::{
+    Effect, ExprId, ExprKind, Function, Length, Name, Program, Source, StmtKind, TokenKind, Type, Unit,
+};
 use crate::policy::Policy;
 use crate::runner::digest;
 use crate::text::Span;
@@ -32,17 +34,16 @@ const BUILD_FILES: [(&str, &[&str]); 9] = [
 pub fn definitions(program: &Program, policy: &Policy, guarded: Vec<Arc<Function>>) -> String {
     let mut parts = BTreeSet::from_iter(guarded.iter().flat_map(|it| passed_buffers(program, it)));
     parts.extend(guarded.iter().flat_map(|it| settings(program, it)));
+    parts.extend(guarded.iter().flat_map(|it| tests_of_result(program, it)));
     let (mut level, mut seen) = (guarded, BTreeSet::new());
     for _ in 0..=MOST_DEPTH {
         for function in std::mem::take(&mut level) {
             if seen.insert((function.source.name.to_string(), function.span)) {
                 add_named(program, &function, &mut parts);
-                let is_used = |&it: &ExprId| {
-                    !function[it].stmt.is_some_and(
-                        |stmt| matches!(function[stmt].kind, StmtKind::Expr(whole) if whole == it),
-                    )
-                };
-                let callees = function.calls().filter(is_used).filter_map(|it| function.callee(it));
+                let callees = function
+                    .calls()
+                    .filter(|&it| is_result_used(&function, it))
+                    .filter_map(|it| function.callee(it));
                 // What the other side does is no part of any proof.
                 let callees = callees.filter(|name| !policy.compartments.iter().any(|it| it.exports(name)));
                 level.extend(callees.filter_map(|it| program.definition(it, &function)));
@@ -146,6 +147,46 @@ fn passed_buffers(program: &Program, callee: &Function) -> Vec<String> {
         digest(caller.arguments(call).iter().map(argument))
     };
     program.references(callee).calls.into_iter().map(describe).collect()
+}
+
+/// For each call of the function: whether its result is used, and each `if` that takes it for a sign of failure.
+fn tests_of_result(program: &Program, callee: &Function) -> Vec<String> {
+    let describe = |(caller, call): (Arc<Function>, ExprId)| {
+        let (caller, graph) = (&*caller, caller.graph());
+        let holds_result = |read: ExprId| {
+            let is_call = |it: &Effect| matches!(*it, Effect::Assigned { value: Some(it), .. } if caller.uncast(it) == call);
+            read == call
+                || caller.path(read).is_some_and(|it| {
+                    caller.reaching(graph.point(read), &it).effects.iter().any(|it| is_call(&it.1))
+                })
+        };
+        let is_sign = |expr: ExprId| match caller[expr].kind {
+            ExprKind::Binary("==" | "!=" | "<" | "<=" | ">" | ">=", own, other) => {
+                caller.constant(other).is_some()
+                    && caller.operands(own).iter().any(|it| holds_result(it.expr))
+            }
+            ExprKind::Unary("!", own) => caller.operands(own).iter().any(|it| holds_result(it.expr)),
+            _ => caller[expr].parent.is_none() && holds_result(expr),
+        };
+        let statements = caller.ast.exprs().filter_map(|(id, it)| {
+            let (stmt, StmtKind::If { then, .. }) = (&caller[it.stmt?], &caller[it.stmt?].kind) else {
+                return None;
+            };
+            is_sign(id).then(|| Span { end: caller[*then].span.end, ..stmt.span })
+        });
+        // Another finding's guard changes nothing about this failure.
+        let own = statements.filter(|&it| !caller.source.slice(it).contains("civguard"));
+        let texts = own.flat_map(|it| caller.source.lexemes(it)).map(|(_, text)| text.replace("\r", ""));
+        format!("{} {} {}", caller.name, is_result_used(caller, call), digest(texts))
+    };
+    let can_fail = callee.returned_values().count() > 1;
+    can_fail.then(|| program.references(callee).calls).into_iter().flatten().map(describe).collect()
+}
+
+fn is_result_used(function: &Function, call: ExprId) -> bool {
+    !function[call]
+        .stmt
+        .is_some_and(|stmt| matches!(function[stmt].kind, StmtKind::Expr(whole) if whole == call))
 }
 
 /// A digest of the files that describe the build: those in the folders of `files` and above them, the scripts that

@@ -44,6 +44,7 @@ use crate::analysis::steps::{place, place_of};
 use crate::c::{ExprKind, Unit};
 use crate::checks::proof::Verdict;
 use crate::finding::{Crash, Evidence, Fault, Finding, Gap, Role, Status, Usage};
+use crate::paths::{is_c, is_cpp};
 use crate::policy::Policy;
 
 /// How well one attack explains a crash. A crash in the attacker's own code is not explained at all.
@@ -72,7 +73,10 @@ pub fn analyze(
     let linker = Linker { interface, stack: &stack, crash, suspects: &suspects };
     let case =
         Case { policy, interface, crash, stack: &stack, suspects: &suspects, is_plain: crash.is_plain() };
-    if is_self_inflicted {
+    if is_self_inflicted && crash.may_be_other_thread {
+        let reason = "the log does not show which thread crashed; give that thread's backtrace, with the line that names the signal";
+        return (UNPLACED, case.without_site(Status::Open, reason.into()));
+    } else if is_self_inflicted {
         let name = stack
             .crashed()
             .and_then(|level| level.name())
@@ -96,18 +100,9 @@ pub fn analyze(
     if let Some(analyser) =
         crash.analyser.as_ref().filter(|_| candidates.first().is_none_or(|it| it.link.is_none()))
     {
-        let unknown =
-            stack.levels.first().filter(|_| stack.levels.iter().all(|it| it.location.source().is_none()));
-        if let Some((level, file)) = unknown.and_then(|it| Some((it, it.frame.file.as_ref()?))) {
-            let reason = match level.location {
-                Location::Ambiguous(_) => case.why_unplaced(),
-                _ => format!(
-                    "`{file}` is not in the project's C source, so what {analyser} reports was not checked"
-                ),
-            };
-            if crate::paths::is_c(file) || crate::paths::is_cpp(file) {
-                return (UNPLACED, case.without_site(Status::Open, reason));
-            }
+        if let Some(why) = case.why_unchecked() {
+            let reason = format!("{why}, so what {analyser} reports was not checked");
+            return (UNPLACED, case.without_site(Status::Open, reason));
         }
         let reason = format!("no value from the interface reaches what {analyser} reports");
         return (DISMISSED + 1.0, case.without_site(Status::Dismissed, reason));
@@ -319,6 +314,22 @@ impl<'a> Case<'a> {
         self.classify_untraced(&mut finding);
         injection::complete(self.interface, self.crash, &mut finding);
         Some(merge::by_site(finding, "boundary"))
+    }
+
+    /// Why the place of another analyser's result was not found, unless that is in another language.
+    fn why_unchecked(&self) -> Option<String> {
+        let levels = &self.stack.levels;
+        let Some((level, file)) = levels.first().and_then(|it| Some((it, it.frame.file.as_ref()?))) else {
+            return Some("it names no file in the way of SARIF 2.1.0".into());
+        };
+        let is_known = self.interface.program.namesakes(file).next().is_some();
+        (levels.iter().all(|it| it.location.source().is_none()) && (is_c(file) || is_cpp(file))).then(|| {
+            match level.location {
+                Location::Ambiguous(_) => self.why_unplaced(),
+                _ if is_known => format!("it names no line that `{file}` has"),
+                _ => format!("`{file}` is not in the project's C source"),
+            }
+        })
     }
 
     fn why_unplaced(&self) -> String {

@@ -58,7 +58,9 @@ impl Report {
         let exception = signal::EXCEPTIONS.iter().find(|it| reason.starts_with(it.0));
         // Newer versions leave out the word.
         let word = reason.trim_start_matches("signal ").split([':', ' ']).next();
-        let name = exception.map(|it| it.1).or(word);
+        // A core file can give the processor's own name for the fault.
+        let is_fault = reason.contains("(fault address") && !reason.contains("SIG");
+        let name = exception.map(|it| it.1).or(is_fault.then_some("SIGSEGV")).or(word);
         let (threads, crash) = (&mut self.threads, name.and_then(signal::crash));
         // A core file gives every thread the signal, and the star is then on the one that got it.
         let is_own = crash.is_some() && (threads.stop != Stop::Fatal || line.contains("* thread #"));

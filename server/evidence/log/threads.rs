@@ -150,6 +150,8 @@ impl Threads {
         let (best, (_, is_dying, is_known, ..)) =
             candidates().rev().map(|(at, it)| (at, rank(it))).max_by_key(|it| it.1)?;
         let running = candidates().filter(|(_, it)| it.is_own.is_some() && !it.is_idle()).count();
+        let is_elsewhere = is_at_top(&self.threads[best]) == Some(false);
+        self.crash.may_be_other_thread = (running > 1 || is_elsewhere) && !is_dying && !is_known;
         if running > 1 && !is_dying && !is_known {
             self.crash.gaps.push(format!("The log does not say which of {running} running threads crashed."));
         }

@@ -125,3 +125,21 @@ fn a_sarif_result_is_looked_for_under_its_base() {
     }
     assert_eq!(check(&[]).stderr, "");
 }
+
+#[test]
+fn what_was_not_looked_at_is_not_dismissed() {
+    let project = project();
+    let result = |location| json!({"runs": [{"tool": {"driver": {"name": "lint"}}, "results": [{"locations": location}]}]});
+    let lineless = json!([{"physicalLocation": {"artifactLocation": {"uri": "app.c"}}}]);
+    let threads = "Thread 2 (LWP 2):\n#0  work () at elsewhere.c:3\n\nThread 1 (LWP 1):\n#0  ENTRY () at lib.c:2\n#1  main () at app.c:1\n";
+    let entry = project.findings()[0]["entry"].as_str().unwrap().to_owned();
+    for (text, words) in [
+        (result(json!([])).to_string(), "names no file"),
+        (result(lineless).to_string(), "no line that `app.c` has"),
+        (threads.replace("ENTRY", &entry), "which thread crashed"),
+    ] {
+        project.write("report.txt", text);
+        let ran = project.civguard(&["check", "--findings", "report.txt"]);
+        assert!(ran.stdout.contains("not placed: report.txt") && ran.stdout.contains(words), "{ran:?}");
+    }
+}

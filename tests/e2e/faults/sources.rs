@@ -90,7 +90,7 @@ fn binary_and_huge_files() {
     for file in ["huge.c", "huge.log"] {
         std::fs::File::create(project.root().join(file)).unwrap().set_len(3 << 30).unwrap();
     }
-    let warnings = survives(&project, "--findings huge.log");
+    let warnings = super::warnings(&project, "--findings huge.log", 2);
     assert!(["program.c", "huge.c", "huge.log"].iter().all(|file| warnings.contains(file)), "{warnings}");
 }
 

@@ -63,7 +63,7 @@ fn a_record_of_version_1_loses_its_output_and_still_serves() {
 fn a_verdict_lapses_with_all_that_its_proof_used() {
     let code = "#include \"sizes.h\"\nextern int shared[], most;\nstatic cell table[SLOTS + SPARE];\nstatic int bump(int *passed)\n{\n    \
                 int n = pix_index();\n    if (n > limit())\n        return -1;\n    return table[n] + passed[n] + shared[n];\n}\n\
-                static int unrelated(void) { return 0; }\nint main(void)\n{\n    int own[16] = {0};\n    return bump(own) + unrelated();\n}\n";
+                static int unrelated(void) { return 0; }\nint main(void)\n{\n    int own[16] = {0};\n    int got = bump(own);\n    if (got < 0)\n        return 3;\n    return got + unrelated();\n}\n";
     let fuzzed = Fuzzed::small(
         code,
         &[
@@ -88,6 +88,7 @@ fn a_verdict_lapses_with_all_that_its_proof_used() {
         (APP, "{ return 0; }", "{ return 1 - 1; }", "closed"),
         (APP, "SLOTS + SPARE", "4", "left open"),
         (APP, "own[16]", "own[4]", "left open"),
+        (APP, "return 3", "return 0", "left open"),
         ("src/sizes.h", "NONE 0", "NONE -8", "left open"),
         ("src/sizes.h", "int cell", "char cell", "left open"),
         ("src/other.c", "return 15", "return 99", "left open"),
