@@ -37,7 +37,9 @@ impl Snapshot {
             failures.extend(fuzz::store(&self.root, &crash).err().map(|error| error.to_string()));
             failures.is_empty()
         };
-        let campaign = fuzzer.search(&Options { aims, only_aims: !chosen.is_empty(), ..options }, &mut store);
+        let options =
+            Options { aims, only_aims: !chosen.is_empty(), resumes_servers: chosen.is_empty(), ..options };
+        let campaign = fuzzer.search(&options, &mut store);
         campaign.iter().flat_map(|it| &it.hangs).for_each(|hang| _ = store(hang));
         ensure!(failures.is_empty(), "{}", failures.concat());
         let campaign = campaign?;

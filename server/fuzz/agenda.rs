@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::attack::{Attack, Trial};
 use super::probe::{Probe, Response, Route, Work};
+use super::reads::Reads;
 use super::slots::{Slot, SlotKind};
 use super::wire::{Side, Site, Visit};
 use super::{Aim, Options};
@@ -24,10 +25,13 @@ const BEHIND_AN_OPENER: Rank = 2;
 const A_LATER_CALL: Rank = 4;
 const A_KNOWN_SITE: Rank = 4;
 const REORDERED: Rank = 3;
+const NOT_READ_AFTERWARDS: Rank = 2;
 const UNNAMED_FIELD: Rank = 10;
 
 const MOST_OPENERS: usize = 3;
 const SLOTS_PER_PROBE: usize = 8;
+/// With fewer slots, trying them all costs less than finding out which to try first.
+const MANY_SLOTS: usize = 64;
 /// The first rounds are short, so that findings come early. Later ones keep many cores busy.
 const PROBES_PER_ROUND: RangeInclusive<usize> = 8..=64;
 /// How far the line that a compiler gives a call can be from the one on which the call starts.
@@ -45,6 +49,7 @@ pub struct Agenda<'a> {
     aimed: FxHashSet<(usize, Site)>,
     edges: FxHashSet<(usize, Option<Site>, Site)>,
     behaviours: FxHashSet<(usize, Site, u64)>,
+    reads: FxHashMap<(usize, Site), Option<Reads>>,
     pub reached_aims: Vec<bool>,
     random: fastrand::Rng,
 }
@@ -72,6 +77,7 @@ impl<'a> Agenda<'a> {
             aimed: FxHashSet::default(),
             edges: FxHashSet::default(),
             behaviours: FxHashSet::default(),
+            reads: FxHashMap::default(),
             reached_aims: vec![false; options.aims.len()],
             random: fastrand::Rng::with_seed(options.seed ^ shard.rotate_right(16)),
         }
@@ -161,8 +167,14 @@ impl<'a> Agenda<'a> {
             aims.clear();
         }
         let mut by_rank: BTreeMap<Rank, Vec<usize>> = BTreeMap::new();
-        for (index, slot) in attack.slots(at.site.hook).iter().enumerate().filter(|(_, slot)| is_wanted(slot))
-        {
+        let slots = attack.slots(at.site.hook);
+        let reads = self.reads.entry((key(attack), at.site)).or_insert_with(|| {
+            (!only_aims && slots.len() > MANY_SLOTS).then(|| Reads::after(attack, at.site)).flatten()
+        });
+        let distance = |slot: &Slot| reads.as_ref().map_or(Some(0), |it| it.distance(slot));
+        let mut wanted = Vec::from_iter(slots.iter().enumerate().filter(|(_, slot)| is_wanted(slot)));
+        wanted.sort_by_cached_key(|(_, slot)| distance(slot).unwrap_or(u32::MAX));
+        for (index, slot) in wanted {
             let is_meant = |aim: &&Aim| match (&aim.path, &aim.carrier) {
                 (Some(path), _) => *path == slot.path,
                 (None, Some(carrier)) => *carrier == slot.carrier,
@@ -171,7 +183,12 @@ impl<'a> Agenda<'a> {
             // A call's other outputs may have to be altered too, before the victim uses the one that is meant.
             let is_aimed = aims.iter().any(is_meant) || (only_aims && !aims.is_empty() && is_direct(slot));
             let pointers = if is_direct(slot) { 0 } else { slot.offsets.len() as Rank - 1 };
-            let own = FOR_EACH_POINTER * pointers + if attack.is_named(slot) { 0 } else { UNNAMED_FIELD };
+            let unread = match distance(slot) {
+                _ if !attack.is_named(slot) => UNNAMED_FIELD,
+                None => NOT_READ_AFTERWARDS,
+                Some(_) => 0,
+            };
+            let own = FOR_EACH_POINTER * pointers + unread;
             by_rank.entry(if is_aimed { AIMED } else { rank + own }).or_default().push(index);
         }
         let mut all: Vec<(Rank, Work)> = Vec::new();
@@ -271,10 +288,14 @@ impl<'a> Agenda<'a> {
             }
             self.routes.extend(Some((*route).clone()).filter(|route| !route.visits.is_empty()));
         }
-        // One output of a call often says whether another is to be used.
+        // One output of a call often says whether another is to be used. So does a field that makes the program fail,
+        // which then reports and tears down with the other fields.
         let is_first_here = from.route.openers.last().is_none_or(|it| it.function != opener.function);
-        let is_code =
-            attack.slot(opener).is_some_and(|it| is_direct(&it) && matches!(it.kind, SlotKind::Integer(_)));
+        let is_code = attack.slot(opener).is_some_and(|it| {
+            matches!(it.kind, SlotKind::Integer(_))
+                && (is_direct(&it) || (it.offsets.len() == 2 && trial.trace.has_failed))
+        });
+        let is_field = attack.slot(opener).is_some_and(|it| !is_direct(&it));
         if is_code
             && is_first_here
             && matches!(from.work, Work::Scout(_) | Work::Exhaust(_))
@@ -282,7 +303,10 @@ impl<'a> Agenda<'a> {
         {
             let is_other = |slot: &Slot| slot.path != opener.path && slot.offsets.len() <= 2;
             let has_other = attack.slots(from.site.hook).iter().any(|slot| is_direct(slot) && is_other(slot));
-            let is_wanted = |slot: &Slot| is_other(slot) && (is_direct(slot) || !has_other);
+            let is_wanted = |slot: &Slot| match is_field {
+                true => is_other(slot) && !is_direct(slot) && matches!(slot.kind, SlotKind::Pointer { .. }),
+                false => is_other(slot) && (is_direct(slot) || !has_other),
+            };
             self.add_crossing(
                 &Probe { route: (*route).clone(), ..from.clone() },
                 rank + 1,

@@ -13,7 +13,7 @@ use super::blame::{Blame, Sides};
 use super::slots::{self, Pointee, Slot, SlotKind};
 use super::target::Target;
 use super::types::dwarf;
-use super::wire::{self, Action, Fired, Kind, Moment, Request, Side, Trace};
+use super::wire::{self, Action, Fired, Kind, Moment, Parking, Request, Side, Trace};
 use super::worker::{Exit, Worker};
 use super::{Ending, casts, wasm2c};
 use crate::c::{Function, Name, Program, TokenKind};
@@ -67,6 +67,7 @@ pub struct Extras {
     pub looks: Vec<Action>,
     /// The crossing at which the process parks: it stops there, and is forked for each later run.
     pub park: Moment,
+    pub parking: Parking,
     /// How many alterations may fire before the park. Any other would stay in force for each later fork.
     pub openers: usize,
     pub limit: Option<Duration>,
@@ -237,6 +238,7 @@ impl Attack {
             lists_modules: false,
             is_brief: extras.is_brief,
             park: extras.park,
+            parking: extras.parking,
             memory: self.target.memory,
             actions: actions.take(wire::MOST_ACTIONS).collect(),
         }
@@ -265,7 +267,7 @@ impl Attack {
         let mut edges: Vec<_> = visits.flat_map(|it| it.edges.iter().map(|edge| (it.site, edge.0))).collect();
         edges.sort_unstable();
         let mut behaviour = DefaultHasher::new();
-        (ending, edges, outcome.written).hash(&mut behaviour);
+        (ending, edges, outcome.written, outcome.trace.answered).hash(&mut behaviour);
         let (alterations, behaviour) = (alterations.to_vec(), behaviour.finish());
         let unread = if alterations.is_empty() && crash.is_none() { &outcome.report[..] } else { &[] };
         let sanitizer_log =

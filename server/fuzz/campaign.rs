@@ -124,6 +124,7 @@ impl<'a> Search<'a> {
                     probe,
                     worker,
                     is_quick: true,
+                    resumes_servers: options.resumes_servers,
                     plants_decoys: options.plants_decoys,
                     record: &mut record,
                 }
@@ -139,6 +140,7 @@ impl<'a> Search<'a> {
         let attack = &probe.route.attack;
         self.tally.count(attack, &trial);
         self.campaign.runs += 1;
+        self.campaign.resumed += u64::from(trial.trace.is_resumed);
         self.campaign.self_inflicted += u64::from(trial.ending == Ending::SelfInflicted);
         self.campaign.aborted += u64::from(trial.ending == Ending::Aborted);
         // A canary costs no availability.
@@ -158,6 +160,10 @@ impl<'a> Search<'a> {
         for ((attack, trial), least) in suspects.iter().zip(least) {
             let least = least?;
             let reproduces = least.as_ref().map(Option::is_some);
+            // What only a recorded client brings about is no finding.
+            if trial.trace.is_resumed && reproduces != Some(true) {
+                continue;
+            }
             let trial = least.flatten().unwrap_or_else(|| trial.clone());
             self.tried.insert(attack, &trial, true);
             if (trial.ending != Ending::Hung || reproduces == Some(true))

@@ -203,6 +203,7 @@ impl Fuzzer {
                 probe,
                 worker: &mut self.workers[0],
                 is_quick: false,
+                resumes_servers: false,
                 plants_decoys: false,
                 record: &mut record,
             }

@@ -3,7 +3,8 @@
 //! `fuzzer` is the entry point, and owns the sanitized copy of the project.
 //! A `survey` of the build gives its `binaries`, and a `target` for each compartment. An `attack` lists the
 //! `slots` that can be altered, and has a `worker` run a plan. A `campaign` takes `probe`s from the `agenda`,
-//! and hands what hits the victim to `triage`. A `replay` runs a plan in another's build.
+//! which puts first what the victim `reads` soonest, and hands what hits the victim to `triage`.
+//! A `replay` runs a plan in another's build.
 //! `docs/fuzzing.md` describes the search, triage and the stored findings.
 
 mod agenda;
@@ -17,6 +18,7 @@ mod convention;
 mod coverage;
 mod fuzzer;
 mod probe;
+mod reads;
 mod replay;
 mod slots;
 mod survey;
@@ -57,6 +59,9 @@ pub struct Options {
     pub jobs: usize,
     /// A string that the victim opens, runs or connects to is then a finding too.
     pub plants_decoys: bool,
+    /// A server is forked at the crossing, and a recording plays its client. That finds crashes much sooner, but cannot
+    /// show that there is none: the real client might have met an altered answer with another request.
+    pub resumes_servers: bool,
     /// The only compartment to attack. `None` attacks all of them.
     pub compartment: Option<String>,
     /// This shard's index, from 0, and the number of shards.
@@ -87,6 +92,8 @@ pub struct Campaign {
     pub hangs: Vec<Crash>,
     /// The number of runs, not counting the replays that triage makes.
     pub runs: u64,
+    /// Those that were forks of a server.
+    pub resumed: u64,
     /// The runs in which the attacker crashed itself, and those in which the program gave up on purpose.
     pub self_inflicted: u64,
     pub aborted: u64,

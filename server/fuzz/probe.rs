@@ -9,7 +9,7 @@ use super::attack::{self, Attack, Extras, Trial, WHOLE_CALL};
 use super::slots::{Pointee, Slot, SlotKind};
 use super::types::Integer;
 use super::values;
-use super::wire::{Fired, Site, Visit};
+use super::wire::{Fired, Parking, Site, Visit};
 use super::worker::Worker;
 use crate::finding::Carrier;
 use crate::finding::plan::{Alteration, Value};
@@ -62,6 +62,8 @@ pub struct Prober<'a> {
     pub worker: &'a mut Worker,
     /// Runs may start at the crossing, and a crash needs no report.
     pub is_quick: bool,
+    /// A server's runs may too, with a recording for their client.
+    pub resumes_servers: bool,
     pub plants_decoys: bool,
     /// Gets each run. An error ends the probe.
     pub record: &'a mut dyn FnMut(&mut Worker, Trial) -> Result<()>,
@@ -114,6 +116,11 @@ impl Prober<'_> {
         let park = Some(self.probe.route.attack.moment(alteration)).filter(|it| self.is_quick && it.call > 0);
         Extras {
             park: park.unwrap_or_default(),
+            parking: match (self.worker.has_server, self.resumes_servers) {
+                (false, _) => Parking::Program,
+                (true, true) => Parking::Server,
+                (true, false) => Parking::Nothing,
+            },
             openers: self.probe.route.openers.len(),
             is_brief: self.is_quick,
             ..Extras::default()
@@ -135,12 +142,20 @@ impl Prober<'_> {
 
     /// Makes the control run. `witnesses` are read only for their sizes, which become candidate values.
     fn control(&mut self, slots: &[&Slot], witnesses: &[Slot]) -> Result<Control> {
-        let Route { attack, workload, openers, .. } = &*self.probe.route;
+        let Route { attack, workload, openers, visits } = &*self.probe.route;
         let here = self.probe.alteration("", Value::Null);
         let all = || slots.iter().copied().chain(witnesses);
         let looks = all().map(|slot| attack::look(attack.moment(&here), slot)).collect();
         let extras = Extras { looks, ..self.extras(&here) };
-        let trial = attack.run_with(self.worker, *workload, openers, extras)?;
+        let mut trial = attack.run_with(self.worker, *workload, openers, extras.clone())?;
+        let is_made = |honest: &Visit| {
+            trial.trace.visits.iter().any(|it| it.site == honest.site && it.last_call >= honest.last_call)
+        };
+        // A fork has another process ID and another port, which can put a server off its honest path.
+        if trial.trace.is_resumed && openers.is_empty() && !visits.iter().all(is_made) {
+            self.worker.stop_resuming()?;
+            trial = attack.run_with(self.worker, *workload, openers, extras)?;
+        }
         let seen: Vec<_> = all().enumerate().map(|(index, _)| trial.done(openers.len() + index)).collect();
         let size = |(slot, seen): (&Slot, &Option<Fired>)| match &slot.kind {
             SlotKind::Integer(integer) => i64::try_from(values::number(integer, seen.as_ref()?.old)).ok(),

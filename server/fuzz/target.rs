@@ -150,6 +150,18 @@ impl Target {
         self.modules.get(code.module)?.function_at(code.offset)
     }
 
+    /// The functions that call this one by name, in its own binary.
+    pub fn callers_of(&self, name: &str) -> Vec<&Function> {
+        let mut callers = Vec::new();
+        for module in &self.modules {
+            for callee in module.functions.iter().filter(|it| it.name == name) {
+                let calls = module.references.calls.iter().filter(|it| it.1 == callee.code.start);
+                callers.extend(calls.filter_map(|it| module.function_at(it.0)));
+            }
+        }
+        callers
+    }
+
     /// `None` for code that serves whoever calls it.
     pub fn side_at(&self, code: Code) -> Option<Side> {
         let side = self.function_at(code).map(|it| it.side).or(self.modules.get(code.module)?.side);

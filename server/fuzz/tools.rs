@@ -14,7 +14,7 @@ macro_rules! snippets {
     ($($name:literal),+) => { [$(($name, include_str!(concat!("../../snippets/fuzz/", $name)))),+] };
 }
 
-const SOURCES: [(&str, &str); 19] = snippets![
+const SOURCES: [(&str, &str); 21] = snippets![
     "protocol.h",
     "shim.h",
     "agent.c",
@@ -24,8 +24,10 @@ const SOURCES: [(&str, &str); 19] = snippets![
     "cost.c",
     "cross.c",
     "decoy.c",
+    "descriptors.c",
     "dlopen.c",
     "ending.c",
+    "exchange.c",
     "faults.c",
     "hook.c",
     "linear.c",

@@ -76,18 +76,22 @@ fn identity(attack: &Attack, trial: &Trial, index: usize) -> String {
 
 /// The run with the fewest alterations that hits the same place. `None` if the crash does not reproduce.
 pub fn minimise(attack: &Attack, worker: &mut Worker, found: &Trial) -> Result<Option<Trial>> {
-    let mut again = |alterations: &[Alteration]| {
+    let mut again = |alterations: &[Alteration], like: &Trial| {
         // A loaded machine must not pass for a hang.
         let limit = Some(attack.build.workloads[found.workload].1 * 2);
         worker.begin(&attack.target.map)?;
         let trial =
             attack.run_with(worker, found.workload, alterations, Extras { limit, ..Extras::default() })?;
-        let is_same =
-            trial.ending == found.ending && (trial.ending == Ending::Hung || trial.place() == found.place());
+        let is_same = match trial.ending {
+            // A resumed run is only a lead, and a fresh one says where the victim fails.
+            Ending::Crashed if like.trace.is_resumed => trial.place().is_some(),
+            Ending::Hung => like.ending == Ending::Hung,
+            ending => ending == like.ending && trial.place() == like.place(),
+        };
         anyhow::Ok(is_same.then_some(trial))
     };
     let replays = if found.ending == Ending::Hung { 1 } else { REPLAYS };
-    let replayed = (0..replays).find_map(|_| again(&found.alterations).transpose());
+    let replayed = (0..replays).find_map(|_| again(&found.alterations, found).transpose());
     let Some(mut least) = replayed.transpose()? else { return Ok(None) };
     for index in (0..least.alterations.len()).rev() {
         let mut fewer = least.alterations.clone();
@@ -98,7 +102,7 @@ pub fn minimise(attack: &Attack, worker: &mut Worker, found: &Trial) -> Result<O
         let mut kept = sites(&least);
         kept.remove(index);
         if !fewer.is_empty() {
-            least = again(&fewer)?.filter(|trial| sites(trial) == kept).unwrap_or(least);
+            least = again(&fewer, &least)?.filter(|trial| sites(trial) == kept).unwrap_or(least);
         }
     }
     let address = least.crash.as_ref().and_then(|(crash, _)| crash.address);

@@ -13,8 +13,8 @@ const MOST_MODULES: u64 = 256;
 const MOST_FRAMES: u64 = 128;
 
 // Sizes and places in the state, in words.
-const TALLY: u64 = 18;
-const ACTIONS_AT: u64 = TALLY + 14;
+const TALLY: u64 = 20;
+const ACTIONS_AT: u64 = TALLY + 15;
 const ACTION: usize = 20;
 const SITES_AT: u64 = ACTIONS_AT + (MOST_ACTIONS * ACTION) as u64;
 const SITE: u64 = 16;
@@ -84,6 +84,17 @@ pub enum PatchKind {
     Call,
 }
 
+/// Which process may stop at the crossing under attack, to be forked there for each run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Parking {
+    /// One that only reads files.
+    #[default]
+    Program,
+    /// One that listens on a port. Its forks get a recording of the client.
+    Server,
+    Nothing,
+}
+
 /// When an action fires: on entering or leaving the `call`th call that `caller` makes of `hook`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Moment {
@@ -113,6 +124,7 @@ pub struct Request {
     /// A crash records only its stack, and skips the sanitizer's report.
     pub is_brief: bool,
     pub park: Moment,
+    pub parking: Parking,
     pub memory: LinearMemory,
     pub actions: Vec<Action>,
 }
@@ -179,6 +191,12 @@ pub struct Trace {
     pub took_decoy: Option<String>,
     pub has_freed_canary: bool,
     pub has_called_canary: bool,
+    /// The run was a fork of a parked server, with a recording in the place of its client.
+    pub is_resumed: bool,
+    /// The bytes that such a fork has sent to it.
+    pub answered: u64,
+    /// The server could not be parked after all, and the run was spent on finding that out.
+    pub is_rehearsal: bool,
     pub actions: Vec<Option<Fired>>,
     pub visits: Vec<Visit>,
     /// The crash's stack as the shim saw it, innermost first. Empty if the shim saw no crash.
@@ -225,12 +243,21 @@ impl State {
     }
 
     pub fn write(&mut self, request: &Request) -> io::Result<()> {
-        let Request { attacker, timeout_ms, workload, lists_modules, is_brief, park, memory, actions } =
-            request;
+        let Request {
+            attacker,
+            timeout_ms,
+            workload,
+            lists_modules,
+            is_brief,
+            park,
+            parking,
+            memory,
+            actions,
+        } = request;
         let attacker = attacker.map_or(0, |side| side as u64);
         let mut words =
             vec![attacker, actions.len() as u64, *timeout_ms, *workload as u64, (*lists_modules).into()];
-        words.push((*is_brief).into());
+        words.extend([(*is_brief).into(), *parking as u64]);
         words.extend(park.words());
         words.extend([memory.offset, memory.is_imported.into(), memory.size_offset, memory.size_bytes]);
         for action in actions {
@@ -286,6 +313,9 @@ impl State {
             rescanner: (head[16] != 0).then_some(Code { module: head[15] as usize, offset: head[16] }),
             has_freed_canary: head[17] == u64::from(b'f'),
             has_called_canary: head[17] == u64::from(b'x'),
+            is_rehearsal: head[18] == 1,
+            is_resumed: head[18] == 2,
+            answered: head[19],
             failed_patches: head[7],
             actions: head[ACTIONS_AT as usize..].chunks(ACTION).map(done).collect(),
             visits: sites.iter().map(visit).collect(),

@@ -1,5 +1,6 @@
 //! Runs workloads, one at a time, through a long-lived agent process in the worker's own scratch copy.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{Read, Seek, Write};
 use std::path::PathBuf;
@@ -10,7 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 
 use super::tools::{SANITIZER_OPTIONS, Tools};
-use super::wire::{Loaded, Order, REPLY_PARKED, REPLY_TIMED_OUT, Request, State, Trace};
+use super::wire::{Loaded, Order, Parking, REPLY_PARKED, REPLY_TIMED_OUT, Request, State, Trace};
 use crate::c::STACK_SIZE;
 use crate::policy::RunSettings;
 use crate::runner::{Job, Monitor, Process, Scratch, quote};
@@ -55,10 +56,12 @@ struct Agent {
 }
 
 /// What the workload had done when one of its processes parked.
-#[derive(Clone, Copy)]
 struct Parked {
     written: [u64; 2],
     has_touched_files: bool,
+    /// The files that a server writes with nothing altered, such as its logs. Its rehearsal has shown that it does
+    /// not mind what an earlier run has left in them.
+    servers_files: Option<BTreeSet<String>>,
 }
 
 pub struct Worker {
@@ -67,6 +70,9 @@ pub struct Worker {
     pub scratch: Scratch,
     job: Job,
     purpose: Purpose,
+    pub has_server: bool,
+    /// Until `begin`, the server is started afresh for each run.
+    restarts: bool,
     // These stay open, since the workload could put a link in the place of any of them.
     state: State,
     map: (File, Vec<u8>),
@@ -105,6 +111,8 @@ impl Worker {
             agent: None,
             job,
             purpose,
+            has_server: run.start.is_some(),
+            restarts: false,
             state: State::create(&share.join("state"))?,
             map: (create("map")?, Vec::new()),
             streams: [create("stdout")?, create("stderr")?],
@@ -122,9 +130,16 @@ impl Worker {
         Ok(())
     }
 
+    /// Ends a parked server, and parks none until `begin` is called again.
+    pub fn stop_resuming(&mut self) -> Result<()> {
+        self.restarts = true;
+        self.unpark()
+    }
+
     /// Ends a parked process, and installs `map` as the hook map for the next runs.
     pub fn begin(&mut self, map: &[u8]) -> Result<()> {
         self.unpark()?;
+        self.restarts = false;
         let (file, current) = &mut self.map;
         if current != map {
             file.rewind()?;
@@ -136,12 +151,18 @@ impl Worker {
 
     /// Until `begin` is called again, a process that has parked serves each request.
     pub fn run(&mut self, request: &Request) -> Result<Outcome> {
-        let outcome = self.try_run(request);
+        let restarted = self.restarts.then(|| Request { parking: Parking::Nothing, ..request.clone() });
+        let outcome = self.try_run(restarted.as_ref().unwrap_or(request));
         if !matches!(outcome, Ok(Some(_))) {
             self.agent = None;
         }
-        if let Some(outcome) = outcome? {
-            return Ok(outcome);
+        match outcome? {
+            Some(outcome) if outcome.trace.is_rehearsal && !self.restarts => {
+                self.stop_resuming()?;
+                return self.run(request);
+            }
+            Some(outcome) => return Ok(outcome),
+            None => {}
         }
         // A hostile value can make the program end the agent, as with `kill(-1, ...)`.
         if request.actions.is_empty() {
@@ -160,29 +181,24 @@ impl Worker {
     /// `None` if the agent is gone.
     fn try_run(&mut self, request: &Request) -> Result<Option<Outcome>> {
         let limit = Duration::from_millis(request.timeout_ms);
-        let has_files_to_keep =
-            self.agent.as_ref().and_then(|it| it.parked).is_some_and(|it| it.has_touched_files);
-        if !has_files_to_keep {
-            self.scratch.reset()?;
-        } else if self.scratch.was_touched() {
-            // A reset also undoes what the parked process wrote before it parked, so that process has to go.
-            self.unpark()?;
-            self.scratch.reset()?;
-        }
+        self.restore_files()?;
         self.state.write(request)?;
         if self.agent.is_none() {
             self.agent = Some(self.start()?);
         }
-        let parked = self.agent.as_ref().and_then(|agent| agent.parked);
-        for (stream, length) in self.streams.iter().zip(parked.map_or([0; 2], |it| it.written)) {
+        let parked = self.agent.as_ref().and_then(|agent| Some(agent.parked.as_ref()?.written));
+        for (stream, length) in self.streams.iter().zip(parked.unwrap_or_default()) {
             stream.set_len(length)?;
         }
         let started = Instant::now();
         let mut reply = self.ask(if parked.is_some() { Order::Fork } else { Order::Run }, limit)?;
         if reply == Some(REPLY_PARKED) {
-            let parked =
-                Some(Parked { written: self.written()?, has_touched_files: self.scratch.was_touched() });
-            self.agent.iter_mut().for_each(|agent| agent.parked = parked);
+            let (written, has_touched_files) = (self.written()?, self.scratch.was_touched());
+            let servers_files =
+                (request.parking == Parking::Server).then(|| self.scratch.written().into_keys().collect());
+            if let Some(agent) = &mut self.agent {
+                agent.parked = Some(Parked { written, has_touched_files, servers_files });
+            }
             reply = self.ask(Order::Fork, limit)?;
         }
         let exit = match reply {
@@ -197,6 +213,23 @@ impl Worker {
             is_broken || trace.has_crashed || exit == Exit::TimedOut || self.purpose == Purpose::Leaks;
         let report = if has_report { self.take_reports()? } else { Vec::new() };
         Ok(Some(Outcome { exit, trace, report, written: self.written()?, elapsed }))
+    }
+
+    fn restore_files(&mut self) -> Result<()> {
+        let parked = self.agent.as_ref().and_then(|it| it.parked.as_ref());
+        if let Some(parked) = parked.filter(|it| it.has_touched_files) {
+            let is_kept = !self.scratch.was_touched()
+                || parked
+                    .servers_files
+                    .as_ref()
+                    .is_some_and(|own| self.scratch.written().keys().all(|file| own.contains(file)));
+            if is_kept {
+                return Ok(());
+            }
+            // A reset also undoes what the parked process wrote before it parked, so that process has to go.
+            self.unpark()?;
+        }
+        self.scratch.reset()
     }
 
     fn start(&self) -> Result<Agent> {

@@ -106,6 +106,7 @@ pub fn campaign_value(campaign: &Campaign, findings: &[&Finding]) -> Value {
     json!({
         "version": 1,
         "runs": campaign.runs,
+        "resumed": campaign.resumed,
         "seconds": campaign.elapsed.as_secs_f64(),
         "self_inflicted": campaign.self_inflicted,
         "aborted": campaign.aborted,

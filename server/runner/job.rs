@@ -43,7 +43,7 @@ impl Job {
         let ready = match ready {
             // Connecting would make the server cross the interface, or log, on civguard's account.
             Ready::Port(port) => {
-                format!("grep -qs ':{port:04X} [0-9A-F]*:0000 0A' /proc/net/tcp /proc/net/tcp6")
+                format!("may_listen && grep -qs ':{port:04X} [0-9A-F]*:0000 0A' /proc/net/tcp /proc/net/tcp6")
             }
             Ready::Command(command) => command.clone(),
         };

@@ -144,11 +144,15 @@ static void *open_module(const char *path, int flags)
 
 EXPORTED void *dlopen(const char *path, int flags) __attribute__((alias("open_module")));
 
-/* A module that stays loaded stays hooked, and its frames can still be named. */
+/* A module that stays loaded stays hooked, and its frames can still be named. A handle that is no module's goes
+   to the real function, by a jump, and crashes there as it would without the shim. */
 EXPORTED int dlclose(void *module)
 {
     int (*real)(void *) = dlsym(RTLD_NEXT, "dlclose");
-    return state ? 0 : real(module);
+    for (const struct link_map *loaded = _r_debug.r_map; state && loaded; loaded = loaded->l_next)
+        if (loaded == module)
+            return 0;
+    return real(module);
 }
 
 /* clang links the sanitizer into the program, where its wrapper comes before the shim's. It becomes a jump. */

@@ -1,42 +1,62 @@
 /* Stops a process at the crossing that is under attack, and forks it for each plan. All that the workload does
-   before that point is then done once, and not once for each run. */
+   before that point is then done once, and not once for each run. A server's forks also need descriptors of their own
+   (descriptors.c), and somebody to play the client (exchange.c). */
 #include "shim.h"
 
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define MOST_FILES 128
+/* A server's fork has hung once it has taken so many times as long as the unaltered one, and the margin. */
+#define HANG_FACTOR 5
+#define HANG_MARGIN_MS 150
 
 static off_t positions[MOST_FILES];
 static struct tally tally;
 static struct site sites[MOST_SITES];
+static int is_server;
+static sigset_t usual_mask;
+static struct sigaction usual_on_child;
 
-/* A fork has only the calling thread and none of the children, and shares what is on its way through a pipe. */
-static int can_be_forked(void)
+/* Whether the process has one thread, and no child. */
+int is_alone(int process)
+{
+    char text[64];
+    struct stat about;
+    snprintf(text, sizeof text, "/proc/%d/task", process);
+    if (stat(text, &about) || about.st_nlink != 3)
+        return 0;
+    if (process == getpid())
+        return waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) != 0;
+    return read_proc("/proc/%d/task/%d/children", process, text, sizeof text) && !text[0];
+}
+
+/* Forks share what is on its way through a pipe, and what one writes to a file, the next would find there. */
+static int only_reads_files(void)
 {
     struct stat about;
-    siginfo_t child;
-    if (getpid() != first_pid || fstat(ORDERS, &about) || !S_ISFIFO(about.st_mode) || fstat(REPLIES, &about))
-        return 0;
-    if (stat("/proc/self/task", &about) || about.st_nlink != 3 || !waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT))
-        return 0;
     for (int file = 0; file < MOST_FILES; file++) {
-        positions[file] = -1;
         if (fstat(file, &about))
             continue;
         if (!S_ISREG(about.st_mode) && !S_ISDIR(about.st_mode) && !S_ISCHR(about.st_mode))
             return 0;
-        /* What one fork writes to a file, the next would find there. */
         if (file > STDERR_FILENO && S_ISREG(about.st_mode) && (fcntl(file, F_GETFL) & O_ACCMODE) != O_RDONLY)
             return 0;
-        positions[file] = lseek(file, 0, SEEK_CUR);
     }
     return 1;
+}
+
+/* A fork has only the calling thread, and none of the children. */
+static int can_be_forked(void)
+{
+    struct stat about;
+    if (getpid() != first_pid || fstat(ORDERS, &about) || !S_ISFIFO(about.st_mode) || fstat(REPLIES, &about))
+        return 0;
+    return is_alone(getpid()) && (is_server ? note_descriptors() : only_reads_files());
 }
 
 static void copy_sites(struct site *to, const struct site *from, word count)
@@ -45,41 +65,111 @@ static void copy_sites(struct site *to, const struct site *from, word count)
         to[index] = from[index];
 }
 
+/* The rest of the workload has no use, and its shell leads this group. */
+static void quit(void)
+{
+    state->tally.is_parked = 0;
+    kill(0, SIGKILL);
+}
+
+/* Returns as `fork` does. */
+static int start_run(void)
+{
+    copy_sites(state->sites, sites, state->tally.sites > tally.sites ? state->tally.sites : tally.sites);
+    state->tally = tally;
+    for (int file = 0; file < MOST_FILES; file++)
+        if (positions[file] >= 0)
+            lseek(file, positions[file], SEEK_SET);
+    int child = !is_server || make_stand_ins() ? fork() : -1;
+    if (child < 0)
+        quit();
+    if (child > 0) {
+        close_stand_ins(is_connection);
+        return child;
+    }
+    setpgid(0, 0);
+    close_connections();
+    adopt_stand_ins();
+    sigaction(SIGCHLD, &usual_on_child, NULL);
+    sigprocmask(SIG_SETMASK, &usual_mask, NULL);
+    return 0;
+}
+
+static word finish_run(int child, word deadline)
+{
+    word now = now_ms(), status = supervise(child, deadline > now ? deadline - now : 0, NULL);
+    close_connections();
+    close_stand_ins(is_listener);
+    return status;
+}
+
+/* Equal for runs that end alike, answer as many bytes, and cross as often at each site. */
+static word digest_of_run(word status)
+{
+    word sum = status + (state->tally.answered << 16);
+    for (word index = 0; index < state->tally.sites && index < MOST_SITES; index++)
+        sum = sum * 0x100000001b3 + state->sites[index].offset + (state->sites[index].last_call << 32);
+    return sum;
+}
+
+/* Makes two unaltered runs of a server, one with the real client and one with its recording, and quits if they differ.
+   Returns the time limit for the altered ones, or 0 in a fork. */
+static word rehearse(void)
+{
+    word digests[2], started = 0, limit = state->timeout_ms;
+    tally.is_past_park = 0;
+    for (int is_replay = 0; is_replay < 2; is_replay++) {
+        started = now_ms();
+        int child = start_run(), is_whole = 1;
+        if (!child)
+            return 0;
+        if (is_replay)
+            replay_exchange(child, limit);
+        else
+            is_whole = record_exchange(child, limit);
+        word status = finish_run(child, is_whole ? started + limit : 0);
+        if (!is_whole || status == REPLY_TIMED_OUT || state->tally.has_crashed)
+            quit();
+        digests[is_replay] = digest_of_run(status);
+    }
+    if (digests[0] != digests[1])
+        quit();
+    tally.is_past_park = 1;
+    tally.resumption = RESUMED;
+    return HANG_FACTOR * (now_ms() - started) + HANG_MARGIN_MS;
+}
+
 /* Returns in each fork, or else in the process itself if it is not to be parked. */
 void park(void)
 {
     state->park.hook = 0;
     state->tally.is_past_park = 1;
-    if (!can_be_forked())
+    is_server = state->parking == PARK_SERVER;
+    if (state->parking == PARK_NOTHING || !can_be_forked())
         return;
+    for (int file = 0; file < MOST_FILES; file++)
+        positions[file] = lseek(file, 0, SEEK_CUR);
     state->tally.is_parked = 1;
+    state->tally.resumption = is_server ? REHEARSING : NOT_RESUMED;
     tally = state->tally;
     copy_sites(sites, state->sites, tally.sites);
-    reply(REPLY_PARKED);
-    sigset_t all, usual;
-    struct sigaction on_child;
+    sigset_t all;
     sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, &usual);
-    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &on_child);
+    sigprocmask(SIG_SETMASK, &all, &usual_mask);
+    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &usual_on_child);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
+    word most_ms = is_server ? rehearse() : UINT64_MAX;
+    if (!most_ms)
+        return;
+    reply(REPLY_PARKED);
     while (next_order() == ORDER_FORK) {
-        copy_sites(state->sites, sites, state->tally.sites > tally.sites ? state->tally.sites : tally.sites);
-        state->tally = tally;
-        for (int file = 0; file < MOST_FILES; file++)
-            if (positions[file] >= 0)
-                lseek(file, positions[file], SEEK_SET);
-        int child = fork();
-        if (child < 0)
-            break;
-        if (child == 0) {
-            setpgid(0, 0);
-            sigaction(SIGCHLD, &on_child, NULL);
-            sigprocmask(SIG_SETMASK, &usual, NULL);
+        word limit = state->timeout_ms < most_ms ? state->timeout_ms : most_ms, started = now_ms();
+        int child = start_run();
+        if (!child)
             return;
-        }
-        reply(supervise(child, state->timeout_ms, NULL));
+        if (is_server)
+            replay_exchange(child, limit);
+        reply(finish_run(child, started + limit));
     }
-    /* The rest of the workload has no use, and its shell leads this group. */
-    state->tally.is_parked = 0;
-    kill(0, SIGKILL);
+    quit();
 }

@@ -103,6 +103,10 @@ struct frame {
     word module, offset;
 };
 
+/* A run that ends while a server is rehearsing has altered nothing, and has to be made again without parking. */
+enum resumption { NOT_RESUMED, REHEARSING, RESUMED };
+enum parking { PARK_PROGRAM, PARK_SERVER, PARK_NOTHING };
+
 struct tally {
     word is_parked, processes, modules, sites, has_crashed, has_aborted, has_jumped, failed_patches, frames, is_past_park;
     /* `took_decoy` holds the name of the function that was given it. */
@@ -116,6 +120,8 @@ struct tally {
     struct frame rescanner;
     /* The victim has freed a canary, or called one: 'f' or 'x'. */
     word canary_use;
+    /* `answered` counts the bytes that a resumed server has sent to its clients. */
+    word resumption, answered;
 };
 
 /* Where a wasm2c instance keeps its memory, or with `is_imported` a pointer to it, and where that keeps its size.
@@ -128,7 +134,7 @@ struct state {
     struct tally tally;
     /* civguard sets these for each run. A process may stop at `park`, and fork there. With `is_brief`, a crash
        leaves only its stack, since the sanitizer's report takes longer than most runs. */
-    word attacker, action_count, timeout_ms, workload, lists_modules, is_brief;
+    word attacker, action_count, timeout_ms, workload, lists_modules, is_brief, parking;
     struct moment park;
     struct linear_memory memory;
     struct action actions[MOST_ACTIONS];
@@ -145,6 +151,7 @@ enum { REPLY_TIMED_OUT = 1000, REPLY_PARKED };
 void *map_file(const char *variable, int is_written);
 int next_order(void);
 void reply(word answer);
+word now_ms(void);
 word supervise(int child, word timeout_ms, const volatile word *is_parked);
 
 #endif

@@ -11,6 +11,7 @@
 #define DECOY "127.67.86.71"
 #define DECOY_ADDRESS 0x4756437f
 #define PAGE 4096UL
+#define MOST_FILES 128
 #define JUMP_BYTES 13
 #define LONG_TEXT (1 << 17)
 #define EXPORTED __attribute__((visibility("default")))
@@ -46,7 +47,23 @@ void thunk(void);
 void invoke(struct call *call);
 int cross(struct call *call);
 struct place place_of(word address);
+
 void park(void);
+int is_alone(int process);
+
+int read_proc(const char *pattern, int number, char *text, size_t size);
+int note_descriptors(void);
+int is_listener(int file);
+int is_connection(int file);
+int dial(int listener);
+int make_stand_ins(void);
+void adopt_stand_ins(void);
+void close_stand_ins(int (*is_meant)(int file));
+
+int add_connection(int real, int listener);
+void close_connections(void);
+int record_exchange(int child, word timeout_ms);
+void replay_exchange(int child, word timeout_ms);
 
 struct dl_phdr_info;
 void hook_new_modules(void);

@@ -38,7 +38,7 @@ void reply(word answer)
         _exit(1);
 }
 
-static word now_ms(void)
+word now_ms(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);

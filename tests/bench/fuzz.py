@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Compares `civguard fuzz` with a plain exec loop over the same workloads under ASan, on one core.
+"""Compares `civguard fuzz` with a plain exec loop over the same workloads under ASan, or with another civguard.
 
-Triage counts as time and not as runs. A campaign's runs are shorter than the loop's, since they start at the crossing
-and many end early.
+Both run in turns, on one core. Triage counts as time and not as runs. A campaign's runs are shorter than the loop's,
+since they start at the crossing and many end early. `lighttpd.toml` in this folder is a policy for a server.
 """
 
 import argparse
@@ -49,6 +49,7 @@ def fuzz_rate(civguard: Path, folder: Path, policy: Path, seconds: int) -> float
     """Triage counts as time, and its runs do not count as runs."""
     command = [civguard, "fuzz", folder, "--policy", policy, "--jobs=1", f"--time={seconds}", "--format=json"]
     cache = {"XDG_CACHE_HOME": str(folder.with_name("cache"))}
+    shutil.rmtree(folder / ".civguard", ignore_errors=True)
     done = subprocess.run(command, env=os.environ | cache, capture_output=True, text=True, check=False)
     if done.returncode not in (0, 1):
         sys.exit(done.stderr)
@@ -61,31 +62,35 @@ def main() -> None:
     parser.add_argument("root", type=Path, help="a project of your own: the loop runs its commands unconfined")
     parser.add_argument("--policy", type=Path, help="default: ROOT/civguard.toml")
     parser.add_argument("--civguard", type=Path, default=Path("target/release/civguard"))
+    parser.add_argument("--against", type=Path, help="another civguard, in the place of the loop")
     parser.add_argument("--seconds", type=int, default=10, help="of each campaign")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     policy = (arguments.policy or arguments.root / "civguard.toml").resolve()
     run = tomllib.loads(policy.read_text())["run"]
-    if "start" in run:
-        sys.exit("a server has no plain exec loop")
+    if "start" in run and not arguments.against:
+        sys.exit("a server has no plain exec loop; give --against")
     workloads = [run["workload"]] if isinstance(run["workload"], str) else run["workload"]
 
     with tempfile.TemporaryDirectory() as scratch:
         plain, fuzzed = (Path(scratch, name) for name in ("plain", "fuzzed"))
         for copy in (plain, fuzzed):
             shutil.copytree(arguments.root, copy, symlinks=True, ignore=shutil.ignore_patterns(".civguard"))
-        build_plainly(run["build"], plain, Path(scratch, "tools"))
+        if not arguments.against:
+            build_plainly(run["build"], plain, Path(scratch, "tools"))
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
         rates = [
             (
                 fuzz_rate(arguments.civguard, fuzzed, policy, arguments.seconds),
-                loop_rate(workloads, plain, arguments.seconds / 2),
+                fuzz_rate(arguments.against, plain, policy, arguments.seconds)
+                if arguments.against
+                else loop_rate(workloads, plain, arguments.seconds / 2),
             )
             for _ in range(arguments.rounds)
         ]
     ours, loop = (statistics.median(column) for column in zip(*rates))
     ratios = sorted(fuzzing / looping for fuzzing, looping in rates)
-    print(f"civguard fuzz {ours:.0f} runs/s, exec loop {loop:.0f} runs/s")
+    print(f"civguard fuzz {ours:.0f} runs/s, {arguments.against or 'exec loop'} {loop:.1f} runs/s")
     print(f"ratio {statistics.median(ratios):.2f} (from {ratios[0]:.2f} to {ratios[-1]:.2f})")
 
 

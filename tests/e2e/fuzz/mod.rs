@@ -6,6 +6,7 @@ mod confinement;
 mod linking;
 mod reach;
 mod refusals;
+mod servers;
 
 use std::collections::BTreeMap;
 use std::fs;
