@@ -1,5 +1,6 @@
 //! The flags that several commands or files share. The doc comments here are the help text and `docs/commands.md`.
 
+use std::num::NonZero;
 use std::path::PathBuf;
 
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
@@ -67,6 +68,9 @@ pub struct Fix {
     /// Skip the gates that build or run
     #[arg(long)]
     pub no_verify: bool,
+    /// How many runs to make at once [default: one for each core]
+    #[arg(long, value_name = "N")]
+    pub jobs: Option<NonZero<u8>>,
     /// How to print the results
     #[arg(long, default_value = "text")]
     pub format: FixFormat,

@@ -98,6 +98,7 @@ fn fix(
         verification: settings.map(|settings| Verification {
             reviewer: reviewer.as_ref(),
             attempts: arguments.attempts.unwrap_or(settings.limits().attempts),
+            jobs: arguments.jobs.map(|it| it.get().into()),
             refuzzing: arguments.all.then(|| Duration::from_secs(arguments.time.into())),
         }),
     };

@@ -1,6 +1,7 @@
 //! `civguard verify`.
 
 use std::io;
+use std::num::NonZero;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -26,6 +27,9 @@ pub struct Verify {
     /// A unified diff to judge; `-` is standard input [default: the project as it stands]
     #[arg(long, value_name = "FILE")]
     patch: Option<PathBuf>,
+    /// How many runs to make at once [default: one for each core]
+    #[arg(long, value_name = "N")]
+    jobs: Option<NonZero<u8>>,
     /// How to print the results
     #[arg(long, default_value = "text")]
     format: FixFormat,
@@ -49,7 +53,8 @@ pub fn run(arguments: Verify) -> Result<ExitCode> {
     let patch = arguments.patch.as_ref().map(read).transpose()?;
 
     let (monitor, display) = progress::monitor()?;
-    let verified = snapshot.verify(&chosen, patch.as_deref(), &monitor)?;
+    let verified =
+        snapshot.verify(&chosen, patch.as_deref(), arguments.jobs.map(|it| it.get().into()), &monitor)?;
     drop(display);
     if patch.is_none() {
         verified.keep(&snapshot.root)?;

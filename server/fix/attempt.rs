@@ -22,8 +22,7 @@ impl Loop<'_> {
     pub fn attempt(&mut self, subject: &Subject, mut verifier: Option<&mut Verifier>) -> Result<State> {
         // The gates need all findings, and `placement` only those near this one.
         if verifier.is_none() {
-            self.trials.focus_on(&subject.finding, &self.base.findings);
-            self.current = self.trials.snapshot(&self.current, &[]);
+            self.focus_on(&[subject]);
         }
         let current = self.current.clone();
         let now = current.findings.iter().find(|it| it.is_later_state_of(&subject.finding));
@@ -64,7 +63,7 @@ impl Loop<'_> {
             return Ok(State::Left(Some(obstacle)));
         }
         if let Some((verifier, site)) = verifier.as_deref_mut().zip(finding.site.as_ref())
-            && !verifier.is_compiled_in(&current.tree()?, &site.file)?
+            && !verifier.is_compiled_in(|| current.tree(), &site.file)?
         {
             return Ok(State::Left(Some(format!(
                 "The build does not compile `{}`, so no patch to it can be tried.",
@@ -91,10 +90,7 @@ impl Loop<'_> {
                 Ok(patch) => patch,
                 Err(reason) => {
                     tracing::debug!(%template, "the template does not fit");
-                    // The other templates seldom fit, so their reasons would be noise.
-                    if matches!(template, Template::Check(_)) || options.request.technique.is_some() {
-                        self.note(subject, Tried::refused(format!("A template at the {template}"), reason));
-                    }
+                    options.request.unfit(template, reason).into_iter().for_each(|it| self.note(subject, it));
                     continue;
                 }
             };
@@ -164,18 +160,10 @@ impl Loop<'_> {
         Ok(None)
     }
 
-    /// The patch since which the source has shown a guard for `finding`. `None` if it did before any.
-    fn step_that_guards(&mut self, finding: &Finding) -> Option<usize> {
-        let steps = Vec::from_iter(0..self.journal.steps.len());
-        let is_open = |it: &Snapshot| {
-            it.findings.iter().any(|now| {
-                now.is_later_state_of(finding)
-                    && now.status == Status::Open
-                    && !now.is_only_mapped()
-                    && !placement::is_layered(it, now)
-            })
-        };
-        steps.partition_point(|&it| is_open(&self.after(it))).checked_sub(1)
+    /// Narrows `current` to the crashes that a patch for one of `subjects` can touch.
+    pub fn focus_on(&mut self, subjects: &[&Subject]) {
+        self.trials.focus_on(&Vec::from_iter(subjects.iter().map(|it| &it.finding)), &self.base.findings);
+        self.current = self.trials.snapshot(&self.current, &[]);
     }
 
     /// Records an attempt that has failed, unless another failed in the same way.
@@ -197,16 +185,7 @@ impl Loop<'_> {
         let step = self.journal.steps.len();
         tracing::info!(step, writer, "accepted a patch");
         self.journal.steps.push(Step { owner, writer, title, at, texts, functions });
-        // One guard can serve many findings, even some that got no patch of their own. An attack has to show that itself.
-        for other in self.subjects.iter().filter(|it| !it.is_reproduced() && it.finding.status.needs_guard())
-        {
-            let notes = self.journal.notes(&other.finding);
-            if !matches!(notes.state, State::Patched(_)) && placement::is_improved(&snapshot, &other.finding)
-            {
-                notes.state = State::Patched(Some(step));
-            }
-        }
-        self.current = snapshot;
+        self.advance(step, snapshot);
         State::Patched(Some(step))
     }
 }
@@ -217,11 +196,16 @@ fn changed_functions(before: &Snapshot, after: &Snapshot, files: &BTreeSet<Strin
         .iter()
         .filter(|file| !paths::is_layer(file))
         .filter_map(|file| Some((after.project.as_ref()?.1.source(file)?, before.text(file.as_ref())?)));
-    let changed = sources.flat_map(|(source, old)| {
-        let functions = source
-            .functions()
-            .filter(move |it| memchr::memmem::find(&old, &source.text()[it.span.range()]).is_none());
-        functions.map(|it| (source.name.to_string(), it.name.into_owned()))
-    });
-    changed.collect()
+    let mut changed = Vec::new();
+    for (source, old) in sources {
+        let text = source.text();
+        // What lies before the first difference, or after the last, needs no search.
+        let start = text.iter().zip(old.iter()).take_while(|(a, b)| a == b).count();
+        let end = text.len() - text.iter().rev().zip(old.iter().rev()).take_while(|(a, b)| a == b).count();
+        let between =
+            source.functions().filter(|it| it.span.range().end > start && it.span.range().start < end);
+        let new = between.filter(|it| memchr::memmem::find(&old, &text[it.span.range()]).is_none());
+        changed.extend(new.map(|it| (source.name.to_string(), it.name.into_owned())));
+    }
+    changed
 }

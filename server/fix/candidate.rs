@@ -56,14 +56,16 @@ impl Trials {
         self.workspace.add_crashes(crashes);
     }
 
-    /// Leaves out the crashes that no patch for `finding` can touch, which saves placing them again after each.
-    pub fn focus_on(&mut self, finding: &Finding, all: &[Finding]) {
-        let own = Vec::from_iter(finding.places().chain(&finding.boundary).map(|place| &place.function));
+    /// Leaves out the crashes that no patch for one of `findings` can touch, which saves placing them again after each.
+    pub fn focus_on(&mut self, findings: &[&Finding], all: &[Finding]) {
+        let places = findings.iter().flat_map(|it| it.places().chain(&it.boundary));
+        let own = BTreeSet::from_iter(places.map(|place| &place.function));
         let is_near = |other: &&Finding| {
-            other.path.iter().any(|step| own.contains(&&step.function))
-                || other.places().any(|place| own.contains(&&place.function))
+            other.path.iter().any(|step| own.contains(&step.function))
+                || other.places().any(|place| own.contains(&place.function))
         };
-        let origins = all.iter().filter(is_near).chain([finding]).flat_map(|it| it.origins.clone());
+        let near = all.iter().filter(is_near).chain(findings.iter().copied());
+        let origins = near.flat_map(|it| it.origins.clone());
         self.workspace.set_focus(Some(origins.collect()));
     }
 }

@@ -25,6 +25,9 @@ pub struct Journal {
     pub spent: Duration,
     pub rounds: u64,
     pub is_settled: bool,
+    /// A layer has failed the tests at the end, so each now waits for them, however slow they are.
+    #[serde(default)]
+    pub tests_layers: bool,
     #[serde(skip)]
     pub found: Vec<Crash>,
     #[serde(skip)]

@@ -71,7 +71,8 @@ impl Loop<'_> {
                 return Ok(());
             }
             let candidate = self.trials.candidate(&current, &patch(compartment, files));
-            let Some(Upset { detail, output, refusers }) = verifier.upset(&candidate.snapshot.tree()?)?
+            let Some(Upset { detail, output, refusers }) =
+                verifier.upset(&candidate.snapshot.tree()?, self.journal.tests_layers)?
             else {
                 // What got no patch before may get one now.
                 let left = self.journal.notes.values_mut().filter(|it| matches!(it.state, State::Left(_)));

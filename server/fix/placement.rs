@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use rustc_hash::FxHashSet;
+
 use crate::analysis::layered;
 use crate::finding::{Evidence, Finding, Patch, Place, Status};
 use crate::paths::is_cpp;
@@ -41,15 +43,23 @@ pub fn objection(
     if let Some(file) = attackers_file(before, finding, patch) {
         return Some(format!("The guard would go in `{file}`, which is the attacker's code."));
     }
-    let is_open = |id: &str| {
-        after.findings.iter().any(|it| it.id == id && it.status.needs_guard() && !it.is_only_mapped())
-    };
-    match before.findings.iter().find(|it| !it.status.needs_guard() && is_open(&it.id)) {
+    match reopened(before, after) {
         Some(other) => Some(format!("The patch would open {} again.", other.id)),
-        None => {
-            (!is_improved(after, finding) && !has_left_function(after, finding)).then(|| unguarded.into())
-        }
+        None => (!is_served(before, after, finding, patch)).then(|| unguarded.into()),
     }
+}
+
+/// A finding that needs a guard in `after`, and needed none in `before`.
+pub fn reopened<'a>(before: &'a Snapshot, after: &Snapshot) -> Option<&'a Finding> {
+    let open = after.findings.iter().filter(|it| it.status.needs_guard() && !it.is_only_mapped());
+    let open = FxHashSet::from_iter(open.map(|it| &it.id));
+    before.findings.iter().find(|it| !it.status.needs_guard() && open.contains(&it.id))
+}
+
+/// Whether the patch is in the victim's code, and `after` shows a guard for the finding.
+pub fn is_served(before: &Snapshot, after: &Snapshot, finding: &Finding, patch: &Patch) -> bool {
+    attackers_file(before, finding, patch).is_none()
+        && (is_improved(after, finding) || has_left_function(after, finding))
 }
 
 /// On a platform, one register or field can lead to the handlers of many requests. Each gets a patch of its own, so it

@@ -27,7 +27,7 @@ impl Loop<'_> {
         let options = Options {
             time: Some(left.min(LONGEST_ROUND)),
             is_systematic: true,
-            jobs: rayon::current_num_threads(),
+            jobs: verifier.jobs(),
             aims: suspected.filter_map(Aim::at).collect(),
             ..Options::default()
         };
@@ -61,6 +61,7 @@ impl Loop<'_> {
         self.journal.is_settled = crashes.is_empty();
         tracing::info!(round = self.journal.rounds, new = crashes.len(), "fuzzed the patched project");
         self.trials.add_crashes(&crashes);
+        self.credits.forget_from(self.journal.steps.len());
         self.journal.found.extend(crashes);
         self.current = self.after(self.journal.steps.len());
         self.adopt_found(verifier);

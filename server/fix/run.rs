@@ -7,7 +7,8 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::candidate::Trials;
-use super::journal::{Journal, State, key};
+use super::credit::Credits;
+use super::journal::{Journal, State, Step, key};
 use super::layer::LAYER;
 use super::placement;
 use super::templates::FixRequest;
@@ -37,6 +38,8 @@ pub struct Verification<'a> {
     pub reviewer: Option<&'a Llm>,
     /// How often a template's patch is judged, and refined by its counter-examples.
     pub attempts: u32,
+    /// How many runs a search makes at once. `None` is one for each core.
+    pub jobs: Option<usize>,
     /// How long the patched project may be fuzzed again. Only `--all` sets it, and only such a run can be resumed.
     pub refuzzing: Option<Duration>,
 }
@@ -67,6 +70,7 @@ pub(super) struct Loop<'a> {
     pub trials: Trials,
     pub subjects: Vec<Subject>,
     pub journal: Journal,
+    pub credits: Credits,
     pub efforts: BTreeMap<String, Effort>,
     pub is_model_down: bool,
     /// The build does not work with the header in its lists, as where Automake is missing.
@@ -95,9 +99,8 @@ impl Snapshot {
         monitor: &Monitor,
     ) -> Result<Fixed> {
         let is_by_name = options.refuzzing().is_none();
-        let subjects =
-            worst_first(chosen).into_iter().map(|it| verifier.subject(it, self.crashes(), is_by_name));
-        let subjects = subjects.collect::<Result<Vec<_>>>()?;
+        verifier.set_jobs(options.verification.and_then(|it| it.jobs));
+        let subjects = verifier.subjects(&worst_first(chosen), self.crashes(), is_by_name)?;
         let (tree, cache) = verifier.cache();
         let how = format!(
             "{:?}",
@@ -110,6 +113,7 @@ impl Snapshot {
         let mut after = work.current.tree()?;
         after.overlay.extend(work.listings());
         let mut fixed = work.finish(judgements)?;
+        verifier.end_turns();
         if !fixed.changes.is_empty() {
             let had_verdict = |it: &Finding| matches!(it.status, Status::Closed | Status::Narrowed);
             self.judge_bystanders(verifier, &after, had_verdict, &mut fixed.verified)?;
@@ -159,6 +163,7 @@ impl<'a> Loop<'a> {
             trials,
             subjects,
             journal,
+            credits: Credits::default(),
             efforts,
             is_model_down,
             is_listing_broken: false,
@@ -196,19 +201,10 @@ impl<'a> Loop<'a> {
         }
     }
 
-    fn attempt_all(&mut self, only: Option<Evidence>, mut verifier: Option<&mut Verifier>) -> Result<()> {
-        for subject in
-            self.subjects.clone().iter().filter(|it| only.is_none_or(|only| it.finding.evidence == only))
-        {
-            self.monitor.check()?;
-            if matches!(self.journal.notes(&subject.finding).state, State::Waiting) {
-                let _span = tracing::info_span!("attempt", id = subject.finding.id).entered();
-                self.journal.notes(&subject.finding).state =
-                    self.attempt(subject, verifier.as_deref_mut())?;
-                self.journal.save()?;
-            }
-        }
-        Ok(())
+    fn attempt_all(&mut self, only: Option<Evidence>, verifier: Option<&mut Verifier>) -> Result<()> {
+        let subjects = self.subjects.clone();
+        let wanted = subjects.iter().filter(|it| only.is_none_or(|only| it.finding.evidence == only));
+        self.attempt_in_batches(wanted.collect(), verifier)
     }
 
     /// The subject that a step's patch was written for.
@@ -254,19 +250,33 @@ impl<'a> Loop<'a> {
     fn conclude(&mut self, verifier: &mut Verifier) -> Result<Option<Vec<Option<Judgement>>>> {
         let (mut tree, listings) = (self.current.tree()?, self.listings());
         tree.overlay.extend(listings.iter().cloned());
-        if !self.journal.steps.is_empty() && !verifier.is_sound(&tree)? {
+        if !self.journal.steps.is_empty() && verifier.is_sound(&tree, false)? {
+            let attacked = Vec::from_iter(self.subjects.iter().filter(|it| it.is_reproduced()));
+            verifier.test_while_attacking(&tree, &attacked)?;
+        }
+        if !self.journal.steps.is_empty() && !verifier.is_sound(&tree, true)? {
             if let Some(list) = listings.first()
-                && verifier.is_sound(&self.current.tree()?)?
+                && verifier.is_sound(&self.current.tree()?, true)?
             {
                 self.monitor.warn(format!("the build fails once `{}` lists the new header, so add it there yourself before a release", list.file));
                 self.is_listing_broken = true;
                 return Ok(None);
             }
             let (mut sound, mut broken) = (0, self.journal.steps.len());
+            // A layer whose tests were put off is the likeliest cause.
+            let is_untested =
+                |it: &Step| it.writer == LAYER && !self.journal.tests_layers && verifier.has_slow_tests();
+            let layers = (0..broken).filter(|&it| is_untested(&self.journal.steps[it]));
+            let mut suspects = Vec::from_iter(layers).into_iter();
             while broken - sound > 1 {
-                let middle = sound.midpoint(broken);
-                *if verifier.is_sound(&self.after(middle).tree()?)? { &mut sound } else { &mut broken } =
-                    middle;
+                let middle = suspects.next().map_or(sound.midpoint(broken), |it| it + 1);
+                if (sound + 1..broken).contains(&middle) {
+                    let is_sound = verifier.is_sound(&self.after(middle).tree()?, true)?;
+                    *if is_sound { &mut sound } else { &mut broken } = middle;
+                }
+            }
+            if self.journal.steps[sound].writer == LAYER && !self.journal.tests_layers {
+                return self.redo_layer(sound).map(|()| None);
             }
             let (owner, tree) = (self.owner(sound).cloned(), self.after(broken).tree()?);
             let judgement = owner.map(|it| verifier.judge(&it, &tree, true)).transpose()?;
@@ -274,7 +284,8 @@ impl<'a> Loop<'a> {
             return Ok(None);
         }
         let mut judgements = Vec::new();
-        for subject in self.subjects.clone() {
+        for (index, subject) in self.subjects.clone().into_iter().enumerate() {
+            verifier.set_turn("Verifying the whole patch", index, self.subjects.len());
             let state = self.journal.notes(&subject.finding).state.clone();
             // Another finding's patch may have closed one that got none.
             let is_wanted = matches!(state, State::Patched(_))
@@ -295,8 +306,28 @@ impl<'a> Loop<'a> {
         Ok(Some(judgements))
     }
 
+    /// Undoes a layer whose tests were put off, so that it is fitted to them. What was found without it stays.
+    fn redo_layer(&mut self, step: usize) -> Result<()> {
+        let undone = self.journal.steps[step..].iter().filter(|it| it.writer == LAYER);
+        for owner in Vec::from_iter(undone.map(|it| it.owner.clone())) {
+            self.journal.notes.remove(&owner);
+        }
+        self.undo(step);
+        (self.journal.tests_layers, self.journal.is_settled) = (true, false);
+        self.journal.save()
+    }
+
     /// Undoes a step and those after it, and sees to it that its patch is not chosen again.
     fn take_back(&mut self, step: usize, judgement: Option<Judgement>) -> Result<()> {
+        let undone = self.undo(step);
+        let notes = self.journal.notes.entry(undone.owner).or_default();
+        notes.tried.extend(judgement.map(|it| it.as_tried(&undone.title)));
+        notes.banned.insert(undone.writer);
+        self.journal.save()
+    }
+
+    /// Removes a step and those after it from the journal, and returns the first.
+    fn undo(&mut self, step: usize) -> Step {
         let undone = self.journal.steps.drain(step..).next().expect("the step is there");
         tracing::info!(step, "took a patch back");
         for notes in self.journal.notes.values_mut() {
@@ -304,10 +335,8 @@ impl<'a> Loop<'a> {
                 notes.state = State::Waiting;
             }
         }
-        let notes = self.journal.notes.entry(undone.owner).or_default();
-        notes.tried.extend(judgement.map(|it| it.as_tried(&undone.title)));
-        notes.banned.insert(undone.writer);
+        self.credits.forget_from(step);
         self.current = self.after(step);
-        self.journal.save()
+        undone
     }
 }

@@ -3,7 +3,9 @@
 use std::fmt;
 
 use crate::c::Program;
-use crate::finding::{Carrier, Check, Class, Evidence, Finding, Patch, Refusal, Status, Strategy, Technique};
+use crate::finding::{
+    Carrier, Check, Class, Evidence, Finding, Patch, Refusal, Status, Strategy, Technique, Tried,
+};
 use crate::policy::{Bound, Policy};
 use crate::repair;
 use crate::workspace::Snapshot;
@@ -106,6 +108,12 @@ impl FixRequest {
                 .ok_or(Refusal::Unfit("No memory is read for this length.".into())),
         });
         patch.map_err(|refusal| explain(&finding.id, refusal))
+    }
+
+    /// The record of a template that does not fit. Only checks get one, since the others seldom fit.
+    pub(super) fn unfit(&self, template: Template, reason: String) -> Option<Tried> {
+        (matches!(template, Template::Check(_)) || self.technique.is_some())
+            .then(|| Tried::refused(format!("A template at the {template}"), reason))
     }
 
     fn check(

@@ -31,7 +31,7 @@ impl Snapshot {
             uses_templates: true,
             uses_layers: false,
             author: None,
-            verification: Some(Verification { reviewer: None, attempts, refuzzing: None }),
+            verification: Some(Verification { reviewer: None, attempts, jobs: None, refuzzing: None }),
         };
         let before = self.tree()?;
         let is_saved = before.overlay.is_empty();

@@ -80,6 +80,7 @@ impl Snapshot {
         &self,
         chosen: &[&Finding],
         patch: Option<&[FileChange]>,
+        jobs: Option<usize>,
         monitor: &Monitor,
     ) -> Result<Verified> {
         let own = self.whole().tree()?;
@@ -96,10 +97,11 @@ impl Snapshot {
             Some(_) => Verifier::for_patches(self.fuzzer(monitor)?, &self.root, own, monitor)?,
             None => Verifier::for_current(self.fuzzer(monitor)?, &self.root, &own, monitor)?,
         };
-        let subjects = chosen.iter().map(|it| verifier.subject(it, self.crashes(), true));
+        verifier.set_jobs(jobs);
         let mut verified = Verified::default();
-        for subject in subjects.collect::<Result<Vec<_>>>()? {
-            let (finding, judgement) = (&subject.finding, verifier.judge(&subject, &after, true)?);
+        for (index, subject) in verifier.subjects(chosen, self.crashes(), true)?.iter().enumerate() {
+            verifier.set_turn("Verifying", index, chosen.len());
+            let (finding, judgement) = (&subject.finding, verifier.judge(subject, &after, true)?);
             verified.records.push(self.record(&after, finding, &judgement));
             verified.outcomes.push(outcome(finding, judgement));
         }

@@ -144,17 +144,16 @@ impl Fuzzer {
 
     /// Runs the project's tests. `None` if the policy names none.
     pub fn test(&mut self) -> Result<Option<Output>> {
+        self.tests()?.map(|(scratch, job)| scratch.run(&job, &self.monitor)).transpose()
+    }
+
+    /// The tests' command, and a clone of the last build to run it in.
+    pub fn tests(&self) -> Result<Option<(runner::Scratch, Job)>> {
+        let Some(test) = &self.policy.run.test else { return Ok(None) };
         // The shim attacks nothing here. It is what lets `dlopen` work as usual under the sanitizer.
-        let job = |test| {
-            Job::new(test, self.policy.run.long_timeout())
-                .with("LD_PRELOAD", self.tools.shim.to_string_lossy())
-        };
-        self.policy
-            .run
-            .test
-            .as_ref()
-            .map(|test| self.replica.scratch()?.run(&job(test), &self.monitor))
-            .transpose()
+        let job = Job::new(test, self.policy.run.long_timeout())
+            .with("LD_PRELOAD", self.tools.shim.to_string_lossy());
+        Ok(Some((self.replica.scratch()?, job)))
     }
 
     /// Runs the plan under its own workload or, if the policy no longer has that, under the first that it fits.

@@ -42,7 +42,7 @@ pub use self::guards::format::UNSAFE_FORMAT;
 pub use self::header::{has_oracles, is_header};
 pub use self::isolation::is_owner_header;
 use self::oracles::Test;
-pub use self::rebase::moved;
+pub use self::rebase::{moved, only_includes};
 use crate::c::{Name, Program, Type};
 use crate::checks::Shape;
 use crate::finding::{Edit, Finding, Gap, Patch, Place, Refusal, Role, Strategy, Technique};

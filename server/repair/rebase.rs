@@ -26,7 +26,7 @@ pub fn moved(change: FileChange, now: Text) -> Option<FileChange> {
 }
 
 /// Unlike a guard, an `#include` does not depend on the lines beside it.
-fn only_includes(text: &[u8]) -> bool {
+pub fn only_includes(text: &[u8]) -> bool {
     text.lines().map(<[u8]>::trim_ascii).all(|it| it.is_empty() || it.starts_with(b"#include"))
 }
 

@@ -17,6 +17,8 @@ use crate::policy::Policy;
 
 /// The most runs that the search around one crossing takes.
 const MOST_RUNS: u64 = 4000;
+/// The same where a variant has crashed already, and the search only adds counter-examples.
+const FURTHER_RUNS: u64 = 400;
 /// How far after a pointer an access through it can lie.
 const REACH: u64 = 1 << 16;
 const LONGEST_QUOTE: usize = 100;
@@ -155,18 +157,14 @@ impl Verifier {
 
     /// Follows the crossing where the patch has made fewer calls of it, or has put it in a helper.
     fn replay(&mut self, plan: &Plan, after: &Tree) -> Result<Run> {
-        let mut run = self.fuzzer.replay(plan)?;
-        // A loaded machine must not pass for a hang.
-        if run.ending == Ending::Hung {
-            run = self.fuzzer.replay(plan)?;
-        }
+        let mut run = self.run(plan)?;
         'moved: while let Some(index) = missed(&run) {
             let old = run.plan.alterations[index].clone();
             for caller in [old.caller.clone()].into_iter().chain(helpers(after, &old).into_iter().map(Some)) {
                 for call in BTreeSet::from([old.call, 1, 0]).into_iter().rev() {
                     let mut plan = run.plan.clone();
                     plan.alterations[index] = Alteration { caller: caller.clone(), call, ..old.clone() };
-                    let again = self.fuzzer.replay(&plan)?;
+                    let again = self.run(&plan)?;
                     if again.fired[..=index].iter().all(|&it| it) {
                         run = again;
                         continue 'moved;
@@ -187,10 +185,15 @@ impl Verifier {
     ) -> Result<()> {
         let (mut crashes, mut count) = (Vec::new(), 0);
         for replay in replays {
-            let (variants, search) =
-                (self.variants(&replay.plan, after)?, self.search_around(subject, &replay.plan, after)?);
+            let variants = self.variants(&replay.plan, after)?;
+            let mut known =
+                variants.iter().filter(|it| it.ending == Ending::Crashed).flat_map(|it| &it.crash);
+            let has_failed =
+                known.any(|it| self.is_through(subject, &replay.plan, it, after) && !is_residual(it, after));
+            let runs = if has_failed { FURTHER_RUNS } else { MOST_RUNS };
+            let search = self.search_around(subject, &replay.plan, after, runs)?;
             let masked = match variants.iter().chain([&replay]).any(|it| !it.refusals.is_empty()) {
-                true => self.fuzzer.with_large_buffers(&replay.plan)?,
+                true => self.with_large_buffers(&replay.plan)?,
                 false => Vec::new(),
             };
             count += (variants.len() + masked.len()) as u64 + search.1;
@@ -250,6 +253,7 @@ impl Verifier {
         subject: &Subject,
         plan: &Plan,
         after: &Tree,
+        runs: u64,
     ) -> Result<Rc<(Vec<Crash>, u64)>> {
         let (finding, mut options) = (&subject.finding, Options::around(plan));
         let is_own = plan.cause().map(|it| &it.function) == finding.entry.as_ref();
@@ -257,13 +261,13 @@ impl Verifier {
         if let Some(aim) = Aim::at(after.now(finding).unwrap_or(finding)).filter(|_| !is_own) {
             (options.aims, options.starts) = (vec![aim], vec![plan.clone()]);
         }
-        (options.runs, options.jobs) = (Some(MOST_RUNS), rayon::current_num_threads());
+        (options.runs, options.jobs) = (Some(runs), self.jobs);
         let key = format!("{options:?}");
         if let Some(known) = self.build(after)?.attacks.searches.get(&key) {
             return Ok(known.clone());
         }
         // A search refuses a workload that fails, and gate 6 says so better.
-        if self.fuzzer.honest()?.iter().any(|run| run.ending != Ending::Exited(0)) {
+        if self.honest()?.iter().any(|run| run.ending != Ending::Exited(0)) {
             return Ok(Rc::default());
         }
         let campaign = self.fuzzer.search(&options, &mut |_| true)?;

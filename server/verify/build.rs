@@ -21,7 +21,13 @@ static ERROR: LazyLock<Regex> = LazyLock::new(|| {
 impl Verifier {
     /// Whether the last build has compiled `file`. It is taken to have read any header.
     pub(super) fn compiles(&self, file: &str) -> bool {
-        !(is_c_unit(file) || is_cpp_unit(file)) || is_layer(file) || self.fuzzer.compiles(file)
+        let ask = || match &self.built {
+            Some(built) => {
+                *built.compiled.borrow_mut().entry(file.into()).or_insert_with(|| self.fuzzer.compiles(file))
+            }
+            None => self.fuzzer.compiles(file),
+        };
+        !(is_c_unit(file) || is_cpp_unit(file)) || is_layer(file) || ask()
     }
 
     /// Where the tree is judged as it stands, only the warnings in `files` count.

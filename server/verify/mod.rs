@@ -4,6 +4,7 @@
 //! `reproduce`, `placement`, `build`, `attack` (replay and variants), `workload` and `regressions`.
 //! `behaviour` is what workloads are compared by. `refusal` and `cost` judge a guard itself, for `regressions`.
 //! `upset` tries a boundary layer on honest work. `risk` says what a `narrowed` patch leaves.
+//! `runs` sees to it that one build makes no run twice.
 //! `record` keeps a verdict while the guarded code and its `surroundings` stay as they are.
 //! `diff`, `diff_syntax` and `diff_names` read a patch.
 
@@ -21,11 +22,14 @@ mod refusal;
 mod regressions;
 mod reproduce;
 mod risk;
+mod runs;
 mod surroundings;
 mod unpatched;
 mod upset;
 mod workload;
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -37,6 +41,7 @@ pub use self::attack::is_mapped_but_wrong;
 use self::behaviour::{Behaviour, Tests};
 pub use self::diff::read_patch;
 use self::facts::Facts;
+use self::runs::Runs;
 use self::unpatched::Unpatched;
 pub use self::upset::Upset;
 use crate::c::Program;
@@ -83,8 +88,20 @@ pub struct Verifier {
     before: Option<Tree>,
     unpatched: Unpatched,
     built: Option<Built>,
-    /// How many findings it has been given. With several, the gates are only details of the progress.
-    subjects: usize,
+    /// Where several findings take turns, the gates are only details of the progress.
+    turn: Option<Turn>,
+    /// How many runs a search makes at once.
+    jobs: usize,
+    /// The tests have outlasted the time that a boundary layer waits for them.
+    has_slow_tests: bool,
+    /// The sanitizer settings of the tree that was judged last, with its key.
+    settings: Option<(String, facts::Tally)>,
+}
+
+struct Turn {
+    stage: &'static str,
+    index: usize,
+    count: usize,
 }
 
 /// What is known of the tree that was built last.
@@ -92,6 +109,9 @@ struct Built {
     key: String,
     build: Build,
     attacks: Attacks,
+    runs: Runs,
+    /// Whether it compiles a file, for those that were asked about.
+    compiled: RefCell<BTreeMap<String, bool>>,
     workloads: Option<Gate>,
     tests: Option<Option<Tests>>,
 }
@@ -178,7 +198,10 @@ impl Verifier {
             before: None,
             unpatched,
             built: None,
-            subjects: 0,
+            turn: None,
+            jobs: rayon::current_num_threads(),
+            has_slow_tests: false,
+            settings: None,
         })
     }
 
@@ -222,6 +245,24 @@ impl Verifier {
         }
     }
 
+    /// `None` is one for each core.
+    pub fn set_jobs(&mut self, jobs: Option<usize>) {
+        self.jobs = jobs.unwrap_or_else(rayon::current_num_threads);
+    }
+
+    pub fn jobs(&self) -> usize {
+        self.jobs
+    }
+
+    /// Says for the progress that `index` of `count` findings are through `stage`.
+    pub fn set_turn(&mut self, stage: &'static str, index: usize, count: usize) {
+        self.turn = (count > 1).then_some(Turn { stage, index, count });
+    }
+
+    pub fn end_turns(&mut self) {
+        self.turn = None;
+    }
+
     /// Names the unpatched tree, and a folder in which things about it can be kept.
     pub fn cache(&self) -> (&str, &Path) {
         (&self.unpatched.stamp, self.fuzzer.folder())
@@ -232,16 +273,23 @@ impl Verifier {
         self.built.take_if(|built| built.key != key);
         if self.built.is_none() {
             let build = self.fuzzer.build(&tree.overlay)?;
-            self.built =
-                Some(Built { key, build, attacks: Attacks::default(), workloads: None, tests: None });
+            self.built = Some(Built {
+                key,
+                build,
+                attacks: Attacks::default(),
+                runs: Runs::default(),
+                compiled: RefCell::default(),
+                workloads: None,
+                tests: None,
+            });
         }
         Ok(self.built.as_mut().expect("it was just set"))
     }
 
     /// Whether the build of `tree` compiles `file`.
-    pub fn is_compiled_in(&mut self, tree: &Tree, file: &str) -> Result<bool> {
+    pub fn is_compiled_in(&mut self, tree: impl FnOnce() -> Result<Tree>, file: &str) -> Result<bool> {
         if self.built.as_ref().is_none_or(|it| it.build.failure.is_some()) {
-            self.build(tree)?;
+            self.build(&tree()?)?;
         }
         Ok(self.compiles(file))
     }
@@ -256,10 +304,10 @@ impl Verifier {
 
     /// Whether `tree` builds, has no new finding and does its honest work as before.
     /// That is no matter of any one finding.
-    pub fn is_sound(&mut self, tree: &Tree) -> Result<bool> {
+    pub fn is_sound(&mut self, tree: &Tree, with_tests: bool) -> Result<bool> {
         Ok(self.new_finding(tree, None).is_none()
             && self.build_gate(tree, &[])?.status != GateStatus::Failed
-            && self.workload_gate(tree, true)?.status != GateStatus::Failed)
+            && self.workload_gate(tree, with_tests)?.status != GateStatus::Failed)
     }
 
     /// Without `is_final` the project's tests are put off, and the verdict is the one that they would leave.
@@ -302,7 +350,11 @@ impl Verifier {
     ) -> Result<bool> {
         let files = self.files_of(subject, after);
         self.announce(GateName::Placement, subject);
-        into.gates.push(placement::gate(self.before.as_ref(), self.unpatched.facts.as_ref(), subject, after));
+        let key = after.key();
+        self.settings.take_if(|it| it.0 != key);
+        let (_, settings) = self.settings.get_or_insert_with(|| (key, placement::sanitizer_settings(after)));
+        let (before, facts) = (self.before.as_ref(), self.unpatched.facts.as_ref());
+        into.gates.push(placement::gate(before, facts, subject, (after, settings)));
         if into.failure().is_some() {
             return Ok(false);
         }
@@ -345,12 +397,12 @@ impl Verifier {
     fn announce(&self, gate: GateName, subject: &Subject) {
         let (id, step) =
             (&subject.finding.id, format!("gate {} of {}, {gate}", gate as usize + 1, GateName::ALL.len()));
-        match self.subjects {
-            ..=1 => self.monitor.stage(&format!("{id}: {step}")),
-            _ if gate == GateName::Reproduce => {
-                self.monitor.report("Reproducing the findings", id.clone(), None)
+        match self.turn {
+            None => self.monitor.stage(&format!("{id}: {step}")),
+            Some(Turn { stage, index, count }) => {
+                let detail = format!("{} of {count}, {id}, {step}", count.min(index + 1));
+                self.monitor.report(stage, detail, Some(index as f32 / count as f32));
             }
-            _ => self.monitor.report(&format!("Verifying {id}"), step, None),
         }
     }
 }
@@ -367,8 +419,12 @@ pub fn judge_statically(before: Option<&Tree>, finding: &Finding, after: &Tree) 
     let why = "The policy has no `build` and `workload` under `[run]`.";
     let mut gates = GateName::ALL.map(|name| Gate::not_run(name, why)).to_vec();
     if before.is_some() {
-        gates[GateName::Placement as usize] =
-            placement::gate(before, None, &Subject::unattacked(finding), after);
+        gates[GateName::Placement as usize] = placement::gate(
+            before,
+            None,
+            &Subject::unattacked(finding),
+            (after, &placement::sanitizer_settings(after)),
+        );
     }
     let has_failed = gates.iter().any(|gate| gate.status == GateStatus::Failed);
     let verdict = if has_failed { Verdict::Rejected } else { Verdict::Unverified };

@@ -37,7 +37,13 @@ pub fn sanitizer_settings(tree: &Tree) -> Tally {
     )
 }
 
-pub fn gate(before: Option<&Tree>, facts: Option<&Facts>, subject: &Subject, after: &Tree) -> Gate {
+/// `now` are the sanitizer settings of `after`.
+pub fn gate(
+    before: Option<&Tree>,
+    facts: Option<&Facts>,
+    subject: &Subject,
+    (after, now): (&Tree, &Tally),
+) -> Gate {
     let changed = before.map(|before| after.changed_since(before)).unwrap_or_default();
     for change in changed.iter().filter(|it| !is_vendoring(it) && !is_generated_layer(after, &it.file)) {
         if let Some(what) = forbidden(after, &subject.finding, &change.file) {
@@ -45,9 +51,9 @@ pub fn gate(before: Option<&Tree>, facts: Option<&Facts>, subject: &Subject, aft
         }
     }
     let known = facts.map(|it| it.sanitizer_settings.clone()).or_else(|| Some(sanitizer_settings(before?)));
-    let (is_known, known, now) = (known.is_some(), known.unwrap_or_default(), sanitizer_settings(after));
+    let (is_known, known) = (known.is_some(), known.unwrap_or_default());
     let was_read = |file: &str| is_known && (!paths::is_cpp(file) || facts.is_none_or(|it| it.covers_cpp));
-    match (facts::grown(&known, &now).min_by_key(|it| !was_read(it.0)), before) {
+    match (facts::grown(&known, now).min_by_key(|it| !was_read(it.0)), before) {
         (Some((file, word)), _) if was_read(file) => Gate::failed(
             NAME,
             format!("`{file}` now has `{word}`, which hides faults from the verification and mends none."),

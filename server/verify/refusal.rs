@@ -31,8 +31,7 @@ impl Verifier {
         }
         // Adding 0 alters nothing, and has the shim count the same thread's locks.
         let harmless = Alteration { value: Value::Add(0), second_fetch: false, ..cause.clone() };
-        let usual =
-            self.fuzzer.replay(&Plan { alterations: [openers, &[harmless]].concat(), ..run.plan.clone() })?;
+        let usual = self.run(&Plan { alterations: [openers, &[harmless]].concat(), ..run.plan.clone() })?;
         let [said, known] = [run, &usual].map(|it| Mask::Numbers.apply(&it.stderr));
         let has_message = said.lines().any(|line| !known.lines().any(|it| it == line));
         // The status of a server's workload is its client's.
@@ -58,12 +57,12 @@ impl Verifier {
         else {
             return Ok(Some(0));
         };
-        let lost = match self.fuzzer.leaked(plan)? {
+        let lost = match self.leaked(plan)? {
             Some(lost @ 1..) => lost,
             none => return Ok(none),
         };
         let opened = Plan { alterations: openers.into(), ..plan.clone() };
-        let usual = self.fuzzer.replay(&opened)?;
+        let usual = self.run(&opened)?;
         // An attacker that overwrites a pointer loses its block, whatever the guard does.
         let is_overwritten = plan.cause().is_some_and(|it| it.path != "result");
         let is_accepted = |it: &&Run| {
@@ -75,7 +74,7 @@ impl Verifier {
         };
         let mut anyway = 0;
         for other in [&opened].into_iter().chain(variants.iter().filter(is_accepted).map(|it| &it.plan)) {
-            anyway = anyway.max(self.fuzzer.leaked(other)?.unwrap_or_default());
+            anyway = anyway.max(self.leaked(other)?.unwrap_or_default());
         }
         Ok(Some(lost.saturating_sub(anyway)))
     }

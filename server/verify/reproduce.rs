@@ -15,14 +15,27 @@ const MOST_RUNS: u64 = 1500;
 const MOST_PLANS: usize = 4;
 
 impl Verifier {
+    /// The `subject` of each finding.
+    pub fn subjects(
+        &mut self,
+        findings: &[&Finding],
+        crashes: &[Crash],
+        is_chosen: bool,
+    ) -> Result<Vec<Subject>> {
+        let each = findings.iter().enumerate().map(|(index, finding)| {
+            self.set_turn("Reproducing", index, findings.len());
+            self.subject(finding, crashes, is_chosen)
+        });
+        each.collect()
+    }
+
     /// `crashes` are all that the project has. A static finding is attacked only if it `is_chosen` by name.
     pub fn subject(&mut self, finding: &Finding, crashes: &[Crash], is_chosen: bool) -> Result<Subject> {
         let mut own: Vec<_> = crashes.iter().filter(|it| finding.origins.contains(&it.origin)).collect();
         own.sort_by_key(|it| it.injection.is_none());
         let mut subject = Subject::unattacked(finding);
-        self.subjects += 1;
         self.announce(NAME, &subject);
-        let mut is_searched = false;
+        let (mut is_searched, mut has_news) = (false, false);
         for &crash in own.iter().take(MOST_PLANS) {
             let plan = match (self.unpatched.plan(crash).cloned(), self.before.clone(), &crash.injection) {
                 (Some(plan), ..) => Some(plan),
@@ -37,6 +50,7 @@ impl Verifier {
                 }
                 (_, Some(before), _) => self.find_plan(&before, finding, crash)?,
             };
+            has_news |= plan.is_some() && self.unpatched.plan(crash).is_none();
             self.unpatched.keep_plan(crash, plan.clone());
             subject.plans.extend(plan.filter(|it| !subject.plans.contains(it)));
         }
@@ -53,7 +67,9 @@ impl Verifier {
         {
             subject.plans.extend(self.find_plan(&before, finding, &Crash::default())?);
         }
-        self.unpatched.save()?;
+        if has_news {
+            self.unpatched.save()?;
+        }
         let has_plan = own.first().is_some_and(|it| it.injection.is_some());
         subject.reproduce = match (subject.plans.first(), self.before.is_some()) {
             (Some(plan), true) => Gate::passed(NAME, format!("It crashes when {plan}.")),

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::behaviour::{Difference, Tests, ending};
-use super::{Tree, Unpatched, Verifier, cost};
+use super::{Subject, Tree, Unpatched, Verifier, cost};
 use crate::finding::{Frame, Gate, GateName};
 use crate::fuzz::Ending;
 
@@ -46,6 +46,29 @@ impl Verifier {
         Ok(Gate { detail: format!("{} {word}", gate.detail).trim().into(), ..gate })
     }
 
+    /// Runs the tests of a sound `tree`, and meanwhile the attacks that its final judgements will ask for.
+    pub fn test_while_attacking(&mut self, tree: &Tree, subjects: &[&Subject]) -> Result<()> {
+        // A server's tests and its workloads may want the same port.
+        let is_parallel = self.jobs > 1 && tree.policy.run.start.is_none();
+        if !is_parallel || subjects.is_empty() || self.build(tree)?.tests.is_some() {
+            return Ok(());
+        }
+        let (Some((scratch, job)), monitor) = (self.fuzzer.tests()?, self.monitor.clone()) else {
+            return Ok(());
+        };
+        let output = std::thread::scope(|scope| {
+            let tests = scope.spawn(move || scratch.run(&job, &monitor));
+            for (index, subject) in subjects.iter().enumerate() {
+                self.set_turn("Attacking the whole patch", index, subjects.len());
+                self.judge(subject, tree, false)?;
+            }
+            self.monitor.stage("Running the project's tests");
+            tests.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })?;
+        self.build(tree)?.tests = Some(Some(Tests::of(output)));
+        Ok(())
+    }
+
     fn run_tests(&mut self) -> Result<Option<Tests>> {
         self.monitor.stage("Running the project's tests");
         Ok(self.fuzzer.test()?.map(Tests::of))
@@ -65,10 +88,10 @@ impl Verifier {
     }
 
     fn compare_workloads(&mut self) -> Result<Gate> {
-        let runs = self.fuzzer.honest()?;
+        let runs = self.honest()?;
         let known = self.unpatched.facts.as_ref().map_or(&[][..], |facts| &facts.workloads);
         let (mut unknown, mut unsteady) = (None, false);
-        for run in &runs {
+        for run in runs.iter() {
             let (command, before) =
                 (&run.plan.workload, known.iter().find(|it| it.command == run.plan.workload));
             let at =

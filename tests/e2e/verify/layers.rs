@@ -2,7 +2,7 @@
 
 use super::{APP, Fuzzed, verdict};
 use crate::model::endpoint::{Endpoint, Response};
-use crate::support::Project;
+use crate::support::{Project, Ran};
 
 const LIBRARY: &str = r#"#include <stdlib.h>
 #include <string.h>
@@ -79,6 +79,25 @@ fn it_closes_what_it_checks_and_an_honest_run_weakens_the_rest() {
 }
 
 /// A static variable of a library that is linked into the program cannot be told from the host's.
+/// Only the tests show that the library may answer with the host's variable, and they outlast `timeout`.
+#[test]
+fn slow_tests_are_put_off_and_still_weaken_a_contract() {
+    let code = "static char mine[] = \"mine\";\nint main(int count, char **words)\n{\n    puts(pix_name());\n    \
+                if (count > 1)\n        puts(pix_echo((long)mine));\n    return !words;\n}\n";
+    let fuzzed = fuzzed(APP, "$(CC)", code);
+    let run = "[run]\ntimeout = 1\ntest = \"sleep 1.05; ./app more | grep mine\"";
+    fuzzed.project.write("civguard.toml", fuzzed.project.read("civguard.toml").replace("[run]", run));
+    let mut command =
+        fuzzed.command(&["fix", "--all", "--only", "fuzzer", "--time", "0", "--format", "json"]);
+    let ran = Ran::from(command.env("CIVGUARD_LOG", "civguard::fix=info").output().unwrap());
+    let (undone, weakened) = (ran.stderr.find("took a patch back"), ran.stderr.find("has upset honest work"));
+    assert!(undone.is_some() && undone < weakened, "{ran:?}");
+    let result = &ran.json()["results"][0];
+    assert_eq!(verdict(result), "closed", "{ran:?}");
+    assert!(result["title"].as_str().unwrap().contains("boundary layer"), "{result:#}");
+    assert!(result["gates"][5]["detail"].as_str().unwrap().ends_with("The tests pass."), "{result:#}");
+}
+
 #[test]
 fn it_only_narrows_a_pointer_that_may_lead_to_a_static_variable() {
     let library = format!(

@@ -5,6 +5,7 @@
 //! `leftovers/` has a crossing that no workload reaches, and a value that no guard makes safe.
 //! `small/` is a library and a policy, for the tests that bring their own program.
 
+mod batches;
 mod diffs;
 mod gates;
 mod guards;

@@ -1,0 +1,64 @@
+//! Patches in different functions share an analysis and a build.
+
+use super::{APP, Fuzzed, verdict};
+use crate::support::{Project, Ran};
+
+/// A function for each array, which indexes it with what the library gives.
+fn program(arrays: &[&str]) -> String {
+    let each = |write: &dyn Fn(usize, &str) -> String| {
+        String::from_iter(arrays.iter().enumerate().map(|(index, array)| write(index, array)))
+    };
+    let functions = each(&|index, array| {
+        format!(
+            "static void show{index}(void)\n{{\n    int n = pix_index();\n    printf(\"%d\\n\", {array}[n]);\n}}\n"
+        )
+    });
+    let calls = each(&|index, _| format!("    show{index}();\n"));
+    format!(
+        "char table[16];\nstruct {{ char head[2], tail[8]; }} pair;\n{functions}int main(void)\n{{\n{calls}    return 0;\n}}\n"
+    )
+}
+
+fn fix(fuzzed: &Fuzzed, jobs: &str) -> Ran {
+    let arguments = ["fix", "--all", "--no-layer", "--time", "0", "--jobs", jobs, "--format", "json"];
+    fuzzed.command(&arguments).env("CIVGUARD_LOG", "civguard::runner::build=info").output().unwrap().into()
+}
+
+fn verdicts(ran: &Ran) -> Vec<String> {
+    let mut all = Vec::from_iter(ran.json()["results"].as_array().unwrap().iter().map(verdict));
+    all.sort();
+    all
+}
+
+#[test]
+fn four_patches_take_one_build_and_the_progress_counts_them() {
+    let ran = fix(&Fuzzed::small(&program(&["table"; 4]), &[]), "1");
+    assert_eq!((ran.status, verdicts(&ran)), (Some(0), vec!["closed".to_owned(); 4]), "{ran:?}");
+    assert_eq!(ran.stderr.matches("changed_files").count(), 1, "{ran:?}");
+    for stage in ["Reproducing", "Fixing", "Verifying the whole patch"] {
+        assert!(ran.stderr.contains(&format!("{stage}: 1 of 4, ")), "{ran:?}");
+    }
+}
+
+/// The honest index lies past the end of `pair.head`, so the guard for that one refuses it.
+#[test]
+fn a_patch_that_upsets_the_workload_takes_no_other_with_it() {
+    let ran = fix(&Fuzzed::small(&program(&["table", "table", "pair.head", "table"]), &[]), "2");
+    assert_eq!(verdicts(&ran), ["closed", "closed", "closed", "rejected workload"], "{ran:?}");
+    assert_eq!(ran.json()["diff"].as_str().unwrap().matches("is_in_domain").count(), 3, "{ran:?}");
+}
+
+#[test]
+fn a_batch_writes_what_single_fixes_do() {
+    let [together, apart] = [(); 2].map(|()| {
+        let project = Project::copy_of("tests/e2e/verify/small");
+        project.write(APP, format!("#include \"../lib/pix.h\"\n{}", program(&["table"; 6])));
+        project
+    });
+    together.run(&["fix", "--all", "--no-verify", "--apply"]);
+    for finding in apart.findings() {
+        apart.run(&["fix", "--id", finding["id"].as_str().unwrap(), "--no-verify", "--apply"]);
+    }
+    assert_eq!(together.read(APP).matches("is_in_domain").count(), 6);
+    assert_eq!(together.read(APP), apart.read(APP));
+}
