@@ -104,8 +104,9 @@ impl Loop<'_> {
             let is_free = |it: &Subject| functions_of(&it.finding).all(|name| !taken.contains(name));
             let is_alone = round.batch.is_empty() && !has_company(subject, &subjects[index + 1..]);
             if is_free(subject) {
-                if verifier.is_none() && round.batch.is_empty() && is_possible && !is_alone {
-                    self.focus_on(&subjects[index..]);
+                let is_first_unverified = verifier.is_none() && round.batch.is_empty();
+                if is_first_unverified && is_possible && !is_alone {
+                    self.focus_on(&[subject]);
                 }
                 let proposal = match is_possible && !is_alone {
                     true => self.propose(subject, verifier.as_deref_mut())?,
@@ -113,6 +114,9 @@ impl Loop<'_> {
                 };
                 match proposal {
                     Some(own) if own.fits(&taken, &includes) => {
+                        if is_first_unverified {
+                            self.focus_on(&subjects[index..]);
+                        }
                         taken.extend(own.functions.iter().map(|it| it.1.clone()));
                         includes.extend(own.includes.clone());
                         round.batch.push(own);

@@ -65,7 +65,11 @@ impl Verifier {
             self.monitor.stage("Running the project's tests");
             tests.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })?;
-        self.build(tree)?.tests = Some(Some(Tests::of(output)));
+        // A new failure may come of the load, so the gate then runs the tests again on their own.
+        let (tests, known) = (Tests::of(output), self.unpatched.tests.as_ref());
+        if tests.have_passed || known.is_some_and(|it| !it.have_passed && tests.new_failure(it).is_none()) {
+            self.build(tree)?.tests = Some(Some(tests));
+        }
         Ok(())
     }
 

@@ -55,9 +55,9 @@ fn a_batch_writes_what_single_fixes_do() {
         project.write(APP, format!("#include \"../lib/pix.h\"\n{}", program(&["table"; 6])));
         project
     });
-    together.run(&["fix", "--all", "--no-verify", "--apply"]);
+    together.civguard(&["fix", "--all", "--no-verify", "--apply"]);
     for finding in apart.findings() {
-        apart.run(&["fix", "--id", finding["id"].as_str().unwrap(), "--no-verify", "--apply"]);
+        apart.civguard(&["fix", "--id", finding["id"].as_str().unwrap(), "--no-verify", "--apply"]);
     }
     assert_eq!(together.read(APP).matches("is_in_domain").count(), 6);
     assert_eq!(together.read(APP), apart.read(APP));
