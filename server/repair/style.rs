@@ -1,6 +1,8 @@
 //! How a file is laid out, and code laid out in the same way.
 
+use std::cell::RefCell;
 use std::path::PathBuf;
+use std::sync::{Arc, Weak};
 
 use super::edit::{Code, code};
 use super::expr::{self, Expr, Spacing};
@@ -23,6 +25,7 @@ pub enum Braces {
     Gnu,
 }
 
+#[derive(Clone)]
 pub struct Style {
     pub newline: &'static str,
     /// The columns of one level.
@@ -66,7 +69,16 @@ impl Vote {
 
 impl Style {
     pub fn of_function(function: &Function) -> Self {
-        Self::of(&function.source).within(&function.source, function.span)
+        thread_local! {
+            /// The patches of one file mostly come in a row, and its style takes a pass over all its tokens.
+            static LAST: RefCell<Option<(Weak<Source>, Style)>> = const { RefCell::new(None) };
+        }
+        let source = &function.source;
+        let own = LAST.with_borrow_mut(|last| {
+            last.take_if(|it| it.0.as_ptr() != Arc::as_ptr(source));
+            last.get_or_insert_with(|| (Arc::downgrade(source), Self::of(source))).1.clone()
+        });
+        own.within(source, function.span)
     }
 
     /// The style of a file that shows no habits.
