@@ -106,6 +106,11 @@ pub fn merge(all: Vec<Keyed>) -> Vec<Finding> {
         findings.push(finding);
     }
     fold_untraced(&mut findings);
+    sort(&mut findings);
+    findings
+}
+
+pub fn sort(findings: &mut [Finding]) {
     findings.sort_by_cached_key(|it| {
         (
             it.site.is_none(),
@@ -114,7 +119,6 @@ pub fn merge(all: Vec<Keyed>) -> Vec<Finding> {
             it.id.clone(),
         )
     });
-    findings
 }
 
 /// A crash that is known only by its crossing adds nothing to one of the same value that was traced to its use.
@@ -159,6 +163,7 @@ fn combine(mut group: Vec<Finding>) -> Finding {
     let mut first = Finding { origins, ..all.next().unwrap_or_default() };
     for other in all {
         first.capabilities.extend(other.capabilities);
+        first.variables.extend(other.variables);
         first.is_forged_stream |= other.is_forged_stream;
         first.gap = first
             .gap

@@ -5,10 +5,12 @@
 //! `weights` holds the numbers of that ranking. `site`, `classify`, `guard` and `description` describe the winner.
 //! `taint` needs no crash, and `coverage` accounts for the crossings that it did not reach. `merge` gives findings
 //! their IDs. `layered` tells which crossings go through a boundary layer, and `trust` which values are hostile.
+//! `change` tells an editor's `crash::interim` and `taint::interim` what an edit concerns.
 
 mod attack;
 mod cached;
 mod call_marks;
+mod change;
 mod classify;
 mod coverage;
 mod crash;
@@ -28,6 +30,7 @@ use rayon::prelude::*;
 
 pub use self::attack::Attack;
 pub use self::coverage::coverage;
+pub use self::crash::interim::findings as interim_crash_findings;
 pub use self::crash::landmarks::set_landmarks;
 use self::crash::{drift, injection, landmarks};
 use self::interface::Interface;

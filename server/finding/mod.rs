@@ -47,6 +47,9 @@ pub struct Finding {
     /// The line that a crash's report names, where the use that fits is on another.
     #[serde(skip)]
     pub moved_from: Option<u32>,
+    /// For a crash that was traced, the variables and the callees that hold its value on the way.
+    #[serde(skip)]
+    pub variables: Vec<String>,
     /// Its pointer leads to a boundary layer's copy, and only what the text there leads to is unchecked.
     #[serde(skip)]
     pub is_of_text: bool,

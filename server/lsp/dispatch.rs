@@ -36,7 +36,10 @@ pub async fn execute(
         }
         CONTAIN => contain::run(session, client, argument(arguments)?, token).await,
         APPLY_PATCH => assist::apply(session, client, argument(arguments)?).await,
-        FINDINGS => session.answer(listing::all).await,
+        FINDINGS => {
+            session.view_with_crashes().await?;
+            session.answer(listing::all).await
+        }
         INIT => return init::execute(session, client, argument(arguments)?).await.map(|()| None),
         CONSENT => return consent::give(session, client, argument(arguments)?).await.map(|()| None),
         SHOW_RESULT => {

@@ -92,9 +92,17 @@ impl Session {
         self.view_of(revision).await
     }
 
+    /// The same, once it has the crashes of every project. A command would miss those that are still being placed.
+    pub async fn view_with_crashes(&self) -> Result<Arc<View>> {
+        self.view().await?;
+        let mut views = self.views.clone();
+        let view = views.wait_for(|view| view.analyses.iter().all(|it| !it.snapshot.lacks_crashes)).await;
+        view.map(|view| Arc::clone(&view)).map_err(|_| Error::request_cancelled())
+    }
+
     /// The project that a command's argument names, with every message so far.
     pub async fn snapshot(&self, root: &Url) -> Result<Arc<Snapshot>> {
-        let view = self.view().await?;
+        let view = self.view_with_crashes().await?;
         let snapshot = uris::path_of(root).and_then(|it| Some(Arc::clone(&view.analysis(&it)?.snapshot)));
         snapshot.ok_or_else(|| Error::invalid_params(format!("{root} is not a project.")))
     }

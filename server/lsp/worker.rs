@@ -46,7 +46,7 @@ pub fn spawn(
     let publisher = Publisher::new(client, inputs.clone());
     let background = sender.clone();
     let projects = Projects::new(Arc::new(move || drop(background.send(Event::Analysed))));
-    let worker = Worker { abilities, inputs, views, watches, publisher, projects };
+    let worker = Worker { abilities, inputs, views, watches, unwatched_since: None, publisher, projects };
     std::thread::Builder::new()
         .name("analysis".into())
         .stack_size(STACK_SIZE)
@@ -59,6 +59,8 @@ struct Worker {
     inputs: SharedInputs,
     views: watch::Sender<Arc<View>>,
     watches: Watches,
+    /// When the reading of the first view began that the watches have not followed.
+    unwatched_since: Option<SystemTime>,
     publisher: Publisher,
     projects: Projects,
 }
@@ -135,16 +137,28 @@ impl Worker {
             changed_on_disk = inputs.changed.len()
         )
         .entered();
-        let started = SystemTime::now();
+        let started = self.unwatched_since.take().unwrap_or_else(SystemTime::now);
         self.projects.discover(&inputs);
         let (analyses, failures) = self.projects.analyse(&inputs);
         let uris = self.projects.uris(&inputs);
         let view = Arc::new(View::new(self.abilities, inputs, uris, analyses, failures));
         // Freeing what the last view held can wait until the diagnostics are out.
         let _last = self.views.send_replace(Arc::clone(&view));
+        // To watch hundreds of report folders takes as long as the first analysis of a document, which goes first.
+        let is_urgent =
+            view.analyses.iter().any(|it| it.snapshot.lacks_crashes) && view.inputs.changed.is_empty();
+        if is_urgent {
+            self.publisher.publish(&view);
+            if self.inputs.lock().revision > view.inputs.revision {
+                self.unwatched_since = Some(started);
+                return;
+            }
+        }
         if let Some(trouble) = self.watches.follow(&view, started) {
             self.publisher.log(trouble);
         }
-        self.publisher.publish(&view);
+        if !is_urgent {
+            self.publisher.publish(&view);
+        }
     }
 }

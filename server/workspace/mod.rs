@@ -1,6 +1,7 @@
 //! One project's state, for both front ends. Each stage is kept until a change makes it stale.
 
 mod job;
+mod placing;
 mod reading;
 mod rules;
 mod search;
@@ -17,14 +18,15 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::job::Wake;
+use self::placing::Placing;
 use self::reading::Reading;
 use self::rules::{IdlePatterns, Rules};
 use self::search::Search;
 pub use self::snapshot::Snapshot;
 use self::statics::Statics;
 use crate::c::{Program, Settings};
-use crate::evidence::{Paths, Reports};
-use crate::finding::{Crash, Evidence, Finding};
+use crate::evidence::Paths;
+use crate::finding::{Crash, Evidence};
 use crate::paths::relative;
 use crate::policy::{self, Policy};
 use crate::text::Text;
@@ -61,8 +63,7 @@ pub struct Workspace {
     reading: Reading,
     idle_patterns: Option<IdlePatterns>,
     statics: Statics,
-    /// The findings from the reports, with the program and the reports that they were made from.
-    placed: Option<(Program, Arc<Reports>, Vec<Finding>)>,
+    placing: Placing,
     /// The origins of the only crashes that are analysed, while a patch for them is tried out.
     focus: Option<FxHashSet<String>>,
     is_fork: bool,
@@ -127,14 +128,19 @@ impl Workspace {
         Self { only, ..self }
     }
 
-    /// Lets snapshots come before a large project's static analysis, or a long reading of reports, is complete.
+    /// Lets snapshots come before a large project's analysis, or a long reading of reports, is complete.
     pub fn in_background(self, wake: Wake) -> Self {
-        Self { reading: Reading::in_background(wake.clone()), statics: Statics::in_background(wake), ..self }
+        Self {
+            reading: Reading::in_background(wake.clone()),
+            placing: Placing::in_background(wake.clone()),
+            statics: Statics::in_background(wake),
+            ..self
+        }
     }
 
     /// Takes in what the background has finished. Returns whether there was any.
     pub fn catch_up(&mut self) -> bool {
-        let has_news = self.statics.has_news() || self.reading.has_news();
+        let has_news = self.statics.has_news() || self.placing.has_news() || self.reading.has_news();
         self.snapshot.take_if(|_| has_news);
         has_news
     }
@@ -151,7 +157,7 @@ impl Workspace {
                 Some(text) => self.unsaved_sources.insert(file.clone(), text.clone()),
                 None => self.unsaved_sources.remove(&file),
             };
-            self.snapshot.take_if(|_| self.statics.is_starting());
+            self.snapshot.take_if(|_| self.statics.is_starting() || self.placing.is_starting());
             self.update_source(&file, text);
         }
     }
@@ -292,7 +298,7 @@ impl Workspace {
             rules.find_layers(&self.options.root, &mut policy, &program);
             self.policy = Some(Arc::new(policy));
             (self.search, self.idle_patterns) = (None, None);
-            self.placed = None;
+            self.placing.forget();
             self.statics.forget();
         }
         rules
@@ -326,8 +332,26 @@ impl Workspace {
         // A patch is tried out on its findings alone.
         let mut coverage = (!self.is_fork).then(|| self.statics.coverage(&program, &policy)).flatten();
 
+        // A verdict or a suppression of a crash also covers the static findings that the crash confirms.
+        let can_start_empty = || {
+            let mut sites = statics.iter().flat_map(|(all, _)| all).flat_map(|it| &it.site);
+            let mut seen = FxHashSet::default();
+            records.is_empty()
+                && !sites.any(|it| seen.insert(&it.file) && suppress::has_any(&program, &it.file))
+        };
+        let is_placed;
+        (snapshot.findings, is_placed) = match &self.focus {
+            Some(origins) => {
+                let is_wanted = |crash: &Crash| origins.contains(&crash.origin);
+                (analysis::findings_among(&program, &policy, &reports.crashes, &is_wanted), true)
+            }
+            None => self.placing.findings(&program, &policy, reports, can_start_empty),
+        };
+        snapshot.lacks_crashes = self.placing.lacks_crashes();
+
         // The spans of these warnings are in the text of the policy in force. The open files do not wait for them.
-        let judges_policy = is_current && unfinished.is_none() && !self.statics.is_starting();
+        let judges_policy =
+            is_current && unfinished.is_none() && !self.statics.is_starting() && !self.placing.is_starting();
         if judges_policy {
             let idle = self.idle_patterns.get_or_insert_with(|| {
                 rules::idle_patterns(&self.options, &policy, &program, &reports.crashes, coverage.as_ref())
@@ -342,16 +366,7 @@ impl Workspace {
         }
         snapshot.problems.extend(search.errors.iter().chain(&unfinished).chain(&reports.problems).cloned());
         snapshot.evidence_paths = search.watched();
-        let is_wanted = |crash: &Crash| self.focus.as_ref().is_none_or(|it| it.contains(&crash.origin));
-        let is_same =
-            |kept: &(Program, Arc<Reports>, _)| kept.0.is_same(&program) && Arc::ptr_eq(&kept.1, reports);
-        snapshot.findings = match self.placed.take().filter(|kept| is_same(kept) && self.focus.is_none()) {
-            Some((.., findings)) => findings,
-            None => analysis::findings_among(&program, &policy, &reports.crashes, &is_wanted),
-        };
-        self.placed =
-            self.focus.is_none().then(|| (program.clone(), reports.clone(), snapshot.findings.clone()));
-        let mut is_whole = self.only.is_none() && unfinished.is_none();
+        let mut is_whole = self.only.is_none() && unfinished.is_none() && is_placed;
         if let Some(coverage) = &mut coverage {
             let is_crashed =
                 |name: &str| unread::has_crash(&policy, name, &reports.crashes, &snapshot.findings);

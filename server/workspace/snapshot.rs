@@ -15,6 +15,8 @@ use crate::text::{Lines, Span, Text};
 pub struct Snapshot {
     pub root: PathBuf,
     pub findings: Vec<Finding>,
+    /// Some crashes that have been read are not placed yet. A later snapshot has their findings.
+    pub lacks_crashes: bool,
     pub problems: Vec<Problem>,
     /// `None` until static analysis has run on all of the project. What it lacks is among the `problems` too.
     pub coverage: Option<Coverage>,
@@ -33,6 +35,7 @@ impl Snapshot {
         Self {
             root: options.root.clone(),
             findings: Vec::new(),
+            lacks_crashes: false,
             problems,
             coverage: None,
             evidence_paths: options.findings.clone(),

@@ -3,9 +3,8 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
 
-use super::job::{Job, Wake};
+use super::job::{HEAD_START, Job, Wake};
 use crate::analysis::{self, Extent, Summaries};
 use crate::c::Program;
 use crate::finding::{Coverage, Finding};
@@ -13,8 +12,6 @@ use crate::policy::Policy;
 
 /// A project with no more C files than this is analysed at once.
 const FEW_FILES: usize = 40;
-/// More typing is likely to follow, and its diagnostics need the cores first.
-const HEAD_START: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
 pub struct Statics {
@@ -29,6 +26,8 @@ pub struct Statics {
 
 struct Running {
     program: Program,
+    /// What stands in for its findings, and the files that were open when those were made.
+    interim: (Vec<Finding>, Vec<String>),
     job: Job<(Vec<Finding>, Option<Coverage>, Summaries)>,
 }
 
@@ -78,7 +77,7 @@ impl Statics {
         policy: &Arc<Policy>,
         open: &[&str],
     ) -> (Vec<Finding>, bool) {
-        if let Some(Running { program, job }) = self.running.take_if(|it| it.job.is_finished()) {
+        if let Some(Running { program, job, .. }) = self.running.take_if(|it| it.job.is_finished()) {
             match job.result() {
                 Some((findings, coverage, summaries)) => {
                     self.coverage = coverage.map(Arc::new);
@@ -92,13 +91,19 @@ impl Statics {
         if let Some((_, findings)) = self.done.as_deref().filter(|(done, _)| done.is_same(program)) {
             return (findings.clone(), true);
         }
+        if let Some(Running { interim: (findings, seen), .. }) = &self.running
+            && (self.done.is_some() || open.iter().all(|file| seen.iter().any(|it| it == file)))
+        {
+            return (findings.clone(), false);
+        }
         let edited = self.summaries.take_edited(program);
         let wake = self.wake.clone().filter(|_| is_large(program));
         if let Some(wake) = wake {
             let findings =
                 analysis::interim_findings(program, policy, &self.summaries, self.done.as_deref(), open);
             self.running = self.running.take().or_else(|| self.start(program, policy, wake, edited));
-            if self.running.is_some() {
+            if let Some(running) = &mut self.running {
+                running.interim = (findings.clone(), open.iter().map(ToString::to_string).collect());
                 return (findings, false);
             }
         } else {
@@ -118,9 +123,7 @@ impl Statics {
         garbage: impl Send + 'static,
     ) -> Option<Running> {
         let (analysed, policy, mut summaries) = (program.clone(), policy.clone(), self.summaries.clone());
-        let threads = rayon::current_num_threads().saturating_sub(1).max(1);
-        let job = Job::start(threads, wake, move |is_cancelled| {
-            std::thread::sleep(HEAD_START);
+        let job = Job::after(HEAD_START, wake, move |is_cancelled| {
             drop(garbage);
             let extent = Extent { is_cancelled: Some(is_cancelled), ..Extent::default() };
             let findings = analysis::static_findings(&analysed, &policy, &mut summaries, &extent);
@@ -131,10 +134,10 @@ impl Statics {
                 summaries,
             )
         })?;
-        Some(Running { program: program.clone(), job })
+        Some(Running { program: program.clone(), interim: Default::default(), job })
     }
 }
 
-fn is_large(program: &Program) -> bool {
+pub fn is_large(program: &Program) -> bool {
     program.files().count() > FEW_FILES
 }

@@ -51,6 +51,11 @@ pub fn apply(root: &Path, program: &Program, findings: &mut [Finding], is_whole:
     problems
 }
 
+/// Whether the file seems to hold a suppression.
+pub fn has_any(program: &Program, file: &str) -> bool {
+    program.text(file).is_some_and(|text| DIRECTIVE.is_match(&text))
+}
+
 impl Suppression {
     /// Fails with a message and a remedy.
     fn apply(&self, findings: &mut [&mut Finding], is_whole: bool) -> Result<(), (String, String)> {

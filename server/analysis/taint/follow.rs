@@ -149,12 +149,7 @@ impl Reach {
     /// gives the empty name.
     pub fn names_in(&self, function: &Arc<Function>) -> FxHashSet<Name> {
         let own = self.nodes.iter().filter(|node| Arc::ptr_eq(&node.body.function, function));
-        let name = |node: &Node| match node.fact.path.root {
-            Root::Local(var) => function[var].name,
-            Root::Global(name) => name,
-            Root::Result(call) => function.callee(call).unwrap_or_default(),
-        };
-        own.map(name).collect()
+        own.map(|node| function.name_of(node.fact.path.root)).collect()
     }
 }
 

@@ -1,16 +1,14 @@
 //! The findings to show while a whole analysis is under way: fresh ones for the values that an edit concerns,
-//! and the last whole analysis's for the rest, moved along with their text.
-
-use std::sync::Arc;
+//! and the last whole analysis's for the rest, moved along with their text. A finding that an edit may have fixed,
+//! and that the edited functions alone do not show, is left out.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::change::Change;
 use super::{Extent, Summaries};
-use crate::c::{Function, Name, Program, Source};
+use crate::analysis::change::Edits;
+use crate::c::{Name, Program};
 use crate::finding::{Finding, Place};
 use crate::policy::Policy;
-use crate::text::Span;
 
 /// `earlier` is the last whole analysis. Without one, the `open` files are analysed, and no others are read.
 pub fn findings(
@@ -34,7 +32,11 @@ pub fn findings(
                 || sources.iter().for_each(|it| _ = (it.functions().count(), it.words())),
             );
             let focus = Vec::from_iter(sources.iter().map(|it| (it.name, it.whole())));
-            analyse(&confined, &Extent { focus: Some(&focus), ..Extent::default() })
+            let mut all =
+                analyse(&confined, &Extent { focus: Some(&focus), is_hasty: true, ..Extent::default() });
+            // A function that was not read is taken to end the program, so a check can seem to do more than it does.
+            all.retain(|it| !it.is_only_mapped());
+            all
         }
     })
 }
@@ -46,31 +48,33 @@ fn after_edits(
     summaries: &Summaries,
     analyse: impl Fn(&Extent) -> Vec<Finding>,
 ) -> Vec<Finding> {
-    let mut changes: FxHashMap<&str, Change> = FxHashMap::default();
+    let edits = Edits::new(program, before);
     let (mut focus, mut spared) = (Vec::new(), FxHashSet::default());
-    for source in program.changed_since(before) {
-        let change = Change::new(before.source(&source.name).map(|it| &**it), source);
-        let touched = Vec::from_iter(source.functions().map(|it| it.span).filter(|&it| change.touches(it)));
-        if let [only] = touched[..]
-            && let Some(concerned) = prepare(program, source, only).and_then(|it| change.names(&it))
-        {
-            let own = summaries.names.iter().filter(|((file, _), _)| *file == source.name);
-            let others = own.filter(|(_, names)| names.is_disjoint(&concerned));
-            spared.extend(others.filter_map(|(&(file, span), _)| Some((file, change.moved(span)?))));
+    for (file, edit) in edits.files.iter().map(|(&file, edit)| (Name::from(file), edit)) {
+        if let Some(concerned) = &edit.names {
+            let own = summaries.names.iter().filter(|((own, _), _)| *own == file);
+            let others = own.filter(|(_, names)| names.is_disjoint(concerned));
+            spared.extend(others.filter_map(|(&(_, span), _)| Some((file, edit.change.moved(span)?))));
         }
-        focus.extend(touched.into_iter().map(|span| (source.name, span)));
-        changes.insert(source.name.as_str(), change);
+        focus.extend(edit.functions.iter().map(|&span| (file, span)));
     }
     let extent = Extent { focus: Some(&focus), spared, ..Extent::default() };
-    let carry = |place: &mut Place| {
-        program.source(&place.file).is_some()
-            && changes.get(place.file.as_str()).is_none_or(|it| it.carry(place))
-    };
-    let is_edited =
-        |place: &Place| focus.iter().any(|(file, span)| *file == place.file && span.contains(place.span));
+    let carry = |place: &mut Place| edits.carry(place);
+    let is_edited = |place: &Place| edits.around(place).is_some();
     let is_spared = |finding: &Finding| {
         let boundary = finding.boundary.as_ref().filter(|_| !finding.is_leak());
         boundary.is_some_and(|it| extent.spared.contains(&(Name::from(&it.file), it.span)))
+    };
+    // Only a whole analysis can tell whether a value that crosses between functions has now been checked.
+    let may_be_fixed = |finding: &Finding, had_boundary: bool| {
+        let is_concerned = |site: &Place| {
+            let words =
+                site.unit.iter().flat_map(|it| it.split(|it: char| !it.is_alphanumeric() && it != '_'));
+            let words = Vec::from_iter(words.filter(|it| !it.is_empty()).map(String::from));
+            edits.concern(site, &words) || (is_edited(site) && (!had_boundary || finding.is_only_mapped()))
+        };
+        finding.boundary.as_ref().map_or(had_boundary, is_edited)
+            || finding.site.as_ref().is_some_and(is_concerned)
     };
 
     let mut fresh = analyse(&extent);
@@ -81,24 +85,16 @@ fn after_edits(
         .collect();
     for mut finding in stale.iter().cloned() {
         let has_site = finding.site.as_mut().is_some_and(carry);
+        let had_boundary = finding.boundary.is_some();
         finding.uses.retain_mut(carry);
         finding.boundary.take_if(|boundary| !carry(boundary));
         finding.path.iter_mut().for_each(|step| _ = step.place.take_if(|place| !carry(place)));
         if let Some(&index) = indexes.get(&finding.id) {
             let places = finding.site.filter(|_| has_site).into_iter().chain(finding.uses);
             fresh[index].uses.extend(places.filter(|place| !is_edited(place)));
-        } else if has_site
-            && (is_spared(&finding) || !finding.site.iter().chain(&finding.boundary).all(is_edited))
-        {
+        } else if has_site && (is_spared(&finding) || !may_be_fixed(&finding, had_boundary)) {
             fresh.push(finding);
         }
     }
     fresh
-}
-
-/// Parses the function at `span`, and builds in parallel the indexes that its analysis would build one by one.
-fn prepare(program: &Program, source: &Arc<Source>, span: Span) -> Option<Arc<Function>> {
-    let parse =
-        || program.function_at(source, span.start).inspect(|it| _ = rayon::join(|| it.graph(), || it.uses()));
-    rayon::join(parse, || (source.words(), source.lines())).0
 }

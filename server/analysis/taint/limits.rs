@@ -6,6 +6,10 @@ use crate::c::Step;
 pub const MOST_FIELDS: usize = 8;
 /// The most further places that one finding lists.
 pub const MOST_USES: usize = 50;
+/// A hasty run proves nothing about a value whose functions have more expressions than this.
+pub const MOST_HASTY_EXPRESSIONS: usize = 1000;
+/// Nor does it follow an arrival in more variables than this, as a table of options gives.
+pub const MOST_HASTY_FACTS: usize = 16;
 /// On a platform, a value that moves between more functions is left unproved.
 pub const MOST_PLATFORM_MOVES: usize = 4;
 /// A store in a field or a global variable counts as so many, since its readers may mean another value.

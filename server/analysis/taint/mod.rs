@@ -20,7 +20,6 @@ mod aliases;
 mod ambient;
 mod body;
 mod callbacks;
-mod change;
 pub mod confirm;
 mod contents;
 pub mod crossing;
@@ -116,7 +115,10 @@ pub fn findings(
         let passed = arrivals.iter().filter(|arrival| arrival.facts[0].taint.is_shared);
         shared.extend(passed.map(|arrival| fold::spot(&arrival.boundary(Role::Presence))));
         let spotted = arrivals.par_iter().map(|arrival| (arrival.spot(), arrival));
-        let followed = spotted.filter(|(spot, _)| !extent.spared.contains(spot));
+        let followed = spotted.filter(|(spot, arrival)| {
+            !extent.spared.contains(spot)
+                && (!extent.is_hasty || arrival.facts.len() <= limits::MOST_HASTY_FACTS)
+        });
         let flows = followed.flat_map_iter(|(spot, arrival)| {
             let (reach, hits) = sink::open_uses(&scope, arrival);
             let own = reach.names_in(&arrival.function);

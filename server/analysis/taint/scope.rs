@@ -29,6 +29,8 @@ pub struct Extent<'a> {
     pub focus: Option<&'a [(Name, Span)]>,
     /// The boundaries in the focus whose values are not followed, because no edit concerns them.
     pub spared: FxHashSet<(Name, Span)>,
+    /// Whether to leave out the values and uses that would take long to follow or to prove.
+    pub is_hasty: bool,
     /// Once this flag is set, the run stops early, and its findings must be thrown away.
     pub is_cancelled: Option<&'a AtomicBool>,
 }

@@ -8,12 +8,12 @@ use super::crossing::Arrival;
 use super::doubt::{self, Doubt};
 use super::fact::Part;
 use super::follow::{Reach, Sink, follow};
-use super::limits::{LIMITS, Limits, MESSAGE_LIMITS, MOST_FIELDS};
+use super::limits::{LIMITS, Limits, MESSAGE_LIMITS, MOST_FIELDS, MOST_HASTY_EXPRESSIONS};
 use super::scope::Scope;
 use crate::analysis::classify;
 use crate::analysis::site::{self, Site};
 use crate::c::{Point, UseKind, library};
-use crate::checks::proof::{Target, Verdict, copied, lineages, prove};
+use crate::checks::proof::{Target, Verdict, copied, lineages, prove, prove_untested};
 
 use crate::finding::{Check, Gap, Place, Role};
 
@@ -77,7 +77,11 @@ fn search(scope: &Scope, arrival: &Arrival, limits: &Limits) -> (Reach, Vec<Hit>
             .filter(|it| it.can_crash())
             .any(|it| it.part == part || (is_field(it.part) && is_field(part)))
     };
-    if reach.full_parts.iter().all(is_reported) { (reach, hits) } else { attempt(true) }
+    if scope.extent.is_hasty || reach.full_parts.iter().all(is_reported) {
+        (reach, hits)
+    } else {
+        attempt(true)
+    }
 }
 
 /// Whether a limit has ended the search before it found an open use. A run with a focus leaves that to the next.
@@ -133,6 +137,8 @@ fn judge(scope: &Scope, arrival: &Arrival, reach: &mut Reach) -> Vec<Hit> {
         moves[target] = moves[target].min(reach.nodes[reach.sinks[sink].node].moves);
     }
     let doubt = is_on_platform.then(|| Doubt::new(scope, &mut reach.route, moves));
+    let size = || reach.route.stages.iter().map(|it| it.function.ast.exprs().len()).sum::<usize>();
+    let prove = if scope.extent.is_hasty && size() > MOST_HASTY_EXPRESSIONS { prove_untested } else { prove };
     let (mut proof, mut hits) = (prove(scope.interface, &reach.route), Vec::<Hit>::new());
     doubt.iter().for_each(|it| it.retry(scope, &reach.route, &mut proof));
     let verdicts = &proof.verdicts;

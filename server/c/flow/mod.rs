@@ -15,6 +15,7 @@ pub use self::path::{Operand, Path, Root, Step};
 pub use self::reach::{Effect, Reaching};
 pub use self::uses::{Use, UseKind};
 use super::function::Function;
+use super::name::Name;
 use super::table::Table;
 
 #[derive(Default)]
@@ -27,6 +28,15 @@ pub struct Facts {
 }
 
 impl Function {
+    /// The name of the variable, or of the callee whose result it is. A call through a pointer gives the empty name.
+    pub fn name_of(&self, root: Root) -> Name {
+        match root {
+            Root::Local(var) => self[var].name,
+            Root::Global(name) => name,
+            Root::Result(call) => self.callee(call).unwrap_or_default(),
+        }
+    }
+
     pub fn graph(&self) -> &Graph {
         self.facts.graph.get_or_init(|| Graph::of(self))
     }

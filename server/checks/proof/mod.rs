@@ -81,6 +81,13 @@ pub fn prove(project: &dyn Project, route: &Route) -> Proof {
     Proof { verdicts: review.verdicts, wrapped_tests: review.wrapped_tests }
 }
 
+/// The verdicts of `prove` that take no run: those of pointers that nothing checks. The rest are left `Unreached`.
+pub fn prove_untested(project: &dyn Project, route: &Route) -> Proof {
+    let is_checked = layer::is_checked(project, route);
+    let verdict = |it: Outlook| if is_checked { Verdict::Unreached } else { it.verdict };
+    Proof { verdicts: outlooks(project, route).into_iter().map(verdict).collect(), wrapped_tests: Vec::new() }
+}
+
 /// Judges `targets`, which are all in one stage, by that function and its callees alone. What is met there is met
 /// whoever calls it. What is open there may still be tested by each caller.
 pub fn prove_isolated(project: &dyn Project, route: &Route, targets: &[usize]) -> Proof {

@@ -85,13 +85,17 @@ impl Editor {
 
     #[track_caller]
     pub fn open(&mut self, file: &str) -> Vec<Value> {
+        self.send_open(file);
+        self.diagnostics(file)
+    }
+
+    pub fn send_open(&mut self, file: &str) {
         let text =
             fs::read_to_string(self.root.join(file)).unwrap().trim_start_matches('\u{feff}').to_owned();
         let language = if file.ends_with(".h") { "cpp" } else { file.rsplit('.').next().unwrap() };
         let item = json!({"uri": self.uri(file), "languageId": language, "version": 1, "text": text});
         self.client.notify("textDocument/didOpen", json!({"textDocument": item}));
         self.buffers.insert(file.into(), (1, text));
-        self.diagnostics(file)
     }
 
     pub fn close(&mut self, file: &str) {

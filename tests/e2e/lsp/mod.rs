@@ -4,6 +4,7 @@
 
 mod actions;
 mod assist;
+mod background;
 mod client;
 mod consent;
 mod contain;
