@@ -23,6 +23,8 @@ use crate::policy::RunSettings;
 const LEAST_FREE_BYTES: u64 = 16 << 20;
 /// Root's cache where `nobody` has to reach it by its path, and could not.
 const OPEN_CACHE: &str = "/var/cache";
+/// A built copy that is set aside, and its `State`.
+const SPARE: [&str; 2] = ["spare", "spare.json"];
 
 /// The copy that is built. It is locked for as long as this lives.
 pub struct Replica {
@@ -45,6 +47,9 @@ struct State {
     /// The products that those changes have made stale.
     aged: BTreeSet<PathBuf>,
     was_built: bool,
+    /// Its overlay holds more than C files, such as a Makefile.
+    #[serde(default)]
+    overlays_others: bool,
     warnings: BTreeSet<Warning>,
 }
 
@@ -139,6 +144,12 @@ impl Replica {
 
     /// Builds the project as it is on disk, with `overlay` laid over it. An earlier overlay is undone.
     pub fn build(&mut self, overlay: &[FileChange], monitor: &Monitor) -> Result<Build> {
+        let overlays_others = overlay.iter().any(|it| !is_c(&it.file));
+        if overlays_others && self.state.was_built && !self.state.overlays_others {
+            self.set_aside()?;
+        } else if !overlays_others && !self.state.was_built {
+            self.take_spare()?;
+        }
         let was_built = self.state.was_built;
         if !was_built {
             monitor.stage("Copying the project");
@@ -150,12 +161,12 @@ impl Replica {
         }
         // A copy that is left half changed must not be trusted next time.
         mirror::remove(&self.confinement.home.join("state.json"))?;
-        self.state.was_built = false;
+        (self.state.was_built, self.state.overlays_others) = (false, overlays_others);
         let changed =
             mirror::sync(&self.confinement.root, &self.tree(), overlay, &mut self.state.files, monitor)?;
         self.state.stale.extend(changed);
         // Nothing tells what the build has made of any other kind of file.
-        if was_built && !self.state.stale.iter().all(|file| file.ends_with(".c") || file.ends_with(".h")) {
+        if was_built && !self.state.stale.iter().all(|file| is_c(file)) {
             return self.build(overlay, monitor);
         } else if was_built {
             let State { files, stale, aged, .. } = &mut self.state;
@@ -187,6 +198,32 @@ impl Replica {
         }
         self.save()?;
         Ok(self.outcome(Some(output).filter(|output| !output.succeeded())))
+    }
+
+    /// Keeps the built copy for after an overlay that takes a build from nothing, as undoing that would take another.
+    fn set_aside(&mut self) -> Result<()> {
+        let [tree, state] = SPARE.map(|it| self.confinement.home.join(it));
+        for old in [&self.confinement.home.join("state.json"), &state, &tree] {
+            mirror::remove(old)?;
+        }
+        let text = serde_json::to_vec(&self.state)?;
+        self.state.was_built = false;
+        fs::rename(self.tree(), tree)?;
+        Ok(fs::write(state, text)?)
+    }
+
+    /// Goes back to the copy that was set aside, if there is one. It is then brought up to date like any other.
+    fn take_spare(&mut self) -> Result<()> {
+        let [tree, state] = SPARE.map(|it| self.confinement.home.join(it));
+        let kept = fs::read(&state).ok().and_then(|it| serde_json::from_slice::<State>(&it).ok());
+        mirror::remove(&state)?;
+        if let Some(kept) = kept.filter(|it| it.recipe == self.state.recipe && tree.is_dir()) {
+            mirror::remove(&self.confinement.home.join("state.json"))?;
+            mirror::remove(&self.tree())?;
+            fs::rename(&tree, self.tree())?;
+            self.state = kept;
+        }
+        Ok(mirror::remove(&tree)?)
     }
 
     fn outcome(&self, failure: Option<Output>) -> Build {
@@ -259,6 +296,10 @@ impl Build {
             output.log()
         )
     }
+}
+
+fn is_c(file: &str) -> bool {
+    file.ends_with(".c") || file.ends_with(".h")
 }
 
 fn read_warnings(output: &Output) -> Result<Vec<Warning>> {

@@ -62,3 +62,17 @@ fn a_batch_writes_what_single_fixes_do() {
     assert_eq!(together.read(APP).matches("is_in_domain").count(), 6);
     assert_eq!(together.read(APP), apart.read(APP));
 }
+
+/// The build refuses the list that names the new header, as it does where Automake is missing.
+#[test]
+fn the_built_copy_outlives_a_trial_of_another_makefile() {
+    let project = Project::copy_of("tests/e2e/verify/small");
+    project.write(APP, format!("#include \"../lib/pix.h\"\n{}", program(&["table"])));
+    project.write("Makefile.am", "app_SOURCES = src/app.c\n");
+    project.write("Makefile", project.read("Makefile") + "\t! grep civguard Makefile.am\n");
+    let ran = fix(&Fuzzed::of(project, &["--runs", "60"]), "1");
+    assert!(ran.stderr.contains("the build fails once `Makefile.am` lists"), "{ran:?}");
+    assert_eq!(verdicts(&ran), ["closed"], "{ran:?}");
+    // One build is of the guard, and one of the list.
+    assert_eq!(ran.stderr.matches("changed_files").count(), 2, "{ran:?}");
+}
