@@ -25,7 +25,8 @@ pub struct Alteration {
     pub caller: Option<String>,
     /// Which of the caller's calls of the function, from 1. 0 is each of them.
     pub call: u64,
-    /// `result`, `arg2`, `*arg1`, `arg1->header.length`, or `call` for the call itself.
+    /// `result`, `arg2`, `*arg1`, `arg1->header.length`, `::global`, `earlier_function:arg1->name`,
+    /// or `call` for the call itself.
     pub path: String,
     pub value: Value,
     /// The victim's first read still sees the honest value.

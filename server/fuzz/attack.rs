@@ -15,7 +15,7 @@ use super::target::Target;
 use super::types::dwarf;
 use super::wire::{self, Action, Fired, Kind, Moment, Parking, Request, Side, Trace};
 use super::worker::{Exit, Worker};
-use super::{Ending, casts, wasm2c};
+use super::{Ending, casts, globals, kept, wasm2c};
 use crate::c::{Function, Name, Program, TokenKind};
 use crate::finding::plan::{Alteration, Plan, Value};
 use crate::finding::{Carrier, Crash};
@@ -42,6 +42,8 @@ pub struct Attack {
     pub attacker: Side,
     pub victim: Side,
     slots: DashMap<u64, Arc<[Slot]>>,
+    globals: OnceLock<Vec<(dwarf::Variable, wire::Code)>>,
+    kept: OnceLock<Vec<Slot>>,
     fields: OnceLock<FxHashSet<Vec<u8>>>,
 }
 
@@ -77,7 +79,17 @@ pub struct Extras {
 impl Attack {
     pub fn new(build: Arc<SurveyedBuild>, target: Arc<Target>, compartment: String, attacker: Side) -> Self {
         let victim = if attacker == Side::Host { Side::Compartment } else { Side::Host };
-        Self { build, target, compartment, attacker, victim, slots: DashMap::new(), fields: OnceLock::new() }
+        Self {
+            build,
+            target,
+            compartment,
+            attacker,
+            victim,
+            slots: DashMap::new(),
+            globals: OnceLock::new(),
+            kept: OnceLock::new(),
+            fields: OnceLock::new(),
+        }
     }
 
     pub fn attacker_name(&self) -> &str {
@@ -112,7 +124,12 @@ impl Attack {
     pub fn slots(&self, hook: u64) -> Arc<[Slot]> {
         let list = || match self.slots_as(hook, self.is_victims(hook)) {
             own if self.target.is_wasm2c => wasm2c::slots(own, &self.arguments(hook)).into(),
-            own => own.into(),
+            own => {
+                // A field that this call passes too is likely to be the same one.
+                let passed = FxHashSet::from_iter(own.iter().map(|it| &it.carrier));
+                let kept = self.kept.get_or_init(|| kept::slots(self));
+                own.iter().chain(kept.iter().filter(|it| !passed.contains(&it.carrier))).cloned().collect()
+            }
         };
         self.slots.entry(hook).or_insert_with(list).clone()
     }
@@ -124,12 +141,17 @@ impl Attack {
         all
     }
 
-    fn slots_as(&self, hook: u64, is_victims: bool) -> Vec<Slot> {
+    /// The slots that the function would have as the victim's, or as the attacker's.
+    pub fn slots_as(&self, hook: u64, is_victims: bool) -> Vec<Slot> {
         let signature = self.target.hooks.get(&hook).and_then(|it| it.signature.as_ref());
         let (records, function) = (&self.target.records, self.victims_function(hook));
         let extensions = function.map(|it| casts::extensions(&it, records)).unwrap_or_default();
+        // A wasm2c module can write nothing but its linear memory.
+        let globals = self
+            .globals
+            .get_or_init(|| if self.target.is_wasm2c { Vec::new() } else { globals::shared(self) });
         signature
-            .map(|it| slots::slots(it, (records, &extensions), self.victim, is_victims))
+            .map(|it| slots::slots(it, (records, &extensions), globals, self.victim, is_victims))
             .unwrap_or_default()
     }
 

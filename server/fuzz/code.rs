@@ -6,7 +6,7 @@ use object::{
     Object, ObjectKind, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationFlags, RelocationTarget,
     SectionKind, SymbolKind, elf,
 };
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// As many bytes as the compiler is told to leave free at the start of a function.
 pub const PADDING: u64 = 16;
@@ -34,6 +34,20 @@ pub fn global_functions(binary: &object::File) -> Vec<(String, Range<u64>)> {
     all.sort_by(|a, b| a.0.cmp(&b.0));
     all.dedup();
     all
+}
+
+/// The writable variables that the binary holds, each with its address. A program also holds its copies of a library's.
+pub fn variables(binary: &object::File) -> FxHashMap<String, u64> {
+    let is_writable = |it: &object::Symbol| {
+        let section = it.section_index().and_then(|index| binary.section_by_index(index).ok());
+        section.is_some_and(|it| {
+            matches!(it.kind(), SectionKind::Data | SectionKind::UninitializedData)
+                && it.name().is_ok_and(|name| !name.starts_with(".data.rel.ro"))
+        })
+    };
+    let all =
+        binary.symbols().filter(|it| it.kind() == SymbolKind::Data && it.is_global() && is_writable(it));
+    all.filter_map(|it| Some((it.name().ok()?.split('@').next()?.to_owned(), it.address()))).collect()
 }
 
 /// 0 if the binary has no such symbol.

@@ -2,9 +2,9 @@
 //!
 //! `fuzzer` is the entry point, and owns the sanitized copy of the project.
 //! A `survey` of the build gives its `binaries`, and a `target` for each compartment. An `attack` lists the
-//! `slots` that can be altered, and has a `worker` run a plan. A `campaign` takes `probe`s from the `agenda`,
-//! which puts first what the victim `reads` soonest, and hands what hits the victim to `triage`.
-//! A `replay` runs a plan in another's build.
+//! `slots` that can be altered, with those of `globals` and of what the attacker has `kept`, and has
+//! a `worker` run a plan. A `campaign` takes `probe`s from the `agenda`, which puts first what the victim
+//! `reads` soonest, and hands what hits the victim to `triage`. A `replay` runs a plan in another's build.
 //! `docs/fuzzing.md` describes the search, triage and the stored findings.
 
 mod agenda;
@@ -17,6 +17,8 @@ mod code;
 mod convention;
 mod coverage;
 mod fuzzer;
+mod globals;
+mod kept;
 mod probe;
 mod reads;
 mod replay;

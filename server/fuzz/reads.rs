@@ -61,7 +61,7 @@ impl Reads {
                     _ => {}
                 }
             }
-            let callers = is_on_stack.then(|| attack.target.callers_of(&function.name)).unwrap_or_default();
+            let callers = if is_on_stack { attack.target.callers_of(&function.name) } else { Vec::new() };
             let callers = callers.into_iter().filter(|it| is_new(Name::from(&it.name), true));
             for caller in callers.filter_map(|it| attack.source_of(it)) {
                 let calls = caller.calls().filter(|&call| caller.callee(call) == Some(function.name));

@@ -1,12 +1,14 @@
-//! The values that an attacker can alter at one function: results, arguments, and what those point to.
+//! The values that an attacker can alter at one function: results, arguments, shared globals, and what those point to.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::casts::Extension;
 use super::convention::{Placement, placements};
+use super::globals;
+use super::types::dwarf::Variable;
 use super::types::{Integer, Record, Records, Shape, Signature};
-use super::wire::{MOST_OFFSETS, ROOT_RESULT, Side};
+use super::wire::{self, Code, MOST_OFFSETS, ROOT_RESULT, Side};
 use crate::finding::{Carrier, Class};
 
 /// How many pointers are followed, and how many values one function can have.
@@ -62,7 +64,7 @@ struct Location {
     path: String,
     root: u64,
     offsets: Vec<u64>,
-    /// The argument's number, from 1. `None` for the result.
+    /// The argument's number, from 1. `None` for the result, and for a global.
     argument: Option<usize>,
     /// The struct that the last pointer led to, and the fields from there.
     record: Option<(Arc<str>, Vec<String>)>,
@@ -89,6 +91,7 @@ struct Walk<'a> {
 pub fn slots(
     signature: &Signature,
     (records, extensions): (&Records, &[Extension]),
+    globals: &[(Variable, Code)],
     victim: Side,
     is_victims_function: bool,
 ) -> Vec<Slot> {
@@ -113,6 +116,10 @@ pub fn slots(
     for (index, (shape, placement)) in signature.parameters.iter().zip(placements.parameters).enumerate() {
         walk.placement = placement;
         walk.value(start(Some(index + 1), is_victims_function), shape);
+    }
+    for (Variable { name, shape, .. }, address) in globals {
+        let (path, root) = (format!("{}{name}", globals::PREFIX), wire::global_root(*address));
+        walk.value(Location { path, root, offsets: vec![0, 0], ..start(None, true) }, shape);
     }
     while let Some((location, shape)) = walk.targets.pop_front().filter(|_| walk.slots.len() < MOST_SLOTS) {
         walk.target(location, shape);
@@ -198,7 +205,11 @@ impl<'a> Walk<'a> {
 
     /// Leaves out so many of the first fields as are `listed` already.
     fn record(&mut self, mut location: Location, name: &Arc<str>, key: &Arc<str>, listed: usize) {
-        let Some(record) = self.visible(key) else { return };
+        // clang describes no type of a global that a file only uses.
+        let is_in_global = location.path.starts_with(globals::PREFIX) && location.offsets.len() == 2;
+        let Some(record) = (if is_in_global { self.records.get(key) } else { self.visible(key) }) else {
+            return;
+        };
         if LOCKS.contains(&&**name) && location.offsets.len() > 1 {
             return self.add(&location, SlotKind::Lock { size: record.size }, Class::Structured);
         }

@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::binaries::{Binaries, Binary};
 use super::code::{self, References};
 use super::convention::stack_words;
-use super::types::dwarf::{self, Function};
+use super::types::dwarf::{self, Function, Variable};
 use super::types::{Records, Signature, headers};
 use super::wasm2c;
 use super::wire::{self, Code, LinearMemory, MapModule, Patch, PatchKind, Side};
@@ -58,6 +58,9 @@ struct Module {
     /// The start addresses of the functions that were compiled with civguard's flags.
     padded: FxHashSet<u64>,
     references: References,
+    variables: Vec<Variable>,
+    /// Of the variables that lie in this binary.
+    addresses: FxHashMap<String, u64>,
     patches: Vec<Patch>,
     /// The offsets of the canary's data and code, or 0.
     canary: [u64; 2],
@@ -138,6 +141,16 @@ impl Target {
 
     pub fn functions(&self) -> impl Iterator<Item = &Function> {
         self.modules.iter().flat_map(|module| &module.functions)
+    }
+
+    /// Each declaration of a global variable, with its address in the first binary that holds it, as the loader chooses.
+    pub fn variables(&self) -> impl Iterator<Item = (&Variable, Code)> {
+        self.modules.iter().flat_map(|module| &module.variables).filter_map(|variable| {
+            let mut modules = self.modules.iter().enumerate();
+            modules.find_map(|(module, it)| {
+                Some((variable, Code { module, offset: *it.addresses.get(&variable.name)? }))
+            })
+        })
     }
 
     /// Whether one binary has functions of both sides.
@@ -323,7 +336,9 @@ impl Module {
             let is_runtime = unit.iter().any(|part| part == "libsanitizer" || part == "compiler-rt");
             (!is_runtime).then_some(if is_inside { Side::Compartment } else { Side::Host })
         };
-        let mut functions = if binary.is_own { dwarf::read(&file, &side_of, records)? } else { Vec::new() };
+        let (mut functions, variables) =
+            if binary.is_own { dwarf::read(&file, &side_of, records)? } else { Default::default() };
+        let addresses = if binary.is_own { code::variables(&file) } else { FxHashMap::default() };
         for function in &mut functions {
             if function.name.starts_with(library::WRAPPER_PREFIX) {
                 function.side = Side::Wrapper;
@@ -357,7 +372,7 @@ impl Module {
         let starts = functions.iter().map(|function| function.code.start).collect();
         let references =
             if codes.is_empty() { References::default() } else { code::references(&file, &codes, &starts) };
-        Ok(Self { side, functions, padded, references, patches: Vec::new(), canary })
+        Ok(Self { side, functions, padded, references, variables, addresses, patches: Vec::new(), canary })
     }
 
     fn function_at(&self, offset: u64) -> Option<&Function> {

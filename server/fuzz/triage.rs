@@ -8,7 +8,7 @@ use super::attack::{Attack, Extras, Trial, UNMAPPED, WHOLE_CALL};
 use super::slots::{Pointee, SlotKind};
 use super::wire::{self, Code, Side, Trace};
 use super::worker::Worker;
-use super::{Ending, values};
+use super::{Ending, globals, values};
 use crate::evidence;
 use crate::finding::plan::{Alteration, Injection, Value};
 use crate::finding::{CANARY, Carrier, Crash, Fault, Frame};
@@ -67,6 +67,8 @@ fn identity(attack: &Attack, trial: &Trial, index: usize) -> String {
         Some(Carrier::Field { record, field }) => {
             format!("{place} {record} {field:?} {}", alteration.second_fetch)
         }
+        // It is the same value at whichever crossing it is altered.
+        _ if alteration.path.contains(globals::PREFIX) => format!("{place} {}", alteration.path),
         _ => {
             let call = trial.done(index).map(|done| position(attack, done.site.code));
             format!("{place} {} {call:?} {}", alteration.function, alteration.path)

@@ -218,6 +218,16 @@ pub fn id(name: &str) -> u64 {
         | 1
 }
 
+/// The root that points to a global variable.
+pub fn global_root(address: Code) -> u64 {
+    1 << 63 | (address.module as u64) << 48 | address.offset
+}
+
+/// The root that holds what an argument register did at the hook's last crossing.
+pub fn earlier_root(hook: u64, register: u64) -> u64 {
+    1 << 62 | register << 56 | (hook << 8 >> 8)
+}
+
 fn bytes(words: impl IntoIterator<Item = u64>) -> Vec<u8> {
     words.into_iter().flat_map(u64::to_le_bytes).collect()
 }

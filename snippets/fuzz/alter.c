@@ -5,6 +5,7 @@
 #include <string.h>
 
 #define MOST_KEPT 32
+#define MOST_HOOKS 1024
 #define MOST_EXTENT (1 << 20)
 #define STACK_BYTES (8 << 20)
 
@@ -16,6 +17,37 @@ static struct planted {
 } planted[MOST_KEPT];
 static word planted_count;
 
+/* The arguments of each hook's last crossing. */
+static struct earlier {
+    word hook, arguments[ROOT_RESULT];
+} earlier[MOST_HOOKS];
+
+/* NULL if the table is full. `hook` is cut as in a root. */
+static struct earlier *earlier_call(word hook)
+{
+    hook = hook << 8 >> 8;
+    for (word step = 0; step < MOST_HOOKS; step++) {
+        struct earlier *it = &earlier[(hook / 2 + step) % MOST_HOOKS];
+        if (!it->hook || it->hook == hook)
+            return it->hook = hook, it;
+    }
+    return NULL;
+}
+
+/* What lies on the stack is not noted, since nothing would tell whether its frame is still there. */
+void note_arguments(const struct call *call)
+{
+    struct earlier *it = earlier_call(call->hook->id);
+    for (int index = 0; it && index < ROOT_RESULT; index++)
+        it->arguments[index] = call->registers[index] - (word)call < STACK_BYTES ? 0 : call->registers[index];
+}
+
+static word earlier_argument(word root)
+{
+    const struct earlier *it = earlier_call(root);
+    return it ? it->arguments[root << 2 >> 58] : 0;
+}
+
 static int is_live(word address, word size)
 {
     return is_readable(address, size) && !first_poisoned(address, size);
@@ -24,7 +56,13 @@ static int is_live(word address, word size)
 /* Returns 0 where a pointer on the way leads to no live object. */
 static word locate(const struct action *action, struct call *call, word *object)
 {
-    word *root = action->root < ROOT_STACK ? &call->registers[action->root] : &call->stack[action->root - ROOT_STACK];
+    word pointer = 0, *root = &pointer;
+    if (action->root >> 63)
+        pointer = global_address(action->root);
+    else if (action->root >> 62)
+        pointer = earlier_argument(action->root);
+    else
+        root = action->root < ROOT_STACK ? &call->registers[action->root] : &call->stack[action->root - ROOT_STACK];
     word address = (word)root + action->offsets[0];
     for (word step = 1; step < action->depth; step++) {
         *object = action->flags & IS_BEHIND_OFFSET ? behind_offset(load(address, 4)) : load(address, 8);

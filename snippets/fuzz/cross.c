@@ -147,6 +147,7 @@ int cross(struct call *call)
     if (crossing.site == MOST_SITES)
         return 0;
     record(&crossing);
+    note_arguments(call);
 
     pass(&crossing, PHASE_ENTER, hook->side);
     call->registers[ROOT_RESULT] = call->registers[ROOT_RESULT + 1] = 0;

@@ -46,6 +46,13 @@ struct place place_of(word address)
     return (struct place){SIDE_OTHER, 0, 0, 0};
 }
 
+/* 0 while its module is not loaded. */
+word global_address(word root)
+{
+    word module = root << 1 >> 49;
+    return module < map->modules && spans[module].end ? spans[module].base + (root << 16 >> 16) : 0;
+}
+
 /* The canary's data or code in the binary that holds `code`. 0 if that has none. */
 word canary_near(word code, int is_code)
 {

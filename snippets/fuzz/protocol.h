@@ -70,7 +70,9 @@ enum action_kind {
 
 enum { IS_POINTER = 1, IS_TEXT = 2, IS_FIELD = 4, ON_SECOND_FETCH = 8, ONLY_PAST_PARK = 16, IS_BEHIND_OFFSET = 32 };
 enum progress { NOT_REACHED, NO_OBJECT, DONE };
-/* Roots below ROOT_RESULT are the argument registers. */
+/* Roots below ROOT_RESULT are the argument registers. One with its top bit set points to a global variable: the next
+   15 bits are the module, and the rest the offset. One with the bit below that set is an argument of an earlier
+   crossing: 6 bits are the register, and the rest the end of the hook's ID. */
 enum { ROOT_RESULT = 6, ROOT_STACK = 8, MOST_OFFSETS = 5 };
 
 /* The value is at root + offsets[0]. Each further offset follows a pointer first. */

@@ -47,6 +47,7 @@ void thunk(void);
 void invoke(struct call *call);
 int cross(struct call *call);
 struct place place_of(word address);
+word global_address(word root);
 
 void park(void);
 int is_alone(int process);
@@ -95,6 +96,7 @@ void note_instance(const struct call *call);
 word behind_offset(word offset);
 word offset_value(const struct action *action);
 
+void note_arguments(const struct call *call);
 void act(struct action *action, struct call *call);
 void hand_to_attacker(struct call *call, enum phase phase);
 void hand_to_victim(struct call *call, enum phase phase);

@@ -42,7 +42,10 @@ pub fn suspect(interface: &Interface, crash: &Crash, units: &[Arc<Unit>]) -> Opt
         Carrier::Argument { argument } => Altered::Argument(argument.checked_sub(1)?),
         Carrier::OutParameter { argument } if is_inside => Altered::Lent(argument.checked_sub(1)?),
         Carrier::OutParameter { argument } => Altered::Pointee(argument.checked_sub(1)?),
-        Carrier::Memory => Altered::Memory(None),
+        Carrier::Memory => {
+            let global = cause.path.strip_prefix("::").map(Name::from);
+            Altered::Memory(global.and_then(|name| units.iter().find_map(|unit| Some(unit.object(name)?.ty))))
+        }
         Carrier::Field { record, field } => {
             let program = interface.program;
             let others = program.files_mentioning(entry).take(4).map(|source| program.unit_of(source));

@@ -32,18 +32,27 @@ pub struct Function {
     pub signature: Option<Signature>,
 }
 
+/// A variable that is neither `static` nor `const`, as one compiled file declares or defines it.
+#[derive(Clone, Debug)]
+pub struct Variable {
+    pub name: String,
+    pub shape: Shape,
+    pub side: Side,
+    pub is_defined: bool,
+}
+
 /// `side_of` tells whose a compiled file is. Files of no side are left out.
 pub fn read(
     binary: &object::File,
     side_of: &dyn Fn(&Path) -> Option<Side>,
     records: &mut Records,
-) -> Result<Vec<Function>> {
+) -> Result<(Vec<Function>, Vec<Variable>)> {
     let sections = gimli::DwarfSections::load(|id| match binary.section_by_name(id.name()) {
         Some(section) => section.uncompressed_data(),
         None => Ok(Cow::Borrowed(&[][..])),
     })?;
     let dwarf = sections.borrow(|section| EndianSlice::new(section, LittleEndian));
-    let (mut headers, mut functions) = (dwarf.units(), Vec::new());
+    let (mut headers, mut functions, mut variables) = (dwarf.units(), Vec::new(), Vec::new());
     while let Some(header) = headers.next()? {
         let unit = dwarf.unit(header)?;
         let parts = [unit.comp_dir, unit.name].into_iter().flatten();
@@ -55,6 +64,7 @@ pub fn read(
         while let Some(entry) = entries.next_dfs()? {
             match entry.tag() {
                 dw::DW_TAG_subprogram => functions.extend(reader.function(entry, side, &file)),
+                dw::DW_TAG_variable if entry.depth() == 1 => variables.extend(reader.variable(entry, side)),
                 dw::DW_TAG_structure_type | dw::DW_TAG_union_type
                     if !entry.has_attr(dw::DW_AT_declaration) =>
                 {
@@ -67,7 +77,7 @@ pub fn read(
             }
         }
     }
-    Ok(functions)
+    Ok((functions, variables))
 }
 
 struct Reader<'u, 'a>(UnitRef<'u, Slice<'a>>);
@@ -122,6 +132,15 @@ impl<'a> Reader<'_, 'a> {
             side,
             unit: unit.clone(),
         })
+    }
+
+    fn variable(&self, entry: &Entry<'a>, side: Side) -> Option<Variable> {
+        let declaration = self.follow(entry, dw::DW_AT_specification);
+        let named =
+            Some(declaration.as_ref().unwrap_or(entry)).filter(|it| it.has_attr(dw::DW_AT_external))?;
+        let (shape, is_const) = self.shape_of(if entry.has_attr(dw::DW_AT_type) { entry } else { named }, 0);
+        let is_defined = entry.has_attr(dw::DW_AT_location);
+        (!is_const).then(|| Variable { name: self.name(named), shape, side, is_defined })
     }
 
     /// A key for the record that is equal in every file that includes its definition.

@@ -166,3 +166,46 @@ fn a_small_stack_for_signals_loses_no_report() {
         assert!(subject.take_stored().values().all(|it| it["reproduces"] == true && it["error"] == "SEGV"));
     }
 }
+
+#[test]
+fn globals_that_the_attacker_can_write_are_altered() {
+    let header = "struct limits { const char *unit; };\nextern struct limits tiny_limits;\n\
+        extern const char *tiny_error, *app_status, *app_title;\nint tiny_run(void);\n";
+    let library = "#include \"tiny.h\"\nstruct limits tiny_limits = {\"kB\"};\nconst char *tiny_error = \"none\";\n\
+        int tiny_run(void) { app_status = \"done\"; return *app_title; }\n";
+    let app = "#include <stdio.h>\n#include \"tiny.h\"\nconst char *app_status, *app_title = \"title\";\n\
+        static void report(void) { puts(app_status); } // CIV tiny_run pointer app_status\n\
+        int main(void)\n{\n    tiny_run();\n    \
+        puts(tiny_error); // CIV tiny_run pointer tiny_error\n    \
+        report();\n    \
+        puts(tiny_limits.unit); // CIV tiny_run structured tiny_limits.unit\n    \
+        puts(app_title);\n    return 0;\n}\n";
+    let shared = "$CC -shared -fPIC -o libtiny.so tiny.c && $CC -o app app.c ./libtiny.so";
+    for (compiler, build) in [("gcc", shared), (&clang(), super::BUILD)] {
+        let subject = tiny(build, "./app");
+        for (file, text) in [("tiny.h", header), ("tiny.c", library), ("app.c", app)] {
+            subject.project.write(file, text);
+        }
+        subject.assert_finds_marks(&subject.campaign(compiler, "--runs 70"), &["app.c"]);
+    }
+}
+
+#[test]
+fn a_struct_that_the_attacker_has_kept_is_altered_at_later_calls() {
+    let header = "struct job { const char *name; };\nstruct note { const char *text; };\n\
+        void tiny_keep(struct job *job, struct note *note);\nvoid tiny_run(void);\n";
+    let library = "#include \"tiny.h\"\nstatic struct job *kept;\n\
+        void tiny_keep(struct job *job, struct note *note) { kept = job; (void)note; }\nvoid tiny_run(void) {}\n";
+    let app = "#include <stdio.h>\n#include <stdlib.h>\n#include \"tiny.h\"\nint main(void)\n{\n    \
+        static struct note note;\n    struct job *job = calloc(1, sizeof *job);\n    tiny_keep(job, &note);\n    \
+        job->name = note.text = \"set after the call\";\n    tiny_run();\n    \
+        puts(job->name); // CIV tiny_run structured job->name\n    puts(note.text);\n    return 0;\n}\n";
+    let subject = tiny(super::BUILD, "./app");
+    for (file, text) in [("tiny.h", header), ("tiny.c", library), ("app.c", app)] {
+        subject.project.write(file, text);
+    }
+    subject.assert_finds_marks(&subject.campaign("gcc", "--runs 60"), &["app.c"]);
+    assert!(
+        subject.stored().values().all(|it| it["plan"]["alterations"][0]["path"] == "tiny_keep:arg1->name")
+    );
+}
