@@ -17,7 +17,7 @@ static struct planted {
 } planted[MOST_KEPT];
 static word planted_count;
 
-/* The arguments of each hook's last crossing. */
+/* The arguments of each hook's last crossing. They are negated, or LeakSanitizer would take their blocks to be in use. */
 static struct earlier {
     word hook, arguments[ROOT_RESULT];
 } earlier[MOST_HOOKS];
@@ -39,13 +39,13 @@ void note_arguments(const struct call *call)
 {
     struct earlier *it = earlier_call(call->hook->id);
     for (int index = 0; it && index < ROOT_RESULT; index++)
-        it->arguments[index] = call->registers[index] - (word)call < STACK_BYTES ? 0 : call->registers[index];
+        it->arguments[index] = call->registers[index] - (word)call < STACK_BYTES ? 0 : -call->registers[index];
 }
 
 static word earlier_argument(word root)
 {
     const struct earlier *it = earlier_call(root);
-    return it ? it->arguments[root << 2 >> 58] : 0;
+    return it ? -it->arguments[root << 2 >> 58] : 0;
 }
 
 static int is_live(word address, word size)
