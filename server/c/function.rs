@@ -182,6 +182,10 @@ impl Function {
         self.arguments(call).iter().any(|&it| self.unit.signature(&self.type_of(it)).is_some())
     }
 
+    pub fn is_result_used(&self, call: ExprId) -> bool {
+        !self[call].stmt.is_some_and(|it| matches!(self[it].kind, StmtKind::Expr(whole) if whole == call))
+    }
+
     /// Whether it stands in an `assert`, which a release build leaves out.
     pub fn is_asserted(&self, expr: ExprId) -> bool {
         self.ancestors(expr).any(|it| self.callee(it).is_some_and(|it| it == "assert"))

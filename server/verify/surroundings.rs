@@ -42,7 +42,7 @@ pub fn definitions(program: &Program, policy: &Policy, guarded: Vec<Arc<Function
                 add_named(program, &function, &mut parts);
                 let callees = function
                     .calls()
-                    .filter(|&it| is_result_used(&function, it))
+                    .filter(|&it| function.is_result_used(it))
                     .filter_map(|it| function.callee(it));
                 // What the other side does is no part of any proof.
                 let callees = callees.filter(|name| !policy.compartments.iter().any(|it| it.exports(name)));
@@ -177,16 +177,10 @@ fn tests_of_result(program: &Program, callee: &Function) -> Vec<String> {
         // Another finding's guard changes nothing about this failure.
         let own = statements.filter(|&it| !caller.source.slice(it).contains("civguard"));
         let texts = own.flat_map(|it| caller.source.lexemes(it)).map(|(_, text)| text.replace("\r", ""));
-        format!("{} {} {}", caller.name, is_result_used(caller, call), digest(texts))
+        format!("{} {} {}", caller.name, caller.is_result_used(call), digest(texts))
     };
     let can_fail = callee.returned_values().count() > 1;
     can_fail.then(|| program.references(callee).calls).into_iter().flatten().map(describe).collect()
-}
-
-fn is_result_used(function: &Function, call: ExprId) -> bool {
-    !function[call]
-        .stmt
-        .is_some_and(|stmt| matches!(function[stmt].kind, StmtKind::Expr(whole) if whole == call))
 }
 
 /// A digest of the files that describe the build: those in the folders of `files` and above them, the scripts that

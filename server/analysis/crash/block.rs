@@ -65,13 +65,12 @@ impl Linker<'_> {
         own.unit.is_pointer(&own.type_of(operand)) && !is_text && !is_offset
     }
 
-    fn sides<'f>(&self, frames: &'f [Frame]) -> Vec<(&'f Frame, Side)> {
-        let interface = self.interface;
+    /// The sides of the frames that have allocated the block, innermost first.
+    fn allocators(&self) -> Vec<Side> {
+        let (interface, frames) = (self.interface, &self.crash.allocated_by);
         let located = frames.iter().zip(locate(interface.program, interface.policy, frames));
         located
-            .filter_map(|(frame, it)| {
-                Some((frame, interface.attack.side_of(frame, it.source().map(|it| &**it))?))
-            })
+            .filter_map(|(frame, it)| interface.attack.side_of(frame, it.source().map(|it| &**it)))
             .collect()
     }
 
@@ -80,9 +79,9 @@ impl Linker<'_> {
         if let Some(name) = self.crash.block.as_ref().and_then(|it| it.variable.as_deref()) {
             return self.stack.victims().any(|(_, it)| spells_in(&it.source.text()[it.span.range()], name));
         }
-        let sides = self.sides(&self.crash.allocated_by);
-        sides.first().is_some_and(|it| it.1 == Side::Victim)
-            && (!self.interface.attack.is_outward || sides.iter().all(|it| it.1 == Side::Victim))
+        let sides = self.allocators();
+        sides.first() == Some(&Side::Victim)
+            && (!self.interface.attack.is_outward || sides.iter().all(|&it| it == Side::Victim))
     }
 
     /// Whether the victim has passed this very pointer to the call that freed its block.
@@ -102,6 +101,6 @@ impl Linker<'_> {
     }
 
     pub fn has_attacker_made_block(&self) -> bool {
-        self.sides(&self.crash.allocated_by).first().is_some_and(|it| it.1 == Side::Attacker)
+        self.allocators().first() == Some(&Side::Attacker)
     }
 }

@@ -36,13 +36,10 @@ pub struct Anchor<'a> {
 
 impl<'a> Anchor<'a> {
     pub fn new(function: &'a Function, calls: &[ExprId], reported: u32) -> Option<Self> {
-        let drifts: Vec<i64> =
-            calls.iter().map(|&it| gap(&function.source, function[it].span, reported.into())).collect();
-        let drift = match drifts[..] {
-            _ if calls.iter().any(|&it| gap(&function.source, whole(function, it), reported.into()) == 0) => {
-                0
-            }
-            [only] => only,
+        let drift_of = |span| gap(&function.source, span, reported.into());
+        let drift = match *calls {
+            _ if calls.iter().any(|&it| drift_of(whole(function, it)) == 0) => 0,
+            [only] => drift_of(function[only].span),
             _ => return None,
         };
         Some(Self { source: &function.source, reported, drift })

@@ -72,8 +72,7 @@ pub fn analyze(
     let mut suspects = suspects(attack, crash, &units);
     suspects.extend(injection::suspect(interface, crash, &units));
     let linker = Linker { interface, stack: &stack, crash, suspects: &suspects };
-    let case =
-        Case { policy, interface, crash, stack: &stack, suspects: &suspects, is_plain: crash.is_plain() };
+    let case = Case { policy, interface, crash, stack: &stack, suspects: &suspects };
     if is_self_inflicted && crash.may_be_other_thread {
         let reason = "the log does not show which thread crashed; give that thread's backtrace, with the line that names the signal";
         return (UNPLACED, case.without_site(Status::Open, reason.into()));
@@ -82,7 +81,7 @@ pub fn analyze(
             .crashed()
             .and_then(|level| level.name())
             .map_or("its own code".into(), |it| format!("its own `{it}`"));
-        let hint = case.is_plain.then(|| dismissal::untested_result(interface, &stack, crash)).flatten();
+        let hint = crash.is_plain().then(|| dismissal::untested_result(interface, &stack, crash)).flatten();
         let reason = format!(
             "{} crashed in {name}{}",
             case.attacker(),
@@ -134,14 +133,12 @@ struct Case<'a> {
     crash: &'a Crash,
     stack: &'a Stack<'a>,
     suspects: &'a [Suspect],
-    /// Nothing is known to have been altered.
-    is_plain: bool,
 }
 
 impl<'a> Case<'a> {
     /// Only a flow blames the interface for a plain report.
     fn unless_plain(&self, keyed: Keyed) -> Keyed {
-        if !self.is_plain {
+        if !self.crash.is_plain() {
             return keyed;
         }
         keyed.map(|it| {
@@ -192,7 +189,7 @@ impl<'a> Case<'a> {
         let is_on_line = |best: &Candidate| {
             let own = &activations[best.activation];
             let span = own.function[best.used.operand].span;
-            !self.is_plain
+            !self.crash.is_plain()
                 || own.level.is_some_and(|it| self.stack.levels[it].expected.is_at(&own.function, span))
         };
         candidates.first().filter(|best| best.link.is_some() || (is_singled_out(best) && is_on_line(best)))
@@ -401,7 +398,7 @@ impl<'a> Case<'a> {
             |it| it.chain.clone(),
         );
         let crashed_here = activations[best.activation].level.is_some_and(|level| level == 0);
-        let site = site::choose(activations, best, &chain, crashed_here, self.is_plain);
+        let site = site::choose(activations, best, &chain, crashed_here, self.crash.is_plain());
         let suspect = link.and_then(|link| link.suspect).map(|index| &self.suspects[index]);
         let file = Some(site.function.source.name.as_str());
         // A value that the fuzzer left alone is on the way to the crash, but is not its cause.
@@ -440,7 +437,7 @@ impl<'a> Case<'a> {
         let expected = level.map(|it| self.stack.levels[it].expected);
         finding.moved_from = match self.stack.victims().next() {
             Some((crashed, _)) if level != Some(crashed) => {
-                self.stack.levels[crashed].frame.line.filter(|_| self.is_plain)
+                self.stack.levels[crashed].frame.line.filter(|_| self.crash.is_plain())
             }
             _ => expected.and_then(|it| it.moved_from(function, drift::whole(function, best.used.at))),
         };
@@ -449,7 +446,7 @@ impl<'a> Case<'a> {
                 .moved_from
                 .map(|it| format!("The report names line {it}, where today's source has no use that fits.")),
         );
-        if link.is_none() && self.is_plain {
+        if link.is_none() && self.crash.is_plain() {
             return self.unless_plain(merge::by_site(finding, &mark(activations, &site, cause)));
         }
 
@@ -464,7 +461,7 @@ impl<'a> Case<'a> {
         if verdict == Verdict::Met || (verdict == Verdict::OnlyMapped && !self.crash.hit_canary()) {
             finding.status = Status::Guarded;
         }
-        if self.is_plain {
+        if self.crash.is_plain() {
             let is_as_reported =
                 expected.is_some_and(|it| it.is_as_reported(function, drift::whole(function, best.used.at)));
             // Every function on the value's way is on the stack, so a new line for a test would have shown.

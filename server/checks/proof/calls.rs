@@ -36,11 +36,6 @@ pub fn is_variadic(function: &Function, call: ExprId) -> bool {
     function.signature(call).is_some_and(|it| it.is_variadic)
 }
 
-pub fn is_result_used(function: &Function, call: ExprId) -> bool {
-    function[call].parent.is_some()
-        || function[call].stmt.is_some_and(|it| !matches!(function[it].kind, StmtKind::Expr(_)))
-}
-
 impl Run<'_> {
     pub fn call(&mut self, function: &Function, call: ExprId, path: Path) -> Results {
         let (unit, arguments) = (&function.unit, function.arguments(call));
@@ -304,7 +299,7 @@ impl Run<'_> {
         let (name, symbols) = (function.callee(call)?, &self.symbols);
         let is_hostile =
             |it: &Value| symbols.is_hostile(&it.number) || path.trust_behind(symbols, &it.number).is_some();
-        let is_used = is_result_used(function, call);
+        let is_used = function.is_result_used(call);
         let is_at_hand = || {
             let header = function.unit.object(name).map(|it| it.declared_in).filter(|it| it.is_in_project);
             function.source.defines(name) || header.is_some_and(|it| it.defines(name))

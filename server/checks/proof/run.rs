@@ -9,7 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
 use super::callers;
-use super::calls::{is_result_used, is_small, is_variadic};
+use super::calls::{is_small, is_variadic};
 use super::effort::{Effort, Mode};
 use super::key::Key;
 use super::layer::{self, Crossing};
@@ -514,7 +514,7 @@ impl<'a> Run<'a> {
             let is_ignored = || {
                 function.returns == Type::Void
                     || self.project.is_entry(function)
-                    || self.project.calls_of(function).iter().any(|(own, call)| !is_result_used(own, *call))
+                    || self.project.calls_of(function).iter().any(|(own, call)| !own.is_result_used(*call))
             };
             if summary.is_confined
                 || !summary.is_tested

@@ -1,6 +1,5 @@
 //! Where a route tests its subject, as far as the flow graphs tell without a run.
 
-use super::calls::is_result_used;
 use super::layer;
 use super::outlook::{Kind, kind_of};
 use super::route::{Project, Route};
@@ -57,7 +56,7 @@ impl Tested {
         // A callee's answer keeps nothing from a use that runs whatever that is.
         let can_refuse = |call: ExprId| {
             let (asked, used) = (graph.point(call), graph.point(at));
-            is_result_used(function, call)
+            function.is_result_used(call)
                 && graph.connects(asked, used, |_| false)
                 && graph.connects(asked, Point::EXIT, |it| it == used)
         };
