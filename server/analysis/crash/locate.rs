@@ -144,7 +144,8 @@ fn holds_line(source: &Source, frame: &Frame) -> bool {
 
 pub fn keep_best<T, K: Ord>(items: &mut Vec<T>, key: impl Fn(&T) -> K) {
     if items.len() > 1 {
-        let best = items.iter().map(&key).max();
-        items.retain(|item| Some(key(item)) == best);
+        let keys = Vec::from_iter(items.iter().map(key));
+        let (best, mut own) = (keys.iter().max(), keys.iter());
+        items.retain(|_| own.next() == best);
     }
 }

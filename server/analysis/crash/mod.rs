@@ -28,7 +28,8 @@ use std::sync::Arc;
 use self::activation::Activations;
 use self::confidence::confidence;
 use self::description::Description;
-use self::drift::{Expected, Sightings};
+use self::drift::Sightings;
+use self::guard::Blame;
 use self::injection::is_steered;
 use self::link::{Link, Linker};
 use self::locate::Location;
@@ -43,8 +44,7 @@ use crate::analysis::merge::Keyed;
 use crate::analysis::site::{self, Site};
 use crate::analysis::steps::{place, place_of};
 use crate::c::{ExprKind, Unit};
-use crate::checks::proof::Verdict;
-use crate::finding::{Crash, Evidence, Fault, Finding, Gap, Role, Status, Usage};
+use crate::finding::{Crash, Evidence, Finding, Role, Status};
 use crate::paths::{is_c, is_cpp};
 use crate::policy::Policy;
 
@@ -353,44 +353,6 @@ impl<'a> Case<'a> {
         }
     }
 
-    /// Holds what the proof says of a plain report's checks against what the crash shows.
-    fn weigh_guard(
-        &self,
-        finding: &mut Finding,
-        site: &Site,
-        verdict: Verdict,
-        expected: Option<Expected>,
-        was_in_place: bool,
-    ) {
-        let (crash, contracts) = (self.crash, &self.interface.contracts);
-        let is_owned = verdict == Verdict::Met && self.interface.attack.compartment.protects_memory();
-        // No bound of the victim's says how much lies in the attacker's block.
-        let is_short = || {
-            let linker =
-                Linker { interface: self.interface, stack: self.stack, crash, suspects: self.suspects };
-            crash.fault == Fault::OutOfBounds
-                && matches!(site.usage, Usage::Pass { .. })
-                && self.interface.attack.compartment.layer.is_none()
-                && linker.has_attacker_made_block()
-        };
-        if overrun::is_overrun(crash, contracts, site) {
-            let is_guarded = is_owned
-                || (verdict.cannot_crash() && overrun::has_bounded_check(crash, contracts, site))
-                || overrun::has_new_test(site, expected);
-            finding.status = Status::Guarded;
-            if !is_guarded || was_in_place {
-                overrun::describe(crash, site, finding);
-            }
-        } else if finding.status == Status::Guarded && was_in_place {
-            (finding.status, finding.gap) = (Status::Open, Some(Gap::Crashed));
-        } else if finding.status == Status::Guarded && is_short() {
-            overrun::describe(crash, site, finding);
-        } else if matches!(crash.fault, Fault::Stale | Fault::BadFree) && !is_owned {
-            // What has been freed is still mapped.
-            (finding.status, finding.gap) = (Status::Open, None);
-        }
-    }
-
     fn placed(&self, activations: &mut Activations<'a>, best: &Candidate, rivals: &[Candidate]) -> Keyed {
         let link = best.link.as_ref();
         let chain = link.map_or_else(
@@ -450,35 +412,8 @@ impl<'a> Case<'a> {
             return self.unless_plain(merge::by_site(finding, &mark(activations, &site, cause)));
         }
 
-        let crashed = suspect.and_then(|it| it.value?.exact()).map(i128::from);
-        let verdict = guard::verdict(self.interface, activations, best, &site, &chain, crashed);
-        finding.gap = match verdict {
-            Verdict::OnlyMapped => Some(Gap::OnlyMapped),
-            Verdict::Open(gap @ Some(Gap::Null)) if self.interface.attack.compartment.layer.is_some() => gap,
-            _ => None,
-        };
-        // A canary is mapped, so only a check of ownership guards against it.
-        if verdict == Verdict::Met || (verdict == Verdict::OnlyMapped && !self.crash.hit_canary()) {
-            finding.status = Status::Guarded;
-        }
-        if self.crash.is_plain() {
-            let is_as_reported =
-                expected.is_some_and(|it| it.is_as_reported(function, drift::whole(function, best.used.at)));
-            // Every function on the value's way is on the stack, so a new line for a test would have shown.
-            let is_unchanged = is_as_reported
-                && self.stack.is_unchanged()
-                && self.interface.attack.compartment.layer.is_none()
-                && chain.iter().all(|it| activations[it.activation].level.is_some());
-            let is_null = self.crash.address == Some(rank::extent(function, best.used).map_or(0, |it| it.0));
-            if is_unchanged
-                && is_null
-                && self.crash.is_near_null()
-                && verdict == Verdict::Open(Some(Gap::OnlyNull))
-            {
-                return self.placed(activations, &Candidate { link: None, ..best.clone() }, &[]);
-            }
-            let was_in_place = is_unchanged || expected.is_some_and(|it| it.has_guards(function, best.used));
-            self.weigh_guard(&mut finding, &site, verdict, expected, was_in_place);
+        if self.judge_guard(&mut finding, &description, expected) == Blame::Refuted {
+            return self.placed(activations, &Candidate { link: None, ..best.clone() }, &[]);
         }
         injection::complete(self.interface, self.crash, &mut finding);
         merge::by_site(finding, &mark(activations, &site, cause))

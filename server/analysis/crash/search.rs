@@ -85,17 +85,21 @@ impl Search<'_, '_> {
             });
         } else {
             let mut statements = FxHashMap::<_, Vec<_>>::default();
-            all.drain(..).for_each(|it| statements.entry(function[it.used.at].stmt).or_default().push(it));
+            for it in all.drain(..) {
+                statements
+                    .entry(function[it.used.at].stmt)
+                    .or_default()
+                    .push((elimination.details(it.used), it));
+            }
             for mut own in statements.into_values() {
-                keep_best(&mut own, |it| elimination.details(it.used));
-                all.extend(own);
+                keep_best(&mut own, |&(details, _)| details);
+                all.extend(own.into_iter().map(|(details, it)| {
+                    let misses = details.into_iter().filter(|it| !it).count();
+                    let fit = it.fit + weights::MISSED_DETAIL * misses as f32;
+                    Candidate { fit, score: fit, ..it }
+                }));
             }
             all.sort_by_key(|it| (it.used.at, it.used.operand));
-            for it in &mut all {
-                let misses = elimination.details(it.used).into_iter().filter(|it| !it).count();
-                it.fit += weights::MISSED_DETAIL * misses as f32;
-                it.score = it.fit;
-            }
         }
         (all, is_believed)
     }
