@@ -48,7 +48,14 @@ pub fn run() -> ExitCode {
 
 fn run_command() -> ExitCode {
     logging::start();
-    let result = match Command::parse() {
+    let command = Command::parse();
+    if matches!(command, Command::Lsp { .. }) {
+        crate::lsp::share_heaps();
+    }
+    // A job that nobody waits for only works ahead. If it panics, so does the one that needs its result.
+    // This fails only where no thread can be started, and the first use of the pool then says so.
+    let _ = rayon::ThreadPoolBuilder::new().stack_size(STACK_SIZE).panic_handler(drop).build_global();
+    let result = match command {
         Command::Check(arguments) => check::run(arguments),
         Command::Explain(arguments) => explain::run(arguments),
         Command::Contain(arguments) => contain::run(arguments),

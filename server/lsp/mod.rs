@@ -62,8 +62,6 @@ const LAST_ANSWERS: Duration = Duration::from_secs(2);
 
 /// Serves one client over standard input and output.
 pub fn serve() -> ExitCode {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    share_heaps();
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_time().thread_stack_size(STACK_SIZE).build();
     let runtime = match runtime {
@@ -102,10 +100,13 @@ async fn converse(lifecycle: &Arc<Lifecycle>) {
     }
 }
 
-/// glibc gives each thread a heap of its own, and what an edit frees in one is of no use to the others.
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-fn share_heaps() {
-    let cores = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, 64);
-    // SAFETY: it only sets a limit of the allocator.
-    unsafe { libc::mallopt(libc::M_ARENA_MAX, cores as i32) };
+/// glibc gives each thread a heap of its own, and what an edit frees in one is of no use to the others. This leaves
+/// one for each thread of an analysis in the background. A thread that has already started keeps its own.
+pub fn share_heaps() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        let cores = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, 64);
+        // SAFETY: it only sets a limit of the allocator.
+        unsafe { libc::mallopt(libc::M_ARENA_MAX, cores as i32 - 1) };
+    }
 }

@@ -27,7 +27,7 @@ pub struct Publisher {
 #[derive(PartialEq)]
 struct Published {
     /// The notification's parameters, as JSON.
-    params: Vec<u8>,
+    params: Box<[u8]>,
     is_empty: bool,
     /// The revision of an open document, so that each change to it is answered.
     revision: Option<u64>,
@@ -37,7 +37,7 @@ impl Published {
     fn new(uri: Url, diagnostics: Vec<Diagnostic>, document: Option<&Document>) -> Self {
         let is_empty = diagnostics.is_empty();
         let params = PublishDiagnosticsParams::new(uri, diagnostics, document.map(|it| it.version));
-        let params = serde_json::to_vec(&params).expect("every key of a diagnostic is a string");
+        let params = serde_json::to_vec(&params).expect("every key of a diagnostic is a string").into();
         Self { params, is_empty, revision: document.map(|it| it.revision) }
     }
 

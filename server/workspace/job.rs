@@ -11,9 +11,6 @@ use crate::c::STACK_SIZE;
 /// Called from another thread when a new snapshot would have more results.
 pub type Wake = Arc<dyn Fn() + Send + Sync>;
 
-/// More typing is likely to follow an edit, and its diagnostics need the cores first.
-pub const HEAD_START: Duration = Duration::from_millis(200);
-
 pub struct Job<T>(Arc<Shared<T>>);
 
 struct Shared<T> {
@@ -50,19 +47,6 @@ impl<T: Send + 'static> Job<T> {
             }
         });
         Some(job)
-    }
-
-    /// Starts `work` after a pause, and leaves a core to the editor's requests.
-    pub fn after(
-        pause: Duration,
-        wake: Wake,
-        work: impl FnOnce(&AtomicBool) -> T + Send + 'static,
-    ) -> Option<Self> {
-        let threads = rayon::current_num_threads().saturating_sub(1).max(1);
-        Self::start(threads, wake, move |is_cancelled| {
-            thread::sleep(pause);
-            work(is_cancelled)
-        })
     }
 
     pub fn is_finished(&self) -> bool {

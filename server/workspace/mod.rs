@@ -1,5 +1,6 @@
 //! One project's state, for both front ends. Each stage is kept until a change makes it stale.
 
+mod background;
 mod job;
 mod placing;
 mod reading;
@@ -157,7 +158,8 @@ impl Workspace {
                 Some(text) => self.unsaved_sources.insert(file.clone(), text.clone()),
                 None => self.unsaved_sources.remove(&file),
             };
-            self.snapshot.take_if(|_| self.statics.is_starting() || self.placing.is_starting());
+            let is_starting = self.is_starting();
+            self.snapshot.take_if(|_| is_starting);
             self.update_source(&file, text);
         }
     }
@@ -209,6 +211,11 @@ impl Workspace {
     pub fn snapshot(&mut self) -> Arc<Snapshot> {
         let snapshot = self.snapshot.take().unwrap_or_else(|| Arc::new(self.compute()));
         self.snapshot.insert(snapshot).clone()
+    }
+
+    /// Whether some stage has yet to give its first results.
+    fn is_starting(&self) -> bool {
+        self.statics.is_starting() || self.reading.is_put_off() || self.placing.is_starting()
     }
 
     fn is_source(&self, file: &str) -> bool {
@@ -313,16 +320,6 @@ impl Workspace {
         let Some(policy) = self.policy.clone() else { return snapshot };
         let program = self.program(&policy);
 
-        let search = self.search.get_or_insert_with(|| Search::new(&self.options, &policy));
-        let wanted = match self.only {
-            Some(Evidence::Static) => Paths::default(),
-            _ => search.paths.clone(),
-        };
-        if self.reading.update(&self.options.root, wanted) {
-            self.idle_patterns = None;
-        }
-        let (reports, unfinished) = (&self.reading.reports, self.reading.unfinished(&self.options.policy));
-
         let open: Vec<&str> = self.unsaved_sources.keys().map(String::as_str).collect();
         let (records, unreadable) = record::read(&self.options.root);
         // A verdict rests on static analysis, even where its findings are not asked for.
@@ -339,19 +336,31 @@ impl Workspace {
             records.is_empty()
                 && !sites.any(|it| seen.insert(&it.file) && suppress::has_any(&program, &it.file))
         };
+        let search = self.search.get_or_insert_with(|| Search::new(&self.options, &policy));
+        let wanted = match self.only {
+            Some(Evidence::Static) => Paths::default(),
+            _ => search.paths.clone(),
+        };
+        let is_put_off = self.reading.put_off(&program, &wanted, can_start_empty);
+        if !is_put_off && self.reading.update(&self.options.root, wanted) {
+            self.idle_patterns = None;
+        }
+        let (reports, unfinished) = (&self.reading.reports, self.reading.unfinished(&self.options.policy));
+
         let is_placed;
         (snapshot.findings, is_placed) = match &self.focus {
             Some(origins) => {
                 let is_wanted = |crash: &Crash| origins.contains(&crash.origin);
                 (analysis::findings_among(&program, &policy, &reports.crashes, &is_wanted), true)
             }
+            None if is_put_off => (Vec::new(), false),
             None => self.placing.findings(&program, &policy, reports, can_start_empty),
         };
-        snapshot.lacks_crashes = self.placing.lacks_crashes();
+        snapshot.lacks_crashes = is_put_off || self.placing.lacks_crashes();
 
         // The spans of these warnings are in the text of the policy in force. The open files do not wait for them.
-        let judges_policy =
-            is_current && unfinished.is_none() && !self.statics.is_starting() && !self.placing.is_starting();
+        let is_starting = is_put_off || self.statics.is_starting() || self.placing.is_starting();
+        let judges_policy = is_current && unfinished.is_none() && !is_starting;
         if judges_policy {
             let idle = self.idle_patterns.get_or_insert_with(|| {
                 rules::idle_patterns(&self.options, &policy, &program, &reports.crashes, coverage.as_ref())
@@ -365,7 +374,7 @@ impl Workspace {
             snapshot.problems.sort_by_key(|problem| problem.span);
         }
         snapshot.problems.extend(search.errors.iter().chain(&unfinished).chain(&reports.problems).cloned());
-        snapshot.evidence_paths = search.watched();
+        snapshot.evidence_paths = if is_put_off { Vec::new() } else { search.watched() };
         let mut is_whole = self.only.is_none() && unfinished.is_none() && is_placed;
         if let Some(coverage) = &mut coverage {
             let is_crashed =

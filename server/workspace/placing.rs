@@ -3,9 +3,10 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
-use super::job::{HEAD_START, Job, Wake};
-use super::statics::is_large;
+use super::background::{Background, HEAD_START};
+use super::job::Wake;
 use crate::analysis;
 use crate::c::Program;
 use crate::evidence::Reports;
@@ -16,13 +17,12 @@ use crate::policy::Policy;
 pub struct Placing {
     /// The last time that all crashes were placed.
     done: Option<(Inputs, Vec<Finding>)>,
-    running: Option<(Inputs, Job<Vec<Finding>>)>,
-    /// What stands in for the result of `running`.
+    background: Background<Inputs, Vec<Finding>>,
+    /// What stands in for the result of the background.
     interim: Vec<Finding>,
     /// That lacks some crashes, which the next snapshot places.
     is_partial: bool,
     has_begun: bool,
-    wake: Option<Wake>,
 }
 
 #[derive(Clone)]
@@ -43,26 +43,27 @@ impl Inputs {
 
 impl Placing {
     pub fn in_background(wake: Wake) -> Self {
-        Self { wake: Some(wake), ..Self::default() }
+        Self { background: Background::new(wake), ..Self::default() }
     }
 
     /// Drops all results, as a new policy requires. The next ones are waited for, so that no finding blinks.
     pub fn forget(&mut self) {
-        (self.done, self.running) = (None, None);
+        self.done = None;
+        self.background.cancel_if(|_| true);
     }
 
     /// Whether no crash has been placed yet.
     pub fn is_starting(&self) -> bool {
-        self.running.is_some() && self.done.is_none()
+        self.background.running().is_some() && self.done.is_none()
     }
 
     /// Whether some crashes are among no finding so far.
     pub fn lacks_crashes(&self) -> bool {
-        self.running.is_some() && (self.done.is_none() || self.is_partial)
+        self.background.running().is_some() && (self.done.is_none() || self.is_partial)
     }
 
     pub fn has_news(&self) -> bool {
-        self.running.as_ref().is_some_and(|(_, job)| self.is_partial || job.is_finished())
+        self.background.is_finished() || (self.is_partial && self.background.running().is_some())
     }
 
     /// The findings, and whether all of them were made from `program`.
@@ -75,46 +76,42 @@ impl Placing {
         can_start_empty: impl FnOnce() -> bool,
     ) -> (Vec<Finding>, bool) {
         let inputs = Inputs { program: program.clone(), reports: reports.clone() };
-        if let Some((inputs, job)) = self.running.take_if(|(_, job)| job.is_finished()) {
-            match job.result() {
-                Some(findings) => self.finish(inputs, findings),
-                // It has panicked, and will do so again here, where that is reported.
-                None => self.wake = None,
-            }
+        if let Some((inputs, findings)) = self.background.collect() {
+            self.finish(inputs, findings);
         }
         // New reports are waited for, or a campaign that keeps adding to them would never have any shown.
         let is_starting = !std::mem::replace(&mut self.has_begun, true)
-            || (self.is_starting() && self.running.as_ref().is_some_and(|it| it.0.has_reports_of(&inputs)));
-        self.running.take_if(|(own, _)| !own.is_same(&inputs));
+            || (self.is_starting() && self.background.running().is_some_and(|it| it.has_reports_of(&inputs)));
+        self.background.cancel_if(|it| !it.is_same(&inputs));
         let earlier = self.done.as_ref().filter(|(own, _)| own.has_reports_of(&inputs));
         if let Some((_, findings)) = earlier.filter(|(own, _)| own.is_same(&inputs)) {
             return (findings.clone(), true);
         }
-        let wake = self.wake.clone().filter(|_| !reports.crashes.is_empty() && is_large(program));
-        if let Some(wake) = wake.filter(|_| earlier.is_some() || (is_starting && can_start_empty())) {
-            if self.running.is_none() || self.is_partial {
-                let (crashes, is_hasty) = (&reports.crashes, self.running.is_none());
+        if !reports.crashes.is_empty()
+            && self.background.takes(program)
+            && (earlier.is_some() || (is_starting && can_start_empty()))
+        {
+            let is_new = self.background.running().is_none();
+            if is_new || self.is_partial {
                 let (interim, is_whole) = earlier.map_or((Vec::new(), true), |(own, stale)| {
                     analysis::interim_crash_findings(
                         program,
                         policy,
-                        crashes,
+                        &reports.crashes,
                         (&own.program, stale),
-                        is_hasty,
+                        is_new,
                     )
                 });
                 (self.interim, self.is_partial) = (interim, !is_whole);
                 if self.is_partial {
-                    wake();
+                    self.background.wake();
                 }
-                self.running =
-                    self.running.take().or_else(|| self.start(inputs.clone(), policy.clone(), wake));
             }
-            if self.running.is_some() {
+            if self.start(inputs.clone(), policy.clone()) {
                 return (self.interim.clone(), false);
             }
         }
-        self.running = None;
+        self.background.cancel_if(|_| true);
         let findings = analysis::findings(program, policy, &reports.crashes);
         self.finish(inputs, findings.clone());
         (findings, true)
@@ -125,14 +122,13 @@ impl Placing {
         self.interim = Vec::new();
     }
 
-    fn start(&self, inputs: Inputs, policy: Arc<Policy>, wake: Wake) -> Option<(Inputs, Job<Vec<Finding>>)> {
-        // At the start, only the opening of a document can be about to follow.
-        let pause = if self.done.is_some() { HEAD_START } else { HEAD_START / 4 };
+    fn start(&mut self, inputs: Inputs, policy: Arc<Policy>) -> bool {
+        // At the start, the reading of the reports has already let the open documents go first.
+        let pause = if self.done.is_some() { HEAD_START } else { Duration::ZERO };
         let Inputs { program, reports } = inputs.clone();
-        let job = Job::after(pause, wake, move |is_cancelled| {
+        self.background.start(inputs, pause, move |is_cancelled| {
             let is_wanted = |_: &_| !is_cancelled.load(Ordering::Relaxed);
             analysis::findings_among(&program, &policy, &reports.crashes, &is_wanted)
-        })?;
-        Some((inputs, job))
+        })
     }
 }

@@ -1,17 +1,21 @@
 //! Keeps the crash reports up to date. In an editor, a reading that takes long goes on in the background,
-//! and until it ends the reports are those of the last one.
+//! and until it ends the reports are those of the last one. A large project's first reading lets the open documents go first.
 
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
+use super::background::Background;
 use super::job::{Job, Wake};
+use crate::c::Program;
 use crate::evidence::{self, Paths, Reports};
 use crate::finding::Problem;
 
-/// Most readings end well within this, and their findings then come with the first diagnostics.
+/// Most readings end well within this, and are waited for.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// An editor opens its documents within this time of the start.
+const OPENING: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
 pub struct Reading {
@@ -24,11 +28,13 @@ pub struct Reading {
     is_slow: bool,
     wake: Option<Wake>,
     job: Option<Job<(Reports, Duration)>>,
+    /// The wait before the first reading. It never runs again once that has begun.
+    opening: Background<(), ()>,
 }
 
 impl Reading {
     pub fn in_background(wake: Wake) -> Self {
-        Self { wake: Some(wake), ..Self::default() }
+        Self { opening: Background::new(wake.clone()), wake: Some(wake), ..Self::default() }
     }
 
     /// A copy that keeps the reports so far, so that a patch is judged by those that its finding came from.
@@ -42,12 +48,29 @@ impl Reading {
     }
 
     pub fn has_news(&self) -> bool {
-        self.job.as_ref().is_some_and(Job::is_finished)
+        self.job.as_ref().is_some_and(Job::is_finished) || self.opening.is_finished()
+    }
+
+    /// Whether the first reading has been put off.
+    pub fn is_put_off(&self) -> bool {
+        self.opening.running().is_some()
+    }
+
+    /// Puts the first reading off for a moment, if the first findings `can_lack_crashes`. Returns whether it is.
+    pub fn put_off(
+        &mut self,
+        program: &Program,
+        paths: &Paths,
+        can_lack_crashes: impl FnOnce() -> bool,
+    ) -> bool {
+        let waits = !paths.reports.is_empty() && self.opening.takes(program) && !self.opening.is_finished();
+        waits && can_lack_crashes() && self.opening.start((), OPENING, |_| ())
     }
 
     /// Brings `reports` up to date, as far as that is quick. Returns whether they have changed.
     pub fn update(&mut self, root: &Path, paths: Paths) -> bool {
         let before = Arc::clone(&self.reports);
+        self.opening = Background::default();
         if self.paths.reports.iter().any(|path| paths.reports.binary_search(path).is_err()) {
             (self.job, self.is_slow) = (None, false);
         }

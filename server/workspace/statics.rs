@@ -4,14 +4,12 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::job::{HEAD_START, Job, Wake};
+use super::background::{Background, HEAD_START};
+use super::job::Wake;
 use crate::analysis::{self, Extent, Summaries};
 use crate::c::Program;
 use crate::finding::{Coverage, Finding};
 use crate::policy::Policy;
-
-/// A project with no more C files than this is analysed at once.
-const FEW_FILES: usize = 40;
 
 #[derive(Default)]
 pub struct Statics {
@@ -20,20 +18,14 @@ pub struct Statics {
     done: Option<Arc<(Program, Vec<Finding>)>>,
     /// What that analysis has read.
     coverage: Option<Arc<Coverage>>,
-    wake: Option<Wake>,
-    running: Option<Running>,
-}
-
-struct Running {
-    program: Program,
-    /// What stands in for its findings, and the files that were open when those were made.
+    background: Background<Program, (Vec<Finding>, Option<Coverage>, Summaries)>,
+    /// What stands in for the findings of the background, and the files that were open when it was made.
     interim: (Vec<Finding>, Vec<String>),
-    job: Job<(Vec<Finding>, Option<Coverage>, Summaries)>,
 }
 
 impl Statics {
     pub fn in_background(wake: Wake) -> Self {
-        Self { wake: Some(wake), ..Self::default() }
+        Self { background: Background::new(wake), ..Self::default() }
     }
 
     /// A copy that always waits for the whole analysis.
@@ -58,16 +50,17 @@ impl Statics {
 
     /// Drops all results, as a new policy requires.
     pub fn forget(&mut self) {
-        *self = Self { wake: self.wake.take(), ..Self::default() };
+        self.background.cancel_if(|_| true);
+        *self = Self { background: std::mem::take(&mut self.background), ..Self::default() };
     }
 
     /// Whether the findings so far are only those of the files that were open.
     pub fn is_starting(&self) -> bool {
-        self.running.is_some() && self.done.is_none()
+        self.background.running().is_some() && self.done.is_none()
     }
 
     pub fn has_news(&self) -> bool {
-        self.running.as_ref().is_some_and(|it| it.job.is_finished())
+        self.background.is_finished()
     }
 
     /// The findings, and whether they are those of a whole analysis of `program`.
@@ -77,33 +70,26 @@ impl Statics {
         policy: &Arc<Policy>,
         open: &[&str],
     ) -> (Vec<Finding>, bool) {
-        if let Some(Running { program, job, .. }) = self.running.take_if(|it| it.job.is_finished()) {
-            match job.result() {
-                Some((findings, coverage, summaries)) => {
-                    self.coverage = coverage.map(Arc::new);
-                    (self.done, self.summaries) = (Some(Arc::new((program.unparsed(), findings))), summaries);
-                }
-                // It has panicked, and will do so again here, where that is reported.
-                None => self.wake = None,
-            }
+        if let Some((program, (findings, coverage, summaries))) = self.background.collect() {
+            (self.coverage, self.interim) = (coverage.map(Arc::new), Default::default());
+            (self.done, self.summaries) = (Some(Arc::new((program.unparsed(), findings))), summaries);
         }
-        self.running.take_if(|it| !it.program.is_same(program));
+        self.background.cancel_if(|it| !it.is_same(program));
         if let Some((_, findings)) = self.done.as_deref().filter(|(done, _)| done.is_same(program)) {
             return (findings.clone(), true);
         }
-        if let Some(Running { interim: (findings, seen), .. }) = &self.running
+        let (findings, seen) = &self.interim;
+        if self.background.running().is_some()
             && (self.done.is_some() || open.iter().all(|file| seen.iter().any(|it| it == file)))
         {
             return (findings.clone(), false);
         }
         let edited = self.summaries.take_edited(program);
-        let wake = self.wake.clone().filter(|_| is_large(program));
-        if let Some(wake) = wake {
+        if self.background.takes(program) {
             let findings =
                 analysis::interim_findings(program, policy, &self.summaries, self.done.as_deref(), open);
-            self.running = self.running.take().or_else(|| self.start(program, policy, wake, edited));
-            if let Some(running) = &mut self.running {
-                running.interim = (findings.clone(), open.iter().map(ToString::to_string).collect());
+            if self.start(program, policy, edited) {
+                self.interim = (findings.clone(), open.iter().map(ToString::to_string).collect());
                 return (findings, false);
             }
         } else {
@@ -115,15 +101,9 @@ impl Statics {
     }
 
     /// `garbage` is freed once nobody waits for that.
-    fn start(
-        &self,
-        program: &Program,
-        policy: &Arc<Policy>,
-        wake: Wake,
-        garbage: impl Send + 'static,
-    ) -> Option<Running> {
+    fn start(&mut self, program: &Program, policy: &Arc<Policy>, garbage: impl Send + 'static) -> bool {
         let (analysed, policy, mut summaries) = (program.clone(), policy.clone(), self.summaries.clone());
-        let job = Job::after(HEAD_START, wake, move |is_cancelled| {
+        self.background.start(program.clone(), HEAD_START, move |is_cancelled| {
             drop(garbage);
             let extent = Extent { is_cancelled: Some(is_cancelled), ..Extent::default() };
             let findings = analysis::static_findings(&analysed, &policy, &mut summaries, &extent);
@@ -133,11 +113,6 @@ impl Statics {
                 is_wanted.then(|| analysis::coverage(&analysed, &policy, &summaries.crossings)),
                 summaries,
             )
-        })?;
-        Some(Running { program: program.clone(), interim: Default::default(), job })
+        })
     }
-}
-
-pub fn is_large(program: &Program) -> bool {
-    program.files().count() > FEW_FILES
 }
