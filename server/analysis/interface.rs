@@ -59,8 +59,10 @@ pub struct Interface<'a> {
     hooks: OnceLock<Vec<(Name, Name)>>,
     entries: OnceLock<Vec<Name>>,
     cached: OnceLock<Cached>,
-    callers: DashMap<Name, Arc<[Caller]>>,
-    ancestries: DashMap<Name, Arc<Ancestry>>,
+    callers: DashMap<Name, Arc<[Caller]>, FxBuildHasher>,
+    ancestries: DashMap<Name, Arc<Ancestry>, FxBuildHasher>,
+    /// By the address of the parsed function.
+    reentries: DashMap<usize, Arc<[ExprId]>, FxBuildHasher>,
     /// Only static analysis looks for these, and sets them before it follows any value.
     pub pointer_calls: OnceLock<PointerCalls>,
     /// The same, for the addresses of the parsed functions that a macro heads or a dispatch table lists.
@@ -89,7 +91,7 @@ impl<'a> Interface<'a> {
     pub fn new(program: &'a Program, policy: &'a Policy, attack: Attack<'a>) -> Self {
         let (contracts, indexes, definitions) =
             (Contracts::new(program, policy), Indexes::default(), DashMap::default());
-        let (hooks, entries, cached, callers, ancestries, pointer_calls, listed, unparsed, marks) =
+        let (hooks, entries, cached, callers, ancestries, reentries, pointer_calls, listed, unparsed, marks) =
             Default::default();
         Self {
             program,
@@ -103,6 +105,7 @@ impl<'a> Interface<'a> {
             cached,
             callers,
             ancestries,
+            reentries,
             pointer_calls,
             listed,
             unparsed,
@@ -220,6 +223,18 @@ impl<'a> Interface<'a> {
     /// Whether a call of `name` can run code of the victim's: its own function, or the attacker's, which can call back.
     pub fn may_run_victim(&self, name: Name) -> bool {
         self.may_call_back(name) || self.program.files_defining(name).next().is_some()
+    }
+
+    /// The calls of `function` during which code of the victim's can run.
+    pub fn reentries(&self, function: &Function) -> Arc<[ExprId]> {
+        let known = self.reentries.get(&address(function)).map(|it| it.clone());
+        known.unwrap_or_else(|| {
+            let may_run = |&call: &ExprId| {
+                function.callee(call).is_none_or(|it| self.may_run_victim(it)) || function.passes_code(call)
+            };
+            let calls = function.calls().filter(may_run).collect();
+            self.reentries.entry(address(function)).or_insert(calls).clone()
+        })
     }
 
     /// A function that only takes in a message runs no code of the attacker's.

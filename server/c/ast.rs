@@ -1,5 +1,6 @@
 //! The body of a function after macro expansion, in flat arrays. Parentheses are gone.
 
+use std::num::NonZeroU32;
 use std::ops::{Index, Range};
 
 use smallvec::{SmallVec, smallvec};
@@ -10,12 +11,19 @@ use crate::text::Span;
 
 macro_rules! id {
     ($id:ident indexes $field:ident of $item:ident) => {
+        /// One more than an index, so that an `Option` of it takes no more room.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-        pub struct $id(pub(super) u32);
+        pub struct $id(NonZeroU32);
+
+        impl $id {
+            pub(super) fn new(index: usize) -> Self {
+                Self(NonZeroU32::MIN.saturating_add(index as u32))
+            }
+        }
 
         impl From<$id> for usize {
             fn from(id: $id) -> Self {
-                id.0 as usize
+                id.0.get() as usize - 1
             }
         }
 
@@ -23,13 +31,13 @@ macro_rules! id {
             type Output = $item;
 
             fn index(&self, id: $id) -> &$item {
-                &self.$field[id.0 as usize]
+                &self.$field[usize::from(id)]
             }
         }
 
         impl Ast {
             pub fn $field(&self) -> impl DoubleEndedIterator<Item = ($id, &$item)> + ExactSizeIterator {
-                self.$field.iter().enumerate().map(|(index, item)| ($id(index as u32), item))
+                self.$field.iter().enumerate().map(|(index, item)| ($id::new(index), item))
             }
         }
     };
@@ -56,7 +64,29 @@ pub struct Expr {
     pub parent: Option<ExprId>,
     /// The innermost statement that holds it. `None` in the length of an array.
     pub stmt: Option<StmtId>,
-    pub(super) tokens: Range<u32>,
+    first_token: u32,
+    /// Little-endian. Three bytes count 16 million tokens, and a fourth would make every expression larger by eight.
+    token_count: [u8; 3],
+}
+
+impl Expr {
+    pub(super) fn new(kind: ExprKind, span: Span, is_spelled: bool, tokens: Range<usize>) -> Self {
+        let mut expr =
+            Self { kind, span, is_spelled, parent: None, stmt: None, first_token: 0, token_count: [0; 3] };
+        expr.set_tokens(tokens);
+        expr
+    }
+
+    pub(super) fn set_tokens(&mut self, tokens: Range<usize>) {
+        let [count @ .., _] = (tokens.len().min(0xff_ffff) as u32).to_le_bytes();
+        (self.first_token, self.token_count) = (tokens.start as u32, count);
+    }
+
+    /// Where it is among its function's tokens.
+    pub(super) fn tokens(&self) -> Range<usize> {
+        let ([low, middle, high], start) = (self.token_count, self.first_token as usize);
+        start..start + u32::from_le_bytes([low, middle, high, 0]) as usize
+    }
 }
 
 /// A value, and its type. The alignment of a bare `i128` would make every expression larger.

@@ -28,8 +28,8 @@ pub struct Directive {
     /// For `If` and `Else`, the index of the directive that ends the branch.
     pub branch_end: usize,
     name: OnceLock<Name>,
-    tokens: OnceLock<Box<[Token]>>,
-    definition: OnceLock<Box<Macro>>,
+    /// The system's headers have tens of thousands of directives, and most are never parsed.
+    parsed: OnceLock<Box<Macro>>,
 }
 
 #[derive(Debug, Default)]
@@ -59,8 +59,7 @@ impl Directive {
             subject: words.next().map(|word| word.span).unwrap_or_default(),
             branch_end: usize::MAX,
             name: OnceLock::new(),
-            tokens: OnceLock::new(),
-            definition: OnceLock::new(),
+            parsed: OnceLock::new(),
         }
     }
 
@@ -69,9 +68,9 @@ impl Directive {
         *self.name.get_or_init(|| Name::of(&text[self.subject.range()]))
     }
 
-    /// From the keyword on.
+    /// From the keyword on. A `#define` has its `definition` instead, and gives none.
     pub fn tokens(&self, text: &[u8]) -> &[Token] {
-        self.tokens.get_or_init(|| tokens(text, self.span).skip(1).collect())
+        if self.kind == DirectiveKind::Define { &[] } else { &self.definition(text).body }
     }
 
     /// Whether no C build can take this branch.
@@ -90,8 +89,15 @@ impl Directive {
         )
     }
 
+    /// The macro of a `#define`. Any other directive is all body.
     pub fn definition(&self, text: &[u8]) -> &Macro {
-        self.definition.get_or_init(|| Box::new(Macro::parse(tokens(text, self.span).skip(2).collect())))
+        self.parsed.get_or_init(|| {
+            let words = tokens(text, self.span).skip(1);
+            Box::new(match self.kind {
+                DirectiveKind::Define => Macro::parse(words.skip(1).collect()),
+                _ => Macro { body: words.collect::<Box<_>>().into(), ..Macro::default() },
+            })
+        })
     }
 }
 

@@ -33,6 +33,7 @@ pub struct Function {
     /// Branches of conditionals that are missing from `ast`.
     pub dropped: Vec<Span>,
     pub(super) tokens: Vec<Name>,
+    pub(super) calls: Box<[ExprId]>,
     pub(super) facts: Facts,
     /// The variables at file scope that it calls through.
     pub(super) called_pointers: OnceLock<Vec<Name>>,
@@ -56,7 +57,7 @@ impl Function {
         if expr.is_spelled {
             self.source.slice(expr.span).split_whitespace().collect::<Vec<_>>().join(" ")
         } else {
-            spell(&self.tokens[expr.tokens.start as usize..expr.tokens.end as usize])
+            spell(&self.tokens[expr.tokens()])
         }
     }
 
@@ -85,8 +86,8 @@ impl Function {
 
     /// The first words of the expression, as its macros expand. An element of a list starts with its designator.
     pub fn leading_words(&self, expr: ExprId) -> &[Name] {
-        let tokens = &self[expr].tokens;
-        &self.tokens[tokens.start as usize..tokens.end.min(tokens.start + 3) as usize]
+        let tokens = &self.tokens[self[expr].tokens()];
+        &tokens[..tokens.len().min(3)]
     }
 
     /// The fields of `record` that a list initializes, each with its value.
@@ -106,8 +107,7 @@ impl Function {
 
     /// The fields by which the designator of a list's element goes on into its `field`, as `.a.b` does by `b`.
     pub fn inner_fields(&self, element: ExprId, field: &Member) -> Vec<(Arc<Record>, Member)> {
-        let tokens = &self[element].tokens;
-        let pairs = self.tokens[tokens.start as usize..tokens.end as usize].chunks_exact(2);
+        let pairs = self.tokens[self[element].tokens()].chunks_exact(2);
         let mut ty = field.ty.clone();
         let inner = |pair: &[Name]| {
             let record = self.unit.record(&ty)?;
@@ -160,7 +160,7 @@ impl Function {
     }
 
     fn find_called_pointers(&self) -> Vec<Name> {
-        let named = self.ast.exprs().filter_map(|(_, expr)| match expr.kind {
+        let named = self.calls().filter_map(|call| match self[call].kind {
             ExprKind::Call { callee, .. } => match self[callee].kind {
                 ExprKind::Global(name) => Some(name),
                 _ => None,
@@ -192,7 +192,7 @@ impl Function {
     }
 
     pub fn calls(&self) -> impl Iterator<Item = ExprId> {
-        self.ast.exprs().filter(|(_, expr)| matches!(expr.kind, ExprKind::Call { .. })).map(|(id, _)| id)
+        self.calls.iter().copied()
     }
 
     /// `expr` and the expressions around it, from the inside out.

@@ -23,13 +23,11 @@ pub type Given = (Option<FieldId>, Name);
 impl Unit {
     /// The names in `list`, which initializes an object of type `ty` in `function`.
     pub fn initializer(&self, function: &Function, list: ExprId, ty: &Type) -> Vec<Given> {
-        let range = &function[list].tokens;
         let token = |&text: &Name| {
             let kind = Lexer::new(text.as_bytes()).next().map_or(Kind::Punct, |it| it.kind);
             Token::new(kind, &text, Span::default())
         };
-        let tokens =
-            Vec::from_iter(function.tokens[range.start as usize..range.end as usize].iter().map(token));
+        let tokens = Vec::from_iter(function.tokens[function[list].tokens()].iter().map(token));
         let mut reader = Reader { unit: self, given: Vec::new() };
         reader.value(&tokens, ty, None, 0);
         reader.given

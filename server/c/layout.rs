@@ -1,5 +1,6 @@
 //! What types mean in a translation unit: what is behind a name, and where a field lies on an LP64 target.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -40,18 +41,24 @@ pub struct Member {
 impl Unit {
     /// The type behind typedefs and `const`. A typedef that is declared nowhere is `Unknown`.
     pub fn resolve(&self, ty: &Type) -> Type {
-        let mut ty = ty.clone();
+        self.resolved(ty).into_owned()
+    }
+
+    /// Most types are plain already, and a clone of one counts a reference that other threads count too.
+    fn resolved<'t>(&self, ty: &'t Type) -> Cow<'t, Type> {
+        let mut ty = Cow::Borrowed(ty);
         for _ in 0..MOST_DEPTH {
             ty = match ty {
-                Type::Const(inner) => (*inner).clone(),
-                Type::Typedef(name) => self
-                    .named_type(Namespace::Typedef, name)
-                    .or_else(|| wasm2c::number_type(&name))
-                    .unwrap_or_default(),
+                Cow::Borrowed(Type::Const(inner)) => Cow::Borrowed(inner),
+                Cow::Owned(Type::Const(inner)) => Cow::Owned(Type::clone(&inner)),
+                Cow::Borrowed(&Type::Typedef(name)) | Cow::Owned(Type::Typedef(name)) => {
+                    let named = self.named_type(Namespace::Typedef, name);
+                    Cow::Owned(named.or_else(|| wasm2c::number_type(&name)).unwrap_or_default())
+                }
                 plain => return plain,
             };
         }
-        Type::Unknown
+        Cow::Owned(Type::Unknown)
     }
 
     fn named_type(&self, namespace: Namespace, name: Name) -> Option<Type> {
@@ -69,8 +76,8 @@ impl Unit {
 
     /// What a pointer points to, or an array holds.
     pub fn pointee(&self, ty: &Type) -> Option<Type> {
-        match self.resolve(ty) {
-            Type::Pointer(target) | Type::Array(target, _) => Some((*target).clone()),
+        match &*self.resolved(ty) {
+            Type::Pointer(target) | Type::Array(target, _) => Some(Type::clone(target)),
             _ => None,
         }
     }
@@ -134,11 +141,11 @@ impl Unit {
     }
 
     pub fn is_pointer(&self, ty: &Type) -> bool {
-        matches!(self.resolve(ty), Type::Pointer(_))
+        matches!(*self.resolved(ty), Type::Pointer(_))
     }
 
     pub fn is_integer(&self, ty: &Type) -> bool {
-        match self.resolve(ty) {
+        match &*self.resolved(ty) {
             Type::Number(number) => !number.is_floating,
             other => matches!(other, Type::Enum { .. }),
         }

@@ -41,7 +41,7 @@ use std::path::PathBuf;
 
 pub use self::ast::{ExprId, ExprKind, Stmt, StmtId, StmtKind, VarId};
 pub use self::files::{shared_prefix, shared_suffix};
-pub use self::flow::{Effect, Event, Operand, Path, Point, Root, Step, Use, UseKind};
+pub use self::flow::{Effect, Event, Operand, Path, Point, Root, Step, Steps, Use, UseKind};
 pub use self::function::Function;
 pub use self::initializer::{FieldId, Given};
 pub use self::keyword::is_keyword;

@@ -1,5 +1,6 @@
 //! Interned words. A name is one pointer, and lives as long as the process.
 
+use std::borrow::Borrow;
 use std::cell::Cell;
 use std::cmp::Ordering;
 use std::fmt;
@@ -28,8 +29,31 @@ struct Entry {
     keyword: Option<Keyword>,
 }
 
-static ALL: LazyLock<DashMap<&'static str, Name, FxBuildHasher>> =
+static ALL: LazyLock<DashMap<Spelling, (), FxBuildHasher>> =
     LazyLock::new(|| DashMap::with_capacity_and_hasher(USUAL, FxBuildHasher));
+
+/// A name that is compared and hashed as its text is.
+struct Spelling(Name);
+
+impl Borrow<str> for Spelling {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Eq for Spelling {}
+
+impl PartialEq for Spelling {
+    fn eq(&self, other: &Self) -> bool {
+        *self.0 == *other.0
+    }
+}
+
+impl Hash for Spelling {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.as_str().hash(state);
+    }
+}
 
 thread_local! {
     static RECENTLY_USED: [Cell<Option<Name>>; RECENT] = const { [const { Cell::new(None) }; RECENT] };
@@ -55,12 +79,12 @@ impl Name {
 
     fn intern(text: &str) -> Self {
         if let Some(known) = ALL.get(text) {
-            return *known;
+            return known.key().0;
         }
         let text: &'static str = Box::leak(text.into());
         let entry =
             Entry { text, hash: FxBuildHasher.hash_one(text) as u32, keyword: keyword(text.as_bytes()) };
-        *ALL.entry(text).or_insert_with(|| Self(Box::leak(Box::new(entry))))
+        ALL.entry(Spelling(Self(Box::leak(Box::new(entry))))).or_default().key().0
     }
 
     pub fn as_str(&self) -> &'static str {

@@ -45,6 +45,7 @@ impl Outline {
         }
         scan.finish(text.len() as u32);
         scan.outline.directives.shrink_to_fit();
+        scan.outline.items.shrink_to_fit();
         scan.outline
     }
 

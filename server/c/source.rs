@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::declared::{Declared, Namespace, declared};
 use super::directive::DirectiveKind;
@@ -38,6 +38,8 @@ pub struct Source {
     by_name: OnceLock<Box<[(Name, usize)]>>,
     summary: OnceLock<Summary>,
     words: OnceLock<Words>,
+    /// `addresses_taken` for the names that it mentions.
+    addresses: OnceLock<FxHashMap<Name, usize>>,
     hooks: OnceLock<Vec<(Name, Name)>>,
     includes: OnceLock<Vec<Include>>,
     /// For a text that is not saved, the file as it is on disk.
@@ -242,8 +244,28 @@ impl Source {
 
     /// How often the file names the function other than to call, declare or define it.
     pub fn addresses_taken(&self, function: Name) -> usize {
-        let tokens = Vec::from_iter(self.lexemes(self.whole()).map(|(_, text)| text));
-        tokens.windows(2).filter(|it| it[0] == function.as_bytes() && it[1] != b"(").count()
+        if self.mentions(function) {
+            let taken = self.addresses.get_or_init(|| self.count_addresses(self.mentioned()));
+            return taken.get(&function).copied().unwrap_or(0);
+        }
+        let is_spelled = memchr::memmem::find(self.text(), function.as_bytes()).is_some();
+        is_spelled
+            .then(|| self.count_addresses([function].into_iter()).remove(&function))
+            .flatten()
+            .unwrap_or(0)
+    }
+
+    /// How often each of `functions` stands before something other than a parenthesis, if it does.
+    fn count_addresses(&self, functions: impl Iterator<Item = Name>) -> FxHashMap<Name, usize> {
+        let functions = FxHashMap::from_iter(functions.map(|it| (it.as_str().as_bytes(), it)));
+        let (mut counts, mut previous) = (FxHashMap::default(), None);
+        for (lexeme, text) in self.lexemes(self.whole()) {
+            if let Some(&function) = previous.filter(|_| text != b"(").and_then(|it| functions.get(it)) {
+                *counts.entry(function).or_default() += 1;
+            }
+            previous = (lexeme.kind == Kind::Word).then_some(text);
+        }
+        counts
     }
 
     pub fn takes_address(&self, function: Name) -> bool {

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use dashmap::DashMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
 
 use super::aliases::Aliases;
 use super::fact::{Fact, Outcome};
@@ -15,10 +16,12 @@ use crate::c::{
 pub struct Body {
     pub function: Arc<Function>,
     pub aliases: Aliases,
+    /// Its calls of `setjmp` and its kin.
+    pub setjmps: Box<[ExprId]>,
     mentions: FxHashMap<Root, Vec<Mention>>,
     destinations: Table<ExprId, Destination>,
     /// Where each variable, or what lies behind it, may change.
-    changes: FxHashMap<Root, Vec<Point>>,
+    changes: FxHashMap<Root, SmallVec<[Point; 4]>>,
     shortcuts: OnceLock<Shortcuts>,
     /// The function's summaries: what becomes of each fact that has been followed from some point.
     pub summaries: DashMap<(Point, Fact), Arc<[Outcome]>, FxBuildHasher>,
@@ -111,7 +114,9 @@ impl<'a> Survey<'a> {
     fn add_mention(&mut self, expr: ExprId) {
         if let Some(mut object) = self.function.path(expr) {
             let is_address = object.is_address();
-            object.steps.truncate(object.steps.len() - usize::from(is_address));
+            if is_address {
+                object = object.then(&[Step::Deref]);
+            }
             self.mentions.entry(object.root).or_default().push(Mention { expr, object, is_address });
         }
     }
@@ -167,6 +172,10 @@ impl Body {
         let mut body = Self {
             function: function.clone(),
             aliases,
+            setjmps: function
+                .calls()
+                .filter(|&it| function.callee(it).is_some_and(|it| it.ends_with("setjmp")))
+                .collect(),
             mentions,
             destinations: Table::new(count, destinations),
             changes: FxHashMap::default(),

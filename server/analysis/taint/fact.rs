@@ -1,11 +1,7 @@
 //! The terms of the taint analysis: a `Fact` says where a hostile value is, and an `Outcome` what happens to it.
 
-use smallvec::SmallVec;
-
-use crate::c::{ExprId, Name, Path, Point, Step, Use};
+use crate::c::{ExprId, Name, Path, Point, Step, Steps, Use};
 use crate::policy::Standing;
-
-pub type Steps = SmallVec<[Step; 2]>;
 
 /// Which value a fact is about, among those that one result or argument brings over the interface.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -100,6 +96,7 @@ pub enum Origin {
 }
 
 /// One thing that happens to a fact within a function. A fact's outcomes are its summary.
+/// Most are reads, so what is large is boxed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Outcome {
     /// The expression can evaluate to the hostile value.
@@ -109,11 +106,11 @@ pub enum Outcome {
     /// The function relies on the value: it dereferences it, indexes with it, calls it, and so on.
     Used(Use),
     /// Another fact holds after the point, as the target of a copy does.
-    Next(Point, Fact),
+    Next(Point, Box<Fact>),
     /// The value is the argument of a call, or is reached from that argument by these steps.
-    Passed(Use, Steps, Taint),
+    Passed(Use, Box<(Steps, Taint)>),
     /// The value is the returned expression, or is reached from it by these steps.
-    Returned(ExprId, Steps, Taint),
+    Returned(ExprId, Box<(Steps, Taint)>),
     /// The use adds the value to a pointer, and the inner outcome is what happens to the sum.
     Added(Use, Box<Outcome>),
     /// The fact outlives the function, in a global variable or behind a pointer.

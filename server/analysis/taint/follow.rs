@@ -60,12 +60,14 @@ use super::body::Body;
 use super::contents::minds_terminator;
 use super::crossing::Arrival;
 use super::dispatch::{thread_routine, variadic_arguments};
-use super::fact::{Fact, Origin, Outcome, Part, Steps, Taint, has_deref};
+use super::fact::{Fact, Origin, Outcome, Part, Taint, has_deref};
 use super::limits::{Limits, MOST_FIELDS, MOST_PLATFORM_MOVES, MOST_USES, STORED_MOVES, is_cyclic};
 use super::pointers::definition;
 use super::scope::Scope;
 use crate::analysis::interface::Interface;
-use crate::c::{Effect, ExprId, ExprKind, Function, Name, Path, Point, Root, Step, Use, UseKind, Word};
+use crate::c::{
+    Effect, ExprId, ExprKind, Function, Name, Path, Point, Root, Step, Steps, Use, UseKind, Word,
+};
 use crate::checks::proof::{Roots, Route, Source, Target, Tested, clause_of};
 use crate::checks::{self, Amount, Requirement, Requirements, Shape};
 use crate::finding::Carrier;
@@ -396,8 +398,8 @@ impl Follower<'_> {
                 self.addition.get_or_insert(addition);
                 self.take(index, outcome);
             }
-            Outcome::Next(start, ref fact) => self.add_beside(index, start, fact.clone()),
-            Outcome::Passed(used, ref steps, taint) => self.pass(index, used, steps, taint),
+            Outcome::Next(start, ref fact) => self.add_beside(index, start, Fact::clone(fact)),
+            Outcome::Passed(used, ref value) => self.pass(index, used, &value.0, value.1),
             Outcome::Returned(..) | Outcome::Left if self.limits.functions == 0 => {}
             Outcome::Left if self.hand_to_readers(index) => {}
             Outcome::Left if self.parameter(index).is_none() => {}
@@ -585,7 +587,8 @@ impl Follower<'_> {
     fn fact_after(&self, exit: usize, outcome: &Outcome, caller: &Function, call: ExprId) -> Option<Fact> {
         let node = &self.reach.nodes[exit];
         match *outcome {
-            Outcome::Returned(_, ref steps, taint) => {
+            Outcome::Returned(_, ref value) => {
+                let (ref steps, taint) = **value;
                 Some(Fact { path: Path::new(Root::Result(call)).then(steps), taint, origin: Origin::Stored })
             }
             Outcome::Left => {

@@ -6,6 +6,7 @@
 //! in one step, by the longest shortcut that applies. Shortcuts depend on the function alone, so all facts share them.
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use crate::c::{Event, ExprKind, Function, Point};
 
@@ -18,7 +19,7 @@ pub struct Shortcuts([FxHashMap<Point, Shortcut>; LENGTHS.len()]);
 #[derive(Default)]
 struct Shortcut {
     /// The first points outside the segment that can be reached from the entry.
-    exits: Vec<Point>,
+    exits: SmallVec<[Point; 4]>,
     /// Some path from the entry through the segment holds a call.
     passes_call: bool,
 }

@@ -40,10 +40,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::body::{Body, Destination, Mention};
 use super::contents;
-use super::fact::{Fact, Origin, Outcome, Part, Steps, Taint, has_deref};
+use super::fact::{Fact, Origin, Outcome, Part, Taint, has_deref};
 use super::sparse::SparseSearch;
 use crate::analysis::interface::{Interface, can_do_harm};
-use crate::c::{Effect, Event, ExprId, ExprKind, Path, Point, Root, Step, Type, Use, UseKind};
+use crate::c::{Effect, Event, ExprId, ExprKind, Path, Point, Root, Step, Steps, Type, Use, UseKind};
 use crate::checks::{self, Conversion, Flow, Parameter, Shape};
 
 /// The summary of `fact`, which holds after `start`.
@@ -53,7 +53,7 @@ pub fn walk(interface: &Interface, body: &Body, start: Point, fact: &Fact) -> Ve
         start,
         fact,
     ));
-    let implied = implied.map(|it| Outcome::Next(start, it));
+    let implied = implied.map(|it| Outcome::Next(start, it.into()));
     let mut walk = Walk { interface, body, fact, outcomes: implied.collect() };
     match fact.path.root {
         Root::Result(_) => body.mentions(fact.path.root).iter().for_each(|it| walk.read(it)),
@@ -80,7 +80,7 @@ impl Walk<'_> {
         let mut search = SparseSearch::new(function, body.shortcuts(), points.chain([Point::EXIT]));
         let (mut seen, mut pending) = (vec![false; graph.points().len()], Vec::new());
         let mut passes_call = search.next_points(start, &mut seen, |next| pending.push(next));
-        for call in function.calls().filter(|&it| self.can_come_back(it, start)) {
+        for call in self.comebacks(start) {
             passes_call |= search.next_points(graph.point(call), &mut seen, |next| pending.push(next));
         }
         while let Some(point) = pending.pop() {
@@ -103,18 +103,22 @@ impl Walk<'_> {
         }
     }
 
-    /// Whether the value can be there after `call`, though the function has overwritten it or has yet to get it.
-    fn can_come_back(&self, call: ExprId, start: Point) -> bool {
+    /// The calls after which the value can be there, though the function has overwritten it or has yet to get it.
+    fn comebacks(&self, start: Point) -> Vec<ExprId> {
         let (function, root) = (&*self.body.function, self.fact.path.root);
-        let (graph, name) = (function.graph(), function.callee(call));
-        if name.is_some_and(|it| it.ends_with("setjmp")) {
-            return start != Point::ENTRY && graph.connects(graph.point(call), start, |_| false);
-        }
+        let (graph, setjmps) = (function.graph(), &self.body.setjmps);
+        let leads_to_start =
+            |&it: &ExprId| start != Point::ENTRY && graph.connects(graph.point(it), start, |_| false);
+        let mut calls = Vec::from_iter(setjmps.iter().copied().filter(leads_to_start));
         // The function that stores it in a global variable can run again.
-        self.fact.origin == Origin::Persistent
+        if self.fact.origin == Origin::Persistent
             && matches!(root, Root::Global(_))
             && self.body.changes(root).next().is_some()
-            && (function.passes_code(call) || name.is_none_or(|it| self.interface.may_run_victim(it)))
+        {
+            calls.extend(self.interface.reentries(function).iter().filter(|it| !setjmps.contains(it)));
+            calls.sort();
+        }
+        calls
     }
 
     /// Whether the object can still hold the value after the point.
@@ -195,13 +199,15 @@ impl Walk<'_> {
             _ if fact.taint.is_vouched && contents::is_trusted(self.interface, self.body, fact, mention) => {}
             _ => {
                 let is_inside = |rest: &[Step]| rest.first() == Some(&Step::Deref) && !has_deref(&rest[1..]);
-                let pointer = self.body.mentions(fact.path.root).iter().find(|it| {
-                    !it.is_address
-                        && it.object.is_same(&fact.path)
-                        && function.ancestors(it.expr).any(|outer| outer == mention.expr)
-                });
+                let pointer = || {
+                    self.body.mentions(fact.path.root).iter().find(|it| {
+                        !it.is_address
+                            && it.object.is_same(&fact.path)
+                            && function.ancestors(it.expr).any(|outer| outer == mention.expr)
+                    })
+                };
                 if matches!(mention.object.after(&fact.path), Some((rest, true)) if is_inside(rest))
-                    && let Some(pointer) = pointer
+                    && let Some(pointer) = pointer()
                 {
                     destinations.iter().for_each(|destination| self.flow(pointer.expr, destination, true));
                 }
@@ -233,7 +239,7 @@ impl Walk<'_> {
                 let used = Use { operand, is_changed: is_changed || is_moved, ..used };
                 let is_null = !used.is_changed && becomes_pointer && self.body.is_null_at(operand);
                 let taint = if is_null { Taint { is_null, is_shallow: true, ..taint } } else { taint };
-                self.outcomes.push(Outcome::Passed(used, Steps::new(), taint));
+                self.outcomes.push(Outcome::Passed(used, (Steps::default(), taint).into()));
                 self.through_library(used, taint);
             }
             Destination::Copied { ref to, point, .. } => self.next(point, Path::clone(to), taint),
@@ -242,7 +248,7 @@ impl Walk<'_> {
                 if !becomes_pointer && !self.interface.contracts.requirements(function, used).all.is_empty() {
                     self.outcomes.push(Outcome::Used(used));
                 }
-                self.outcomes.push(Outcome::Returned(operand, Steps::new(), taint))
+                self.outcomes.push(Outcome::Returned(operand, (Steps::default(), taint).into()))
             }
         }
         let addition = Use { operand, is_changed, at: value, kind: UseKind::Index { is_write: false } };
@@ -306,14 +312,14 @@ impl Walk<'_> {
                 if steps[..] == [Step::Deref] && self.is_read_as_string(used) {
                     self.outcomes.push(Outcome::Used(used));
                 }
-                self.outcomes.push(Outcome::Passed(used, steps.clone(), taint));
+                self.outcomes.push(Outcome::Passed(used, (steps.clone(), taint).into()));
                 self.copy_memory(used, steps, Taint { is_shared: false, ..taint });
                 self.take_token(used, steps, Taint { is_shared: false, ..taint });
             }
             Destination::Used(_) => {}
             Destination::Copied { ref to, point, .. } => self.next(point, Path::clone(to).then(steps), taint),
             Destination::Returned { value, .. } => {
-                self.outcomes.push(Outcome::Returned(value, steps.clone(), taint))
+                self.outcomes.push(Outcome::Returned(value, (steps.clone(), taint).into()))
             }
         }
     }
@@ -390,6 +396,6 @@ impl Walk<'_> {
     }
 
     fn next(&mut self, point: Point, path: Path, taint: Taint) {
-        self.outcomes.push(Outcome::Next(point, Fact { path, taint, origin: Origin::Stored }));
+        self.outcomes.push(Outcome::Next(point, Fact { path, taint, origin: Origin::Stored }.into()));
     }
 }

@@ -77,7 +77,7 @@ impl Graph {
     }
 
     pub fn point(&self, expr: ExprId) -> Point {
-        self.points[expr.0 as usize]
+        self.points[usize::from(expr)]
     }
 
     pub fn points(&self) -> impl ExactSizeIterator<Item = Point> + use<> {
@@ -342,7 +342,7 @@ impl Builder<'_> {
             ExprKind::Block(block) => self.statement(block),
             ref kind => kind.children().into_iter().for_each(|child| self.expression(child)),
         }
-        self.points[id.0 as usize] = self.append(Event::Evaluate(id));
+        self.points[usize::from(id)] = self.append(Event::Evaluate(id));
         let never_returns = |name| {
             function.unit.object(name).is_some_and(|it| it.never_returns)
                 || library::never_returns(&name)

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use rustc_hash::FxHashMap;
 
 pub use self::graph::{Event, Graph, Point};
-pub use self::path::{Operand, Path, Root, Step};
+pub use self::path::{Operand, Path, Root, Step, Steps};
 pub use self::reach::{Effect, Reaching};
 pub use self::uses::{Use, UseKind};
 use super::function::Function;

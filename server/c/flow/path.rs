@@ -1,5 +1,8 @@
 //! Access paths: a value named by a variable or a call's result, and the steps from there.
 
+use std::ops::Deref;
+use std::sync::Arc;
+
 use smallvec::SmallVec;
 
 use crate::c::ast::{ExprId, ExprKind, StmtKind, VarId};
@@ -10,7 +13,31 @@ use crate::c::types::Type;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Path {
     pub root: Root,
-    pub steps: SmallVec<[Step; 2]>,
+    pub steps: Steps,
+}
+
+/// Analysis keeps paths by the hundred thousand. Most have no steps, and the others are mostly clones.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Steps(Option<Arc<[Step]>>);
+
+impl From<&[Step]> for Steps {
+    fn from(steps: &[Step]) -> Self {
+        Self((!steps.is_empty()).then(|| steps.into()))
+    }
+}
+
+impl FromIterator<Step> for Steps {
+    fn from_iter<I: IntoIterator<Item = Step>>(steps: I) -> Self {
+        SmallVec::<[Step; 8]>::from_iter(steps)[..].into()
+    }
+}
+
+impl Deref for Steps {
+    type Target = [Step];
+
+    fn deref(&self) -> &[Step] {
+        self.0.as_deref().unwrap_or_default()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -48,19 +75,21 @@ impl Step {
 
 impl Path {
     pub fn new(root: Root) -> Self {
-        Self { root, steps: SmallVec::new() }
+        Self { root, steps: Steps::default() }
     }
 
-    pub fn then(mut self, steps: &[Step]) -> Self {
+    pub fn then(self, steps: &[Step]) -> Self {
+        if steps.is_empty() {
+            return self;
+        }
+        let mut all = SmallVec::<[Step; 8]>::from_slice(&self.steps);
         for &step in steps {
-            match (self.steps.last(), step) {
-                (Some(Step::Address), Step::Deref) | (Some(Step::Deref), Step::Address) => {
-                    _ = self.steps.pop()
-                }
-                _ => self.steps.push(step),
+            match (all.last(), step) {
+                (Some(Step::Address), Step::Deref) | (Some(Step::Deref), Step::Address) => _ = all.pop(),
+                _ => all.push(step),
             }
         }
-        self
+        Self { root: self.root, steps: all[..].into() }
     }
 
     pub fn is_address(&self) -> bool {
@@ -75,7 +104,7 @@ impl Path {
         }
         let (mut rest, mut is_sure) = (&self.steps[..], true);
         let is_index = |step: Option<&Step>| matches!(step, Some(Step::Index(_)));
-        for step in &prefix.steps {
+        for step in prefix.steps.iter() {
             if is_index(rest.first()) && rest[0] != *step {
                 (rest, is_sure) = (&rest[1..], false);
             }

@@ -66,9 +66,9 @@ pub struct Inclusion {
 #[derive(Clone, Copy)]
 struct Mark {
     moment: u32,
-    /// Counts the marks of the layer, in the order in which the compiler passes them.
+    /// Grows with each mark of the layer, in the order in which the compiler passes them. It is odd where the
+    /// conditionals around are taken.
     step: u32,
-    is_active: bool,
 }
 
 struct Change {
@@ -85,7 +85,7 @@ impl Inclusion {
 
     /// Whether the conditionals around `offset` are taken.
     pub fn is_active(&self, offset: u32) -> bool {
-        self.mark(offset).is_active
+        self.mark(offset).step % 2 == 1
     }
 
     /// Sorts the places in all files of one layer into the order in which the compiler reads them.
@@ -289,7 +289,7 @@ impl Walk<'_> {
 
     fn mark(&mut self, is_active: bool) -> Mark {
         self.steps += 1;
-        Mark { moment: self.environment.now(), step: self.steps, is_active }
+        Mark { moment: self.environment.now(), step: 2 * self.steps + u32::from(is_active) }
     }
 
     fn refuse_flags(&mut self, reason: &str) {

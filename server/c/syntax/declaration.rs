@@ -67,7 +67,7 @@ impl Lowering<'_> {
             } else {
                 let var =
                     self.declare_local(Var { name: name.text, ty, span: name.span, init: None, is_static });
-                self.ast.vars[var.0 as usize].init = value.map(|value| self.expression(value));
+                self.ast.vars[usize::from(var)].init = value.map(|value| self.expression(value));
                 vars.push(var);
             }
         }

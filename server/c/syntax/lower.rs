@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
 
 use super::render::{render, settle_values};
 use super::tree::{Node, Tree};
@@ -101,39 +102,38 @@ impl<'a> Lowering<'a> {
     }
 
     pub fn add_expr(&mut self, kind: ExprKind, range: Range<usize>) -> ExprId {
-        let id = ExprId(self.ast.exprs.len() as u32);
+        let id = ExprId::new(self.ast.exprs.len());
         for child in kind.children() {
-            self.ast.exprs[child.0 as usize].parent = Some(id);
+            self.ast.exprs[usize::from(child)].parent = Some(id);
         }
         let (span, is_spelled) = self.origin(&range);
-        let tokens = range.start as u32..range.end as u32;
-        self.ast.exprs.push(Expr { kind, span, is_spelled, parent: None, stmt: None, tokens });
+        self.ast.exprs.push(Expr::new(kind, span, is_spelled, range));
         id
     }
 
     /// Parentheses around the whole of a macro's body belong to the expression that its call spells.
     pub fn parenthesize(&mut self, inner: ExprId, range: Range<usize>) {
         let (span, is_spelled) = self.origin(&range);
-        let inner = &mut self.ast.exprs[inner.0 as usize];
+        let inner = &mut self.ast.exprs[usize::from(inner)];
         inner.is_spelled |= is_spelled && span == inner.span;
     }
 
     pub fn add_stmt(&mut self, kind: StmtKind, range: Range<usize>) -> StmtId {
-        let id = StmtId(self.ast.stmts.len() as u32);
+        let id = StmtId::new(self.ast.stmts.len());
         let mut children = kind.children();
-        let mut pending: Vec<ExprId> = match kind {
+        let mut pending: SmallVec<[ExprId; 16]> = match kind {
             StmtKind::Expr(only)
             | StmtKind::If { condition: only, .. }
             | StmtKind::While { condition: only, .. }
             | StmtKind::DoWhile { condition: only, .. }
-            | StmtKind::Switch { value: only, .. } => vec![only],
+            | StmtKind::Switch { value: only, .. } => smallvec![only],
             StmtKind::Case(value) | StmtKind::Return(value) => value.into_iter().collect(),
             StmtKind::For { condition, step, .. } => condition.into_iter().chain(step).collect(),
             StmtKind::Declare(ref vars) => vars.iter().filter_map(|&var| self.ast[var].init).collect(),
-            _ => Vec::new(),
+            _ => SmallVec::new(),
         };
         while let Some(expr) = pending.pop() {
-            let expr = &mut self.ast.exprs[expr.0 as usize];
+            let expr = &mut self.ast.exprs[usize::from(expr)];
             expr.stmt = Some(id);
             pending.extend(expr.kind.children());
             if let ExprKind::Block(block) = expr.kind {
@@ -141,7 +141,7 @@ impl<'a> Lowering<'a> {
             }
         }
         for child in children {
-            self.ast.stmts[child.0 as usize].parent = Some(id);
+            self.ast.stmts[usize::from(child)].parent = Some(id);
         }
         let (span, is_spelled) = self.origin(&range);
         self.ast.stmts.push(Stmt { kind, span, is_spelled, parent: None });
@@ -149,7 +149,7 @@ impl<'a> Lowering<'a> {
     }
 
     pub fn declare_local(&mut self, var: Var) -> VarId {
-        let id = VarId(self.ast.vars.len() as u32);
+        let id = VarId::new(self.ast.vars.len());
         if let Some(scope) = self.scopes.last_mut() {
             scope.insert((Namespace::Value, var.name), Binding::Var(id));
         }

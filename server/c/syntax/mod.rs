@@ -24,7 +24,7 @@ use rustc_hash::FxHashSet;
 
 use self::head::Head;
 use self::lower::Lowering;
-use super::ast::{StmtKind, Var};
+use super::ast::{ExprKind, StmtKind, Var};
 use super::function::Function;
 use super::lex::Kind;
 use super::name::Name;
@@ -109,6 +109,9 @@ pub(super) fn function(unit: &Arc<Unit>, item: usize, name: Name) -> Option<Func
     };
     lowering.ast.exprs.shrink_to_fit();
     lowering.ast.stmts.shrink_to_fit();
+    lowering.ast.vars.shrink_to_fit();
+    let calls = lowering.ast.exprs().filter(|it| matches!(it.1.kind, ExprKind::Call { .. }));
+    let calls = calls.map(|it| it.0).collect();
     if lowering.is_cut_short {
         refuse();
     }
@@ -125,6 +128,7 @@ pub(super) fn function(unit: &Arc<Unit>, item: usize, name: Name) -> Option<Func
         ast: lowering.ast,
         dropped,
         tokens: tokens.iter().map(|token| token.text).collect(),
+        calls,
         facts: Default::default(),
         called_pointers: OnceLock::new(),
     })

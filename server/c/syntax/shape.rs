@@ -1,19 +1,22 @@
 //! tree-sitter's reading of one rendered piece of code.
 //!
 //! Rendering leaves no names or values, so most statements of a program look like some other one. Each
-//! look is parsed once, and after an edit only the edited statement can have a new one.
+//! look is parsed at most twice, and after an edit only the edited statement can have a new one.
 
 use std::cell::RefCell;
+use std::hash::BuildHasher;
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
-use dashmap::DashMap;
+use dashmap::{DashMap, DashSet};
 use rustc_hash::FxBuildHasher;
 use tree_sitter::{Language, ParseOptions, Parser};
 
 /// With more parts than this, all shapes are forgotten.
 const MOST_KEPT: usize = 400_000;
+/// Most longer texts never come again, so the shape of one is kept only when it does.
+const USUAL_BYTES: usize = 48;
 /// How often the parser may report progress, besides once a token. Its recovery from errors can be slow.
 const PROGRESS_REPORTS: usize = 50;
 
@@ -55,6 +58,8 @@ static GRAMMAR: LazyLock<Grammar> = LazyLock::new(|| {
 });
 
 static SHAPES: LazyLock<DashMap<Box<[u8]>, Arc<Shape>, FxBuildHasher>> = LazyLock::new(DashMap::default);
+/// The hashes of the long texts that have been parsed.
+static SEEN: LazyLock<DashSet<u32, FxBuildHasher>> = LazyLock::new(DashSet::default);
 static KEPT: AtomicUsize = AtomicUsize::new(0);
 
 thread_local! {
@@ -82,6 +87,9 @@ impl Shape {
             return Some(known.clone());
         }
         let shape = Arc::new(Self::parse(text)?);
+        if text.len() > USUAL_BYTES && SEEN.insert(FxBuildHasher.hash_one(text) as u32) {
+            return Some(shape);
+        }
         if KEPT.fetch_add(shape.parts.len(), Ordering::Relaxed) > MOST_KEPT {
             KEPT.store(shape.parts.len(), Ordering::Relaxed);
             SHAPES.clear();

@@ -39,7 +39,7 @@ impl Lowering<'_> {
         let is_plain = node.tokens().len() == 2 || self.tokens[node.tokens().start + 1].is("(");
         let (array, length) = (self.local(name.text)?, self.local(length_name(name.text))?);
         // Another variable of that name can hide the array.
-        (is_plain && array.0 == length.0 + 1).then_some(())?;
+        (is_plain && usize::from(array) == usize::from(length) + 1).then_some(())?;
         let element = self.unit.pointee(&self.ast[array].ty)?;
         let count = self.add_hidden(ExprKind::Local(length), node, node);
         Some(self.bytes(count, &element, node, node))
@@ -68,7 +68,8 @@ impl Lowering<'_> {
     fn add_hidden(&mut self, kind: ExprKind, text: Node, place: Node) -> ExprId {
         let id = self.add_expr(kind, place.tokens());
         let expr = &mut self.ast.exprs[usize::from(id)];
-        (expr.is_spelled, expr.tokens) = (false, text.tokens().start as u32..text.tokens().end as u32);
+        expr.is_spelled = false;
+        expr.set_tokens(text.tokens());
         id
     }
 }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use smallvec::smallvec;
 
-use super::linear::{Linear, Range, Symbol};
+use super::linear::{Linear, Range, Symbol, Term};
 use super::run::Run;
 use super::state::{Marks, Path, Results, Scalar, Value};
 use super::symbols::{Kind, Meaning, Trust};
@@ -210,7 +210,7 @@ impl Run<'_> {
         }
         // `(3 * width) * height` and `3 * (width * height)` have to be the same.
         for (own, other) in [(a, b), (b, a)] {
-            if let (&[(symbol, factor @ 2..=0xffff)], 0) = (&own.terms[..], own.constant) {
+            if let (&[Term(symbol, factor @ 2..=0xffff)], 0) = (&own.terms[..], own.constant) {
                 return &self.product(path, &symbol.into(), other) * factor;
             }
         }

@@ -252,7 +252,7 @@ impl Run<'_> {
                 && argument.number == Linear::default()
                 && path.marks.refused != 0;
             if is_refused || symbols.trust(&argument.number) == Trust::Subject {
-                self.stored.note(Key::Parameter(stage, index), &Summary::of(symbols, path, argument));
+                self.stored.note(Key::parameter(stage, index), &Summary::of(symbols, path, argument));
             }
             let Some(base) = symbols.base(&argument.number).filter(|&it| symbols[it].trust < Trust::Hostile)
             else {

@@ -4,7 +4,9 @@
 
 use std::cell::Cell;
 
-use super::linear::{Linear, Symbol};
+use smallvec::SmallVec;
+
+use super::linear::{Linear, Symbol, Term};
 
 /// A system that grows beyond this is cut down. It then says less, and never something false.
 const MOST_ROWS: usize = 96;
@@ -30,13 +32,16 @@ pub fn project(
     work: &Cell<u32>,
 ) -> Option<Vec<Row>> {
     work.update(|it| it.saturating_add(given.len() as u32));
-    let mut rows = Vec::new();
+    let (mut rows, mut lower, mut upper) = (Vec::with_capacity(given.len()), Vec::new(), Vec::new());
     for row in given {
         add(&mut rows, row)?;
     }
     while let Some(symbol) = cheapest(&rows, is_kept) {
-        let with = Vec::from_iter(rows.extract_if(.., |it| it.sum.factor(symbol) != 0));
-        let (lower, upper): (Vec<_>, Vec<_>) = with.into_iter().partition(|it| it.sum.factor(symbol) > 0);
+        lower.clear();
+        upper.clear();
+        for row in rows.extract_if(.., |it| it.sum.factor(symbol) != 0) {
+            if row.sum.factor(symbol) > 0 { &mut lower } else { &mut upper }.push(row);
+        }
         work.update(|it| it.saturating_add((lower.len() * upper.len()) as u32));
         for (low, high) in lower.iter().flat_map(|low| upper.iter().map(move |high| (low, high))) {
             if let Some(sum) = low
@@ -70,8 +75,8 @@ fn add(rows: &mut Vec<Row>, row: Row) -> Option<()> {
 /// The symbol whose elimination adds the fewest rows. Those with large factors come last: only once they stand
 /// alone does rounding to integers tell something about them.
 fn cheapest(rows: &[Row], is_kept: &dyn Fn(Symbol) -> bool) -> Option<Symbol> {
-    let mut counts: Vec<(Symbol, [usize; 2], bool)> = Vec::new();
-    for &(symbol, factor) in rows.iter().flat_map(|it| &it.sum.terms).filter(|it| !is_kept(it.0)) {
+    let mut counts: SmallVec<[(Symbol, [usize; 2], bool); 16]> = SmallVec::new();
+    for &Term(symbol, factor) in rows.iter().flat_map(|it| &it.sum.terms).filter(|it| !is_kept(it.0)) {
         let index = counts.iter().position(|it| it.0 == symbol).unwrap_or_else(|| {
             counts.push((symbol, [0, 0], false));
             counts.len() - 1

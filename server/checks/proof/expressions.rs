@@ -2,7 +2,7 @@
 
 use std::mem::{replace, take};
 
-use smallvec::smallvec;
+use smallvec::{SmallVec, smallvec};
 
 use super::judge::Operands;
 use super::key::Key;
@@ -29,7 +29,12 @@ impl Run<'_> {
         results: Results<T>,
         mut next: impl FnMut(&mut Self, Path, T) -> Results<U>,
     ) -> Results<U> {
-        results.into_iter().flat_map(|(path, value)| next(self, path, value)).collect()
+        let mut all = Results::new();
+        for (path, value) in results {
+            let own = next(self, path, value);
+            if all.is_empty() { all = own } else { all.extend(own) }
+        }
+        all
     }
 
     /// The same, for a step that does not split the path.
@@ -38,10 +43,12 @@ impl Run<'_> {
         results: Results<T>,
         mut next: impl FnMut(&mut Self, &mut Path, T) -> U,
     ) -> Results<U> {
-        self.then(results, |run, mut path, value| {
-            let value = next(run, &mut path, value);
-            smallvec![(path, value)]
-        })
+        let mut all = Results::new();
+        for (mut path, value) in results {
+            let value = next(self, &mut path, value);
+            all.push((path, value));
+        }
+        all
     }
 
     /// Evaluates the operands in turn.
@@ -51,12 +58,17 @@ impl Run<'_> {
         operands: &[ExprId],
         path: Path,
     ) -> Results<Vec<Value>> {
-        operands.iter().fold(smallvec![(path, Vec::new())], |results, &operand| {
+        operands.iter().fold(smallvec![(path, Vec::with_capacity(operands.len()))], |results, &operand| {
             let most = (2 * self.most_paths() / results.len().max(1)).max(1);
-            self.then(results, |run, path, values| {
+            self.then(results, |run, path, mut values| {
                 let results = run.evaluate(function, operand, path);
-                let results = run.at_most(results, operand, most).into_iter();
-                results.map(|(path, value)| (path, [&values[..], &[value]].concat())).collect()
+                let results = run.at_most(results, operand, most);
+                let is_split = results.len() > 1;
+                run.map(results, |_, _, value| {
+                    let mut own = if is_split { values.clone() } else { take(&mut values) };
+                    own.push(value);
+                    own
+                })
             })
         })
     }
@@ -458,7 +470,7 @@ impl Run<'_> {
 
     /// The paths on which `expr` is true, and those on which it is false.
     pub fn test(&mut self, function: &Function, expr: ExprId, path: Path) -> (Paths, Paths) {
-        let (operator, mut operands) = match function[expr].kind {
+        let (operator, mut operands): (_, SmallVec<[ExprId; 2]>) = match function[expr].kind {
             ExprKind::Unary("!", inner) => {
                 let (yes, no) = self.test(function, inner, path);
                 return (no, yes);
@@ -471,9 +483,9 @@ impl Run<'_> {
                 return (yes, no);
             }
             ExprKind::Binary(operator, left, right) if is_comparison(operator) => {
-                (operator, vec![left, right])
+                (operator, smallvec![left, right])
             }
-            _ => ("!=", vec![expr]),
+            _ => ("!=", smallvec![expr]),
         };
         // In `n-- > 0`, what the test shows of `n` is known before the step, which then need not wrap.
         let step = match function[operands[0]].kind {

@@ -1,7 +1,7 @@
 //! What is known of the symbols on one path, and what follows from it.
 
 use super::elimination::{self, GOAL, Row, TEST};
-use super::linear::{Linear, Range, Symbol};
+use super::linear::{Linear, Range, Symbol, Term};
 use super::symbols::{Kind, LARGEST_OBJECT, Symbols, Trust};
 
 /// How often each inequality is used to narrow the ranges, after something new is learned.
@@ -50,11 +50,11 @@ impl Facts {
 
     /// The same, with the tests of that very sum.
     pub fn tight_range(&self, symbols: &Symbols, value: &Linear) -> Range {
-        let (mut range, negated) = (self.range(symbols, value), -value);
+        let mut range = self.range(symbols, value);
         for Inequality { sum, .. } in &self.inequalities {
             if sum.terms == value.terms {
                 range.low = range.low.max(value.constant - sum.constant);
-            } else if sum.terms == negated.terms {
+            } else if sum.is_opposite(value) {
                 range.high = range.high.min(value.constant + sum.constant);
             }
         }
@@ -74,7 +74,8 @@ impl Facts {
         if self.range(symbols, &sum).low >= 0 {
             return true;
         }
-        let is_opposite = |it: &Inequality| (&it.sum + &sum).as_constant().is_some_and(|it| it < 0);
+        let is_opposite =
+            |it: &Inequality| it.sum.is_opposite(&sum) && it.sum.constant.saturating_add(sum.constant) < 0;
         if self.inequalities.iter().any(is_opposite) || self.narrow(symbols, &sum).is_none() {
             return false;
         }
@@ -112,7 +113,7 @@ impl Facts {
         if most < 0 {
             return None;
         }
-        for &(symbol, factor) in sum.terms.iter().filter(|_| most < i128::MAX / 2) {
+        for &Term(symbol, factor) in sum.terms.iter().filter(|_| most < i128::MAX / 2) {
             let known = self.range_of(symbols, symbol);
             let slack = if factor.abs() == 1 { most } else { most / factor.abs() };
             if slack < known.high - known.low {
@@ -194,7 +195,8 @@ impl Facts {
         let is_related = |it: &&Inequality| it.sum.symbols().all(|it| related.contains(&it));
         let tag = |is_test| if is_test { TEST } else { 0 };
         let known = self.inequalities.iter().filter(is_related);
-        let mut rows = Vec::from_iter(known.map(|it| Row { sum: it.sum.clone(), tags: tag(it.is_test) }));
+        let mut rows = Vec::with_capacity(self.inequalities.len() + 2 * related.len() + 1);
+        rows.extend(known.map(|it| Row { sum: it.sum.clone(), tags: tag(it.is_test) }));
         // A counter that stops at a hostile number has that number's bound, whether a test or a type gave it.
         let hostile = related.iter().map(|&it| &symbols[it]).filter(|it| it.trust >= Trust::Hostile);
         let counted = hostile.filter(|it| it.kind == Kind::Number).map(|it| it.range.high - 4).min();
@@ -226,7 +228,7 @@ impl Facts {
             return Some(true);
         }
         let can_help = |it: &Inequality| {
-            goal.terms.iter().any(|&(symbol, own)| it.sum.factor(symbol).signum() == own.signum())
+            goal.terms.iter().any(|&Term(symbol, own)| it.sum.factor(symbol).signum() == own.signum())
         };
         (!self.inequalities.iter().any(can_help)).then_some(false)
     }

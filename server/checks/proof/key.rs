@@ -11,10 +11,14 @@ pub enum Key {
     /// Whatever a pointer leads to, or a local array holds.
     Element,
     /// By its stage and its position.
-    Parameter(usize, usize),
+    Parameter(u32, u32),
 }
 
 impl Key {
+    pub fn parameter(stage: usize, index: usize) -> Self {
+        Self::Parameter(stage as u32, index as u32)
+    }
+
     /// Of the place that `expr` designates. An element of a global array or of a field shares its array's.
     pub fn of(function: &Function, expr: ExprId) -> Self {
         match function[expr].kind {

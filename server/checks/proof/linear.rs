@@ -1,19 +1,33 @@
 //! Sums of symbols with constant factors, and ranges of integers. Both are exact: nothing here wraps.
 
+use std::cmp::Ordering;
 use std::ops::{Add, Mul, Neg, Sub};
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 /// An integer whose value is not known, such as what a crossing returned.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Symbol(pub u32);
 
 /// `constant + factor * symbol + ...`
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub struct Linear {
     pub constant: i128,
     /// In the order of the symbols. No factor is 0.
-    pub terms: SmallVec<[(Symbol, i128); 2]>,
+    pub terms: SmallVec<[Term; 2]>,
+}
+
+/// A symbol and its factor. The alignment of a bare `i128` would nearly double the size of every sum.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[repr(Rust, packed(4))]
+pub struct Term(pub Symbol, pub i128);
+
+/// A derived one would copy term by term.
+impl Clone for Linear {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self { constant: self.constant, terms: SmallVec::from_slice(&self.terms) }
+    }
 }
 
 /// Both ends belong to it.
@@ -31,7 +45,7 @@ impl From<i128> for Linear {
 
 impl From<Symbol> for Linear {
     fn from(symbol: Symbol) -> Self {
-        Self { constant: 0, terms: smallvec![(symbol, 1)] }
+        Self { constant: 0, terms: SmallVec::from_slice(&[Term(symbol, 1)]) }
     }
 }
 
@@ -41,7 +55,7 @@ impl Linear {
     }
 
     pub fn symbols(&self) -> impl Iterator<Item = Symbol> + Clone {
-        self.terms.iter().map(|&(symbol, _)| symbol)
+        self.terms.iter().map(|it| it.0)
     }
 
     pub fn factor(&self, symbol: Symbol) -> i128 {
@@ -53,15 +67,30 @@ impl Linear {
         let sum = |a: i128, b: i128| product(a, own)?.checked_add(product(b, others)?);
         let mut terms = SmallVec::new();
         let (mut left, mut right) = (&self.terms[..], &other.terms[..]);
-        while let Some(symbol) = left.first().into_iter().chain(right.first()).map(|it| it.0).min() {
-            let take = |side: &mut &[(Symbol, i128)]| match side.first() {
-                Some(first) if first.0 == symbol => side.split_off_first().map_or(0, |it| it.1),
-                _ => 0,
+        loop {
+            let order = match (left, right) {
+                ([], []) => break,
+                (_, []) => Ordering::Less,
+                ([], _) => Ordering::Greater,
+                ([a, ..], [b, ..]) => a.0.cmp(&b.0),
             };
-            let factor = sum(take(&mut left), take(&mut right))?;
-            terms.extend((factor != 0).then_some((symbol, factor)));
+            let (symbol, factor) = match order {
+                Ordering::Less => (left[0].0, product(left[0].1, own)?),
+                Ordering::Greater => (right[0].0, product(right[0].1, others)?),
+                Ordering::Equal => (left[0].0, sum(left[0].1, right[0].1)?),
+            };
+            (left, right) = (&left[usize::from(order.is_le())..], &right[usize::from(order.is_ge())..]);
+            if factor != 0 {
+                terms.push(Term(symbol, factor));
+            }
         }
         Some(Self { constant: sum(self.constant, other.constant)?, terms })
+    }
+
+    /// Whether the symbols cancel out in the sum of the two.
+    pub fn is_opposite(&self, other: &Self) -> bool {
+        let cancels = |(a, b): (&Term, &Term)| a.0 == b.0 && a.1.checked_neg() == Some(b.1);
+        self.terms.len() == other.terms.len() && self.terms.iter().zip(&other.terms).all(cancels)
     }
 
     /// The largest constant or factor, without its sign.
@@ -72,8 +101,11 @@ impl Linear {
     /// The quotient, if it is exact whatever the symbols are.
     pub fn divided(&self, divisor: i128) -> Option<Self> {
         let exact = |it: i128| (it.checked_rem(divisor)? == 0).then(|| it / divisor);
-        let terms =
-            self.terms.iter().map(|&(symbol, it)| Some((symbol, exact(it)?))).collect::<Option<_>>()?;
+        let terms = self
+            .terms
+            .iter()
+            .map(|&Term(symbol, it)| Some(Term(symbol, exact(it)?)))
+            .collect::<Option<_>>()?;
         Some(Self { constant: exact(self.constant)?, terms })
     }
 
@@ -89,15 +121,20 @@ impl Linear {
 
     /// With each symbol replaced for which `value` gives one, all at the same time.
     pub fn substitute(&self, value: &impl Fn(Symbol) -> Option<Linear>) -> Self {
-        let replace = |all: Self, &(symbol, factor): &(Symbol, i128)| {
+        let mut values = self.terms.iter().enumerate().filter_map(|(index, it)| Some((index, value(it.0)?)));
+        let Some((first, replacement)) = values.next() else { return self.clone() };
+        let kept = Self { constant: self.constant, terms: SmallVec::from_slice(&self.terms[..first]) };
+        let replace = |all: Self, &Term(symbol, factor): &Term| {
             all.combine(1, &value(symbol).unwrap_or_else(|| symbol.into()), factor)
         };
-        self.terms.iter().try_fold(self.constant.into(), replace).unwrap_or_else(|| self.clone())
+        kept.combine(1, &replacement, self.terms[first].1)
+            .and_then(|all| self.terms[first + 1..].iter().try_fold(all, replace))
+            .unwrap_or_else(|| self.clone())
     }
 
     pub fn range(&self, of: impl Fn(Symbol) -> Range) -> Range {
         let start = Range::only(self.constant);
-        self.terms.iter().fold(start, |all, &(symbol, factor)| all + of(symbol).scaled(factor))
+        self.terms.iter().fold(start, |all, &Term(symbol, factor)| all + of(symbol).scaled(factor))
     }
 }
 
@@ -201,6 +238,9 @@ impl Range {
 
     #[inline]
     fn scaled(self, factor: i128) -> Self {
+        if factor == 1 && self.low <= self.high {
+            return self;
+        }
         let times = |it: i128| product(it, factor).unwrap_or_else(|| it.saturating_mul(factor));
         let (low, high) = (times(self.low), times(self.high));
         Self::new(low.min(high), low.max(high))

@@ -7,7 +7,7 @@ use smallvec::smallvec;
 use super::callers::assigned_size;
 use super::effort::Mode;
 use super::key::Key;
-use super::linear::{Linear, Range};
+use super::linear::{Linear, Range, Term};
 use super::route::Source;
 use super::run::Run;
 use super::state::{Cell, Extent, LENGTH, Path, Paths, Region, Scalar, State, Value, Written, can_overlap};
@@ -130,7 +130,7 @@ impl Run<'_> {
         // A struct has to outlive the variable that held it.
         if let Scalar::Record(size) = value.ty {
             let copy = Value::fresh(&mut self.symbols, value.ty, Trust::Trusted);
-            self.copy(path, &copy.number, &value.number, size);
+            self.copy(path, &copy.number, &value.number, size.into());
             value = copy;
         }
         Rc::make_mut(path).put(Cell { address: slot.clone(), size: 0, key: None, value });
@@ -165,7 +165,7 @@ impl Run<'_> {
         let is_new = is_fetched || is_untraced(cell);
         if let Some(value) = cell.filter(|_| !is_new).map(|it| it.value.clone()) {
             // One field can go by several names.
-            if let (&[(symbol, 1)], Trust::Subject, true) = (&value.number.terms[..], trust, roots != 0)
+            if let (&[Term(symbol, 1)], Trust::Subject, true) = (&value.number.terms[..], trust, roots != 0)
                 && self.symbols[symbol].trust >= Trust::Hostile
             {
                 self.symbols[symbol].trust = Trust::Subject;
@@ -310,7 +310,7 @@ impl Run<'_> {
     pub fn store(&mut self, path: &mut Path, place: &Place, value: Value) {
         let (address, size) = (&place.pointer.number, place.ty.size());
         if let Scalar::Record(size) = place.ty {
-            return self.copy(path, address, &value.number, size);
+            return self.copy(path, address, &value.number, size.into());
         }
         let text = place
             .pointer

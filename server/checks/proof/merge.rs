@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 
 use super::facts::{Facts, Inequality};
 use super::key::Key;
-use super::linear::{Linear, Range, Symbol};
-use super::state::{Cell, LENGTH, Path, Region, Scalar, State, Value};
+use super::linear::{Linear, Range, Symbol, Term};
+use super::state::{Cell, Path, Region, Scalar, State, Value};
 use super::stored::Stored;
 use super::symbols::{Kind, Symbols, Trust};
 use crate::checks::Shape;
@@ -63,7 +63,7 @@ impl Side<'_> {
         let (mut all, mut together) = (Vec::new(), Binding::default());
         for &own in new {
             let value = &self.binding[&own];
-            let Some(&(symbol, sign)) = value.terms.iter().rfind(|it| it.1.abs() == 1) else { continue };
+            let Some(&Term(symbol, sign)) = value.terms.iter().rfind(|it| it.1.abs() == 1) else { continue };
             let solved = &(Linear::from(own) - value) * sign + &Linear::from(symbol);
             together.entry(symbol).or_insert(solved.clone());
             all.push(Binding::from_iter([(symbol, solved)]));
@@ -121,11 +121,12 @@ impl Merged {
         let mut sides = [&*before, other].map(|state| Side { state, binding: Binding::default() });
         let mut merged = State {
             marks: before.marks.either(other.marks),
+            cells: Vec::with_capacity(before.cells.len()).into(),
             written: before.written.clone(),
             ..State::default()
         };
-        for cell in &before.cells {
-            match other.cell(&cell.address, cell.size == LENGTH).filter(|it| it.size == cell.size) {
+        for (index, cell) in before.cells.iter().enumerate() {
+            match other.cell_like(cell, index).filter(|it| it.size == cell.size) {
                 // A limit or a buffer of the victim's that each turn of a loop fetches anew does not move with the loop.
                 Some(theirs)
                     if self.horizon.is_some()
@@ -139,7 +140,7 @@ impl Merged {
             }
         }
         let mut theirs = State { written: other.written.clone(), ..State::default() };
-        for cell in other.cells.iter().filter(|it| merged.cell(&it.address, it.size == LENGTH).is_none()) {
+        for (_, cell) in other.cells.iter().enumerate().filter(|it| merged.cell_like(it.1, it.0).is_none()) {
             stored.lose(symbols, other, cell, &mut theirs);
         }
         for written in theirs.written {
@@ -165,7 +166,7 @@ impl Merged {
     /// Whether some value of the own symbols in `ours` gives `theirs`. That value is then noted.
     fn solve(&self, symbols: &mut Symbols, side: &mut Side, ours: &Linear, theirs: &Linear) -> bool {
         let open = ours.terms.iter().find(|it| self.is_own(it.0) && !side.binding.contains_key(&it.0));
-        let Some(&(symbol, factor)) = open else { return side.value(ours) == *theirs };
+        let Some(&Term(symbol, factor)) = open else { return side.value(ours) == *theirs };
         let rest = side.value(&(ours - &(&Linear::from(symbol) * factor)));
         let is_same_object = symbols.is_address(symbol) || symbols.base(&rest) == symbols.base(theirs);
         let keeps_kind = symbols[symbol].kind != Kind::Position || symbols.is_position(&(theirs - &rest));
@@ -221,7 +222,7 @@ impl Merged {
         let in_step = |&(own, _): &(Symbol, Range)| {
             let [a, b] = [sides[0].binding.get(&own)?, sides[1].binding.get(&own)?];
             let (own_step, step) = (b - a, &values[1] - &values[0]);
-            let &(symbol, factor) = own_step.terms.first()?;
+            let &Term(symbol, factor) = own_step.terms.first()?;
             let ratio = step.factor(symbol) / factor;
             (step == &own_step * ratio).then(|| &(Linear::from(own) - a) * ratio + &values[0])
         };
@@ -408,7 +409,7 @@ impl Merged {
 fn is_fetched_anew(symbols: &Symbols, Cell { key, value, .. }: &Cell) -> bool {
     key.is_some_and(Key::can_last)
         && value.extent(symbols).is_none()
-        && matches!((&value.number.terms[..], value.number.constant), (&[(it, 1)], 0) if symbols[it].trust == Trust::Trusted)
+        && matches!((&value.number.terms[..], value.number.constant), (&[Term(it, 1)], 0) if symbols[it].trust == Trust::Trusted)
 }
 
 /// `old`, with each bound that `new` passes moved out far enough that this cannot happen often.

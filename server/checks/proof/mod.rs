@@ -31,6 +31,7 @@ mod paths;
 mod review;
 mod route;
 mod run;
+mod shared;
 mod slice;
 mod state;
 mod statements;

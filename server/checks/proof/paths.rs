@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::linear::{Linear, Range, Symbol};
 use super::merge::Merged;
-use super::state::{Cell, LENGTH, Path, Paths, Scalar, State};
+use super::state::{Cell, Path, Paths, Scalar, State};
 use super::stored::Stored;
 use super::symbols::{Roots, Symbols, Trust};
 
@@ -41,9 +41,7 @@ fn distance(symbols: &Symbols, a: &State, b: &State) -> u32 {
     let is_subject = |it: &Cell| symbols.trust(&it.value.number) == Trust::Subject;
     let one_way = |a: &State, b: &State| {
         let cells = a.cells.iter().enumerate().map(|(index, cell)| {
-            let same_place =
-                b.cells.get(index).filter(|it| it.address == cell.address && it.size == cell.size);
-            match same_place.or_else(|| b.cell(&cell.address, cell.size == LENGTH)) {
+            match b.cell_like(cell, index) {
                 Some(other) if other.value.number == cell.value.number => 0,
                 None if !is_subject(cell) => 0,
                 // It was only fetched, and can be fetched again.
@@ -68,7 +66,8 @@ fn distance(symbols: &Symbols, a: &State, b: &State) -> u32 {
         let facts = ranges.count() + relations.filter(|it| !b.facts.inequalities.contains(it)).count();
         let regions = a.regions.iter().filter(|it| symbols.roots(&it.start) != 0 && !b.regions.contains(it));
         let written = a.written.iter().filter(|it| it.trust == Trust::Subject && !b.written.contains(it));
-        cells.sum::<u32>() + (facts + 64 * regions.count() + 256 * written.count()) as u32
+        let cells = if a.cells.is_same(&b.cells) { 0 } else { cells.sum::<u32>() };
+        cells + (facts + 64 * regions.count() + 256 * written.count()) as u32
     };
     one_way(a, b) + one_way(b, a)
 }

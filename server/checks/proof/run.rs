@@ -272,7 +272,7 @@ impl<'a> Run<'a> {
                 self.project.is_wasm2c()
                     || (unit.resolve(&it) == Type::Void && !self.project.is_entry(function))
             });
-            let passed = self.stored.get(Key::Parameter(stage, index), Vec::new());
+            let passed = self.stored.get(Key::parameter(stage, index), Vec::new());
             let reads = self.route.stages[stage].reads.iter().filter(|_| self.mode == Mode::Isolated);
             let own = reads.filter(|it| matches!(function[*it.0].kind, ExprKind::Local(own) if own == var));
             let roots = own.fold(0, |all, it| all | it.1);

@@ -22,9 +22,9 @@ pub struct Indexes(DashMap<usize, Arc<Index>, FxBuildHasher>);
 pub struct FullExpression {
     root: ExprId,
     /// Each with whether it is a number.
-    mentions: SmallVec<[(Key, bool); 4]>,
-    pub writes: SmallVec<[Key; 2]>,
-    pub calls: SmallVec<[ExprId; 2]>,
+    mentions: SmallVec<[(Key, bool); 2]>,
+    pub writes: SmallVec<[Key; 1]>,
+    pub calls: SmallVec<[ExprId; 4]>,
     /// Some of its calls go to functions that have no contract, or that are given code to run.
     pub calls_unknown: bool,
     is_condition: bool,
@@ -38,10 +38,10 @@ pub struct Index {
     all: Vec<FullExpression>,
     /// For each expression, the full one that it is part of.
     owners: Vec<u32>,
-    mentioned_in: FxHashMap<Key, Vec<u32>>,
-    written_in: FxHashMap<Key, Vec<u32>>,
+    mentioned_in: FxHashMap<Key, SmallVec<[u32; 4]>>,
+    written_in: FxHashMap<Key, SmallVec<[u32; 4]>>,
     /// The calls that get a pointer, and may write through it.
-    lent_to: FxHashMap<Key, Vec<ExprId>>,
+    lent_to: FxHashMap<Key, SmallVec<[ExprId; 4]>>,
     /// The variables and the fields that a statement's branches set to constants, or count up.
     flags: FxHashMap<StmtId, Vec<Key>>,
 }
@@ -124,6 +124,7 @@ impl Index {
         for (var, init) in function.ast.vars().filter_map(|(id, var)| Some((id, var.init?))) {
             index.add_write(Some(Key::Variable(var)), index.owners[usize::from(init)]);
         }
+        index.all.shrink_to_fit();
         index
     }
 

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::facts::{Facts, Inequality};
 use super::key::Key;
 use super::linear::{Linear, Range, Symbol};
+use super::shared::Shared;
 use super::symbols::{ADDRESSES, Kind, Roots, Symbols, Trust};
 use crate::c::{Type, Unit};
 use crate::checks::Shape;
@@ -31,7 +32,7 @@ pub enum Scalar {
     Bool,
     Pointer,
     /// A struct of so many bytes, or 0 if that is not known. The value is its address.
-    Record(i128),
+    Record(u64),
     Floating,
     /// Its declaration is missing, or is a `typeof`.
     Unknown,
@@ -97,7 +98,8 @@ pub struct Marks {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
     pub marks: Marks,
-    pub cells: Vec<Cell>,
+    /// Most branches differ only in their facts.
+    pub cells: Shared<Cell>,
     pub facts: Facts,
     pub regions: Vec<Region>,
     pub written: Vec<Written>,
@@ -117,7 +119,7 @@ impl Scalar {
             }
             Type::Enum { .. } => Self::INT,
             Type::Pointer(_) | Type::Array(..) | Type::Function(_) => Self::Pointer,
-            Type::Record { .. } => Self::Record(unit.layout(ty).map_or(0, |it| it.size.into())),
+            Type::Record { .. } => Self::Record(unit.layout(ty).map_or(0, |it| it.size)),
             _ => Self::Unknown,
         }
     }
@@ -153,7 +155,7 @@ impl Scalar {
             Self::Integer { bits, .. } => bits.div_ceil(8).into(),
             Self::Bool => 1,
             Self::Pointer => 8,
-            Self::Record(size) => size,
+            Self::Record(size) => size.into(),
             Self::Floating | Self::Unknown => 0,
         }
     }
@@ -228,6 +230,12 @@ pub fn can_overlap(a: (&Linear, i128), b: (&Linear, i128)) -> bool {
 impl State {
     pub fn cell(&self, address: &Linear, is_length: bool) -> Option<&Cell> {
         self.cells.iter().find(|it| it.address == *address && (it.size == LENGTH) == is_length)
+    }
+
+    /// The cell for the same place as `cell`, which is at `index` in a related state, and so most likely here too.
+    pub fn cell_like(&self, cell: &Cell, index: usize) -> Option<&Cell> {
+        let likeliest = self.cells.get(index).filter(|it| it.size == cell.size && it.address == cell.address);
+        likeliest.or_else(|| self.cell(&cell.address, cell.size == LENGTH))
     }
 
     pub fn put(&mut self, cell: Cell) {

@@ -5,7 +5,7 @@ use std::ops::{Index, IndexMut};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::linear::{Linear, Range, Symbol};
+use super::linear::{Linear, Range, Symbol, Term};
 use crate::c::{ExprId, Name, VarId};
 
 /// The addresses of a program's own objects. No 32-bit offset takes one past either end of the address space.
@@ -211,7 +211,7 @@ impl Symbols {
 
     /// Makes an address of a hostile number that a check speaks of as one. Returns whether it is such a number.
     pub fn take_for_address(&mut self, value: &Linear) -> bool {
-        let [(symbol, 1)] = value.terms[..] else { return false };
+        let [Term(symbol, 1)] = value.terms[..] else { return false };
         let is_number = self[symbol].kind == Kind::Number && self[symbol].trust >= Trust::Hostile;
         if is_number {
             self[symbol].kind = Kind::Pointer(None);
@@ -221,7 +221,11 @@ impl Symbols {
 
     /// The pointer that `address` is an offset from.
     pub fn base(&self, address: &Linear) -> Option<Symbol> {
-        address.terms.iter().find(|&&(symbol, factor)| factor == 1 && self.is_address(symbol)).map(|it| it.0)
+        address
+            .terms
+            .iter()
+            .find(|&&Term(symbol, factor)| factor == 1 && self.is_address(symbol))
+            .map(|it| it.0)
     }
 
     pub fn is_local(&self, address: &Linear) -> bool {

@@ -265,7 +265,8 @@ impl Reader for Report {
 
 /// The block in a line that says where an address `is located`.
 fn block(line: &str) -> Option<Block> {
-    let sized = pattern!(r"(?P<size>\d+)-byte (?:region|(?:local|global) variable (?P<name>\w+))");
+    let sized =
+        pattern!(r"(?P<size>\d+)-byte (?:region|(?:local|global) variable (?P<name>[[:word:][:^ascii:]]+))");
     let global = pattern!(r"global variable '(?P<name>[^']*)'.* of size (?P<size>\d+)");
     let found = sized.captures(line).or_else(|| global.captures(line))?;
     // A string literal has a name such as `*.LC0`, and clang puts its function's name before a static variable's.

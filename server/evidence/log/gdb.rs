@@ -164,6 +164,7 @@ fn numbered(line: &str) -> Option<(usize, Frame, Option<u64>)> {
 /// Xcode leaves them out.
 fn parse_frame(text: &str) -> Option<(Frame, Option<u64>)> {
     let Some((head, rest)) = text.split_once(" (") else {
+        let text = Some(text).filter(|it| it.contains(" at "))?;
         let found = pattern!(r"^(0x[0-9a-f]+) in (\w+) at (.+:\d+)$").captures(text)?;
         return Some((Frame { pc: number(&found[1]), ..frame::located(Some(&found[2]), &found[3]) }, None));
     };

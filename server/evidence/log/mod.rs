@@ -4,11 +4,12 @@
 //! that crashed. `signal` looks through handlers, with what `system` knows of the C library, and `repeat` keeps a
 //! crash from counting twice.
 
-/// A regular expression that is compiled once.
+/// A regular expression that is compiled once. Its `\d` is an ASCII digit, which makes a far smaller automaton.
 macro_rules! pattern {
     ($text:expr) => {{
-        static PATTERN: std::sync::LazyLock<regex::Regex> =
-            std::sync::LazyLock::new(|| regex::Regex::new($text).expect("the pattern is valid"));
+        static PATTERN: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
+            regex::Regex::new(&$text.replace(r"\d", "[0-9]")).expect("the pattern is valid")
+        });
         &*PATTERN
     }};
 }

@@ -99,7 +99,8 @@ fn without_quoting(line: &str) -> &str {
     let line = line.trim();
     let line = line.strip_prefix('|').and_then(|it| it.strip_suffix('|')).unwrap_or(line);
     let line = line.trim().trim_matches('`').trim();
-    let pointed = pattern!(r#"^(.*#\d.*\.\w+:\d+(?::\d+)?)(?:\*\*|\s+(?:<[-=<]|//|[^\x00-\x7f]))[^"]*$"#);
+    let pointed =
+        pattern!(r#"^(.*#\d.*\.[[:word:]]+:\d+(?::\d+)?)(?:\*\*|\s+(?:<[-=<]|//|[^\x00-\x7f]))[^"]*$"#);
     let found = line.contains('#').then(|| pointed.captures(line)).flatten();
     found.and_then(|it| it.get(1)).map_or(line, |it| it.as_str())
 }
