@@ -68,7 +68,7 @@ pub struct Fix {
     /// Skip the gates that build or run
     #[arg(long)]
     pub no_verify: bool,
-    /// How many runs to make at once [default: one for each core]
+    /// How many runs to make at once [default: one for each core, or up to four if the workloads are quick]
     #[arg(long, value_name = "N")]
     pub jobs: Option<NonZero<u8>>,
     /// How to print the results

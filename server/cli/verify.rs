@@ -27,7 +27,7 @@ pub struct Verify {
     /// A unified diff to judge; `-` is standard input [default: the project as it stands]
     #[arg(long, value_name = "FILE")]
     patch: Option<PathBuf>,
-    /// How many runs to make at once [default: one for each core]
+    /// How many runs to make at once [default: one for each core, or up to four if the workloads are quick]
     #[arg(long, value_name = "N")]
     jobs: Option<NonZero<u8>>,
     /// How to print the results

@@ -1,37 +1,45 @@
 //! Tries the patches of many findings at once, so that they share one analysis and one build.
 //!
-//! Patches go together if each stays inside functions that the others' values do not pass through. Each is the first
-//! template that fits. A batch that does not build, upsets honest work or opens a finding is halved. A patch that
-//! fails is dropped, and its finding gets an `attempt` of its own, which goes through all templates.
+//! In each round, the findings that seem guarded are judged first. Each of the others gets its next template's patch,
+//! unless it would `overlap` with an earlier one's. A batch that does not build, upsets honest work or opens a finding is
+//! halved. A patch that the source shows to fall short gives way to the next template's in the next round. One that
+//! an attack gets past is refined in an `attempt` of its own.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::Result;
 
+use super::attempt::{Need, Target, UNGUARDED};
 use super::journal::{State, Step, key};
+use super::overlap::{Footprint, Way, merge};
 use super::placement;
 use super::run::Loop;
 use super::templates::Template;
-use crate::finding::{Edit, FileChange, Finding, Patch, Role, Status, Tried, Verdict};
-use crate::repair;
+use crate::finding::{FileChange, Finding, Patch, Tried, Verdict};
 use crate::verify::{Subject, Verifier};
 use crate::workspace::Snapshot;
 
 /// One finding's patch, made for the snapshot that the batch starts from.
-pub(super) struct Proposal<'a> {
+struct Proposal<'a> {
     subject: &'a Subject,
     finding: Finding,
     template: Template,
     patch: Patch,
-    /// The file and the name of each function that it edits.
-    functions: BTreeSet<(String, String)>,
-    /// Its edits outside functions, which add `#include` lines, by file.
-    includes: BTreeMap<String, Vec<Edit>>,
+    footprint: Footprint,
     /// Why the templates before it do not fit.
     unfit: Vec<Tried>,
-    /// A later template might close what this one only narrows.
-    has_rival: bool,
+    /// It is of no use unless it closes the finding, as there is a weaker guard already, or a later template might.
+    must_close: bool,
+}
+
+/// What `propose` comes to.
+enum Offer<'a> {
+    Patch(Box<Proposal<'a>>),
+    /// Its `attempt` changes nothing, so it need not wait for the batch.
+    Nothing,
+    /// It takes an `attempt` of its own.
+    Alone,
 }
 
 /// The waiting findings, sorted by what happens to them next.
@@ -40,8 +48,6 @@ struct Round<'a> {
     batch: Vec<Proposal<'a>>,
     /// Those that get an attempt of their own after the batch.
     singles: Vec<&'a Subject>,
-    /// Those that wait for the patch of an earlier one.
-    later: Vec<&'a Subject>,
 }
 
 impl Loop<'_> {
@@ -52,21 +58,41 @@ impl Loop<'_> {
         mut verifier: Option<&mut Verifier>,
     ) -> Result<()> {
         while !subjects.is_empty() {
-            let Round { batch, mut singles, later } = self.gather(&subjects, verifier.as_deref_mut())?;
-            if batch.len() > 1 {
-                self.try_batch(&batch, verifier.as_deref_mut())?;
+            if let Some(verifier) = verifier.as_deref_mut() {
+                self.settle_guarded(&subjects, verifier)?;
             }
-            singles.splice(..0, batch.iter().map(|it| it.subject));
-            for subject in singles {
+            let Round { batch, singles } = self.gather(&subjects, verifier.as_deref_mut())?;
+            let failed = match &batch[..] {
+                [] | [_] => Vec::from_iter(batch.iter().map(|it| it.subject)),
+                _ => self.try_batch(&batch, verifier.as_deref_mut())?,
+            };
+            for subject in failed.into_iter().chain(singles) {
                 self.attempt_alone(subject, verifier.as_deref_mut())?;
             }
-            subjects = later;
+            subjects.retain(|it| self.is_waiting(it));
         }
+        self.journal.notes.values_mut().for_each(|it| it.lost.clear());
         Ok(())
     }
 
-    fn is_waiting(&mut self, subject: &Subject) -> bool {
+    pub(super) fn is_waiting(&mut self, subject: &Subject) -> bool {
         matches!(self.journal.notes(&subject.finding).state, State::Waiting)
+    }
+
+    /// Decides on the findings that need no patch, while the build that shows it is there.
+    fn settle_guarded(&mut self, subjects: &[&Subject], verifier: &mut Verifier) -> Result<()> {
+        let guarded = self.seemingly_guarded(subjects, &self.current.clone());
+        if guarded.len() < 2 {
+            return Ok(());
+        }
+        verifier.attack_all("Attacking what seems guarded", &guarded, &self.current.tree()?)?;
+        for (subject, _) in guarded {
+            self.show_progress(verifier, 0);
+            if let Need::Nothing(state @ State::Patched(_)) = self.need(subject, Some(verifier))? {
+                self.journal.notes(&subject.finding).state = state;
+            }
+        }
+        self.journal.save()
     }
 
     fn attempt_alone(&mut self, subject: &Subject, mut verifier: Option<&mut Verifier>) -> Result<()> {
@@ -87,13 +113,18 @@ impl Loop<'_> {
         verifier.set_turn("Fixing", decided + ahead, self.subjects.len());
     }
 
+    /// The way of the subject's value, as the project now stands.
+    fn way_of(&self, subject: &Subject) -> Way {
+        let now = self.current.findings.iter().find(|it| it.is_later_state_of(&subject.finding));
+        Way::of(now.unwrap_or(&subject.finding))
+    }
+
     fn gather<'s>(
         &mut self,
         subjects: &[&'s Subject],
         mut verifier: Option<&mut Verifier>,
     ) -> Result<Round<'s>> {
-        let (mut round, mut taken) = (Round::default(), BTreeSet::new());
-        let mut includes = BTreeMap::new();
+        let (mut round, mut ways, mut merged) = (Round::default(), Vec::<Way>::new(), Footprint::default());
         let is_possible =
             self.options.uses_templates && self.options.verification.is_none_or(|it| it.reviewer.is_none());
         for (index, &subject) in subjects.iter().enumerate() {
@@ -101,99 +132,75 @@ impl Loop<'_> {
             if !self.is_waiting(subject) {
                 continue;
             }
-            let is_free = |it: &Subject| functions_of(&it.finding).all(|name| !taken.contains(name));
-            let is_alone = round.batch.is_empty() && !has_company(subject, &subjects[index + 1..]);
-            if is_free(subject) {
-                let is_first_unverified = verifier.is_none() && round.batch.is_empty();
-                if is_first_unverified && is_possible && !is_alone {
+            let (way, is_first) = (self.way_of(subject), round.batch.is_empty());
+            let has_company = || subjects[index + 1..].iter().any(|it| !way.meets(&self.way_of(it)));
+            if !ways.iter().any(|it| it.meets(&way)) {
+                let is_batched = is_possible && (!is_first || has_company());
+                let sets_focus = is_batched && is_first && verifier.is_none();
+                if sets_focus {
                     self.focus_on(&[subject]);
                 }
-                let proposal = match is_possible && !is_alone {
-                    true => self.propose(subject, verifier.as_deref_mut())?,
-                    false => None,
-                };
-                match proposal {
-                    Some(own) if own.fits(&taken, &includes) => {
-                        if is_first_unverified {
+                let offer =
+                    if is_batched { self.propose(subject, verifier.as_deref_mut())? } else { Offer::Alone };
+                match offer {
+                    Offer::Patch(own) if merged.take_in(&own.footprint) => {
+                        if sets_focus {
                             self.focus_on(&subjects[index..]);
                         }
-                        taken.extend(own.functions.iter().map(|it| it.1.clone()));
-                        includes.extend(own.includes.clone());
-                        round.batch.push(own);
+                        round.batch.push(*own);
                     }
-                    Some(_) => round.later.push(subject),
-                    None if round.batch.is_empty() => {
+                    Offer::Patch(_) => {}
+                    // Without verification, an attempt moves the focus.
+                    Offer::Nothing if verifier.is_none() && !is_first => round.singles.push(subject),
+                    Offer::Alone if !is_first => round.singles.push(subject),
+                    Offer::Nothing | Offer::Alone => {
                         self.attempt_alone(subject, verifier.as_deref_mut())?;
                         continue;
                     }
-                    None => round.singles.push(subject),
                 }
-            } else {
-                round.later.push(subject);
             }
-            let places = subject.finding.site.iter().chain(&subject.finding.boundary);
-            taken.extend(places.map(|it| it.function.clone()));
+            ways.push(way);
         }
         Ok(round)
     }
 
-    /// The patch that `attempt` would try first. `None` where that has more to weigh, or the patch can share no batch.
-    fn propose<'s>(
-        &mut self,
-        subject: &'s Subject,
-        verifier: Option<&mut Verifier>,
-    ) -> Result<Option<Proposal<'s>>> {
-        let current = self.current.clone();
-        let is_plain = |it: &&Finding| {
-            let is_open = it.status == Status::Open
-                && !it.is_only_mapped()
-                && it.boundary.is_some()
-                && !placement::is_layered(&current, it);
-            (is_open || !subject.is_reproduced()) && placement::obstacle(it).or(subject.obstacle()).is_none()
+    /// The patch that `attempt` would try first.
+    fn propose<'s>(&mut self, subject: &'s Subject, verifier: Option<&mut Verifier>) -> Result<Offer<'s>> {
+        let is_verified = verifier.is_some();
+        let Need::Patch(target) = self.need(subject, verifier)? else { return Ok(Offer::Nothing) };
+        let mut choices = self.choices(&target, is_verified);
+        let Some((template, patch)) = self.next_choice(subject, &target, &mut choices) else {
+            return Ok(if self.options.author.is_some() { Offer::Alone } else { Offer::Nothing });
         };
-        let now = current.findings.iter().find(|it| it.is_later_state_of(&subject.finding)).filter(is_plain);
-        let Some(finding) = now.filter(|_| self.journal.notes(&subject.finding).banned.is_empty()) else {
-            return Ok(None);
-        };
-        let request = &self.options.request;
-        let templates = request.templates(&current, finding, verifier.is_some());
-        if let Some((verifier, site)) = verifier.zip(finding.site.as_ref())
-            && !verifier.is_compiled_in(|| current.tree(), &site.file)?
-        {
-            return Ok(None);
-        }
-        let (mut templates, mut unfit) =
-            (templates.into_iter().filter(|it| !matches!(it, Template::Stop(_))), Vec::new());
-        while let Some(template) = templates.next() {
-            let patch = match request.write(template, &current, finding) {
-                Ok(patch) => patch,
-                Err(reason) => {
-                    unfit.extend(request.unfit(template, reason));
-                    continue;
-                }
-            };
-            let is_rival = |it: Patch| !it.is_only_mapped && it.files != patch.files;
-            let has_rival = finding.isolation.is_some()
-                && (subject.is_reproduced() || patch.is_only_mapped)
-                && templates.any(|it| request.write(it, &current, finding).is_ok_and(is_rival));
-            let Some((functions, includes)) = reach(&current, &patch) else { break };
-            let finding = finding.clone();
-            let proposal =
-                Proposal { subject, finding, template, patch, functions, includes, unfit, has_rival };
-            return Ok(Some(proposal).filter(|_| subject.is_reproduced() || !has_rival));
-        }
-        Ok(None)
+        let Some(footprint) = Footprint::of(&self.current, &patch) else { return Ok(Offer::Alone) };
+        let unfit = std::mem::take(&mut choices.unfit);
+        choices.needs_ownership = true;
+        let has_rival = target.finding.isolation.is_some()
+            && (subject.is_reproduced() || patch.is_only_mapped)
+            && self.next_choice(subject, &target, &mut choices).is_some();
+        let Target { finding, is_narrowed } = *target;
+        let is_plain = subject.is_reproduced()
+            || !(has_rival || placement::attackers_file(&self.current, &finding, &patch).is_some());
+        let must_close = has_rival || is_narrowed;
+        let own = Proposal { subject, finding, template, patch, footprint, unfit, must_close };
+        Ok(if is_plain { Offer::Patch(own.into()) } else { Offer::Alone })
     }
 
-    /// Accepts those of the patches that pass.
-    fn try_batch(&mut self, batch: &[Proposal], mut verifier: Option<&mut Verifier>) -> Result<()> {
+    /// Accepts those of the patches that pass. Returns the subjects that have to go on alone.
+    fn try_batch<'s>(
+        &mut self,
+        batch: &[Proposal<'s>],
+        mut verifier: Option<&mut Verifier>,
+    ) -> Result<Vec<&'s Subject>> {
         let _span = tracing::info_span!("batch", patches = batch.len()).entered();
         let (before, mut best) = (self.current.clone(), None);
-        let (mut kept, mut attacked) = (Vec::new(), BTreeSet::new());
+        let (mut kept, mut attacked, mut failed) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
         let mut pending = vec![Vec::from_iter(batch)];
         while let Some(mut some) = pending.pop() {
             self.monitor.check()?;
-            let after = self.trials.snapshot(&before, &merged(kept.iter().chain(&some).copied()));
+            let after = self
+                .trials
+                .snapshot(&before, &merged(kept.iter().chain(&some).map(|it: &&Proposal| &it.patch)));
             let tree = after.tree()?;
             let (has_attacks, has_others) = (
                 some.iter().any(|it| it.subject.is_reproduced()),
@@ -208,23 +215,45 @@ impl Loop<'_> {
             if !is_sound {
                 tracing::info!(patches = some.len(), "a batch is not sound");
                 let second = some.split_off(some.len() / 2);
-                pending.extend([second, some.clone()].into_iter().filter(|_| !some.is_empty()));
+                match some.is_empty() {
+                    true => failed.extend(second.iter().map(|it| key(&it.subject.finding))),
+                    false => pending.extend([second, some]),
+                }
                 continue;
             }
-            let mut passed = Vec::new();
+            if let Some(verifier) = verifier.as_deref_mut() {
+                // What has passed once needs no second attack before the gates run on the whole patch.
+                let new = some.iter().map(|it| it.subject).filter(|it| !attacked.contains(key(&it.finding)));
+                verifier.attack_all(
+                    "Attacking a batch",
+                    &Vec::from_iter(new.map(|it| (it, self.depth(it)))),
+                    &tree,
+                )?;
+            }
+            let (mut passed, mut unserved) = (Vec::new(), Vec::new());
             for &own in &some {
-                let has_passed = match verifier.as_deref_mut().filter(|_| own.subject.is_reproduced()) {
-                    // The gates run once more on the whole patch.
-                    Some(_) if attacked.contains(key(&own.subject.finding)) => true,
+                let name = key(&own.subject.finding);
+                match verifier.as_deref_mut().filter(|_| own.subject.is_reproduced()) {
+                    Some(_) if attacked.contains(name) => passed.push(own),
                     Some(verifier) => {
                         self.show_progress(verifier, attacked.len());
-                        attacked.insert(key(&own.subject.finding));
-                        let verdict = verifier.judge(own.subject, &tree, false)?.verdict;
-                        verdict == Verdict::Closed || (verdict.is_kept() && !own.has_rival)
+                        attacked.insert(name);
+                        match verifier.judge(own.subject, &tree, self.depth(own.subject))?.verdict {
+                            it if it == Verdict::Closed || (it.is_kept() && !own.must_close) => {
+                                passed.push(own)
+                            }
+                            _ => _ = failed.insert(name),
+                        }
                     }
-                    None => placement::is_served(&before, &after, &own.finding, &own.patch),
-                };
-                passed.extend(has_passed.then_some(own));
+                    None if placement::is_served(&after, &own.finding) => passed.push(own),
+                    None => unserved.push(own),
+                }
+            }
+            for own in unserved {
+                // Another patch in its function may be to blame, so it is then written again on top of that one.
+                if !kept.iter().chain(&passed).any(|it| it.footprint.shares_function_with(&own.footprint)) {
+                    self.lose(own);
+                }
             }
             if passed.len() == some.len() {
                 kept.extend(passed);
@@ -233,22 +262,34 @@ impl Loop<'_> {
                 pending.push(passed);
             }
         }
-        best.map_or(Ok(()), |after| self.accept_batch(&kept, after))
+        let is_stuck = best.is_none() && !batch.iter().any(|it| self.has_lost(it));
+        best.map_or(Ok(()), |after| self.accept_batch(&kept, after))?;
+        let subjects = batch.iter().map(|it| it.subject);
+        Ok(subjects.filter(|it| is_stuck || failed.contains(key(&it.finding))).collect())
+    }
+
+    /// Records that the source shows no guard with this patch, so that the next template is tried.
+    fn lose(&mut self, own: &Proposal) {
+        let refused = Tried::refused(own.patch.title.clone(), UNGUARDED.into());
+        own.unfit.iter().cloned().chain([refused]).for_each(|it| self.note(own.subject, it));
+        self.journal.notes(&own.subject.finding).lost.insert(own.template.to_string());
+    }
+
+    fn has_lost(&mut self, own: &Proposal) -> bool {
+        self.journal.notes(&own.subject.finding).lost.contains(&own.template.to_string())
     }
 
     /// Each patch is a step of its own, so that it can be taken back.
     fn accept_batch(&mut self, kept: &[&Proposal], after: Arc<Snapshot>) -> Result<()> {
         let (first, mut changes) = (self.journal.steps.len(), BTreeMap::new());
         for own in kept {
-            let texts = own.patch.files.iter().map(|it| (it.file.clone(), merge(&mut changes, it).after()));
-            self.journal.steps.push(Step {
-                owner: key(&own.subject.finding).clone(),
-                writer: own.template.to_string(),
-                title: own.patch.title.clone(),
-                at: own.patch.strategy,
-                texts: texts.collect(),
-                functions: own.functions.iter().cloned().collect(),
-            });
+            let name = key(&own.subject.finding).clone();
+            self.journal.steps.push(Step::of(
+                name,
+                own.template.to_string(),
+                (&own.patch, &own.footprint),
+                &mut changes,
+            ));
             own.unfit.iter().for_each(|it| self.note(own.subject, it.clone()));
             let step = self.journal.steps.len() - 1;
             self.journal.notes(&own.subject.finding).state = State::Patched(Some(step));
@@ -259,63 +300,22 @@ impl Loop<'_> {
     }
 }
 
-impl Proposal<'_> {
-    fn fits(&self, taken: &BTreeSet<String>, includes: &BTreeMap<String, Vec<Edit>>) -> bool {
-        self.functions.iter().all(|it| !taken.contains(&it.1))
-            && self.includes.iter().all(|(file, own)| includes.get(file).is_none_or(|it| it == own))
+impl Step {
+    /// The step of a patch that is merged into `changes`, which hold the earlier patches of its batch.
+    pub(super) fn of(
+        owner: String,
+        writer: String,
+        (patch, footprint): (&Patch, &Footprint),
+        changes: &mut BTreeMap<String, FileChange>,
+    ) -> Self {
+        let texts = patch.files.iter().map(|it| (it.file.clone(), merge(changes, it).after())).collect();
+        let functions = footprint.functions().cloned().collect();
+        Self { owner, writer, title: patch.title.clone(), at: patch.strategy, texts, functions }
     }
 }
 
-/// The names of the victim's functions that the finding's value passes through.
-pub(super) fn functions_of(finding: &Finding) -> impl Iterator<Item = &String> {
-    let steps = finding.path.iter().filter(|it| it.role != Role::Commit && it.place.is_some());
-    finding.places().chain(&finding.boundary).map(|it| &it.function).chain(steps.map(|it| &it.function))
-}
-
-/// Whether one of `others` might share a batch with `subject`.
-fn has_company(subject: &Subject, others: &[&Subject]) -> bool {
-    let own = subject.finding.site.as_ref().map(|it| &it.function);
-    others.iter().any(|it| functions_of(&it.finding).all(|name| Some(name) != own))
-}
-
-type Reach = (BTreeSet<(String, String)>, BTreeMap<String, Vec<Edit>>);
-
-/// The functions that the patch edits, and the `#include` lines that it adds. `None` if it does anything else, such
-/// as adding a file or a declaration, which the next patch has to see.
-fn reach(snapshot: &Snapshot, patch: &Patch) -> Option<Reach> {
-    let (mut functions, mut includes) = Reach::default();
-    for change in &patch.files {
-        let source = snapshot.project.as_ref()?.1.source(&change.file).filter(|_| change.before.is_some())?;
-        for edit in &change.edits {
-            let is_inside =
-                |it: &crate::c::Definition| it.name_span.end < edit.span.start && edit.span.end < it.span.end;
-            if let Some(function) = source.function_around(edit.span.start).filter(is_inside) {
-                functions.insert((change.file.clone(), function.name.into_owned()));
-            } else if edit.span.start == edit.span.end && repair::only_includes(&edit.text) {
-                includes.entry(change.file.clone()).or_default().push(edit.clone());
-            } else {
-                return None;
-            }
-        }
-    }
-    Some((functions, includes))
-}
-
-fn merged<'a>(proposals: impl Iterator<Item = &'a Proposal<'a>>) -> Vec<FileChange> {
+pub(super) fn merged<'a>(patches: impl Iterator<Item = &'a Patch>) -> Vec<FileChange> {
     let mut changes = BTreeMap::new();
-    proposals.flat_map(|it| &it.patch.files).for_each(|it| _ = merge(&mut changes, it));
+    patches.flat_map(|it| &it.files).for_each(|it| _ = merge(&mut changes, it));
     changes.into_values().collect()
-}
-
-/// Adds `change` to that of its file, and returns the sum. Both were made for one text.
-fn merge<'a>(changes: &'a mut BTreeMap<String, FileChange>, change: &FileChange) -> &'a FileChange {
-    let empty = || FileChange { edits: Vec::new(), ..change.clone() };
-    let sum = changes.entry(change.file.clone()).or_insert_with(empty);
-    // Only `#include` lines can be there already.
-    let new = Vec::from_iter(change.edits.iter().filter(|it| !sum.edits.contains(it)).cloned());
-    for edit in new {
-        let at = sum.edits.partition_point(|it| it.span.start <= edit.span.start);
-        sum.edits.insert(at, edit);
-    }
-    sum
 }

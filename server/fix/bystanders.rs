@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::verify::{Verified, judged};
 use crate::finding::{Finding, GateName, Status};
-use crate::verify::{Tree, Verifier};
+use crate::verify::{Depth, Tree, Verifier};
 use crate::workspace::Snapshot;
 
 impl Snapshot {
@@ -36,7 +36,7 @@ impl Snapshot {
             if !subject.is_reproduced() {
                 continue;
             }
-            let judgement = verifier.judge(&subject, after, true)?;
+            let judgement = verifier.judge(&subject, after, Depth::Final)?;
             // A patch in this finding's attacker's code says nothing of its guard.
             let is_relevant = judgement.failure().is_none_or(|it| it.name != GateName::Placement);
             if judgement.verdict.is_proven() || (is_relevant && had_verdict(finding)) {

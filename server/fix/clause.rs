@@ -10,7 +10,7 @@ use super::run::Loop;
 use crate::finding::{Finding, Patch, Tried, Verdict};
 use crate::llm::{Failure, Message, Question, object_schema};
 use crate::repair::llm::Author;
-use crate::verify::{Subject, Verifier};
+use crate::verify::{Depth, Subject, Verifier};
 
 impl Loop<'_> {
     /// Has the model propose the clause that the finding's value lacks. Only one that closes the finding is kept.
@@ -55,7 +55,7 @@ impl Loop<'_> {
                 return Ok(None);
             }
         };
-        let judgement = verifier.judge(subject, &candidate.snapshot.tree()?, true)?;
+        let judgement = verifier.judge(subject, &candidate.snapshot.tree()?, Depth::Final)?;
         if judgement.verdict != Verdict::Closed {
             self.note(subject, judgement.as_tried(title));
         }

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::batch::functions_of;
 use super::journal::{State, key};
+use super::overlap::Way;
 use super::placement;
 use super::run::Loop;
 use crate::finding::{Finding, Status};
@@ -39,10 +39,13 @@ impl Loop<'_> {
     pub(super) fn advance(&mut self, first: usize, after: Arc<Snapshot>) {
         let (were_open, are_open) = (open_crashes(&self.current), open_crashes(&after));
         let new = &self.journal.steps[first..];
-        // No two patches of a batch edit one function.
+        let owners = BTreeMap::from_iter(self.subjects.iter().map(|it| (key(&it.finding), &it.finding)));
+        let ways = Vec::from_iter(new.iter().map(|it| owners.get(&it.owner).map(|it| Way::of(it))));
         let step_for = |finding: &Finding| {
-            let own = BTreeSet::from_iter(functions_of(finding));
-            let near = new.iter().position(|it| it.functions.iter().any(|it| own.contains(&it.1)));
+            let own = Way::of(finding);
+            let near = (new.iter().position(|it| it.owner == *key(finding)))
+                .or_else(|| ways.iter().position(|it| it.as_ref().is_some_and(|it| it.meets(&own))))
+                .or_else(|| new.iter().position(|it| it.functions.iter().any(|it| own.passes(it))));
             first + near.unwrap_or(new.len() - 1)
         };
         for subject in &self.subjects {

@@ -55,6 +55,12 @@ pub struct Notes {
     pub tried: Vec<Tried>,
     /// The writers whose patch passed at first, and was taken back.
     pub banned: BTreeSet<String>,
+    /// The writers whose patch has failed in a batch, while the finding waits for the next one's.
+    #[serde(skip)]
+    pub lost: BTreeSet<String>,
+    /// The search of its crossing has overturned a quick verdict, so no further patch for it goes without one.
+    #[serde(default)]
+    pub needs_search: bool,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

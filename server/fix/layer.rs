@@ -71,8 +71,10 @@ impl Loop<'_> {
                 return Ok(());
             }
             let candidate = self.trials.candidate(&current, &patch(compartment, files));
+            let subjects = self.subjects.clone();
+            let next = self.seemingly_guarded(&Vec::from_iter(&subjects), &candidate.snapshot);
             let Some(Upset { detail, output, refusers }) =
-                verifier.upset(&candidate.snapshot.tree()?, self.journal.tests_layers)?
+                verifier.upset(&candidate.snapshot.tree()?, self.journal.tests_layers, &next)?
             else {
                 // What got no patch before may get one now.
                 let left = self.journal.notes.values_mut().filter(|it| matches!(it.state, State::Left(_)));

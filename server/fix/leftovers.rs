@@ -53,7 +53,7 @@ impl Loop<'_> {
             }
         }
         if let Some(candidate) = best
-            && verifier.upset(&candidate.snapshot.tree()?, self.journal.tests_layers)?.is_none()
+            && verifier.upset(&candidate.snapshot.tree()?, self.journal.tests_layers, &[])?.is_none()
         {
             self.accept(owner, LAYER.into(), candidate);
         }

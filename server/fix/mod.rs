@@ -2,7 +2,7 @@
 //!
 //! `run` takes the findings in turn, and lays each patch on the last, so that none collides with another and none
 //! repeats a check. An `attempt` looks for one finding's `candidate`: among the `templates`, and then from the `model`.
-//! A `batch` tries many findings' first templates at once, and `credit` tells which patch guards a finding.
+//! A `batch` tries at once the patches that do not `overlap`, and `credit` tells which patch guards a finding.
 //! `placement` judges a candidate by its source alone. The `journal` holds what has been decided, and `outcome` turns
 //! that into results.
 //!
@@ -31,6 +31,7 @@ mod layer;
 mod leftovers;
 mod model;
 mod outcome;
+mod overlap;
 mod placement;
 mod refine;
 mod refuzz;

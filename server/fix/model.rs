@@ -8,7 +8,7 @@ use super::journal::key;
 use super::run::Loop;
 use crate::finding::{Effort, Finding, Objection, Patch, Tried};
 use crate::repair::llm::Setback;
-use crate::verify::{Subject, Verifier};
+use crate::verify::{Depth, Subject, Verifier};
 
 impl Loop<'_> {
     pub fn ask_model(
@@ -75,7 +75,7 @@ impl Loop<'_> {
         candidate: &Candidate,
         verifier: &mut Verifier,
     ) -> Result<Option<Objection>> {
-        let judgement = verifier.judge(subject, &candidate.snapshot.tree()?, true)?;
+        let judgement = verifier.judge(subject, &candidate.snapshot.tree()?, Depth::Final)?;
         if let Some(gate) = judgement.failure() {
             self.note(subject, judgement.as_tried(&candidate.title));
             return Ok(Some(Objection::new(gate.name.word(), gate.detail.clone())));

@@ -45,7 +45,7 @@ pub fn objection(
     }
     match reopened(before, after) {
         Some(other) => Some(format!("The patch would open {} again.", other.id)),
-        None => (!is_served(before, after, finding, patch)).then(|| unguarded.into()),
+        None => (!is_served(after, finding)).then(|| unguarded.into()),
     }
 }
 
@@ -56,10 +56,9 @@ pub fn reopened<'a>(before: &'a Snapshot, after: &Snapshot) -> Option<&'a Findin
     before.findings.iter().find(|it| !it.status.needs_guard() && open.contains(&it.id))
 }
 
-/// Whether the patch is in the victim's code, and `after` shows a guard for the finding.
-pub fn is_served(before: &Snapshot, after: &Snapshot, finding: &Finding, patch: &Patch) -> bool {
-    attackers_file(before, finding, patch).is_none()
-        && (is_improved(after, finding) || has_left_function(after, finding))
+/// Whether `after` shows a guard for the finding.
+pub fn is_served(after: &Snapshot, finding: &Finding) -> bool {
+    is_improved(after, finding) || has_left_function(after, finding)
 }
 
 /// On a platform, one register or field can lead to the handlers of many requests. Each gets a patch of its own, so it
@@ -78,7 +77,7 @@ fn has_left_function(snapshot: &Snapshot, finding: &Finding) -> bool {
         && !snapshot.findings.iter().filter(|it| is_named(it)).flat_map(Finding::places).any(is_same)
 }
 
-fn attackers_file<'a>(snapshot: &Snapshot, finding: &Finding, patch: &'a Patch) -> Option<&'a str> {
+pub fn attackers_file<'a>(snapshot: &Snapshot, finding: &Finding, patch: &'a Patch) -> Option<&'a str> {
     let (policy, _) = snapshot.project.as_ref()?;
     let (attacker, victim) = (finding.attacker.as_ref()?, finding.victim.as_ref()?);
     // The vendored header is the victim's, wherever it lies.
@@ -106,6 +105,12 @@ pub fn is_guarded(snapshot: &Snapshot, finding: &Finding) -> bool {
 pub fn is_improved(snapshot: &Snapshot, finding: &Finding) -> bool {
     is_guarded(snapshot, finding)
         && !(finding.is_only_mapped() && now(snapshot, finding).is_some_and(Finding::is_only_mapped))
+}
+
+/// Whether the source shows a check for a crash's value, or no longer shows the crash. An attack has to say the rest.
+pub fn seems_guarded(snapshot: &Snapshot, finding: &Finding) -> bool {
+    let now = snapshot.findings.iter().find(|it| it.is_later_state_of(finding));
+    now.is_none_or(|it| it.status != Status::Open || it.is_only_mapped() || is_layered(snapshot, it))
 }
 
 /// Whether a boundary layer checks the value of a crash, and static analysis sees no gap. The gates have to say the rest.

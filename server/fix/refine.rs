@@ -10,7 +10,7 @@ use super::templates::{FixRequest, Template};
 use crate::analysis;
 use crate::finding::plan::Value;
 use crate::finding::{Access, Capability, Crash, Finding, GateName, Patch, Status, Strategy, Verdict};
-use crate::verify::{Subject, Verifier};
+use crate::verify::{Depth, Subject, Verifier};
 
 /// The title of each guard that has been tried, with the function of its site.
 type Guards = BTreeSet<(String, Option<String>)>;
@@ -27,7 +27,12 @@ impl Loop<'_> {
         let (mut candidate, mut known) = (self.trials.candidate(&self.current, &patch), finding.clone());
         let mut guards = Guards::from([guard(&patch, finding)]);
         for _ in 0..self.options.verification.map_or(0, |it| it.attempts) {
-            let judgement = verifier.judge(subject, &candidate.snapshot.tree()?, false)?;
+            let tree = candidate.snapshot.tree()?;
+            let mut judgement = verifier.judge(subject, &tree, self.depth(subject))?;
+            // The search adds counter-examples.
+            if judgement.failure().is_some_and(|it| it.name == GateName::Variants) {
+                judgement = verifier.judge(subject, &tree, Depth::Searched)?;
+            }
             if judgement.verdict.is_kept() {
                 return Ok(Some((candidate, judgement.verdict == Verdict::Closed)));
             }

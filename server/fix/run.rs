@@ -13,13 +13,13 @@ use super::layer::LAYER;
 use super::placement;
 use super::templates::FixRequest;
 use super::verify::Verified;
-use crate::finding::{Crash, Effort, Evidence, FileChange, Finding, Gap, Status};
+use crate::finding::{Crash, Effort, Evidence, FileChange, Finding, Gap, Status, Verdict};
 use crate::llm::Llm;
 use crate::policy::TRACKER;
 use crate::repair::listing;
 use crate::repair::llm::Author;
 use crate::runner::{Monitor, digest};
-use crate::verify::{Judgement, Subject, Verifier};
+use crate::verify::{Depth, Judgement, Subject, Tree, Verifier};
 use crate::workspace::Snapshot;
 
 pub struct FixOptions<'a> {
@@ -38,7 +38,7 @@ pub struct Verification<'a> {
     pub reviewer: Option<&'a Llm>,
     /// How often a template's patch is judged, and refined by its counter-examples.
     pub attempts: u32,
-    /// How many runs a search makes at once. `None` is one for each core.
+    /// How many runs are made at once. `None` goes by the cores and the workloads.
     pub jobs: Option<usize>,
     /// How long the patched project may be fuzzed again. Only `--all` sets it, and only such a run can be resumed.
     pub refuzzing: Option<Duration>,
@@ -250,9 +250,13 @@ impl<'a> Loop<'a> {
     fn conclude(&mut self, verifier: &mut Verifier) -> Result<Option<Vec<Option<Judgement>>>> {
         let (mut tree, listings) = (self.current.tree()?, self.listings());
         tree.overlay.extend(listings.iter().cloned());
-        if !self.journal.steps.is_empty() && verifier.is_sound(&tree, false)? {
-            let attacked = Vec::from_iter(self.subjects.iter().filter(|it| it.is_reproduced()));
-            verifier.test_while_attacking(&tree, &attacked)?;
+        if self.journal.steps.is_empty() || verifier.is_sound(&tree, false)? {
+            if !self.journal.steps.is_empty() {
+                verifier.start_tests_early(&tree)?;
+            }
+            if self.search_crossings(&tree, verifier)? {
+                return Ok(None);
+            }
         }
         if !self.journal.steps.is_empty() && !verifier.is_sound(&tree, true)? {
             if let Some(list) = listings.first()
@@ -279,7 +283,7 @@ impl<'a> Loop<'a> {
                 return self.redo_layer(sound).map(|()| None);
             }
             let (owner, tree) = (self.owner(sound).cloned(), self.after(broken).tree()?);
-            let judgement = owner.map(|it| verifier.judge(&it, &tree, true)).transpose()?;
+            let judgement = owner.map(|it| verifier.judge(&it, &tree, Depth::Final)).transpose()?;
             self.take_back(sound, judgement)?;
             return Ok(None);
         }
@@ -287,10 +291,10 @@ impl<'a> Loop<'a> {
         for (index, subject) in self.subjects.clone().into_iter().enumerate() {
             verifier.set_turn("Verifying the whole patch", index, self.subjects.len());
             let state = self.journal.notes(&subject.finding).state.clone();
-            // Another finding's patch may have closed one that got none.
-            let is_wanted = matches!(state, State::Patched(_))
-                || (subject.is_reproduced() && !self.journal.steps.is_empty());
-            let judgement = is_wanted.then(|| verifier.judge(&subject, &tree, true)).transpose()?;
+            let judgement = self
+                .is_judged(&subject)
+                .then(|| verifier.judge(&subject, &tree, Depth::Final))
+                .transpose()?;
             let is_kept = judgement.as_ref().is_some_and(|it| it.verdict.is_kept());
             let is_guarded = is_kept && placement::is_guarded(&self.current, &subject.finding);
             match state {
@@ -304,6 +308,47 @@ impl<'a> Loop<'a> {
             }
         }
         Ok(Some(judgements))
+    }
+
+    /// Whether the last gates run for the subject. Another finding's patch may have closed one that got none.
+    fn is_judged(&mut self, subject: &Subject) -> bool {
+        matches!(self.journal.notes(&subject.finding).state, State::Patched(_))
+            || (subject.is_reproduced() && !self.journal.steps.is_empty())
+    }
+
+    /// Makes the attacks that were left out while patches were chosen. A finding for which they would have changed the
+    /// choice starts again, now with them. Returns whether there is any.
+    fn search_crossings(&mut self, tree: &Tree, verifier: &mut Verifier) -> Result<bool> {
+        const STAGE: &str = "Attacking the whole patch";
+        let subjects = self.subjects.clone();
+        let attacked = subjects.iter().filter(|it| it.is_reproduced() && self.is_judged(it));
+        let attacked = Vec::from_iter(attacked.map(|it| (it, Depth::Searched)));
+        verifier.attack_all(STAGE, &attacked, tree)?;
+        let (mut has_doubts, mut own_steps) = (false, Vec::new());
+        for (index, &(subject, depth)) in attacked.iter().enumerate() {
+            verifier.set_turn(STAGE, index, attacked.len());
+            let verdict = verifier.judge(subject, tree, depth)?.verdict;
+            let State::Patched(step) = self.journal.notes(&subject.finding).state else { continue };
+            let own = step.filter(|&it| self.journal.steps[it].owner == *key(&subject.finding));
+            // With an isolation, a later template may close what this one narrows.
+            let had_to_close =
+                own.is_some() && tree.now(&subject.finding).is_some_and(|it| it.isolation.is_some());
+            let passes = |it: Verdict| if had_to_close { it == Verdict::Closed } else { it.is_kept() };
+            if self.depth(subject) == Depth::Searched || passes(verdict) {
+                continue;
+            }
+            let quick = verifier.judge(subject, tree, Depth::Quick)?.verdict;
+            if passes(quick) || (quick.is_kept() && !verdict.is_kept()) {
+                tracing::info!(id = subject.finding.id, "the search has overturned a quick verdict");
+                let notes = self.journal.notes(&subject.finding);
+                (notes.state, notes.needs_search, has_doubts) = (State::Waiting, true, true);
+                own_steps.extend(own);
+            }
+        }
+        if let Some(&first) = own_steps.iter().min() {
+            self.undo(first);
+        }
+        self.journal.save().map(|()| has_doubts)
     }
 
     /// Undoes a layer whose tests were put off, so that it is fitted to them. What was found without it stays.

@@ -13,7 +13,7 @@ use crate::finding::{FileChange, Finding, Status};
 use crate::repair;
 use crate::runner::Monitor;
 use crate::text::Text;
-use crate::verify::{self, Subject, Tree, Verifier, record};
+use crate::verify::{self, Depth, Subject, Tree, Verifier, record};
 use crate::workspace::Snapshot;
 
 /// A verified patch, for the text as it is by now.
@@ -120,7 +120,7 @@ impl Snapshot {
         after: &Tree,
         into: &mut Verified,
     ) -> Result<()> {
-        let (finding, judgement) = (&subject.finding, verifier.judge(subject, after, true)?);
+        let (finding, judgement) = (&subject.finding, verifier.judge(subject, after, Depth::Final)?);
         into.records.push(self.record(after, finding, &judgement));
         into.outcomes.push(judged(finding, judgement));
         if !into.outcomes.iter().all(|it| it.is_proven()) {

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use crate::finding::{Crash, FileChange, Finding, Outcome};
 use crate::runner::Monitor;
 use crate::verify::record::Record;
-use crate::verify::{self, Judgement, Tree, Verifier};
+use crate::verify::{self, Depth, Judgement, Tree, Verifier};
 use crate::workspace::Snapshot;
 
 /// One outcome for each finding, and the verdicts to keep once the code that they are about is the project's.
@@ -99,9 +99,14 @@ impl Snapshot {
         };
         verifier.set_jobs(jobs);
         let mut verified = Verified::default();
-        for (index, subject) in verifier.subjects(chosen, self.crashes(), true)?.iter().enumerate() {
+        let subjects = verifier.subjects(chosen, self.crashes(), true)?;
+        // A patch that gate 2 refuses is not built.
+        let placed = subjects.iter().filter(|it| !verifier.placement_gate(it, &after).has_failed());
+        let placed = Vec::from_iter(placed.map(|it| (it, Depth::Final)));
+        verifier.attack_all("Attacking", &placed, &after)?;
+        for (index, subject) in subjects.iter().enumerate() {
             verifier.set_turn("Verifying", index, chosen.len());
-            let (finding, judgement) = (&subject.finding, verifier.judge(subject, &after, true)?);
+            let (finding, judgement) = (&subject.finding, verifier.judge(subject, &after, Depth::Final)?);
             verified.records.push(self.record(&after, finding, &judgement));
             verified.outcomes.push(outcome(finding, judgement));
         }

@@ -36,9 +36,9 @@ pub struct Fuzzer {
     root: PathBuf,
     policy: Arc<Policy>,
     program: Program,
-    tools: Tools,
+    tools: Arc<Tools>,
     monitor: Monitor,
-    replica: Replica,
+    replica: Arc<Replica>,
 }
 
 impl Fuzzer {
@@ -58,16 +58,32 @@ impl Fuzzer {
             root,
             policy,
             program,
-            tools,
+            tools: tools.into(),
             monitor,
-            replica,
+            replica: replica.into(),
+        })
+    }
+
+    /// Another fuzzer for the last build, for another thread. It has to be dropped before the next build.
+    pub fn share(&mut self) -> Result<Self> {
+        Ok(Self {
+            attacks: self.prepare(1)?,
+            workers: Vec::new(),
+            built: self.built.clone(),
+            root: self.root.clone(),
+            policy: self.policy.clone(),
+            program: self.program.clone(),
+            tools: self.tools.clone(),
+            monitor: self.monitor.clone(),
+            replica: self.replica.clone(),
         })
     }
 
     /// Builds the project as it is on disk, with `overlay` laid over it.
     pub fn build(&mut self, overlay: &[FileChange]) -> Result<Build> {
         (self.attacks, self.workers, self.built) = (Vec::new(), Vec::new(), None);
-        let build = self.replica.build(overlay, &self.monitor)?;
+        let replica = Arc::get_mut(&mut self.replica).context("the last build is still in use")?;
+        let build = replica.build(overlay, &self.monitor)?;
         let mut program = self.program.clone();
         for change in overlay {
             program.set_text(&change.file, Some(change.after().into()));

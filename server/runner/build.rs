@@ -14,7 +14,8 @@ use super::compiler::Compilers;
 use super::confine::{Confinement, PASSED_ON};
 use super::mirror::{self, Manifest};
 use super::path::toolchains;
-use super::{Flavour, Job, Method, Monitor, Output, Scratch, digest, products, system};
+use super::scratch::Pool;
+use super::{Flavour, Job, Method, Monitor, Output, Scratch, digest, lists, products, system};
 use crate::disk;
 use crate::finding::FileChange;
 use crate::policy::RunSettings;
@@ -33,6 +34,7 @@ pub struct Replica {
     command: String,
     timeout: Duration,
     state: State,
+    scratches: Pool,
     _lock: File,
 }
 
@@ -139,14 +141,22 @@ impl Replica {
             variables: flavour.environment(),
         };
         let (compiler, timeout) = (compilers.chosen().into(), settings.long_timeout());
-        Ok(Self { confinement, compiler, command, timeout, state, _lock: lock })
+        Ok(Self { confinement, compiler, command, timeout, state, scratches: Pool::default(), _lock: lock })
     }
 
     /// Builds the project as it is on disk, with `overlay` laid over it. An earlier overlay is undone.
     pub fn build(&mut self, overlay: &[FileChange], monitor: &Monitor) -> Result<Build> {
         let overlays_others = overlay.iter().any(|it| !is_c(&it.file));
+        // A build's own rules take up a list that has gained a header, just as they would in a fresh copy.
+        let is_listed = |file: &str| {
+            !makes_makefiles(&self.command)
+                && overlay.iter().any(|it| it.file == file && lists::is_addition(it))
+        };
+        let files = overlay.iter().map(|it| it.file.as_str());
+        let listed = BTreeSet::from_iter(files.clone().filter(|it| is_listed(it)));
+        let is_incremental = |file: &str| is_c(file) || listed.contains(file);
         if overlays_others && self.state.was_built && !self.state.overlays_others {
-            self.set_aside()?;
+            self.set_aside(files.clone().all(is_incremental))?;
         } else if !overlays_others && !self.state.was_built {
             self.take_spare()?;
         }
@@ -166,7 +176,7 @@ impl Replica {
             mirror::sync(&self.confinement.root, &self.tree(), overlay, &mut self.state.files, monitor)?;
         self.state.stale.extend(changed);
         // Nothing tells what the build has made of any other kind of file.
-        if was_built && !self.state.stale.iter().all(|file| is_c(file)) {
+        if was_built && !self.state.stale.iter().all(|file| is_incremental(file)) {
             return self.build(overlay, monitor);
         } else if was_built {
             let State { files, stale, aged, .. } = &mut self.state;
@@ -200,15 +210,15 @@ impl Replica {
         Ok(self.outcome(Some(output).filter(|output| !output.succeeded())))
     }
 
-    /// Keeps the built copy for after an overlay that takes a build from nothing, as undoing that would take another.
-    fn set_aside(&mut self) -> Result<()> {
+    /// Keeps the built copy for after an overlay of other files than C, as undoing that takes a build from nothing.
+    fn set_aside(&mut self, goes_on_with_it: bool) -> Result<()> {
         let [tree, state] = SPARE.map(|it| self.confinement.home.join(it));
         for old in [&self.confinement.home.join("state.json"), &state, &tree] {
             mirror::remove(old)?;
         }
         let text = serde_json::to_vec(&self.state)?;
-        self.state.was_built = false;
-        fs::rename(self.tree(), tree)?;
+        self.state.was_built = goes_on_with_it;
+        if goes_on_with_it { mirror::copy_all(&self.tree(), &tree) } else { fs::rename(self.tree(), tree) }?;
         Ok(fs::write(state, text)?)
     }
 
@@ -240,7 +250,8 @@ impl Replica {
     }
 
     pub fn scratch(&self) -> Result<Scratch> {
-        Scratch::new(&self.confinement, &self.state.files).context("cannot clone the built copy")
+        Scratch::new(&self.confinement, &self.state.files, &self.scratches)
+            .context("cannot clone the built copy")
     }
 
     /// Whether the last build has compiled the C file.
@@ -311,6 +322,11 @@ fn read_warnings(output: &Output) -> Result<Vec<Warning>> {
         Some(Warning { file: file.into(), line: line.parse().ok()?, message: message.into() })
     };
     Ok(found.filter_map(warning).collect())
+}
+
+/// Whether the command has a step that reads each `Makefile.am`, and that an incremental build would leave out.
+fn makes_makefiles(command: &str) -> bool {
+    ["autoreconf", "automake", "autogen", "bootstrap", "buildconf"].iter().any(|it| command.contains(it))
 }
 
 /// A chain of `&&` without the steps that an edit to C files gives no reason to repeat.

@@ -173,6 +173,16 @@ pub fn copy(from: &Path, to: &Path) -> io::Result<()> {
     }
 }
 
+/// Copies a folder with all that it holds.
+pub fn copy_all(from: &Path, to: &Path) -> io::Result<()> {
+    if !from.symlink_metadata()?.is_dir() {
+        return copy(from, to);
+    }
+    create_folders(to)?;
+    fs::read_dir(from)?
+        .try_for_each(|entry| entry.and_then(|it| copy_all(&it.path(), &to.join(it.file_name()))))
+}
+
 /// Removes whatever is at `path`, without following links.
 pub fn remove(path: &Path) -> io::Result<()> {
     match path.symlink_metadata() {

@@ -3,7 +3,8 @@
 //! A `Replica` is the copy that is built, and is kept between commands. A `Scratch` is a throwaway clone of
 //! the built copy, in which workloads and tests run. `mirror` copies, `compiler` gets the flags in, and `products`
 //! sees to it that nothing stale is kept. `confine` says what a command sees, by the `method` that works here:
-//! `bubblewrap`, or Landlock. `system` holds all that needs Linux.
+//! `bubblewrap`, or Landlock. `lists` knows the build files that a patch may add to.
+//! `system` holds all that needs Linux.
 
 mod bubblewrap;
 mod build;
@@ -11,6 +12,7 @@ mod compiler;
 mod confine;
 pub mod health;
 mod job;
+pub mod lists;
 mod method;
 mod mirror;
 mod monitor;

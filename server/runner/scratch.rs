@@ -1,47 +1,75 @@
 //! A throwaway clone of the built copy. What a command does to it can be undone, so that each run starts alike.
+//!
+//! Cloning a large project takes longer than most runs. So a clone that is dropped goes back to a pool, and the next
+//! one is made of it by undoing what was done to it, and copying what the builds since have changed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use anyhow::{Context, Result};
 
 use super::confine::Confinement;
 use super::mirror::{self, Manifest};
-use super::system::Changes;
+use super::system::{self, Changes};
 use super::{Job, Monitor, Output, Process, products};
+
+/// The clones that nobody uses.
+pub(super) type Pool = Arc<Mutex<Vec<Scratch>>>;
+
+/// For each path in a folder, the size and the time of the last change. `None` stands for a folder.
+type Listing = BTreeMap<PathBuf, Option<(u64, (i64, i64))>>;
 
 /// A clone of the built project for commands to run in. Make a new one after each build.
 pub struct Scratch {
     confinement: Confinement,
     original: PathBuf,
+    /// What the original held when it was cloned.
+    listing: Listing,
     /// `None` where the system has no watches left. All is then cloned again after each run.
     changes: Option<Changes>,
     /// What `was_touched` has taken from `changes`.
     touched: Option<BTreeSet<PathBuf>>,
+    /// Where it goes when it is dropped.
+    pool: Weak<Mutex<Vec<Self>>>,
 }
 
 impl Scratch {
-    pub(super) fn new(built: &Confinement, sources: &Manifest) -> io::Result<Self> {
-        let home = built.home.join(format!("scratch/{:08x}", fastrand::u32(..)));
-        let confinement = Confinement { home, ..built.clone() };
-        mirror::create_folders(&confinement.share())?;
-        mirror::create_folders(&confinement.tmp())?;
-        let mut scratch = Self {
-            confinement,
-            original: built.tree(),
-            changes: Changes::new().ok(),
-            touched: Some(BTreeSet::new()),
-        };
+    pub(super) fn new(built: &Confinement, sources: &Manifest, pool: &Pool) -> io::Result<Self> {
+        let idle = pool.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let mut scratch = idle.map_or_else(|| Self::empty(built), Ok)?;
+        scratch.restore()?;
+        mirror::remove(&scratch.share())?;
+        mirror::create_folders(&scratch.share())?;
+        let (now, tree) = (listing(&scratch.original)?, scratch.tree());
+        let earlier = std::mem::take(&mut scratch.listing);
+        let changed = earlier.keys().chain(now.keys()).filter(|&it| earlier.get(it) != now.get(it));
         // No workload writes to what the compiler made, and that is most of the bytes.
         let is_shared = |file: &Path| {
             let name = file.strip_prefix(built.tree()).ok().and_then(Path::to_str);
             name.is_some_and(|name| !sources.contains_key(name)) && products::is_compiled(file)
         };
-        scratch.clone_into(&built.tree(), &scratch.tree(), &is_shared)?;
-        scratch.watch(&scratch.confinement.tmp());
-        scratch.changes.as_mut().map(Changes::take);
+        scratch.clone_again(&changed.map(|it| tree.join(it)).collect(), &is_shared)?;
+        (scratch.listing, scratch.pool) = (now, Arc::downgrade(pool));
+        Ok(scratch)
+    }
+
+    fn empty(built: &Confinement) -> io::Result<Self> {
+        let home = built.home.join(format!("scratch/{:08x}", fastrand::u32(..)));
+        let mut scratch = Self {
+            confinement: Confinement { home, ..built.clone() },
+            original: built.tree(),
+            listing: Listing::new(),
+            changes: Changes::new().ok(),
+            touched: Some(BTreeSet::new()),
+            pool: Weak::new(),
+        };
+        for folder in [scratch.tree(), scratch.confinement.tmp()] {
+            mirror::create_folders(&folder)?;
+            scratch.watch(&folder);
+        }
         Ok(scratch)
     }
 
@@ -131,6 +159,16 @@ impl Scratch {
             let original = fs::read_dir(&self.original).into_iter().flatten().flatten();
             own.chain(original.map(|it| tree.join(it.file_name()))).collect()
         });
+        self.clone_again(&changed, &|_| false)
+    }
+
+    /// Replaces each path with its original, or removes it if it has none.
+    fn clone_again(
+        &mut self,
+        changed: &BTreeSet<PathBuf>,
+        is_shared: &dyn Fn(&Path) -> bool,
+    ) -> io::Result<()> {
+        let (tree, tmp) = (self.tree(), self.confinement.tmp());
         // A folder sorts before what it holds, and is restored whole. So no path leads through a new link.
         let mut last: Option<&PathBuf> = None;
         for path in changed
@@ -145,7 +183,7 @@ impl Scratch {
             mirror::remove(path)?;
             let original = path.strip_prefix(&tree).map(|name| self.original.join(name));
             if let Some(original) = original.ok().filter(|it| it.symlink_metadata().is_ok()) {
-                self.clone_into(&original, path, &|_| false)?;
+                self.clone_into(&original, path, is_shared)?;
             }
         }
         if !changed.is_empty() {
@@ -177,7 +215,83 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        // What stays is removed when the copy is next opened.
-        let _ = mirror::remove(&self.confinement.home);
+        // A clone that nothing watches would have to be made anew anyway.
+        match self.pool.upgrade().filter(|_| self.changes.is_some()) {
+            Some(pool) => pool.lock().unwrap_or_else(PoisonError::into_inner).push(Self {
+                confinement: self.confinement.clone(),
+                original: self.original.clone(),
+                listing: std::mem::take(&mut self.listing),
+                changes: self.changes.take(),
+                touched: self.touched.take(),
+                pool: Weak::new(),
+            }),
+            // What stays is removed when the copy is next opened.
+            None => _ = mirror::remove(&self.confinement.home),
+        }
+    }
+}
+
+fn listing(folder: &Path) -> io::Result<Listing> {
+    let (mut all, mut waiting) = (Listing::new(), vec![PathBuf::new()]);
+    while let Some(inner) = waiting.pop() {
+        for entry in fs::read_dir(folder.join(&inner))? {
+            let entry = entry?;
+            let (name, about) = (inner.join(entry.file_name()), entry.metadata()?);
+            waiting.extend(about.is_dir().then(|| name.clone()));
+            all.insert(name, (!about.is_dir()).then(|| (about.len(), system::change_time(&about))));
+        }
+    }
+    Ok(all)
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+    use crate::runner::Method;
+
+    fn contents(folder: &Path) -> Vec<(PathBuf, Option<Vec<u8>>)> {
+        listing(folder).unwrap().into_keys().map(|it| (it.clone(), fs::read(folder.join(it)).ok())).collect()
+    }
+
+    /// Writes, or removes, a few files and folders. No two texts are of one length.
+    fn disturb(folder: &Path, random: &mut fastrand::Rng, length: &mut usize) {
+        for _ in 0..random.usize(..6) {
+            let names = (0..random.usize(1..=3)).map(|_| ["a", "b", "c"][random.usize(..3)]);
+            let path = folder.join(PathBuf::from_iter(names));
+            path.ancestors()
+                .filter(|it| *it == path || it.is_file())
+                .for_each(|it| mirror::remove(it).unwrap());
+            if random.u8(..4) > 0 {
+                *length += 1;
+                fs::create_dir_all(path.parent().unwrap()).unwrap();
+                fs::write(path, vec![b'x'; *length]).unwrap();
+            }
+        }
+    }
+
+    #[test]
+    fn a_clone_that_is_used_again_holds_just_what_the_build_does() {
+        let (home, pool) = (tempfile::tempdir().unwrap(), Pool::default());
+        let built = Confinement {
+            method: &Method::Unconfined,
+            root: home.path().into(),
+            readable: Vec::new(),
+            home: home.path().into(),
+            tools: home.path().into(),
+            variables: Vec::new(),
+        };
+        fs::create_dir(built.tree()).unwrap();
+        let (mut random, mut length) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..200 {
+            disturb(&built.tree(), &mut random, &mut length);
+            let scratch = Scratch::new(&built, &Manifest::new(), &pool).unwrap();
+            assert_eq!(contents(&scratch.tree()), contents(&built.tree()));
+            for folder in [scratch.share(), scratch.confinement.tmp()] {
+                assert_eq!(contents(&folder), []);
+                disturb(&folder, &mut random, &mut length);
+            }
+            disturb(&scratch.tree(), &mut random, &mut length);
+        }
+        assert_eq!(fs::read_dir(home.path().join("scratch")).unwrap().count(), 1);
     }
 }

@@ -1,12 +1,13 @@
 //! Gates 4 and 5: the finding's plan no longer crashes, and nor does any other value at its crossing.
 
 use std::collections::BTreeSet;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::Result;
-use rustc_hash::FxHashMap;
 
-use super::{Subject, Tree, Verifier, risk};
+use super::runs::Search;
+use super::tester::Tester;
+use super::{Depth, Subject, Tree, risk};
 use crate::analysis;
 use crate::c::Program;
 use crate::checks::{Amount, Contracts, Requirement, Shape};
@@ -24,14 +25,6 @@ const REACH: u64 = 1 << 16;
 const LONGEST_QUOTE: usize = 100;
 const MOST_NEW_CALLERS: usize = 8;
 
-/// The attacks that one build has had, since findings share crossings.
-#[derive(Default)]
-pub struct Attacks {
-    variants: FxHashMap<String, Rc<[Run]>>,
-    searches: FxHashMap<String, Rc<(Vec<Crash>, u64)>>,
-    placed: FxHashMap<String, Option<Finding>>,
-}
-
 pub struct Attacked {
     pub replay: Gate,
     pub variants: Gate,
@@ -40,7 +33,21 @@ pub struct Attacked {
     pub survivors: Vec<Crash>,
     pub risk: Option<String>,
     /// For each plan, its replay and its variants.
-    pub runs: Vec<(Run, Rc<[Run]>)>,
+    pub runs: Vec<(Run, Vec<Run>)>,
+}
+
+impl Attacked {
+    pub fn not_run() -> Self {
+        let why = "There is no plan to replay.";
+        Self {
+            replay: Gate::not_run(GateName::Replay, why),
+            variants: Gate::not_run(GateName::Variants, why),
+            is_partial: false,
+            survivors: Vec::new(),
+            risk: None,
+            runs: Vec::new(),
+        }
+    }
 }
 
 /// Whether the crash needs a pointer to memory that is there, which only a check of ownership can tell from the right one.
@@ -98,21 +105,16 @@ pub fn with_saved_lines(tree: &Tree, mut crash: Crash) -> Crash {
     crash
 }
 
-impl Verifier {
-    pub(super) fn attack(&mut self, subject: &Subject, after: &Tree) -> Result<Attacked> {
-        let why = "There is no plan to replay.";
-        let mut attacked = Attacked {
-            replay: Gate::not_run(GateName::Replay, why),
-            variants: Gate::not_run(GateName::Variants, why),
-            is_partial: false,
-            survivors: Vec::new(),
-            risk: None,
-            runs: Vec::new(),
-        };
-        if !subject.is_reproduced() {
-            return Ok(attacked);
-        }
-        self.announce(GateName::Replay, subject);
+impl Tester<'_> {
+    /// `announce` is told of each gate that begins.
+    pub fn attack(
+        &mut self,
+        subject: &Subject,
+        after: &Tree,
+        announce: &dyn Fn(GateName),
+    ) -> Result<Attacked> {
+        let mut attacked = Attacked::not_run();
+        announce(GateName::Replay);
         attacked.replay = Gate::passed(GateName::Replay, "The plan is carried out, and no longer crashes.");
         let (mut replays, mut is_narrowed) = (Vec::new(), false);
         for plan in &subject.plans {
@@ -150,7 +152,7 @@ impl Verifier {
             attacked.replay.detail =
                 "The plan still gets through, with memory that is mapped but wrong.".into();
         }
-        self.announce(GateName::Variants, subject);
+        announce(GateName::Variants);
         self.vary(subject, after, replays, &mut attacked)?;
         Ok(attacked)
     }
@@ -185,7 +187,8 @@ impl Verifier {
     ) -> Result<()> {
         let (mut crashes, mut count) = (Vec::new(), 0);
         for replay in replays {
-            let variants = self.variants(&replay.plan, after)?;
+            let is_skipped = self.depth == Depth::Quick && is_steering(&replay.plan, &subject.finding);
+            let variants = if is_skipped { Vec::new() } else { self.variants(&replay.plan)? };
             let mut known =
                 variants.iter().filter(|it| it.ending == Ending::Crashed).flat_map(|it| &it.crash);
             let has_failed =
@@ -193,10 +196,10 @@ impl Verifier {
             let runs = if has_failed { FURTHER_RUNS } else { MOST_RUNS };
             let search = self.search_around(subject, &replay.plan, after, runs)?;
             let masked = match variants.iter().chain([&replay]).any(|it| !it.refusals.is_empty()) {
-                true => self.with_large_buffers(&replay.plan)?,
-                false => Vec::new(),
+                true if !is_skipped => self.with_large_buffers(&replay.plan)?,
+                _ => Vec::new(),
             };
-            count += (variants.len() + masked.len()) as u64 + search.1;
+            count += (variants.len() + masked.len()) as u64 + search.runs;
             let crashed =
                 variants.iter().chain(&masked).chain([&replay]).filter(|run| run.ending == Ending::Crashed);
             for run in crashed.clone().filter(|run| run.crash.is_none()) {
@@ -205,7 +208,7 @@ impl Verifier {
                     format!("It still crashes: {}", describe(&run.plan, None, after)),
                 );
             }
-            let found = crashed.filter_map(|run| run.crash.as_ref()).chain(&search.0);
+            let found = crashed.filter_map(|run| run.crash.as_ref()).chain(&search.crashes);
             crashes.extend(found.filter(|it| self.is_through(subject, &replay.plan, it, after)).cloned());
             into.runs.push((replay, variants));
         }
@@ -233,18 +236,14 @@ impl Verifier {
         Ok(())
     }
 
-    fn variants(&mut self, plan: &Plan, after: &Tree) -> Result<Rc<[Run]>> {
+    fn variants(&mut self, plan: &Plan) -> Result<Vec<Run>> {
         let mut any_value = plan.clone();
         if let Some(cause) = any_value.alterations.last_mut() {
             (cause.value, cause.second_fetch) = (Value::Null, false);
         }
-        let key = format!("{any_value:?}");
-        if let Some(known) = self.build(after)?.attacks.variants.get(&key) {
-            return Ok(known.clone());
-        }
-        let runs: Rc<[Run]> = self.fuzzer.variants(plan)?.into();
-        self.build(after)?.attacks.variants.insert(key, runs.clone());
-        Ok(runs)
+        let runs =
+            self.runs.variants.once(format!("{any_value:?}"), || Ok(self.fuzzer.variants(plan)?.into()))?;
+        runs.iter().map(|it| self.unhurried(it)).collect()
     }
 
     /// Every call of the crossing in the patched code, since the plan's own may now be the one that is checked.
@@ -254,38 +253,31 @@ impl Verifier {
         plan: &Plan,
         after: &Tree,
         runs: u64,
-    ) -> Result<Rc<(Vec<Crash>, u64)>> {
+    ) -> Result<Arc<Search>> {
+        if self.depth == Depth::Quick {
+            return Ok(Arc::default());
+        }
         let (finding, mut options) = (&subject.finding, Options::around(plan));
-        let is_own = plan.cause().map(|it| &it.function) == finding.entry.as_ref();
-        // The plan may only steer the program to the crossing whose value is at fault.
-        if let Some(aim) = Aim::at(after.now(finding).unwrap_or(finding)).filter(|_| !is_own) {
+        if let Some(aim) =
+            Aim::at(after.now(finding).unwrap_or(finding)).filter(|_| is_steering(plan, finding))
+        {
             (options.aims, options.starts) = (vec![aim], vec![plan.clone()]);
         }
-        (options.runs, options.jobs) = (Some(runs), self.jobs);
-        let key = format!("{options:?}");
-        if let Some(known) = self.build(after)?.attacks.searches.get(&key) {
-            return Ok(known.clone());
-        }
-        // A search refuses a workload that fails, and gate 6 says so better.
-        if self.honest()?.iter().any(|run| run.ending != Ending::Exited(0)) {
-            return Ok(Rc::default());
-        }
-        let campaign = self.fuzzer.search(&options, &mut |_| true)?;
-        self.monitor.check()?;
-        let found = Rc::new((campaign.crashes, campaign.runs));
-        self.build(after)?.attacks.searches.insert(key, found.clone());
-        Ok(found)
+        // A search takes in the call's result and all its arguments anyway, so those share one.
+        options.aims.iter_mut().for_each(|aim| _ = aim.path.take_if(|it| is_whole_value(it)));
+        self.search(&options, runs)
     }
 
-    fn place(&mut self, crash: &Crash, after: &Tree) -> Option<Finding> {
+    fn place(&self, crash: &Crash, after: &Tree) -> Option<Finding> {
         let analyse = || {
-            analysis::findings(&after.program, &after.policy, &[with_saved_lines(after, crash.clone())]).pop()
+            Ok(analysis::findings(&after.program, &after.policy, &[with_saved_lines(after, crash.clone())])
+                .pop())
         };
-        self.built.as_mut()?.attacks.placed.entry(crash.origin.clone()).or_insert_with(analyse).clone()
+        self.runs.placed.once(crash.origin.clone(), analyse).ok()?
     }
 
     /// Whether the crash comes of the subject's value, and not of another call's. In doubt it does.
-    fn is_through(&mut self, subject: &Subject, plan: &Plan, crash: &Crash, after: &Tree) -> bool {
+    fn is_through(&self, subject: &Subject, plan: &Plan, crash: &Crash, after: &Tree) -> bool {
         let (Some(injection), Some(placed)) = (&crash.injection, self.place(crash, after)) else {
             return true;
         };
@@ -314,16 +306,23 @@ impl Verifier {
 
     /// Whether the patch has written the line.
     fn is_new_line(&self, place: &Place, after: &Tree) -> bool {
-        let texts = self
-            .before
-            .as_ref()
-            .and_then(|it| it.program.text(&place.file))
-            .zip(after.program.text(&place.file));
+        let texts =
+            self.before.and_then(|it| it.program.text(&place.file)).zip(after.program.text(&place.file));
         texts.is_some_and(|(old, new)| {
             let line = new.split(|&it| it == b'\n').nth(place.line as usize - 1).unwrap_or_default();
             !old.split(|&it| it == b'\n').any(|it| it.trim_ascii() == line.trim_ascii())
         })
     }
+}
+
+/// Whether the plan only steers the program to the crossing whose value is at fault.
+fn is_steering(plan: &Plan, finding: &Finding) -> bool {
+    plan.cause().map(|it| &it.function) != finding.entry.as_ref()
+}
+
+/// Whether an alteration's path is `result`, or an argument such as `arg2`.
+fn is_whole_value(path: &str) -> bool {
+    path == "result" || path.strip_prefix("arg").is_some_and(|it| it.parse::<u32>().is_ok())
 }
 
 /// Whether the crash is a risk that a narrowed patch leaves. Its lines are those of `tree`.

@@ -4,7 +4,7 @@
 //! `reproduce`, `placement`, `build`, `attack` (replay and variants), `workload` and `regressions`.
 //! `behaviour` is what workloads are compared by. `refusal` and `cost` judge a guard itself, for `regressions`.
 //! `upset` tries a boundary layer on honest work. `risk` says what a `narrowed` patch leaves.
-//! `runs` sees to it that one build makes no run twice.
+//! A `tester` makes the attacks, and `runs` sees to it that one build makes none twice. A `test_run` goes on beside them.
 //! `record` keeps a verdict while the guarded code and its `surroundings` stay as they are.
 //! `diff`, `diff_syntax` and `diff_names` read a patch.
 
@@ -24,6 +24,8 @@ mod reproduce;
 mod risk;
 mod runs;
 mod surroundings;
+mod test_run;
+mod tester;
 mod unpatched;
 mod upset;
 mod workload;
@@ -36,12 +38,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use self::attack::Attacks;
+use self::attack::Attacked;
 pub use self::attack::is_mapped_but_wrong;
 use self::behaviour::{Behaviour, Tests};
 pub use self::diff::read_patch;
 use self::facts::Facts;
 use self::runs::Runs;
+use self::test_run::TestRun;
 use self::unpatched::Unpatched;
 pub use self::upset::Upset;
 use crate::c::Program;
@@ -70,6 +73,17 @@ pub struct Subject {
     reproduce: Gate,
 }
 
+/// How much of the gates is run. Only a `Final` verdict may be shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Depth {
+    /// The finding's own plans, with other values at the same call. That is enough to choose a patch.
+    Quick,
+    /// Also the search of each call of the crossing, which can take thousands of runs.
+    Searched,
+    /// Also the project's tests.
+    Final,
+}
+
 pub struct Judgement {
     pub verdict: Verdict,
     pub gates: Vec<Gate>,
@@ -81,23 +95,25 @@ pub struct Judgement {
 
 /// Runs the gates, in one confined copy of the project.
 pub struct Verifier {
+    /// Declared first, so that its tests end before `fuzzer` lets go of the copy.
+    built: Option<Built>,
     fuzzer: Fuzzer,
     root: PathBuf,
     monitor: Monitor,
     /// `None` where the tree is judged as it stands.
-    before: Option<Tree>,
+    before: Option<Arc<Tree>>,
     unpatched: Unpatched,
-    built: Option<Built>,
     /// Where several findings take turns, the gates are only details of the progress.
     turn: Option<Turn>,
-    /// How many runs a search makes at once.
-    jobs: usize,
+    /// How many runs are made at once, if that has been decided.
+    jobs: Option<usize>,
     /// The tests have outlasted the time that a boundary layer waits for them.
     has_slow_tests: bool,
     /// The sanitizer settings of the tree that was judged last, with its key.
     settings: Option<(String, facts::Tally)>,
 }
 
+#[derive(Clone, Copy)]
 struct Turn {
     stage: &'static str,
     index: usize,
@@ -108,12 +124,12 @@ struct Turn {
 struct Built {
     key: String,
     build: Build,
-    attacks: Attacks,
     runs: Runs,
     /// Whether it compiles a file, for those that were asked about.
     compiled: RefCell<BTreeMap<String, bool>>,
     workloads: Option<Gate>,
     tests: Option<Option<Tests>>,
+    test_run: Option<TestRun>,
 }
 
 impl Tree {
@@ -179,7 +195,7 @@ impl Verifier {
         if verifier.unpatched.facts.is_none() {
             verifier.gather_facts(&before)?;
         }
-        Ok(Self { before: Some(before), ..verifier })
+        Ok(Self { before: Some(before.into()), ..verifier })
     }
 
     /// A verifier for a tree that may have been patched already. What was true before is what `remember` has stored.
@@ -199,7 +215,7 @@ impl Verifier {
             unpatched,
             built: None,
             turn: None,
-            jobs: rayon::current_num_threads(),
+            jobs: None,
             has_slow_tests: false,
             settings: None,
         })
@@ -245,15 +261,6 @@ impl Verifier {
         }
     }
 
-    /// `None` is one for each core.
-    pub fn set_jobs(&mut self, jobs: Option<usize>) {
-        self.jobs = jobs.unwrap_or_else(rayon::current_num_threads);
-    }
-
-    pub fn jobs(&self) -> usize {
-        self.jobs
-    }
-
     /// Says for the progress that `index` of `count` findings are through `stage`.
     pub fn set_turn(&mut self, stage: &'static str, index: usize, count: usize) {
         self.turn = (count > 1).then_some(Turn { stage, index, count });
@@ -276,11 +283,11 @@ impl Verifier {
             self.built = Some(Built {
                 key,
                 build,
-                attacks: Attacks::default(),
                 runs: Runs::default(),
                 compiled: RefCell::default(),
                 workloads: None,
                 tests: None,
+                test_run: None,
             });
         }
         Ok(self.built.as_mut().expect("it was just set"))
@@ -297,7 +304,8 @@ impl Verifier {
     /// A campaign on `tree`. Its crashes have the lines that their code has on disk, as stored ones do.
     pub fn search(&mut self, tree: &Tree, options: &Options) -> Result<Vec<Crash>> {
         self.build(tree)?.build.ensure_succeeded()?;
-        let campaign = self.fuzzer.search(options, &mut |_| true)?;
+        let options = Options { jobs: self.jobs(tree)?, ..options.clone() };
+        let campaign = self.fuzzer.search(&options, &mut |_| true)?;
         self.monitor.check()?;
         Ok(campaign.crashes.into_iter().map(|crash| attack::with_saved_lines(tree, crash)).collect())
     }
@@ -310,16 +318,16 @@ impl Verifier {
             && self.workload_gate(tree, with_tests)?.status != GateStatus::Failed)
     }
 
-    /// Without `is_final` the project's tests are put off, and the verdict is the one that they would leave.
-    pub fn judge(&mut self, subject: &Subject, after: &Tree, is_final: bool) -> Result<Judgement> {
+    /// The verdict is the one that what `depth` leaves out would leave if it passed.
+    pub fn judge(&mut self, subject: &Subject, after: &Tree, depth: Depth) -> Result<Judgement> {
         let mut judgement = Judgement {
             verdict: Verdict::Unverified,
             gates: vec![subject.reproduce.clone()],
             survivors: Vec::new(),
             risk: None,
         };
-        let _span = tracing::info_span!("gates", id = subject.finding.id, is_final).entered();
-        let is_replay_partial = self.run_gates(subject, after, is_final, &mut judgement)?;
+        let _span = tracing::info_span!("gates", id = subject.finding.id, ?depth).entered();
+        let is_replay_partial = self.run_gates(subject, after, depth, &mut judgement)?;
         for name in GateName::ALL.into_iter().skip(judgement.gates.len()) {
             judgement.gates.push(Gate::not_run(name, "An earlier gate failed."));
         }
@@ -345,16 +353,12 @@ impl Verifier {
         &mut self,
         subject: &Subject,
         after: &Tree,
-        is_final: bool,
+        depth: Depth,
         into: &mut Judgement,
     ) -> Result<bool> {
         let files = self.files_of(subject, after);
         self.announce(GateName::Placement, subject);
-        let key = after.key();
-        self.settings.take_if(|it| it.0 != key);
-        let (_, settings) = self.settings.get_or_insert_with(|| (key, placement::sanitizer_settings(after)));
-        let (before, facts) = (self.before.as_ref(), self.unpatched.facts.as_ref());
-        into.gates.push(placement::gate(before, facts, subject, (after, settings)));
+        into.gates.push(self.placement_gate(subject, after));
         if into.failure().is_some() {
             return Ok(false);
         }
@@ -363,7 +367,13 @@ impl Verifier {
         if self.build(after)?.build.failure.is_some() {
             return Ok(false);
         }
-        let attacked = self.attack(subject, after)?;
+        let (monitor, turn, is_final) = (self.monitor.clone(), self.turn, depth == Depth::Final);
+        let attacked = match subject.is_reproduced() {
+            true => self
+                .tester(after, depth)?
+                .attack(subject, after, &|it| announce(&monitor, turn, it, subject))?,
+            false => Attacked::not_run(),
+        };
         into.gates.extend([attacked.replay.clone(), attacked.variants.clone()]);
         self.announce(GateName::Workload, subject);
         let is_alive = into.failure().is_none();
@@ -375,11 +385,18 @@ impl Verifier {
             });
         }
         self.announce(GateName::Regressions, subject);
-        into.gates.push(self.regressions_gate(subject, after, &files, &attacked)?);
+        into.gates.push(self.regressions_gate(subject, after, &files, (&attacked, depth))?);
         let is_refused = !attacked.runs.is_empty() && attacked.runs.iter().all(|it| it.0.is_refused_by_layer);
         let risk = attacked.risk.or_else(|| risk::of_source(after.now(&subject.finding)?, is_refused));
         (into.survivors, into.risk) = (attacked.survivors, risk);
         Ok(attacked.is_partial)
+    }
+
+    pub fn placement_gate(&mut self, subject: &Subject, after: &Tree) -> Gate {
+        let key = after.key();
+        self.settings.take_if(|it| it.0 != key);
+        let (_, settings) = self.settings.get_or_insert_with(|| (key, placement::sanitizer_settings(after)));
+        placement::gate(self.before.as_deref(), self.unpatched.facts.as_ref(), subject, (after, settings))
     }
 
     /// The files that count as changed by the subject's patch.
@@ -395,14 +412,18 @@ impl Verifier {
     }
 
     fn announce(&self, gate: GateName, subject: &Subject) {
-        let (id, step) =
-            (&subject.finding.id, format!("gate {} of {}, {gate}", gate as usize + 1, GateName::ALL.len()));
-        match self.turn {
-            None => self.monitor.stage(&format!("{id}: {step}")),
-            Some(Turn { stage, index, count }) => {
-                let detail = format!("{} of {count}, {id}, {step}", count.min(index + 1));
-                self.monitor.report(stage, detail, Some(index as f32 / count as f32));
-            }
+        announce(&self.monitor, self.turn, gate, subject);
+    }
+}
+
+fn announce(monitor: &Monitor, turn: Option<Turn>, gate: GateName, subject: &Subject) {
+    let (id, step) =
+        (&subject.finding.id, format!("gate {} of {}, {gate}", gate as usize + 1, GateName::ALL.len()));
+    match turn {
+        None => monitor.stage(&format!("{id}: {step}")),
+        Some(Turn { stage, index, count }) => {
+            let detail = format!("{} of {count}, {id}, {step}", count.min(index + 1));
+            monitor.report(stage, detail, Some(index as f32 / count as f32));
         }
     }
 }

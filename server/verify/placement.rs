@@ -9,7 +9,7 @@ use super::facts::{self, Facts, Tally};
 use super::{Subject, Tree};
 use crate::finding::{FileChange, Finding, Gate, GateName};
 use crate::paths::{self, base_name, folder_of};
-use crate::repair;
+use crate::{repair, runner};
 
 const NAME: GateName = GateName::Placement;
 
@@ -75,7 +75,7 @@ pub fn gate(
 fn is_vendoring(change: &FileChange) -> bool {
     (change.file.ends_with(".h") && repair::is_header(&change.after()))
         || (change.before.is_none() && repair::is_owner_header(&change.file, &change.after()))
-        || repair::listing::is_addition(change)
+        || runner::lists::is_addition(change)
 }
 
 /// Whether the file is part of a layer that is just as civguard generates it from its contracts.

@@ -3,21 +3,62 @@
 use anyhow::Result;
 use bstr::ByteSlice;
 
+use super::attack::Attacked;
 use super::behaviour::Mask;
-use super::{Tree, Verifier};
+use super::tester::Tester;
+use super::{Subject, Tree};
 use crate::c::{ExprId, ExprKind, Function, StmtKind};
-use crate::finding::Finding;
 use crate::finding::plan::Alteration;
+use crate::finding::{Finding, Gate, GateName};
 use crate::fuzz::{Ending, Plan, Run, Value};
 
-impl Verifier {
-    /// What is wrong with the run of an attack that no longer crashes, as the end of a sentence on the failure path.
-    pub(super) fn harm(
+const NAME: GateName = GateName::Regressions;
+
+impl Tester<'_> {
+    /// Gate 7, if the runs of the failure path keep it from passing.
+    pub fn failure_path(
         &mut self,
-        run: &Run,
-        finding: &Finding,
+        subject: &Subject,
         after: &Tree,
-    ) -> Result<Option<&'static str>> {
+        attacked: &Attacked,
+    ) -> Result<Option<Gate>> {
+        let failed = |detail| Ok(Some(Gate::failed(NAME, detail)));
+        let action = after.policy.fix.on_failure.as_deref().unwrap_or_default();
+        let may_abort = ["abort", "assert", "trap"].iter().any(|word| action.to_lowercase().contains(word));
+        for (replay, variants) in &attacked.runs {
+            let refused = variants.iter().filter(|run| !run.refusals.is_empty());
+            for run in [replay].into_iter().chain(refused) {
+                let fault = match run.ending {
+                    Ending::Hung => "hangs",
+                    Ending::Aborted if !may_abort => {
+                        "aborts, which the policy's `on_failure` does not ask for,"
+                    }
+                    _ => continue,
+                };
+                return failed(format!("The program {fault} when {}.", run.plan));
+            }
+            let other =
+                variants.iter().filter(|_| replay.refusals.is_empty()).find(|it| !it.refusals.is_empty());
+            for run in [replay].into_iter().chain(other) {
+                if let Some(harm) = self.harm(run, &subject.finding, after)? {
+                    return failed(format!("The failure path {harm} when {}.", run.plan));
+                }
+            }
+            match self.leak(replay, variants)? {
+                None => {
+                    return Ok(Some(Gate::not_run(NAME, "LeakSanitizer cannot run here; it needs ptrace.")));
+                }
+                Some(0) => {}
+                Some(bytes) => {
+                    return failed(format!("The failure path leaks {bytes} bytes when {}.", replay.plan));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// What is wrong with the run of an attack that no longer crashes, as the end of a sentence on the failure path.
+    fn harm(&mut self, run: &Run, finding: &Finding, after: &Tree) -> Result<Option<&'static str>> {
         let (Some((cause, openers)), Ending::Exited(status)) =
             (run.plan.alterations.split_last(), run.ending)
         else {
@@ -47,7 +88,7 @@ impl Verifier {
     }
 
     /// The bytes that are lost because the value is refused.
-    pub(super) fn leak(&mut self, replay: &Run, variants: &[Run]) -> Result<Option<u64>> {
+    fn leak(&mut self, replay: &Run, variants: &[Run]) -> Result<Option<u64>> {
         let is_refusal = |run: &&Run| matches!(run.ending, Ending::Exited(_));
         let run = Some(replay)
             .filter(is_refusal)

@@ -4,9 +4,8 @@ use anyhow::Result;
 
 use super::attack::Attacked;
 use super::facts::{self, Tally};
-use super::{Subject, Tree, Verifier, cost};
+use super::{Depth, Subject, Tree, Verifier, cost};
 use crate::finding::{Evidence, Finding, Gate, GateName, Place, Status};
-use crate::fuzz::Ending;
 
 const NAME: GateName = GateName::Regressions;
 
@@ -53,7 +52,7 @@ impl Verifier {
         subject: &Subject,
         after: &Tree,
         files: &[String],
-        attacked: &Attacked,
+        (attacked, depth): (&Attacked, Depth),
     ) -> Result<Gate> {
         if let Some(detail) = self.new_finding(after, Some(files)) {
             return Ok(Gate::failed(NAME, detail));
@@ -63,37 +62,10 @@ impl Verifier {
             return Ok(Gate::failed(NAME, format!("A loop has the guard at {place} {}.", cost::FAULT)));
         }
         let is_known = self.unpatched.facts.is_some();
-        let action = after.policy.fix.on_failure.as_deref().unwrap_or_default();
-        let may_abort = ["abort", "assert", "trap"].iter().any(|word| action.to_lowercase().contains(word));
-        for (replay, variants) in &attacked.runs {
-            let refused = variants.iter().filter(|run| !run.refusals.is_empty());
-            for run in [replay].into_iter().chain(refused) {
-                let fault = match run.ending {
-                    Ending::Hung if self.fuzzer.replay(&run.plan)?.ending == Ending::Hung => "hangs",
-                    Ending::Aborted if !may_abort => {
-                        "aborts, which the policy's `on_failure` does not ask for,"
-                    }
-                    _ => continue,
-                };
-                return Ok(Gate::failed(NAME, format!("The program {fault} when {}.", run.plan)));
-            }
-            let other =
-                variants.iter().filter(|_| replay.refusals.is_empty()).find(|it| !it.refusals.is_empty());
-            for run in [replay].into_iter().chain(other) {
-                if let Some(harm) = self.harm(run, &subject.finding, after)? {
-                    return Ok(Gate::failed(NAME, format!("The failure path {harm} when {}.", run.plan)));
-                }
-            }
-            match self.leak(replay, variants)? {
-                None => return Ok(Gate::not_run(NAME, "LeakSanitizer cannot run here; it needs ptrace.")),
-                Some(0) => {}
-                Some(bytes) => {
-                    return Ok(Gate::failed(
-                        NAME,
-                        format!("The failure path leaks {bytes} bytes when {}.", replay.plan),
-                    ));
-                }
-            }
+        if !attacked.runs.is_empty()
+            && let Some(gate) = self.tester(after, depth)?.failure_path(subject, after, attacked)?
+        {
+            return Ok(gate);
         }
         if let Some((Place { file, line, .. }, _)) =
             now.and_then(|it| it.static_gap.as_ref()).filter(|_| !attacked.runs.is_empty())

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::attack::with_saved_lines;
-use super::{Subject, Tree, Unpatched, Verifier};
+use super::{Depth, Subject, Tree, Unpatched, Verifier};
 use crate::analysis;
 use crate::finding::{Crash, Evidence, Finding, Gate, GateName, Status};
 use crate::fuzz::{Aim, Ending, Options, Plan};
@@ -22,6 +22,14 @@ impl Verifier {
         crashes: &[Crash],
         is_chosen: bool,
     ) -> Result<Vec<Subject>> {
+        if let Some(before) = self.before.clone() {
+            let own = findings.iter().flat_map(|finding| {
+                crashes.iter().filter(|it| finding.origins.contains(&it.origin)).take(MOST_PLANS)
+            });
+            let unknown = own.filter(|it| self.unpatched.plan(it).is_none());
+            let plans = Vec::from_iter(unknown.filter_map(|it| Some(&it.injection.as_ref()?.plan)));
+            self.spread("Replaying the crashes", &before, &plans, |tester, plan| tester.run(plan).map(drop))?;
+        }
         let each = findings.iter().enumerate().map(|(index, finding)| {
             self.set_turn("Reproducing", index, findings.len());
             self.subject(finding, crashes, is_chosen)
@@ -119,13 +127,13 @@ impl Verifier {
     pub fn replayed(&mut self, subject: &Subject, tree: &Tree) -> Result<Option<Finding>> {
         let Some(plan) = subject.plans.first() else { return Ok(None) };
         self.build(tree)?.build.ensure_succeeded()?;
-        let crash = self.fuzzer.replay(plan)?.crash.map(|it| with_saved_lines(tree, it));
+        let crash = self.tester(tree, Depth::Quick)?.run(plan)?.crash.map(|it| with_saved_lines(tree, it));
         Ok(analysis::findings(&tree.program, &tree.policy, crash.as_slice()).pop())
     }
 
     fn crashes(&mut self, before: &Tree, plan: &Plan) -> Result<bool> {
         self.build(before)?.build.ensure_succeeded()?;
-        Ok(self.fuzzer.replay(plan)?.ending == Ending::Crashed)
+        Ok(self.tester(before, Depth::Quick)?.run(plan)?.ending == Ending::Crashed)
     }
 
     /// Attacks what the report says was altered, or else the finding's crossing, until the same site is hit.
@@ -145,7 +153,9 @@ impl Verifier {
         let altered = crash.crossings.iter().filter(|it| !it.alterations.is_empty());
         let openers = altered.map(|it| Aim { function: it.function.clone(), ..Aim::default() });
         let aims = Aim::at(finding).into_iter().chain(openers).collect();
-        let options = Options { runs: Some(MOST_RUNS), is_systematic: true, aims, ..Options::default() };
+        let jobs = self.jobs(before)?;
+        let options =
+            Options { runs: Some(MOST_RUNS), is_systematic: true, aims, jobs, ..Options::default() };
         let mut plan = None;
         self.fuzzer.search(&options, &mut |own| {
             plan = plan

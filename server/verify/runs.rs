@@ -1,57 +1,69 @@
-//! The runs that one build has had. Findings share plans, and a patch that is the last is judged twice.
+//! The runs that one build has had. Findings share plans and crossings, and a patch is judged more than once.
 
-use std::rc::Rc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
-use super::Verifier;
-use crate::fuzz::{Ending, Fuzzer, Plan, Run};
+use crate::finding::{Crash, Finding};
+use crate::fuzz::{Fuzzer, Plan, Run};
 
-/// Each table goes by a plan's text.
+/// Each table goes by the text of a plan, or of a search's options.
 #[derive(Default)]
 pub struct Runs {
-    honest: FxHashMap<String, Rc<[Run]>>,
-    replays: FxHashMap<String, Run>,
-    large_buffers: FxHashMap<String, Vec<Run>>,
-    leaks: FxHashMap<String, Option<u64>>,
+    honest: Table<Arc<[Run]>>,
+    replays: Table<Run>,
+    /// The replays of runs that have hung.
+    pub second_tries: Table<Run>,
+    pub variants: Table<Arc<[Run]>>,
+    pub large_buffers: Table<Vec<Run>>,
+    pub leaks: Table<Option<u64>>,
+    pub searches: Table<Arc<Search>>,
+    /// The finding that each crash gives, by its origin.
+    pub placed: Table<Option<Finding>>,
 }
 
-impl Verifier {
-    fn once<T: Clone>(
-        &mut self,
-        table: fn(&mut Runs) -> &mut FxHashMap<String, T>,
-        key: String,
-        run: impl FnOnce(&mut Fuzzer) -> Result<T>,
-    ) -> Result<T> {
-        let table = table(&mut self.built.as_mut().expect("a tree is built before it is run").runs);
-        if let Some(known) = table.get(&key) {
-            return Ok(known.clone());
+#[derive(Default)]
+pub struct Search {
+    pub crashes: Vec<Crash>,
+    pub runs: u64,
+}
+
+/// Results that threads share. One that asks for a result which another is making waits for it.
+pub struct Table<T>(Mutex<FxHashMap<String, Arc<Mutex<Option<T>>>>>);
+
+impl<T> Default for Table<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl<T: Clone> Table<T> {
+    pub fn once(&self, key: String, make: impl FnOnce() -> Result<T>) -> Result<T> {
+        let cell = lock(&self.0).entry(key).or_default().clone();
+        let mut cell = lock(&cell);
+        match &*cell {
+            Some(known) => Ok(known.clone()),
+            None => Ok(cell.insert(make()?).clone()),
         }
-        Ok(table.entry(key).or_insert(run(&mut self.fuzzer)?).clone())
     }
 
-    pub(super) fn honest(&mut self) -> Result<Rc<[Run]>> {
-        self.once(|it| &mut it.honest, String::new(), |it| Ok(it.honest()?.into()))
+    pub fn get(&self, key: &str) -> Option<T> {
+        let cell = lock(&self.0).get(key)?.clone();
+        lock(&cell).clone()
+    }
+}
+
+impl Runs {
+    pub fn honest(&self, fuzzer: &mut Fuzzer) -> Result<Arc<[Run]>> {
+        self.honest.once(String::new(), || Ok(fuzzer.honest()?.into()))
     }
 
-    pub(super) fn run(&mut self, plan: &Plan) -> Result<Run> {
-        self.once(
-            |it| &mut it.replays,
-            format!("{plan:?}"),
-            |fuzzer| {
-                let run = fuzzer.replay(plan)?;
-                // A loaded machine must not pass for a hang.
-                if run.ending == Ending::Hung { fuzzer.replay(plan) } else { Ok(run) }
-            },
-        )
-    }
-
-    pub(super) fn with_large_buffers(&mut self, plan: &Plan) -> Result<Vec<Run>> {
-        self.once(|it| &mut it.large_buffers, format!("{plan:?}"), |it| it.with_large_buffers(plan))
-    }
-
-    pub(super) fn leaked(&mut self, plan: &Plan) -> Result<Option<u64>> {
-        self.once(|it| &mut it.leaks, format!("{plan:?}"), |it| it.leaked(plan))
+    pub fn replay(&self, fuzzer: &mut Fuzzer, plan: &Plan) -> Result<Run> {
+        self.replays.once(format!("{plan:?}"), || fuzzer.replay(plan))
     }
 }

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::behaviour::Tests;
-use super::{Tree, Verifier};
+use super::{Depth, Subject, Tree, Verifier};
 use crate::policy::Compartment;
 use crate::repair::layer::{BuildFacts, Generator};
-use crate::runner::{Ending, Job, Scratch};
 
 /// Tests that take longer, or longer than a workload may, are slow.
-const QUICK_TESTS: Duration = Duration::from_secs(10);
+const QUICK_TESTS: Duration = Duration::from_secs(5);
+/// Other work is done beside tests that take longer.
+const INSTANT_TESTS: Duration = Duration::from_secs(1);
 
 pub struct Upset {
     /// As the gate that failed puts it.
@@ -24,14 +24,20 @@ pub struct Upset {
 
 impl Verifier {
     /// `None` if `tree` builds, and does its honest work as before. Unless it `is_patient`, slow tests are left to
-    /// the run that the whole patch gets anyway.
-    pub fn upset(&mut self, tree: &Tree, is_patient: bool) -> Result<Option<Upset>> {
+    /// the run that the whole patch gets anyway. `next` will be judged on `tree` if it is kept, and are attacked while
+    /// the tests run.
+    pub fn upset(
+        &mut self,
+        tree: &Tree,
+        is_patient: bool,
+        next: &[(&Subject, Depth)],
+    ) -> Result<Option<Upset>> {
         let build = self.build_gate(tree, &[])?;
         if build.has_failed() {
             return Ok(Some(Upset { detail: build.detail, output: Vec::new(), refusers: Vec::new() }));
         }
         let is_in_tests = !self.workload_gate(tree, false)?.has_failed();
-        if is_in_tests && !is_patient && !self.try_tests(tree)? {
+        if is_in_tests && !is_patient && !self.try_tests(tree, next)? {
             return Ok(None);
         }
         let gate = self.workload_gate(tree, true)?;
@@ -55,14 +61,16 @@ impl Verifier {
     }
 
     /// Runs the tests if they are quick, and returns whether they were.
-    fn try_tests(&mut self, tree: &Tree) -> Result<bool> {
-        if !self.has_slow_tests && self.build(tree)?.tests.is_none() {
-            self.monitor.stage("Running the project's tests");
-            let timeout = tree.policy.run.timeout().min(QUICK_TESTS);
-            let run = |(scratch, job): (Scratch, Job)| scratch.run(&Job { timeout, ..job }, &self.monitor);
-            let output = self.fuzzer.tests()?.map(run).transpose()?;
-            self.has_slow_tests = output.as_ref().is_some_and(|it| it.ending == Ending::TimedOut);
-            self.build(tree)?.tests = (!self.has_slow_tests).then(|| output.map(Tests::of));
+    fn try_tests(&mut self, tree: &Tree, next: &[(&Subject, Depth)]) -> Result<bool> {
+        if self.has_slow_tests {
+            return Ok(false);
+        }
+        let (limit, is_alone) = (tree.policy.run.timeout().min(QUICK_TESTS), self.jobs(tree)? == 1);
+        self.start_tests(tree)?;
+        if !self.await_tests(limit.min(INSTANT_TESTS), true)? {
+            self.attack_all("Attacking the layer", next, tree)?;
+            self.has_slow_tests = !self.await_tests(limit, is_alone)?;
+            self.build(tree)?.test_run.take_if(|_| is_alone);
         }
         Ok(!self.has_slow_tests)
     }

@@ -1,9 +1,11 @@
 //! Gate 6: honest work is done as before, trips no guard, and passes the project's tests.
 
+use std::time::Duration;
+
 use anyhow::Result;
 
 use super::behaviour::{Difference, Tests, ending};
-use super::{Subject, Tree, Unpatched, Verifier, cost};
+use super::{Tree, Unpatched, Verifier, cost};
 use crate::finding::{Frame, Gate, GateName};
 use crate::fuzz::Ending;
 
@@ -19,6 +21,7 @@ impl Verifier {
         if gate.has_failed() || !with_tests {
             return Ok(gate);
         }
+        self.await_tests(Duration::MAX, false)?;
         let tests = match self.build(tree)?.tests.clone() {
             Some(tests) => tests,
             None => self.run_tests()?,
@@ -46,33 +49,6 @@ impl Verifier {
         Ok(Gate { detail: format!("{} {word}", gate.detail).trim().into(), ..gate })
     }
 
-    /// Runs the tests of a sound `tree`, and meanwhile the attacks that its final judgements will ask for.
-    pub fn test_while_attacking(&mut self, tree: &Tree, subjects: &[&Subject]) -> Result<()> {
-        // A server's tests and its workloads may want the same port.
-        let is_parallel = self.jobs > 1 && tree.policy.run.start.is_none();
-        if !is_parallel || subjects.is_empty() || self.build(tree)?.tests.is_some() {
-            return Ok(());
-        }
-        let (Some((scratch, job)), monitor) = (self.fuzzer.tests()?, self.monitor.clone()) else {
-            return Ok(());
-        };
-        let output = std::thread::scope(|scope| {
-            let tests = scope.spawn(move || scratch.run(&job, &monitor));
-            for (index, subject) in subjects.iter().enumerate() {
-                self.set_turn("Attacking the whole patch", index, subjects.len());
-                self.judge(subject, tree, false)?;
-            }
-            self.monitor.stage("Running the project's tests");
-            tests.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        })?;
-        // A new failure may come of the load, so the gate then runs the tests again on their own.
-        let (tests, known) = (Tests::of(output), self.unpatched.tests.as_ref());
-        if tests.have_passed || known.is_some_and(|it| !it.have_passed && tests.new_failure(it).is_none()) {
-            self.build(tree)?.tests = Some(Some(tests));
-        }
-        Ok(())
-    }
-
     fn run_tests(&mut self) -> Result<Option<Tests>> {
         self.monitor.stage("Running the project's tests");
         Ok(self.fuzzer.test()?.map(Tests::of))
@@ -81,7 +57,8 @@ impl Verifier {
     /// Asked for only when a test has failed, since it takes two more builds.
     fn tests_before(&mut self, tree: &Tree) -> Result<Option<Tests>> {
         let old = || Some(Tree { overlay: Unpatched::sources(&self.fuzzer)?, ..tree.clone() });
-        if let Some(before) = self.before.clone().or_else(old).filter(|_| self.unpatched.tests.is_none())
+        if let Some(before) =
+            self.before.as_deref().cloned().or_else(old).filter(|_| self.unpatched.tests.is_none())
             && self.build(&before)?.build.failure.is_none()
         {
             self.unpatched.tests = self.run_tests()?;

@@ -1,7 +1,9 @@
-//! Patches in different functions share an analysis and a build.
+//! Patches for different values share an analysis and a build.
+
+use bstr::ByteSlice;
 
 use super::{APP, Fuzzed, verdict};
-use crate::support::{Project, Ran};
+use crate::support::{Project, Ran, repository};
 
 /// A function for each array, which indexes it with what the library gives.
 fn program(arrays: &[&str]) -> String {
@@ -69,10 +71,79 @@ fn the_built_copy_outlives_a_trial_of_another_makefile() {
     let project = Project::copy_of("tests/e2e/verify/small");
     project.write(APP, format!("#include \"../lib/pix.h\"\n{}", program(&["table"])));
     project.write("Makefile.am", "app_SOURCES = src/app.c\n");
-    project.write("Makefile", project.read("Makefile") + "\t! grep civguard Makefile.am\n");
+    project.write("Makefile", project.read("Makefile") + "Makefile: Makefile.am\n\t! grep civguard $<\n");
     let ran = fix(&Fuzzed::of(project, &["--runs", "60"]), "1");
     assert!(ran.stderr.contains("the build fails once `Makefile.am` lists"), "{ran:?}");
     assert_eq!(verdicts(&ran), ["closed"], "{ran:?}");
     // One build is of the guard, and one of the list.
     assert_eq!(ran.stderr.matches("changed_files").count(), 2, "{ran:?}");
+    assert!(ran.stderr.contains("changed_files=1}"), "the list is tried in the built copy: {ran:?}");
+}
+
+#[test]
+fn the_crossings_of_one_function_take_one_build() {
+    let uses = "    n = pix_index();\n    printf(\"%d\\n\", table[n]);\n".repeat(3);
+    let code = format!("char table[16];\nint main(void)\n{{\n    int n;\n{uses}    return 0;\n}}\n");
+    let ran = fix(&Fuzzed::small(&code, &[]), "4");
+    assert_eq!(verdicts(&ran), ["closed"; 3], "{ran:?}");
+    assert_eq!(ran.stderr.matches("changed_files").count(), 1, "{ran:?}");
+}
+
+/// A call's result gets a variable before it is checked, and a body without braces gets them.
+#[test]
+fn patches_in_one_function_share_no_variable_and_no_brace() {
+    let code = r#"#include "../lib/pix.h"
+#include "civguard.h"
+char table[16];
+int main(int count, char **words)
+{
+    int a = pix_index(), b = pix_index();
+    printf("%d\n", table[pix_index()]);
+    printf("%d\n", table[pix_index()]);
+    if (count > 1)
+        printf("%d %d\n", table[a], table[b]);
+    return !words;
+}
+"#;
+    let project = Project::copy_of("tests/e2e/verify/small");
+    project.write(APP, code);
+    project.write("src/civguard.h", std::fs::read(repository("snippets/civguard.h")).unwrap());
+    let ran = project.civguard(&["fix", "--all", "--no-verify", "--apply"]);
+    let fixed = project.read(APP);
+    assert_eq!((fixed.matches("is_in_domain").count(), project.findings().len()), (4, 0), "{fixed}{ran:?}");
+    let compiled = project.exec("cc", &["-fsyntax-only", "-Wshadow", "-Werror", APP]);
+    assert_eq!(compiled.status, Some(0), "{fixed}{compiled:?}");
+}
+
+/// The second turn uses the value in a way that static analysis does not follow, and the plan attacks the first.
+#[test]
+fn a_crash_at_another_call_of_the_crossing_is_found_before_the_verdict() {
+    let code = r#"char table[16], other[8], text[16];
+int main(void)
+{
+    for (int turn = 0; turn < 2; turn++) {
+        int n = pix_index();
+        if (turn == 0)
+            printf("%d\n", table[n]);
+        else if (sprintf(text, "%d", n))
+            printf("%d\n", other[strspn(text, "0123456789") * 2]);
+    }
+    return 0;
+}
+"#;
+    let fuzzed = Fuzzed::small(code, &[]);
+    for (file, text) in fuzzed.project.files() {
+        if file.starts_with(".civguard/findings") && text.contains_str(r#""call": 2"#) {
+            std::fs::remove_file(fuzzed.project.root().join(file)).unwrap();
+        }
+    }
+    let mut command =
+        fuzzed.command(&["fix", "--all", "--no-layer", "--time", "0", "--at", "site", "--format", "json"]);
+    let ran = Ran::from(command.env("CIVGUARD_LOG", "civguard::fix=info").output().unwrap());
+    assert!(ran.stderr.contains("overturned a quick verdict"), "{ran:?}");
+    assert_eq!(
+        (verdicts(&ran), &ran.json()["diff"]),
+        (vec!["partial variants".into()], &"".into()),
+        "{ran:?}"
+    );
 }
