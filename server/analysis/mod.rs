@@ -70,5 +70,5 @@ pub fn findings_among(
         let explanations = possible.map(|interface| crash::analyze(policy, interface, crash, &sightings));
         explanations.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, finding)| finding)
     };
-    merge::merge(crashes.par_iter().filter(|it| is_wanted(it)).filter_map(explain).collect())
+    merge::merge(crashes.par_iter().with_max_len(1).filter(|it| is_wanted(it)).filter_map(explain).collect())
 }

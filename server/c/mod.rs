@@ -12,6 +12,7 @@ mod files;
 mod flow;
 mod function;
 mod history;
+mod include;
 mod initializer;
 mod keyword;
 mod landmark;

@@ -14,7 +14,7 @@ use rustc_hash::FxBuildHasher;
 use super::keyword::{Keyword, keyword};
 
 /// How many names a thread finds again without a lock.
-const RECENT: usize = 2048;
+const RECENT: usize = 4096;
 /// About as many as the C library's headers and a small project spell.
 const USUAL: usize = 24_000;
 
@@ -70,7 +70,8 @@ impl Name {
             let slot = &recent[FxBuildHasher.hash_one(bytes) as usize % RECENT];
             let known = slot.get().filter(|name| name.as_bytes() == bytes);
             known.unwrap_or_else(|| {
-                let name = Self::intern(&String::from_utf8_lossy(bytes));
+                let name = str::from_utf8(bytes)
+                    .map_or_else(|_| Self::intern(&String::from_utf8_lossy(bytes)), Self::intern);
                 slot.set(Some(name));
                 name
             })

@@ -12,11 +12,12 @@ use rustc_hash::FxHashSet;
 use super::Settings;
 use super::files::{Files, can_include, shared_prefix};
 use super::function::Function;
+use super::include::Include;
 use super::name::Name;
 use super::preprocess::{Build, Context, Environment, Headers};
 use super::source::Source;
+use super::syntax;
 use super::unit::Unit;
-use super::{query, syntax};
 use crate::paths::{is_c, is_c_header, is_c_unit};
 use crate::text::{Span, Text};
 
@@ -116,12 +117,11 @@ impl Program {
         let (mut seen, mut lines) = (FxHashSet::default(), Vec::new());
         for source in self.summed_up().chain(self.cpp().all()) {
             let new = source.summary().include_lines.iter().filter(|&&it| seen.insert(it));
-            lines.push((source, String::from_iter(new.flat_map(|it| [it.as_str(), "\n"]))));
+            lines.push((source, Vec::from_iter(new.filter_map(|it| Include::of(it.as_bytes())))));
         }
-        let found = lines.par_iter().filter(|(_, text)| !text.is_empty()).flat_map_iter(|(source, text)| {
-            let includes = query::includes(text.as_bytes(), [Span::new(0, text.len())].into_iter());
-            self.headers.resolve(&self.files, source, &includes)
-        });
+        let lines = lines.par_iter().filter(|(_, includes)| !includes.is_empty());
+        let found =
+            lines.flat_map_iter(|(source, includes)| self.headers.resolve(&self.files, source, includes));
         let outside = found.filter_map(|(name, it)| it.filter(|it| !it.is_in_project && !is_skipped(&name)));
         let first = outside.chain([self.headers.all_options().clone()]).collect();
         self.with_includes(first, |name, header| header.is_in_project || is_skipped(name))

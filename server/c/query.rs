@@ -25,7 +25,6 @@ struct Query {
 }
 
 static C_CALLS: LazyLock<Query> = LazyLock::new(|| Query::c(include_str!("../../queries/c/calls.scm")));
-static INCLUDES: LazyLock<Query> = LazyLock::new(|| Query::c(include_str!("../../queries/c/includes.scm")));
 static GUARDS: LazyLock<Query> = LazyLock::new(|| Query::c(include_str!("../../queries/c/guards.scm")));
 static CPP_CALLS: LazyLock<Query> = LazyLock::new(|| {
     Query::new(tree_sitter_cpp::LANGUAGE.into(), include_str!("../../queries/cpp/calls.scm"))
@@ -163,27 +162,6 @@ impl CppUses {
         found.operands.dedup();
         found
     }
-}
-
-/// The file that an `#include` names.
-#[derive(Clone, Debug)]
-pub struct Include {
-    pub name: String,
-    pub is_quoted: bool,
-}
-
-/// What the `#include` lines at `directives` name. One whose operand is a macro names nothing.
-pub fn includes(text: &[u8], directives: impl Iterator<Item = Span>) -> Vec<Include> {
-    let lines = Vec::from_iter(directives.flat_map(|span| [&text[span.range()], b"\n"])).concat();
-    if lines.is_empty() {
-        return Vec::new();
-    }
-    let paths = INCLUDES.matches(&lines, Span::new(0, lines.len())).into_iter().flatten();
-    let include = |(_, span): (_, Span)| {
-        let [open, name @ .., _] = &lines[span.range()] else { return None };
-        Some(Include { name: String::from_utf8_lossy(name).into(), is_quoted: *open == b'"' })
-    };
-    paths.filter_map(include).collect()
 }
 
 /// Each `if` in `span`: its condition, and all of it up to any `else`.

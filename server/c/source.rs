@@ -10,10 +10,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::declared::{Declared, Namespace, declared};
 use super::directive::DirectiveKind;
+use super::include::Include;
 use super::lex::{Kind, Lexeme, Lexer};
 use super::name::Name;
 use super::outline::{Item, Outline};
-use super::query::{self, Include};
 use super::words::Words;
 use crate::text::{Lines, Span, Text};
 
@@ -166,7 +166,8 @@ impl Source {
     /// What its `#include` lines name, in any branch of its conditionals.
     pub(super) fn includes(&self) -> &[Include] {
         let directives = self.outline().directives.iter().filter(|it| it.kind == DirectiveKind::Include);
-        self.includes.get_or_init(|| query::includes(self.text(), directives.map(|it| it.span)))
+        self.includes
+            .get_or_init(|| directives.filter_map(|it| Include::of(&self.text()[it.span.range()])).collect())
     }
 
     /// The declaration or function that holds `offset`. Code that no C build compiles has none.
@@ -216,11 +217,12 @@ impl Source {
     /// Whether the file has a function such as `die` that ends in `exit`, and no attribute says so.
     pub(super) fn always_exits(&self, name: &str) -> bool {
         let ends_in_exit = |function: Definition| {
-            let tokens: Vec<_> = self.lexemes(function.span).map(|(_, text)| text).collect();
+            let goes_on = |text: &[u8]| text != b"return" && !text.starts_with(b"#");
+            let tokens = self.lexemes(function.span).map(|(_, text)| goes_on(text).then_some(text));
+            let Some(tokens) = tokens.collect::<Option<Vec<_>>>() else { return false };
             let [body @ .., b")", b";", b"}"] = &tokens[..] else { return false };
             let last = body.rsplit(|it| matches!(*it, b";" | b"{" | b"}")).next().unwrap_or_default();
             last.first().is_some_and(|it| super::library::never_returns(&String::from_utf8_lossy(it)))
-                && !body.iter().any(|it| *it == b"return" || it.starts_with(b"#"))
         };
         self.defines(name.into()) && self.functions_named(name.into()).next().is_some_and(ends_in_exit)
     }
@@ -421,7 +423,8 @@ fn sum_up(text: &[u8]) -> (Outline, Summary) {
     };
     let includes = outline.directives.iter().filter(|it| it.kind == DirectiveKind::Include).map(|it| it.span);
     let include_lines = includes.clone().map(|it| Name::of(&text[it.range()])).collect();
-    let fragments = query::includes(text, includes.filter(|&it| is_fragment(it)));
+    let fragments =
+        includes.filter(|&it| is_fragment(it)).filter_map(|it| Include::of(&text[it.range()])).collect();
     (outline, Summary { defined, mentioned, fragments, include_lines, refusal: None })
 }
 

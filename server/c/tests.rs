@@ -213,3 +213,14 @@ fn a_table_is_as_long_as_gcc_makes_it() {
     let sizes = function.returned_values().map(|it| function.constant(it).unwrap());
     confirm(text, ["plain", "hidden", "cut"].map(|it| format!("sizeof {it}")).into_iter().zip(sizes));
 }
+
+#[test]
+fn an_address_is_taken_wherever_no_parenthesis_follows_the_name() {
+    let text =
+        "void f(void) { f /* f */ (); g(f, &f, \"f\", ff, other); }\n// unused\nvoid (*p)(void) = other;\n";
+    let source = functions(text)[0].source.clone();
+    assert_eq!(
+        ["f", "g", "other", "unused", "absent"].map(|it| source.addresses_taken(it.into())),
+        [2, 0, 2, 0, 0]
+    );
+}

@@ -106,7 +106,11 @@ pub fn share_heaps() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     {
         let cores = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, 64);
-        // SAFETY: it only sets a limit of the allocator.
-        unsafe { libc::mallopt(libc::M_ARENA_MAX, cores as i32 - 1) };
+        // SAFETY: these only set limits of the allocator.
+        unsafe {
+            libc::mallopt(libc::M_ARENA_MAX, cores as i32 - 1);
+            // glibc's first value. Unless it is set, it grows, and large lists then leave holes in the heap.
+            libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10);
+        }
     }
 }

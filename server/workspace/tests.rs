@@ -138,3 +138,22 @@ fn folders_that_come_and_go_are_noticed() {
     assert!(project.notify("vendor"));
     assert_eq!(project.state(), (vec![5], 1));
 }
+
+#[test]
+fn a_large_project_reads_its_reports_after_the_first_snapshot() {
+    let mut project = Fixture::new(POLICY);
+    (0..41).for_each(|index| project.write(&format!("other{index}.c"), ""));
+    let (wake, woken) = std::sync::mpsc::channel();
+    project.workspace =
+        Workspace::new(project.workspace.options.clone()).in_background(Arc::new(move || _ = wake.send(())));
+    let first = project.workspace.snapshot();
+    assert!(first.lacks_crashes && first.problems.is_empty() && project.workspace.crashes().is_empty());
+
+    project.write("logs/a.log", &LOG.replace("READ", "WRITE"));
+    while project.workspace.snapshot().lacks_crashes {
+        woken.recv().unwrap();
+        project.workspace.catch_up();
+    }
+    assert_eq!(project.workspace.crashes()[0].access, Some(crate::finding::Access::Write));
+    assert_eq!(project.workspace.snapshot().findings[0].evidence, Evidence::Fuzzer);
+}

@@ -1,5 +1,6 @@
 //! One function, indexed for following values forwards: where each is read, and where it then goes.
 
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use dashmap::DashMap;
@@ -18,7 +19,9 @@ pub struct Body {
     pub aliases: Aliases,
     /// Its calls of `setjmp` and its kin.
     pub setjmps: Box<[ExprId]>,
-    mentions: FxHashMap<Root, Vec<Mention>>,
+    mentions: Box<[Mention]>,
+    /// Where the mentions of each root are.
+    roots: FxHashMap<Root, Range<u32>>,
     destinations: Table<ExprId, Destination>,
     /// Where each variable, or what lies behind it, may change.
     changes: FxHashMap<Root, SmallVec<[Point; 4]>>,
@@ -83,7 +86,6 @@ impl<'a> Survey<'a> {
                 |it: Operand| (it.expr, Destination::Returned { value, is_changed: it.is_changed });
             survey.destinations.extend(function.operands(value).into_iter().map(returned));
         }
-        survey.mentions.values_mut().for_each(Vec::shrink_to_fit);
         survey
     }
 
@@ -169,6 +171,13 @@ impl Body {
     pub fn new(function: Arc<Function>) -> Self {
         let Survey { aliases, mentions, destinations, .. } = Survey::of(&function);
         let (graph, count) = (function.graph(), function.ast.exprs().len());
+        let mut all = Vec::with_capacity(mentions.values().map(Vec::len).sum());
+        let group = |(root, own): (Root, Vec<Mention>)| {
+            let start = all.len() as u32;
+            all.extend(own);
+            (root, start..all.len() as u32)
+        };
+        let roots = mentions.into_iter().map(group).collect();
         let mut body = Self {
             function: function.clone(),
             aliases,
@@ -176,7 +185,8 @@ impl Body {
                 .calls()
                 .filter(|&it| function.callee(it).is_some_and(|it| it.ends_with("setjmp")))
                 .collect(),
-            mentions,
+            mentions: all.into(),
+            roots,
             destinations: Table::new(count, destinations),
             changes: FxHashMap::default(),
             shortcuts: OnceLock::new(),
@@ -223,7 +233,7 @@ impl Body {
     }
 
     pub fn mentions(&self, root: Root) -> &[Mention] {
-        self.mentions.get(&root).map_or(&[], Vec::as_slice)
+        self.roots.get(&root).map_or(&[], |it| &self.mentions[it.start as usize..it.end as usize])
     }
 
     pub fn changes(&self, root: Root) -> impl Iterator<Item = Point> {
@@ -231,7 +241,7 @@ impl Body {
     }
 
     pub fn all_mentions(&self) -> impl Iterator<Item = &Mention> {
-        self.mentions.values().flatten()
+        self.mentions.iter()
     }
 
     pub fn destinations(&self, operand: ExprId) -> &[Destination] {

@@ -127,7 +127,7 @@ fn loaded(scope: &Scope, unnamed: impl Iterator<Item = Name>) -> Vec<(Name, Call
     };
     let exported = unnamed.filter_map(|name| {
         let source = program.exporter(name, near).filter(|it| !scope.interface.attack.is_victims(it))?;
-        program.function(source, name, None)
+        Some((source, name))
     });
     let exported = Vec::from_iter(exported);
     if exported.is_empty() {
@@ -141,7 +141,8 @@ fn loaded(scope: &Scope, unnamed: impl Iterator<Item = Name>) -> Vec<(Name, Call
             && scope.entry_at(function, *call).is_none()
     };
     let calls = holders.iter().filter_map(|it| pointers.calls.get(it)).flatten();
-    calls.filter_map(|call| Some((exported.iter().find(|it| fits(it, call))?.name, call.clone()))).collect()
+    let entries = || exported.iter().filter_map(|&(source, name)| program.function(source, name, None));
+    calls.filter_map(|call| Some((entries().find(|it| fits(it, call))?.name, call.clone()))).collect()
 }
 
 impl Hook {

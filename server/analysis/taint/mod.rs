@@ -114,7 +114,8 @@ pub fn findings(
         crossings.extend(crossing::analysed(&scope, &border, &arrivals));
         let passed = arrivals.iter().filter(|arrival| arrival.facts[0].taint.is_shared);
         shared.extend(passed.map(|arrival| fold::spot(&arrival.boundary(Role::Presence))));
-        let spotted = arrivals.par_iter().map(|arrival| (arrival.spot(), arrival));
+        // A few arrivals take most of the time, so none is to queue behind another.
+        let spotted = arrivals.par_iter().with_max_len(1).map(|arrival| (arrival.spot(), arrival));
         let followed = spotted.filter(|(spot, arrival)| {
             !extent.spared.contains(spot)
                 && (!extent.is_hasty || arrival.facts.len() <= limits::MOST_HASTY_FACTS)

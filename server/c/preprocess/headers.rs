@@ -14,7 +14,7 @@ use super::flags::Flags;
 use super::search::subfolders;
 use crate::c::Settings;
 use crate::c::files::{Files, shared_prefix, shared_suffix};
-use crate::c::query::Include;
+use crate::c::include::Include;
 use crate::c::source::Source;
 use crate::paths::{is_c_unit, is_cpp_unit, normalize, path_from, relative};
 

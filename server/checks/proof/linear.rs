@@ -266,3 +266,46 @@ impl Mul for Range {
         self.scaled(other.low).hull(self.scaled(other.high))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn sum() -> impl Strategy<Value = Linear> {
+        (-9..9i128, prop::array::uniform4(-2..3i128)).prop_map(|(constant, factors)| {
+            let terms = (0..)
+                .zip(factors)
+                .filter(|it| it.1 != 0)
+                .map(|(symbol, factor)| Term(Symbol(symbol), factor));
+            Linear { constant, terms: terms.collect() }
+        })
+    }
+
+    /// Two small sums have the same value at these points only if they are the same.
+    fn point(symbol: Symbol) -> i128 {
+        1000i128.pow(symbol.0 + 1)
+    }
+
+    fn value(sum: &Linear, of: impl Fn(Symbol) -> i128) -> i128 {
+        assert!(sum.symbols().is_sorted_by(|a, b| a < b) && sum.terms.iter().all(|it| it.1 != 0), "{sum:?}");
+        sum.constant + sum.symbols().map(|it| sum.factor(it) * of(it)).sum::<i128>()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn sums_compute_as_their_values_do(a in sum(), b in sum(), own in -2..3i128, others in -2..3i128, mask in 0..16u32) {
+            let combined = a.combine(own, &b, others).unwrap();
+            assert_eq!(value(&combined, point), own * value(&a, point) + others * value(&b, point));
+            let is_replaced = |it: Symbol| mask >> it.0 & 1 == 1;
+            let replaced = a.substitute(&|it| is_replaced(it).then(|| b.clone()));
+            assert_eq!(value(&replaced, point), value(&a, |it| if is_replaced(it) { value(&b, point) } else { point(it) }));
+            assert_eq!(a.is_opposite(&b), (&a + &b).terms.is_empty());
+            assert!(a.is_opposite(&(-&a + 1)));
+        }
+    }
+}
