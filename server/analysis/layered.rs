@@ -54,8 +54,9 @@ pub fn marked_as(function: &Function) -> Option<Name> {
 
 /// The layer that guards against the attacker of `finding`, and the contracts of its entry. Namesakes have a number.
 fn contracts_of<'a>(policy: &'a Policy, finding: &Finding) -> Option<(&'a Layer, Vec<&'a Contract>)> {
-    let (layer, entry) =
-        (finding.compartment(policy).filter(|it| it.1)?.0.layer.as_ref()?, finding.entry.as_ref()?);
+    let layer =
+        finding.compartment(policy).filter(|it| it.1)?.0.layer.as_ref().filter(|it| !it.is_modules)?;
+    let entry = finding.entry.as_ref()?;
     let is_namesake = |it: &Contract| {
         it.is_callback
             && it.function.rsplit_once('_').is_some_and(|it| it.0 == entry && it.1.parse::<u32>().is_ok())
@@ -75,14 +76,15 @@ pub fn subject_of(carrier: &Carrier) -> Option<Subject> {
 
 /// Whether the layer has a check for the value of `finding`. It may still not be enough.
 pub fn has_check(policy: &Policy, finding: &Finding) -> bool {
-    contracts_of(policy, finding).is_some_and(|(layer, own)| {
-        let is_checked = |contract: &&Contract| {
-            // What a parameter points to can also be checked with it, as a vector's strings are.
-            let subject = finding.carrier.as_ref().and_then(subject_of).filter(|it| !it.is_indirect());
-            subject.map_or(contract.checks().next().is_some(), |it| contract.is_checked(&it))
-        };
-        (layer.checks_streams() && finding.class == Some(Class::Handle)) || own.iter().any(is_checked)
-    })
+    finding.loan_check(policy).is_some()
+        || contracts_of(policy, finding).is_some_and(|(layer, own)| {
+            let is_checked = |contract: &&Contract| {
+                // What a parameter points to can also be checked with it, as a vector's strings are.
+                let subject = finding.carrier.as_ref().and_then(subject_of).filter(|it| !it.is_indirect());
+                subject.map_or(contract.checks().next().is_some(), |it| contract.is_checked(&it))
+            };
+            (layer.checks_streams() && finding.class == Some(Class::Handle)) || own.iter().any(is_checked)
+        })
 }
 
 /// What the layer checks of that value itself, or of each string of the one vector that it can be in.

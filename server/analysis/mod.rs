@@ -4,7 +4,7 @@
 //! `search` ranks the uses that can have crashed, by `rank` and by the `link` that a `trace` finds for each.
 //! `weights` holds the numbers of that ranking. `site`, `classify`, `guard` and `description` describe the winner.
 //! `taint` needs no crash, and `coverage` accounts for the crossings that it did not reach. `merge` gives findings
-//! their IDs. `layered` tells which crossings go through a boundary layer, and `trust` which values are hostile.
+//! their IDs. `layered` and `modules` tell which crossings go through a boundary layer, and `trust` which values are hostile.
 //! `change` tells an editor's `crash::interim` and `taint::interim` what an edit concerns.
 
 mod attack;
@@ -19,6 +19,7 @@ pub mod layered;
 mod local_proof;
 mod mentions;
 mod merge;
+pub mod modules;
 mod site;
 mod spellings;
 mod steps;
@@ -38,6 +39,7 @@ pub use self::interface::spells_in;
 pub use self::local_proof::local_proof;
 pub use self::mentions::interface_mentions;
 pub use self::taint::confirm::{mark_gaps, merge as confirm};
+pub use self::taint::hooks::calls as hook_calls;
 pub use self::taint::interim::findings as interim_findings;
 pub use self::taint::needs::{Need, Reliance, needs};
 pub use self::taint::{Extent, Part, Summaries, findings as static_findings};

@@ -21,7 +21,8 @@ pub use self::outcome::*;
 pub use self::patch::*;
 pub use self::problem::*;
 pub use self::vocabulary::*;
-use crate::policy::{Compartment, Goal, Model, Policy};
+use crate::policy::layer::Clause;
+use crate::policy::{Compartment, Goal, LOANS, Model, Policy};
 use crate::text::Span;
 
 /// One compartment interface vulnerability. What the evidence does not tell is `None`.
@@ -116,6 +117,23 @@ impl Finding {
         let Some((compartment, is_outward)) = self.compartment(policy) else { return };
         self.protects_only_availability = !compartment.protects_memory();
         self.isolation = compartment.isolation_for(is_outward).map(ToString::to_string);
+        if self.evidence == Evidence::Fuzzer && self.loan_check(policy).is_some() {
+            self.isolation = Some(LOANS.into());
+        }
+    }
+
+    /// The clause by which the layer of a module checks its value.
+    pub fn loan_check<'a>(&self, policy: &'a Policy) -> Option<&'a Clause> {
+        let layer =
+            self.compartment(policy).filter(|it| it.1)?.0.layer.as_ref().filter(|it| it.is_modules)?;
+        match self.carrier.as_ref()? {
+            Carrier::Field { record, field } => layer.field_check(record, field.as_ref()?),
+            Carrier::Argument { argument } => {
+                let mut checks = layer.contract(self.entry.as_ref()?, true)?.checks();
+                checks.find(|it| it.subject.parameter().map(|it| it + 1) == Some(*argument))
+            }
+            _ => None,
+        }
     }
 
     /// Every ID that it answers to.

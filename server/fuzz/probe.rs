@@ -9,7 +9,7 @@ use super::attack::{self, Attack, Extras, Trial, WHOLE_CALL};
 use super::slots::{Pointee, Slot, SlotKind};
 use super::types::Integer;
 use super::values;
-use super::wire::{Fired, Parking, Site, Visit};
+use super::wire::{Fired, Parking, Side, Site, Visit};
 use super::worker::Worker;
 use crate::finding::Carrier;
 use crate::finding::plan::{Alteration, Value};
@@ -225,9 +225,9 @@ impl Prober<'_> {
                 self.attempt_together(&[short, self.probe.alteration(&slot.path, values::PAST_THE_END)])?;
             }
         }
-        if matches!(slot.kind, SlotKind::Pointer { to: Pointee::Text | Pointee::Data, .. })
-            && slot.offsets.len() > 1
-        {
+        let can_race =
+            slot.offsets.len() > 1 && !(attack.target.is_only_called && attack.attacker == Side::Compartment);
+        if matches!(slot.kind, SlotKind::Pointer { to: Pointee::Text | Pointee::Data, .. }) && can_race {
             self.attempt(Alteration {
                 second_fetch: true,
                 ..self.probe.alteration(&slot.path, Value::VictimHeap)
@@ -245,7 +245,7 @@ impl Prober<'_> {
             if refused.behaviour == control.behaviour || !refused.ending.is_orderly() {
                 continue;
             }
-            if is_field && slot.offsets.len() > 1 {
+            if is_field && can_race {
                 self.attempt(Alteration { second_fetch: true, ..alteration })?;
             }
             if let SlotKind::Integer(integer) = &slot.kind {

@@ -14,6 +14,7 @@ use super::types::dwarf::{self, Function, Variable};
 use super::types::{Records, Signature, headers};
 use super::wasm2c;
 use super::wire::{self, Code, LinearMemory, MapModule, Patch, PatchKind, Side};
+use crate::analysis::modules;
 use crate::c::wasm2c::{is_lifecycle, module_prefix};
 use crate::c::{Program, library};
 use crate::policy::{Compartment, Model, Policy};
@@ -80,6 +81,8 @@ pub struct Target {
     pub bypasses: BTreeSet<String>,
     pub protects_memory: bool,
     pub is_wasm2c: bool,
+    /// The compartment is a module with no thread of its own, which cannot change a value between two fetches.
+    pub is_only_called: bool,
     pub memory: LinearMemory,
     modules: Vec<Module>,
     names: FxHashMap<u64, String>,
@@ -92,7 +95,11 @@ impl Target {
         compartment: &Compartment,
         program: &Program,
     ) -> Result<Self> {
-        let mut target = Self { protects_memory: compartment.protects_memory(), ..Self::default() };
+        let mut target = Self {
+            protects_memory: compartment.protects_memory(),
+            is_only_called: modules::is_only_called(program, compartment),
+            ..Self::default()
+        };
         let mut declared = FxHashMap::default();
         for binary in &binaries.list {
             let module = Module::read(binaries, binary, compartment, &mut target.records, &mut declared);

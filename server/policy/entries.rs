@@ -16,6 +16,9 @@ pub struct Entries {
     pub signatures: bool,
     /// For a sandbox: the calls by which the host runs its modules, as in `run_*` or `struct module.start`.
     pub hooks: Vec<String>,
+    /// Where the platform's own macros run the hooks: the two macros that they put around each call, which a boundary layer defines.
+    #[schemars(with = "Probes", default)]
+    pub probes: Option<Probes>,
     /// For a sandbox: your functions that it calls, though no call hands them over, as in `*_handler`. `!name` takes one out.
     pub callbacks: Vec<String>,
     /// For a sandbox: the structs that lie in memory which it can write at any time, as in `struct ring`.
@@ -23,6 +26,41 @@ pub struct Entries {
     /// Those of all the lists that the policy itself writes, and not its profile.
     #[schemars(skip)]
     pub written: Vec<(String, Span)>,
+}
+
+#[derive(Clone, Debug, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+pub struct Probes {
+    /// The head of the macro before the call, as in `ON_CALL(name, arguments)`. `arguments` is the call's own list.
+    pub before: String,
+    /// The head of the macro after the call.
+    pub after: String,
+    /// The pointer that is called between them, as in `list[n].function`.
+    pub function: String,
+}
+
+impl Probes {
+    fn read(table: &mut Table) -> Option<Self> {
+        let mut text = |key, example: &str, fits: fn(&str) -> bool| {
+            table.require(key, &format!("`{key} = \"{example}\"`"));
+            let (text, span) = table.string(key)?;
+            let is_code =
+                fits(text) && text.chars().all(|it| it.is_ascii_alphanumeric() || "_()[].,-> ".contains(it));
+            if !is_code {
+                table.note(
+                    span,
+                    format!("`{key}` of the probes has another form"),
+                    format!("write it as in `{example}`"),
+                );
+            }
+            is_code.then(|| text.to_owned())
+        };
+        let before =
+            text("before", "ON_CALL(name, arguments)", |it| it.ends_with(')') && it.contains("arguments"));
+        let after = text("after", "ON_RETURN(name)", |it| it.ends_with(')'));
+        let function = text("function", "list[n].function", |_| true);
+        Some(Self { before: before?, after: after?, function: function? })
+    }
 }
 
 impl Entries {
@@ -58,6 +96,7 @@ impl Entries {
             hooks: list("hooks", base.hooks, Model::Safebox, hooks),
             callbacks: list("callbacks", base.callbacks, Model::Safebox, callbacks),
             memory: list("memory", base.memory, Model::Safebox, memory),
+            probes: table.table("probes", Probes::read).or(base.probes),
             signatures: table.flag("signatures") || base.signatures,
             written,
         }

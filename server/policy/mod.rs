@@ -22,7 +22,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-pub use self::entries::{Entries, matched_part};
+pub use self::entries::{Entries, Probes, matched_part};
 pub use self::judge::{
     overlaps, unmatched_interface, unmatched_libraries, unmatched_names, unmatched_sources,
 };
@@ -41,6 +41,8 @@ pub const HOST: &str = "host";
 const WASM2C: &str = "wasm2c";
 /// The isolation that a boundary layer stands in for. No function can have this name.
 pub const TRACKER: &str = "layer-tracker";
+/// The same for the layer of a module.
+pub const LOANS: &str = "layer-loans";
 
 /// Says which parts of a C program distrust each other. Paths are relative to the project's root.
 #[derive(Debug, Default, JsonSchema)]
@@ -193,9 +195,9 @@ impl Compartment {
         self.isolation.as_ref().filter(|_| is_outward || self.model == Model::Safebox)
     }
 
-    /// Takes the layer's tracker for its isolation.
+    /// Takes the layer's tracker for its isolation, if it has one.
     pub fn set_layer(&mut self, layer: layer::Layer) {
-        (self.isolation, self.layer) = (Some(Isolation::Tracker), Some(layer));
+        (self.isolation, self.layer) = ((!layer.is_modules).then_some(Isolation::Tracker), Some(layer));
     }
 
     /// Whether its boundary is a real one, with checks and conventions of its own.
@@ -242,6 +244,11 @@ impl Compartment {
                 .collect()
         };
         (written(&self.interface), written(&self.sources))
+    }
+
+    /// The patterns of its binaries, as they are written.
+    pub fn libraries(&self) -> impl Iterator<Item = &str> {
+        self.libraries.list.iter().filter(|it| !it.is_negated).map(|it| it.text.as_str())
     }
 
     /// Whether `file`, relative to the root, is code behind the interface.

@@ -10,10 +10,11 @@ use super::expressions::{by_expression, other_ways};
 use super::handover::handover;
 use super::{Terminal, count, join, pretty, sentences};
 use crate::finding::{Gate, GateName, GateStatus, Outcome, Verdict};
-use crate::policy::TRACKER;
+use crate::policy::{LOANS, TRACKER};
 
 const TRACKED: &str = "a library that lies, writes the host's memory only where a call lends it that, and unmaps nothing that \
     it has handed over; one that is linked into the program can also name the program's constants";
+const LENT: &str = "a module that writes the host's memory only while it has been called, and only in the structs that it is lent";
 
 /// What `fix` or `verify` has come to.
 pub struct Results<'a> {
@@ -116,6 +117,7 @@ impl Results<'_> {
         let proven = self.outcomes.iter().filter(|it| it.is_proven());
         let names = proven.map(|it| match &it.isolation {
             Some(isolation) if isolation == TRACKER => TRACKED.into(),
+            Some(isolation) if isolation == LOANS => LENT.into(),
             Some(isolation) => format!("the isolation `{isolation}`"),
             None => "that some isolation keeps the attacker's own code from the victim's memory".into(),
         });

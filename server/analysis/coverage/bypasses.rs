@@ -12,7 +12,8 @@ use crate::text::Span;
 
 /// A warning for the first such crossing of each file.
 pub fn bypasses(program: &Program, policy: &Policy, attack: Attack, crossings: &[Crossing]) -> Vec<Problem> {
-    let Some(layer) = attack.compartment.layer.as_ref().filter(|_| attack.is_outward) else {
+    let Some(layer) = attack.compartment.layer.as_ref().filter(|it| attack.is_outward && !it.is_modules)
+    else {
         return Vec::new();
     };
     let is_bypass = |(source, span, entry): &(&Arc<Source>, Span, Name)| {

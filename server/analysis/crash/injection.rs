@@ -245,7 +245,9 @@ fn boundary(interface: &Interface, crash: &Crash, cause: &plan::Alteration) -> O
     }
     let crossed = injection.call.as_ref()?;
     let source = program.source(crossed.file.as_ref()?).filter(|source| attack.is_victims(source))?;
-    let function = program.function(source, Name::from(crossed.function.as_ref()?), None)?;
+    let name = Name::from(crossed.function.as_ref()?);
+    let written = || program.written_functions(source, |own, _| own == name).pop()?.function;
+    let function = program.function(source, name, None).or_else(written)?;
     let call = crossing_call(&function, crossed, &cause.function)?;
     let held = argument.map_or(Some(call), |index| function.arguments(call).get(index).copied())?;
     Some((place_of(&function, held, Role::Presence), check(&function.unit, &function.type_of(held))))

@@ -21,10 +21,12 @@ use super::limits::DOWNWARDS;
 use super::report::unproven;
 use super::scope::Scope;
 use crate::analysis::merge::{self, Keyed};
+use crate::analysis::modules;
 use crate::analysis::steps::{place_of, planting};
 use crate::c::{ExprId, Name, Point, Record, Type, UseKind, shared_prefix};
 use crate::checks::proof::{Route, Source, Target, Verdict, prove_isolated};
 use crate::finding::{Carrier, Category, Class, Confidence, Finding, Place, Role, Step};
+use crate::policy::layer::Rule;
 
 /// The uses of one struct's fields that no check covers.
 type Uses = Vec<(Part, Place)>;
@@ -35,25 +37,40 @@ pub fn findings(scope: &Scope, hooks: &[Hook]) -> Vec<Keyed> {
     hooks.sort_by_key(|it| it.entry == it.name);
     for hook in hooks {
         let (function, mut first, mut uses) = (&hook.calls[0].0, None, Vec::new());
-        let mut fields = 0;
+        let (mut fields, compartment) = (0, scope.interface.attack.compartment);
+        let layer = compartment.layer.as_ref().filter(|layer| {
+            let project = (scope.interface.program, compartment);
+            layer.is_modules
+                && hook.calls.iter().all(|(own, call)| modules::is_layered(project, layer, own, *call))
+        });
         for (argument, ty, record) in structs(hook) {
             let own = known.entry(record.key).or_insert_with(|| relied_on(scope, hook, &ty, &record));
             let mut own = Vec::from_iter(own.iter());
             own.sort_by_key(|(_, it)| {
                 Reverse((it.function == *function.name, shared_prefix(&it.file, &function.source.name)))
             });
-            let is_modules = scope.interface.attack.compartment.exports(&hook.entry);
-            let is_whole = listed.insert((None, record.key))
-                | (is_modules && listed.insert((Some(hook.entry), record.key)));
+            // A struct that the module itself gives can be anywhere.
+            let given = argument == hook.calls[0].1
+                || function
+                    .unit
+                    .pointee(&function.type_of(argument))
+                    .is_some_and(|it| function.unit.is_pointer(&it));
+            // The finding stays without its uses, since what a checked pointer leads to can still be changed.
+            let is_relied_on = !own.is_empty() || given;
+            let is_checked = |part: Part| {
+                let Part::Field { record, field } = part else { return false };
+                !given
+                    && layer.is_some_and(|it| {
+                        it.field_check(&record, &field).is_some_and(|it| it.rule == Rule::Unchanged)
+                    })
+            };
+            own.retain(|it| !is_checked(it.0));
+            let is_modules = compartment.exports(&hook.entry);
+            let is_whole = listed.insert((None, record.key, layer.is_some()))
+                | (is_modules && listed.insert((Some(hook.entry), record.key, layer.is_some())));
             let mut parts = FxHashSet::default();
             uses.extend(own.iter().filter(|it| parts.insert(it.0) || is_whole).map(|it| it.1.clone()));
             fields += parts.len();
-            // A struct that the module itself gives can be anywhere.
-            let given = function
-                .unit
-                .pointee(&function.type_of(argument))
-                .is_some_and(|it| function.unit.is_pointer(&it));
-            let is_relied_on = !own.is_empty() || given || argument == hook.calls[0].1;
             first = first.or(is_relied_on.then_some((argument, ty)));
         }
         let Some((argument, ty)) = first else { continue };
@@ -83,6 +100,9 @@ pub fn findings(scope: &Scope, hooks: &[Hook]) -> Vec<Keyed> {
             "A module gets `{record}` at the hook `{}`, and the host relies on {fields} of the fields that it shares there. Share a copy that holds only what a module needs.",
             hook.name
         ));
+        finding.notes.extend(layer.map(|_| {
+            "Those that the boundary layer holds unchanged are not counted. Strings, tables and other memory that they lead to are not checked.".into()
+        }));
         all.push(merge::by_hook(finding, &hook.name));
     }
     all

@@ -10,11 +10,12 @@ use rustc_hash::FxHashSet;
 use super::crossing::Arrival;
 use super::fact::{Fact, Origin, Taint};
 use super::pointers::{Direction, Holder, Pointers, function_symbol};
-use super::scope::Scope;
-use crate::analysis::interface::can_do_harm;
-use crate::c::{ExprId, ExprKind, Function, Name, Path, Root, Source, Step, Type, Word};
+use super::scope::{Extent, Kept, Scope};
+use crate::analysis::attack::Attack;
+use crate::analysis::interface::{Interface, can_do_harm};
+use crate::c::{ExprId, ExprKind, Function, Name, Path, Program, Root, Source, Step, Type, Word};
 use crate::finding::Carrier;
-use crate::policy::{Standing, matched_part, shipped_hooks};
+use crate::policy::{Policy, Standing, matched_part, shipped_hooks};
 
 const LOADERS: [&str; 2] = ["dlsym", "GetProcAddress"];
 
@@ -29,6 +30,13 @@ pub struct Hook {
     pub entry: Name,
     /// In the order of their files.
     pub calls: Vec<Call>,
+}
+
+/// Each call of a hook.
+pub fn calls(program: &Program, policy: &Policy, attack: Attack) -> Vec<Call> {
+    let (interface, extent) = (Interface::new(program, policy, attack), Extent::default());
+    let scope = Scope::new(policy, &interface, &extent, Kept::default());
+    find(&scope, &scope.entries()).into_iter().flat_map(|it| it.calls).collect()
 }
 
 /// In the order of their names. A hijacked module can register for any hook, so all count.

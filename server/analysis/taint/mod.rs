@@ -29,7 +29,7 @@ mod fact;
 mod fold;
 mod follow;
 mod handed;
-mod hooks;
+pub mod hooks;
 mod indirect;
 pub mod interim;
 mod leak;

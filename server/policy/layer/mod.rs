@@ -4,19 +4,25 @@
 
 mod syntax;
 
+const STRUCT: &str = "struct ";
+const OR: &str = " or ";
+
 /// A layer whose files are as they were generated.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Layer {
     /// Its header, relative to the root.
     pub header: String,
-    /// That, its code and the tracker.
-    pub files: [String; 3],
+    /// That, its code, and the tracker unless it is a module's.
+    pub files: Vec<String>,
+    /// It compares the structs that a module is lent with copies, and cannot tell whose other memory is.
+    pub is_modules: bool,
     /// Changes with any of its files.
     pub digest: String,
     pub contracts: Vec<Contract>,
 }
 
-/// What one interface function, or one callback of the host's, may hand over.
+/// What one interface function, or one callback of the host's, may hand over. Or else what a module may do to a struct:
+/// `function` is then `struct a or b`, with each name of the type, and the clauses are of one parameter's fields.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Contract {
     pub function: String,
@@ -82,6 +88,9 @@ pub enum Rule {
     },
     /// An object that the host has lent.
     Given,
+    /// A string among a module's constants.
+    Literal,
+    Null,
     Unchanged,
     AtMost(Term),
     NoMoreThanBefore,
@@ -114,6 +123,14 @@ impl Layer {
         self.contracts.iter().find(|it| it.function == function && it.is_callback == is_callback)
     }
 
+    /// The check of a field of a lent struct, such as `uri.path`, or of the union that holds it.
+    pub fn field_check(&self, record: &str, field: &str) -> Option<&Clause> {
+        let holds =
+            |path: &str| field.strip_prefix(path).is_some_and(|it| it.is_empty() || it.starts_with('.'));
+        let mut checks = self.contracts.iter().find(|it| it.is_of_struct(record))?.checks();
+        checks.find(|it| matches!(&it.subject, Subject::Field(_, path) if holds(path)))
+    }
+
     /// Whether it compares the streams that the host lends with a snapshot.
     pub fn checks_streams(&self) -> bool {
         self.contracts.iter().flat_map(|it| &it.clauses).any(|it| it.rule == Rule::LentStream)
@@ -121,6 +138,21 @@ impl Layer {
 }
 
 impl Contract {
+    pub fn of_struct<'a>(names: impl Iterator<Item = &'a str>) -> Self {
+        let function = format!("{STRUCT}{}", Vec::from_iter(names).join(OR));
+        Self { function, parameters: vec![String::new()], ..Self::default() }
+    }
+
+    pub fn is_struct(&self) -> bool {
+        self.function.starts_with(STRUCT)
+    }
+
+    /// Whether it is about the struct that `record` names, with or without `struct`.
+    pub fn is_of_struct(&self, record: &str) -> bool {
+        let (names, name) = (self.function.strip_prefix(STRUCT), record.rsplit(' ').next());
+        names.is_some_and(|it| it.split(OR).any(|it| Some(it) == name))
+    }
+
     pub fn clause(&self, subject: &Subject) -> Option<&Clause> {
         self.clauses.iter().find(|it| it.subject == *subject && !it.rule.is_loan())
     }
@@ -193,7 +225,7 @@ impl Rule {
 
     pub fn is_of_pointer(&self) -> bool {
         use Rule::*;
-        matches!(self, String | Strings | Array(_) | Object | Code | Context { .. } | Given)
+        matches!(self, String | Strings | Array(_) | Object | Code | Context { .. } | Given | Literal)
     }
 
     /// The other values that it speaks of.

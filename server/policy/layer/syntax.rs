@@ -1,9 +1,10 @@
 //! A contract as one line: `read(file, buffer, size): buffer lent array(size); result at most size`.
+//! That of a struct gives each rule once: `struct request: pool, headers unchanged; method literal`.
 
 use std::fmt;
 use std::str::FromStr;
 
-use super::{Clause, Contract, Count, Failure, Rule, Subject, Term};
+use super::{Clause, Contract, Count, Failure, OR, Rule, STRUCT, Subject, Term};
 
 const CALLBACK: &str = "callback ";
 const FAILS: &str = "fails ";
@@ -11,7 +12,7 @@ const OR_STATIC: &str = " or static";
 const OR_NULL: &str = " or null";
 
 /// The rules that are one phrase.
-const PHRASES: [(&str, Rule); 17] = [
+const PHRASES: [(&str, Rule); 19] = [
     ("string", Rule::String),
     ("strings", Rule::Strings),
     ("object", Rule::Object),
@@ -19,6 +20,8 @@ const PHRASES: [(&str, Rule); 17] = [
     ("context", Rule::Context { is_own: false }),
     ("own context", Rule::Context { is_own: true }),
     ("given", Rule::Given),
+    ("literal", Rule::Literal),
+    ("null", Rule::Null),
     ("unchanged", Rule::Unchanged),
     ("at most as before", Rule::NoMoreThanBefore),
     ("unchecked", Rule::Unchecked),
@@ -43,6 +46,7 @@ impl Contract {
             Subject::Result => "result".into(),
             &Subject::Parameter(index) => self.parameters[index].clone(),
             &Subject::Target(index) => format!("*{}", self.parameters[index]),
+            Subject::Field(_, path) if self.is_struct() => path.clone(),
             Subject::Field(index, path) => format!("{}->{path}", self.parameters[*index]),
         }
     }
@@ -55,6 +59,11 @@ impl Contract {
     }
 
     pub fn spell_clause(&self, clause: &Clause) -> String {
+        format!("{} {}", self.spell(&clause.subject), self.spell_rule(clause))
+    }
+
+    /// All of a clause but its value.
+    fn spell_rule(&self, clause: &Clause) -> String {
         let count = |count: &Count| Vec::from_iter(count.iter().map(|it| self.spell_term(it))).join(", ");
         let rule = match &clause.rule {
             Rule::Array(own) => format!("array({})", count(own)),
@@ -77,7 +86,7 @@ impl Contract {
         let marks = String::from_iter(marks.into_iter().filter(|it| it.0).map(|it| it.1));
         let others = [(clause.or_static, OR_STATIC), (clause.or_null, OR_NULL)];
         let others = String::from_iter(others.into_iter().filter(|it| it.0).map(|it| it.1));
-        format!("{} {marks}{rule}{others}", self.spell(&clause.subject))
+        format!("{marks}{rule}{others}")
     }
 
     fn subject(&self, text: &str) -> Result<Subject, String> {
@@ -89,6 +98,8 @@ impl Contract {
             })
         };
         match (text.strip_prefix('*'), text.split_once("->")) {
+            _ if self.is_struct() && text.split('.').all(is_name) => Ok(Subject::Field(0, text.into())),
+            _ if self.is_struct() => Err(format!("`{text}` is no field")),
             _ if text == "result" && !self.is_callback => Ok(Subject::Result),
             (Some(name), _) => position(name).map(Subject::Target),
             (_, Some((name, path))) if path.split('.').all(is_name) => {
@@ -141,6 +152,8 @@ impl Contract {
         clause.rule = self.rule(rest)?;
         let is_of_memory = matches!(clause.rule, Rule::Unchanged | Rule::NoMoreThanBefore | Rule::Cursor(_));
         let fault = match &clause.rule {
+            Rule::Unchanged | Rule::Literal | Rule::Unchecked if self.is_struct() => None,
+            _ if self.is_struct() => Some("a field is `unchanged`, `literal` or `unchecked`"),
             rule if rule.is_loan() && (self.is_callback || clause.subject == Subject::Result) => {
                 Some("only what the host passes to a function can be lent")
             }
@@ -169,6 +182,42 @@ impl Contract {
         };
         fault.map_or(Ok(clause), |it| Err(format!("`{text}`: {it}")))
     }
+
+    /// `line` has single spaces, and lacks the first word.
+    fn read_struct(line: &str) -> Result<Self, String> {
+        let (names, groups) = line.split_once(':').unwrap_or((line, ""));
+        if let Some(word) = names.trim().split(OR).find(|it| !is_name(it)) {
+            return Err(format!("`{word}` is no name"));
+        }
+        let mut contract = Self::of_struct(names.trim().split(OR));
+        for group in groups.split(';').map(str::trim).filter(|it| !it.is_empty()) {
+            let (others, last) = group.rsplit_once(',').unwrap_or(("", group));
+            let clause = contract.read_clause(last.trim())?;
+            for field in others.split(',').map(str::trim).filter(|it| !it.is_empty()) {
+                contract.clauses.push(Clause { subject: contract.subject(field)?, ..clause.clone() });
+            }
+            contract.clauses.push(clause);
+        }
+        let is_repeated =
+            |own: &&Clause| contract.clauses.iter().filter(|it| it.subject == own.subject).count() > 1;
+        match contract.clauses.iter().find(is_repeated) {
+            Some(own) => Err(format!("`{}` has two rules", contract.spell(&own.subject))),
+            None => Ok(contract),
+        }
+    }
+
+    /// The fields that have one rule stand together.
+    fn spell_groups(&self) -> Vec<String> {
+        let mut groups: Vec<(Vec<String>, String)> = Vec::new();
+        for clause in &self.clauses {
+            let (field, rule) = (self.spell(&clause.subject), self.spell_rule(clause));
+            match groups.iter_mut().find(|it| it.1 == rule) {
+                Some(group) => group.0.push(field),
+                None => groups.push((vec![field], rule)),
+            }
+        }
+        groups.iter().map(|(fields, rule)| format!("{} {rule}", fields.join(", "))).collect()
+    }
 }
 
 impl FromStr for Contract {
@@ -176,6 +225,9 @@ impl FromStr for Contract {
 
     fn from_str(line: &str) -> Result<Self, String> {
         let line = Vec::from_iter(line.split_whitespace()).join(" ");
+        if let Some(rest) = line.strip_prefix(STRUCT) {
+            return Self::read_struct(rest);
+        }
         let parts = line.split_once('(').and_then(|(name, rest)| Some((name.trim(), rest.split_once(')')?)));
         let (name, (parameters, rest)) = parts.ok_or("a contract starts with `function(parameters)`")?;
         let parameters = Vec::from_iter(
@@ -202,6 +254,9 @@ impl FromStr for Contract {
 
 impl fmt::Display for Contract {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_struct() {
+            return write!(out, "{}: {}", self.function, self.spell_groups().join("; "));
+        }
         let clauses = self.clauses.iter().map(|it| self.spell_clause(it));
         let clauses = Vec::from_iter(clauses.chain(self.fails.map(|it| format!("{FAILS}{it}"))));
         let (kind, colon) =
@@ -239,11 +294,12 @@ impl fmt::Display for Failure {
 mod tests {
     use super::*;
 
-    const LINES: [&str; 4] = [
+    const LINES: [&str; 5] = [
         "get(h, out, n): h lent context; *out writable freed array(*n) or null; result at most 7; fails != 0",
         "callback on_data(data, size, count, user): data array(size, count); user own context",
         "code(s): s->next cursor(s->left); s->a.b object or static or null; s lent object; result from -1 to 3",
         "close()",
+        "struct job or job_t: next, uri.path unchanged; method literal or null; a, b unchecked",
     ];
 
     #[test]
@@ -266,7 +322,8 @@ mod tests {
             if let Ok(contract) = String::from_utf8(line).unwrap().parse::<Contract>() {
                 let written = contract.to_string();
                 assert!(!written.contains(['"', '\\', '/']), "{written}");
-                assert_eq!(written.parse(), Ok(contract));
+                assert_eq!(written.parse::<Contract>().map(|it| it.to_string()), Ok(written.clone()));
+                assert!(contract.is_struct() || written.parse() == Ok(contract));
             }
         }
     }

@@ -53,6 +53,9 @@ impl Speller<'_> {
         };
         let own = match rule {
             Rule::Unchecked => None,
+            Rule::Literal | Rule::Null => {
+                Some(format!("`{}` is for a module's layer", self.contract.spell_clause(clause)))
+            }
             Rule::Unchanged => lacks(&clause.subject, "value", &|_| true),
             Rule::AtMost(_) | Rule::Range(..) | Rule::NoMoreThanBefore => {
                 lacks(&clause.subject, "integer", &|it| unit.is_integer(it))

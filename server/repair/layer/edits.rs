@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use bstr::ByteSlice;
+
 use super::survey::Survey;
 use crate::analysis::layered::{self, CALLBACK};
 use crate::c::{Function, Source, TokenKind};
 use crate::finding::Edit;
+use crate::paths::base_name;
 use crate::repair::style::{Style, indent_at, line_end, starts_line};
 use crate::repair::syntax::{directive, track_conditional};
 use crate::repair::{edit, header};
@@ -25,7 +28,9 @@ pub fn all(survey: &Survey, layer: &str) -> BTreeMap<String, Vec<Edit>> {
         ));
     }
     for (name, function) in survey.callbacks.iter().filter(|it| layered::marked_as(it.1).is_none()) {
-        all.entry(function.source.name.to_string()).or_default().push(mark(name, function));
+        all.entry(function.source.name.to_string())
+            .or_default()
+            .push(first_line(function, &format!("{CALLBACK}({name});")));
     }
     all
 }
@@ -50,10 +55,21 @@ fn after_includes(source: &Source, offset: u32) -> Option<u32> {
     places.into_iter().rfind(|it| open.starts_with(&it.1)).map(|it| it.0)
 }
 
-fn mark(name: &str, function: &Function) -> Edit {
+/// Puts `line` before the one by which `source` includes the layer, be that among its `edits` or there already.
+pub fn before_include(source: &Source, layer: &str, line: &str, edits: &mut Vec<Edit>) {
+    let line = format!("{line}{}", Style::of(source).newline);
+    let includes = |text: &[u8]| text.find("#include").filter(|_| text.contains_str(base_name(layer)));
+    if let Some((at, edit)) = edits.iter_mut().find_map(|it| Some((includes(&it.text)?, it))) {
+        edit.text.splice(at..at, line.bytes());
+    } else if let Some((directive, _)) = source.directives(source.whole()).find(|it| includes(it.1).is_some())
+    {
+        edits.push(edit::insert(directive.span.start, &line));
+    }
+}
+
+pub fn first_line(function: &Function, line: &str) -> Edit {
     let (source, body, style) =
         (&function.source, function[function.body].span, Style::of_function(function));
-    let line = format!("{CALLBACK}({name});");
     let first = source
         .lexemes(body)
         .skip(1)

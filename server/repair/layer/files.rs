@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use bstr::ByteSlice;
 
 use super::survey::Survey;
+use crate::analysis::modules;
 use crate::c::{Program, shared_prefix};
 use crate::finding::Problem;
 use crate::paths::{LAYER_CODE, LAYER_HEADER, TRACKER, base_name, folder_of};
@@ -31,6 +32,8 @@ const TRACKER_TEXT: &str = concat!(
     include_str!("../../../snippets/layer/values.h"),
 );
 const HEADER_TEXT: &str = include_str!("../../../snippets/layer/header.h");
+
+const MODULES_HEADER_TEXT: &str = include_str!("../../../snippets/layer/modules_header.h");
 
 /// The line of the header after which the contracts come, up to the comment's end.
 const CONTRACTS: &str = "---- Contracts ----";
@@ -157,15 +160,22 @@ fn digest_of_code(header: &[u8], code: &[u8], tracker: &[u8]) -> String {
 }
 
 /// Each file with its text.
-pub fn write(compartment: &Compartment, names: &Names, header: &Header, code: &str) -> [(String, String); 3] {
-    let text =
-        HEADER_TEXT.replace("@NAME@", &compartment.identifier()).replace("@CONTRACTS@\n", &header.lines());
-    let own = digest_of_code(text.as_bytes(), code.as_bytes(), TRACKER_TEXT.as_bytes());
-    [
+pub fn write(
+    compartment: &Compartment,
+    names: &Names,
+    header: &Header,
+    code: &str,
+    is_modules: bool,
+) -> Vec<(String, String)> {
+    let (text, tracker) = if is_modules { (MODULES_HEADER_TEXT, "") } else { (HEADER_TEXT, TRACKER_TEXT) };
+    let text = text.replace("@NAME@", &compartment.identifier()).replace("@CONTRACTS@\n", &header.lines());
+    let own = digest_of_code(text.as_bytes(), code.as_bytes(), tracker.as_bytes());
+    let mut files = vec![
         (code_name(&names.header), format!("{DIGESTS}{own} {} */\n{code}", header.digest())),
         (names.header.clone(), text),
-        (beside(&names.header, TRACKER), TRACKER_TEXT.into()),
-    ]
+    ];
+    files.extend((!is_modules).then(|| (beside(&names.header, TRACKER), tracker.into())));
+    files
 }
 
 /// The compartment's layer, unless its code has been changed, and what the user has to know of it.
@@ -174,8 +184,9 @@ pub fn read(program: &Program, compartment: &Compartment) -> (Option<Layer>, Opt
     let name = header_name(compartment);
     let Some(source) = program.namesakes(&name).next() else { return (None, None) };
     let (file, text) = (source.name.as_str(), source.text());
-    let files = [file.into(), code_name(file), beside(file, TRACKER)];
-    let [_, code, tracker] = files.each_ref().map(|it| program.text(it).unwrap_or_default());
+    let (mut files, is_modules) = (vec![file.into(), code_name(file)], text.contains_str(modules::IMPORT));
+    files.extend((!is_modules).then(|| beside(file, TRACKER)));
+    let [code, tracker] = [1, 2].map(|it| files.get(it).and_then(|it| program.text(it)).unwrap_or_default());
     let (first, rest) = without_bom(&code).split_once_str("\n").unwrap_or_default();
     let digests =
         first.strip_prefix(DIGESTS.as_bytes()).map(|it| Vec::from_iter(it.fields())).unwrap_or_default();
@@ -201,5 +212,5 @@ pub fn read(program: &Program, compartment: &Compartment) -> (Option<Layer>, Opt
             })
         }
     };
-    (Some(Layer { header: file.into(), files, digest: own, contracts }), problem)
+    (Some(Layer { header: file.into(), files, is_modules, digest: own, contracts }), problem)
 }

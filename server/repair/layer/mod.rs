@@ -3,13 +3,15 @@
 //! `survey` finds the calls and callbacks of the host, each with its `prototype`. `infer` gives them contracts, which join
 //! those that the layer's header has already. `wrapper` writes C for each, with the tests that `condition` makes of its
 //! clauses. `files` lays that out and reads it back, and `edits` has the host's sources use it. `leftovers` finds the older
-//! guards that it may replace, and `proposal` lets a model fill in a contract.
+//! guards that it may replace, and `proposal` lets a model fill in a contract. For a compartment that is entered through
+//! hooks, `module` takes the place of `survey`, `infer` and `wrapper`.
 
 mod condition;
 mod edits;
 mod files;
 mod infer;
 mod leftovers;
+mod module;
 mod proposal;
 mod prototype;
 mod survey;
@@ -20,9 +22,11 @@ use std::collections::BTreeSet;
 pub use self::files::read;
 use self::files::{Header, Names};
 pub use self::leftovers::Leftover;
+use self::module::Module;
 use self::survey::Survey;
 use super::draft::Draft;
 use super::{edit, header};
+use crate::analysis::modules;
 use crate::c::Program;
 use crate::finding::{FileChange, Finding};
 use crate::policy::layer::{Clause, Contract, Rule, Subject};
@@ -33,7 +37,9 @@ use crate::text::Span;
 pub struct Generator<'a> {
     program: &'a Program,
     compartment: &'a Compartment,
+    /// For a module, it has only the files.
     survey: Survey,
+    module: Option<Module>,
     names: Names,
     header: Header,
     /// The checks that the header did not have, by function. The user's own are never weakened.
@@ -73,12 +79,25 @@ impl<'a> Generator<'a> {
         build: Option<&BuildFacts>,
     ) -> Result<Self, String> {
         obstacle(policy, compartment).map_or(Ok(()), Err)?;
-        let survey =
-            Survey::new(program, policy, compartment, &|file| build.is_none_or(|it| (it.compiles)(file)));
+        let is_wanted = |file: &str| build.is_none_or(|it| (it.compiles)(file));
         let may_be_linked_in = || program.files().any(|it| compartment.holds_source(it));
         let is_linked_in = build.map_or_else(may_be_linked_in, |it| it.is_linked_in);
+        let module = match modules::is_module(program, compartment) {
+            true if build.is_some() && is_linked_in => {
+                return Err(format!(
+                    "`{}` is linked into the program, and a layer knows a module only by a binary of its own.",
+                    compartment.name
+                ));
+            }
+            true => Some(Module::new((program, policy), compartment, &is_wanted)?),
+            false => None,
+        };
+        let survey = match &module {
+            Some(module) => Survey::of_files(module.files()),
+            None => Survey::new(program, policy, compartment, &is_wanted),
+        };
         survey.unwrappable.clone().map_or(Ok(()), Err)?;
-        if survey.functions.is_empty() {
+        if module.is_none() && survey.functions.is_empty() {
             return Err(format!(
                 "No function of `{}` is called by name and declared in a header.",
                 compartment.name
@@ -89,11 +108,14 @@ impl<'a> Generator<'a> {
         let mut header = header
             .map_err(|it| format!("{}:{}: {}.", names.header, it.line, it.message))?
             .unwrap_or_default();
-        let own = findings.iter().filter(|it| it.attacker.as_ref() == Some(&compartment.name));
+        let own =
+            Vec::from_iter(findings.iter().filter(|it| it.attacker.as_ref() == Some(&compartment.name)));
+        let contracts = match &module {
+            Some(module) => module.contracts(program, &own),
+            None => infer::contracts(program, compartment, &survey, &own, &header.contracts, is_linked_in),
+        };
         let mut inferred = BTreeSet::new();
-        let known = Vec::from_iter(header.contracts.iter().cloned());
-        for new in infer::contracts(program, compartment, &survey, &Vec::from_iter(own), &known, is_linked_in)
-        {
+        for new in contracts {
             let contract = header.entry(&new);
             if contract.parameters.len() != new.parameters.len() {
                 let (header, function, count) = (&names.header, &new.function, new.parameters.len());
@@ -103,7 +125,7 @@ impl<'a> Generator<'a> {
             }
             inferred.extend(add_missing(contract, new).into_iter().map(|it| (contract.function.clone(), it)));
         }
-        Ok(Self { program, compartment, survey, names, header, inferred })
+        Ok(Self { program, compartment, survey, module, names, header, inferred })
     }
 
     /// Whether the layer would check anything.
@@ -117,10 +139,14 @@ impl<'a> Generator<'a> {
     /// The files that differ from the program's.
     pub fn changes(&self) -> Result<Vec<FileChange>, String> {
         let (mut draft, names) = (Draft::new(self.program), &self.names);
-        let code = wrapper::layer(self.compartment, &self.survey, &self.header.contracts);
+        let code = match &self.module {
+            Some(module) => module.code(self.program, self.compartment, &self.header.contracts),
+            None => wrapper::layer(self.compartment, &self.survey, &self.header.contracts),
+        };
         let code = code.map_err(|fault| format!("{}: {fault}.", names.header))?;
         let refusal = |it| format!("{it:?}");
-        for (file, text) in files::write(self.compartment, names, &self.header, &code) {
+        for (file, text) in files::write(self.compartment, names, &self.header, &code, self.module.is_some())
+        {
             let old = draft.text(&file).unwrap_or_default();
             if !files::is_same(&old, text.as_bytes()) {
                 draft
@@ -129,7 +155,9 @@ impl<'a> Generator<'a> {
             }
         }
         header::provide(&mut draft, &names.oracles, [true, true], true).map_err(refusal)?;
-        for (file, edits) in edits::all(&self.survey, &names.header) {
+        let mut edits = edits::all(&self.survey, &names.header);
+        self.module.iter().for_each(|it| it.add_edits(self.compartment, &names.header, &mut edits));
+        for (file, edits) in edits {
             draft.edit(&file, edits, true).map_err(refusal)?;
         }
         Ok(draft.finish())

@@ -110,6 +110,10 @@ impl Survey {
         Self { needs, ..survey }
     }
 
+    pub fn of_files(files: BTreeMap<String, (Arc<Source>, u32)>) -> Self {
+        Self { files, ..Self::default() }
+    }
+
     fn add_call(
         &mut self,
         program: &Program,
