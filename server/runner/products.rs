@@ -16,6 +16,8 @@ use super::mirror::Manifest;
 use crate::paths::base_name;
 
 const OLD: Duration = Duration::from_secs(86_400);
+/// The endings of the files that stand for an object in rules that call Libtool. APR's have the second for shared ones.
+const STAND_INS: [&str; 2] = ["lo", "slo"];
 
 /// Whether `file` is an object, a program or a library.
 pub fn is_compiled(file: &Path) -> bool {
@@ -26,7 +28,8 @@ pub fn is_compiled(file: &Path) -> bool {
 
 /// Libtool's rules look at a text file that stands for the object or the library.
 pub fn is_product(file: &Path) -> bool {
-    is_compiled(file) || file.extension().is_some_and(|it| it == "lo" || it == "la")
+    is_compiled(file)
+        || file.extension().is_some_and(|it| it == "la" || STAND_INS.iter().any(|own| it == *own))
 }
 
 /// Makes `file` older than any source.
@@ -51,10 +54,10 @@ pub fn invalidate(tree: &Path, sources: &Manifest, changed: &BTreeSet<String>) -
     let stale = naming(&files, &names);
     for product in &stale {
         age(product)?;
-        // `.libs/a.o` has `a.lo` beside its folder.
-        let stand_in = product.parent().and_then(Path::parent).zip(product.file_stem());
-        let stand_in = stand_in.map(|(folder, stem)| folder.join(stem).with_added_extension("lo"));
-        stand_in.filter(|it| files.contains(it)).map(|it| age(&it)).transpose()?;
+        // Libtool's `a.lo` lies beside `a.o`, or beside the folder of `.libs/a.o`.
+        let places = product.ancestors().skip(1).take(2).filter_map(|it| Some(it.join(product.file_stem()?)));
+        let stand_ins = places.flat_map(|own| STAND_INS.map(|it| own.with_added_extension(it)));
+        stand_ins.filter(|it| files.contains(it)).try_for_each(|it| age(&it))?;
     }
     Ok(stale)
 }

@@ -37,7 +37,7 @@ impl Unpatched {
     /// Empty unless the tree and the policy are just as they were.
     pub fn cached(fuzzer: &Fuzzer, tree: &Tree) -> Result<Self> {
         let policy = &tree.policy;
-        let sides = policy.compartments.iter().map(|it| it.describe());
+        let sides = policy.compartments.iter().map(|it| format!("{} {:?}", it.describe(), it.entries));
         let stamp = digest(
             [fuzzer.stamp()?, tree.key(), format!("{VERSION} {:?}", policy.run)].into_iter().chain(sides),
         );

@@ -137,7 +137,10 @@ CIVGUARD_SMALL int civguard_place_of(const struct civguard_loans *loans, uintptr
     return (int)place;
 }
 
-/* A string among the module's constants, which it cannot change afterwards. */
+extern int civguard_is_gap(uintptr_t) __asm__("__asan_address_is_poisoned") __attribute__((__weak__, __visibility__("default")));
+
+/* A string among the module's constants, which it cannot change afterwards. The gaps that AddressSanitizer puts
+ * between those are no part of the module. */
 CIVGUARD_APART int civguard_is_literal(const struct civguard_loans *loans, const volatile void *text)
 {
     uintptr_t at = (uintptr_t)text;
@@ -145,7 +148,7 @@ CIVGUARD_APART int civguard_is_literal(const struct civguard_loans *loans, const
     while (civguard_place_of(loans, at) == CIVGUARD_IN_MODULE)
         do
             if (!*(civguard_bytes)at)
-                return 1;
+                return !(CIVGUARD_IS_WATCHED && civguard_is_gap && (civguard_is_gap((uintptr_t)text) || civguard_is_gap(at)));
         while (++at % CIVGUARD_PAGE);
     return 0;
 }
@@ -386,8 +389,8 @@ CIVGUARD_SMALL void civguard_end_visit(struct civguard_visit *visit)
         CIVGUARD_ADD_ARGUMENTS arguments civguard_enter_visit(&civguard_visit);                        \
     }
 
-/* An argument may be missing, so each is taken as a statement. One that is no lent struct is not evaluated. */
-#define CIVGUARD_ADD_ARGUMENTS(...) CIVGUARD_ADD_EIGHT(__VA_ARGS__, , , , , , , , )
+/* The first argument may be missing, so each is taken as a statement. One that is no lent struct is not evaluated. */
+#define CIVGUARD_ADD_ARGUMENTS(...) CIVGUARD_ADD_EIGHT(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0, 0)
 #define CIVGUARD_ADD_EIGHT(a, b, c, d, e, f, g, h, ...) \
     CIVGUARD_ADD(a) CIVGUARD_ADD(b) CIVGUARD_ADD(c) CIVGUARD_ADD(d) CIVGUARD_ADD(e) CIVGUARD_ADD(f) CIVGUARD_ADD(g) CIVGUARD_ADD(h)
 #define CIVGUARD_VALUE(x) __extension__({ (void)0; x; })

@@ -2,6 +2,7 @@
 
 mod cases;
 mod contracts;
+mod modules;
 mod tracker;
 
 use crate::support::{Project, Ran};
