@@ -41,6 +41,8 @@ pub struct Attack {
     pub compartment: String,
     pub attacker: Side,
     pub victim: Side,
+    /// The runs that verification has made, by their workload, alterations and looks. Many searches share them.
+    pub trials: DashMap<String, Trial>,
     slots: DashMap<u64, Arc<[Slot]>>,
     globals: OnceLock<Vec<(dwarf::Variable, wire::Code)>>,
     kept: OnceLock<Vec<Slot>>,
@@ -85,6 +87,7 @@ impl Attack {
             compartment,
             attacker,
             victim,
+            trials: DashMap::new(),
             slots: DashMap::new(),
             globals: OnceLock::new(),
             kept: OnceLock::new(),

@@ -125,6 +125,7 @@ impl<'a> Search<'a> {
                     worker,
                     is_quick: true,
                     resumes_servers: options.resumes_servers,
+                    recalls_runs: options.only_aims,
                     plants_decoys: options.plants_decoys,
                     record: &mut record,
                 }
@@ -153,8 +154,17 @@ impl<'a> Search<'a> {
     }
 
     fn triage(&mut self, suspects: &[(Arc<Attack>, Trial)]) -> Result<Vec<Crash>> {
+        let recalls_runs = self.options.only_aims;
         let least = spread(self.workers, suspects, |worker, (attack, trial)| {
-            unless_cancelled(triage::minimise(attack, worker, trial))
+            let key = format!("{} least of {:?}", trial.workload, trial.alterations);
+            if let Some(known) = attack.trials.get(&key).filter(|_| recalls_runs) {
+                return Ok(Some(Some(known.clone())));
+            }
+            let least = unless_cancelled(triage::minimise(attack, worker, trial))?;
+            if let Some(Some(least)) = least.as_ref().filter(|_| recalls_runs) {
+                attack.trials.insert(key, least.clone());
+            }
+            anyhow::Ok(least)
         });
         let mut kept = Vec::new();
         for ((attack, trial), least) in suspects.iter().zip(least) {

@@ -219,6 +219,7 @@ impl Fuzzer {
                 worker: &mut self.workers[0],
                 is_quick: false,
                 resumes_servers: false,
+                recalls_runs: false,
                 plants_decoys: false,
                 record: &mut record,
             }

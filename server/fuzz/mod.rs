@@ -62,7 +62,8 @@ pub struct Options {
     /// A string that the victim opens, runs or connects to is then a finding too.
     pub plants_decoys: bool,
     /// A server is forked at the crossing, and a recording plays its client. That finds crashes much sooner, but cannot
-    /// show that there is none: the real client might have met an altered answer with another request.
+    /// show that there is none: the real client might have met an altered answer with another request. Without this,
+    /// a fork counts only if it stops before it answers.
     pub resumes_servers: bool,
     /// The only compartment to attack. `None` attacks all of them.
     pub compartment: Option<String>,

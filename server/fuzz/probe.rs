@@ -62,8 +62,11 @@ pub struct Prober<'a> {
     pub worker: &'a mut Worker,
     /// Runs may start at the crossing, and a crash needs no report.
     pub is_quick: bool,
-    /// A server's runs may too, with a recording for their client.
+    /// A server's runs may too, with a recording for their client. Otherwise such a run counts only where the client
+    /// cannot have mattered, and the first that does not ends the resuming.
     pub resumes_servers: bool,
+    /// A run that this build has had is not made again. Such a run leaves no output in the worker.
+    pub recalls_runs: bool,
     pub plants_decoys: bool,
     /// Gets each run. An error ends the probe.
     pub record: &'a mut dyn FnMut(&mut Worker, Trial) -> Result<()>,
@@ -113,10 +116,12 @@ impl Prober<'_> {
     }
 
     fn extras(&self, alteration: &Alteration) -> Extras {
-        let park = Some(self.probe.route.attack.moment(alteration)).filter(|it| self.is_quick && it.call > 0);
+        let attack = &self.probe.route.attack;
+        let is_parked = self.is_quick || self.worker.has_server;
+        let park = Some(attack.moment(alteration)).filter(|it| is_parked && it.call > 0);
         Extras {
             park: park.unwrap_or_default(),
-            parking: match (self.worker.has_server, self.resumes_servers) {
+            parking: match (self.worker.has_server, self.resumes_servers || attack.target.has_stops()) {
                 (false, _) => Parking::Program,
                 (true, true) => Parking::Server,
                 (true, false) => Parking::Nothing,
@@ -127,15 +132,36 @@ impl Prober<'_> {
         }
     }
 
+    /// `alterations` start with the route's openers.
+    fn trial(&mut self, alterations: &[Alteration], extras: Extras) -> Result<Trial> {
+        let Route { attack, workload, openers, .. } = &*self.probe.route;
+        let key = (self.recalls_runs || !self.is_quick)
+            .then(|| format!("{workload} {alterations:?} {:?}", extras.looks));
+        if let Some(known) = key.as_ref().filter(|_| self.recalls_runs).and_then(|it| attack.trials.get(it)) {
+            return Ok(known.clone());
+        }
+        let mut trial = attack.run_with(self.worker, *workload, alterations, extras.clone())?;
+        let is_altered = (openers.len()..alterations.len()).any(|it| trial.done(it).is_some());
+        let has_stopped_at_once =
+            trial.trace.has_failed && trial.trace.answered == 0 && trial.ending.is_orderly();
+        if trial.trace.is_resumed && !self.resumes_servers && is_altered && !has_stopped_at_once {
+            self.worker.stop_resuming()?;
+            trial = attack.run_with(self.worker, *workload, alterations, extras)?;
+        }
+        // A hang may come of the machine's load.
+        if let Some(key) = key.filter(|_| trial.ending != Ending::Hung) {
+            attack.trials.insert(key, trial.clone());
+        }
+        Ok(trial)
+    }
+
     fn attempt(&mut self, alteration: Alteration) -> Result<Tried> {
         self.attempt_together(&[alteration])
     }
 
     /// `own` are all at the probe's crossing.
     fn attempt_together(&mut self, own: &[Alteration]) -> Result<Tried> {
-        let Route { attack, workload, openers, .. } = &*self.probe.route;
-        let trial =
-            attack.run_with(self.worker, *workload, &[openers, own].concat(), self.extras(&own[0]))?;
+        let trial = self.trial(&[&self.probe.route.openers, own].concat(), self.extras(&own[0]))?;
         let tried = Tried { ending: trial.ending, behaviour: trial.behaviour };
         (self.record)(self.worker, trial).map(|()| tried)
     }
@@ -147,7 +173,7 @@ impl Prober<'_> {
         let all = || slots.iter().copied().chain(witnesses);
         let looks = all().map(|slot| attack::look(attack.moment(&here), slot)).collect();
         let extras = Extras { looks, ..self.extras(&here) };
-        let mut trial = attack.run_with(self.worker, *workload, openers, extras.clone())?;
+        let mut trial = self.trial(openers, extras.clone())?;
         let is_made = |honest: &Visit| {
             trial.trace.visits.iter().any(|it| it.site == honest.site && it.last_call >= honest.last_call)
         };
@@ -313,7 +339,10 @@ impl Prober<'_> {
             Some(there.alteration(&slot.path, values::random(slot, random)))
         };
         let first = anywhere(random);
-        let extras = self.extras(&first.alteration("", Value::Null));
+        let mut extras = self.extras(&first.alteration("", Value::Null));
+        if self.worker.has_server && !self.resumes_servers {
+            extras.parking = Parking::Nothing;
+        }
         for _ in 0..RANDOM_RUNS {
             let mut own = Vec::from_iter(alter(&first, random));
             for _ in 0..random.usize(..=2) {

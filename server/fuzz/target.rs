@@ -160,6 +160,11 @@ impl Target {
         })
     }
 
+    /// Whether some guard can stop the program.
+    pub fn has_stops(&self) -> bool {
+        self.hooks.contains_key(&wire::id(library::STOP))
+    }
+
     /// Whether one binary has functions of both sides.
     pub fn is_linked_in(&self) -> bool {
         let has = |module: &Module, side| module.functions.iter().any(|it| it.side == side);
