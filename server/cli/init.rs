@@ -10,7 +10,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::{eprint, print};
 use crate::disk;
-use crate::init::{Candidate, Survey};
+use crate::init::{Candidate, Kind, Survey};
 use crate::policy::{FILE_NAME, Model};
 use crate::report::printable;
 
@@ -24,7 +24,7 @@ pub struct Init {
     /// List the candidate boundaries, and write nothing
     #[arg(long, conflicts_with_all = ["boundary", "model", "policy"])]
     list: bool,
-    /// A name from the list; can be repeated [default: ask, or without a terminal take the first]
+    /// A name from the list, or a server's module by the name of its file; can be repeated [default: ask, or without a terminal take the first]
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     boundary: Vec<String>,
     /// Who attacks whom
@@ -64,7 +64,7 @@ pub fn run(arguments: Init) -> Result<ExitCode> {
 
     let names = match arguments.boundary {
         names if !names.is_empty() => names,
-        _ if all.len() > 1 && io::stdin().is_terminal() => ask(all)?,
+        _ if all.len() > 1 && io::stdin().is_terminal() => ask(&survey)?,
         _ => {
             if all.len() > 1 {
                 eprint(&format!(
@@ -75,7 +75,7 @@ pub fn run(arguments: Init) -> Result<ExitCode> {
             vec![all[0].name.clone()]
         }
     };
-    let chosen = choose(all, &names)?;
+    let chosen = choose(&survey, &names)?;
     disk::create(&path, &survey.policy(&chosen, arguments.model))
         .with_context(|| format!("cannot write {shown}"))?;
     let names: Vec<_> = chosen.iter().map(|it| it.name.as_str()).collect();
@@ -96,8 +96,8 @@ fn table(all: &[Candidate], most: usize) -> String {
     text
 }
 
-fn ask(all: &[Candidate]) -> Result<Vec<String>> {
-    eprint(&table(all, MOST_SHOWN));
+fn ask(survey: &Survey) -> Result<Vec<String>> {
+    eprint(&table(&survey.candidates, MOST_SHOWN));
     loop {
         eprint("Which should be a compartment? Give numbers or names [1]: ");
         let answer =
@@ -105,7 +105,7 @@ fn ask(all: &[Candidate]) -> Result<Vec<String>> {
         let answer = if answer.trim().is_empty() { "1" } else { &answer };
         let names: Vec<String> =
             answer.split([' ', ',']).filter(|it| !it.is_empty()).map(String::from).collect();
-        match choose(all, &names) {
+        match choose(survey, &names) {
             Ok(chosen) if !chosen.is_empty() => return Ok(names),
             Ok(_) => {}
             Err(error) => eprint(&format!("{}\n", printable(&error.to_string()))),
@@ -113,13 +113,19 @@ fn ask(all: &[Candidate]) -> Result<Vec<String>> {
     }
 }
 
-/// Finds a candidate by its number, or by its name with or without `lib`.
-fn choose<'a>(all: &'a [Candidate], names: &[String]) -> Result<Vec<&'a Candidate>> {
-    let mut chosen: Vec<&Candidate> = Vec::new();
+/// Finds a candidate by its number, or by its name with or without `lib`. A plugin is best taken as its platform's module.
+fn choose<'a>(survey: &'a Survey, names: &[String]) -> Result<Vec<&'a Candidate>> {
+    let (all, mut chosen) = (&survey.candidates, Vec::<&Candidate>::new());
     for name in names {
         let named = |name: &str| all.iter().find(|it| it.name.eq_ignore_ascii_case(name));
         let numbered = || all.get(name.parse::<usize>().ok()?.checked_sub(1)?);
-        let Some(candidate) = named(name).or_else(|| named(&format!("lib{name}"))).or_else(numbered) else {
+        let listed = named(name).or_else(|| named(&format!("lib{name}"))).or_else(numbered);
+        let module = match listed {
+            Some(Candidate { kind: Kind::Plugin(_), name, .. }) => Some(name),
+            Some(_) => None,
+            None => Some(name),
+        };
+        let Some(candidate) = survey.modules.iter().find(|it| Some(&it.name) == module).or(listed) else {
             bail!("there is no boundary `{name}`; `civguard init --list` names them");
         };
         if chosen.iter().any(|it| it.name == candidate.name) {

@@ -118,6 +118,8 @@ impl Finding {
         self.protects_only_availability = !compartment.protects_memory();
         self.isolation = compartment.isolation_for(is_outward).map(ToString::to_string);
         if self.evidence == Evidence::Fuzzer && self.loan_check(policy).is_some() {
+            // Whatever a guard at its use lets through, the value does not get there.
+            self.gap.take_if(|it| *it == Gap::OnlyMapped);
             self.isolation = Some(LOANS.into());
         }
     }

@@ -9,6 +9,7 @@ use super::run::{Loop, worst_first};
 use crate::analysis;
 use crate::finding::{Crash, Evidence, Finding, Status};
 use crate::fuzz::{Aim, Options};
+use crate::policy::Isolation;
 use crate::verify::{Verifier, is_mapped_but_wrong};
 
 /// The longest that one campaign takes. It ends sooner if its systematic search does.
@@ -44,7 +45,7 @@ impl Loop<'_> {
         let given_up =
             subjects.iter().filter(|it| matches!(self.journal.notes(&it.finding).state, State::Left(_)));
         let given_up: Vec<_> = given_up.filter_map(|it| tree.now(&it.finding)).collect();
-        let has_layer = tree.policy.compartments.iter().any(|it| it.layer.is_some());
+        let has_tracker = tree.policy.compartments.iter().any(|it| it.isolation == Some(Isolation::Tracker));
         crashes.retain(|crash| {
             let placed = analysis::findings(&tree.program, &tree.policy, std::slice::from_ref(crash));
             let is_known = |it: &Finding| {
@@ -53,7 +54,7 @@ impl Loop<'_> {
             };
             let is_sure = crash.injection.as_ref().is_some_and(|it| it.reproduces == Some(true));
             is_sure
-                && (has_layer || !is_mapped_but_wrong(crash, &tree.program, &tree.policy))
+                && (has_tracker || !is_mapped_but_wrong(crash, &tree.program, &tree.policy))
                 && placed.iter().any(|it| it.is_left_open() && !is_known(it))
         });
         for crash in &mut crashes {

@@ -69,6 +69,9 @@ impl Candidate {
             Kind::Linked { has_headers: true } => "a linked library".into(),
             Kind::Linked { has_headers: false } => "a linked library whose headers are not installed".into(),
             Kind::Built(file) => format!("a library that {file} builds"),
+            Kind::Platform { profile, .. } if !self.sources.is_empty() => {
+                return format!("a module of {profile}");
+            }
             Kind::Platform { summary, .. } => return format!("a profile: {summary}"),
             Kind::Vendored(folder) => format!("the code in {folder}/"),
             Kind::Plugin(file) => format!("the plugin {file}"),
@@ -95,6 +98,8 @@ pub struct Survey {
     census: Census,
     /// The likeliest first.
     pub candidates: Vec<Candidate>,
+    /// What can be a module of the project's platform. They are too many to list.
+    pub modules: Vec<Candidate>,
 }
 
 impl Survey {
@@ -131,7 +136,7 @@ impl Survey {
             let mut names = [plain.clone()].into_iter().chain((2..).map(|count| format!("{plain}-{count}")));
             candidate.name = names.find(|name| taken.insert(name.to_lowercase())).unwrap_or_default();
         }
-        Self { root: root.to_owned(), census, candidates }
+        Self { root: root.to_owned(), modules: platforms::modules(&census, &candidates), census, candidates }
     }
 
     /// The text of a policy that makes a compartment of each of `chosen`.

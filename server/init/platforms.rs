@@ -5,6 +5,7 @@ use rayon::prelude::*;
 use super::census::{Census, is_side_file};
 use super::{Candidate, Kind, Names};
 use crate::c::{Name, Word};
+use crate::paths::base_name;
 use crate::policy::PROFILES;
 
 /// A project is on the platform if one of its files spells all the words of one entry. Those that a project is come
@@ -63,6 +64,30 @@ pub fn candidates(census: &Census) -> Vec<Candidate> {
         headers: Default::default(),
     };
     found.map(candidate).collect()
+}
+
+/// Whether the profile is of a host against its modules.
+pub fn has_modules(profile: &str) -> bool {
+    PROFILES.iter().any(|it| it.0 == profile && it.1.contains("\nhooks = "))
+}
+
+/// On such a platform any C file can be a module, and goes by its name.
+pub fn modules(census: &Census, candidates: &[Candidate]) -> Vec<Candidate> {
+    let host = candidates
+        .iter()
+        .find(|it| matches!(it.kind, Kind::Platform { profile, .. } if has_modules(profile)));
+    let module = |&file: &&'static str| {
+        Some(Candidate {
+            name: base_name(file).strip_suffix(".c")?.into(),
+            kind: host?.kind.clone(),
+            called: Names::new(),
+            public: Names::new(),
+            offered: Names::new(),
+            sources: Names::from([file]),
+            headers: Default::default(),
+        })
+    };
+    census.files.keys().filter(|it| !is_side_file(it)).filter_map(module).collect()
 }
 
 /// The first sentence of a profile's first comment.

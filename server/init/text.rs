@@ -2,7 +2,7 @@
 
 use super::census::Census;
 use super::commands::Commands;
-use super::{Candidate, Kind, globs, linked};
+use super::{Candidate, Kind, globs, linked, platforms};
 use crate::policy::Model;
 
 const WIDTH: usize = 100;
@@ -13,6 +13,18 @@ const HEAD: &str = "\
 
 const MODELS: &str = "\
 # sandbox: it may attack the rest. safebox: the rest may attack it. mutual: both.
+";
+
+const MODULE: &str = "\
+# To fuzz and fix, name one module. `civguard init --boundary mod_example` does that.
+# sources = [\"mod_example.c\"]
+# libraries = [\"mod_example.so*\"]
+";
+
+const SERVER: &str = "\
+# The workload is then the server's client. One process with one thread is fuzzed fastest.
+# start = \"./server --foreground --port 8080\"
+# ready = 8080
 ";
 
 const FINDINGS: &str = "
@@ -39,6 +51,13 @@ pub fn policy(census: &Census, chosen: &[&Candidate], model: Model, commands: &C
         if let Kind::Platform { profile, .. } = candidate.kind {
             text += "# It gives the name, the model, the entries and the platform's own checks. What you write here adds to it.\n";
             text += &format!("profile = {}\n", quoted(profile));
+            if !candidate.sources.is_empty() {
+                text += &format!("name = {}\n", quoted(name));
+                text += &list("sources", globs::sources(&candidate.sources, census.files.keys().copied()));
+                text += &list("libraries", vec![format!("{name}.so*")]);
+            } else if platforms::has_modules(profile) {
+                text += MODULE;
+            }
             continue;
         }
         text += &format!("name = {}\n", quoted(name));
@@ -67,18 +86,22 @@ pub fn policy(census: &Census, chosen: &[&Candidate], model: Model, commands: &C
         text += "# Its binaries, as stack traces name them.\n";
         text += &list("libraries", binaries);
     }
+    let is_server = chosen
+        .iter()
+        .any(|it| matches!(it.kind, Kind::Platform { profile, .. } if platforms::has_modules(profile)));
     let setting = |key: &str, guess: Option<&str>, example: &str| match guess {
         Some(command) => format!("{key} = {}\n", quoted(command)),
         None => format!("# {key} = {}\n", quoted(example)),
     };
     [
-        &text,
+        text.as_str(),
         FINDINGS,
         RUN,
         &setting("build", commands.build, "make"),
         &setting("test", commands.test, "make check"),
         WORKLOAD,
         &setting("workload", commands.test, "./program sample"),
+        if is_server { SERVER } else { "" },
     ]
     .concat()
 }

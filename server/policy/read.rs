@@ -426,14 +426,16 @@ test = "make check"
             let properties = table["properties"].as_object().unwrap();
             assert_eq!(known, properties.keys().collect::<Vec<_>>(), "{name}");
 
-            let own = mistakes.iter().filter(|it| it.span.range() == (0..header.len()));
+            let own = mistakes
+                .iter()
+                .filter(|it| it.span.range() == (header.rfind('\n').map_or(0, |it| it + 1)..header.len()));
             let missing: Vec<_> = own.map(|it| it.message.split('`').nth(1).unwrap()).collect();
             let required = table["anyOf"][0]["required"].as_array().or(table["required"].as_array());
             assert_eq!(missing, required.cloned().unwrap_or_default(), "{name}");
             for (key, value) in properties {
                 assert!(value["description"].is_string(), "{name}{key}");
                 if value["properties"].is_object() {
-                    tables.push((format!("{name}{key}."), format!("[{name}{key}]"), value.clone()));
+                    tables.push((format!("{name}{key}."), format!("{header}\n[{name}{key}]"), value.clone()));
                 } else if value["items"]["properties"].is_object() {
                     tables.push((
                         format!("{name}{key}."),

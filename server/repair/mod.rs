@@ -170,7 +170,7 @@ fn write(
                     }
                     _ => boundary::guard(&context)?,
                 };
-                if index > 0 && guards::existing::is_repeated(&context, &guard.edits) {
+                if guards::existing::is_repeated(&context, &guard.edits) {
                     return Ok(None);
                 }
                 is_only_mapped |= guard.check.is_only_mapped(&context);

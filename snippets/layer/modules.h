@@ -327,18 +327,20 @@ CIVGUARD_APART void civguard_go_on(struct civguard_visit *visit)
 {
     const struct civguard_field *field;
     struct civguard_lent *lent;
+    int has_moved = 0;
 
-    civguard_visit_1 = visit;
     CIVGUARD_EACH_LENT(lent, visit) {
         if (!civguard_differs(lent + 1, lent->at, lent->size))
             continue;
         CIVGUARD_EACH_FIELD(field, visit, lent->kind)
-            if (field->leads_to && civguard_has_changed(lent, field)) {
-                civguard_copy_lent(visit);
-                return;
-            }
+            has_moved |= field->leads_to && civguard_has_changed(lent, field);
+        if (has_moved)
+            break;
         civguard_fetch(lent + 1, lent->at, lent->size);
     }
+    if (has_moved)
+        civguard_copy_lent(visit);
+    civguard_visit_1 = visit;
 }
 
 /* Returns whether `function` is the module's. */

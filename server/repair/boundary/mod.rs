@@ -12,7 +12,7 @@ use super::guards::{after_call, statement};
 use super::holder::{member, stored, written_through};
 use super::oracles::{Choice, Test, ownership};
 use super::value_check::ValueCheck;
-use crate::c::{ExprId, ExprKind, StmtKind, Type, VarId};
+use crate::c::{ExprId, ExprKind, Function, StmtKind, Type, VarId};
 use crate::finding::{Carrier, Refusal};
 use crate::repair::context::Context;
 use crate::repair::expr::Expr;
@@ -74,8 +74,10 @@ pub fn guard_with(context: &Context, allows_null: bool, tests: Chooser) -> Resul
         _ => return Err(not_held(unit)),
     };
     let (value, ty, pointer) = match carrier {
-        Some(Carrier::Field { field: Some(field), .. }) => {
-            member(function, &holder, &ty, field).ok_or_else(|| not_held(unit))?
+        Some(Carrier::Field { record, field: Some(field) }) => {
+            let found =
+                member(function, &holder, &ty, field).filter(|_| !is_other_struct(function, &ty, record));
+            found.ok_or_else(|| not_held(unit))?
         }
         Some(Carrier::Memory) if has_strings(function, &ty) => (holder.clone(), ty, None),
         Some(Carrier::Field { field: None, .. } | Carrier::Memory) => {
@@ -105,6 +107,16 @@ pub fn guard_with(context: &Context, allows_null: bool, tests: Chooser) -> Resul
         placement,
         ValueCheck { holder: pointer, ..ValueCheck::new(value, ty, tests, allows_null) },
     )
+}
+
+/// Whether `record` names a struct that a value of this type only leads to. The two can have fields of one name.
+fn is_other_struct(function: &Function, ty: &Type, record: &str) -> bool {
+    let unit = &function.unit;
+    let named = unit
+        .type_called(record.rsplit(' ').next().unwrap_or_default().into())
+        .and_then(|it| unit.record(&it));
+    let own = unit.record(&unit.pointee(ty).unwrap_or(ty.clone()));
+    named.zip(own).is_some_and(|(named, own)| named.key != own.key)
 }
 
 /// A guard of a parameter, where the function starts.

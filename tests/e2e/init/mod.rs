@@ -153,3 +153,20 @@ fn a_platform_with_a_profile_is_offered_first() {
         (Some("imsg"), &["imsg_get".to_owned()][..])
     );
 }
+
+#[test]
+fn a_module_of_a_server_is_chosen_by_its_file() {
+    let project = Project::new(&[
+        (
+            "server/run.c",
+            "struct request { char *uri; };\nint ap_run_handler(struct request *), ap_run_insert_filter(struct request *);\n\
+             int serve(struct request *r) { ap_run_insert_filter(r); return ap_run_handler(r) + *r->uri; }\n",
+        ),
+        ("modules/mod_echo.c", "struct request;\nint echo(struct request *r) { return !r; }\n"),
+    ]);
+    let (policy, _) = initialized(&project, &["--boundary", "mod_echo"]);
+    let compartment = policy["compartment"][0].to_string();
+    for part in ["profile = \"httpd\"", "name = \"mod_echo\"", "modules/", "mod_echo.so*"] {
+        assert!(compartment.contains(part), "{compartment} lacks {part}");
+    }
+}

@@ -10,10 +10,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::structs::Struct;
 use super::{Call, can_be_marked};
-use crate::c::{ExprId, ExprKind, Function, Name, Program, Type, Unit, VarId};
+use crate::c::{ExprId, ExprKind, Function, Name, Program, Source, Step, Type, Unit, VarId};
 use crate::checks::Call as Known;
 use crate::paths::is_c_unit;
 use crate::policy::Compartment;
+use crate::text::Span;
 
 /// How many calls deep a function is searched for the `free` of a struct.
 const MOST_DEPTH: usize = 3;
@@ -38,6 +39,8 @@ pub struct ModuleSource {
     rewritten: FxHashSet<Name>,
     /// The calls that can run code of the host's which gets no first line.
     unseen: Vec<Call>,
+    /// The fields and the callees that are named where another configuration has code, which is not parsed.
+    hidden: FxHashSet<Name>,
 }
 
 impl ModuleSource {
@@ -54,6 +57,8 @@ impl ModuleSource {
             program.summed_up().filter(|it| is_c_unit(&it.name) && compartment.holds_source(&it.name))
         {
             let unit = program.unit_of(source);
+            let left_out = source.functions().filter(|it| !unit.compiles(Name::from(&it.name)));
+            left_out.for_each(|it| module.note_hidden(source, it.span));
             let plain = source
                 .defined()
                 .filter(|&it| unit.compiles(it))
@@ -80,6 +85,7 @@ impl ModuleSource {
         while let Some(function) = module.functions.get(next).cloned() {
             next += 1;
             module.note_stores(&function);
+            function.dropped.iter().for_each(|&it| module.note_hidden(&function.source, it));
             for call in function.calls() {
                 let name = function.callee(call);
                 match (name, name.and_then(|it| program.definition(it, &function))) {
@@ -113,7 +119,23 @@ impl ModuleSource {
                 }
             }
         }
+        for &name in &module.hidden {
+            let callee = program.definition(name, &module.functions[0]);
+            if let Some(own) = callee.filter(|it| is_hosts(it) && can_be_marked(it)) {
+                // Not all of its arguments are known.
+                module.imports.insert(name.to_string(), (own, Vec::new()));
+            }
+        }
         Ok(module)
+    }
+
+    fn note_hidden(&mut self, source: &Source, span: Span) {
+        let words = Vec::from_iter(source.lexemes(span).map(|it| it.1));
+        let named = words.windows(2).filter_map(|it| match *it {
+            [b"->" | b".", name] | [name, b"("] => Some(Name::of(name)),
+            _ => None,
+        });
+        self.hidden.extend(named);
     }
 
     fn note_stores(&mut self, function: &Function) {
@@ -124,7 +146,7 @@ impl ModuleSource {
                     let holder = function.type_of(base);
                     let holder = if is_arrow { unit.pointee(&holder).unwrap_or_default() } else { holder };
                     let is_own_variable =
-                        function.path(id).is_some_and(|it| !it.steps.contains(&crate::c::Step::Deref))
+                        function.path(id).is_some_and(|it| !it.steps.contains(&Step::Deref))
                             && !function.path(id).is_some_and(|it| function.outlives_calls(it.root));
                     if let Some((record, new)) =
                         unit.record(&holder).zip(stored(function, id)).filter(|_| !is_own_variable)
@@ -137,6 +159,13 @@ impl ModuleSource {
                     if matches!(function[target].kind, ExprKind::Deref(_) | ExprKind::Index { .. }) =>
                 {
                     self.rewritten.extend(unit.record(&function.type_of(target)).map(|it| it.key));
+                }
+                ExprKind::Cast(ref ty, pointer) => {
+                    let key = target_of(function, pointer).filter(|&it| record_behind(unit, ty) != Some(it));
+                    let is_view = unit
+                        .pointee(ty)
+                        .is_some_and(|it| !unit.is_const(&it) && unit.resolve(&it) != Type::Void);
+                    self.rewritten.extend(key.filter(|_| is_view));
                 }
                 _ => {}
             }
@@ -189,7 +218,7 @@ impl ModuleSource {
     /// `None` if it leaves the field with these holders alone.
     pub fn stores_in(&self, holders: &[(Name, Name)]) -> Option<Stored> {
         let each = holders.iter().enumerate().filter_map(|(index, it)| match self.stores.get(it) {
-            _ if index > 0 && self.rewrites(it.0) => Some(Stored::Anything),
+            _ if self.hidden.contains(&it.1) || (index > 0 && self.rewrites(it.0)) => Some(Stored::Anything),
             Some(_) if index + 1 < holders.len() => Some(Stored::Anything),
             stored => stored.copied(),
         });
