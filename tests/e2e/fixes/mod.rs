@@ -180,3 +180,34 @@ fn every_case_is_fixed_and_outlives_the_attack() {
     let failed: Vec<_> = names.into_par_iter().filter(fails).collect();
     assert!(failed.is_empty(), "{failed:?}");
 }
+
+#[test]
+fn a_field_is_not_guarded_in_another_struct_that_has_its_name() {
+    let project = Project::new(&[
+        (
+            "civguard.toml",
+            "[[compartment]]\nname = \"box\"\nmodel = \"sandbox\"\ninterface = [\"box_*\"]\nsources = [\"box.c\"]\n\
+             [run]\nbuild = \"cc -o app app.c box.c\"\nworkload = \"./app\"\n",
+        ),
+        (
+            "box.h",
+            "struct item { char *name; };\nstruct box { struct item *item; char *name; };\nvoid box_fill(struct box *box);\n",
+        ),
+        (
+            "box.c",
+            "#include \"box.h\"\nstatic struct item item = {\"a\"};\nvoid box_fill(struct box *box) { box->item = &item; }\n",
+        ),
+        (
+            "app.c",
+            "#include <stdio.h>\n#include \"box.h\"\nint main(void)\n{\n    struct box box = {0, 0};\n\n    \
+             box_fill(&box);\n    puts(box.item->name);\n    return 0;\n}\n",
+        ),
+    ]);
+    assert_eq!(project.civguard(&["fuzz", "--runs", "40"]).status, Some(1));
+    let findings = project.findings();
+    let name =
+        findings.iter().find(|it| it["evidence"] == "fuzzer" && it["carrier"]["field"] == "name").unwrap();
+    let ran =
+        project.civguard(&["fix", "--id", name["id"].as_str().unwrap(), "--at", "boundary", "--no-verify"]);
+    assert!(ran.stdout.is_empty() && ran.stderr.contains("No variable holds"), "{ran:?}");
+}

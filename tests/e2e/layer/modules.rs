@@ -83,7 +83,10 @@ fn a_module_that_could_trip_its_layer_honestly_gets_none() {
 fn what_a_module_may_write_through_an_address_is_not_held() {
     for (code, line) in [
         ("char **at = &job->title; *at = 0;", "title, note unchecked"),
-        ("\n#ifdef _WIN32\njob->title = 0;\n#endif\n", "title, note unchecked"),
+        (
+            "\n#ifdef _WIN32\nif (context) { job->title = 0;\n#else\nif (!context) {\n#endif\n}",
+            "title, note unchecked",
+        ),
         ("((char **)job->queue)[0] = 0;", "queue, next, title unchanged"),
         ("job->queue->name++;", "queue, next, title unchanged"),
         ("memset(job->queue, 0, sizeof *job->queue);", "queue, next, title unchanged"),
