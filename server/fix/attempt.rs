@@ -56,10 +56,11 @@ impl Loop<'_> {
         subjects: &[&'s Subject],
         snapshot: &Snapshot,
     ) -> Vec<(&'s Subject, Depth)> {
-        let guarded = subjects
-            .iter()
-            .filter(|it| it.is_reproduced() && placement::seems_guarded(snapshot, &it.finding));
-        guarded.filter_map(|&it| self.is_waiting(it).then(|| (it, self.depth(it)))).collect()
+        let mut guarded = subjects.to_vec();
+        guarded.retain(|it| {
+            it.is_reproduced() && self.is_waiting(it) && placement::seems_guarded(snapshot, &it.finding)
+        });
+        guarded.into_iter().map(|it| (it, self.depth(it))).collect()
     }
 
     pub(super) fn need(&mut self, subject: &Subject, mut verifier: Option<&mut Verifier>) -> Result<Need> {

@@ -250,7 +250,8 @@ impl<'a> Loop<'a> {
     fn conclude(&mut self, verifier: &mut Verifier) -> Result<Option<Vec<Option<Judgement>>>> {
         let (mut tree, listings) = (self.current.tree()?, self.listings());
         tree.overlay.extend(listings.iter().cloned());
-        if self.journal.steps.is_empty() || verifier.is_sound(&tree, false)? {
+        let is_sound = self.journal.steps.is_empty() || verifier.is_sound(&tree, false)?;
+        if is_sound {
             if !self.journal.steps.is_empty() {
                 verifier.start_tests_early(&tree)?;
             }
@@ -259,8 +260,9 @@ impl<'a> Loop<'a> {
             }
         }
         if !self.journal.steps.is_empty() && !verifier.is_sound(&tree, true)? {
+            // Unless it is the tests that have failed, they are left to the next round.
             if let Some(list) = listings.first()
-                && verifier.is_sound(&self.current.tree()?, true)?
+                && verifier.is_sound(&self.current.tree()?, is_sound)?
             {
                 self.monitor.warn(format!("the build fails once `{}` lists the new header, so add it there yourself before a release", list.file));
                 self.is_listing_broken = true;

@@ -97,6 +97,8 @@ pub struct Judgement {
 pub struct Verifier {
     /// Declared first, so that its tests end before `fuzzer` lets go of the copy.
     built: Option<Built>,
+    /// The key and the runs of the tree that built before that one. A trial that fails leads back to it.
+    earlier: Option<(String, Runs)>,
     fuzzer: Fuzzer,
     root: PathBuf,
     monitor: Monitor,
@@ -214,6 +216,7 @@ impl Verifier {
             before: None,
             unpatched,
             built: None,
+            earlier: None,
             turn: None,
             jobs: None,
             has_slow_tests: false,
@@ -277,13 +280,16 @@ impl Verifier {
 
     fn build(&mut self, tree: &Tree) -> Result<&mut Built> {
         let key = tree.key();
-        self.built.take_if(|built| built.key != key);
-        if self.built.is_none() {
+        if self.built.as_ref().is_none_or(|built| built.key != key) {
+            let runs = self.earlier.take_if(|it| it.0 == key).map(|it| it.1).unwrap_or_default();
+            if let Some(Built { key, runs, .. }) = self.built.take().filter(|it| it.build.failure.is_none()) {
+                self.earlier = Some((key, runs));
+            }
             let build = self.fuzzer.build(&tree.overlay)?;
             self.built = Some(Built {
                 key,
                 build,
-                runs: Runs::default(),
+                runs,
                 compiled: RefCell::default(),
                 workloads: None,
                 tests: None,
