@@ -480,8 +480,7 @@ impl Project for Interface<'_> {
         let is_by_pointer = |name: Name| self.may_call_back(name) || function.passes_code(call);
         match function.callee(call) {
             Some(name) if ancestry.names.contains(&name) => true,
-            Some(name) if !is_by_pointer(name) => false,
-            _ => ancestry.is_pointed_to,
+            name => ancestry.is_pointed_to && name.is_none_or(is_by_pointer),
         }
     }
 

@@ -101,10 +101,11 @@ pub fn facts(scope: &Scope, body: &Body, record: &Record, taint: Taint) -> Vec<F
     let (function, unit) = (&*body.function, &body.function.unit);
     let is_own = |ty: Type| unit.record(&ty).is_some_and(|it| it.key == record.key);
     let whole = |mention: &Mention| {
-        let ExprKind::Member { base, is_arrow, .. } = function[mention.expr].kind else { return None };
-        let ty = function.type_of(base);
-        is_own(if is_arrow { unit.pointee(&ty)? } else { ty }).then_some(())?;
-        Some(Path::new(mention.object.root).then(mention.object.steps.split_last()?.1))
+        let (&Step::Field { record: key, .. }, steps) = mention.object.steps.split_last()? else {
+            return None;
+        };
+        (key == Some(record.key) && matches!(function[mention.expr].kind, ExprKind::Member { .. }))
+            .then(|| Path::new(mention.object.root).then(steps))
     };
     let mut mentions = Vec::from_iter(
         body.all_mentions()
