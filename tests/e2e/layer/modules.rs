@@ -88,6 +88,7 @@ fn what_a_module_may_write_through_an_address_is_not_held() {
             "title, note unchecked",
         ),
         ("((char **)job->queue)[0] = 0;", "queue, next, title unchanged"),
+        ("job_t **link = context; *link = 0;", "next, note unchecked"),
         ("job->queue->name++;", "queue, next, title unchanged"),
         ("memset(job->queue, 0, sizeof *job->queue);", "queue, next, title unchanged"),
         ("struct queue own = {\"\"}; *job->queue = own;", "queue, next, title unchanged"),
@@ -97,7 +98,7 @@ fn what_a_module_may_write_through_an_address_is_not_held() {
         generate(&project);
         let header = project.read(HEADER);
         assert!(header.contains(line), "{code}: {header}");
-        assert_eq!(header.contains("struct queue:"), code.contains("title"), "{code}: {header}");
+        assert_eq!(header.contains("struct queue:"), !code.contains("queue"), "{code}: {header}");
     }
 }
 

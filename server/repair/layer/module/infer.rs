@@ -31,7 +31,7 @@ impl Module {
             _ => None,
         }));
         let clause = |field: &Field| {
-            let rule = match self.source.stores_in(&field.holders) {
+            let rule = match self.source.stores_in(field) {
                 _ if !field.has_pointer && !crashed.contains(&field.path.as_str()) => return None,
                 None => Rule::Unchanged,
                 Some(stored) if field.is_string => {

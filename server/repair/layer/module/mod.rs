@@ -79,7 +79,7 @@ impl Module {
         hooks.dedup_by_key(|(own, it)| (own.source.name, own[*it].span, own.name));
 
         let is_runner = |name| hooks.iter().any(|it| it.0.name == name);
-        let source = ModuleSource::read(program, compartment, &is_hosts, &is_runner)?;
+        let source = ModuleSource::read(program, compartment, &is_hosts, is_wanted, &is_runner)?;
         let mut imports = source.imports();
         for source in hosts.iter().filter(|it| spells(it, IMPORT)) {
             let all = source.defined().filter_map(|it| program.function(source, it, None));

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::structs::Struct;
+use super::structs::{Field, Struct};
 use super::{Call, can_be_marked};
 use crate::c::{ExprId, ExprKind, Function, Name, Program, Source, Step, Type, Unit, VarId};
 use crate::checks::Call as Known;
@@ -37,6 +37,9 @@ pub struct ModuleSource {
     stores: FxHashMap<(Name, Name), Stored>,
     /// The keys of the structs that it overwrites whole, or that a library changes for it.
     rewritten: FxHashSet<Name>,
+    /// The keys of the structs to which it stores a pointer through another pointer, or in an embedded link. The head of
+    /// an intrusive list changes so, without being named.
+    relinked: FxHashSet<Name>,
     /// The calls that can run code of the host's which gets no first line.
     unseen: Vec<Call>,
     /// The fields and the callees that are named where another configuration has code, which is not parsed.
@@ -50,6 +53,7 @@ impl ModuleSource {
         program: &Program,
         compartment: &Compartment,
         is_hosts: &dyn Fn(&Function) -> bool,
+        is_built: &dyn Fn(&str) -> bool,
         is_runner: &dyn Fn(Name) -> bool,
     ) -> Result<Self, String> {
         let mut module = Self::default();
@@ -81,6 +85,14 @@ impl ModuleSource {
                 compartment.name
             ));
         }
+        // Of one function for each platform, the build has one.
+        let is_left_out =
+            |it: &Function| is_c_unit(&it.source.name) && !is_hosts(it) && !is_built(&it.source.name);
+        let definition = |name: Name, caller: &Function| {
+            let own = program.definition(name, caller)?;
+            let others = program.files_defining(name).filter(|it| is_left_out(&own) && it.exports(name));
+            others.filter_map(|it| program.function(it, name, None)).find(|it| is_hosts(it)).or(Some(own))
+        };
         let mut next = 0;
         while let Some(function) = module.functions.get(next).cloned() {
             next += 1;
@@ -88,7 +100,7 @@ impl ModuleSource {
             function.dropped.iter().for_each(|&it| module.note_hidden(&function.source, it));
             for call in function.calls() {
                 let name = function.callee(call);
-                match (name, name.and_then(|it| program.definition(it, &function))) {
+                match (name, name.and_then(|it| definition(it, &function))) {
                     (Some(name), _)
                         if ["longjmp", "swapcontext", "setcontext"].iter().any(|it| name.ends_with(it)) =>
                     {
@@ -109,6 +121,7 @@ impl ModuleSource {
                         let entry = module.imports.entry(own.name.to_string()).or_insert((own, Vec::new()));
                         entry.1.push((function.clone(), call));
                     }
+                    (_, Some(own)) if is_left_out(&own) => {}
                     (Some(name), _) if is_runner(name) => {}
                     (Some(name), None)
                         if function.unit.object(name).is_none_or(|it| !it.declared_in.is_in_project) =>
@@ -120,7 +133,7 @@ impl ModuleSource {
             }
         }
         for &name in &module.hidden {
-            let callee = program.definition(name, &module.functions[0]);
+            let callee = definition(name, &module.functions[0]);
             if let Some(own) = callee.filter(|it| is_hosts(it) && can_be_marked(it)) {
                 // Not all of its arguments are known.
                 module.imports.insert(name.to_string(), (own, Vec::new()));
@@ -155,10 +168,18 @@ impl ModuleSource {
                         *old = new.max(*old);
                     }
                 }
-                ExprKind::Assign { target, .. }
-                    if matches!(function[target].kind, ExprKind::Deref(_) | ExprKind::Index { .. }) =>
-                {
-                    self.rewritten.extend(unit.record(&function.type_of(target)).map(|it| it.key));
+                ExprKind::Assign { target, .. } if is_behind_pointer(function, target) => {
+                    let ty = function.type_of(target);
+                    match function[target].kind {
+                        ExprKind::Deref(_) | ExprKind::Index { .. } => {
+                            self.rewritten.extend(unit.record(&ty).map(|it| it.key));
+                            self.relinked.extend(record_behind(unit, &ty));
+                        }
+                        ExprKind::Member { is_arrow: false, .. } => {
+                            self.relinked.extend(record_behind(unit, &ty))
+                        }
+                        _ => {}
+                    }
                 }
                 ExprKind::Cast(ref ty, pointer) => {
                     let key = target_of(function, pointer).filter(|&it| record_behind(unit, ty) != Some(it));
@@ -215,8 +236,12 @@ impl ModuleSource {
         self.rewritten.contains(&key) || passed.flatten().any(|it| it == key)
     }
 
-    /// `None` if it leaves the field with these holders alone.
-    pub fn stores_in(&self, holders: &[(Name, Name)]) -> Option<Stored> {
+    /// `None` if it leaves the field alone.
+    pub fn stores_in(&self, Field { holders, target, .. }: &Field) -> Option<Stored> {
+        let is_link = holders.len() > 1;
+        if target.is_some_and(|it| self.relinked.contains(&it) || (is_link && self.rewrites(it))) {
+            return Some(Stored::Anything);
+        }
         let each = holders.iter().enumerate().filter_map(|(index, it)| match self.stores.get(it) {
             _ if self.hidden.contains(&it.1) || (index > 0 && self.rewrites(it.0)) => Some(Stored::Anything),
             Some(_) if index + 1 < holders.len() => Some(Stored::Anything),
@@ -255,6 +280,11 @@ impl ModuleSource {
                 matches!(passed, Some(&ExprKind::Local(own)) if self.holds_lent(caller, own, asked))
             })
     }
+}
+
+/// False for a variable of the module's own, or a part of one.
+fn is_behind_pointer(function: &Function, object: ExprId) -> bool {
+    function.path(object).is_none_or(|it| it.steps.contains(&Step::Deref))
 }
 
 /// Whether the host can call it.
