@@ -5,9 +5,10 @@ use std::sync::Arc;
 use super::attack::Attack;
 use super::interface::spells_in;
 use super::layered;
-use crate::c::{ExprId, ExprKind, Function, Name, Program, Source};
+use crate::c::{ExprId, ExprKind, Function, Name, Program, Source, Unit};
 use crate::policy::layer::Layer;
 use crate::policy::{Compartment, matched_part};
+use crate::text::Span;
 
 /// The macro that stands around such a call.
 pub const HOOK: &str = "CIVGUARD_HOOK";
@@ -62,7 +63,24 @@ pub fn is_wrapped(compartment: &Compartment, function: &Function, call: ExprId) 
 pub fn is_probed(compartment: &Compartment, function: &Function, call: ExprId) -> bool {
     let ExprKind::Call { callee, .. } = function[call].kind else { return false };
     let probes = compartment.entries.probes.as_ref().filter(|_| !function[call].is_spelled);
-    probes.is_some_and(|it| it.function == function.text(callee))
+    probes.is_some_and(|it| {
+        let before = it.before.split('(').next().unwrap_or_default();
+        it.function == function.text(callee)
+            && leads_to_macro(&function.unit, (&function.source, function.span), before, 0)
+    })
+}
+
+/// Whether the text names the macro `wanted`, or one whose definition leads to it.
+fn leads_to_macro(unit: &Unit, (source, span): (&Source, Span), wanted: &str, depth: usize) -> bool {
+    const MOST_DEPTH: usize = 4;
+    let text = &source.text()[span.range()];
+    let words =
+        text.split(|it| !it.is_ascii_alphanumeric() && *it != b'_').filter(|it| !it.is_empty()).map(Name::of);
+    let mut definitions = words
+        .filter(|&it| depth < MOST_DEPTH && unit.is_macro(it))
+        .filter_map(|it| unit.spellings(it).first().copied());
+    spells_in(text, wanted)
+        || definitions.any(|(own, at)| at != span && leads_to_macro(unit, (own, at), wanted, depth + 1))
 }
 
 /// Whether `layer` stands around each call of a module that `call` makes, or leads to.

@@ -442,17 +442,6 @@ CIVGUARD_APART int civguard_is_lent(const struct civguard_visit *visit, const vo
     return !has_kind;
 }
 
-/* The program is about to free it, and its memory may then serve for anything. */
-CIVGUARD_APART void civguard_end_loan(struct civguard_visit *visit, const volatile void *pointer)
-{
-    int index;
-
-    for (index = 0; index < visit->argument_count; index++)
-        if (visit->arguments[index] == (uintptr_t)pointer)
-            visit->arguments[index] = 0;
-    civguard_copy_lent(visit);
-}
-
 #if defined(CIVGUARD_HOME) && !CIVGUARD_IS_WATCHED
 extern void *civguard_find_symbol(void *, const char *) __asm__("dlsym");
 extern int civguard_close_binary(void *) __asm__("dlclose");
@@ -473,5 +462,7 @@ CIVGUARD_ONCE int civguard_close_binary(void *binary)
 
 /* ---- What is made from the contracts ---- */
 
+#define CIVGUARD_POINTS_TO(type, target) \
+    (__builtin_types_compatible_p(type, target *) || __builtin_types_compatible_p(type, const target *))
 #define CIVGUARD_FIELD(type, field, rule, leads_to, message) \
     {__builtin_offsetof(type, field), sizeof(((type *)0)->field), CIVGUARD_##rule, leads_to, message}

@@ -114,6 +114,12 @@ impl<'a> Generator<'a> {
             Some(module) => module.contracts(program, &own),
             None => infer::contracts(program, compartment, &survey, &own, &header.contracts, is_linked_in),
         };
+        if module.is_some() && !contracts.iter().chain(&header.contracts).any(Contract::is_struct) {
+            return Err(format!(
+                "Each struct that `{}` is lent may be rewritten or freed while it runs.",
+                compartment.name
+            ));
+        }
         let mut inferred = BTreeSet::new();
         for new in contracts {
             let contract = header.entry(&new);

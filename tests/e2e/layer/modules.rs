@@ -20,7 +20,6 @@ fn contracts_say_what_the_source_keeps_to_and_honest_work_is_as_before() {
     for line in [
         "struct job or job_t: queue, next, title unchanged; state literal; note unchecked",
         "struct queue: name unchanged",
-        "callback job_discard(job): job freed given",
         "callback job_print(job, prefix): job given",
     ] {
         assert!(header.contains(&format!(" * {line}\n")), "{header} lacks {line}");
@@ -67,15 +66,35 @@ fn a_module_that_changes_what_it_is_lent_is_stopped() {
 }
 
 #[test]
-fn a_module_that_could_trip_its_layer_honestly_gets_none() {
-    for (code, reason) in [
-        ("((void (*)(job_t *))context)(job);", "stamp.c:23 hands a struct of the host's to code"),
-        ("longjmp(context, 1);", "calls `longjmp`"),
+fn there_is_no_layer_that_honest_work_could_trip_or_a_hook_bypass() {
+    for (file, old, new, reason) in [
+        (
+            "stamp.c",
+            "/* before */",
+            "((void (*)(job_t *))context)(job);",
+            "stamp.c:15 may run the host's code",
+        ),
+        (
+            "stamp.c",
+            "/* before */",
+            "((void (*)(int, int, int))context)(1, 2, 3);",
+            "may run the host's code",
+        ),
+        ("stamp.c", "/* before */", "longjmp(context, 1);", "calls `longjmp`"),
+        ("stamp.c", "/* before */", "job_discard(job);", "rewritten or freed"),
+        (
+            "stamp.c",
+            "static void announce",
+            "static void wipe(void *p) { memset(p, 0, 8); }\nvoid end(job_t *job) { wipe(job); }\nstatic void announce",
+            "rewritten or freed",
+        ),
+        ("host.c", "plugins[n]->handle", "plugins[n++]->handle", "cannot be wrapped"),
+        ("host.h", "ON_CALL(name, arguments); ", "", "host.c:10 cannot be wrapped"),
     ] {
         let project = project();
-        edit(&project, "stamp.c", "/* before */", code);
+        edit(&project, file, old, new);
         let ran = project.civguard(&["layer"]);
-        assert!(ran.status == Some(2) && ran.stderr.contains(reason), "{code}: {ran:?}");
+        assert!(ran.status == Some(2) && ran.stderr.contains(reason), "{new}: {ran:?}");
     }
 }
 
@@ -89,6 +108,7 @@ fn what_a_module_may_write_through_an_address_is_not_held() {
         ),
         ("((char **)job->queue)[0] = 0;", "queue, next, title unchanged"),
         ("job_t **link = context; *link = 0;", "next, note unchecked"),
+        ("job_unqueue(job); /* its queue is freed */", "queue, next, title unchanged"),
         ("job->queue->name++;", "queue, next, title unchanged"),
         ("memset(job->queue, 0, sizeof *job->queue);", "queue, next, title unchanged"),
         ("struct queue own = {\"\"}; *job->queue = own;", "queue, next, title unchanged"),
@@ -121,4 +141,39 @@ fn fix_closes_the_fields_and_leaves_the_hook_open() {
     assert!(ran.status == Some(1) && hooks.len() == 2, "{hooks:#?}");
     let mut uses = hooks.iter().flat_map(|it| it["uses"].as_array().unwrap());
     assert!(!uses.any(|it| it["unit"] == "job->title"), "{hooks:#?}");
+}
+
+#[test]
+fn a_hook_can_lend_a_constant_struct_or_the_address_of_a_field() {
+    let project = project();
+    edit(
+        &project,
+        "host.h",
+        "void (*observe)(job_t *job);",
+        "void (*observe)(job_t *job);\n    void (*merge)(job_t *job, const job_t *other, char **title);",
+    );
+    edit(
+        &project,
+        "host.c",
+        "    run_observe(job);",
+        "    other = *job;\n    if (plugins[1]->merge)\n        plugins[1]->merge(job, constant, &job->title);",
+    );
+    edit(
+        &project,
+        "host.c",
+        "    int n;",
+        "    int n;\n    job_t other;\n    const job_t *constant = &other;",
+    );
+    edit(&project, "civguard.toml", "\"run_*\"", "\"struct plugin.merge\"");
+    let merge = "static void merge(job_t *job, const job_t *other, char **title)\n{\n    job_print(other, job->state);\n    *title = strdup(\"merged\");\n}\n";
+    edit(
+        &project,
+        "stamp.c",
+        "struct plugin plugin = {handle, observe}",
+        &format!("{merge}\nstruct plugin plugin = {{handle, observe, merge}}"),
+    );
+    generate(&project);
+    let ran = shell(&project, &format!("CFLAGS=-O2 sh build.sh && {RUN}"));
+    assert!(ran.status == Some(0) && ran.stdout.contains("merged"), "{ran:?}");
+    assert!(project.read(HEADER).contains("job_print(job, prefix): job given"));
 }

@@ -48,9 +48,6 @@ impl Module {
                     format!(" \\\n    if (!({test})) \\\n        civguard_layer_refusal(\"{text}\");")
                 }));
             }
-            let freed =
-                contract.clauses.iter().filter(|it| it.is_freed).map(|it| contract.spell(&it.subject));
-            out.extend(freed.map(|it| format!(" \\\n    civguard_end_loan(civguard_own_visit, {it});")));
             out += "\n";
         }
         out += "\n#ifdef CIVGUARD_HOME\n";
@@ -86,7 +83,7 @@ impl Module {
         let declared =
             kinds.iter().filter(|it| it.0.tag.is_some()).map(|it| format!("{};\n", it.0.spelling()));
         let tests = kinds.iter().zip(1..).filter(|it| is_known(it.0.0)).map(|((own, _), kind)| {
-            format!("    __builtin_types_compatible_p(type, {} *) ? {kind} : \\\n", own.spelling())
+            format!("    CIVGUARD_POINTS_TO(type, {}) ? {kind} : \\\n", own.spelling())
         });
         format!(
             "\n{}#define CIVGUARD_KIND_OF(type) ( \\\n{}    0)\n",

@@ -3,9 +3,9 @@
 //! Each pointer in a struct of the project's gets a clause. Numbers, a library's structs and arguments other than the
 //! lent structs get one only where a crash shows that the host relies on them.
 
-use super::Module;
 use super::source::{self, Stored};
 use super::structs::{Field, Struct};
+use super::{Module, frees};
 use crate::c::{ExprId, ExprKind, Function, Name, Program};
 use crate::finding::{Carrier, Evidence, Finding};
 use crate::policy::layer::{Clause, Contract, Rule, Subject, Term};
@@ -16,11 +16,12 @@ impl Module {
         let crashes = Vec::from_iter(
             findings.iter().copied().filter(|it| it.evidence == Evidence::Fuzzer && !it.is_decoy()),
         );
-        let mut structs =
-            Vec::from_iter(self.structs.iter().filter_map(|it| Some((it, self.of_struct(it, &crashes)?))));
+        let freed = frees::freed_structs(program, self.imports.values().cloned());
+        let lasting = self.structs.iter().filter(|it| !freed.contains(&it.key));
+        let mut structs = Vec::from_iter(lasting.filter_map(|it| Some((it, self.of_struct(it, &crashes)?))));
         let reached = reached(&structs);
         structs.retain(|it| reached.contains(&it.0.key));
-        let imports = self.imports.values().map(|it| self.of_import(program, it, &structs, &crashes));
+        let imports = self.imports.values().map(|it| self.of_import(it, &structs, &crashes));
         [Vec::from_iter(imports), structs.into_iter().map(|it| it.1).collect()].concat()
     }
 
@@ -48,7 +49,6 @@ impl Module {
 
     fn of_import(
         &self,
-        program: &Program,
         import: &Function,
         structs: &[(&Struct, Contract)],
         crashes: &[&Finding],
@@ -58,18 +58,11 @@ impl Module {
             let passed = self.source.arguments(&import.name, index);
             let key = source::record_behind(&import.unit, ty);
             if let Some(key) = key.filter(|&key| structs.iter().any(|it| it.0.key == key)) {
-                let is_given =
-                    !passed.is_empty() && passed.iter().all(|&(own, it)| self.is_given(own, it, structs));
-                let or_null = is_given && !passed.iter().all(|&(own, it)| self.source.is_lent(own, it));
-                let (rule, is_freed) = (
-                    if is_given { Rule::Given } else { Rule::Unchecked },
-                    source::frees(program, import, key, 0),
-                );
-                return (is_given || is_freed).then(|| Clause {
-                    or_null,
-                    is_freed,
-                    ..Clause::new(subject, rule)
-                });
+                let is_given = !passed.is_empty()
+                    && !self.is_passed_untyped(key)
+                    && passed.iter().all(|&(own, it)| self.is_given(own, it, structs));
+                let or_null = !passed.iter().all(|&(own, it)| self.source.is_lent(own, it));
+                return is_given.then(|| Clause { or_null, ..Clause::new(subject, Rule::Given) });
             }
             let carrier = Some(Carrier::Argument { argument: index + 1 });
             crashes.iter().find(|it| it.entry.as_deref() == Some(&import.name) && it.carrier == carrier)?;
@@ -94,6 +87,18 @@ impl Module {
             clauses: (0..import.parameters.len()).filter_map(clause).collect(),
             fails: None,
         }
+    }
+
+    /// Whether some hook passes such a struct under another type, so that the layer does not know it for one.
+    fn is_passed_untyped(&self, key: Name) -> bool {
+        self.hooks.iter().any(|(function, call)| {
+            let (unit, signature) = (&function.unit, function.signature(*call));
+            signature.iter().flat_map(|it| &it.parameters).zip(function.arguments(*call)).any(|(ty, &it)| {
+                source::record_behind(unit, ty) == Some(key)
+                    && source::record_behind(unit, &function.type_of(it)) != Some(key)
+                    && function.constant(function.uncast(it)) != Some(0)
+            })
+        })
     }
 
     /// Whether `expr` is NULL, a lent struct, or a field of one that the layer follows.

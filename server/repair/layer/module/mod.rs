@@ -1,9 +1,10 @@
 //! The layer of a module, which the host enters through hooks and lends its own structs. `docs/layer.md` describes it.
 //!
-//! `source` reads what the module's code does, and `structs` lists what it is lent. `infer` makes contracts of those
-//! two, and `code` the C that enforces them. This file finds the host's side, and edits it.
+//! `source` reads what the module's code does, `structs` lists what it is lent, and `frees` what of that may not last. `infer`
+//! makes contracts of those, and `code` the C that enforces them. This file finds the host's side, and edits it.
 
 mod code;
+mod frees;
 mod infer;
 mod source;
 mod structs;
@@ -74,12 +75,16 @@ impl Module {
         let mut hooks = Vec::from_iter(
             direct.filter(|(own, it)| is_hosts(own) && own.callee(*it).is_none()).chain(inside),
         );
-        hooks.retain(|(own, it)| modules::is_wrapped(compartment, own, *it) || wrapping(own, *it).is_some());
+        let is_bare = |(own, it): &mut Call| {
+            !modules::is_wrapped(compartment, own, *it) && wrapping(own, *it).is_none()
+        };
+        let bare = Vec::from_iter(hooks.extract_if(.., is_bare));
         hooks.sort_by_key(|(own, it)| (own.source.name.as_str(), own[*it].span, own.name.as_str()));
         hooks.dedup_by_key(|(own, it)| (own.source.name, own[*it].span, own.name));
 
         let is_runner = |name| hooks.iter().any(|it| it.0.name == name);
-        let source = ModuleSource::read(program, compartment, &is_hosts, is_wanted, &is_runner)?;
+        let mut source = ModuleSource::read(program, compartment, &is_hosts, is_wanted, &is_runner)?;
+        hooks.iter().for_each(|(own, it)| source.note_hook(own, *it));
         let mut imports = source.imports();
         for source in hosts.iter().filter(|it| spells(it, IMPORT)) {
             let all = source.defined().filter_map(|it| program.function(source, it, None));
@@ -95,9 +100,23 @@ impl Module {
         let (home, structs) = homes.find(|it| !it.1.is_empty()).ok_or(format!(
             "No call of the `hooks` of `{name}` was found that can be wrapped, and that lends it a struct."
         ))?;
+        let place = |(function, call): &Call| {
+            format!("{}:{}", function.source.name, function.source.lines().line(function[*call].span.start))
+        };
         if let Some(call) = source.unseen_call(&structs) {
             return Err(format!(
-                "{call} hands a struct of the host's to code that the layer cannot see, whose changes it would take for the module's."
+                "The call at {} may run the host's code unseen, whose changes the layer would take for the module's.",
+                place(call)
+            ));
+        }
+        let lends = |(function, call): &&Call| {
+            let mut keys = function.arguments(*call).iter().filter_map(|&it| source::target_of(function, it));
+            keys.any(|key| structs.iter().any(|it| it.key == key)) && source.has_entry_for(function, *call)
+        };
+        if let Some(call) = bare.iter().find(lends) {
+            return Err(format!(
+                "The hook's call at {} cannot be wrapped. Write it outside any macro, with its function and its structs in variables.",
+                place(call)
             ));
         }
         Ok(Self { source, hooks, imports, home, structs })
@@ -147,19 +166,21 @@ fn can_be_marked(function: &Function) -> bool {
     opening == Some(&b'{') && function.source.defines(function.name) && layered::marked_as(function).is_none()
 }
 
-/// Turns `f(a, b)` into `CIVGUARD_HOOK(f, (a, b))`. That evaluates `f` and the arguments twice, so none may have an effect.
+/// Turns `f(a, b)` into `CIVGUARD_HOOK(f, (a, b))`. That evaluates `f` and the pointers to structs twice, so those may
+/// have no effect. Braces would split an argument.
 fn wrapping(function: &Function, call: ExprId) -> Option<Vec<Edit>> {
-    let span = function[call].span;
-    let has_effect = function.ast.exprs().any(|(id, it)| {
-        let acts = matches!(
-            it.kind,
-            ExprKind::Call { .. }
-                | ExprKind::Assign { .. }
-                | ExprKind::Step { .. }
-                | ExprKind::List(_)
-                | ExprKind::Block(_)
-        );
-        acts && id != call && function.ancestors(id).any(|it| it == call)
+    let (span, arguments) = (function[call].span, function.arguments(call));
+    let has_effect = function.ast.exprs().filter(|it| it.0 != call).any(|(id, it)| {
+        let Some(part) = function.ancestors(id).find(|&it| function[it].parent == Some(call)) else {
+            return false;
+        };
+        let is_repeated = !arguments.contains(&part)
+            || source::record_behind(&function.unit, &function.type_of(part)).is_some();
+        match it.kind {
+            ExprKind::Call { .. } | ExprKind::Assign { .. } | ExprKind::Step { .. } => is_repeated,
+            ExprKind::List(_) | ExprKind::Block(_) => true,
+            _ => false,
+        }
     });
     let words = Vec::from_iter(function.source.lexemes(span));
     let (mut depth, has_directive) = (0, function.source.directives(span).next().is_some());
@@ -168,14 +189,12 @@ fn wrapping(function: &Function, call: ExprId) -> Option<Vec<Edit>> {
         depth == 0
     })?;
     let is_plain = function[call].is_spelled && opening.1 == b"(" && opening.0.span.start > span.start;
-    (is_plain && !has_effect && !has_directive && function.arguments(call).len() <= MOST_ARGUMENTS).then(
-        || {
-            let opening = opening.0.span.start;
-            vec![
-                edit::insert(span.start, &format!("{HOOK}(")),
-                edit::insert(opening, ", "),
-                edit::insert(span.end, ")"),
-            ]
-        },
-    )
+    (is_plain && !has_effect && !has_directive && arguments.len() <= MOST_ARGUMENTS).then(|| {
+        let opening = opening.0.span.start;
+        vec![
+            edit::insert(span.start, &format!("{HOOK}(")),
+            edit::insert(opening, ", "),
+            edit::insert(span.end, ")"),
+        ]
+    })
 }

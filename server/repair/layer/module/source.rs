@@ -16,9 +16,6 @@ use crate::paths::is_c_unit;
 use crate::policy::Compartment;
 use crate::text::Span;
 
-/// How many calls deep a function is searched for the `free` of a struct.
-const MOST_DEPTH: usize = 3;
-
 /// What the module stores in a field.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stored {
@@ -111,6 +108,7 @@ impl ModuleSource {
                     (_, Some(own))
                         if compartment.holds_source(&own.source.name) || !is_c_unit(&own.source.name) =>
                     {
+                        module.note_untyped(&function, call);
                         let is_new = !module
                             .functions
                             .iter()
@@ -193,6 +191,42 @@ impl ModuleSource {
         }
     }
 
+    /// A function of its own can do anything to what it takes as a `void *`.
+    fn note_untyped(&mut self, function: &Function, call: ExprId) {
+        let (unit, signature) = (&function.unit, function.signature(call));
+        for (ty, &argument) in signature.iter().flat_map(|it| &it.parameters).zip(function.arguments(call)) {
+            let is_untyped =
+                unit.pointee(ty).is_some_and(|it| !unit.is_const(&it) && unit.resolve(&it) == Type::Void);
+            self.rewritten.extend(target_of(function, argument).filter(|_| is_untyped));
+        }
+    }
+
+    /// A field whose address a hook passes is the module's to set.
+    pub fn note_hook(&mut self, function: &Function, call: ExprId) {
+        for &argument in function.arguments(call) {
+            if let ExprKind::AddressOf(inner) = function[function.uncast(argument)].kind
+                && let ExprKind::Member { base, field, is_arrow } = function[inner].kind
+                && function.unit.record(&function.type_of(inner)).is_none()
+            {
+                let holder = if is_arrow {
+                    target_of(function, base)
+                } else {
+                    function.unit.record(&function.type_of(base)).map(|it| it.key)
+                };
+                self.stores.extend(holder.map(|it| ((it, field), Stored::Anything)));
+            }
+        }
+    }
+
+    /// Whether the module has an entry that such a call could reach.
+    pub fn has_entry_for(&self, function: &Function, call: ExprId) -> bool {
+        let Some(signature) = function.signature(call) else { return true };
+        let called = Vec::from_iter(signature.parameters.iter().map(|it| record_behind(&function.unit, it)));
+        self.functions.iter().filter(|it| is_entry(it)).any(|own| {
+            own.parameters.iter().map(|&it| record_behind(&own.unit, &own[it].ty)).eq(called.iter().copied())
+        })
+    }
+
     /// A library changes what it takes under its own type. Through a `void *`, only the C library's functions do.
     fn note_library_call(&mut self, function: &Function, call: ExprId) {
         let (unit, signature) = (&function.unit, function.signature(call));
@@ -217,14 +251,17 @@ impl ModuleSource {
             .collect()
     }
 
-    /// Names the first call that gives one of the project's `structs` to code which may be the host's, unseen.
-    pub fn unseen_call(&self, structs: &[Struct]) -> Option<String> {
+    /// The first call that may run the host's code unseen. One of a function that a macro writes, or through a pointer
+    /// to the module's own or to a library's, counts only if it passes one of the project's `structs`.
+    pub fn unseen_call(&self, structs: &[Struct]) -> Option<&Call> {
         let is_lent = |key: Name| structs.iter().any(|it| it.key == key && !it.is_librarys);
-        let (function, call) = self.unseen.iter().find(|(function, call)| {
-            function.arguments(*call).iter().filter_map(|&it| target_of(function, it)).any(is_lent)
-        })?;
-        let line = function.source.lines().line(function[*call].span.start);
-        Some(format!("The call at {}:{line}", function.source.name))
+        self.unseen.iter().find(|(function, call)| {
+            let is_hosts = function.callee(*call).is_none()
+                && !is_librarys_method(function, *call)
+                && !self.has_entry_for(function, *call);
+            is_hosts
+                || function.arguments(*call).iter().filter_map(|&it| target_of(function, it)).any(is_lent)
+        })
     }
 
     /// Whether the module, or code that it calls unseen, can change any part of such a struct.
@@ -280,6 +317,18 @@ impl ModuleSource {
                 matches!(passed, Some(&ExprKind::Local(own)) if self.holds_lent(caller, own, asked))
             })
     }
+}
+
+/// Whether the call goes through a field of a struct that a header of the system's defines.
+fn is_librarys_method(function: &Function, call: ExprId) -> bool {
+    let ExprKind::Call { mut callee, .. } = function[call].kind else { return false };
+    while let ExprKind::Deref(inner) = function[callee].kind {
+        callee = inner;
+    }
+    let ExprKind::Member { base, .. } = function[callee].kind else { return false };
+    target_of(function, base)
+        .and_then(|it| function.unit.spellings(it).pop())
+        .is_some_and(|it| !it.0.is_in_project)
 }
 
 /// False for a variable of the module's own, or a part of one.
@@ -357,20 +406,4 @@ fn escapes(function: &Function, address: ExprId) -> bool {
         }
         _ => target_of(function, address).is_none(),
     }
-}
-
-/// Whether `function`, or one that it calls, frees a struct with this key.
-pub fn frees(program: &Program, function: &Function, key: Name, depth: usize) -> bool {
-    function.calls().any(|call| {
-        function.arguments(call).iter().any(|&it| target_of(function, it) == Some(key))
-            && match Known::built_in(function, call) {
-                Some(known) => known.contract.frees(),
-                None => {
-                    let callee = function.callee(call).filter(|_| depth < MOST_DEPTH);
-                    callee
-                        .and_then(|it| program.definition(it, function))
-                        .is_some_and(|it| frees(program, &it, key, depth + 1))
-                }
-            }
-    })
 }

@@ -15,8 +15,18 @@ void job_print(const job_t *job, const char *prefix)
     printf("%s%s in %s is %s\n", prefix, job->title, job->queue->name, job->state);
 }
 
+static void release(void *block)
+{
+    free(block);
+}
+
 void job_discard(job_t *job)
 {
-    free(job->title);
-    free(job);
+    release(job->title);
+    release(job);
+}
+
+void job_unqueue(job_t *job)
+{
+    release(job->queue);
 }

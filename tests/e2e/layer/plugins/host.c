@@ -20,8 +20,7 @@ static void work(struct plugin **plugins, const char *title)
     job->queue = &queue, job->state = "new";
     job_rename(job, title);
     for (n = 0; n < count; n++)
-        if (plugins[n]->handle(job, 0))
-            return;
+        plugins[n]->handle(job, getenv("CONTEXT"));
     job_print(job, "handled: ");
     run_observe(job);
     job_print(job, "observed: ");
@@ -42,7 +41,6 @@ int main(int argc, char **argv)
             observers[count] = plugins[count]->observe;
         }
         work(plugins, round ? "second" : "first");
-        work(plugins, "spam");
         while (count > 0)
             dlclose(binaries[--count]);
     }

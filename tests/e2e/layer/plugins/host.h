@@ -21,6 +21,7 @@ struct plugin {
 void job_rename(job_t *job, const char *title);
 void job_print(const job_t *job, const char *prefix);
 void job_discard(job_t *job);
+void job_unqueue(job_t *job);
 
 /* The platform's way to run a list of hooks. */
 #define ON_CALL(name, arguments)

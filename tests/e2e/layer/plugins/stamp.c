@@ -4,8 +4,6 @@
 
 #include "host.h"
 
-static void *volatile spare;
-
 static void announce(job_t *job)
 {
     job_print(job, "stamping: ");
@@ -14,12 +12,6 @@ static void announce(job_t *job)
 static int handle(job_t *job, void *context)
 {
     (void)context;
-    if (!strcmp(job->title, "spam")) {
-        /* The job's memory serves for something else at once. */
-        job_discard(job);
-        spare = memset(realloc(spare, sizeof(job_t)), 1, sizeof(job_t));
-        return 1;
-    }
     /* before */
     announce(job);
     job_rename(job, "stamped");
