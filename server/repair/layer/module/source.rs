@@ -220,9 +220,12 @@ impl ModuleSource {
 
     /// Whether the module has an entry that such a call could reach.
     pub fn has_entry_for(&self, function: &Function, call: ExprId) -> bool {
-        let Some(signature) = function.signature(call) else { return true };
+        let mut entries = self.functions.iter().filter(|it| is_entry(it));
+        let Some(signature) = function.signature(call) else {
+            return entries.any(|it| it.parameters.len() == function.arguments(call).len());
+        };
         let called = Vec::from_iter(signature.parameters.iter().map(|it| record_behind(&function.unit, it)));
-        self.functions.iter().filter(|it| is_entry(it)).any(|own| {
+        entries.any(|own| {
             own.parameters.iter().map(|&it| record_behind(&own.unit, &own[it].ty)).eq(called.iter().copied())
         })
     }
