@@ -7,6 +7,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::attack::Attack;
 use super::cached::{self, Cached};
+use super::exiting::{self, Exiting};
 use super::layered;
 use crate::c::{
     ExprId, ExprKind, Function, Name, Path, Point, Program, Record, Root, Source, Step, Type, Unit, Word,
@@ -59,6 +60,7 @@ pub struct Interface<'a> {
     hooks: OnceLock<Vec<(Name, Name)>>,
     entries: OnceLock<Vec<Name>>,
     cached: OnceLock<Cached>,
+    exiting: OnceLock<Exiting>,
     callers: DashMap<Name, Arc<[Caller]>, FxBuildHasher>,
     ancestries: DashMap<Name, Arc<Ancestry>, FxBuildHasher>,
     /// By the address of the parsed function.
@@ -103,6 +105,7 @@ impl<'a> Interface<'a> {
             hooks,
             entries,
             cached,
+            exiting: OnceLock::new(),
             callers,
             ancestries,
             reentries,
@@ -482,6 +485,11 @@ impl Project for Interface<'_> {
             Some(name) if ancestry.names.contains(&name) => true,
             name => ancestry.is_pointed_to && name.is_none_or(is_by_pointer),
         }
+    }
+
+    fn runs_at_exit(&self, function: &Function) -> bool {
+        let all = self.exiting.get_or_init(|| exiting::find(self.program, self.attack));
+        all.contains(&(function.source.name, function.name))
     }
 
     fn never_returns(&self, function: &Function, call: ExprId) -> bool {

@@ -14,6 +14,7 @@ mod change;
 mod classify;
 mod coverage;
 mod crash;
+mod exiting;
 mod interface;
 pub mod layered;
 mod local_proof;

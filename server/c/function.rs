@@ -30,6 +30,8 @@ pub struct Function {
     pub body: StmtId,
     /// Parts of it could not be parsed, and are missing from `ast`.
     pub has_errors: bool,
+    /// The variables with a `cleanup` attribute, each with the function that gets its address as its scope ends.
+    pub cleanups: Box<[(VarId, Name)]>,
     /// Branches of conditionals that are missing from `ast`.
     pub dropped: Vec<Span>,
     pub(super) tokens: Vec<Name>,

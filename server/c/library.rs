@@ -40,6 +40,14 @@ pub fn may_be_inlined(function: &str) -> bool {
     )
 }
 
+/// Whether a function that never returns is known to run none of the program's exit handlers.
+pub fn skips_exit_handlers(function: &str) -> bool {
+    matches!(
+        plain_name(function),
+        "_exit" | "_Exit" | "abort" | "unreachable" | "trap" | "__assert_fail" | STOP
+    )
+}
+
 /// Whether a library function never returns, for when the header that says so is missing.
 pub fn never_returns(function: &str) -> bool {
     matches!(

@@ -62,6 +62,8 @@ pub enum Entity {
 pub struct Object {
     pub ty: Type,
     pub never_returns: bool,
+    /// An attribute has it called as the program exits.
+    pub is_destructor: bool,
     /// The value with which a `const` or `static` number starts.
     pub initial: Option<i64>,
     pub declared_in: Arc<Source>,
@@ -228,6 +230,7 @@ impl Unit {
                 // The attribute is on the prototype, and the prototype is what makes the name usable.
                 (Some(Entity::Object(object)), Some(Entity::Object(earlier))) => {
                     object.never_returns |= earlier.never_returns;
+                    object.is_destructor |= earlier.is_destructor;
                     if matches!(object.ty, Type::Function(_)) && item.is_active() {
                         (object.declared_in, object.end) = (earlier.declared_in.clone(), earlier.end);
                     }

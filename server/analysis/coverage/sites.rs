@@ -114,7 +114,9 @@ impl Sites<'_> {
                 (b">", _) if previous == b"%" => _ = braces.pop(),
                 (b"(", _) => parentheses.push(previous == b"_Generic"),
                 (b")", _) => _ = parentheses.pop(),
-                (_, TokenKind::Word) if !matches!(previous, b"." | b"->") => {
+                (_, TokenKind::Word)
+                    if !matches!(previous, b"." | b"->" | b"enum" | b"struct" | b"union") =>
+                {
                     if let Some(word) = str::from_utf8(text).ok().filter(|it| self.spellings.holds(it)) {
                         mentions.push(Mention {
                             span: lexeme.span,

@@ -1,5 +1,5 @@
 //! The calls that do not name their callee, or its parameter: through a pointer of the victim's to one of its own
-//! functions, into a new thread, and into `...`.
+//! functions, into a new thread or a comparator, and into `...`.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use super::limits::Limits;
 use super::pointers::{Direction, Holder, Named, Pointers, function_symbol, innermost, is_called, tables};
 use super::scope::Scope;
 use crate::analysis::interface::address;
-use crate::c::{ExprId, ExprKind, Function, Key, Type, Use, UseKind, Word};
+use crate::c::{ExprId, ExprKind, Function, Key, Type, Word};
 
 type Call = (Arc<Function>, ExprId);
 
@@ -98,14 +98,24 @@ fn table_keys(function: &Function) -> Vec<Key> {
     keys
 }
 
-/// The function that a new thread runs, if `used` is the argument that it is given.
-pub fn thread_routine(function: &Function, used: Use) -> Option<ExprId> {
-    match (function.callee(used.at)?.as_str(), used.kind) {
-        ("pthread_create", UseKind::Argument(index @ 3)) | ("thrd_create", UseKind::Argument(index @ 2)) => {
-            Some(function.arguments(used.at)[index - 1])
-        }
-        _ => None,
-    }
+/// A function of the victim's that the C library calls with the arguments of one of its own calls.
+pub struct Relay {
+    pub routine: ExprId,
+    /// For each of its parameters, the argument that it is, or points into.
+    pub arguments: &'static [usize],
+}
+
+pub fn relay(function: &Function, call: ExprId) -> Option<Relay> {
+    let (routine, arguments): (usize, &[usize]) = match function.callee(call)?.as_str() {
+        "pthread_create" => (2, &[3]),
+        "thrd_create" => (1, &[2]),
+        "qsort" => (3, &[0, 0]),
+        "qsort_r" => (3, &[0, 0, 4]),
+        "bsearch" | "lfind" | "lsearch" => (4, &[0, 1]),
+        "tsearch" | "tfind" | "tdelete" => (2, &[0, 0]),
+        _ => return None,
+    };
+    Some(Relay { routine: *function.arguments(call).get(routine)?, arguments })
 }
 
 /// The calls of `va_arg` that can take a number, or else a pointer.

@@ -59,7 +59,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::body::Body;
 use super::contents::minds_terminator;
 use super::crossing::Arrival;
-use super::dispatch::{thread_routine, variadic_arguments};
+use super::dispatch::{Relay, relay, variadic_arguments};
 use super::fact::{Fact, Origin, Outcome, Part, Taint, has_deref};
 use super::limits::{Limits, MOST_FIELDS, MOST_PLATFORM_MOVES, MOST_USES, STORED_MOVES, is_cyclic};
 use super::pointers::definition;
@@ -259,6 +259,7 @@ pub fn follow_from(
                 follower.addition = follower.reach.nodes[index].addition;
                 follower.take(index, outcome);
             }
+            follower.clean_up(index);
         }
         follower.pending[rank].pop_front();
     }
@@ -530,17 +531,41 @@ impl Follower<'_> {
                 None => {}
             }
         }
-        // A thread does not return to the call that starts it, so it has no frame.
-        for routine in
-            thread_routine(&function, used).map(|it| self.callees(&function, it)).unwrap_or_default()
-        {
-            if let Some((routine, &var)) = routine.as_ref().and_then(|it| Some((it, it.parameters.first()?)))
-            {
-                self.reach.route.link(&function, used.at, routine, false).thread_argument = Some(argument);
+        // A thread or a comparator does not return to this call, so it has no frame.
+        let Some(Relay { routine, arguments }) =
+            relay(&function, used.at).filter(|it| it.arguments.contains(&argument))
+        else {
+            return;
+        };
+        for routine in self.callees(&function, routine).iter().flatten() {
+            for (&var, _) in routine.parameters.iter().zip(arguments).filter(|it| *it.1 == argument) {
+                self.reach.route.link(&function, used.at, routine, false).relayed = Some(arguments);
                 let how = Some((index, Move::Passed(used)));
                 self.add(scope.body(routine), Point::ENTRY, given(Root::Local(var)), None, how);
             }
         }
+    }
+
+    /// Hands a fact about a variable to the `cleanup` function that gets its address.
+    fn clean_up(&mut self, index: usize) {
+        let Node { body, fact, addition, .. } = &self.reach.nodes[index];
+        let is_value = addition.is_none() && !fact.taint.is_text && self.limits.functions > 0;
+        let own = body.function.cleanups.iter().find(|it| is_value && fact.path.root == Root::Local(it.0));
+        let Some(&(var, name)) = own else { return };
+        let (function, fact, interface) = (body.function.clone(), fact.clone(), self.scope.interface);
+        let cleanup =
+            interface.definition(name, &function).filter(|it| interface.attack.is_victims(&it.source));
+        let Some((cleanup, &pointer)) = cleanup.as_ref().and_then(|it| Some((it, it.parameters.first()?)))
+        else {
+            return;
+        };
+        let (caller, own) = (self.reach.route.stage(&function), (var, self.reach.route.stage(cleanup)));
+        let cleanups = &mut self.reach.route.stages[caller].cleanups;
+        cleanups.extend((!cleanups.contains(&own)).then_some(own));
+        let path = Path::new(Root::Local(pointer)).then(&[Step::Deref]).then(&fact.path.steps);
+        let (fact, how) = (Fact { path, origin: Origin::Given, ..fact }, Move::Stored(function[var].name));
+        self.addition = None;
+        self.add(self.scope.body(cleanup), Point::ENTRY, fact, None, Some((index, how)));
     }
 
     /// The functions that `pointer` can be. `None` stands for one that is not the victim's, or has no source.

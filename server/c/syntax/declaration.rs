@@ -54,6 +54,7 @@ impl Lowering<'_> {
                 let object = Object {
                     ty,
                     never_returns: self.never_returns,
+                    is_destructor: self.is_destructor,
                     initial,
                     declared_in,
                     end: self.item_end,

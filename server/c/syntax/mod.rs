@@ -24,7 +24,7 @@ use rustc_hash::FxHashSet;
 
 use self::head::Head;
 use self::lower::Lowering;
-use super::ast::{ExprKind, StmtKind, Var};
+use super::ast::{Ast, ExprKind, StmtKind, Var, VarId};
 use super::function::Function;
 use super::lex::Kind;
 use super::name::Name;
@@ -57,8 +57,8 @@ pub(super) fn declarations(unit: &Unit, inclusion: &Inclusion, item: usize) -> V
     let Some((tree, mut lowering)) = Lowering::parse(unit, &inclusion.source, &tokens, tokens.len()) else {
         return Vec::new();
     };
-    (lowering.never_returns, lowering.is_packed, lowering.item_end) =
-        (tidied.never_returns, tidied.is_packed, span.end);
+    (lowering.never_returns, lowering.is_packed, lowering.is_destructor, lowering.item_end) =
+        (tidied.never_returns, tidied.is_packed, tidied.is_destructor, span.end);
     tree.top().for_each(|node| lowering.statement(node, &mut Vec::new()));
     lowering.declared
 }
@@ -73,7 +73,10 @@ pub(super) fn function(unit: &Arc<Unit>, item: usize, name: Name) -> Option<Func
     if tokens.len() > MANY_TOKENS {
         prepare_names(unit, &tokens);
     }
-    let tidied = computed_goto::rewrite(tidy::tidy(unit, &tokens).tokens);
+    let tidy::Tidied { tokens, cleanups, .. } = tidy::tidy(unit, &tokens);
+    let cleanups =
+        Vec::from_iter(cleanups.iter().filter_map(|&(name, at)| Some((name, tokens.get(at)?.span))));
+    let tidied = computed_goto::rewrite(tokens);
     let written = item.function.filter(|span| source.slice(*span) == name.as_str());
     let is_renamed =
         |token: &Token| token.from_macro && written.is_some_and(|span| token.span.contains(span));
@@ -125,6 +128,7 @@ pub(super) fn function(unit: &Arc<Unit>, item: usize, name: Name) -> Option<Func
         parameters,
         body,
         has_errors: tree.has_error || lowering.is_cut_short,
+        cleanups: cleaned_up(&lowering.ast, &cleanups),
         ast: lowering.ast,
         dropped,
         tokens: tokens.iter().map(|token| token.text).collect(),
@@ -132,6 +136,22 @@ pub(super) fn function(unit: &Arc<Unit>, item: usize, name: Name) -> Option<Func
         facts: Default::default(),
         called_pointers: OnceLock::new(),
     })
+}
+
+/// An attribute counts for all the variables of the innermost declaration around the token after it.
+fn cleaned_up(ast: &Ast, attributes: &[(Name, Span)]) -> Box<[(VarId, Name)]> {
+    let mut all = Vec::new();
+    for &(function, next) in attributes {
+        let around = Vec::from_iter(ast.stmts().filter_map(|(_, it)| match &it.kind {
+            StmtKind::Declare(vars) if it.span.contains(next) => Some((it.span.end - it.span.start, vars)),
+            _ => None,
+        }));
+        let least = around.iter().map(|it| it.0).min();
+        all.extend(
+            around.iter().filter(|it| Some(it.0) == least).flat_map(|it| it.1).map(|&it| (it, function)),
+        );
+    }
+    all.into()
 }
 
 /// The functions that macros write at file scope in the unit's own file, each with its item.

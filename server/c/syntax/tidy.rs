@@ -2,6 +2,7 @@
 
 use crate::c::keyword::Keyword;
 use crate::c::lex::Kind;
+use crate::c::name::Name;
 use crate::c::token::{Token, closing, nesting, text_at};
 use crate::c::unit::Unit;
 
@@ -10,6 +11,9 @@ pub struct Tidied {
     pub tokens: Vec<Token>,
     pub never_returns: bool,
     pub is_packed: bool,
+    pub is_destructor: bool,
+    /// The function that each `cleanup` attribute names, with the index of the token after the attribute.
+    pub cleanups: Vec<(Name, usize)>,
 }
 
 /// Stands for a type that `typeof` gives.
@@ -43,6 +47,10 @@ pub fn tidy(unit: &Unit, tokens: &[Token]) -> Tidied {
                 let says = |word| tokens[at..close].iter().any(|it| it.text.trim_matches('_') == word);
                 tidied.never_returns |= says("noreturn");
                 tidied.is_packed |= says("packed");
+                tidied.is_destructor |= says("destructor");
+                let cleanup =
+                    tokens[at..close].windows(3).find(|it| it[0].text.trim_matches('_') == "cleanup");
+                tidied.cleanups.extend(cleanup.map(|it| (it[2].text, out.len())));
                 at = close;
             }
             (_, Some(Keyword::TypeOf)) if next == "(" => {

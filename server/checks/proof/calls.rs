@@ -13,7 +13,7 @@ use super::linear::Linear;
 use super::memory::size_of;
 use super::route::{Edge, Route, Source};
 use super::run::Run;
-use super::state::{Cell, LENGTH, Path, Region, Results, Scalar, State, Value};
+use super::state::{Cell, LENGTH, Path, Paths, Region, Results, Scalar, State, Value};
 use super::stored::Summary;
 use super::symbols::{Kind, Symbols, Trust};
 use crate::c::{ExprId, ExprKind, Function, Point, Root, StmtKind, Type, VarId};
@@ -53,12 +53,7 @@ impl Run<'_> {
             let values = &values[..arguments.len()];
             match (graph.successors(graph.point(call)), run.stage().and_then(|it| it.calls.get(&call))) {
                 ([], _) => {
-                    // A handler can still read what the subject has left behind.
-                    if function.callee(call).is_some_and(|it| it == "exit")
-                        && function.source.mentions("atexit".into())
-                    {
-                        run.leave(&path, None);
-                    }
+                    run.stop(function, call, &path);
                     Results::new()
                 }
                 (_, None) => run.dispatch(function, call, None, values, path),
@@ -214,9 +209,13 @@ impl Run<'_> {
 
     /// Runs a stage inside its call, unless that would tell nothing or cost too much.
     fn enter_stage(&mut self, edge: Edge, arguments: &[Value], path: &mut Path) -> Option<Results> {
-        let Edge { stage, comes_back, thread_argument } = edge;
-        if let Some(index) = thread_argument {
-            self.defer(stage, &arguments[index..=index], path);
+        let Edge { stage, comes_back, relayed } = edge;
+        if let Some(indexes) = relayed {
+            self.defer(
+                stage,
+                &Vec::from_iter(indexes.iter().map_while(|&it| arguments.get(it).cloned())),
+                path,
+            );
             return None;
         }
         let is_small = is_small(&self.route.stages[stage].function);
@@ -240,6 +239,14 @@ impl Run<'_> {
             self.defer(stage, arguments, path);
         }
         None
+    }
+
+    /// Runs the `cleanup` functions of the variables whose scopes may end here.
+    pub fn clean_up(&mut self, function: &Function, paths: &Paths, is_ending: impl Fn(VarId) -> bool) {
+        for &(var, stage) in self.stage().iter().flat_map(|it| &it.cleanups).filter(|it| is_ending(it.0)) {
+            let address = [self.variable(function, var).pointer];
+            paths.iter().for_each(|path| self.defer(stage, &address, path));
+        }
     }
 
     /// Has the stage run as a root, with what is known of the subject in and behind its arguments.

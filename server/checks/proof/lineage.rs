@@ -310,7 +310,7 @@ impl<'a> Lineages<'a> {
     fn stops_on_null(&self, stage: usize, point: Point, path: &Path) -> bool {
         let function = self.function(stage);
         let Event::Evaluate(call) = function.graph().event(point) else { return false };
-        let Some(&[Edge { stage, thread_argument: None, .. }]) =
+        let Some(&[Edge { stage, relayed: None, .. }]) =
             self.route.stages[stage].calls.get(&call).map(Vec::as_slice)
         else {
             return false;
@@ -358,8 +358,10 @@ impl<'a> Lineages<'a> {
         let mut links = Vec::from_iter(is_source.then_some(Link::copy(Node::Crossing)));
         for (caller, own) in self.route.stages.iter().enumerate() {
             for (&call, edges) in &own.calls {
-                let indexes =
-                    edges.iter().filter(|it| it.stage == stage).map(|it| it.thread_argument.unwrap_or(index));
+                let indexes = edges
+                    .iter()
+                    .filter(|it| it.stage == stage)
+                    .filter_map(|it| it.relayed.map_or(Some(index), |it| it.get(index).copied()));
                 let passed = indexes.filter_map(|it| own.function.arguments(call).get(it));
                 links.extend(passed.flat_map(|&it| self.related(caller, it)));
             }

@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::slice::Indexes;
 use super::symbols::Roots;
-use crate::c::{ExprId, Function, Name, Root, Use, UseKind, Word};
+use crate::c::{ExprId, Function, Name, Root, Use, UseKind, VarId, Word};
 use crate::checks::{Contracts, Parameter, Requirement, Shape, library_parameter};
 use crate::finding::Gap;
 use crate::policy::layer::Contract;
@@ -41,6 +41,8 @@ pub trait Project: Sync {
     fn callee(&self, function: &Function, call: ExprId) -> Option<Arc<Function>>;
     /// Whether a call in `function` can lead to `other`: by name, through a pointer, or as a callback.
     fn may_run(&self, function: &Function, call: ExprId, other: &Function) -> bool;
+    /// Whether an exit handler or a destructor leads to it.
+    fn runs_at_exit(&self, function: &Function) -> bool;
     fn never_returns(&self, function: &Function, call: ExprId) -> bool;
     /// A few of the victim's functions that call `function`, each with its calls.
     fn calls_of(&self, function: &Function) -> Vec<(Arc<Function>, ExprId)>;
@@ -92,6 +94,8 @@ pub struct Stage {
     pub shared: FxHashSet<ExprId>,
     /// The calls that the subject goes into, or comes out of. A call through a pointer can have several callees.
     pub calls: FxHashMap<ExprId, Vec<Edge>>,
+    /// The variables that hold the subject as their scope ends, each with the stage of its `cleanup` function.
+    pub cleanups: Vec<(VarId, usize)>,
     /// It holds the subject whoever calls it.
     pub is_root: bool,
     /// It finds the subject in a global variable or a field, where another function has left it.
@@ -105,8 +109,8 @@ pub struct Edge {
     pub stage: usize,
     /// The caller has the subject from this call.
     pub comes_back: bool,
-    /// The call starts the stage as a thread, and gives it this argument.
-    pub thread_argument: Option<usize>,
+    /// The C library calls the stage, as a thread or a comparator. Its parameters are these arguments, or point into them.
+    pub relayed: Option<&'static [usize]>,
 }
 
 /// A use to be judged.
@@ -187,9 +191,18 @@ impl Route {
     /// The index of the function's stage, which is added if it is new.
     pub fn stage(&mut self, function: &Arc<Function>) -> usize {
         *self.by_function.entry(Arc::as_ptr(function)).or_insert_with(|| {
-            let (reads, shared, calls, is_root, is_reader, is_writer) = Default::default();
+            let (reads, shared, calls, cleanups, is_root, is_reader, is_writer) = Default::default();
             let function = function.clone();
-            self.stages.push(Stage { function, reads, shared, calls, is_root, is_reader, is_writer });
+            self.stages.push(Stage {
+                function,
+                reads,
+                shared,
+                calls,
+                cleanups,
+                is_root,
+                is_reader,
+                is_writer,
+            });
             self.stages.len() - 1
         })
     }
@@ -204,7 +217,7 @@ impl Route {
         let (caller, stage) = (self.stage(caller), self.stage(callee));
         let edges = self.stages[caller].calls.entry(call).or_default();
         let index = edges.iter().position(|it| it.stage == stage).unwrap_or(edges.len());
-        edges.extend((index == edges.len()).then_some(Edge { stage, comes_back, thread_argument: None }));
+        edges.extend((index == edges.len()).then_some(Edge { stage, comes_back, relayed: None }));
         edges[index].comes_back |= comes_back;
         &mut edges[index]
     }
@@ -214,9 +227,9 @@ impl Route {
         let (mut all, mut next) = (vec![first], 0);
         let mut seen = FxHashSet::from_iter([first]);
         while let Some(&stage) = all.get(next) {
-            all.extend(
-                self.stages[stage].calls.values().flatten().map(|it| it.stage).filter(|&it| seen.insert(it)),
-            );
+            let Stage { calls, cleanups, .. } = &self.stages[stage];
+            let called = calls.values().flatten().map(|it| it.stage).chain(cleanups.iter().map(|it| it.1));
+            all.extend(called.filter(|&it| seen.insert(it)));
             next += 1;
         }
         all

@@ -22,7 +22,7 @@ use super::slice::{Interest, Slice};
 use super::state::{LENGTH, Path, Paths, Results, Scalar, State, Value};
 use super::stored::{Stored, Summary};
 use super::symbols::{Kind, Roots, Symbols, Trust};
-use crate::c::{ExprId, ExprKind, Function, Name, Root, Type, UseKind};
+use crate::c::{ExprId, ExprKind, Function, Name, Root, Type, UseKind, library};
 use crate::checks::accessed;
 use crate::policy::layer::Clause;
 
@@ -79,6 +79,7 @@ pub struct Run<'a> {
     pub lasting: Rc<FxHashSet<Key>>,
     /// Those of them that are not yet known to hold it unchecked.
     watched: Vec<Key>,
+    has_exit_reader: OnceCell<bool>,
     /// What the root leaves there, each with its result if it does so by returning a constant.
     left: Vec<(Key, Summary, Option<Option<i128>>)>,
 }
@@ -163,6 +164,7 @@ impl<'a> Run<'a> {
             asked: FxHashMap::default(),
             watched: lasting.iter().copied().collect(),
             lasting: lasting.into(),
+            has_exit_reader: OnceCell::new(),
             left: Vec::new(),
         }
     }
@@ -265,6 +267,7 @@ impl<'a> Run<'a> {
         let function = &self.route.stages[stage].function;
         let is_entered = (stage == 0 && matches!(self.route.source, Source::Parameter(_)))
             || self.project.is_entry(function);
+        self.stored.is_exiting = self.is_read_at_exit(stage);
         let (mut state, mut arguments) = (State::default(), Vec::new());
         for (index, &var) in function.parameters.iter().enumerate() {
             let (unit, ty) = (&function.unit, &function[var].ty);
@@ -378,6 +381,7 @@ impl<'a> Run<'a> {
             self.frame().jumps.push((label, smallvec![path]));
         }
         let (mut returns, slot) = (std::mem::take(&mut self.frame().returns), self.slot(None));
+        self.clean_up(function, &returns, |_| true);
         let is_variable = |it: Symbol| {
             matches!(self.symbols[it].kind, Kind::Local(own, _) if own == depth) && slot.factor(it) == 0
         };
@@ -391,7 +395,8 @@ impl<'a> Run<'a> {
 
     fn slice(&mut self, stage: usize) -> Rc<Slice> {
         let make = || {
-            let (Stage { function, reads, calls, .. }, project) = (&self.route.stages[stage], self.project);
+            let (Stage { function, reads, calls, cleanups, .. }, project) =
+                (&self.route.stages[stage], self.project);
             let targets = self.route.targets.iter().zip(&self.verdicts);
             let uses = targets
                 .filter(|(it, verdict)| it.stage == stage && !verdict.is_open())
@@ -417,6 +422,7 @@ impl<'a> Run<'a> {
                         .iter()
                         .flat_map(|it| it.calls.values().flatten())
                         .any(|it| it.stage == stage),
+                cleaned_up: cleanups,
                 source,
                 may_check: &|call| {
                     project.contracts().is_check(function, call)
@@ -472,16 +478,41 @@ impl<'a> Run<'a> {
 
     /// Notes what other functions can find of the subject: after the root's `exit`, or else during a call.
     pub fn leave(&mut self, path: &Path, exit: Option<Option<i128>>) {
+        for (key, summary) in self.lasting_values(path, exit.is_some()) {
+            let own = (key, summary, exit);
+            self.left.extend((!self.left.contains(&own)).then_some(own));
+        }
+    }
+
+    /// Notes what exit handlers can find of the subject, at a call that never returns.
+    pub fn stop(&mut self, function: &Function, call: ExprId, path: &Path) {
+        if self.has_exit_reader()
+            && !function.callee(call).is_some_and(|it| library::skips_exit_handlers(&it))
+        {
+            self.lasting_values(path, true).iter().for_each(|(key, it)| self.stored.note_at_exit(*key, it));
+        }
+    }
+
+    fn is_read_at_exit(&self, stage: usize) -> bool {
+        self.route.stages[stage].is_reader && self.project.runs_at_exit(&self.route.stages[stage].function)
+    }
+
+    fn has_exit_reader(&self) -> bool {
+        *self.has_exit_reader.get_or_init(|| (0..self.route.stages.len()).any(|it| self.is_read_at_exit(it)))
+    }
+
+    /// The subject in global variables and, `with_pointers`, behind the victim's pointers.
+    fn lasting_values(&mut self, path: &Path, with_pointers: bool) -> Vec<(Key, Summary)> {
         self.watched.retain(|&it| !self.stored.is_unchecked(it));
         if self.watched.is_empty() {
-            return;
+            return Vec::new();
         }
         let symbols = &mut self.symbols;
         let is_in_reach =
             |symbols: &Symbols, address: &Linear| match symbols.base(address).map(|it| &symbols[it]) {
                 Some(base) if base.trust < Trust::Hostile => {
                     matches!(base.kind, Kind::Global(_))
-                        || (exit.is_some() && matches!(base.kind, Kind::Pointer(_)))
+                        || (with_pointers && matches!(base.kind, Kind::Pointer(_)))
                 }
                 _ => false,
             };
@@ -493,20 +524,24 @@ impl<'a> Run<'a> {
             if (stands_in || symbols.trust(&cell.value.number) == Trust::Subject)
                 && is_in_reach(symbols, &cell.address)
             {
-                left.extend(cell.key.map(|key| (key, Summary::of(symbols, path, &cell.value), exit)));
+                left.extend(cell.key.map(|key| (key, Summary::of(symbols, path, &cell.value))));
             }
         }
         if path.written.iter().any(|it| it.trust == Trust::Subject && is_in_reach(symbols, &it.address)) {
             let unread = self.watched.iter().filter(|&&key| path.cells.iter().all(|it| it.key != Some(key)));
-            left.extend(unread.map(|&key| (key, Summary::UNCHECKED, exit)));
+            left.extend(unread.map(|&key| (key, Summary::UNCHECKED)));
         }
-        left.into_iter().for_each(|it| self.left.extend((!self.left.contains(&it)).then_some(it)));
+        left
     }
 
     /// A function that checks what it has stored, and tells its callers of a failure, is taken at its word
-    /// unless one of them does not listen.
+    /// unless one of them does not listen. An exit handler hears of no failure.
     fn store_left(&mut self, function: &Function) {
         let left = std::mem::take(&mut self.left);
+        // What such a function has only read is there for no other.
+        if self.stored.is_exiting && !self.route.below(self.root).iter().any(|&it| self.writers[it]) {
+            return left.iter().for_each(|(key, summary, _)| self.stored.note_at_exit(*key, summary));
+        }
         for (key, summary, exit) in &left {
             let tells_apart = |(own, good, result): &(Key, Summary, Option<Option<i128>>)| {
                 own == key && good.is_confined && result.is_some() && (result != exit || *exit == Some(None))
@@ -522,6 +557,8 @@ impl<'a> Run<'a> {
                 || (exit.is_some() && is_ignored())
             {
                 self.stored.note(*key, summary);
+            } else if self.has_exit_reader() {
+                self.stored.note_at_exit(*key, summary);
             }
         }
     }

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::key::Key;
 use super::symbols::Roots;
-use crate::c::{ExprId, ExprKind, Function, StmtId, StmtKind, Type};
+use crate::c::{ExprId, ExprKind, Function, StmtId, StmtKind, Type, VarId};
 use crate::checks::built_in;
 
 /// The other tests of a variable that decides whether the subject is used are run, unless it has more mentions than this.
@@ -224,6 +224,8 @@ pub struct Interest<'a> {
     pub may_check: &'a dyn Fn(ExprId) -> bool,
     /// Whether anything on the route looks at the function's result.
     pub gives_result: bool,
+    /// The variables that are read as their scope ends.
+    pub cleaned_up: &'a [(VarId, usize)],
     /// The crossing at which the subject arrives.
     pub source: Option<ExprId>,
     /// Whether the conditions of loops, and those around the subject's expressions, are run too.
@@ -381,6 +383,10 @@ impl Slice {
         };
         let pointers = function.parameters.iter().filter(|&&it| function.unit.is_pointer(&function[it].ty));
         pointers.for_each(|&it| search.track(Key::Variable(it)));
+        for &(var, _) in interest.cleaned_up {
+            search.track(Key::Variable(var));
+            search.watch(Key::Variable(var), Relevance::Subject);
+        }
         let mut relevance = vec![Relevance::None; index.all.len()];
         let mut statements = vec![false; function.ast.stmts().len()];
         while let Some((id, new)) = search.pending.pop() {

@@ -33,6 +33,9 @@ impl Run<'_> {
             return Paths::new();
         }
         let repeat = |before, body, step, after| Loop { before, body, step, after };
+        if matches!(function[id].kind, StmtKind::Goto(_) | StmtKind::Break | StmtKind::Continue) {
+            self.clean_up(function, &paths, |var| !matches!(&function[function.body].kind, StmtKind::Block(all) if declares(function, all, var)));
+        }
         match function[id].kind {
             StmtKind::Block(ref all) => return self.block(function, all, paths),
             StmtKind::Expr(expr) => return self.run(function, expr, paths),
@@ -71,6 +74,7 @@ impl Run<'_> {
                 let first = self.frame().declared.len();
                 let paths = init.into_iter().fold(paths, |paths, it| self.statement(function, it, paths));
                 let mut paths = self.repeat(function, id, repeat(condition, body, step, None), paths);
+                self.clean_up(function, &paths, |var| declares(function, init.as_slice(), var));
                 self.release_declared(first, &mut paths);
                 return paths;
             }
@@ -128,6 +132,7 @@ impl Run<'_> {
             paths = self.unless_fatal(function, id, paths, is_tested);
         }
         paths.extend(conditionals.into_iter().flat_map(|it| it.1));
+        self.clean_up(function, &paths, |var| declares(function, all, var));
         self.release_declared(first, &mut paths);
         paths
     }
@@ -137,7 +142,7 @@ impl Run<'_> {
         &mut self,
         function: &Function,
         mut last: StmtId,
-        paths: Paths,
+        mut paths: Paths,
         is_tested: bool,
     ) -> Paths {
         while is_tested && !paths.is_empty() {
@@ -149,7 +154,10 @@ impl Run<'_> {
                 StmtKind::Expr(call) => {
                     let is_fatal = self.project.never_returns(function, call)
                         || paths.iter().all(|it| self.is_fatal_with_constants(function, call, it));
-                    return if is_fatal { Paths::new() } else { paths };
+                    if is_fatal {
+                        paths.drain(..).for_each(|path| self.stop(function, call, &path));
+                    }
+                    break;
                 }
                 _ => break,
             }
@@ -193,8 +201,10 @@ impl Run<'_> {
                 .all(|it| matches!(function[it].kind, ExprKind::Comma(..) | ExprKind::Cast(..)))
         };
         let graph = function.graph();
-        if full.calls.iter().any(|it| is_sure(it) && graph.successors(graph.point(*it)).is_empty()) {
-            paths.clear();
+        if let Some(&call) =
+            full.calls.iter().find(|it| is_sure(it) && graph.successors(graph.point(**it)).is_empty())
+        {
+            paths.drain(..).for_each(|path| self.stop(function, call, &path));
         }
         for path in paths {
             if full.calls_unknown {
@@ -427,4 +437,8 @@ fn labels(function: &Function, statement: StmtId) -> Vec<Option<ExprId>> {
         StmtKind::Switch { .. } => Vec::new(),
         ref kind => kind.children().into_iter().flat_map(|it| labels(function, it)).collect(),
     }
+}
+
+fn declares(function: &Function, statements: &[StmtId], var: VarId) -> bool {
+    statements.iter().any(|&it| matches!(&function[it].kind, StmtKind::Declare(vars) if vars.contains(&var)))
 }

@@ -39,7 +39,10 @@ struct Checked {
 
 #[derive(Default)]
 pub struct Stored {
-    summaries: FxHashMap<Key, (Summary, u32)>,
+    /// By the key, and whether only exit handlers find it.
+    summaries: FxHashMap<(Key, bool), (Summary, u32)>,
+    /// The root that asks can run as the program exits.
+    pub is_exiting: bool,
     /// The keys that were asked for, and those that have changed, since these were last taken.
     pub asked: Vec<Key>,
     pub changed: Vec<Key>,
@@ -143,6 +146,14 @@ impl Summary {
 
 impl Stored {
     pub fn note(&mut self, key: Key, summary: &Summary) {
+        self.add((key, false), summary);
+    }
+
+    pub fn note_at_exit(&mut self, key: Key, summary: &Summary) {
+        self.add((key, true), summary);
+    }
+
+    fn add(&mut self, key: (Key, bool), summary: &Summary) {
         let known = self.summaries.get(&key);
         let mut new = known.map_or(summary, |it| &it.0).or(summary);
         if let Some((old, MOST_CHANGES..)) = known {
@@ -152,13 +163,13 @@ impl Stored {
         }
         if known.is_none_or(|it| it.0 != new) {
             self.summaries.insert(key, (new, known.map_or(0, |it| it.1 + 1)));
-            self.changed.push(key);
+            self.changed.push(key.0);
         }
     }
 
     /// Whether nothing that is noted from now on can make a difference.
     pub fn is_unchecked(&self, key: Key) -> bool {
-        self.summaries.get(&key).is_some_and(|(it, _)| {
+        self.summaries.get(&(key, false)).is_some_and(|(it, _)| {
             it.range == Summary::UNCHECKED.range
                 && !it.is_limited
                 && !it.is_nonzero
@@ -173,8 +184,9 @@ impl Stored {
         } else if !self.asked.contains(&key) {
             self.asked.push(key);
         }
-        let known =
-            self.summaries.iter().filter(|(own, _)| Self::can_be_same(**own, key)).map(|(_, it)| &it.0);
+        let is_found =
+            |(own, is_at_exit): (Key, bool)| Self::can_be_same(own, key) && (self.is_exiting || !is_at_exit);
+        let known = self.summaries.iter().filter(|(own, _)| is_found(**own)).map(|(_, it)| &it.0);
         known.chain(&others).fold(None, |all: Option<Summary>, it| Some(all.as_ref().unwrap_or(it).or(it)))
     }
 

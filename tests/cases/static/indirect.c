@@ -235,3 +235,126 @@ check:
 done:
     return 0;
 }
+
+//= an exit handler reads what a test has refused
+#include <err.h>
+#include <stdlib.h>
+int lib_int(void), table[16];
+static int a, b, c, d, e;
+static void wipe(void) { table[b] = 0; }
+//                             ^ CONSUME scalar
+static void bye(void) {
+    table[a] = 0;
+//        ^ CONSUME scalar
+    wipe();
+    table[c] = table[d];
+}
+__attribute__((destructor)) static void last(void) { table[e] = 0; }
+//                                                         ^ CONSUME scalar
+int later(void) { return table[a] + table[b] + table[e]; }
+static int get_b(void) {
+    b = lib_int();
+    return b < 0 || b > 15 ? -1 : 0;
+}
+int get_a(void) {
+    a = lib_int();
+    if (a < 0 || a > 15)
+        errx(1, "bad");
+    return 0;
+}
+void get_c(void) {
+    c = lib_int();
+    if (c < 0 || c > 15)
+        abort();
+}
+void get_d(void) {
+    int n = lib_int();
+    if (n < 0 || n > 15)
+        exit(1);
+    d = n;
+}
+void get_e(void) {
+    e = lib_int();
+    if (e < 0 || e > 15)
+        exit(1);
+}
+int main(void) {
+    atexit(bye);
+    if (get_b())
+        return 1;
+    return later();
+}
+
+//= a cleanup function runs on the failure path too
+#include <stdlib.h>
+int lib_int(void), table[16];
+char *lib_text(void);
+static void first(int *p) { table[*p] = 0; }
+//                                ^^ CONSUME scalar
+static void second(int *p) { table[*p] = 0; }
+//                                 ^^ CONSUME scalar
+static void third(int *p) { table[*p] = 0; }
+static void fourth(int *p) { table[*p] = 0; }
+static void release(void *p) { free(*(void **)p); }
+//                                  ^^^^^^^^^^^ FORWARD pointer
+#define SCOPED __attribute__((__cleanup__(release)))
+int refused(void) {
+    int n __attribute__((cleanup(first))) = lib_int();
+    if (n < 0 || n > 15)
+        return -1;
+    return table[n];
+}
+void in_a_loop(void) {
+    for (int turn = 0; turn < 3; turn++) {
+        __attribute__((cleanup(second))) int n = lib_int();
+        if (n < 0 || n > 15)
+            continue;
+        table[n] = 1;
+    }
+}
+int tested_first(void) {
+    __attribute__((cleanup(third))) int kept = 0;
+    int n = lib_int();
+    if (n < 0 || n > 15)
+        return -1;
+    kept = n;
+    return 0;
+}
+void replaced(void) {
+    __attribute__((cleanup(fourth))) int n = lib_int();
+    if (n < 0 || n > 15)
+        n = 0;
+}
+void freed(void) {
+    SCOPED char *text = NULL;
+    text = lib_text();
+}
+void sized(void) {
+    int n = lib_int();
+    if (n < 1 || n > 15)
+        return;
+    SCOPED char *own = malloc(n);
+}
+
+//= a comparator
+#include <stdlib.h>
+#include <string.h>
+int lib_int(void), table[16];
+const char *lib_name(void);
+static int by_name(const void *a, const void *b) { return strcmp(*(char *const *)a, "x") + (a < b); }
+//                                                               ^^^^^^^^^^^^^^^^^ FORWARD pointer
+static int by_rank(const void *key, const void *it) { return table[*(const int *)key] - *(const int *)it; }
+//                                                                 ^^^^^^^^^^^^^^^^^ CONSUME scalar
+static int by_safe(const void *key, const void *it) { return table[*(const int *)key] - table[*(const int *)it]; }
+void sort(void) {
+    const char *names[2] = {lib_name(), "a"};
+    qsort(names, 2, sizeof *names, by_name);
+}
+void *find(void) {
+    int key = lib_int();
+    return bsearch(&key, table, 16, sizeof *table, by_rank);
+}
+void *find_tested(void) {
+    int key = lib_int();
+    return key < 0 || key > 15 ? NULL : bsearch(&key, table, 16, sizeof *table, by_safe);
+}
