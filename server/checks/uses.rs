@@ -2,7 +2,7 @@
 
 use super::callee::{Contracts, directives, is_size};
 use super::format::Conversion;
-use super::requirement::{Amount, Requirement, Shape};
+use super::requirement::{Amount, Operator, Requirement, Shape};
 use crate::c::{ExprId, ExprKind, Function, Number, Type, Use, UseKind, VarId};
 use crate::policy::layer::{Clause, Rule, Subject, Term};
 
@@ -36,6 +36,11 @@ impl Contracts<'_> {
                 | &ExprKind::Assign { operator, target: left, value: right },
             ) => of_arithmetic(function, operator, left, right),
             (UseKind::Result, _) => self.of_result(function, used.at),
+            (UseKind::Argument(_), _) if function.cursor(used.at) == Some(used.operand) => {
+                let size = Amount::Length(used.operand).binary(Operator::Add, Amount::Number(1));
+                let shapes = [(Shape::String, None), (Shape::Writable, Some(size))];
+                shapes.map(|(shape, size)| Requirement::memory(shape, used.operand, size).or_null()).into()
+            }
             (UseKind::Argument(index), _) => return self.of_argument(function, used.at, index),
             _ => Vec::new(),
         };

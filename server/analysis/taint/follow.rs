@@ -515,6 +515,18 @@ impl Follower<'_> {
                 self.addition = outer;
             }
         }
+        let takes_cursor = |it: checks::Call| it.contract.cursor() == Some(argument);
+        if steps[..] == [Step::Deref] && checks::Call::built_in(&function, used.at).is_some_and(takes_cursor)
+        {
+            match function.cursor(used.at) {
+                Some(operand) => {
+                    self.take(index, &Outcome::Read(operand));
+                    let used = Use { operand, ..used };
+                    self.add_sink(index, used, contracts.requirements(&function, used));
+                }
+                None => self.reach.is_cut_short = true,
+            }
+        }
         let given = |root| Fact { path: Path::new(root).then(steps), taint, origin: Origin::Given };
         let is_number = Target::takes_number(&function, used);
         for callee in callees.iter().flatten() {

@@ -50,6 +50,23 @@ impl Function {
         })
     }
 
+    /// The `s` of `strsep(&s, ...)`, which the callee reads, writes through and moves on.
+    pub fn cursor(&self, call: ExprId) -> Option<ExprId> {
+        let first =
+            *self.arguments(call).first().filter(|_| self.callee(call).is_some_and(|it| it == "strsep"))?;
+        let ExprKind::AddressOf(inner) = self[self.uncast(first)].kind else { return None };
+        let has_effect = self.ast.exprs().any(|(id, it)| {
+            matches!(it.kind, ExprKind::Call { .. } | ExprKind::Assign { .. } | ExprKind::Step { .. })
+                && self.ancestors(id).any(|it| it == inner)
+        });
+        (!has_effect).then_some(inner)
+    }
+
+    /// What the callee relies on in a use as the argument at `index`: that argument, or the cursor behind it.
+    pub fn passed(&self, used: Use, index: usize) -> ExprId {
+        self.cursor(used.at).filter(|&it| it == used.operand).unwrap_or(self.arguments(used.at)[index])
+    }
+
     /// In the order of evaluation, apart from loop bounds.
     pub fn uses(&self) -> &[Use] {
         self.facts.uses.get_or_init(|| {
@@ -102,6 +119,7 @@ impl Function {
                 for (index, &argument) in arguments.iter().enumerate() {
                     add(argument, &|_| Some(UseKind::Argument(index)));
                 }
+                self.cursor(at).into_iter().for_each(|it| add(it, &|_| Some(UseKind::Argument(0))));
             }
             _ => {}
         }

@@ -43,11 +43,16 @@ impl Run<'_> {
         if let (None, &ExprKind::Call { callee, .. }) = (function.callee(call), &function[call].kind) {
             operands.push(callee);
         }
+        let cursor = function.cursor(call);
+        operands.extend(cursor);
         let (signature, graph) = (function.signature(call), function.graph());
         let results = self.evaluate_all(function, &operands, path);
         self.then(results, |run, mut path, mut values| {
             for (value, ty) in values.iter_mut().zip(signature.iter().flat_map(|it| &it.parameters)) {
                 *value = run.convert(&mut path, value.clone(), Scalar::of(unit, ty));
+            }
+            if let Some(rest) = values.last_mut().filter(|_| cursor.is_some()) {
+                *rest = run.whole_string(&path, rest);
             }
             run.judge(function, call, &mut path, Operands::Values(&operands, &values));
             let values = &values[..arguments.len()];
@@ -63,6 +68,16 @@ impl Run<'_> {
                     .collect(),
             }
         })
+    }
+
+    /// The checked string that `rest` is the end of, or else `rest`. What may be done to all of it may be done to a part.
+    fn whole_string(&self, path: &State, rest: &Value) -> Value {
+        let mut strings = path.regions.iter().filter(|it| it.shape == Shape::String).map(|it| &it.start);
+        let is_around = |start: &&Linear| {
+            self.symbols.base(start) == self.symbols.base(&rest.number)
+                && self.symbols.is_position(&(&rest.number - *start))
+        };
+        strings.find(is_around).map_or_else(|| rest.clone(), |it| rest.with(it.clone()))
     }
 
     fn dispatch(

@@ -126,7 +126,7 @@ impl Run<'_> {
                 let access = Access { shape, at, size: numbers.get(1).cloned(), or_null };
                 let is_own = match target.used.kind {
                     UseKind::Argument(index) => {
-                        requirement.shape_of(function.arguments(target.used.at)[index]).is_some()
+                        requirement.shape_of(function.passed(target.used, index)).is_some()
                     }
                     _ => true,
                 };

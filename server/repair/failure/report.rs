@@ -32,14 +32,14 @@ pub fn message(context: &Context, check: &ValueCheck) -> String {
                 && it.1.chars().all(|it| it.is_alphanumeric() || it == '_')
                 && !it.1.is_empty()
         })
-        .map_or(value.clone(), |it| it.1.into());
+        .map_or(if value.contains('(') { "value" } else { &value }, |it| it.1);
     // A name such as `e` tells the program's user nothing.
     let record =
         context.function.unit.pointee(&check.ty).filter(|it| context.function.unit.record(it).is_some());
     let record = record.map(|it| if let Type::Const(inner) = it { (*inner).clone() } else { it });
     let subject = record.and_then(|it| it.declare("")).filter(|_| value.len() <= 2);
     let from = context.finding.attacker.as_ref().map(|it| format!(" from {it}")).unwrap_or_default();
-    format!("invalid {}{from}", subject.as_ref().unwrap_or(&value))
+    format!("invalid {}{from}", subject.as_deref().unwrap_or(value))
         .replace(|it: char| !it.is_ascii_alphanumeric() && !" _->.*[]".contains(it), "_")
 }
 

@@ -51,6 +51,9 @@ impl Local {
         if !function[value].is_spelled {
             return Err(refuse("is spelled only in the body of a macro, where a guard cannot fetch it"));
         }
+        if function[value].parent.is_some_and(|it| matches!(function[it].kind, ExprKind::AddressOf(_))) {
+            return Err(refuse("is changed through its address, so a local cannot stand in for it"));
+        }
         let ty = match ty {
             Type::Const(inner) => (*inner).clone(),
             ty => ty,

@@ -57,7 +57,7 @@ pub fn required_shapes(context: &Context, value: ExprId) -> Vec<Shape> {
     let Some(used) = use_of(function, value) else { return Vec::new() };
     let all = context.contracts().requirements(function, used).all;
     let shape = |requirement: &Requirement| match (used.kind, requirement) {
-        (UseKind::Argument(index), _) => requirement.shape_of(function.arguments(used.at)[index]),
+        (UseKind::Argument(index), _) => requirement.shape_of(function.passed(used, index)),
         (UseKind::Deref { .. } | UseKind::Call, Requirement::Memory { shape, .. }) => Some(*shape),
         _ => None,
     };

@@ -291,7 +291,13 @@ pub fn initial_value(function: &Function, stmt: StmtId, variable: ExprId) -> Opt
 
 fn argument(context: &Context, used: Use, index: usize, all: &[Requirement]) -> Result<Choice, Refusal> {
     let (function, value) = (&*context.function, used.operand);
-    let argument = function.arguments(used.at)[index];
+    let argument = function.passed(used, index);
+    if function.cursor(used.at) == Some(value) && context.finding.class == Some(Class::Structured) {
+        return Err(Refusal::Unfit(format!(
+            "The callee reads `{}` again after any check. Split a pointer of your own.",
+            function.text(value)
+        )));
+    }
     let mut writer = Writer::new(function, value);
     let (own, others): (Vec<_>, Vec<_>) = all.iter().partition(|it| it.shape_of(argument).is_some());
     let mut accepts_null = !used.is_changed;

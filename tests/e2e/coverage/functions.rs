@@ -88,3 +88,9 @@ fn crossings_in_tests_and_inactive_branches_are_named_and_do_not_fail() {
     project.write("civguard.toml", format!("{POLICY}[static]\ntests = true\n[c]\ndefines = ['FAST']\n"));
     assert_eq!(sites(&project), ["bug", "f", "g"]);
 }
+
+#[test]
+fn a_tag_with_an_interface_name_is_no_crossing() {
+    let code = "enum lib_kind { A };\nstruct ops { enum lib_kind(*kind)(void); };\n";
+    assert!(sites(&project(&[("ops.h", code), ("a.c", "#include \"ops.h\"\n")])).is_empty());
+}

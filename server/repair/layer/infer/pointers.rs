@@ -30,7 +30,7 @@ impl Usage {
         let known = || uses.iter().filter(|it| !it.is_number && !it.is_assumed);
         let shapes = known().flat_map(|own| {
             let operand = match own.used.kind {
-                UseKind::Argument(index) => Some(own.function.arguments(own.used.at)[index]),
+                UseKind::Argument(index) => Some(own.function.passed(own.used, index)),
                 _ => None,
             };
             own.requirements.iter().filter_map(move |it| match (it, operand) {
@@ -54,10 +54,7 @@ impl Usage {
                         && matches!(it.function[it.used.at].kind, ExprKind::Member { .. })
                 }),
             is_read: known().any(|it| is_access(&it)),
-is_filled: known().any(|own| match own.used.kind {
-UseKind::Argument(index) => own.requirements.iter().any(|it| matches!(it, Requirement::Memory { size: Some(size), .. } if !matches!(size, Amount::Number(1))) && it.shape_of(own.function.arguments(own.used.at)[index]) == Some(Shape::Writable)) && !own.used.is_changed,
-_ => false,
-}),
+            is_filled: known().any(|it| is_filled(it)),
             is_unknown: shapes.iter().all(|it| matches!(it, Shape::Opaque | Shape::Block))
                 && (has_crashed || uses.iter().any(|it| !it.is_number)),
             shapes,
@@ -458,4 +455,14 @@ impl Entry<'_> {
             }
         }
     }
+}
+
+/// Whether a callee writes more than one byte at the very pointer.
+fn is_filled(Reliance { function, used, requirements, .. }: &Reliance) -> bool {
+    let UseKind::Argument(index) = used.kind else { return false };
+    let fills = |it: &Requirement| {
+        matches!(it, Requirement::Memory { size: Some(size), .. } if *size != Amount::Number(1))
+            && it.shape_of(function.arguments(used.at)[index]) == Some(Shape::Writable)
+    };
+    !used.is_changed && requirements.iter().any(fills)
 }
