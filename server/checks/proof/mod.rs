@@ -20,6 +20,7 @@ mod gaps;
 mod judge;
 mod key;
 mod layer;
+mod left;
 mod library;
 mod lineage;
 mod linear;

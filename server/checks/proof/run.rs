@@ -19,10 +19,10 @@ use super::outlook::Outlook;
 use super::paths::{self, Heads};
 use super::route::{Project, Route, Source, Stage, Verdict, WrappedTest};
 use super::slice::{Interest, Slice};
-use super::state::{LENGTH, Path, Paths, Results, Scalar, State, Value};
+use super::state::{Path, Paths, Results, Scalar, State, Value};
 use super::stored::{Stored, Summary};
 use super::symbols::{Kind, Roots, Symbols, Trust};
-use crate::c::{ExprId, ExprKind, Function, Name, Root, Type, UseKind, library};
+use crate::c::{ExprId, ExprKind, Function, Name, Root, Type, UseKind};
 use crate::checks::accessed;
 use crate::policy::layer::Clause;
 
@@ -78,10 +78,10 @@ pub struct Run<'a> {
     /// The global variables and the fields in which other functions look for the subject.
     pub lasting: Rc<FxHashSet<Key>>,
     /// Those of them that are not yet known to hold it unchecked.
-    watched: Vec<Key>,
-    has_exit_reader: OnceCell<bool>,
+    pub watched: Vec<Key>,
+    pub has_exit_reader: OnceCell<bool>,
     /// What the root leaves there, each with its result if it does so by returning a constant.
-    left: Vec<(Key, Summary, Option<Option<i128>>)>,
+    pub left: Vec<(Key, Summary, Option<Option<i128>>)>,
 }
 
 /// One function that is running.
@@ -474,93 +474,6 @@ impl<'a> Run<'a> {
     pub fn assume(&self, path: &mut Path, sum: Linear, is_test: bool) -> bool {
         path.facts.range(&self.symbols, &sum).low >= 0
             || Rc::make_mut(path).facts.assume(&self.symbols, sum, is_test)
-    }
-
-    /// Notes what other functions can find of the subject: after the root's `exit`, or else during a call.
-    pub fn leave(&mut self, path: &Path, exit: Option<Option<i128>>) {
-        for (key, summary) in self.lasting_values(path, exit.is_some()) {
-            let own = (key, summary, exit);
-            self.left.extend((!self.left.contains(&own)).then_some(own));
-        }
-    }
-
-    /// Notes what exit handlers can find of the subject, at a call that never returns.
-    pub fn stop(&mut self, function: &Function, call: ExprId, path: &Path) {
-        if self.has_exit_reader()
-            && !function.callee(call).is_some_and(|it| library::skips_exit_handlers(&it))
-        {
-            self.lasting_values(path, true).iter().for_each(|(key, it)| self.stored.note_at_exit(*key, it));
-        }
-    }
-
-    fn is_read_at_exit(&self, stage: usize) -> bool {
-        self.route.stages[stage].is_reader && self.project.runs_at_exit(&self.route.stages[stage].function)
-    }
-
-    fn has_exit_reader(&self) -> bool {
-        *self.has_exit_reader.get_or_init(|| (0..self.route.stages.len()).any(|it| self.is_read_at_exit(it)))
-    }
-
-    /// The subject in global variables and, `with_pointers`, behind the victim's pointers.
-    fn lasting_values(&mut self, path: &Path, with_pointers: bool) -> Vec<(Key, Summary)> {
-        self.watched.retain(|&it| !self.stored.is_unchecked(it));
-        if self.watched.is_empty() {
-            return Vec::new();
-        }
-        let symbols = &mut self.symbols;
-        let is_in_reach =
-            |symbols: &Symbols, address: &Linear| match symbols.base(address).map(|it| &symbols[it]) {
-                Some(base) if base.trust < Trust::Hostile => {
-                    matches!(base.kind, Kind::Global(_))
-                        || (with_pointers && matches!(base.kind, Kind::Pointer(_)))
-                }
-                _ => false,
-            };
-        let mut left = Vec::new();
-        for cell in path.cells.iter().filter(|it| it.size != LENGTH) {
-            let stands_in = cell.value.number.terms.is_empty()
-                && path.marks.tested != 0
-                && cell.key.is_some_and(|it| self.lasting.contains(&it));
-            if (stands_in || symbols.trust(&cell.value.number) == Trust::Subject)
-                && is_in_reach(symbols, &cell.address)
-            {
-                left.extend(cell.key.map(|key| (key, Summary::of(symbols, path, &cell.value))));
-            }
-        }
-        if path.written.iter().any(|it| it.trust == Trust::Subject && is_in_reach(symbols, &it.address)) {
-            let unread = self.watched.iter().filter(|&&key| path.cells.iter().all(|it| it.key != Some(key)));
-            left.extend(unread.map(|&key| (key, Summary::UNCHECKED)));
-        }
-        left
-    }
-
-    /// A function that checks what it has stored, and tells its callers of a failure, is taken at its word
-    /// unless one of them does not listen. An exit handler hears of no failure.
-    fn store_left(&mut self, function: &Function) {
-        let left = std::mem::take(&mut self.left);
-        // What such a function has only read is there for no other.
-        if self.stored.is_exiting && !self.route.below(self.root).iter().any(|&it| self.writers[it]) {
-            return left.iter().for_each(|(key, summary, _)| self.stored.note_at_exit(*key, summary));
-        }
-        for (key, summary, exit) in &left {
-            let tells_apart = |(own, good, result): &(Key, Summary, Option<Option<i128>>)| {
-                own == key && good.is_confined && result.is_some() && (result != exit || *exit == Some(None))
-            };
-            let is_ignored = || {
-                function.returns == Type::Void
-                    || self.project.is_entry(function)
-                    || self.project.calls_of(function).iter().any(|(own, call)| !own.is_result_used(*call))
-            };
-            if summary.is_confined
-                || !summary.is_tested
-                || !left.iter().any(tells_apart)
-                || (exit.is_some() && is_ignored())
-            {
-                self.stored.note(*key, summary);
-            } else if self.has_exit_reader() {
-                self.stored.note_at_exit(*key, summary);
-            }
-        }
     }
 }
 

@@ -358,3 +358,20 @@ void *find_tested(void) {
     int key = lib_int();
     return key < 0 || key > 15 ? NULL : bsearch(&key, table, 16, sizeof *table, by_safe);
 }
+
+//= two parameters that point to one object
+int lib_int(void), table[16];
+static void unchecked(int *to, int *from) { *to = lib_int(); table[*from] = 0; }
+//                                                                 ^^^^^ CONSUME scalar
+static void checked(int *to, int *from) {
+    *to = lib_int();
+    if (*from >= 0 && *from < 16)
+        table[*from] = 0;
+}
+static void apart(int *to, int *from) { *to = lib_int(); table[*from] = 0; }
+void run(void) {
+    int a = 0, b = 0, c = 0, d = 0;
+    unchecked(&a, &a);
+    checked(&b, &b);
+    apart(&c, &d);
+}

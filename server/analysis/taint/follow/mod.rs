@@ -29,6 +29,8 @@
 //! | `Left` | For a global or static variable or a field, a node in each reader. Otherwise, behind a parameter, as `Returned`. |
 //! | `Added` | A sink for the addition, which the later uses of the resulting pointer refer back to. |
 //!
+//! `implicit` adds the ways that no call or assignment spells.
+//!
 //! # Example
 //!
 //! ```c
@@ -49,6 +51,8 @@
 //! The search is breadth first, and takes the facts about the value itself before those about its fields and
 //! elements. It is bounded by `Limits`. When one of those is hit, `Reach::is_cut_short` says so.
 
+mod implicit;
+
 use std::cell::OnceCell;
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -59,7 +63,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::body::Body;
 use super::contents::minds_terminator;
 use super::crossing::Arrival;
-use super::dispatch::{Relay, relay, variadic_arguments};
+use super::dispatch::variadic_arguments;
 use super::fact::{Fact, Origin, Outcome, Part, Taint, has_deref};
 use super::limits::{Limits, MOST_FIELDS, MOST_PLATFORM_MOVES, MOST_USES, STORED_MOVES, is_cyclic};
 use super::pointers::definition;
@@ -515,18 +519,6 @@ impl Follower<'_> {
                 self.addition = outer;
             }
         }
-        let takes_cursor = |it: checks::Call| it.contract.cursor() == Some(argument);
-        if steps[..] == [Step::Deref] && checks::Call::built_in(&function, used.at).is_some_and(takes_cursor)
-        {
-            match function.cursor(used.at) {
-                Some(operand) => {
-                    self.take(index, &Outcome::Read(operand));
-                    let used = Use { operand, ..used };
-                    self.add_sink(index, used, contracts.requirements(&function, used));
-                }
-                None => self.reach.is_cut_short = true,
-            }
-        }
         let given = |root| Fact { path: Path::new(root).then(steps), taint, origin: Origin::Given };
         let is_number = Target::takes_number(&function, used);
         for callee in callees.iter().flatten() {
@@ -543,41 +535,10 @@ impl Follower<'_> {
                 None => {}
             }
         }
-        // A thread or a comparator does not return to this call, so it has no frame.
-        let Some(Relay { routine, arguments }) =
-            relay(&function, used.at).filter(|it| it.arguments.contains(&argument))
-        else {
-            return;
-        };
-        for routine in self.callees(&function, routine).iter().flatten() {
-            for (&var, _) in routine.parameters.iter().zip(arguments).filter(|it| *it.1 == argument) {
-                self.reach.route.link(&function, used.at, routine, false).relayed = Some(arguments);
-                let how = Some((index, Move::Passed(used)));
-                self.add(scope.body(routine), Point::ENTRY, given(Root::Local(var)), None, how);
-            }
+        self.relay(index, used, argument, &given);
+        if steps[..] == [Step::Deref] {
+            self.take_cursor(index, used, argument);
         }
-    }
-
-    /// Hands a fact about a variable to the `cleanup` function that gets its address.
-    fn clean_up(&mut self, index: usize) {
-        let Node { body, fact, addition, .. } = &self.reach.nodes[index];
-        let is_value = addition.is_none() && !fact.taint.is_text && self.limits.functions > 0;
-        let own = body.function.cleanups.iter().find(|it| is_value && fact.path.root == Root::Local(it.0));
-        let Some(&(var, name)) = own else { return };
-        let (function, fact, interface) = (body.function.clone(), fact.clone(), self.scope.interface);
-        let cleanup =
-            interface.definition(name, &function).filter(|it| interface.attack.is_victims(&it.source));
-        let Some((cleanup, &pointer)) = cleanup.as_ref().and_then(|it| Some((it, it.parameters.first()?)))
-        else {
-            return;
-        };
-        let (caller, own) = (self.reach.route.stage(&function), (var, self.reach.route.stage(cleanup)));
-        let cleanups = &mut self.reach.route.stages[caller].cleanups;
-        cleanups.extend((!cleanups.contains(&own)).then_some(own));
-        let path = Path::new(Root::Local(pointer)).then(&[Step::Deref]).then(&fact.path.steps);
-        let (fact, how) = (Fact { path, origin: Origin::Given, ..fact }, Move::Stored(function[var].name));
-        self.addition = None;
-        self.add(self.scope.body(cleanup), Point::ENTRY, fact, None, Some((index, how)));
     }
 
     /// The functions that `pointer` can be. `None` stands for one that is not the victim's, or has no source.
@@ -641,6 +602,7 @@ impl Follower<'_> {
     /// Takes one exit of a frame back to one of the calls that entered it.
     fn come_back(&mut self, exit: usize, outcome: &Outcome, caller: usize, call: ExprId) {
         let function = self.reach.nodes[caller].body.function.clone();
+        self.hand_to_twins(exit, outcome, &function, call);
         if let Some(fact) = self.fact_after(exit, outcome, &function, call) {
             self.reach.route.link(&function, call, &self.reach.nodes[exit].body.function, true);
             self.add_beside(caller, function.graph().point(call), fact);
@@ -676,6 +638,7 @@ impl Follower<'_> {
         self.reach.is_cut_short |= !is_all;
         calls.extend_from_slice(&indirect);
         for (caller, call) in calls {
+            self.hand_to_twins(exit, outcome, &caller, call);
             if let Some(fact) = self.fact_after(exit, outcome, &caller, call) {
                 self.reach.route.link(&caller, call, function, true);
                 let stage = self.reach.route.stage(&caller);
