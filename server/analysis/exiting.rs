@@ -6,8 +6,11 @@ use rustc_hash::FxHashSet;
 
 use super::attack::Attack;
 use crate::c::{Name, Program, Source};
+use crate::text::Span;
 
 const REGISTRARS: [&str; 3] = ["atexit", "at_quick_exit", "on_exit"];
+/// The wrappers of so many, with those three, are looked for.
+const MOST_REGISTRARS: usize = 16;
 
 /// Each function by its file and its name.
 pub type Exiting = FxHashSet<(Name, Name)>;
@@ -16,9 +19,26 @@ pub type Exiting = FxHashSet<(Name, Name)>;
 pub fn find(program: &Program, attack: Attack) -> Exiting {
     let mut pending = Vec::new();
     for source in program.summed_up().filter(|it| attack.is_victims(it)) {
-        pending.extend(
-            registered(source).into_iter().chain(destructors(program, source)).map(|it| (source, it)),
-        );
+        pending.extend(destructors(program, source).into_iter().map(|it| (source, it)));
+    }
+    let (mut registrars, mut next) = (Vec::from(REGISTRARS.map(Name::from)), 0);
+    while let Some(&registrar) = registrars.get(next) {
+        next += 1;
+        for source in program.files_mentioning(registrar).filter(|it| attack.is_victims(it)) {
+            for function in source.functions().filter(|it| registrar != *it.name) {
+                let (own, words) = (Name::from(&function.name), registered(source, function.span, registrar));
+                // One that registers no function by its name is taken to register what it is passed.
+                let is_wrapper = !words.is_empty()
+                    && words
+                        .iter()
+                        .all(|&it| !source.defines(it) && program.files_defining(it).next().is_none());
+                registrars.extend(
+                    (is_wrapper && own != "main" && !registrars.contains(&own) && next <= MOST_REGISTRARS)
+                        .then_some(own),
+                );
+                pending.extend(words.into_iter().map(|it| (source, it)));
+            }
+        }
     }
     let mut all = Exiting::default();
     while let Some((near, name)) = pending.pop() {
@@ -35,15 +55,11 @@ pub fn find(program: &Program, attack: Attack) -> Exiting {
     all
 }
 
-/// The words of the statements that register a handler.
-fn registered(source: &Source) -> Vec<Name> {
-    if !REGISTRARS.iter().any(|&it| source.mentions(it.into())) {
-        return Vec::new();
-    }
-    let words = Vec::from_iter(source.lexemes(source.whole()).map(|it| it.1));
+/// The words that end an argument, in the statements that call `registrar`.
+fn registered(source: &Source, span: Span, registrar: Name) -> Vec<Name> {
+    let words = Vec::from_iter(source.lexemes(span).map(|it| it.1));
     let statements = words.split(|it| matches!(*it, b";" | b"{" | b"}"));
-    let is_registrar = |word: &[u8]| REGISTRARS.iter().any(|it| it.as_bytes() == word);
-    let rests = statements.flat_map(|all| all.windows(2).skip_while(|it| !is_registrar(it[0])));
+    let rests = statements.flat_map(|all| all.windows(2).skip_while(|it| it[0] != registrar.as_bytes()));
     rests.filter(|it| it[0] != b"(" && matches!(it[1], b")" | b",")).map(|it| Name::of(it[0])).collect()
 }
 

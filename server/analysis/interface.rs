@@ -487,6 +487,14 @@ impl Project for Interface<'_> {
         }
     }
 
+    fn leads_to(&self, function: &Function, name: Name, other: &Function) -> bool {
+        let names = &self.ancestry(other.name).names;
+        // An ancestry lacks the functions that macros write.
+        let calls_one =
+            |own: Arc<Function>| own.calls().any(|it| own.callee(it).is_some_and(|it| names.contains(&it)));
+        names.contains(&name) || self.definition(name, function).is_some_and(calls_one)
+    }
+
     fn runs_at_exit(&self, function: &Function) -> bool {
         let all = self.exiting.get_or_init(|| exiting::find(self.program, self.attack));
         all.contains(&(function.source.name, function.name))

@@ -137,7 +137,9 @@ impl Results<'_> {
             (None, _) if self.outcomes.is_empty() => return "No finding has a crash to replay.".into(),
             (None, _) => return format!("{all}: {verdicts}."),
             _ if self.outcomes.is_empty() => "No finding is open.".to_owned(),
-            _ if kept.is_empty() => "No patch was made.".to_owned(),
+            (Some([]), _) if kept.is_empty() => "No patch was made.".to_owned(),
+            (_, true) if kept.is_empty() => format!("Applied a boundary layer, and guards for 0 of {all}."),
+            (_, false) if kept.is_empty() => format!("The diff has a boundary layer, and guards 0 of {all}."),
             (_, true) => format!("Applied guards for {} of {all}: {verdicts}.", kept.len()),
             (_, false) => format!("The diff guards {} of {all}: {verdicts}.", kept.len()),
         };

@@ -11,7 +11,7 @@ use super::key::Key;
 use super::layer::Crossing;
 use super::linear::Linear;
 use super::memory::size_of;
-use super::route::{Edge, Route, Source};
+use super::route::{Cleanup, Edge, Route, Source};
 use super::run::Run;
 use super::state::{Cell, LENGTH, Path, Paths, Region, Results, Scalar, State, Value};
 use super::stored::Summary;
@@ -258,9 +258,21 @@ impl Run<'_> {
 
     /// Runs the `cleanup` functions of the variables whose scopes may end here.
     pub fn clean_up(&mut self, function: &Function, paths: &Paths, is_ending: impl Fn(VarId) -> bool) {
-        for &(var, stage) in self.stage().iter().flat_map(|it| &it.cleanups).filter(|it| is_ending(it.0)) {
-            let address = [self.variable(function, var).pointer];
-            paths.iter().for_each(|path| self.defer(stage, &address, path));
+        let all = self.stage().into_iter().flat_map(|it| &it.cleanups);
+        for &Cleanup { var, stage, is_whole } in all.filter(|it| is_ending(it.var)) {
+            let place = self.variable(function, var);
+            for path in paths {
+                let held = path
+                    .cell(&place.pointer.number, false)
+                    .map(|it| it.value.clone())
+                    .filter(|it| it.ty == place.ty);
+                // A constant in its place, such as the NULL that a move leaves, is all that the function gets on this path.
+                if let Some(constant) = held.as_ref().filter(|it| is_whole && it.number.terms.is_empty()) {
+                    self.stored.note(Key::Element, &Summary::of(&mut self.symbols, path, constant));
+                }
+                // What the variable points to is in the function's reach too.
+                self.defer(stage, &Vec::from_iter([place.pointer.clone()].into_iter().chain(held)), path);
+            }
         }
     }
 

@@ -1,5 +1,7 @@
 //! What a root leaves of the subject in global variables and fields, for other functions and for exit handlers.
 
+use std::sync::Arc;
+
 use super::key::Key;
 use super::linear::Linear;
 use super::run::Run;
@@ -7,6 +9,9 @@ use super::state::{LENGTH, Path};
 use super::stored::Summary;
 use super::symbols::{Kind, Symbols, Trust};
 use crate::c::{ExprId, Function, Type, library};
+
+/// How many of the victim's functions may stand around an `abort`.
+const MOST_WRAPPERS: usize = 3;
 
 impl Run<'_> {
     /// Notes what other functions can find of the subject: after the root's `exit`, or else during a call.
@@ -19,11 +24,32 @@ impl Run<'_> {
 
     /// Notes what exit handlers can find of the subject, at a call that never returns.
     pub fn stop(&mut self, function: &Function, call: ExprId, path: &Path) {
-        if self.has_exit_reader()
-            && !function.callee(call).is_some_and(|it| library::skips_exit_handlers(&it))
-        {
+        if self.has_exit_reader() && !self.skips_exit_handlers(function, call, MOST_WRAPPERS) {
             self.lasting_values(path, true).iter().for_each(|(key, it)| self.stored.note_at_exit(*key, it));
         }
+    }
+
+    /// Whether the call, which never returns, is one such as `abort`, or leads only to those.
+    fn skips_exit_handlers(&self, function: &Function, call: ExprId, depth: usize) -> bool {
+        let skips = |callee: Arc<Function>| {
+            let graph = callee.graph();
+            let ends = |&it: &ExprId| {
+                graph.successors(graph.point(it)).is_empty() || self.project.never_returns(&callee, it)
+            };
+            let mut ends = callee.calls().filter(ends).peekable();
+            ends.peek().is_some() && ends.all(|it| self.skips_exit_handlers(&callee, it, depth - 1))
+        };
+        function.callee(call).is_some_and(|it| library::skips_exit_handlers(&it))
+            || (depth > 0 && self.project.callee(function, call).is_some_and(skips))
+    }
+
+    /// Whether a `cleanup` function of `function` can read what is left, as it does after a failure too.
+    fn cleans_up_after(&self, function: &Function) -> bool {
+        let readers = || self.route.stages.iter().filter(|it| it.is_reader);
+        function
+            .cleanups
+            .iter()
+            .any(|&(_, name)| readers().any(|it| self.project.leads_to(function, name, &it.function)))
     }
 
     pub fn is_read_at_exit(&self, stage: usize) -> bool {
@@ -82,7 +108,12 @@ impl Run<'_> {
             let is_ignored = || {
                 function.returns == Type::Void
                     || self.project.is_entry(function)
-                    || self.project.calls_of(function).iter().any(|(own, call)| !own.is_result_used(*call))
+                    || self.cleans_up_after(function)
+                    || self
+                        .project
+                        .calls_of(function)
+                        .iter()
+                        .any(|(own, call)| !own.is_result_used(*call) || self.cleans_up_after(own))
             };
             if summary.is_confined
                 || !summary.is_tested

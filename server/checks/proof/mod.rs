@@ -44,7 +44,7 @@ use self::effort::Mode;
 pub use self::layer::{clause_of, copied, lineages};
 use self::outlook::{Guard, Outlook, outlooks};
 use self::review::Review;
-pub use self::route::{Project, Proof, Route, Source, Stage, Target, Verdict, WrappedTest};
+pub use self::route::{Cleanup, Project, Proof, Route, Source, Stage, Target, Verdict, WrappedTest};
 use self::run::Run;
 pub use self::slice::Indexes;
 pub use self::symbols::Roots;

@@ -70,8 +70,12 @@ pub fn outlooks(project: &dyn Project, route: &Route) -> Vec<Outlook> {
     let is_check = |it: &Test| matches!(it.kind, Kind::Check | Kind::VectorCheck);
     let is_pointers = |it: &&Test| it.is_pointer && matches!(it.kind, Kind::Comparison | Kind::Conversion);
     let tested = tests.iter().filter(|it| is_check(it) || is_pointers(it)).fold(0, |all, it| all | it.roots);
+    // Only a run shows whether a variable still holds the pointer when it is cleaned up.
+    let cleanups =
+        Vec::from_iter(route.stages.iter().flat_map(|it| &it.cleanups).flat_map(|it| route.below(it.stage)));
     let is_wild =
-        Vec::from_iter(route.targets.iter().map(|it| it.roots & tested == 0 && needs_check(route, it)));
+        |it: &Target| it.roots & tested == 0 && needs_check(route, it) && !cleanups.contains(&it.stage);
+    let is_wild = Vec::from_iter(route.targets.iter().map(is_wild));
     let wild = route.targets.iter().zip(&is_wild).filter(|it| *it.1).fold(0, |all, it| all | it.0.roots);
     let direct = |it: &Test| match it.kind {
         _ if is_check(it) => Guard::Check,

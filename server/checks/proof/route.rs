@@ -41,6 +41,8 @@ pub trait Project: Sync {
     fn callee(&self, function: &Function, call: ExprId) -> Option<Arc<Function>>;
     /// Whether a call in `function` can lead to `other`: by name, through a pointer, or as a callback.
     fn may_run(&self, function: &Function, call: ExprId, other: &Function) -> bool;
+    /// Whether what `function` knows as `name` is `other`, or seems to lead to it by name.
+    fn leads_to(&self, function: &Function, name: Name, other: &Function) -> bool;
     /// Whether an exit handler or a destructor leads to it.
     fn runs_at_exit(&self, function: &Function) -> bool;
     fn never_returns(&self, function: &Function, call: ExprId) -> bool;
@@ -94,14 +96,22 @@ pub struct Stage {
     pub shared: FxHashSet<ExprId>,
     /// The calls that the subject goes into, or comes out of. A call through a pointer can have several callees.
     pub calls: FxHashMap<ExprId, Vec<Edge>>,
-    /// The variables that hold the subject as their scope ends, each with the stage of its `cleanup` function.
-    pub cleanups: Vec<(VarId, usize)>,
+    pub cleanups: Vec<Cleanup>,
     /// It holds the subject whoever calls it.
     pub is_root: bool,
     /// It finds the subject in a global variable or a field, where another function has left it.
     pub is_reader: bool,
     /// It leaves the subject in such a place.
     pub is_writer: bool,
+}
+
+/// A variable that can hold the subject as its scope ends, and the stage of its `cleanup` function.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Cleanup {
+    pub var: VarId,
+    pub stage: usize,
+    /// The subject is the variable's own value, and lies neither in nor behind it.
+    pub is_whole: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -228,7 +238,8 @@ impl Route {
         let mut seen = FxHashSet::from_iter([first]);
         while let Some(&stage) = all.get(next) {
             let Stage { calls, cleanups, .. } = &self.stages[stage];
-            let called = calls.values().flatten().map(|it| it.stage).chain(cleanups.iter().map(|it| it.1));
+            let called =
+                calls.values().flatten().map(|it| it.stage).chain(cleanups.iter().map(|it| it.stage));
             all.extend(called.filter(|&it| seen.insert(it)));
             next += 1;
         }

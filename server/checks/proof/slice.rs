@@ -7,8 +7,9 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::key::Key;
+use super::route::Cleanup;
 use super::symbols::Roots;
-use crate::c::{ExprId, ExprKind, Function, StmtId, StmtKind, Type, VarId};
+use crate::c::{ExprId, ExprKind, Function, StmtId, StmtKind, Type};
 use crate::checks::built_in;
 
 /// The other tests of a variable that decides whether the subject is used are run, unless it has more mentions than this.
@@ -225,7 +226,7 @@ pub struct Interest<'a> {
     /// Whether anything on the route looks at the function's result.
     pub gives_result: bool,
     /// The variables that are read as their scope ends.
-    pub cleaned_up: &'a [(VarId, usize)],
+    pub cleaned_up: &'a [Cleanup],
     /// The crossing at which the subject arrives.
     pub source: Option<ExprId>,
     /// Whether the conditions of loops, and those around the subject's expressions, are run too.
@@ -383,7 +384,7 @@ impl Slice {
         };
         let pointers = function.parameters.iter().filter(|&&it| function.unit.is_pointer(&function[it].ty));
         pointers.for_each(|&it| search.track(Key::Variable(it)));
-        for &(var, _) in interest.cleaned_up {
+        for &Cleanup { var, .. } in interest.cleaned_up {
             search.track(Key::Variable(var));
             search.watch(Key::Variable(var), Relevance::Subject);
         }

@@ -375,3 +375,65 @@ void run(void) {
     checked(&b, &b);
     apart(&c, &d);
 }
+
+//= a cleanup function gets nothing that was moved away, and all that a helper has refused
+#include <stdlib.h>
+int lib_int(void), table[16];
+char *lib_text(void);
+struct job { int slot; };
+static void release(void *p) { free(*(void **)p); }
+static void finish(struct job *job) { table[job->slot] = 0; }
+//                                          ^^^^^^^^^ CONSUME scalar
+#define TAKE(it) ({ char **place = &(it), *taken = *place; *place = NULL; taken; })
+void moved(char **to) {
+    __attribute__((cleanup(release))) char *text = lib_text();
+    *to = TAKE(text);
+}
+static int fill(struct job *job) {
+    job->slot = lib_int();
+    return job->slot < 0 || job->slot > 15 ? -1 : 0;
+}
+int run(void) {
+    __attribute__((cleanup(finish))) struct job job = {0};
+    return fill(&job) < 0;
+}
+
+//= an exit handler that a wrapper registers, and a helper that runs none
+#include <stdlib.h>
+#include <unistd.h>
+int lib_int(void), table[16];
+static int a, b;
+static void bye(void) { table[a] = table[b]; }
+//                            ^ CONSUME scalar
+static void at_the_end(void (*handler)(void)) {
+    if (atexit(handler))
+        abort();
+}
+static void die(void) { _exit(1); }
+void start(void) { at_the_end(bye); }
+void get_a(void) {
+    a = lib_int();
+    if (a < 0 || a > 15)
+        exit(1);
+}
+void get_b(void) {
+    b = lib_int();
+    if (b < 0 || b > 15)
+        die();
+}
+
+//= a variable that is NULL on one way out leads to the value on another
+#include <stdlib.h>
+int lib_int(void), table[16];
+struct job { int slot; };
+static void finish(struct job **job) { if (*job) table[(*job)->slot] = 0; }
+//                                                     ^^^^^^^^^^^^ CONSUME scalar
+static void set(struct job *job, int slot) { job->slot = slot; }
+int run(int is_idle) {
+    __attribute__((cleanup(finish))) struct job *job = NULL;
+    if (is_idle)
+        return 0;
+    job = calloc(1, sizeof *job);
+    set(job, lib_int());
+    return 1;
+}

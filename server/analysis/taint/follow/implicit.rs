@@ -5,7 +5,8 @@ use super::{Follower, Move, Node};
 use crate::analysis::taint::dispatch::{Relay, relay};
 use crate::analysis::taint::fact::{Fact, Origin, Outcome};
 use crate::c::{ExprId, Function, Path, Point, Root, Step, Use};
-use crate::checks;
+use crate::checks::proof::Cleanup;
+use crate::checks::{self, Shape};
 
 impl Follower<'_> {
     /// A thread or a comparator does not return to the call that names it, so it has no frame.
@@ -35,7 +36,11 @@ impl Follower<'_> {
         let Some(operand) = function.cursor(used.at) else { return self.reach.is_cut_short = true };
         self.take(index, &Outcome::Read(operand));
         let used = Use { operand, ..used };
-        self.add_sink(index, used, self.scope.interface.contracts.requirements(&function, used));
+        let mut requirements = self.scope.interface.contracts.requirements(&function, used);
+        // A string of the victim's can be written wherever an offset leads into it.
+        let is_own = self.reach.nodes[index].fact.taint.is_offset;
+        requirements.all.retain(|it| !is_own || it.shape_of(operand) == Some(Shape::String));
+        self.add_sink(index, used, requirements);
     }
 
     /// Hands a fact about a variable to the `cleanup` function that gets its address.
@@ -51,7 +56,9 @@ impl Follower<'_> {
         else {
             return;
         };
-        let (caller, own) = (self.reach.route.stage(&function), (var, self.reach.route.stage(cleanup)));
+        let caller = self.reach.route.stage(&function);
+        let own =
+            Cleanup { var, stage: self.reach.route.stage(cleanup), is_whole: fact.path.steps.is_empty() };
         let cleanups = &mut self.reach.route.stages[caller].cleanups;
         cleanups.extend((!cleanups.contains(&own)).then_some(own));
         let path = Path::new(Root::Local(pointer)).then(&[Step::Deref]).then(&fact.path.steps);
