@@ -31,10 +31,6 @@ impl Loop<'_> {
             aims: suspected.filter_map(Aim::at).collect(),
             ..Options::default()
         };
-        // If no patch follows, this is the tree that the last gates judge.
-        if verifier.has_slow_tests() && self.listings().is_empty() {
-            verifier.start_tests_early(&tree)?;
-        }
         self.monitor.stage("Fuzzing the patched project");
         let started = Instant::now();
         let mut crashes = verifier.search(&tree, &options)?;

@@ -187,6 +187,10 @@ impl<'a> Loop<'a> {
         loop {
             self.add_layers(verifier)?;
             self.attempt_all(Some(Evidence::Fuzzer), Some(verifier))?;
+            // If no patch follows, this is the tree that the last gates judge.
+            if verifier.has_slow_tests() && self.listings().is_empty() {
+                verifier.start_tests_early(&self.current.tree()?)?;
+            }
             if self.refuzz(verifier)? {
                 continue;
             }

@@ -17,6 +17,8 @@ use crate::runner::digest;
 
 /// A probe's priority: the sum of the penalties below that apply to it. The lowest runs first.
 type Rank = u32;
+/// A probe's place in the queue: its rank, and then when it was added.
+pub type Turn = (Rank, usize);
 const AIMED: Rank = 0;
 const PLAIN: Rank = 1;
 const SEEN_IN_ANOTHER_WORKLOAD: Rank = 2;
@@ -39,8 +41,7 @@ const LINE_SLACK: u32 = 3;
 
 pub struct Agenda<'a> {
     options: &'a Options,
-    /// The waiting probes, ordered by rank and then by when they were added.
-    queue: BTreeMap<(Rank, usize), Probe>,
+    queue: BTreeMap<Turn, Probe>,
     added: usize,
     rounds: usize,
     routes: Vec<Arc<Route>>,
@@ -89,7 +90,7 @@ impl<'a> Agenda<'a> {
     }
 
     /// The next probes, none of which depends on another. Empty when there is no more to do.
-    pub fn round(&mut self) -> Vec<(Rank, Probe)> {
+    pub fn round(&mut self) -> Vec<(Turn, Probe)> {
         if self.options.only_aims && self.reached_aims.iter().all(|&it| it) {
             self.queue.retain(|&(rank, _), _| rank == AIMED);
         }
@@ -99,12 +100,22 @@ impl<'a> Agenda<'a> {
         let mut round = Vec::new();
         while let Some(next) = self.queue.first_entry().filter(|it| it.key().0 == best && round.len() < size)
         {
-            round.push((best, next.remove()));
+            round.push(next.remove_entry());
         }
         round
     }
 
-    fn roam(&mut self, size: usize) -> Vec<(Rank, Probe)> {
+    /// The probes that come next, unless this round adds better ones.
+    pub fn upcoming(&self) -> impl Iterator<Item = (&Turn, &Probe)> {
+        self.queue.iter().take(*PROBES_PER_ROUND.end())
+    }
+
+    /// Takes these probes out of turn.
+    pub fn take<'t>(&mut self, turns: impl Iterator<Item = &'t Turn>) -> Vec<(Turn, Probe)> {
+        turns.filter_map(|turn| self.queue.remove_entry(turn)).collect()
+    }
+
+    fn roam(&mut self, size: usize) -> Vec<(Turn, Probe)> {
         let Options { time, runs, only_aims, is_systematic, .. } = self.options;
         if *only_aims || *is_systematic || (time.is_none() && runs.is_none()) || self.routes.is_empty() {
             return Vec::new();
@@ -120,7 +131,7 @@ impl<'a> Agenda<'a> {
                 work: Work::Roam(self.random.u64(..)),
             }
         };
-        (0..size).map(|_| (PLAIN, probe())).collect()
+        (0..size).map(|_| ((PLAIN, 0), probe())).collect()
     }
 
     fn route(attack: &Arc<Attack>, trial: &Trial) -> Arc<Route> {
@@ -250,7 +261,9 @@ impl<'a> Agenda<'a> {
                 Response::Crashed => 4,
                 Response::Ignored => 8,
             };
-            self.push(rank + delay, Probe { work: Work::Exhaust(index), ..probe.clone() });
+            for work in Work::exhausting(&probe.route.attack, probe.site, index) {
+                self.push(rank + delay, Probe { work, ..probe.clone() });
+            }
         }
     }
 
@@ -298,7 +311,7 @@ impl<'a> Agenda<'a> {
         let is_field = attack.slot(opener).is_some_and(|it| !is_direct(&it));
         if is_code
             && is_first_here
-            && matches!(from.work, Work::Scout(_) | Work::Exhaust(_))
+            && matches!(from.work, Work::Scout(_) | Work::Exhaust { .. })
             && self.behaviours.insert((key(attack), from.site, trial.behaviour))
         {
             let is_other = |slot: &Slot| slot.path != opener.path && slot.offsets.len() <= 2;

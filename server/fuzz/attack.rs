@@ -288,11 +288,12 @@ impl Attack {
             (Exit::Status(status), _) => Ending::Exited(status),
             (Exit::TimedOut, _) => Ending::Hung,
         };
+        tracing::trace!(workload, ?ending, elapsed = ?outcome.elapsed, "made a run");
         let visits = outcome.trace.visits.iter();
         let mut edges: Vec<_> = visits.flat_map(|it| it.edges.iter().map(|edge| (it.site, edge.0))).collect();
         edges.sort_unstable();
         let mut behaviour = DefaultHasher::new();
-        (ending, edges, outcome.written, outcome.trace.answered).hash(&mut behaviour);
+        (ending, edges, outcome.written, outcome.file_bytes, outcome.trace.answered).hash(&mut behaviour);
         let (alterations, behaviour) = (alterations.to_vec(), behaviour.finish());
         let unread = if alterations.is_empty() && crash.is_none() { &outcome.report[..] } else { &[] };
         let sanitizer_log =

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::attack::{Attack, Extras, Trial, WHOLE_CALL};
 use super::campaign::Search;
+use super::pool::Pool;
 use super::probe::{Probe, Prober, Route, Work};
 use super::slots::{Slot, SlotKind};
 use super::target::POINTER_CHECKS;
@@ -192,40 +193,47 @@ impl Fuzzer {
         describe(&attack, &mut self.workers[0], &trial)
     }
 
-    /// Runs the plan once for each hostile value that its last alteration can take.
-    pub fn variants(&mut self, plan: &Plan) -> Result<Vec<Run>> {
+    /// Runs the plan once for each hostile value that its last alteration can take, up to `jobs` at once.
+    pub fn variants(&mut self, plan: &Plan, jobs: usize) -> Result<Vec<Run>> {
         let Some((cause, openers)) = plan.alterations.split_last() else { return Ok(Vec::new()) };
         let (attack, trial) = self.try_plan(plan)?;
         let hook = wire::id(&cause.function);
+        let site = trial.done(openers.len()).map_or(Site { hook, ..Site::default() }, |done| done.site);
         let works = match attack.slots(hook).iter().position(|slot| slot.path == cause.path) {
-            Some(index) => vec![Work::Scout(vec![index]), Work::Exhaust(index)],
+            Some(slot) => {
+                [Work::Scout(vec![slot])].into_iter().chain(Work::exhausting(&attack, site, slot)).collect()
+            }
             None => Vec::from_iter((cause.path == WHOLE_CALL).then_some(Work::Reorder)),
         };
-        let site = trial.done(openers.len()).map_or(Site { hook, ..Site::default() }, |done| done.site);
         let (workload, visits) = (trial.workload, Vec::new());
-        let route = Arc::new(Route { attack: attack.clone(), workload, openers: openers.into(), visits });
-        let mut runs = Vec::new();
-        let mut record = |worker: &mut Worker, trial: Trial| {
-            if trial.alterations.len() > openers.len() {
-                runs.push(describe(&attack, worker, &trial)?);
-            }
-            Ok(())
-        };
-        for work in works {
-            let probe =
-                &Probe { route: route.clone(), site, caller: cause.caller.clone(), call: cause.call, work };
-            Prober {
-                probe,
-                worker: &mut self.workers[0],
+        let route = Arc::new(Route { attack, workload, openers: openers.into(), visits });
+        let probe =
+            |work| Probe { route: route.clone(), site, caller: cause.caller.clone(), call: cause.call, work };
+        let jobs = jobs.min(works.len()).max(1);
+        self.prepare(jobs)?;
+        let run = |worker: &mut Worker, probe: Probe| {
+            let mut runs = Vec::new();
+            let mut record = |worker: &mut Worker, trial: Trial| {
+                if trial.alterations.len() > probe.route.openers.len() {
+                    runs.push(describe(&probe.route.attack, worker, &trial)?);
+                }
+                Ok(())
+            };
+            let mut prober = Prober {
+                probe: &probe,
+                worker,
                 is_quick: false,
                 resumes_servers: false,
                 recalls_runs: false,
                 plants_decoys: false,
                 record: &mut record,
-            }
-            .run()?;
-        }
-        Ok(runs)
+            };
+            prober.run().map(|_| runs)
+        };
+        let runs: Vec<_> = Pool::with(&mut self.workers[..jobs], |pool| {
+            pool.map(works.into_iter().map(probe), run).into_iter().collect()
+        })?;
+        Ok(runs.into_iter().flatten().collect())
     }
 
     /// Runs a plan that alters a number with large values of it, where the attacker also hands over a buffer that large.
@@ -326,11 +334,11 @@ impl Fuzzer {
             starts.iter().all(|(_, trial)| trial.trace.visits.iter().all(|visit| visit.edges.is_empty()));
         ensure!(!is_idle, "{}", Vec::from_iter(idle).join("; "));
         idle.into_iter().for_each(|message| self.monitor.warn(message));
-        let mut search = Search::new(options, &self.monitor, &mut self.workers[..jobs]);
+        let mut search = Search::new(options, &self.monitor);
         for (attack, trial) in &starts {
             search.start_from(attack, trial);
         }
-        search.run(&attacks, found)
+        search.run(&mut self.workers[..jobs], &attacks, found)
     }
 }
 

@@ -4,7 +4,8 @@
 //! A `survey` of the build gives its `binaries`, and a `target` for each compartment. An `attack` lists the
 //! `slots` that can be altered, with those of `globals` and of what the attacker has `kept`, and has
 //! a `worker` run a plan. A `campaign` takes `probe`s from the `agenda`, which puts first what the victim
-//! `reads` soonest, and hands what hits the victim to `triage`. A `replay` runs a plan in another's build.
+//! `reads` soonest, runs them on a `pool` of workers, and hands what hits the victim to `triage`.
+//! A `replay` runs a plan in another's build.
 //! `docs/fuzzing.md` describes the search, triage and the stored findings.
 
 mod agenda;
@@ -19,6 +20,7 @@ mod coverage;
 mod fuzzer;
 mod globals;
 mod kept;
+mod pool;
 mod probe;
 mod reads;
 mod replay;

@@ -18,6 +18,8 @@ use crate::finding::plan::{Alteration, Value};
 const MOST_HANGS: usize = 2;
 const MOST_BUFFERS: usize = 2;
 const RANDOM_RUNS: usize = 16;
+/// A slot with more constants to try is exhausted in parts, which workers can share.
+const CONSTANTS_PER_PART: usize = 24;
 
 /// An execution path through a workload: the honest one, or one that alterations lead to.
 pub struct Route {
@@ -41,8 +43,8 @@ pub struct Probe {
 pub enum Work {
     /// Tries a few values in each of these slots.
     Scout(Vec<usize>),
-    /// Tries all other values in one slot.
-    Exhaust(usize),
+    /// Tries all other values in one slot, or one of several parts of them.
+    Exhaust { slot: usize, part: usize, parts: usize },
     /// Skips the call, and repeats it.
     Reorder,
     /// Alters a few random values anywhere on the route. The number is the seed.
@@ -86,6 +88,14 @@ struct Tried {
     behaviour: u64,
 }
 
+impl Work {
+    pub fn exhausting(attack: &Attack, site: Site, slot: usize) -> impl Iterator<Item = Self> + use<> {
+        let parts =
+            1 + values::constants(attack, site, &attack.slots(site.hook)[slot]).len() / CONSTANTS_PER_PART;
+        (0..parts).map(move |part| Self::Exhaust { slot, part, parts })
+    }
+}
+
 impl Probe {
     pub fn alteration(&self, path: &str, value: Value) -> Alteration {
         let hook = self.route.attack.target.hooks.get(&self.site.hook);
@@ -102,7 +112,7 @@ impl Prober<'_> {
         let slots = attack.slots(self.probe.site.hook);
         match &self.probe.work {
             Work::Scout(indices) => return self.scout(&slots, indices),
-            &Work::Exhaust(index) => self.exhaust(&slots[index])?,
+            &Work::Exhaust { slot, part, parts } => self.exhaust(&slots[slot], part, parts)?,
             Work::Reorder if attack.is_accessor(self.probe.site.hook) => {}
             Work::Reorder => {
                 self.attempt(self.probe.alteration(WHOLE_CALL, Value::Skip))?;
@@ -220,7 +230,7 @@ impl Prober<'_> {
         Ok(responses)
     }
 
-    fn exhaust(&mut self, slot: &Slot) -> Result<()> {
+    fn exhaust(&mut self, slot: &Slot, part: usize, parts: usize) -> Result<()> {
         let (attack, site) = (&self.probe.route.attack, self.probe.site);
         let mut witnesses = attack.arguments(site.hook);
         // An integer field is often the length of a buffer in the same struct.
@@ -233,14 +243,17 @@ impl Prober<'_> {
         let Some(Fired { old, .. }) = control.seen[0] else { return Ok(()) };
         let is_field = matches!(slot.carrier, Carrier::Field { .. });
         let is_integer = matches!(slot.kind, SlotKind::Integer(_));
-        let constants = if is_integer && !is_field { values::constants(attack, site) } else { Vec::new() };
+        let all = values::others(slot, old, &control.sizes, &values::constants(attack, site, slot));
         let mut hangs = 0;
-        for value in values::others(slot, old, &control.sizes, &constants) {
+        for &value in &all[all.len() * part / parts..all.len() * (part + 1) / parts] {
             hangs +=
                 usize::from(self.attempt(self.probe.alteration(&slot.path, value))?.ending == Ending::Hung);
             if hangs == MOST_HANGS {
                 return Ok(());
             }
+        }
+        if part + 1 < parts {
+            return Ok(());
         }
         let slots = attack.slots(site.hook);
         let buffers = slots.iter().filter(|it| is_integer && old > 0 && it.is_buffer() && is_beside(it));

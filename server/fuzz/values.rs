@@ -5,6 +5,7 @@ use super::slots::{Pointee, Slot, SlotKind};
 use super::types::Integer;
 use super::wire::Site;
 use crate::c::{ExprKind, Function, StmtKind};
+use crate::finding::Carrier;
 use crate::finding::plan::Value;
 
 /// A length that leaves a buffer, and stays within the canary that follows it.
@@ -92,7 +93,11 @@ pub fn number(integer: &Integer, bits: u64) -> i128 {
 }
 
 /// The numbers that the victim's function at this crossing tells apart: cases, comparisons and array lengths.
-pub fn constants(attack: &Attack, site: Site) -> Vec<i64> {
+/// They are only for an integer that is no field.
+pub fn constants(attack: &Attack, site: Site, slot: &Slot) -> Vec<i64> {
+    if !matches!(slot.kind, SlotKind::Integer(_)) || matches!(slot.carrier, Carrier::Field { .. }) {
+        return Vec::new();
+    }
     let function = match attack.is_victims(site.hook) {
         true => attack.victims_function(site.hook),
         false => attack.target.function_at(site.code).and_then(|it| attack.source_of(it)),

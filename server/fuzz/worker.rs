@@ -12,9 +12,8 @@ use anyhow::{Context, Result, bail};
 
 use super::tools::{SANITIZER_OPTIONS, Tools};
 use super::wire::{Loaded, Order, Parking, REPLY_PARKED, REPLY_TIMED_OUT, Request, State, Trace};
-use crate::c::STACK_SIZE;
 use crate::policy::RunSettings;
-use crate::runner::{Job, Monitor, Process, Scratch, quote};
+use crate::runner::{Checkpoint, Job, Monitor, Process, Scratch, quote};
 
 const POLL: Duration = Duration::from_millis(50);
 /// How long after a run's own limit the agent is given up on.
@@ -45,6 +44,8 @@ pub struct Outcome {
     pub report: Vec<u8>,
     /// The lengths of standard output and error.
     pub written: [u64; 2],
+    /// The size of the files that a program's fork leaves. It lacks the rest of the workload, which might print them.
+    pub file_bytes: u64,
     pub elapsed: Duration,
 }
 
@@ -58,10 +59,15 @@ struct Agent {
 /// What the workload had done when one of its processes parked.
 struct Parked {
     written: [u64; 2],
-    has_touched_files: bool,
+    files: Files,
+}
+
+enum Files {
+    /// Each fork of a program finds the files as they were. Without a checkpoint, there is only one fork.
+    Program(Option<Checkpoint>),
     /// The files that a server writes with nothing altered, such as its logs. Its rehearsal has shown that it does
-    /// not mind what an earlier run has left in them.
-    servers_files: Option<BTreeSet<String>>,
+    /// not mind what an earlier run has left in them. `None` if it has touched nothing.
+    Server(Option<BTreeSet<String>>),
 }
 
 pub struct Worker {
@@ -174,6 +180,7 @@ impl Worker {
             trace,
             report: Vec::new(),
             written: [0; 2],
+            file_bytes: 0,
             elapsed: Duration::ZERO,
         })
     }
@@ -193,11 +200,15 @@ impl Worker {
         let started = Instant::now();
         let mut reply = self.ask(if parked.is_some() { Order::Fork } else { Order::Run }, limit)?;
         if reply == Some(REPLY_PARKED) {
-            let (written, has_touched_files) = (self.written()?, self.scratch.was_touched());
-            let servers_files =
-                (request.parking == Parking::Server).then(|| self.scratch.written().into_keys().collect());
+            let (written, scratch) = (self.written()?, &mut self.scratch);
+            let files = match request.parking {
+                Parking::Server => {
+                    Files::Server(scratch.was_touched().then(|| scratch.written().into_keys().collect()))
+                }
+                _ => Files::Program(scratch.checkpoint()),
+            };
             if let Some(agent) = &mut self.agent {
-                agent.parked = Some(Parked { written, has_touched_files, servers_files });
+                agent.parked = Some(Parked { written, files });
             }
             reply = self.ask(Order::Fork, limit)?;
         }
@@ -212,24 +223,27 @@ impl Worker {
         let has_report =
             is_broken || trace.has_crashed || exit == Exit::TimedOut || self.purpose == Purpose::Leaks;
         let report = if has_report { self.take_reports()? } else { Vec::new() };
-        Ok(Some(Outcome { exit, trace, report, written: self.written()?, elapsed }))
+        let parked = self.agent.as_ref().and_then(|it| it.parked.as_ref());
+        let is_programs_fork = parked.is_some_and(|it| matches!(it.files, Files::Program(_)));
+        let file_bytes = if is_programs_fork { self.scratch.bytes_written() } else { 0 };
+        Ok(Some(Outcome { exit, trace, report, written: self.written()?, file_bytes, elapsed }))
     }
 
     fn restore_files(&mut self) -> Result<()> {
-        let parked = self.agent.as_ref().and_then(|it| it.parked.as_ref());
-        if let Some(parked) = parked.filter(|it| it.has_touched_files) {
-            let is_kept = !self.scratch.was_touched()
-                || parked
-                    .servers_files
-                    .as_ref()
-                    .is_some_and(|own| self.scratch.written().keys().all(|file| own.contains(file)));
-            if is_kept {
-                return Ok(());
+        let (parked, scratch) = (self.agent.as_ref().and_then(|it| it.parked.as_ref()), &mut self.scratch);
+        let stays_parked = match parked.map(|it| &it.files) {
+            None | Some(Files::Server(None)) => return scratch.reset(),
+            Some(Files::Server(Some(own))) => {
+                !scratch.was_touched() || scratch.written().keys().all(|file| own.contains(file))
             }
-            // A reset also undoes what the parked process wrote before it parked, so that process has to go.
+            Some(Files::Program(checkpoint)) => checkpoint.as_ref().is_some_and(|it| scratch.roll_back(it)),
+        };
+        // A reset also undoes what the parked process wrote before it parked, so that process has to go.
+        if !stays_parked {
             self.unpark()?;
+            self.scratch.reset()?;
         }
-        self.scratch.reset()
+        Ok(())
     }
 
     fn start(&self) -> Result<Agent> {
@@ -290,28 +304,4 @@ impl Worker {
     pub fn modules(&mut self) -> Result<Vec<Loaded>> {
         Ok(self.state.modules()?)
     }
-}
-
-/// Does `work` on each item, with as many at once as there are workers. Items are started in their order.
-pub fn spread<T: Sync, R: Send>(
-    workers: &mut [Worker],
-    items: &[T],
-    work: impl Fn(&mut Worker, &T) -> R + Sync,
-) -> Vec<R> {
-    let queue = std::sync::Mutex::new(items.iter().enumerate());
-    let next = || queue.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).next();
-    let serve = |worker: &mut Worker| -> Vec<(usize, R)> {
-        std::iter::from_fn(next).map(|(index, item)| (index, work(worker, item))).collect()
-    };
-    let mut results: Vec<(usize, R)> = std::thread::scope(|scope| {
-        let start =
-            |worker| std::thread::Builder::new().stack_size(STACK_SIZE).spawn_scoped(scope, || serve(worker));
-        let threads: Vec<_> = workers.iter_mut().take(items.len()).map(start).collect();
-        let finished = threads.into_iter().map(|thread| thread.expect("a thread can be started").join());
-        finished
-            .flat_map(|results| results.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
-    });
-    results.sort_by_key(|(index, _)| *index);
-    results.into_iter().map(|(_, result)| result).collect()
 }

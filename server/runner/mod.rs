@@ -1,13 +1,15 @@
 //! Runs the policy's commands in a confined copy of the project, never in the project itself.
 //!
 //! A `Replica` is the copy that is built, and is kept between commands. A `Scratch` is a throwaway clone of
-//! the built copy, in which workloads and tests run. `mirror` copies, `compiler` gets the flags in, and `products`
-//! sees to it that nothing stale is kept. `confine` says what a command sees, by the `method` that works here:
+//! the built copy, in which workloads and tests run, and a `Checkpoint` is a state that it can go back to.
+//! `mirror` copies, `compiler` gets the flags in, and `products` sees to it that nothing stale is kept.
+//! `confine` says what a command sees, by the `method` that works here:
 //! `bubblewrap`, or Landlock. `lists` knows the build files that a patch may add to.
 //! `system` holds all that needs Linux.
 
 mod bubblewrap;
 mod build;
+mod checkpoint;
 mod compiler;
 mod confine;
 pub mod health;
@@ -25,6 +27,7 @@ mod system;
 
 pub use self::bubblewrap::enter;
 pub use self::build::{Build, Replica, Warning};
+pub use self::checkpoint::Checkpoint;
 pub use self::compiler::Flavour;
 pub use self::job::{Ending, Job, Output, Process, quote};
 pub use self::method::Method;

@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use anyhow::{Context, Result};
 
+use super::checkpoint::{self, Checkpoint};
 use super::confine::Confinement;
 use super::mirror::{self, Manifest};
 use super::system::{self, Changes};
@@ -105,6 +106,33 @@ impl Scratch {
     /// Undoes what commands have done to the clone and to the temporary folder.
     pub fn reset(&mut self) -> Result<()> {
         self.restore().context("cannot restore the copy after a run")
+    }
+
+    /// The state to which `roll_back` returns. `None` if it is not known what has changed.
+    pub fn checkpoint(&mut self) -> Option<Checkpoint> {
+        self.was_touched();
+        Checkpoint::of(self.touched.as_ref()?).ok()
+    }
+
+    /// Undoes what commands have done since the checkpoint. Where that fails, only `reset` can.
+    pub fn roll_back(&mut self, to: &Checkpoint) -> bool {
+        self.was_touched();
+        let Some(touched) = &self.touched else { return false };
+        let (earlier, later): (BTreeSet<_>, _) = touched.iter().cloned().partition(|it| to.covers(it));
+        let is_undone = !later.iter().any(|it| to.lies_in(it))
+            && to.restore().unwrap_or(false)
+            && self.clone_again(&later, &|_| false).is_ok();
+        if is_undone {
+            self.touched = Some(earlier);
+        }
+        is_undone
+    }
+
+    /// The size of all files that commands have made or changed since the last `reset`.
+    pub fn bytes_written(&mut self) -> u64 {
+        self.was_touched();
+        let entries = self.touched.as_ref().and_then(|it| checkpoint::entries(it).ok()).unwrap_or_default();
+        entries.values().filter(|it| it.is_file()).map(fs::Metadata::len).sum()
     }
 
     /// Whether commands have changed any file since this was last asked, or since the last `reset`.
@@ -269,18 +297,52 @@ mod tests {
         }
     }
 
-    #[test]
-    fn a_clone_that_is_used_again_holds_just_what_the_build_does() {
-        let (home, pool) = (tempfile::tempdir().unwrap(), Pool::default());
+    fn built_in(home: &Path) -> Confinement {
         let built = Confinement {
             method: &Method::Unconfined,
-            root: home.path().into(),
+            root: home.into(),
             readable: Vec::new(),
-            home: home.path().into(),
-            tools: home.path().into(),
+            home: home.into(),
+            tools: home.into(),
             variables: Vec::new(),
         };
         fs::create_dir(built.tree()).unwrap();
+        built
+    }
+
+    #[test]
+    fn a_roll_back_gives_the_checkpoints_files_or_fails() {
+        let (home, pool) = (tempfile::tempdir().unwrap(), Pool::default());
+        let built = built_in(home.path());
+        let (mut random, mut length, mut successes) = (fastrand::Rng::with_seed(2), 0, 0);
+        for _ in 0..200 {
+            disturb(&built.tree(), &mut random, &mut length);
+            let mut scratch = Scratch::new(&built, &Manifest::new(), &pool).unwrap();
+            let tree = scratch.tree();
+            assert_eq!(contents(&tree), contents(&built.tree()));
+            disturb(&tree, &mut random, &mut length);
+            let (checkpoint, expected) = (scratch.checkpoint().unwrap(), contents(&tree));
+            for _ in 0..3 {
+                for (name, bytes) in &expected {
+                    if let Some(bytes) = bytes.as_ref().filter(|_| random.bool()) {
+                        fs::write(tree.join(name), vec![b'y'; bytes.len() + random.usize(..2)]).unwrap();
+                    }
+                }
+                disturb(&tree, &mut random, &mut length);
+                if !scratch.roll_back(&checkpoint) {
+                    break;
+                }
+                assert_eq!(contents(&tree), expected);
+                successes += 1;
+            }
+        }
+        assert!(successes > 100, "{successes}");
+    }
+
+    #[test]
+    fn a_clone_that_is_used_again_holds_just_what_the_build_does() {
+        let (home, pool) = (tempfile::tempdir().unwrap(), Pool::default());
+        let built = built_in(home.path());
         let (mut random, mut length) = (fastrand::Rng::with_seed(1), 0);
         for _ in 0..200 {
             disturb(&built.tree(), &mut random, &mut length);

@@ -236,16 +236,6 @@ impl Tester<'_> {
         Ok(())
     }
 
-    fn variants(&mut self, plan: &Plan) -> Result<Vec<Run>> {
-        let mut any_value = plan.clone();
-        if let Some(cause) = any_value.alterations.last_mut() {
-            (cause.value, cause.second_fetch) = (Value::Null, false);
-        }
-        let runs =
-            self.runs.variants.once(format!("{any_value:?}"), || Ok(self.fuzzer.variants(plan)?.into()))?;
-        runs.iter().map(|it| self.unhurried(it)).collect()
-    }
-
     /// Every call of the crossing in the patched code, since the plan's own may now be the one that is checked.
     fn search_around(
         &mut self,

@@ -12,7 +12,7 @@ use anyhow::Result;
 use super::runs::{Runs, Search};
 use super::{Depth, Subject, Tree, Verifier};
 use crate::c::STACK_SIZE;
-use crate::fuzz::{Ending, Fuzzer, Options, Plan, Run};
+use crate::fuzz::{Ending, Fuzzer, Options, Plan, Run, Value};
 use crate::runner::{Method, Monitor};
 
 /// A search that needs more runs than this is not left to one of many threads, but gets all workers later.
@@ -43,13 +43,25 @@ impl Tester<'_> {
     }
 
     /// A loaded machine must not pass for a hang, so a run that has hung is made again when no other is under way.
-    pub fn unhurried(&mut self, run: &Run) -> Result<Run> {
+    fn unhurried(&mut self, run: &Run) -> Result<Run> {
         match (run.ending, self.jobs) {
             (Ending::Hung, Some(_)) => {
                 self.runs.second_tries.once(format!("{:?}", run.plan), || self.fuzzer.replay(&run.plan))
             }
             _ => Ok(run.clone()),
         }
+    }
+
+    /// The plan's runs with each other value for its last alteration.
+    pub fn variants(&mut self, plan: &Plan) -> Result<Vec<Run>> {
+        let mut any_value = plan.clone();
+        if let Some(cause) = any_value.alterations.last_mut() {
+            (cause.value, cause.second_fetch) = (Value::Null, false);
+        }
+        let runs = self.runs.variants.once(format!("{any_value:?}"), || {
+            Ok(self.fuzzer.variants(plan, self.jobs.unwrap_or(1))?.into())
+        })?;
+        runs.iter().map(|it| self.unhurried(it)).collect()
     }
 
     pub fn with_large_buffers(&mut self, plan: &Plan) -> Result<Vec<Run>> {

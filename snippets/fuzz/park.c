@@ -35,16 +35,20 @@ int is_alone(int process)
     return read_proc("/proc/%d/task/%d/children", process, text, sizeof text) && !text[0];
 }
 
-/* Forks share what is on its way through a pipe, and what one writes to a file, the next would find there. */
-static int only_reads_files(void)
+/* Forks share what is on its way through a pipe. What one writes to a file, civguard undoes before the next, if the
+   file has a name in the copy and is known to have changed. Setting its mode makes that known. */
+static int has_only_restorable_files(void)
 {
-    struct stat about;
+    struct stat about, here;
     for (int file = 0; file < MOST_FILES; file++) {
         if (fstat(file, &about))
             continue;
         if (!S_ISREG(about.st_mode) && !S_ISDIR(about.st_mode) && !S_ISCHR(about.st_mode))
             return 0;
-        if (file > STDERR_FILENO && S_ISREG(about.st_mode) && (fcntl(file, F_GETFL) & O_ACCMODE) != O_RDONLY)
+        if (!S_ISREG(about.st_mode) || (fcntl(file, F_GETFL) & O_ACCMODE) == O_RDONLY)
+            continue;
+        int is_named = about.st_nlink && !stat(".", &here) && here.st_dev == about.st_dev;
+        if (!(is_named && !fchmod(file, about.st_mode)) && file > STDERR_FILENO)
             return 0;
     }
     return 1;
@@ -56,7 +60,7 @@ static int can_be_forked(void)
     struct stat about;
     if (getpid() != first_pid || fstat(ORDERS, &about) || !S_ISFIFO(about.st_mode) || fstat(REPLIES, &about))
         return 0;
-    return is_alone(getpid()) && (is_server ? note_descriptors() : only_reads_files());
+    return is_alone(getpid()) && (is_server ? note_descriptors() : has_only_restorable_files());
 }
 
 static void copy_sites(struct site *to, const struct site *from, word count)

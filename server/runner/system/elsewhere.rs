@@ -41,6 +41,10 @@ pub fn change_time(_: &std::fs::Metadata) -> (i64, i64) {
     (0, 0)
 }
 
+pub fn inode(_: &std::fs::Metadata) -> u64 {
+    0
+}
+
 pub fn is_root() -> bool {
     false
 }

@@ -88,6 +88,11 @@ pub fn change_time(about: &fs::Metadata) -> (i64, i64) {
     (about.ctime(), about.ctime_nsec())
 }
 
+/// Two files on one file system have the same number only if they are one file.
+pub fn inode(about: &fs::Metadata) -> u64 {
+    about.ino()
+}
+
 /// Tells what was changed in some folders, at the cost of one system call where nothing was.
 pub struct Changes {
     queue: OwnedFd,

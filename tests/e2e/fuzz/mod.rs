@@ -3,6 +3,7 @@
 mod builds;
 mod campaigns;
 mod confinement;
+mod forks;
 mod linking;
 mod reach;
 mod refusals;
