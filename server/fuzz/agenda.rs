@@ -7,6 +7,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::attack::{Attack, Trial};
+use super::forks::Usual;
 use super::probe::{Probe, Response, Route, Work};
 use super::reads::Reads;
 use super::slots::{Slot, SlotKind};
@@ -141,7 +142,7 @@ impl<'a> Agenda<'a> {
         // Threads reach their call sites in no fixed order.
         visits.sort_by_key(|visit| visit.site);
         let (workload, openers) = (trial.workload, trial.alterations.clone());
-        Arc::new(Route { attack: attack.clone(), workload, openers, visits })
+        Arc::new(Route { attack: attack.clone(), workload, openers, visits, usual: Some(Usual::of(trial)) })
     }
 
     /// Queues probes for every crossing of a run that the campaign starts from.

@@ -14,7 +14,7 @@ use super::slots::{self, Pointee, Slot, SlotKind};
 use super::target::Target;
 use super::types::dwarf;
 use super::wire::{self, Action, Fired, Kind, Moment, Parking, Request, Side, Trace};
-use super::worker::{Exit, Worker};
+use super::worker::{Exit, Fork, Worker};
 use super::{Ending, casts, globals, kept, wasm2c};
 use crate::c::{Function, Name, Program, TokenKind};
 use crate::finding::plan::{Alteration, Plan, Value};
@@ -43,6 +43,8 @@ pub struct Attack {
     pub victim: Side,
     /// The runs that verification has made, by their workload, alterations and looks. Many searches share them.
     pub trials: DashMap<String, Trial>,
+    /// Whether a workload starts another of the project's programs, once so many have run and the last has ended so.
+    pub is_followed: DashMap<(usize, u64, Ending), bool>,
     slots: DashMap<u64, Arc<[Slot]>>,
     globals: OnceLock<Vec<(dwarf::Variable, wire::Code)>>,
     kept: OnceLock<Vec<Slot>>,
@@ -60,6 +62,9 @@ pub struct Trial {
     pub crash: Option<(Crash, Blame)>,
     /// The first lines that the sanitizer has written in an honest run, if that is no report of a crash. It says why the sanitizer gave up.
     pub sanitizer_log: Vec<u8>,
+    /// The lengths of standard output and error.
+    pub written: [u64; 2],
+    pub fork: Option<Fork>,
     /// A hash that is equal for runs with the same crossings, output lengths and ending.
     pub behaviour: u64,
 }
@@ -88,6 +93,7 @@ impl Attack {
             attacker,
             victim,
             trials: DashMap::new(),
+            is_followed: DashMap::new(),
             slots: DashMap::new(),
             globals: OnceLock::new(),
             kept: OnceLock::new(),
@@ -293,12 +299,24 @@ impl Attack {
         let mut edges: Vec<_> = visits.flat_map(|it| it.edges.iter().map(|edge| (it.site, edge.0))).collect();
         edges.sort_unstable();
         let mut behaviour = DefaultHasher::new();
-        (ending, edges, outcome.written, outcome.file_bytes, outcome.trace.answered).hash(&mut behaviour);
+        let (written, fork) = (outcome.written, outcome.fork);
+        (ending, edges, written, fork.map_or(0, |it| it.file_bytes), outcome.trace.answered)
+            .hash(&mut behaviour);
         let (alterations, behaviour) = (alterations.to_vec(), behaviour.finish());
         let unread = if alterations.is_empty() && crash.is_none() { &outcome.report[..] } else { &[] };
         let sanitizer_log =
             unread.split_inclusive(|&byte| byte == b'\n').take(2).flatten().copied().collect();
-        Ok(Trial { workload, alterations, ending, trace: outcome.trace, crash, sanitizer_log, behaviour })
+        Ok(Trial {
+            workload,
+            alterations,
+            ending,
+            trace: outcome.trace,
+            crash,
+            sanitizer_log,
+            written,
+            fork,
+            behaviour,
+        })
     }
 }
 

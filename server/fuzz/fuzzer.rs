@@ -206,7 +206,7 @@ impl Fuzzer {
             None => Vec::from_iter((cause.path == WHOLE_CALL).then_some(Work::Reorder)),
         };
         let (workload, visits) = (trial.workload, Vec::new());
-        let route = Arc::new(Route { attack, workload, openers: openers.into(), visits });
+        let route = Arc::new(Route { attack, workload, openers: openers.into(), visits, usual: None });
         let probe =
             |work| Probe { route: route.clone(), site, caller: cause.caller.clone(), call: cause.call, work };
         let jobs = jobs.min(works.len()).max(1);

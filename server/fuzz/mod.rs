@@ -5,7 +5,7 @@
 //! `slots` that can be altered, with those of `globals` and of what the attacker has `kept`, and has
 //! a `worker` run a plan. A `campaign` takes `probe`s from the `agenda`, which puts first what the victim
 //! `reads` soonest, runs them on a `pool` of workers, and hands what hits the victim to `triage`.
-//! A `replay` runs a plan in another's build.
+//! `forks` tells when a program's fork stands for a whole run. A `replay` runs a plan in another's build.
 //! `docs/fuzzing.md` describes the search, triage and the stored findings.
 
 mod agenda;
@@ -17,6 +17,7 @@ mod casts;
 mod code;
 mod convention;
 mod coverage;
+mod forks;
 mod fuzzer;
 mod globals;
 mod kept;

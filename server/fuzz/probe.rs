@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::Ending;
 use super::attack::{self, Attack, Extras, Trial, WHOLE_CALL};
+use super::forks::{self, Usual};
 use super::slots::{Pointee, Slot, SlotKind};
 use super::types::Integer;
 use super::values;
@@ -28,6 +29,8 @@ pub struct Route {
     /// The alterations that lead onto this path. Every run on the route starts with them.
     pub openers: Vec<Alteration>,
     pub visits: Vec<Visit>,
+    /// `None` where no program is forked.
+    pub usual: Option<Usual>,
 }
 
 #[derive(Clone)]
@@ -157,6 +160,8 @@ impl Prober<'_> {
         if trial.trace.is_resumed && !self.resumes_servers && is_altered && !has_stopped_at_once {
             self.worker.stop_resuming()?;
             trial = attack.run_with(self.worker, *workload, alterations, extras)?;
+        } else {
+            trial = forks::complete(attack, self.probe.route.usual, self.worker, trial, extras)?;
         }
         // A hang may come of the machine's load.
         if let Some(key) = key.filter(|_| trial.ending != Ending::Hung) {
@@ -178,7 +183,7 @@ impl Prober<'_> {
 
     /// Makes the control run. `witnesses` are read only for their sizes, which become candidate values.
     fn control(&mut self, slots: &[&Slot], witnesses: &[Slot]) -> Result<Control> {
-        let Route { attack, workload, openers, visits } = &*self.probe.route;
+        let Route { attack, workload, openers, visits, usual } = &*self.probe.route;
         let here = self.probe.alteration("", Value::Null);
         let all = || slots.iter().copied().chain(witnesses);
         let looks = all().map(|slot| attack::look(attack.moment(&here), slot)).collect();
@@ -187,10 +192,19 @@ impl Prober<'_> {
         let is_made = |honest: &Visit| {
             trial.trace.visits.iter().any(|it| it.site == honest.site && it.last_call >= honest.last_call)
         };
-        // A fork has another process ID and another port, which can put a server off its honest path.
-        if trial.trace.is_resumed && openers.is_empty() && !visits.iter().all(is_made) {
+        // A fork has another process ID, and a server's another port, which can put it off its path.
+        let has_strayed = match usual.filter(|_| trial.fork.is_some()) {
+            Some(usual) => {
+                !usual.is_like(&trial, &attack.build.workloads[*workload].0)
+                    || (usual.processes == trial.trace.processes && !visits.iter().all(is_made))
+            }
+            None => trial.trace.is_resumed && openers.is_empty() && !visits.iter().all(is_made),
+        };
+        if has_strayed {
             self.worker.stop_resuming()?;
             trial = attack.run_with(self.worker, *workload, openers, extras)?;
+        } else if trial.fork.is_none() && !self.worker.has_server {
+            self.worker.stop_resuming()?;
         }
         let seen: Vec<_> = all().enumerate().map(|(index, _)| trial.done(openers.len() + index)).collect();
         let size = |(slot, seen): (&Slot, &Option<Fired>)| match &slot.kind {
@@ -333,7 +347,7 @@ impl Prober<'_> {
 
     /// Each run alters one crossing, at which the process parks, and some of those that come after it.
     fn roam(&mut self, random: &mut fastrand::Rng) -> Result<()> {
-        let Route { attack, workload, openers, visits } = &*self.probe.route;
+        let Route { attack, workload, openers, visits, .. } = &*self.probe.route;
         let anywhere = |random: &mut fastrand::Rng| {
             let visit = &visits[random.usize(..visits.len())];
             let call = if random.u8(..16) == 0 { 0 } else { random.u64(1..=visit.last_call.max(1)) };
@@ -361,8 +375,10 @@ impl Prober<'_> {
             for _ in 0..random.usize(..=2) {
                 own.extend(alter(&anywhere(random), random));
             }
-            let mut trial =
+            let trial =
                 attack.run_with(self.worker, *workload, &[&openers[..], &own].concat(), extras.clone())?;
+            let mut trial =
+                forks::complete(attack, self.probe.route.usual, self.worker, trial, extras.clone())?;
             // Alterations before the parking point did not fire, so they must not fire in a replay either.
             for index in (openers.len()..trial.trace.actions.len()).rev() {
                 if trial.done(index).is_none() {

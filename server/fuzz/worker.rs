@@ -44,9 +44,17 @@ pub struct Outcome {
     pub report: Vec<u8>,
     /// The lengths of standard output and error.
     pub written: [u64; 2],
-    /// The size of the files that a program's fork leaves. It lacks the rest of the workload, which might print them.
-    pub file_bytes: u64,
+    /// `None` unless the run was a fork of a parked program.
+    pub fork: Option<Fork>,
     pub elapsed: Duration,
+}
+
+/// What a program's fork leaves, for the rest of the workload that it lacks.
+#[derive(Clone, Copy, Debug)]
+pub struct Fork {
+    pub has_changed_files: bool,
+    /// The size of those files.
+    pub file_bytes: u64,
 }
 
 struct Agent {
@@ -77,7 +85,7 @@ pub struct Worker {
     job: Job,
     purpose: Purpose,
     pub has_server: bool,
-    /// Until `begin`, the server is started afresh for each run.
+    /// Until `begin`, the workload is started afresh for each run.
     restarts: bool,
     // These stay open, since the workload could put a link in the place of any of them.
     state: State,
@@ -136,7 +144,7 @@ impl Worker {
         Ok(())
     }
 
-    /// Ends a parked server, and parks none until `begin` is called again.
+    /// Ends a parked process, and parks none until `begin` is called again.
     pub fn stop_resuming(&mut self) -> Result<()> {
         self.restarts = true;
         self.unpark()
@@ -180,7 +188,7 @@ impl Worker {
             trace,
             report: Vec::new(),
             written: [0; 2],
-            file_bytes: 0,
+            fork: None,
             elapsed: Duration::ZERO,
         })
     }
@@ -225,8 +233,10 @@ impl Worker {
         let report = if has_report { self.take_reports()? } else { Vec::new() };
         let parked = self.agent.as_ref().and_then(|it| it.parked.as_ref());
         let is_programs_fork = parked.is_some_and(|it| matches!(it.files, Files::Program(_)));
-        let file_bytes = if is_programs_fork { self.scratch.bytes_written() } else { 0 };
-        Ok(Some(Outcome { exit, trace, report, written: self.written()?, file_bytes, elapsed }))
+        let fork = is_programs_fork
+            .then(|| self.scratch.bytes_written())
+            .map(|bytes| Fork { has_changed_files: bytes.is_some(), file_bytes: bytes.unwrap_or_default() });
+        Ok(Some(Outcome { exit, trace, report, written: self.written()?, fork, elapsed }))
     }
 
     fn restore_files(&mut self) -> Result<()> {

@@ -119,7 +119,12 @@ impl Scratch {
         self.was_touched();
         let Some(touched) = &self.touched else { return false };
         let (earlier, later): (BTreeSet<_>, _) = touched.iter().cloned().partition(|it| to.covers(it));
-        let is_undone = !later.iter().any(|it| to.lies_in(it))
+        // A new copy of one of the project's files would not be the one that a living process has open.
+        let tree = self.tree();
+        let is_projects = |path: &Path| {
+            path.strip_prefix(&tree).is_ok_and(|it| self.original.join(it).symlink_metadata().is_ok())
+        };
+        let is_undone = !later.iter().any(|it| to.lies_in(it) || is_projects(it))
             && to.restore().unwrap_or(false)
             && self.clone_again(&later, &|_| false).is_ok();
         if is_undone {
@@ -128,11 +133,14 @@ impl Scratch {
         is_undone
     }
 
-    /// The size of all files that commands have made or changed since the last `reset`.
-    pub fn bytes_written(&mut self) -> u64 {
+    /// The size of all files that commands have made or changed since the last `reset`. `None` if they have touched nothing.
+    pub fn bytes_written(&mut self) -> Option<u64> {
         self.was_touched();
+        if self.touched.as_ref().is_some_and(BTreeSet::is_empty) {
+            return None;
+        }
         let entries = self.touched.as_ref().and_then(|it| checkpoint::entries(it).ok()).unwrap_or_default();
-        entries.values().filter(|it| it.is_file()).map(fs::Metadata::len).sum()
+        Some(entries.values().filter(|it| it.is_file()).map(fs::Metadata::len).sum())
     }
 
     /// Whether commands have changed any file since this was last asked, or since the last `reset`.
@@ -315,7 +323,7 @@ mod tests {
         let (home, pool) = (tempfile::tempdir().unwrap(), Pool::default());
         let built = built_in(home.path());
         let (mut random, mut length, mut successes) = (fastrand::Rng::with_seed(2), 0, 0);
-        for _ in 0..200 {
+        for _ in 0..400 {
             disturb(&built.tree(), &mut random, &mut length);
             let mut scratch = Scratch::new(&built, &Manifest::new(), &pool).unwrap();
             let tree = scratch.tree();
@@ -336,7 +344,7 @@ mod tests {
                 successes += 1;
             }
         }
-        assert!(successes > 100, "{successes}");
+        assert!(successes > 50, "{successes}");
     }
 
     #[test]

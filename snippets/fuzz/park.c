@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -35,6 +36,13 @@ int is_alone(int process)
     return read_proc("/proc/%d/task/%d/children", process, text, sizeof text) && !text[0];
 }
 
+/* The parked process would keep such a lock, whatever a fork does. */
+static int is_locked(int file)
+{
+    char text[512];
+    return !read_proc("/proc/self/fdinfo/%d", file, text, sizeof text) || strstr(text, "\nlock:");
+}
+
 /* Forks share what is on its way through a pipe. What one writes to a file, civguard undoes before the next, if the
    file has a name in the copy and is known to have changed. Setting its mode makes that known. */
 static int has_only_restorable_files(void)
@@ -44,6 +52,8 @@ static int has_only_restorable_files(void)
         if (fstat(file, &about))
             continue;
         if (!S_ISREG(about.st_mode) && !S_ISDIR(about.st_mode) && !S_ISCHR(about.st_mode))
+            return 0;
+        if (!S_ISCHR(about.st_mode) && is_locked(file))
             return 0;
         if (!S_ISREG(about.st_mode) || (fcntl(file, F_GETFL) & O_ACCMODE) == O_RDONLY)
             continue;
