@@ -43,8 +43,9 @@ pub struct Attack {
     pub victim: Side,
     /// The runs that verification has made, by their workload, alterations and looks. Many searches share them.
     pub trials: DashMap<String, Trial>,
-    /// Whether a workload starts another of the project's programs, once so many have run and the last has ended so.
-    pub is_followed: DashMap<(usize, u64, Ending), bool>,
+    /// Whether a workload starts another of the project's programs, once so many have run, and the last has ended so and
+    /// left files with this digest.
+    pub is_followed: DashMap<(usize, u64, Ending, u64), bool>,
     slots: DashMap<u64, Arc<[Slot]>>,
     globals: OnceLock<Vec<(dwarf::Variable, wire::Code)>>,
     kept: OnceLock<Vec<Slot>>,

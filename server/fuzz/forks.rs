@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::Ending;
 use super::attack::{Attack, Extras, Trial};
 use super::wire::Parking;
-use super::worker::{Fork, Worker};
+use super::worker::Worker;
 
 /// How a route's own run went, for a fork with nothing more altered to be compared with.
 #[derive(Clone, Copy)]
@@ -42,22 +42,26 @@ pub fn complete(
     trial: Trial,
     extras: Extras,
 ) -> Result<Trial> {
-    let leaves_something = |it: &Fork| it.has_changed_files || trial.ending != Ending::Exited(0);
-    if !trial.ending.is_orderly() || !trial.fork.as_ref().is_some_and(leaves_something) {
+    let Some(fork) = trial.fork.filter(|_| trial.ending.is_orderly() && !trial.trace.is_last) else {
+        return Ok(trial);
+    };
+    let has_orphans = trial.trace.has_orphans;
+    let ends_as_usual = trial.ending == Ending::Exited(0) && usual.is_some_and(|it| !it.has_failed);
+    if ends_as_usual && !fork.has_changed_files && !has_orphans {
         return Ok(trial);
     }
-    let key = (trial.workload, trial.trace.processes, trial.ending);
-    let is_usually_followed =
-        trial.ending == Ending::Exited(0) && usual.is_some_and(|it| it.processes > trial.trace.processes);
-    if !is_usually_followed && attack.is_followed.get(&key).is_some_and(|it| !*it) {
+    // What the shell does next depends on the status and on the files.
+    let digest = worker.scratch.digest_of_written().filter(|_| !has_orphans);
+    let key = digest.map(|digest| (trial.workload, trial.trace.processes, trial.ending, digest));
+    if key.is_some_and(|key| attack.is_followed.get(&key).is_some_and(|it| !*it)) {
         return Ok(trial);
     }
     worker.begin(&attack.target.map)?;
     let extras = Extras { parking: Parking::Nothing, ..extras };
     let whole = attack.run_with(worker, trial.workload, &trial.alterations, extras)?;
-    let is_followed = whole.trace.processes > trial.trace.processes;
-    if is_followed || whole.ending.is_orderly() {
-        *attack.is_followed.entry(key).or_default() |= is_followed;
+    let is_followed = has_orphans || whole.trace.processes > trial.trace.processes;
+    if let Some(key) = key.filter(|_| whole.ending.is_orderly()) {
+        attack.is_followed.insert(key, is_followed);
     }
     Ok(if is_followed { whole } else { trial })
 }

@@ -13,7 +13,7 @@ const MOST_MODULES: u64 = 256;
 const MOST_FRAMES: u64 = 128;
 
 // Sizes and places in the state, in words.
-const TALLY: u64 = 20;
+const TALLY: u64 = 23;
 const ACTIONS_AT: u64 = TALLY + 15;
 const ACTION: usize = 20;
 const SITES_AT: u64 = ACTIONS_AT + (MOST_ACTIONS * ACTION) as u64;
@@ -197,6 +197,10 @@ pub struct Trace {
     pub answered: u64,
     /// The server could not be parked after all, and the run was spent on finding that out.
     pub is_rehearsal: bool,
+    /// The parked program has taken the place of the workload's shell, so no command follows it.
+    pub is_last: bool,
+    /// The run has ended before its children.
+    pub has_orphans: bool,
     pub actions: Vec<Option<Fired>>,
     pub visits: Vec<Visit>,
     /// The crash's stack as the shim saw it, innermost first. Empty if the shim saw no crash.
@@ -326,6 +330,8 @@ impl State {
             is_rehearsal: head[18] == 1,
             is_resumed: head[18] == 2,
             answered: head[19],
+            is_last: head[21] != 0,
+            has_orphans: head[22] != 0,
             failed_patches: head[7],
             actions: head[ACTIONS_AT as usize..].chunks(ACTION).map(done).collect(),
             visits: sites.iter().map(visit).collect(),

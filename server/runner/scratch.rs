@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
@@ -141,6 +142,20 @@ impl Scratch {
         }
         let entries = self.touched.as_ref().and_then(|it| checkpoint::entries(it).ok()).unwrap_or_default();
         Some(entries.values().filter(|it| it.is_file()).map(fs::Metadata::len).sum())
+    }
+
+    /// A hash of the names, modes and contents of those files. `None` if they cannot be read.
+    pub fn digest_of_written(&mut self) -> Option<u64> {
+        self.was_touched();
+        let (touched, mut sum) = (self.touched.as_ref()?, DefaultHasher::new());
+        let name = |path: &Path| path.strip_prefix(&self.confinement.home).ok().map(Path::to_owned);
+        touched.iter().for_each(|path| name(path).hash(&mut sum));
+        for (path, about) in checkpoint::entries(touched).ok()? {
+            let contents = about.is_file().then(|| fs::read(&path)).transpose().ok()?;
+            (name(&path), format!("{:?}", about.permissions()), path.read_link().ok(), contents)
+                .hash(&mut sum);
+        }
+        Some(sum.finish())
     }
 
     /// Whether commands have changed any file since this was last asked, or since the last `reset`.

@@ -42,6 +42,7 @@ int main(int count, char **arguments)
         if (shell < 0)
             return 2;
         if (shell == 0) {
+            state->tally.shell = getpid();
             setpgid(0, 0);
             sigprocmask(SIG_SETMASK, &usual, NULL);
             dup2(output, STDOUT_FILENO);
@@ -49,7 +50,7 @@ int main(int count, char **arguments)
             execl("/bin/sh", "sh", "-c", arguments[4 + state->workload], (char *)NULL);
             _exit(127);
         }
-        reply(supervise(shell, timeout_ms, &state->tally.is_parked));
+        reply(supervise(shell, timeout_ms, &state->tally.is_parked, &state->tally.has_orphans));
     }
     return 0;
 }

@@ -6,9 +6,12 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -64,13 +67,41 @@ static int has_only_restorable_files(void)
     return 1;
 }
 
+/* A fork would have none of them. */
+static int has_timers(void)
+{
+    char text[8] = "";
+    struct itimerval timer;
+    for (int kind = ITIMER_REAL; kind <= ITIMER_PROF; kind++)
+        if (!getitimer(kind, &timer) && timerisset(&timer.it_value))
+            return 1;
+    read_proc("/proc/%d/timers", getpid(), text, sizeof text);
+    return text[0];
+}
+
+/* What one fork writes there, the next would find. A line starts as in "7f00-7f01 rw-s ". */
+static int has_shared_memory(void)
+{
+    static char maps[1 << 17];
+    if (!read_proc("/proc/%d/maps", getpid(), maps, sizeof maps))
+        return 1;
+    for (char *line = maps, *end; (end = strchr(line, '\n')); line = end + 1) {
+        const char *modes = strchr(line, ' ') + 1;
+        if (modes[1] == 'w' && modes[3] == 's' && strtoul(line, NULL, 16) != (word)state)
+            return 1;
+    }
+    return 0;
+}
+
 /* A fork has only the calling thread, and none of the children. */
 static int can_be_forked(void)
 {
     struct stat about;
     if (getpid() != first_pid || fstat(ORDERS, &about) || !S_ISFIFO(about.st_mode) || fstat(REPLIES, &about))
         return 0;
-    return is_alone(getpid()) && (is_server ? note_descriptors() : has_only_restorable_files());
+    if (!is_alone(getpid()))
+        return 0;
+    return is_server ? note_descriptors() : has_only_restorable_files() && !has_timers() && !has_shared_memory();
 }
 
 static void copy_sites(struct site *to, const struct site *from, word count)
@@ -91,9 +122,15 @@ static int start_run(void)
 {
     copy_sites(state->sites, sites, state->tally.sites > tally.sites ? state->tally.sites : tally.sites);
     state->tally = tally;
-    for (int file = 0; file < MOST_FILES; file++)
+    for (int file = 0; file < MOST_FILES; file++) {
         if (positions[file] >= 0)
             lseek(file, positions[file], SEEK_SET);
+        /* These locks belong to the open file, so the last fork's have outlived it. */
+        if (positions[file] >= 0 && !is_server) {
+            flock(file, LOCK_UN);
+            fcntl(file, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK});
+        }
+    }
     int child = !is_server || make_stand_ins() ? fork() : -1;
     if (child < 0)
         quit();
@@ -111,7 +148,8 @@ static int start_run(void)
 
 static word finish_run(int child, word deadline)
 {
-    word now = now_ms(), status = supervise(child, deadline > now ? deadline - now : 0, NULL);
+    word now = now_ms();
+    word status = supervise(child, deadline > now ? deadline - now : 0, NULL, &state->tally.has_orphans);
     close_connections();
     close_stand_ins(is_listener);
     return status;
@@ -164,6 +202,7 @@ void park(void)
     for (int file = 0; file < MOST_FILES; file++)
         positions[file] = lseek(file, 0, SEEK_CUR);
     state->tally.is_parked = 1;
+    state->tally.is_last = state->tally.shell == (word)getpid();
     state->tally.resumption = is_server ? REHEARSING : NOT_RESUMED;
     tally = state->tally;
     copy_sites(sites, state->sites, tally.sites);

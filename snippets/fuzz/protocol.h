@@ -124,6 +124,9 @@ struct tally {
     word canary_use;
     /* `answered` counts the bytes that a resumed server has sent to its clients. */
     word resumption, answered;
+    /* `shell` is the workload's process. With `is_last`, the parked program has taken that over, so nothing follows it.
+       With `has_orphans`, a fork has ended before its children. */
+    word shell, is_last, has_orphans;
 };
 
 /* Where a wasm2c instance keeps its memory, or with `is_imported` a pointer to it, and where that keeps its size.
@@ -154,6 +157,6 @@ void *map_file(const char *variable, int is_written);
 int next_order(void);
 void reply(word answer);
 word now_ms(void);
-word supervise(int child, word timeout_ms, const volatile word *is_parked);
+word supervise(int child, word timeout_ms, const volatile word *is_parked, word *has_orphans);
 
 #endif

@@ -85,7 +85,7 @@ static void kill_children(void)
 
 /* Waits for `child`, which leads a process group, and ends whatever it leaves behind. The clock stands
    still while a process is parked, since that one times its own runs. */
-word supervise(int child, word timeout_ms, const volatile word *is_parked)
+word supervise(int child, word timeout_ms, const volatile word *is_parked, word *has_orphans)
 {
     word deadline = now_ms() + timeout_ms, answer = REPLY_TIMED_OUT;
     int status;
@@ -97,6 +97,7 @@ word supervise(int child, word timeout_ms, const volatile word *is_parked)
             answer = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
         is_waiting = answer == REPLY_TIMED_OUT && (await_change(deadline) || (is_parked && *is_parked));
     }
+    *has_orphans = has_children();
     if (answer == REPLY_TIMED_OUT) {
         kill(-child, SIGABRT);
         for (deadline = now_ms() + REPORT_MS; has_children() && await_change(deadline);)

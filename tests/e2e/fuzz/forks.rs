@@ -23,7 +23,7 @@ const APP: &str = r#"int main(int count, char **arguments)
 
 fn subject(workload: &str, main: &str) -> Subject {
     let subject = tiny(BUILD, workload);
-    let headers = ["fcntl", "stdio", "string", "sys/file", "sys/stat", "unistd"]
+    let headers = ["fcntl", "stdio", "string", "signal", "sys/file", "sys/mman", "sys/stat", "unistd"]
         .map(|it| format!("#include <{it}.h>\n"));
     let start = headers.concat() + "#include \"tiny.h\"\nstatic struct names it = {\"a\", \"b\", \"c\"};\n";
     subject.project.write("old.log", "earlier\n");
@@ -66,6 +66,9 @@ fn a_program_that_a_fork_cannot_stand_for_is_run_from_its_start() {
     for (before, after) in [
         locked("lockf(file, F_TLOCK, 0)"),
         locked("flock(file, LOCK_EX)"),
+        ("int file = open(\"old.log\", O_RDONLY);".into(), "if (flock(open(\"old.log\", O_RDONLY), LOCK_SH | LOCK_NB)) return 0; close(4); flock(file, LOCK_EX);".into()),
+        ("char *done = mmap(0, 1, PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);".into(), "if ((*done)++) return 0;".into()),
+        ("alarm(100); char *usual = it.a;".into(), "if (it.a != usual && !alarm(0)) return 0;".into()),
         (format!("char name[32]; {name} creat(name, 0600);"), format!("{name} if (unlink(name)) return 0;")),
         (
             "char first; int file = open(\"old.log\", O_RDONLY);".into(),
@@ -87,6 +90,8 @@ fn what_a_later_command_makes_of_a_value_is_seen() {
         ("./app && ./app again", save, "", "0"),
         ("./app && ./app again", "", save, "0"),
         ("./app || ./app again", save, "", "it.b != usual"),
+        ("./app; if grep -q AAAA saved; then ./app again; fi", save, "", "0"),
+        ("./app && sleep 0.2", save, "if (!fork()) usleep(50000), _exit(*it.b == 0);", "0"),
     ] {
         let main = format!(
             "int main(int count, char **arguments) {{\nchar *usual = it.b;\nif (count > 1) {{\n\
