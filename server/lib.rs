@@ -23,6 +23,7 @@ pub mod policy;
 pub mod repair;
 pub mod report;
 pub mod runner;
+mod sync;
 pub mod text;
 pub mod verify;
 pub mod workspace;

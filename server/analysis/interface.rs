@@ -1,6 +1,6 @@
 //! Where the victim's code meets the interface. Shared by all crashes of one attack.
 
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use dashmap::DashMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
@@ -18,6 +18,7 @@ use crate::checks::proof::{Indexes, Project};
 use crate::finding::Crash;
 use crate::policy::layer::Contract;
 use crate::policy::{Policy, Standing, Stated};
+use crate::sync::lock;
 use crate::text::Span;
 
 /// The most functions off the stack that are parsed in search of one value.
@@ -118,7 +119,7 @@ impl<'a> Interface<'a> {
 
     /// Notes that the function `name` at `span` may hold a crossing, and could not be parsed.
     pub fn note_unparsed(&self, source: &Source, name: Name, span: Span) {
-        self.unparsed.lock().unwrap_or_else(PoisonError::into_inner).push((source.name, name, span));
+        lock(&self.unparsed).push((source.name, name, span));
     }
 
     /// Notes that the function whose name starts at `offset` may hold a crossing, and could not be parsed.
@@ -129,7 +130,7 @@ impl<'a> Interface<'a> {
     }
 
     pub fn unparsed(&self) -> Vec<(Name, Name, Span)> {
-        self.unparsed.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        lock(&self.unparsed).clone()
     }
 
     /// The policy's contracts for the entry `name`. With no `call`, that is `function` itself.

@@ -1,7 +1,7 @@
 //! A long job's progress on standard error, and Ctrl-C.
 
 use std::io::{self, IsTerminal};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -10,6 +10,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use super::eprint;
 use crate::report::printable;
 use crate::runner::{Monitor, Progress};
+use crate::sync::lock;
 
 const BAR_STEPS: f32 = 1000.0;
 /// How often a log, which has no bar, is told that the job goes on.
@@ -34,7 +35,7 @@ pub fn monitor() -> Result<(Monitor, Display)> {
     let monitor = Monitor::new(move |progress| match progress {
         Progress::Warning(message) => bar.suspend(|| eprint(&format!("warning: {}\n", printable(&message)))),
         Progress::Stage { name, detail, done } => {
-            let (stage, messages) = &mut *last.lock().unwrap_or_else(PoisonError::into_inner);
+            let (stage, messages) = &mut *lock(&last);
             let (is_new, name, detail) = (*stage != name, printable(&name), printable(&detail));
             if !is_terminal && (is_new || messages.elapsed() > LOG_INTERVAL) {
                 eprint(&format!("{name}{}{detail}\n", if detail.is_empty() { "" } else { ": " }));

@@ -3,12 +3,13 @@
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::mpsc::{self, Receiver};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 use anyhow::Result;
 
 use super::worker::Worker;
 use crate::c::STACK_SIZE;
+use crate::sync::lock;
 
 /// Whoever takes the function out runs it, so a task can wait in both queues.
 type Work<'a> = Arc<Mutex<Option<Box<dyn FnOnce(&mut Worker) + Send + 'a>>>>;
@@ -34,10 +35,6 @@ pub struct Pool<'a> {
 
 /// Ends the threads, also on a panic.
 struct Closer<'p, 'a>(&'p Pool<'a>);
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 impl<'a, R: Send + 'a> Task<'a, R> {
     pub fn new(work: impl FnOnce(&mut Worker) -> R + Send + 'a) -> Self {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use ropey::Rope;
 use tower_lsp::lsp_types::{DidChangeTextDocumentParams, TextDocumentItem, Url};
@@ -11,6 +11,7 @@ use super::document::Document;
 use super::position::Encoding;
 use super::settings::Settings;
 use super::uris;
+use crate::sync::lock;
 
 /// Cheap to copy, since ropes share their text.
 #[derive(Clone, Default)]
@@ -65,6 +66,6 @@ pub struct SharedInputs(Arc<Mutex<Inputs>>);
 impl SharedInputs {
     pub fn lock(&self) -> MutexGuard<'_, Inputs> {
         // A panic in one handler must not fail all that follow.
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }

@@ -1,7 +1,7 @@
 //! Work that runs the project's commands: with consent, off the protocol loop, with progress and cancellation.
 
 use std::panic::resume_unwind;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use tower_lsp::Client;
@@ -12,6 +12,7 @@ use super::session::Session;
 use super::{consent, wording};
 use crate::report::{printable, without_links};
 use crate::runner::{Cancelled, Monitor, Progress};
+use crate::sync::lock;
 use crate::workspace::Snapshot;
 
 /// The least time between two reports of one stage.
@@ -35,7 +36,7 @@ pub async fn run<T: Send + 'static>(
     let lines = Arc::clone(&log);
     let note = move |text: &str| {
         let line = format!("{:6.1} s  {}\n", started.elapsed().as_secs_f32(), printable(text));
-        lines.lock().unwrap_or_else(PoisonError::into_inner).push_str(&line);
+        lock(&lines).push_str(&line);
     };
     let monitor = Monitor::new(move |progress| match progress {
         Progress::Warning(message) => {
@@ -45,7 +46,7 @@ pub async fn run<T: Send + 'static>(
             runtime.spawn(async move { client.show_message(MessageType::WARNING, message).await });
         }
         Progress::Stage { name, detail, done } => {
-            let (report, stage, last) = &mut *shown.lock().unwrap_or_else(PoisonError::into_inner);
+            let (report, stage, last) = &mut *lock(&shown);
             if *stage != name || last.elapsed() > INTERVAL {
                 let share = done.map(|share| format!(" {:.0}%", 100.0 * share)).unwrap_or_default();
                 let step = format!("{name}{share}{}{detail}", if detail.is_empty() { "" } else { ": " });
@@ -63,7 +64,7 @@ pub async fn run<T: Send + 'static>(
     let result = tokio::task::spawn_blocking(move || work(&snapshot, &monitor)).await;
     task.end().await;
     match result.unwrap_or_else(|failure| resume_unwind(failure.into_panic())) {
-        Ok(result) => Ok(Some((result, log.lock().unwrap_or_else(PoisonError::into_inner).clone()))),
+        Ok(result) => Ok(Some((result, lock(&log).clone()))),
         Err(error) if error.is::<Cancelled>() => Err(Error::request_cancelled()),
         Err(error) => {
             let log = wording::for_editor(abilities, &format!("{title} failed: {error:#}"));

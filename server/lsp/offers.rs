@@ -1,10 +1,11 @@
 //! The models' patches that the user has been shown, and may still apply.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use crate::finding::{Effort, Patch, Strategy};
 use crate::repair::llm::Proposal;
+use crate::sync::lock;
 use crate::workspace::Snapshot;
 
 const MOST_PREVIEWS: usize = 16;
@@ -28,7 +29,7 @@ pub struct Offers(Mutex<(u64, VecDeque<Arc<Offer>>)>);
 
 impl Offers {
     pub fn add(&self, is_preview: bool, make: impl FnOnce(u64) -> Offer) -> Arc<Offer> {
-        let (count, previews) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (count, previews) = &mut *lock(&self.0);
         *count += 1;
         let offer = Arc::new(make(*count));
         if is_preview {
@@ -40,12 +41,12 @@ impl Offers {
 
     /// The latest first.
     pub fn in_menu(&self) -> Vec<Arc<Offer>> {
-        let (_, previews) = &*self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (_, previews) = &*lock(&self.0);
         previews.iter().filter(|offer| offer.is_in_menu).cloned().collect()
     }
 
     pub fn find(&self, id: &str) -> Option<Arc<Offer>> {
-        let (_, previews) = &*self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (_, previews) = &*lock(&self.0);
         previews.iter().find(|offer| offer.number.to_string() == id).cloned()
     }
 }

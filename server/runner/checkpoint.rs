@@ -23,8 +23,7 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
-    pub(super) fn of(changed: &BTreeSet<PathBuf>) -> io::Result<Self> {
-        let roots = changed.clone();
+    pub(super) fn of(roots: BTreeSet<PathBuf>) -> io::Result<Self> {
         let entries = entries(&roots)?;
         let mut files = Vec::from_iter(entries.iter().filter(|it| it.1.is_file()));
         files.sort_by_key(|it| Reverse(system::change_time(it.1)));

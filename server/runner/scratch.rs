@@ -8,7 +8,7 @@ use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use anyhow::{Context, Result};
 
@@ -17,6 +17,7 @@ use super::confine::Confinement;
 use super::mirror::{self, Manifest};
 use super::system::{self, Changes};
 use super::{Job, Monitor, Output, Process, products};
+use crate::sync::lock;
 
 /// The clones that nobody uses.
 pub(super) type Pool = Arc<Mutex<Vec<Scratch>>>;
@@ -40,7 +41,7 @@ pub struct Scratch {
 
 impl Scratch {
     pub(super) fn new(built: &Confinement, sources: &Manifest, pool: &Pool) -> io::Result<Self> {
-        let idle = pool.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let idle = lock(pool).pop();
         let mut scratch = idle.map_or_else(|| Self::empty(built), Ok)?;
         scratch.restore()?;
         mirror::remove(&scratch.share())?;
@@ -112,7 +113,7 @@ impl Scratch {
     /// The state to which `roll_back` returns. `None` if it is not known what has changed.
     pub fn checkpoint(&mut self) -> Option<Checkpoint> {
         self.was_touched();
-        Checkpoint::of(self.touched.as_ref()?).ok()
+        Checkpoint::of(self.touched.clone()?).ok()
     }
 
     /// Undoes what commands have done since the checkpoint. Where that fails, only `reset` can.
@@ -268,7 +269,7 @@ impl Drop for Scratch {
     fn drop(&mut self) {
         // A clone that nothing watches would have to be made anew anyway.
         match self.pool.upgrade().filter(|_| self.changes.is_some()) {
-            Some(pool) => pool.lock().unwrap_or_else(PoisonError::into_inner).push(Self {
+            Some(pool) => lock(&pool).push(Self {
                 confinement: self.confinement.clone(),
                 original: self.original.clone(),
                 listing: std::mem::take(&mut self.listing),

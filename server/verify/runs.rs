@@ -1,12 +1,13 @@
 //! The runs that one build has had. Findings share plans and crossings, and a patch is judged more than once.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 use crate::finding::{Crash, Finding};
 use crate::fuzz::{Fuzzer, Plan, Run};
+use crate::sync::lock;
 
 /// Each table goes by the text of a plan, or of a search's options.
 #[derive(Default)]
@@ -36,10 +37,6 @@ impl<T> Default for Table<T> {
     fn default() -> Self {
         Self(Mutex::default())
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl<T: Clone> Table<T> {

@@ -2,11 +2,12 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::thread;
 use std::time::Duration;
 
 use crate::c::STACK_SIZE;
+use crate::sync::lock;
 
 /// Called from another thread when a new snapshot would have more results.
 pub type Wake = Arc<dyn Fn() + Send + Sync>;
@@ -21,7 +22,7 @@ struct Shared<T> {
 
 impl<T> Shared<T> {
     fn result(&self) -> MutexGuard<'_, Option<thread::Result<T>>> {
-        self.result.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.result)
     }
 }
 

@@ -60,6 +60,7 @@ use super::merge;
 use crate::c::{Name, Program, Source};
 use crate::finding::{Finding, Role};
 use crate::policy::Policy;
+use crate::sync::lock;
 use crate::text::Span;
 
 /// The cache that one run of the analysis leaves for the next run with the same policy.
@@ -123,7 +124,7 @@ pub fn findings(
         let flows = followed.flat_map_iter(|(spot, arrival)| {
             let (reach, hits) = sink::open_uses(&scope, arrival);
             let own = reach.names_in(&arrival.function);
-            names.lock().unwrap_or_else(PoisonError::into_inner).entry(spot).or_default().extend(own);
+            lock(&names).entry(spot).or_default().extend(own);
             report::Reporter { scope: &scope, arrival, reach: &reach }.findings(&hits)
         });
         let leaks = border.par_iter().flat_map_iter(|function| leak::findings(&scope, function));
